@@ -1,0 +1,4 @@
+from .model import priors as priors
+from .runtime.errors import InputError as InputError
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Tables: files, frames and the bundled data sets."""

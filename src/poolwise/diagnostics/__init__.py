@@ -1,0 +1,1 @@
+"""Judging draws, on plain arrays."""

@@ -1,0 +1,1 @@
+"""The exact engine: a collapsed sampler for every family."""

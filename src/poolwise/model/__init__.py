@@ -1,0 +1,1 @@
+"""Models as plain arrays, with their families and priors."""

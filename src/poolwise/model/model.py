@@ -1,0 +1,103 @@
+"""A regression as plain arrays: eta = offset + X beta + the sum over terms of Z u[level]."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from poolwise.model import names
+from poolwise.model.family import Family
+from poolwise.model.observations import Observations
+from poolwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns that one vector of coefficients multiplies.
+
+    Columns are held centred: each has lost its least-squares fit on the earlier columns that are
+    marginal to it (the intercept; `x` and `f` for `x:f`). That keeps sums of squares from
+    cancelling, and a default prior on a centred coefficient does not depend on anyone's origin.
+    """
+
+    names: tuple[str, ...]
+    columns: Floats  # (column, row), C order
+    basis: Floats  # unit upper triangular: reported coefficients = basis @ centred coefficients
+    spreads: Floats  # a typical size of each centred column; 1 for an intercept
+    # Columns that set the response's level: the intercept, or the dummies that stand in for it.
+    levelling: tuple[int, ...] = ()
+
+    @property
+    def has_intercept(self) -> bool:
+        """Whether the first column is all ones."""
+        return self.names[:1] == (names.INTERCEPT,)
+
+
+@dataclass(frozen=True)
+class GroupTerm:
+    """Effects that vary between the levels of a factor: one `(x | g)` or `(x || g)`."""
+
+    factor: str
+    levels: tuple[str, ...]
+    codes: Ints  # each row's level; every level has a row
+    design: Design  # never centred when the effects are independent: that would change the model
+    correlated: bool
+
+    @property
+    def sd_names(self) -> list[str]:
+        """One for each effect."""
+        return [names.sd(effect, self.factor) for effect in self.design.names]
+
+    @property
+    def cor_names(self) -> list[str]:
+        """One for each pair of correlated effects, in the order of `np.triu_indices`."""
+        pairs = combinations(self.design.names if self.correlated else (), 2)
+        return [names.cor(first, second, self.factor) for first, second in pairs]
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A spline's penalised columns in the fixed design. Their coefficients share one sd.
+
+    They are scaled so that, with that sd at 1, the curve strays from a line by about 1.
+    """
+
+    name: str  # "s(x)"
+    columns: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    """Everything that an engine needs but the priors."""
+
+    family: Family
+    rows: Observations
+    offset: Floats
+    # An ordinal model has an intercept here too. It moves all thresholds, and is not reported.
+    fixed: Design
+    groups: tuple[GroupTerm, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
+    # ("sigma",), one for each stratum, or none: the family has none, or se() takes its place.
+    sigma_names: tuple[str, ...] = ()
+    categories: int = 0  # of an ordinal response
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return self.rows.y.size
+
+    @property
+    def threshold_names(self) -> list[str]:
+        """Empty unless the response is ordinal."""
+        return [names.threshold(index) for index in range(1, self.categories)]
+
+    @property
+    def family_parameter_names(self) -> list[str]:
+        """The parameters that the family's functions take, in their order."""
+        own = [parameter.name for parameter in self.family.parameters]
+        return [*self.threshold_names, *own, *self.sigma_names]
+
+    @property
+    def penalised(self) -> Ints:
+        """The fixed design's spline columns."""
+        return np.array([column for smooth in self.smooths for column in smooth.columns], np.intp)

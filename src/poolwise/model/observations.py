@@ -1,0 +1,42 @@
+"""What a family knows about each row."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from poolwise.runtime.arrays import Floats, Ints
+
+LEFT, OBSERVED, RIGHT = -1, 0, 1
+
+
+class Observations(NamedTuple):
+    """The left-hand side of a formula. Every field has one entry per row."""
+
+    y: Floats  # an ordinal category counts from 0; NaN where the response is not known
+    trials: Floats
+    se: Floats  # a known standard error, or 0
+    weights: Floats  # how many times the row's log-likelihood counts
+    censoring: Ints  # LEFT: the value is at most y. RIGHT: it is above y.
+    stratum: Ints  # which sigma the row has
+
+    @classmethod
+    def of(cls, y: ArrayLike, **known: ArrayLike) -> Self:
+        """Fill in the fields not given, with the array types that kernels are compiled for."""
+        response = np.array(y, np.float64)
+        rows = cls(
+            y=response,
+            trials=np.ones(response.size),
+            se=np.zeros(response.size),
+            weights=np.ones(response.size),
+            censoring=np.zeros(response.size, np.int8),
+            stratum=np.zeros(response.size, np.uint32),
+        )
+        for name, values in known.items():
+            getattr(rows, name)[:] = values
+        return rows
+
+    def take(self, rows: Ints | slice) -> Self:
+        """Some of the rows."""
+        fields: list[Any] = [np.ascontiguousarray(field[rows]) for field in self]
+        return type(self)(*fields)

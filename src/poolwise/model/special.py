@@ -1,0 +1,44 @@
+"""Special functions for family kernels, written so that loops over them vectorise."""
+
+import math
+
+from poolwise.runtime.compile import elementwise
+from poolwise.runtime.vectormath import exp, log, log1p
+
+LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
+
+
+@elementwise
+def mills_ratio(x: float) -> float:
+    """P(Z > x) over the normal density at x, for x >= 0, to a relative 5e-15.
+
+    It is the degree-20 Chebyshev interpolant of (x + 5) times the ratio, in t = (x - 5) / (x + 5).
+    """
+    inverse = 1 / (x + 5)
+    t = 1 - 10 * inverse
+    u = t * t
+    even = 1.029614762632759e-06 + u * (-1.3235479091513562e-07 + u * 1.0172452686624457e-08)
+    even = 4.1780043722506996e-05 + u * (-6.886394188523581e-06 + u * even)
+    even = -0.001999965013221132 + u * (-0.0001488200349775032 + u * even)
+    even = 0.4136447157044494 + u * (0.05212550282275842 + u * even)
+    even = 1.928081047153154 + u * (1.2415470615746182 + u * even)
+    odd = 7.125669902129914e-08 + u * -5.171009952816669e-09
+    odd = 9.94905705474988e-06 + u * (-8.039949678409409e-07 + u * odd)
+    odd = 0.0013658548257428843 + u * (-0.00012472238616144875 + u * odd)
+    odd = -0.1732547341803674 + u * (-0.007503281964842049 + u * odd)
+    odd = -1.6678665951890286 + u * (-0.7859110755418633 + u * odd)
+    return (even + t * odd) * inverse
+
+
+@elementwise
+def normal_tails(x: float) -> tuple[float, float, float, float]:
+    """log P(Z <= x) and log P(Z > x), then the density at x over each of those probabilities."""
+    ratio = mills_ratio(math.fabs(x))
+    log_density = -0.5 * x * x - LOG_ROOT_TWO_PI
+    density = exp(log_density)
+    small = density * ratio
+    log_small, log_large = log_density + log(ratio), log1p(-small)
+    over_small, over_large = 1 / ratio, density / (1 - small)
+    if x > 0:
+        return log_large, log_small, over_large, over_small
+    return log_small, log_large, over_small, over_large

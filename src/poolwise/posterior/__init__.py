@@ -1,0 +1,1 @@
+"""The result of a fit: summaries, prediction, and saved files."""

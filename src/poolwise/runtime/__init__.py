@@ -1,0 +1,1 @@
+"""Errors, compilation, seeds, threads and progress."""

@@ -1,0 +1,62 @@
+"""Running compiled work on threads while the caller stays free to hear Ctrl-C."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from types import TracebackType
+from typing import Self, TypeVar
+
+import numpy as np
+
+from poolwise.runtime.errors import whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_POLL_SECONDS = 0.1
+
+
+def thread_count(threads: int | None = None) -> int:
+    """The user's number of threads, or the cores that this process may use."""
+    if threads is not None:
+        return whole_number("threads", threads, 1)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Workers:
+    """A pool of threads, as a context manager. Long kernels watch `stop[0]` and return when set."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.count = thread_count(threads)
+        self.stop = np.zeros(1, np.bool_)
+        self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="poolwise")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.stop[0] = True
+        self._pool.shutdown(cancel_futures=True)
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Iterable[Item],
+        waiting: Callable[[int], None] = lambda finished: None,
+    ) -> list[Result]:
+        """Results in order. `waiting` hears, ten times a second, how many items have finished."""
+        futures = [self._pool.submit(function, item) for item in items]
+        while True:
+            finished, running = wait(futures, _POLL_SECONDS)
+            for future in finished:
+                future.result()  # raise now, not after the rest have run
+            if not running:
+                return [future.result() for future in futures]
+            waiting(len(finished))

@@ -1,0 +1,97 @@
+"""exp and log as plain arithmetic, which LLVM vectorises where it cannot vectorise libm's.
+
+Each is good to a few units in the last place, and keeps NaN and infinity.
+"""
+
+import math
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from poolwise.runtime.compile import elementwise
+
+_LOG2_HIGH = 6.93147180369123816490e-01
+_LOG2_LOW = 1.90821492927058770002e-10
+_ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, left in the low bits
+_ROUNDER_BITS = 0x4338000000000000
+_ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_LEAST_NORMAL = 2.0**-1022
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def from_bits(_context: Any, _bits: Any) -> Any:
+    """The float64 with the given bits."""
+    return types.float64(types.int64), lambda _, b, __, args: b.bitcast(args[0], ir.DoubleType())
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def to_bits(_context: Any, _value: Any) -> Any:
+    """The bits of a float64, as an int64."""
+    return types.int64(types.float64), lambda _, b, __, args: b.bitcast(args[0], ir.IntType(64))
+
+
+@elementwise
+def exp(x: float) -> float:
+    """e^x = 2^k e^r with |r| <= log(2) / 2. It is 0 below x = -708 and infinite above 709."""
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    k = rounded - _ROUNDER
+    r = x - k * _LOG2_HIGH - k * _LOG2_LOW
+    series = 1 / 39916800 + r * (1 / 479001600)
+    series = 1 / 40320 + r * (1 / 362880 + r * (1 / 3628800 + r * series))
+    r2 = r * r
+    series = (1 / 24 + r * (1 / 120)) + r2 * ((1 / 720 + r * (1 / 5040)) + r2 * series)
+    series = (1 + r) + r2 * ((1 / 2 + r * (1 / 6)) + r2 * series)
+    value: float = series * from_bits((to_bits(rounded) + 1023) << 52)
+    value = 0.0 if x < -708.0 else value
+    return math.inf if x > 709.0 else value
+
+
+@elementwise
+def log_ratio(s: float) -> float:
+    """log((1 + s) / (1 - s)) for |s| <= 3 - 2 sqrt(2), by its series."""
+    t = s * s
+    t2 = t * t
+    series = (2 / 11 + t * (2 / 13)) + t2 * (2 / 15 + t * (2 / 17) + t2 * (2 / 19))
+    series = (2 / 3 + t * (2 / 5)) + t2 * ((2 / 7 + t * (2 / 9)) + t2 * series)
+    return s * (2 + t * series)
+
+
+@elementwise
+def log(x: float) -> float:
+    """log x = k log 2 + log m with m near 1. Subnormal numbers count as zero."""
+    bits = to_bits(x)
+    biased = (bits - _ROOT_HALF_BITS + (1023 << 52)) & (0x7FF << 52)
+    m = from_bits(bits - biased + (1023 << 52))
+    k = from_bits(((biased >> 52) & 0x7FF) + _ROUNDER_BITS) - (_ROUNDER + 1023)
+    value: float = k * _LOG2_HIGH + (k * _LOG2_LOW + log_ratio((m - 1) / (m + 1)))
+    value = -math.inf if x < _LEAST_NORMAL else value
+    value = math.nan if x < 0 else value
+    return value if x < math.inf else x
+
+
+@elementwise
+def log1p_unit(x: float) -> float:
+    """log(1 + x) for x from 0 to 1, in fewer steps than `log1p`."""
+    high = x > 0.41421356237309503
+    s = (x - 1.0 if high else x) / (x + 3.0 if high else x + 2.0)
+    return log_ratio(s) + (0.6931471805599453 if high else 0.0)
+
+
+@elementwise
+def log1p(x: float) -> float:
+    """log(1 + x), with the rounding of 1 + x made good."""
+    whole = 1.0 + x
+    lost = (x - (whole - 1.0)) / whole
+    return log(whole) + (lost if 0.0 < whole < math.inf else 0.0)
+
+
+@elementwise
+def expm1(x: float) -> float:
+    """e^x - 1, by its series near zero."""
+    series = 1 / 40320 + x * (1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800)))
+    series = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * series)))
+    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * series)))
+    far = exp(x) - 1.0
+    return series if -0.2 < x < 0.2 else far

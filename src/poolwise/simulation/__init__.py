@@ -1,0 +1,1 @@
+"""The likelihood-free engine: approximate Bayesian computation."""

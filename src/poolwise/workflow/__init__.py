@@ -1,0 +1,1 @@
+"""What users call: fitting, and the analysis around a fit."""
