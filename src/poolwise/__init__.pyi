@@ -1,3 +1,4 @@
+from .data import datasets as datasets
 from .model import priors as priors
 from .runtime.errors import InputError as InputError
 
