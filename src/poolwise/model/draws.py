@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from poolwise.diagnostics.convergence import Convergence
 from poolwise.runtime.arrays import Floats
 
 
@@ -28,6 +29,7 @@ class Draws:
     groups: tuple[GroupDraws, ...] = ()
     stride: int = 1  # group effects are kept for values[:, ::stride]
     hidden: frozenset[str] = frozenset()  # names that summaries leave out: spline coefficients
+    convergence: Convergence | None = None  # of `values`, if the engine has computed it
 
 
 @dataclass(frozen=True)
