@@ -22,6 +22,7 @@ Kernel = Callable[[Observations, int, Floats, Floats, Floats], None]
 DENSITY = 0  # the log-likelihood, less `Family.constant`
 SCORE = 1  # its derivative in eta
 WEIGHT = 2  # a positive stand-in for minus its second derivative
+LEAST_WEIGHT = 1e-300  # stands in where a curvature is negative, or lost to rounding
 
 
 class Rule(NamedTuple):
@@ -51,6 +52,7 @@ class Family:
     # The part of each row's log-likelihood that depends on the data alone.
     constant: Callable[[Observations], Floats]
     # mean(eta, parameters, rows) is the expected response; a binomial's counts all its trials.
+    # An ordinal's is the expected category counted from 1, while `y` and `draw` count from 0.
     mean: Callable[[Floats, Floats, Observations], Floats]
     # variance(eta, parameters, rows) is that of the response around its mean.
     variance: Callable[[Floats, Floats, Observations], Floats]
@@ -69,6 +71,8 @@ class Family:
     is_normal: bool = False
     # What exp(coefficient) is called, where it means something: "odds ratio".
     ratio: str | None = None
+    # For an ordered response, probabilities(eta, thresholds) is (..., row, category).
+    probabilities: Callable[[Floats, Floats], Floats] | None = None
 
     def log_likelihood(self, eta: Floats, parameters: Floats, rows: Observations) -> Floats:
         """Each row's log-likelihood, unweighted, for `eta` (draw, row) and (draw, parameter)."""

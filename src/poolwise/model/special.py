@@ -3,7 +3,7 @@
 import math
 
 from poolwise.runtime.compile import elementwise
-from poolwise.runtime.vectormath import exp, log, log1p
+from poolwise.runtime.vectormath import exp, log, log1p, log_near_one
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -42,3 +42,34 @@ def normal_tails(x: float) -> tuple[float, float, float, float]:
     if x > 0:
         return log_large, log_small, over_large, over_small
     return log_small, log_large, over_small, over_large
+
+
+@elementwise
+def log_gamma_rest(x: float) -> float:
+    """log Gamma(x) - (x log x - x), for x > 0, to about 1e-14.
+
+    Densities cancel the large part in closed form. This is Stirling's series at x + 8, moved back.
+    """
+    u = 1 / (x + 8)
+    t = u * u
+    series = -1 / 1680 + t * (1 / 1188 + t * (-691 / 360360 + t * (1 / 156)))
+    series = u * (1 / 12 + t * (-1 / 360 + t * (1 / 1260 + t * series)))
+    # x (x + 1) ... (x + 7) u^8, with the factors paired from the outside in
+    pair = (x * u) * (1 - u)
+    steps = (pair * (pair + 6 * t)) * ((pair + 10 * t) * (pair + 12 * t))
+    shift = -x * log_near_one(x * u, -8 * u) - 8
+    return shift - log(steps * math.sqrt(x + 8)) + (series + LOG_ROOT_TWO_PI)
+
+
+@elementwise
+def digamma_rest(x: float) -> float:
+    """digamma(x) - log x, the derivative of `log_gamma_rest`."""
+    u = 1 / (x + 8)
+    t = u * u
+    series = -1 / 240 + t * (1 / 132 + t * (-691 / 32760 + t * (1 / 12)))
+    series = 0.5 * u + t * (1 / 12 + t * (-1 / 120 + t * (1 / 252 + t * series)))
+    # 1 / x + ... + 1 / (x + 7), paired likewise
+    pair = (x * u) * (1 - u)
+    outer = (2 * pair + 6 * t) / (pair * (pair + 6 * t))
+    inner = (2 * pair + 22 * t) / ((pair + 10 * t) * (pair + 12 * t))
+    return -log_near_one(x * u, -8 * u) - series - (2 - 9 * u) * u * (outer + inner)

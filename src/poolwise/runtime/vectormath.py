@@ -95,3 +95,10 @@ def expm1(x: float) -> float:
     series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * series)))
     far = exp(x) - 1.0
     return series if -0.2 < x < 0.2 else far
+
+
+@elementwise
+def log_near_one(x: float, less_one: float) -> float:
+    """log x, given also x - 1 worked out without the rounding of x."""
+    lost = (less_one - (x - 1.0)) * (1.0 - less_one)
+    return log(x) + (lost if math.fabs(less_one) < 0.25 else 0.0)

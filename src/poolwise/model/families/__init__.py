@@ -1,10 +1,32 @@
 """The table of families. Each file gives one record per link, its default link first."""
 
-from poolwise.model.families import binomial, gaussian, poisson
+from poolwise.model.families import (
+    beta,
+    binomial,
+    gamma,
+    gaussian,
+    lognormal,
+    negative_binomial,
+    ordinal,
+    poisson,
+    student_t,
+    zero_inflated,
+)
 from poolwise.model.family import Family
 from poolwise.runtime.errors import one_of
 
-FAMILIES: tuple[Family, ...] = (*gaussian.FAMILIES, *binomial.FAMILIES, *poisson.FAMILIES)
+FAMILIES: tuple[Family, ...] = (
+    *gaussian.FAMILIES,
+    *binomial.FAMILIES,
+    *poisson.FAMILIES,
+    *negative_binomial.FAMILIES,
+    *student_t.FAMILIES,
+    *lognormal.FAMILIES,
+    *gamma.FAMILIES,
+    *beta.FAMILIES,
+    *ordinal.FAMILIES,
+    *zero_inflated.FAMILIES,
+)
 
 
 def find_family(name: str, link: str | None = None) -> Family:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.model.families.poisson import count_rules, log_factorial
+from poolwise.model.families.counts import count_rules, log_factorial
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule
 from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations

@@ -1,0 +1,57 @@
+"""y ~ gamma with mean exp(eta) and variance mean^2 / shape."""
+
+import numpy as np
+
+from poolwise.model.families.censoring import censor, rows_to_search
+from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, log_scale_constant, positive_rules
+from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family
+from poolwise.model.links import LOG
+from poolwise.model.observations import Observations
+from poolwise.model.special import log_gamma_rest
+from poolwise.model.tails import gamma_tail_ratio
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import callback
+from poolwise.runtime.vectormath import expm1, log
+
+
+@callback
+def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
+    """With d = log y - eta, log y has log density shape (d + 1 - e^d) - log_gamma_rest(shape).
+
+    The weight is halfway between observed and expected curvature, which bounds a Newton step.
+    """
+    y, censoring, shape = rows.y[first:], rows.censoring[first:], parameters[0]
+    rest = log_gamma_rest(shape)
+    for i in range(eta.size):
+        out[DENSITY, i] = log(y[i]) - eta[i]
+    for i in range(eta.size):
+        growth = expm1(out[DENSITY, i])
+        out[DENSITY, i] = shape * (out[DENSITY, i] - growth) - rest
+        out[SCORE, i] = shape * growth
+        out[WEIGHT, i] = shape * (1 + 0.5 * growth)
+    for i in range(rows_to_search(censoring, eta.size)):
+        if censoring[i]:
+            tail, ratio = gamma_tail_ratio(shape, log(y[i]) - eta[i])
+            censor(out, i, censoring[i], tail, ratio)
+
+
+def _draw(rng: np.random.Generator, eta: Floats, shape: Floats, _: Observations) -> Floats:
+    return np.maximum(rng.gamma(shape, LOG.inverse(eta) / shape), LEAST_POSITIVE)
+
+
+FAMILIES = (
+    Family(
+        name="gamma",
+        link=LOG,
+        kernel=_kernel,
+        constant=log_scale_constant,
+        mean=lambda eta, shape, rows: LOG.inverse(eta),
+        variance=lambda eta, shape, rows: LOG.inverse(2 * eta) / shape,
+        draw=_draw,
+        start=lambda rows: np.log(rows.y),
+        rules=positive_rules,
+        parameters=(SHAPE,),
+        additions=frozenset({"cens"}),
+        ratio="ratio of means",
+    ),
+)

@@ -1,0 +1,80 @@
+"""y ~ negative binomial with mean exp(eta) and variance mean + mean^2 / shape."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from poolwise.model.families.counts import draw_counts, log_peak
+from poolwise.model.families.poisson import POISSON
+from poolwise.model.families.shared import SHAPE
+from poolwise.model.family import DENSITY, SCORE, WEIGHT
+from poolwise.model.links import LOG
+from poolwise.model.observations import Observations
+from poolwise.model.special import log_gamma_rest
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import callback, step
+from poolwise.runtime.vectormath import exp, log_near_one
+
+
+@step
+def _set_gamma_terms(y: Floats, size: int, shape: float, out: Floats) -> None:
+    """out[DENSITY] = R(y + shape) - R(shape): from a table of 0, 1, 2, ... if counts are small."""
+    top, tabled = 0, True
+    for i in range(size):
+        tabled &= (y[i] >= 0) & (y[i] < 0.5 * size)
+    for i in range(size if tabled else 0):
+        top = max(top, int(np.int32(y[i])))
+        out[SCORE, i] = i
+    counts, terms = (out[SCORE], out[WEIGHT]) if tabled else (y, out[DENSITY])
+    rest = log_gamma_rest(shape)
+    for i in range(top + 1 if tabled and size else size):
+        terms[i] = log_gamma_rest(counts[i] + shape) - rest
+    for i in range(size if tabled else 0):
+        out[DENSITY, i] = terms[np.uint32(y[i])]
+
+
+@callback
+def negative_binomial_kernel(
+    rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats
+) -> None:
+    """With R = log_gamma_rest and g = (y + shape) / (mean + shape), so that nothing large cancels,
+
+    l = R(y + shape) - R(shape) + shape log g + y log(g mean / y).
+    """
+    y, shape = rows.y[first:], parameters[0]
+    _set_gamma_terms(y, eta.size, shape, out)
+    for i in range(eta.size):
+        out[WEIGHT, i] = exp(eta[i])
+    for i in range(eta.size):
+        mean = out[WEIGHT, i]
+        inverse = 1 / (mean + shape)
+        growth, excess = (y[i] + shape) * inverse, (y[i] - mean) * inverse
+        out[DENSITY, i] += shape * log_near_one(growth, excess)
+        out[SCORE, i] = shape * excess
+        out[WEIGHT, i] = growth * mean
+    for i in range(eta.size):
+        fitted, per_count = out[WEIGHT, i], 1 / y[i]
+        misfit = y[i] * log_near_one(fitted * per_count, -out[SCORE, i] * per_count)
+        out[DENSITY, i] += 0.0 if y[i] == 0 else misfit
+        share = (shape + out[SCORE, i]) / (shape + y[i])  # shape / (mean + shape)
+        out[WEIGHT, i] = fitted * (share if share > 1e-15 else 1e-15)
+
+
+def _variance(eta: Floats, shape: Floats, _: Observations) -> Floats:
+    return LOG.inverse(eta) + LOG.inverse(2 * eta) / shape
+
+
+def _draw(rng: np.random.Generator, eta: Floats, shape: Floats, _: Observations) -> Floats:
+    return draw_counts(rng, rng.gamma(shape, LOG.inverse(eta) / shape))
+
+
+NEGATIVE_BINOMIAL = replace(
+    POISSON,
+    name="negative_binomial",
+    kernel=negative_binomial_kernel,
+    constant=lambda rows: log_peak(rows.y),
+    variance=_variance,
+    draw=_draw,
+    parameters=(SHAPE,),
+)
+FAMILIES = (NEGATIVE_BINOMIAL,)

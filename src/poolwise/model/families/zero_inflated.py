@@ -1,0 +1,94 @@
+"""y is 0 with probability zi, and otherwise a Poisson or negative binomial count."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from poolwise.model.families.negative_binomial import NEGATIVE_BINOMIAL, negative_binomial_kernel
+from poolwise.model.families.poisson import POISSON, poisson_kernel
+from poolwise.model.family import (
+    DENSITY,
+    LEAST_WEIGHT,
+    SCORE,
+    WEIGHT,
+    Family,
+    FamilyParameter,
+    Kernel,
+)
+from poolwise.model.observations import Observations
+from poolwise.model.priors import Beta
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import callback, step
+from poolwise.runtime.vectormath import exp, log
+
+_ZI = FamilyParameter("zi", Beta(1, 1), start=0.2, high=1.0)
+
+
+@step
+def _inflate(y: Floats, size: int, zi: float, out: Floats) -> None:
+    """Mix extra zeros into a count's results.
+
+    A zero is a count with chance c. With s and w the count's score and weight, its curvature is
+    c (w - (1 - c) s^2), which can be negative; c w^2 / (w + (1 - c) s^2) is close, and cannot.
+    """
+    log_counted = math.log1p(-zi)
+    for i in range(size):
+        density, score, weight = out[DENSITY, i] + log_counted, out[SCORE, i], out[WEIGHT, i]
+        counted = exp(density)
+        chance = counted / (zi + counted)
+        softened = chance * weight * weight / (weight + (1 - chance) * score * score)
+        softened = softened if softened > LEAST_WEIGHT else LEAST_WEIGHT
+        out[DENSITY, i] = log(zi + counted) if y[i] == 0 else density
+        out[SCORE, i] = chance * score if y[i] == 0 else score
+        out[WEIGHT, i] = softened if y[i] == 0 else weight
+
+
+@callback
+def _poisson(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
+    poisson_kernel(rows, first, eta, own, out)
+    _inflate(rows.y[first:], eta.size, own[0], out)
+
+
+@callback
+def _negative_binomial(
+    rows: Observations, first: int, eta: Floats, own: Floats, out: Floats
+) -> None:
+    negative_binomial_kernel(rows, first, eta, own, out)
+    _inflate(rows.y[first:], eta.size, own[1], out)
+
+
+def _inflated(counts: Family, kernel: Kernel) -> Family:
+    """The family with the parameters of `counts`, and then zi."""
+
+    def mean(eta: Floats, own: Floats, rows: Observations) -> Floats:
+        return (1 - own[..., -1:]) * counts.mean(eta, own[..., :-1], rows)
+
+    def variance(eta: Floats, own: Floats, rows: Observations) -> Floats:
+        zi, others = own[..., -1:], own[..., :-1]
+        between = zi * counts.mean(eta, others, rows) ** 2
+        return (1 - zi) * (counts.variance(eta, others, rows) + between)
+
+    def draw(rng: np.random.Generator, eta: Floats, own: Floats, rows: Observations) -> Floats:
+        drawn = counts.draw(rng, eta, own[..., :-1], rows)
+        return np.where(rng.random(eta.shape) < own[..., -1:], 0.0, drawn)
+
+    def start(rows: Observations) -> Floats:
+        # Among large counts a zero is an extra one, and says nothing about eta.
+        scores, counted = counts.start(rows), rows.y > 0
+        typical = scores[counted].mean() if counted.any() else -np.inf
+        return np.where(counted, scores, np.maximum(scores, typical - 1))
+
+    return replace(
+        counts,
+        name=f"zero_inflated_{counts.name}",
+        kernel=kernel,
+        mean=mean,
+        variance=variance,
+        draw=draw,
+        start=start,
+        parameters=(*counts.parameters, _ZI),
+    )
+
+
+FAMILIES = (_inflated(POISSON, _poisson), _inflated(NEGATIVE_BINOMIAL, _negative_binomial))
