@@ -5,13 +5,7 @@ import pytest
 from arviz_stats.base import array_stats
 
 from poolwise.diagnostics.convergence import diagnose
-
-
-def autoregressive(chains, draws, memories, seed=1):
-    values = np.random.default_rng(seed).standard_normal((chains, draws, len(memories)))
-    for draw in range(1, draws):
-        values[:, draw] += np.array(memories) * values[:, draw - 1]
-    return values
+from support.chains import autoregressive
 
 
 def assert_equals_arviz(values):
