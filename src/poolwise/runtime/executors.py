@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Executor, Future
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -25,9 +25,7 @@ def check_executor(executor: object) -> None:
         )
 
 
-def _run(
-    task: Callable[[Item, np.random.Generator], Result], item: Item, key: tuple[int, ...]
-) -> Result:
+def _run(task: Callable[[Any, np.random.Generator], Any], item: Any, key: tuple[int, ...]) -> Any:
     return task(item, stream(*key))
 
 
