@@ -44,9 +44,15 @@ def log_density(density: Any, x: float) -> float:
     if not density.low < x < density.high:
         return -math.inf
     r = (x - density.location) / density.scale
-    total: float = -density.square * r * r - density.absolute * math.fabs(r)
+    # Absent terms are skipped: zero times an overflow would be NaN.
+    total = 0.0
+    if density.square:
+        total -= density.square * r * r
+    if density.absolute:
+        total -= density.absolute * math.fabs(r)
     if density.heavy:
-        total -= density.heavy * math.log1p(r * r)
+        size = math.fabs(r)
+        total -= density.heavy * (math.log1p(r * r) if size < 1e100 else 2 * math.log(size))
     if density.power:
         total += density.power * math.log(x)
     if density.log_square:

@@ -87,10 +87,12 @@ class Prior:
         distribution = self.distribution()
         # Work in whichever tail keeps its digits.
         if distribution.cdf(low) > 0.5:
-            upper = rng.uniform(distribution.sf(high), distribution.sf(low), size)
-            return np.asarray(distribution.isf(upper))
-        lower = rng.uniform(distribution.cdf(low), distribution.cdf(high), size)
-        return np.asarray(distribution.ppf(lower))
+            least, most, quantile = distribution.sf(high), distribution.sf(low), distribution.isf
+        else:
+            least, most, quantile = distribution.cdf(low), distribution.cdf(high), distribution.ppf
+        if not least < most:
+            raise InputError(f"{self} has no weight between {low:g} and {high:g} to draw from.")
+        return np.asarray(quantile(rng.uniform(least, most, size)))
 
 
 def _scipy() -> Any:
@@ -311,9 +313,9 @@ def as_prior(prior: object) -> Prior:
     wanted = [field.name for field in fields(kind)]
     arguments = [part.rpartition("=") for part in call[2].split(",")] if call[2].strip() else []
     try:
-        positional = [float(value) for key, _, value in arguments if not key]
-        named = {key.strip(): float(value) for key, _, value in arguments if key}
-        return kind(*positional, **named)
+        # An argument with no name takes that of its place. One given twice leaves another out.
+        places = zip(wanted, arguments, strict=True)
+        return kind(**{key.strip() or name: float(value) for name, (key, _, value) in places})
     except InputError:
         raise
     except (TypeError, ValueError):

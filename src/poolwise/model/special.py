@@ -3,7 +3,7 @@
 import math
 
 from poolwise.runtime.compile import elementwise
-from poolwise.runtime.vectormath import exp, log, log1p, log_near_one
+from poolwise.runtime.vectormath import log, log_near_one
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -28,20 +28,6 @@ def mills_ratio(x: float) -> float:
     odd = -0.1732547341803674 + u * (-0.007503281964842049 + u * odd)
     odd = -1.6678665951890286 + u * (-0.7859110755418633 + u * odd)
     return (even + t * odd) * inverse
-
-
-@elementwise
-def normal_tails(x: float) -> tuple[float, float, float, float]:
-    """log P(Z <= x) and log P(Z > x), then the density at x over each of those probabilities."""
-    ratio = mills_ratio(math.fabs(x))
-    log_density = -0.5 * x * x - LOG_ROOT_TWO_PI
-    density = exp(log_density)
-    small = density * ratio
-    log_small, log_large = log_density + log(ratio), log1p(-small)
-    over_small, over_large = 1 / ratio, density / (1 - small)
-    if x > 0:
-        return log_large, log_small, over_large, over_small
-    return log_small, log_large, over_small, over_large
 
 
 @elementwise

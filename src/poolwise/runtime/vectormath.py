@@ -90,11 +90,13 @@ def log1p(x: float) -> float:
 @elementwise
 def expm1(x: float) -> float:
     """e^x - 1, by its series near zero."""
-    series = 1 / 40320 + x * (1 / 362880 + x * (1 / 3628800 + x * (1 / 39916800)))
-    series = 1 / 24 + x * (1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * series)))
-    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * series)))
+    t = x * x
+    odd = 1 / 5040 + t * (1 / 362880 + t * (1 / 39916800 + t * (1 / 6227020800)))
+    even = 1 / 40320 + t * (1 / 3628800 + t * (1 / 479001600 + t * (1 / 87178291200)))
+    odd = 1 / 6 + t * (1 / 120 + t * odd)
+    even = 1 / 2 + t * (1 / 24 + t * (1 / 720 + t * even))
     far = exp(x) - 1.0
-    return series if -0.2 < x < 0.2 else far
+    return x + t * (even + x * odd) if -0.5 < x < 0.5 else far
 
 
 @elementwise

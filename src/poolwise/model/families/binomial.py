@@ -10,24 +10,26 @@ from poolwise.model.families.counts import count_rules, log_factorial
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule
 from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations
-from poolwise.model.special import normal_tails
+from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import callback
-from poolwise.runtime.vectormath import exp, expm1, log, log1p, log1p_unit
+from poolwise.runtime.vectormath import exp, expm1, log, log1p_unit, log_near_one
 
 
 @callback
 def _logit(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
     y, trials = rows.y[first:], rows.trials[first:]
-    # Two short loops overlap better than one long chain of dependent steps.
+    # Short loops overlap better than one long chain of dependent steps.
     for i in range(eta.size):
         out[WEIGHT, i] = exp(-math.fabs(eta[i]))
+    for i in range(eta.size):
+        out[DENSITY, i] = log1p_unit(out[WEIGHT, i])
     for i in range(eta.size):
         odds = out[WEIGHT, i]  # of the less likely outcome
         likely = 1 / (1 + odds)
         rare = odds * likely
         surprises = y[i] - trials[i] if eta[i] > 0 else y[i]
-        out[DENSITY, i] = surprises * eta[i] - trials[i] * log1p_unit(odds)
+        out[DENSITY, i] = surprises * eta[i] - trials[i] * out[DENSITY, i]
         out[SCORE, i] = surprises + trials[i] * (rare if eta[i] > 0 else -rare)
         out[WEIGHT, i] = trials[i] * rare * likely
 
@@ -36,27 +38,44 @@ def _logit(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) 
 def _probit(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
     y, trials = rows.y[first:], rows.trials[first:]
     for i in range(eta.size):
-        below, above, rise, fall = normal_tails(eta[i])
-        failures = trials[i] - y[i]
-        out[DENSITY, i] = y[i] * below + failures * above
-        out[SCORE, i] = y[i] * rise - failures * fall
-        out[WEIGHT, i] = y[i] * rise * (rise + eta[i]) + failures * fall * (fall - eta[i])
+        out[SCORE, i] = mills_ratio(math.fabs(eta[i]))
+    for i in range(eta.size):
+        out[WEIGHT, i] = exp(-0.5 * eta[i] * eta[i] - LOG_ROOT_TWO_PI)
+    for i in range(eta.size):
+        rare = trials[i] - y[i] if eta[i] > 0 else y[i]  # how often the less likely outcome came
+        log_rare = log(out[SCORE, i]) - 0.5 * eta[i] * eta[i] - LOG_ROOT_TWO_PI
+        log_likely = -log1p_unit(1 / (1 / (out[SCORE, i] * out[WEIGHT, i]) - 1))
+        out[DENSITY, i] = rare * log_rare + (trials[i] - rare) * log_likely
+    for i in range(eta.size):
+        rare, distance = trials[i] - y[i] if eta[i] > 0 else y[i], math.fabs(eta[i])
+        # The normal density over the probability of each outcome
+        over_rare = 1 / out[SCORE, i]
+        over_likely = out[WEIGHT, i] / (1 - out[SCORE, i] * out[WEIGHT, i])
+        inward, outward = rare * over_rare, (trials[i] - rare) * over_likely
+        out[SCORE, i] = outward - inward if eta[i] > 0 else inward - outward
+        out[WEIGHT, i] = inward * (over_rare - distance) + outward * (over_likely + distance)
 
 
 @callback
 def _cloglog(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
     y, trials = rows.y[first:], rows.trials[first:]
     for i in range(eta.size):
-        hazard = exp(700.0 if eta[i] > 700 else eta[i])
-        survival, chance = exp(-hazard), -expm1(-hazard)
-        log_chance = log1p(-survival) if hazard > 1 else log(chance)
-        log_chance = eta[i] if eta[i] < -40 else log_chance
-        rise = 1.0 if eta[i] < -40 else hazard * survival / chance
+        out[WEIGHT, i] = exp(eta[i])
+    for i in range(eta.size):
+        out[SCORE, i] = exp(-out[WEIGHT, i])
+        out[DENSITY, i] = -expm1(-out[WEIGHT, i])
+    for i in range(eta.size):
+        hazard, survival, chance = out[WEIGHT, i], out[SCORE, i], out[DENSITY, i]
+        out[DENSITY, i] = eta[i] if eta[i] < -40 else log_near_one(chance, -survival)
+        rise = hazard * survival / chance if survival > 0 else 0.0
+        out[SCORE, i] = 1.0 if eta[i] < -40 else rise
+    for i in range(eta.size):
+        hazard, rise = out[WEIGHT, i], out[SCORE, i]
         bend = 0.5 * hazard if hazard < 1e-6 else hazard + rise - 1
-        failures = trials[i] - y[i]
-        out[DENSITY, i] = y[i] * log_chance - failures * hazard
-        out[SCORE, i] = y[i] * rise - failures * hazard
-        out[WEIGHT, i] = y[i] * rise * bend + failures * hazard
+        exposure = (trials[i] - y[i]) * hazard if trials[i] > y[i] else 0.0
+        out[DENSITY, i] = y[i] * out[DENSITY, i] - exposure
+        out[SCORE, i] = y[i] * rise - exposure
+        out[WEIGHT, i] = (y[i] * rise * bend if rise > 0 else 0.0) + exposure
 
 
 def _constant(rows: Observations) -> Floats:

@@ -4,10 +4,11 @@ A kernel first treats every row as observed, with the whole of its log density f
 eta. For a censored row it then needs only one tail's probability over f.
 """
 
+import math
+
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import elementwise, step
-from poolwise.runtime.vectormath import exp, log, log1p
+from poolwise.runtime.compile import step
 
 
 @step
@@ -19,7 +20,7 @@ def rows_to_search(censoring: Ints, size: int) -> int:
     return size if found else 0
 
 
-@elementwise
+@step
 def censor(out: Floats, i: int, side: int, tail: int, ratio: float) -> None:
     """Turn row i's density f into the probability P of `side`, LEFT or RIGHT.
 
@@ -28,11 +29,11 @@ def censor(out: Floats, i: int, side: int, tail: int, ratio: float) -> None:
     """
     if side == tail:
         hazard = 1 / ratio
-        out[DENSITY, i] += log(ratio)
+        out[DENSITY, i] += math.log(ratio)
     else:
-        density = exp(out[DENSITY, i])
+        density = math.exp(out[DENSITY, i])
         hazard = density / (1 - density * ratio)
-        out[DENSITY, i] = log1p(-density * ratio)
+        out[DENSITY, i] = math.log1p(-density * ratio)
     curvature = hazard * (hazard - side * out[SCORE, i])
     out[SCORE, i] = side * hazard
     out[WEIGHT, i] = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT

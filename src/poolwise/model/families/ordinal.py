@@ -11,7 +11,7 @@ from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import exp, expm1, log
+from poolwise.runtime.vectormath import exp, log
 
 _FAR = 1e100  # the outer thresholds: infinity would turn products with zero into NaN
 
@@ -41,18 +41,25 @@ def _set_bounds(y: Floats, size: int, thresholds: Floats, out: Floats) -> None:
 @callback
 def _logit(rows: Observations, first: int, eta: Floats, thresholds: Floats, out: Floats) -> None:
     """With a and b a row's thresholds less eta, F(b) - F(a) = F(b) F(-a) (1 - e^(a - b))."""
-    _set_bounds(rows.y[first:], eta.size, thresholds, out)
-    for i in range(eta.size):
-        out[DENSITY, i] = -expm1(out[SCORE, i] - out[WEIGHT, i])
+    y = rows.y[first:]
+    _set_bounds(y, eta.size, thresholds, out)
     for i in range(eta.size):
         a, b = out[SCORE, i] - eta[i], out[WEIGHT, i] - eta[i]
-        odds_a, odds_b = exp(-math.fabs(a)), exp(-math.fabs(b))
+        out[DENSITY, i] = (b if b < 0 else 0.0) - (a if a > 0 else 0.0)
+        out[SCORE, i] = math.copysign(exp(-math.fabs(a)), a)
+        out[WEIGHT, i] = math.copysign(exp(-math.fabs(b)), b)
+    for k in range(1, thresholds.size):
+        log_gap = math.log(-math.expm1(thresholds[k - 1] - thresholds[k]))
+        for i in range(eta.size):
+            out[DENSITY, i] += log_gap if y[i] == k else 0.0
+    for i in range(eta.size):
+        a_sign, b_sign = math.copysign(1.0, out[SCORE, i]), math.copysign(1.0, out[WEIGHT, i])
+        odds_a, odds_b = math.fabs(out[SCORE, i]), math.fabs(out[WEIGHT, i])
         both = 1 / ((1 + odds_a) * (1 + odds_b))
         likely_a, likely_b = both * (1 + odds_b), both * (1 + odds_a)
         rare_a, rare_b = odds_a * likely_a, odds_b * likely_b
-        outside = (a if a > 0 else 0.0) - (b if b < 0 else 0.0)
-        out[DENSITY, i] = log(out[DENSITY, i] * both) - outside
-        out[SCORE, i] = (likely_a if a > 0 else rare_a) - (likely_b if b < 0 else rare_b)
+        out[DENSITY, i] += log(both)
+        out[SCORE, i] = (likely_a if a_sign > 0 else rare_a) - (likely_b if b_sign < 0 else rare_b)
         out[WEIGHT, i] = rare_a * likely_a + rare_b * likely_b + LEAST_WEIGHT
 
 

@@ -1,0 +1,207 @@
+"""Each family's distribution, written twice more: in SciPy, and at 50 digits where SciPy gives out.
+
+A family with no entry here fails every test in tests/model/test_families.py.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import mpmath
+import numpy as np
+from scipy import stats
+
+mp = mpmath.mp.clone()
+mp.dps = 50
+
+_CDF = {
+    "logit": lambda x: 1 / (1 + mp.exp(-x)),
+    "probit": mp.ncdf,
+    "cloglog": lambda x: -mp.expm1(-mp.exp(x)),
+}
+_SF = {
+    "logit": lambda x: _CDF["logit"](-x),
+    "probit": lambda x: mp.ncdf(-x),
+    "cloglog": lambda x: mp.exp(-mp.exp(x)),
+}
+_LATENT = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Every function takes a case: its link, y, eta, trials and `own` parameters."""
+
+    scipy: Callable  # a frozen distribution
+    density: Callable  # the density or probability of y
+    own: list  # parameter vectors: an ordinary one first, and then extremes
+    y: list
+    tail: Callable | None = None  # tail(case, side) is P(Y > y) for side 1, and P(Y < y) for -1
+    trials: float = 1
+
+
+def _binomial(c):
+    chances = _CDF[c.link](c.eta) ** c.y * _SF[c.link](c.eta) ** (c.trials - c.y)
+    return mp.binomial(c.trials, c.y) * chances
+
+
+def _poisson(c):
+    return mp.exp(c.y * c.eta - mp.exp(c.eta)) / mp.factorial(c.y)
+
+
+def _negative_binomial(c):
+    shape, mean = c.own[0], mp.exp(c.eta)
+    ways = mp.gamma(c.y + shape) / (mp.gamma(shape) * mp.factorial(c.y))
+    return ways * (shape / (shape + mean)) ** shape * (mean / (shape + mean)) ** c.y
+
+
+def _student(t, nu):
+    return (1 + t * t / nu) ** (-(nu + 1) / 2) / (mp.sqrt(nu) * mp.beta(nu / 2, 0.5))
+
+
+def _beyond(density, start, side, width):
+    """A tail by quadrature, for where mpmath's own series do not converge."""
+    height = density(start)
+    with mp.workdps(35):
+        points = [0, 1, 4, 16, 80]
+        area = mp.quad(
+            lambda u: density(start + side * width * u) / height, points, method="gauss-legendre"
+        )
+    return height * width * area
+
+
+def _student_tail(c, side):
+    nu, t = c.own[0], side * (c.y - c.eta) / c.own[1]
+    if nu < 1000:
+        small = mp.betainc(nu / 2, 0.5, 0, nu / (nu + t * t), regularized=True) / 2
+    else:
+        width = (nu + t * t) / (nu * (abs(t) + 1))
+        small = _beyond(lambda x: _student(x, nu), abs(t), 1, width)
+    return small if t > 0 else 1 - small
+
+
+def _log_gamma_density(excess, shape):
+    return mp.exp(shape * (mp.log(shape) + excess - mp.exp(excess)) - mp.loggamma(shape))
+
+
+def _gamma_tail(c, side):
+    shape, excess = c.own[0], mp.log(c.y) - c.eta
+    x, smaller = shape * mp.exp(excess), 1 if excess > 0 else -1
+    if shape < 100 or excess > 1:
+        small = mp.gammainc(shape, *((x, mp.inf) if smaller > 0 else (0, x)), regularized=True)
+    else:
+        width = 1 / (abs(x - shape) + mp.sqrt(x))
+        small = _beyond(lambda d: _log_gamma_density(d, shape), excess, smaller, width)
+    return small if side == smaller else 1 - small
+
+
+def _beta(c):
+    a, b = c.own[0] * _CDF["logit"](c.eta), c.own[0] * _SF["logit"](c.eta)
+    return c.y ** (a - 1) * (1 - c.y) ** (b - 1) / mp.beta(a, b)
+
+
+def _ordinal(c):
+    a, b = (bound - c.eta for bound in [-mp.inf, *c.own, mp.inf][int(c.y) : int(c.y) + 2])
+    return _SF[c.link](a) - _SF[c.link](b) if a > 0 else _CDF[c.link](b) - _CDF[c.link](a)
+
+
+def _table(chances):
+    return stats.rv_discrete(values=(np.arange(len(chances)), chances))()
+
+
+def _inflated(counts, own):
+    def scipy(c):
+        chances = (1 - c.own[-1]) * counts.scipy(c).pmf(np.arange(400))
+        chances[0] += c.own[-1]
+        return _table(chances)
+
+    def density(c):
+        return (1 - c.own[-1]) * counts.density(c) + c.own[-1] * (c.y == 0)
+
+    return Reference(scipy, density, own, counts.y)
+
+
+_COUNTS = [0, 1, 7, 300, 2e5, 5e8]
+_AMOUNTS = [1e-200, 0.02, 1.0, 3.5, 4e9]
+_POISSON = Reference(lambda c: stats.poisson(np.exp(c.eta)), _poisson, [[]], _COUNTS)
+_NEGATIVE_BINOMIAL = Reference(
+    lambda c: stats.nbinom(c.own[0], 1 / (1 + np.exp(c.eta) / c.own[0])),
+    _negative_binomial,
+    [[2.5], [1e-4], [900], [1e14]],
+    _COUNTS,
+)
+REFERENCES = {
+    "gaussian": Reference(
+        lambda c: stats.norm(c.eta, c.own[0]),
+        lambda c: mp.npdf(c.y, c.eta, c.own[0]),
+        [[0.7], [1e-3], [1e6]],
+        [-3, 0.4, 1e4],
+        lambda c, side: mp.ncdf(side * (c.eta - c.y) / c.own[0]),
+    ),
+    "bernoulli": Reference(
+        lambda c: stats.bernoulli(_LATENT[c.link].cdf(c.eta)), _binomial, [[]], [0, 1]
+    ),
+    "binomial": Reference(
+        lambda c: stats.binom(c.trials, _LATENT[c.link].cdf(c.eta)),
+        _binomial,
+        [[]],
+        [0, 1, 5, 12],
+        trials=12,
+    ),
+    "poisson": _POISSON,
+    "negative_binomial": _NEGATIVE_BINOMIAL,
+    "student_t": Reference(
+        lambda c: stats.t(c.own[0], c.eta, c.own[1]),
+        lambda c: _student((c.y - c.eta) / c.own[1], c.own[0]) / c.own[1],
+        [[7, 0.7], [0.3, 1e-3], [60, 1], [1e12, 2]],
+        [-3, 1e4],
+        _student_tail,
+    ),
+    "lognormal": Reference(
+        lambda c: stats.lognorm(c.own[0], scale=np.exp(c.eta)),
+        lambda c: mp.npdf(mp.log(c.y), c.eta, c.own[0]) / c.y,
+        [[0.4], [1e-3], [30]],
+        _AMOUNTS,
+        lambda c, side: mp.ncdf(side * (c.eta - mp.log(c.y)) / c.own[0]),
+    ),
+    "gamma": Reference(
+        lambda c: stats.gamma(c.own[0], scale=np.exp(c.eta) / c.own[0]),
+        lambda c: _log_gamma_density(mp.log(c.y) - c.eta, c.own[0]) / c.y,
+        [[2.5], [0.01], [490], [510], [1e10]],
+        [0.02, 4e9],
+        _gamma_tail,
+    ),
+    "beta": Reference(
+        lambda c: stats.beta(*c.own[0] * stats.logistic.cdf([c.eta, -c.eta])),
+        _beta,
+        [[6], [0.01], [1e4], [1e11]],
+        [1e-200, 0.02, 0.5, 0.9, 1 - 1e-13],
+    ),
+    "ordinal": Reference(
+        lambda c: _table(np.diff(_LATENT[c.link].cdf(np.r_[-np.inf, c.own, np.inf] - c.eta))),
+        _ordinal,
+        [[-1, 0.2, 1.5], [-40, 3, 3.001]],
+        [0, 1, 2, 3],
+    ),
+    "zero_inflated_poisson": _inflated(_POISSON, [[0.3], [1e-12], [1 - 1e-9]]),
+    "zero_inflated_negative_binomial": _inflated(
+        _NEGATIVE_BINOMIAL, [[2.5, 0.3], [1e-3, 1e-12], [1e14, 0.9]]
+    ),
+}
+
+
+def case(family, eta, own, y=None):
+    """The arguments of a reference's functions."""
+    trials = REFERENCES[family.name].trials
+    return SimpleNamespace(link=family.link.name, eta=eta, own=own, y=y, trials=trials)
+
+
+def exact(family, y, eta, own, side):
+    """The log-likelihood, and its derivative in eta by a central difference."""
+    reference, step = REFERENCES[family.name], mp.mpf(10) ** -14
+
+    def at(point):
+        c = case(family, point, [mp.mpf(value) for value in own], mp.mpf(y))
+        return mp.log(reference.tail(c, side) if side else reference.density(c))
+
+    above, below = at(eta + step), at(eta - step)
+    return float((above + below) / 2), float((above - below) / (2 * step))
