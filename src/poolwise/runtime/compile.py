@@ -45,6 +45,21 @@ def step(function: Function) -> Function:
     return _compile(function, fastmath=_REORDERED, **_INTERNAL)
 
 
+def view(function: Function) -> Function:
+    """Compile a function that returns part of an array, which is possible only by inlining it."""
+    return _compile(function, inline="always", **_INTERNAL)
+
+
 def elementwise(function: Function) -> Function:
     """Compile scalar arithmetic, rounded as written, for inlining into a loop that vectorises."""
     return _compile(function, fastmath=_AS_WRITTEN, **_INTERNAL, forceinline=True)
+
+
+def is_stored(function: Any) -> bool:
+    """Whether a kernel has been compiled before, so that its first call will be quick."""
+    return bool(function._cache.has_any())
+
+
+def prepare(function: Any, *arguments: object) -> None:
+    """Compile or load a kernel for arguments like these, without running it."""
+    function.compile(tuple(map(numba.typeof, arguments)))

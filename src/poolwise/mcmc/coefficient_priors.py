@@ -1,0 +1,122 @@
+"""The prior of the coefficients, given the hypers.
+
+Student-t and Laplace priors are scale mixtures of normals. The chain carries each one's precision,
+so that the prior is normal wherever a block is integrated out.
+"""
+
+import math
+
+import numpy as np
+
+from poolwise.mcmc.cholesky import corner_row
+from poolwise.mcmc.state import NONE, Block, Sampler, Scope
+from poolwise.mcmc.vectors import clear
+from poolwise.model.density import log_density
+from poolwise.runtime.compile import step
+from poolwise.runtime.structs import part
+
+
+@step
+def _miss(s: Sampler, k: int) -> float:
+    """How far coefficients + change lies from where pull k would have it."""
+    pull = s.priors.pulls[k]
+    total: float = -s.priors.pull_densities[k].location
+    for i in range(pull.columns.size):
+        column = pull.columns[i]
+        total += pull.weights[i] * (s.chain.coefficients[column] + s.work.change[column])
+    if pull.threshold != NONE:
+        total += s.work.family_parameters[pull.threshold]
+    return total
+
+
+@step
+def log_prior(s: Sampler, scope: Scope) -> float:
+    """The normal prior's exponent at coefficients + change. Sets `work.gradient` within the scope."""
+    coefficients, change, gradient = s.chain.coefficients, s.work.change, s.work.gradient
+    total = 0.0
+    clear(part(gradient, 0, scope.places.size))
+    for k in range(len(s.priors.pulls)):
+        pull, miss = s.priors.pulls[k], _miss(s, k)
+        slope = -s.chain.pull_precisions[k] * miss
+        total += slope * miss
+        for i in range(pull.columns.size):
+            gradient[pull.columns[i]] += slope * pull.weights[i]
+    for k in range(len(scope.covariances)):
+        covariance = scope.covariances[k]
+        q, levels = covariance.size, covariance.levels
+        for i in range(q):
+            own = covariance.first + i * levels
+            slopes = part(gradient, own, levels)
+            clear(slopes)
+            for j in range(q):
+                precision = s.work.precisions[covariance.first_slot + i * q + j]
+                start = covariance.first + j * levels
+                values, changes = part(coefficients, start, levels), part(change, start, levels)
+                for level in range(levels):
+                    slopes[level] -= precision * (values[level] + changes[level])
+            values, changes = part(coefficients, own, levels), part(change, own, levels)
+            for level in range(levels):
+                total += slopes[level] * (values[level] + changes[level])
+    return 0.5 * total
+
+
+@step
+def add_prior_precision(s: Sampler, block: Block) -> None:
+    """Add the prior's part to the block's precision matrix."""
+    work, slots, places = s.work, block.pattern.slots, block.scope.places
+    for i in range(slots.size):
+        work.matrix[i] += work.precisions[slots[i]]
+    for k in range(len(s.priors.pulls)):
+        pull = s.priors.pulls[k]
+        for i in range(pull.columns.size):
+            if places[pull.columns[i]] == NONE:
+                continue
+            corner = corner_row(block, work, places[pull.columns[i]])
+            weight = s.chain.pull_precisions[k] * pull.weights[i]
+            for j in range(i + 1):
+                if places[pull.columns[j]] != NONE:
+                    corner[places[pull.columns[j]]] += weight * pull.weights[j]
+
+
+@step
+def mixture_correction(s: Sampler) -> float:
+    """What to add to `log_prior` to integrate the mixtures' precisions out."""
+    total = 0.0
+    for k in range(len(s.priors.pulls)):
+        density = s.priors.pull_densities[k]
+        if density.heavy or density.absolute:
+            miss = _miss(s, k)
+            total += log_density(density, density.location + miss)
+            total += 0.5 * s.chain.pull_precisions[k] * miss * miss
+    return total
+
+
+@step
+def draw_gamma(rng: np.random.Generator, shape: float) -> float:
+    """Marsaglia and Tsang's method. Numba's own takes a second to compile."""
+    boost = 1.0 if shape >= 1 else math.exp(math.log(rng.random()) / shape)
+    d = (shape if shape >= 1 else shape + 1) - 1 / 3
+    while True:
+        x = rng.standard_normal()
+        v = 1 + x / math.sqrt(9 * d)
+        v = v * v * v
+        if v > 0 and math.log(rng.random()) < 0.5 * x * x + d - d * v + d * math.log(v):
+            return boost * d * v
+
+
+@step
+def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
+    """Gibbs steps: a gamma for Student-t, an inverse Gaussian for Laplace."""
+    for k in range(len(s.priors.pulls)):
+        density = s.priors.pull_densities[k]
+        r = math.fabs(_miss(s, k)) / density.scale
+        if density.heavy:
+            precision = 2 * draw_gamma(rng, density.heavy) / (1 + r * r)
+        elif density.absolute:
+            x = rng.standard_normal()
+            variance = r + 0.5 * (x * x + math.fabs(x) * math.sqrt(x * x + 4 * r))
+            nearer = rng.random() * (variance + r) <= variance
+            precision = 1 / variance if nearer else variance / (r * r)
+        else:
+            continue
+        s.chain.pull_precisions[k] = precision / (density.scale * density.scale)

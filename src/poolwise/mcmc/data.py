@@ -1,0 +1,52 @@
+"""A model's rows, arranged for the sampler."""
+
+import numpy as np
+from scipy import sparse
+
+from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.state import Effect, Rows
+from poolwise.runtime.arrays import Floats
+
+
+class Data:
+    """The designs X and Z, with Z both as a sparse matrix and as `Effect`s for compiled code."""
+
+    def __init__(self, layout: Layout) -> None:
+        model = layout.model
+        self.layout = layout
+        # Sums by group run several times faster when neighbouring rows are in different groups.
+        shuffled = bool(model.groups) and not layout.surrogate_is_exact
+        order = np.random.default_rng(0).permutation(model.size) if shuffled else slice(None)
+        self.observations = model.rows.take(order)
+        self.offset = model.offset[order]
+        self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
+        self.rows = Rows(*self.observations, self.fixed)
+
+        self.effects: dict[int, list[Effect]] = {}  # by each bundle's first coefficient
+        count = sum(bundle.size for bundle in layout.bundles)
+        index_type = np.int32 if model.size * count < 2**31 else np.int64
+        indices, values = np.empty((model.size, count), index_type), np.empty((model.size, count))
+        column = 0
+        for bundle in layout.bundles:
+            codes = bundle.term.codes[order].astype(np.uint32)
+            self.effects[bundle.first] = []
+            for effect, by_row in enumerate(bundle.term.design.columns[bundle.effects]):
+                first, by_row = bundle.first + effect * bundle.levels, by_row[order]
+                indices[:, column], values[:, column] = codes + (first - layout.fixed), by_row
+                slopes = by_row[:0] if np.all(by_row == 1) else by_row
+                self.effects[bundle.first].append(Effect(first, codes, slopes))
+                column += 1
+        starts = np.arange(model.size + 1, dtype=index_type) * count
+        shape = (model.size, layout.coefficients - layout.fixed)
+        self.grouped = sparse.csr_array((values.ravel(), indices.ravel(), starts), shape)
+        self.grouped.eliminate_zeros()
+        self.by_effect = self.grouped.T.tocsr()
+
+    def eta(self, coefficients: Floats) -> Floats:
+        """The linear predictor."""
+        beta, effects = np.split(coefficients, [self.layout.fixed])
+        return np.asarray(self.offset + beta @ self.fixed + self.grouped @ effects)
+
+    def in_stratum(self, values: Floats, stratum: int) -> Floats:
+        """The values, with zero for rows of other strata."""
+        return values if self.layout.strata == 1 else values * (self.rows.stratum == stratum)

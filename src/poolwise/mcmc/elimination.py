@@ -1,0 +1,114 @@
+"""Symbolic sparse factorisation: a graph in, a flat program for `cholesky` out.
+
+Each stage eliminates, at once, nodes that have fewer neighbours than any neighbour has. For nested
+factors that takes the leaves first and creates no fill; otherwise it is minimum degree. Eliminating
+a node gives one *link* to each neighbour, and one *update* for each pair of its links.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolwise.mcmc.state import LINK, STAGE, UPDATE
+from poolwise.runtime.arrays import Ints
+
+_STREAMS = 8
+
+
+@dataclass(frozen=True)
+class Elimination:
+    """Links and updates refer to nodes by their place in `order`.
+
+    A matrix entry is a node's place, for the diagonal, or the number of nodes plus a link's index.
+    """
+
+    order: Ints
+    stages: NDArray[Any]
+    links: NDArray[Any]
+    updates: NDArray[Any]
+
+
+def distinct(keys: Ints) -> Ints:
+    """The sorted distinct values. For integers this is several times faster than `np.unique`."""
+    keys = np.sort(keys)
+    return keys[np.concatenate([[True], keys[1:] != keys[:-1]])[: keys.size]]
+
+
+def _interleaved(count: int) -> Ints:
+    """An order that takes turns between far-apart runs, so that no sum waits for the one before."""
+    length = -(-count // _STREAMS)
+    order = np.arange(length * _STREAMS).reshape(_STREAMS, length).T.ravel()
+    return order[order < count]
+
+
+def _pairs_within_runs(sources: Ints) -> tuple[Ints, Ints]:
+    """All (i, j) with i >= j and the same source, for sorted sources."""
+    index = np.arange(sources.size)
+    starts = np.searchsorted(sources, sources)
+    counts = index - starts + 1
+    left = np.repeat(index, counts)
+    return left, np.arange(left.size) - np.repeat(np.cumsum(counts) - counts - starts, counts)
+
+
+def eliminate(nodes: int, edges: Ints, most_updates: float) -> Elimination | None:
+    """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j."""
+    waiting = np.ones(nodes, bool)
+    tie_break = np.random.default_rng(0).permutation(nodes)  # so that a path is not eaten end first
+    order, sources, targets, lefts, rights = ([np.zeros(0, np.int64)] for _ in range(5))
+    ends = [(0, 0, 0)]
+    edges = distinct(edges)
+    while ends[-1][0] < nodes:
+        done_nodes, done_links, done_updates = ends[-1]
+        low, high = np.divmod(edges, nodes)
+        degree = np.bincount(low, minlength=nodes) + np.bincount(high, minlength=nodes)
+        rank = degree * nodes + tie_break
+        chosen = waiting & (degree <= 2 * degree[waiting].min() + 2)
+        chosen[np.where(rank[low] > rank[high], low, high)] = False
+        updates = int((degree * (degree + 1) // 2)[chosen].sum())
+        if done_updates + max(updates, edges.size) > most_updates:
+            return None
+
+        touched = chosen[low] | chosen[high]
+        keys = np.where(chosen[low], edges, high * nodes + low)[touched]
+        source, target = np.divmod(np.sort(keys), nodes)
+        left, right = _pairs_within_runs(source)
+        fill = (target[right] * nodes + target[left])[left != right]
+        edges = distinct(np.concatenate([edges[~touched], fill]))
+        waiting &= ~chosen
+
+        link_order, update_order = _interleaved(source.size), _interleaved(updates)
+        link_index = np.empty_like(link_order)
+        link_index[link_order] = done_links + np.arange(source.size)
+        order.append(np.flatnonzero(chosen))
+        sources.append(source[link_order])
+        targets.append(target[link_order])
+        lefts.append(link_index[left[update_order]])
+        rights.append(link_index[right[update_order]])
+        ends.append((done_nodes + order[-1].size, done_links + source.size, done_updates + updates))
+
+    sequence = np.concatenate(order)
+    place = np.empty_like(sequence)
+    place[sequence] = np.arange(nodes)
+    links = np.empty(ends[-1][1], LINK)
+    links["source"], links["target"] = (
+        place[np.concatenate(sources)],
+        place[np.concatenate(targets)],
+    )
+    program = _address_updates(nodes, links, np.concatenate(lefts), np.concatenate(rights))
+    return Elimination(sequence, np.array(ends[1:], STAGE), links, program)
+
+
+def _address_updates(nodes: int, links: NDArray[Any], left: Ints, right: Ints) -> NDArray[Any]:
+    """Each update lands on the entry that joins the targets of its two links."""
+    first, second = links["target"][left].astype(np.int64), links["target"][right].astype(np.int64)
+    entry, off = first.copy(), first != second
+    if off.any():
+        keys = links["source"].astype(np.int64) * nodes + links["target"]
+        wanted = np.minimum(first, second)[off] * nodes + np.maximum(first, second)[off]
+        by_key = np.argsort(keys)
+        entry[off] = nodes + by_key[np.searchsorted(keys[by_key], wanted)]
+    updates = np.empty(left.size, UPDATE)
+    updates["entry"], updates["left"], updates["right"] = entry, left, right
+    return updates

@@ -1,0 +1,106 @@
+"""From hypers to prior precisions, with the hypers' own log density."""
+
+import math
+
+from poolwise.mcmc.state import NONE, Covariance, Priors, Sampler, Scope
+from poolwise.mcmc.vectors import dot
+from poolwise.model.density import log_density
+from poolwise.runtime.compile import step
+from poolwise.runtime.structs import part
+
+
+@step
+def _log_prior(priors: Priors, hyper: int, value: float) -> float:
+    squared = priors.on_variance[hyper]
+    density = log_density(priors.hyper_densities[hyper], value * value if squared else value)
+    return density + math.log(value) if squared else density
+
+
+@step
+def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
+    """Fill in L, the Cholesky factor of the covariance S. Returns log |dS / d(sds, angles)|.
+
+    The cosines of the angles are the canonical partial correlations. The sds' part of the Jacobian,
+    q sum log sd, is left to the caller.
+    """
+    q, root = covariance.size, s.work.small[0]
+    hypers = part(s.chain.hypers, covariance.first_hyper, q)
+    angle = q
+    jacobian = 0.0
+    for i in range(q):
+        left = hypers[i]
+        for j in range(i):
+            sine = math.sin(hypers[angle]) if hypers[angle] < math.pi else 0.0
+            root[i * q + j] = left * math.cos(hypers[angle])
+            left *= sine
+            jacobian += (q - 1 - j) * math.log(sine)
+            angle += 1
+        root[i * q + i] = left
+    return jacobian
+
+
+@step
+def _fill_precision(s: Sampler, covariance: Covariance) -> None:
+    """inverse(L L'), by way of the transposed inverse of L."""
+    q, root, inverse = covariance.size, s.work.small[0], s.work.small[1]
+    precision = part(s.work.precisions, covariance.first_slot, q * q)
+    for j in range(q - 1, -1, -1):
+        for i in range(j, q):
+            rest = dot(part(root, i * q + j, i - j), part(inverse, j * q + j, 0))
+            inverse[j * q + i] = ((i == j) - rest) / root[i * q + i]
+        for k in range(j, q):
+            entry = dot(part(inverse, j * q + k, q - k), part(inverse, k * q + k, 0))
+            precision[j * q + k] = precision[k * q + j] = entry
+
+
+@step
+def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
+    """log p(sds, angles) - levels log det L.
+
+    The prior is on the sds t and correlations R of frame S frame'. As a density of that matrix it is
+    prod p(t) det(R)^(lkj - 1) / prod t^q, and the frame has determinant 1.
+    """
+    q, root = covariance.size, s.work.small[0]
+    total = _root_of_covariance(s, covariance)
+    _fill_precision(s, covariance)
+    for i in range(q):
+        variance = 0.0
+        for j in range(q):
+            entry = 0.0
+            for k in range(j, q):
+                entry += covariance.frame[i, k] * root[k * q + j]
+            variance += entry * entry
+        sd, pivot = math.sqrt(variance), root[i * q + i]
+        total += _log_prior(s.priors, covariance.first_hyper + i, sd)
+        total -= covariance.levels * math.log(pivot)
+        if q > 1:
+            total += q * math.log(s.chain.hypers[covariance.first_hyper + i] / sd)
+            total += 2 * (covariance.lkj - 1) * math.log(pivot / sd)
+    return total
+
+
+@step
+def apply_hypers(s: Sampler, scope: Scope) -> float:
+    """Bring all that depends on the hypers up to date, for the coefficients of a scope.
+
+    Returns their log prior, plus the log normalising constant of the coefficients' prior.
+    """
+    priors, hypers, work = s.priors, s.chain.hypers, s.work
+    total = 0.0
+    for k in range(len(scope.covariances)):
+        total += _covariance_prior(s, scope.covariances[k])
+    for k in range(priors.first_lone_hyper, hypers.size):
+        total += _log_prior(priors, k, hypers[k])
+    for k in range(len(priors.pulls)):
+        spread = priors.pulls[k].spread
+        if spread != NONE:
+            s.chain.pull_precisions[k] = 1 / (hypers[spread] * hypers[spread])
+            total -= math.log(hypers[spread])
+    own = priors.family_map.shape[1]
+    for k in range(work.family_parameters.size):
+        work.family_parameters[k] = dot(part(hypers, hypers.size - own, own), priors.family_map[k])
+    if priors.first_sigma != NONE:
+        for k in range(work.scales.size):
+            sigma = hypers[priors.first_sigma + k]
+            work.scales[k] = 1 / (sigma * sigma)
+    return total

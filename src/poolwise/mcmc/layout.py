@@ -1,0 +1,166 @@
+"""Where each of a model's parameters sits in the sampler's vectors, and how it is reported."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poolwise.model import names
+from poolwise.model.model import GroupTerm, Model
+from poolwise.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Effects that share one covariance matrix: a `|` term, or one effect of a `||` term."""
+
+    term: GroupTerm
+    term_index: int
+    effects: slice  # of the term's
+    first: int  # coefficient
+    first_hyper: int
+    first_slot: int
+
+    @property
+    def size(self) -> int:
+        """The number of effects."""
+        return int(self.effects.stop - self.effects.start)
+
+    @property
+    def levels(self) -> int:
+        """The number of groups."""
+        return len(self.term.levels)
+
+    @property
+    def coefficients(self) -> range:
+        """Its part of the coefficients."""
+        return range(self.first, self.first + self.size * self.levels)
+
+    @property
+    def hypers(self) -> range:
+        """Its sds, then its angles."""
+        return range(self.first_hyper, self.first_hyper + self.size * (self.size + 1) // 2)
+
+    @property
+    def basis(self) -> Floats:
+        """Reported effects = basis @ sampled effects."""
+        return np.ascontiguousarray(self.term.design.basis[self.effects, self.effects])
+
+
+def covariance_root(hypers: Floats, size: int) -> Floats:
+    """Lower Cholesky factors (..., size, size) from sds and angles (..., hyper)."""
+    root = np.zeros((*hypers.shape[:-1], size, size))
+    for row in range(size):
+        first = size + row * (row - 1) // 2
+        angles = hypers[..., first : first + row]
+        lengths = np.concatenate([hypers[..., row, None], np.sin(angles)], -1).cumprod(-1)
+        root[..., row, : row + 1] = lengths
+        root[..., row, :row] *= np.cos(angles)
+    return root
+
+
+def sds_and_angles(root: Floats) -> Floats:
+    """The inverse of `covariance_root`, for one matrix."""
+    remaining = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
+    rows, columns = np.tril_indices(len(root), -1)
+    angles = np.arctan2(remaining[rows, columns + 1], root[rows, columns])
+    return np.concatenate([remaining[:, 0], angles])
+
+
+class Layout:
+    """Hypers run: each bundle's, each spline's sd, the gaps between thresholds, then the rest."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.fixed = len(model.fixed.names)
+        self.bundles: list[Bundle] = []
+        first, hyper, slot = self.fixed, 0, 1
+        for index, term in enumerate(model.groups):
+            count = len(term.design.names)
+            size = count if term.correlated else 1
+            for effect in range(0, count, size):
+                bundle = Bundle(term, index, slice(effect, effect + size), first, hyper, slot)
+                self.bundles.append(bundle)
+                first, hyper, slot = bundle.coefficients.stop, bundle.hypers.stop, slot + size**2
+        self.coefficients, self.slots = first, slot
+        self.smooth_hypers = range(hyper, hyper + len(model.smooths))
+        self.gap_hypers = _after(self.smooth_hypers, max(model.categories - 2, 0))
+        self.own_hypers = _after(self.gap_hypers, len(model.family.parameters))
+        self.sigma_hypers = _after(self.own_hypers, len(model.sigma_names))
+        self.hypers = self.sigma_hypers.stop
+        self.family_hypers = range(self.gap_hypers.start, self.hypers)
+
+    @cached_property
+    def is_angle(self) -> np.ndarray:
+        """A mask over the hypers."""
+        mask = np.zeros(self.hypers, bool)
+        for bundle in self.bundles:
+            mask[bundle.hypers[bundle.size :]] = True
+        return mask
+
+    @cached_property
+    def sigma_scales_surrogate(self) -> bool:
+        """Whether each row's variance is a multiple of its sigma^2."""
+        return bool(self.model.sigma_names) and not self.model.rows.se.any()
+
+    @cached_property
+    def surrogate_is_exact(self) -> bool:
+        """Whether the likelihood is the surrogate itself, so that sampling never reads the rows."""
+        model = self.model
+        scaled_or_known = self.sigma_scales_surrogate or not model.sigma_names
+        return model.family.is_normal and scaled_or_known and not model.rows.censoring.any()
+
+    @property
+    def strata(self) -> int:
+        """The number of parts of the surrogate that are scaled apart."""
+        return len(self.sigma_hypers) if self.sigma_scales_surrogate else 1
+
+    @cached_property
+    def category_counts(self) -> Floats:
+        """An ordinal response's counts, kept off zero."""
+        rows = self.model.rows
+        return np.bincount(rows.y.astype(np.intp), rows.weights, self.model.categories) + 0.5
+
+    @cached_property
+    def family_map(self) -> Floats:
+        """The family's parameters from its hypers.
+
+        Thresholds add up their gaps from the point that the data pin down best, which leaves the
+        gaps nearly independent of the internal intercept.
+        """
+        count = len(self.model.family_parameter_names)
+        if not self.model.categories:
+            return np.eye(count)
+        sums = np.tri(count, count - 1, -1)
+        beside = self.category_counts[1:] + self.category_counts[:-1]
+        return np.ascontiguousarray(sums - beside @ sums / beside.sum())
+
+    def report(self, trace: Floats) -> dict[str, Floats]:
+        """Each population-level parameter's draws, from a trace (..., beta and then hypers)."""
+        model, hypers = self.model, trace[..., self.fixed :]
+        beta = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.fixed.basis)
+        reported = dict(zip(model.fixed.names, beta, strict=True))
+        for bundle in self.bundles:
+            reported.update(_report_covariance(bundle, hypers[..., bundle.hypers]))
+        for smooth, hyper in zip(model.smooths, self.smooth_hypers, strict=True):
+            reported[names.smoothness(smooth.name)] = hypers[..., hyper]
+        family = np.einsum("...j,ij->i...", hypers[..., self.family_hypers], self.family_map)
+        if model.categories:
+            family -= reported.pop(names.INTERCEPT)
+        reported.update(zip(model.family_parameter_names, family, strict=True))
+        return reported
+
+
+def _after(earlier: range, count: int) -> range:
+    return range(earlier.stop, earlier.stop + count)
+
+
+def _report_covariance(bundle: Bundle, hypers: Floats) -> dict[str, Floats]:
+    sd_names = bundle.term.sd_names[bundle.effects]
+    if bundle.size == 1:
+        return {sd_names[0]: hypers[..., 0]}
+    root = np.einsum("ij,...jk->ik...", bundle.basis, covariance_root(hypers, bundle.size))
+    sds = np.sqrt((root**2).sum(axis=1))
+    pairs = zip(*np.triu_indices(bundle.size, 1), strict=True)
+    cors = [(root[i] * root[j]).sum(axis=0) / (sds[i] * sds[j]) for i, j in pairs]
+    return dict(zip(sd_names + bundle.term.cor_names, [*sds, *np.clip(cors, -1, 1)], strict=True))

@@ -1,0 +1,102 @@
+"""Sampling a model until it has converged."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from poolwise.diagnostics.convergence import diagnose
+from poolwise.mcmc.chains import Chains
+from poolwise.mcmc.collection import Collection
+from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.state import COLLAPSES, SWEEPS
+from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
+from poolwise.mcmc.warmup import WarmUp
+from poolwise.model import names
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Draws, Verdict
+from poolwise.model.model import Model
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.threads import Workers
+
+MOST_DRAWS = 200_000  # over all chains, when the user sets no number
+TRACE_BYTES = 2**30
+_FIRST_DRAWS = 1.6 * LEAST_ESS
+_DRAWS_BEFORE_GIVING_UP = 10_000
+_SUSPECTS = 2
+
+
+def sample(
+    model: Model,
+    priors: Mapping[str, Assigned],
+    *,
+    chains: int,
+    draws: int | None,
+    seed: int,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> tuple[Draws, Verdict]:
+    """Draw from the posterior: `draws` in each chain, or if that is None, until convergence."""
+    layout, progress = Layout(model), progress or Progress(False)
+    room = TRACE_BYTES // (8 * chains * max(layout.fixed + layout.hypers, 1))
+    if draws is not None and draws > room:
+        raise InputError(
+            f"{chains} chains of {draws:,} draws would pass the limit of {TRACE_BYTES >> 30} GiB "
+            f"for this model's population-level parameters. Ask for at most {room:,} draws."
+        )
+    # Wild early states overflow harmlessly; what matters of that reaches the verdict.
+    with Workers(threads) as workers, np.errstate(all="ignore"):
+        running = Chains(layout, priors, chains, seed, workers, progress)
+        recipe = WarmUp(running).run()
+        warm_up, failures = running.tally(SWEEPS) // chains, running.tally(COLLAPSES)
+        collection = Collection(running, recipe)
+        wanted = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
+        while True:
+            collection.extend(wanted)
+            result = _as_draws(layout, list(priors), collection)
+            assessment = _assess(result, collection, running.tally(COLLAPSES) - failures)
+            wanted = draws or _next_length(assessment, min(MOST_DRAWS // chains, room))
+            if wanted <= collection.draws:
+                return result, assessment.verdict(warm_up, length_was_given=draws is not None)
+
+
+def _next_length(run: Assessment, cap: int) -> int:
+    """The draws that each chain should have next; no more than now if the run should end."""
+    if run.converged or run.is_unstable:
+        return run.draws
+    needed = run.draws * run.shortfall
+    if needed > 2 * cap and run.draws * run.chains >= _DRAWS_BEFORE_GIVING_UP:
+        return run.draws
+    return min(math.ceil(np.clip(1.1 * needed, 1.2 * run.draws, 3 * run.draws)), cap)
+
+
+def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws:
+    reported = layout.report(collection.trace)
+    hidden = [layout.model.fixed.names[column] for column in layout.model.penalised]
+    values = np.stack([reported[name] for name in shown + hidden], axis=-1)
+    groups, stride = collection.by_term(), collection.stride
+    return Draws((*shown, *hidden), values, groups, stride, frozenset(hidden), diagnose(values))
+
+
+def _assess(draws: Draws, collection: Collection, failures: int) -> Assessment:
+    assert draws.convergence is not None
+    suspects = collection.suspects(_SUSPECTS)
+    kept = collection.effects[..., suspects]
+    labels = [_effect_name(draws, int(index)) for index in suspects]
+    return Assessment(
+        population=check_population(draws.names, draws.convergence),
+        groups=check_groups(labels, diagnose(kept), kept.shape[0] * kept.shape[1]),
+        chains=len(draws.values),
+        draws=collection.draws,
+        failures=failures,
+    )
+
+
+def _effect_name(draws: Draws, index: int) -> str:
+    for term in draws.groups:
+        if index < term.mean.size:
+            break
+        index -= term.mean.size
+    effect, level = divmod(index, len(term.levels))
+    return names.deviation(term.effects[effect], term.factor, term.levels[level])

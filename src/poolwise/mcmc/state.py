@@ -1,0 +1,215 @@
+"""Everything that the compiled sampler reads and writes.
+
+`coefficients` holds beta (p of them), then each covariance's effects, one effect at a time over all
+levels. `hypers` holds the sds, correlation angles and family parameters; all are positive.
+"""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from poolwise.model.density import DENSITY
+from poolwise.runtime.arrays import Ints
+from poolwise.runtime.structs import Counts, Flags, Indices, Matrix, Vector
+
+STAGE = np.dtype([("nodes", np.int64), ("links", np.int64), ("updates", np.int64)])
+LINK = np.dtype([("source", np.uint32), ("target", np.uint32)])
+UPDATE = np.dtype([("entry", np.uint32), ("left", np.uint32), ("right", np.uint32)])
+
+Stages = Annotated[NDArray[Any], STAGE, 1]
+Links = Annotated[NDArray[Any], LINK, 1]
+Updates = Annotated[NDArray[Any], UPDATE, 1]
+Densities = Annotated[NDArray[Any], DENSITY, 1]
+Censoring = Annotated[Ints, np.int8, 1]
+
+NONE = -1  # in place of an index
+
+# Rows of `Chain.moments` and of `Record.moments`.
+ETA_SUM, SCORE_SUM, WEIGHT_SUM = range(3)
+MEAN, SQUARES, JUMPS, LAST = range(4)
+# Entries of `Chain.tallies`.
+SWEEPS, EVALUATIONS, GRADIENTS, COLLAPSES = range(4)
+
+
+class Covariance(NamedTuple):
+    """q effects that are jointly normal within each level: a `|` term, or one effect of a `||`."""
+
+    first: int  # coefficient
+    levels: int
+    size: int  # q
+    first_hyper: int  # q sds, then the angles of the lower triangle, row by row
+    first_slot: int  # of its q x q precision in `Work.precisions`
+    lkj: float
+    frame: Matrix  # the prior is on the covariance of frame @ effects
+    basis: Matrix  # reported effects = basis @ effects
+
+
+class Pull(NamedTuple):
+    """A prior on `weights @ beta[columns]`, plus a threshold if it has one."""
+
+    columns: Indices
+    weights: Vector
+    threshold: int  # a family parameter, or NONE
+    spread: int  # the hyper that is its sd, or NONE if its density says all
+
+
+class Priors(NamedTuple):
+    """All priors."""
+
+    pulls: tuple[Pull, ...]
+    pull_densities: Densities
+    has_mixtures: bool
+    covariances: tuple[Covariance, ...]
+    hyper_densities: Densities
+    on_variance: Flags
+    in_eta_units: Flags  # hypers that grow with the linear predictor
+    first_lone_hyper: int  # from here on, hypers belong to no covariance
+    family_map: Matrix  # family parameters = family_map @ the last hypers
+    first_sigma: int  # the hyper that scales the surrogate's first stratum, or NONE
+
+
+class Effect(NamedTuple):
+    """One effect's part of eta: values * coefficients[first + codes]."""
+
+    first: int
+    codes: Indices
+    values: Vector  # empty for an intercept
+
+
+class Rows(NamedTuple):
+    """The data. Only a likelihood that is not normal reads them."""
+
+    y: Vector
+    trials: Vector
+    se: Vector
+    weights: Vector
+    censoring: Censoring
+    stratum: Indices
+    fixed: Matrix  # (p, row)
+
+
+class Gram(NamedTuple):
+    """D' W D for one stratum, where D is the whole design and W the surrogate's weights."""
+
+    dense: Matrix  # (p, coefficient): the rows of beta
+    starts: Counts  # the group effects' square, as compressed sparse rows
+    columns: Indices
+    values: Vector
+    count: float  # of the stratum's rows, by weight
+
+
+class Scope(NamedTuple):
+    """Some coefficients, to be moved together."""
+
+    coefficients: Indices  # the nodes in the order of elimination, then the trunk
+    trunk: Indices  # its part of beta
+    places: Counts  # for each of beta, its place in the trunk, or NONE
+    covariances: tuple[Covariance, ...]
+    effects: tuple[Effect, ...]
+
+
+class Pattern(NamedTuple):
+    """How to factor the sparse part of a block's precision matrix. See `elimination`."""
+
+    nodes: int
+    stages: Stages  # where each ends
+    links: Links
+    updates: Updates
+    slots: Indices  # for the diagonal and then each link, its prior precision
+
+
+class Move(NamedTuple):
+    """Slice steps for some hypers, around a Student-t fitted to their powers."""
+
+    hypers: Indices
+    powers: Vector  # 0 means the logarithm
+    centre: Vector
+    factor: Matrix  # lower Cholesky factor of the scale matrix
+    repeats: int
+
+
+class Block(NamedTuple):
+    """Coefficients that one factorisation integrates out."""
+
+    scope: Scope
+    pattern: Pattern
+    gram: Matrix  # (stratum, entry), laid out as `Work.matrix`
+    moves: tuple[Move, ...]
+
+
+class Chain(NamedTuple):
+    """One chain's state."""
+
+    coefficients: Vector
+    hypers: Vector
+    pull_precisions: Vector  # given these, every prior on beta is normal
+    gradients: Matrix  # (stratum, coefficient): the surrogate's, before sigma scales it
+    squares: Vector  # each stratum's weighted sum of squared residuals
+    eta: Vector
+    log_steps: Vector  # the log step size of each block's HMC, and last of the rescaling
+    moments: Matrix  # sums over warm-up, for the next surrogate
+    tallies: Counts
+
+
+class Work(NamedTuple):
+    """One chain's scratch space. It describes the state that was last evaluated."""
+
+    precisions: Vector  # slot 0 is zero
+    scales: Vector  # 1 / sigma^2 of each stratum
+    family_parameters: Vector
+    small: Matrix  # two q x q matrices
+    ellipse: Matrix
+    # The block's precision: diagonal, links, border (trunk x nodes), corner (trunk x trunk).
+    matrix: Vector
+    multipliers: Vector
+    roots: Vector  # pivot^(-1/2)
+    # In the block's order:
+    mean: Vector  # whitened
+    noise: Vector
+    saved_noise: Vector
+    momentum: Vector
+    local: Vector
+    # In the order of `coefficients`:
+    change: Vector
+    gradient: Vector
+    # For each row:
+    eta: Vector
+    score: Vector
+    chunk: Matrix
+    log_likelihood: Vector  # one number
+
+
+class Record(NamedTuple):
+    """Where one run of sweeps writes its draws."""
+
+    trace: Matrix  # (sweep, beta and then hypers)
+    earlier: int  # draws made before this run
+    stride: int
+    effects: Matrix  # (kept draw, group effect), as reported; empty in warm-up
+    moments: Matrix  # running, for each group effect
+
+
+class Options(NamedTuple):
+    """What a run of sweeps does."""
+
+    reads_rows: bool  # otherwise the surrogate is taken for the likelihood
+    at_mode: bool = False  # coefficients go to their conditional mode, not to a draw
+    gain: float = 0.0  # how fast step sizes adapt; above zero, moments are summed too
+    rescales: bool = False
+    overshoot: float = 0.0  # how far a normal block's draw leans to the far side of its mean
+
+
+class Sampler(NamedTuple):
+    """One chain, with all that it shares with the others."""
+
+    priors: Priors
+    rows: Rows
+    grams: tuple[Gram, ...]
+    blocks: tuple[Block, ...]
+    whole: Scope
+    options: Options
+    chain: Chain
+    work: Work
+    record: Record
+    stop: Flags

@@ -1,0 +1,65 @@
+"""The quadratic stand-in for the log-likelihood: the sum over rows of
+
+    score (eta - centre) - weight (eta - centre)^2 / 2.
+
+Where the family has a sigma, each stratum's sum is also divided by its sigma^2.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from poolwise.mcmc.blocks import BlockPlan
+from poolwise.mcmc.data import Data
+from poolwise.mcmc.state import Chain, Gram
+from poolwise.runtime.arrays import Floats
+
+
+class Surrogate:
+    """One such quadratic, with its Gram matrices. No weight is ever divided by."""
+
+    def __init__(self, data: Data, centre: Floats, score: Floats | float, weight: Floats) -> None:
+        self._data, self._centre, self._score, self._weight = data, centre, score, weight
+        self._squares = []
+        self.grams = []
+        for stratum in range(data.layout.strata):
+            weights = data.in_stratum(weight, stratum)
+            weighted = data.fixed * weights
+            dense = np.hstack([weighted @ data.fixed.T, (data.by_effect @ weighted.T).T])
+            square = self._grouped_square(weights)
+            count = data.in_stratum(data.rows.weights, stratum).sum()
+            starts, columns = square.indptr.astype(np.int64), square.indices.astype(np.uint32)
+            self._squares.append(square)
+            self.grams.append(
+                Gram(np.ascontiguousarray(dense), starts, columns, square.data, count)
+            )
+
+    def _grouped_square(self, weights: Floats) -> sparse.csr_array:
+        grouped = self._data.grouped
+        values = grouped.data * np.repeat(weights, np.diff(grouped.indptr))
+        weighted = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
+        return self._data.by_effect @ weighted
+
+    def block_gram(self, plan: BlockPlan) -> Floats:
+        """The block's part of each stratum's Gram matrix, laid out for `cholesky`."""
+        fixed, links = self._data.layout.fixed, plan.pattern.links
+        nodes = plan.nodes - fixed
+        parts = []
+        for gram, square in zip(self.grams, self._squares, strict=True):
+            parts.append(square.diagonal()[nodes])
+            if links.size:
+                parts.append(square[nodes[links["source"]], nodes[links["target"]]])
+            trunk = gram.dense[plan.trunk]
+            parts += [trunk[:, plan.nodes].ravel(), trunk[:, plan.trunk].ravel()]
+        return np.concatenate(parts).reshape(len(self.grams), -1)
+
+    def attach(self, chain: Chain) -> None:
+        """Compute from the rows what a chain afterwards only updates."""
+        data = self._data
+        eta = data.eta(chain.coefficients)
+        chain.eta[:] = eta[: chain.eta.size]
+        residual = self._centre - eta
+        weighted = self._weight * residual
+        for stratum in range(data.layout.strata):
+            score = data.in_stratum(self._score + weighted, stratum)
+            chain.gradients[stratum] = np.concatenate([data.fixed @ score, data.by_effect @ score])
+            chain.squares[stratum] = data.in_stratum(weighted, stratum) @ residual

@@ -1,0 +1,53 @@
+"""Which of a wide design's columns a block of group effects needs beside it.
+
+A trunk of p columns costs p^2 for each group. But only columns that group effects can imitate, such
+as the intercept and group-level predictors, mix badly when they are moved apart from those effects.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from poolwise.model.model import GroupTerm, Model
+from poolwise.runtime.arrays import Floats, Ints
+
+_NARROW = 12
+# A direction's share of variance between groups bounds its autocorrelation when it is left out.
+_SHARE_LEFT_OUT = 0.4
+_RIDGE = 1e-9
+
+
+def _between_groups(columns: Floats, term: GroupTerm) -> Floats:
+    """X' H X, where H projects on what the term's effects can fit."""
+    count, levels, effects = term.codes.size, len(term.levels), term.design.columns
+    members = sparse.csc_array((np.ones(count), term.codes, np.arange(count + 1)), (levels, count))
+    sums = np.stack([(members * effect) @ columns for effect in effects], axis=1)
+    squares = np.stack([members @ (effects * effect).T for effect in effects], axis=1)
+    squares += _RIDGE * np.diag(squares.mean(axis=0).diagonal() + np.finfo(float).tiny)
+    fitted = np.linalg.solve(np.linalg.cholesky(squares), sums).reshape(-1, columns.shape[1])
+    return np.asarray(fitted.T @ fitted)
+
+
+def _imitated(between: Floats, total: Floats, rest: Ints) -> Ints:
+    """The columns that make up any combination of `rest` that lies mostly between groups."""
+    scale = np.sqrt(total.diagonal()[rest]) + np.finfo(float).tiny ** 0.25
+    between, total = (m[np.ix_(rest, rest)] / np.outer(scale, scale) for m in (between, total))
+    whitener = np.linalg.inv(np.linalg.cholesky(total + _RIDGE * np.eye(rest.size)))
+    shares, directions = np.linalg.eigh(whitener @ between @ whitener.T)
+    loadings = np.linalg.norm(whitener.T @ directions[:, shares > _SHARE_LEFT_OUT], axis=1)
+    return rest[loadings > 0.5 * loadings.max()]
+
+
+def choose_trunk(model: Model, terms: Sequence[GroupTerm]) -> Ints:
+    """The columns of beta that a block of these terms includes, in order."""
+    everything = np.arange(len(model.fixed.names))
+    if everything.size <= _NARROW or not terms:
+        return everything
+    columns = np.ascontiguousarray(model.fixed.columns.T)
+    total, rest = columns.T @ columns, everything
+    for term in terms:
+        between = _between_groups(columns, term)
+        while rest.size and (needed := _imitated(between, total, rest)).size:
+            rest = np.setdiff1d(rest, needed)
+    return np.setdiff1d(everything, rest) if rest.size > everything.size / 3 else everything

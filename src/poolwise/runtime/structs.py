@@ -1,0 +1,163 @@
+"""Named tuples that compiled code takes by reference.
+
+Numba passes a tuple of arrays by value, seven words for each array at every call, and has no cheap
+list of them. `Packed` instead writes a tuple's fields into a table of addresses and sizes. Compiled
+code gets one pointer, and reads `sampler.blocks[0].links` as Python would.
+
+A field is annotated as `int`, `float`, `bool`, an `array(...)` alias, another such named tuple, or
+a `tuple[..., ...]` of those. Arrays are shared with Python, not copied.
+"""
+
+import functools
+import struct
+from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+
+from poolwise.runtime.arrays import Bools, Floats, Ints
+
+Fields = TypeVar("Fields")
+
+Vector = Annotated[Floats, np.float64, 1]
+Matrix = Annotated[Floats, np.float64, 2]
+Indices = Annotated[Ints, np.uint32, 1]  # unsigned, so that indexing has no wrap-around test
+Counts = Annotated[Ints, np.int64, 1]
+Flags = Annotated[Bools, np.bool_, 1]
+
+_WORD = ir.IntType(64)
+_SCALARS = {int: types.int64, bool: types.int64, float: types.float64}
+
+
+class _Reference(types.Type):  # type: ignore[misc]
+    def __init__(self, kind: type) -> None:
+        self.kind = kind
+        super().__init__(f"{kind.__module__}.{kind.__name__}")
+
+
+register_model(_Reference)(models.OpaqueModel)
+
+
+@functools.cache
+def _layout(kind: type) -> dict[str, tuple[int, Any, Any]]:
+    """Each field's first word in the table, Numba type and annotation."""
+    layout, word = {}, 0
+    for name, hint in get_type_hints(kind, include_extras=True).items():
+        if get_origin(hint) is Annotated:
+            dtype, ndim = hint.__metadata__
+            compiled = types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C")
+        elif get_origin(hint) is tuple:
+            compiled = types.Array(_Reference(get_args(hint)[0]), 1, "C")
+        else:
+            compiled = _SCALARS.get(hint) or _Reference(hint)
+        layout[name] = (word, compiled, hint)
+        word += 1 + getattr(compiled, "ndim", 0)
+    return layout
+
+
+class Packed(Generic[Fields]):
+    """A named tuple in the form that a kernel takes. It keeps everything that it points to alive.
+
+    One `Packed` may stand in for a field of another, which saves packing it again.
+    """
+
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+        self._held: list[Any] = []
+        words: list[int] = []
+        for name, (_, compiled, hint) in _layout(type(fields)).items():
+            words += self._words(getattr(fields, name), compiled, hint)
+        self._table = np.array(words, np.int64)
+        self.address: int = self._table.ctypes.data
+
+    @property
+    def _numba_type_(self) -> Any:
+        return _Reference(type(self.fields))
+
+    def _words(self, value: Any, compiled: Any, hint: Any) -> list[int]:
+        if compiled is types.int64:
+            return [int(value)]
+        if compiled is types.float64:
+            return list(struct.unpack("q", struct.pack("d", value)))
+        if isinstance(compiled, _Reference):
+            return [self._point_to(value, hint)]
+        if get_origin(hint) is tuple:
+            value = np.array([self._point_to(item, get_args(hint)[0]) for item in value], np.uintp)
+            self._held.append(value)
+        elif (value.dtype, value.ndim) != hint.__metadata__ or not value.flags.c_contiguous:
+            raise TypeError(f"{type(self.fields).__name__} needs a contiguous {compiled}")
+        return [value.ctypes.data, *value.shape]
+
+    def _point_to(self, value: Any, kind: type) -> int:
+        packed = value if isinstance(value, Packed) else Packed(value)
+        if type(packed.fields) is not kind:
+            raise TypeError(f"{type(self.fields).__name__} needs a {kind.__name__}")
+        self._held.append(packed)
+        return packed.address
+
+
+@unbox(_Reference)  # type: ignore[untyped-decorator]
+def _unbox(_: Any, packed: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(packed, "address")
+    pointer = c.pyapi.long_as_voidptr(address)
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
+    key = _Reference
+
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+        return _layout(reference.kind)[name][1]
+
+
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    array = context.make_array(kind)(context, builder)
+    itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    strides = [itemsize]
+    for extent in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], extent))
+    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, None)
+    return array._getvalue()
+
+
+@lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
+def _read_field(context: Any, builder: Any, reference: _Reference, table: Any, name: str) -> Any:
+    first, compiled, _ = _layout(reference.kind)[name]
+
+    def read(word: int, kind: Any) -> Any:
+        address = builder.gep(builder.bitcast(table, _WORD.as_pointer()), [_WORD(word)])
+        value = builder.load(builder.bitcast(address, kind.as_pointer()))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # loops may hoist it
+        return value
+
+    if not isinstance(compiled, types.Array):
+        return read(first, context.get_value_type(compiled))
+    shape = [read(first + 1 + axis, _WORD) for axis in range(compiled.ndim)]
+    return _view(context, builder, compiled, read(first, cgutils.voidptr_t), shape)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def part(_context: Any, vector: Any, _start: Any, _size: Any) -> Any:
+    """`vector[start : start + size]` in compiled code, without a slice's clamping."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        data = context.make_array(vector)(context, builder, args[0]).data
+        return _view(context, builder, vector, builder.gep(data, [args[1]]), [args[2]])
+
+    return vector(vector, types.intp, types.intp), generate
