@@ -10,13 +10,14 @@ from typing import Any, TypeVar, cast
 import numba
 
 from poolwise.runtime.cache import KernelCache
+from poolwise.runtime.linking import HelperPipeline, KernelPipeline
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Never all of fastmath: the sampler relies on NaN and infinity.
 _REORDERED = {"contract", "reassoc", "nsz"}
 _AS_WRITTEN = {"contract"}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperPipeline}
 
 
 def _compile(function: Function, **options: Any) -> Function:
@@ -25,7 +26,7 @@ def _compile(function: Function, **options: Any) -> Function:
 
 
 def _stored(function: Function, **options: Any) -> Function:
-    dispatcher: Any = _compile(function, nogil=True, **options)
+    dispatcher: Any = _compile(function, nogil=True, pipeline_class=KernelPipeline, **options)
     dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
     return cast(Function, dispatcher)
 

@@ -1,0 +1,59 @@
+"""Optimising a kernel once, as a whole.
+
+Numba optimises and assembles every function together with all that it calls, so a helper six calls
+deep goes through LLVM seven times. Here helpers stay unoptimised until a kernel links them in.
+"""
+
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+
+_PRIVATE_PREFIX = "_ZN8poolwise"  # how Numba's symbols for this package begin
+
+
+class _Fragment(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._codegen = SimpleNamespace(set_env=lambda name, environment: None)
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        # Once they are private, LLVM drops helpers' unused arguments, and those that it inlined.
+        for function in self._final_module.functions:
+            if function.linkage.name == "linkonce_odr" and function.name.startswith(
+                _PRIVATE_PREFIX
+            ):
+                function.linkage = "internal"
+        passes, builder = self._codegen._module_pass_manager()
+        passes.run(self._final_module, builder)
+
+
+class _Pipeline(Compiler):  # type: ignore[misc]
+    library: type
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class HelperPipeline(_Pipeline):
+    """For functions that only compiled code calls."""
+
+    library = _Fragment
+
+
+class KernelPipeline(_Pipeline):
+    """For functions that become machine code."""
+
+    library = _Whole
