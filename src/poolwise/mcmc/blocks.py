@@ -41,7 +41,7 @@ class Planner:
         self._cells: dict[tuple[int, int], Ints] = {}
 
     def plan(self, fill: float = SMALL_FILL) -> list[BlockPlan]:
-        """Blocks that cover every coefficient. They may overlap, as `a:b` joins both `a` and `b`."""
+        """Blocks that cover every coefficient. They may overlap: `a:b` joins `a` and `b`."""
         finest_first = sorted(range(len(self._terms)), key=lambda t: -len(self._terms[t].levels))
         blocks: list[BlockPlan] = []
         covered: set[int] = set()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -150,7 +151,7 @@ class Chains:
         blocks = [Packed(Block._make(fields)) for fields in parts]
         shared = (self._packed_priors, self._packed_rows, self._grams, blocks, self._whole)
         options, stop = Packed(recipe.options), self._workers.stop
-        samplers = [
+        samplers: list[Any] = [
             Packed(Sampler._make((*shared, options, *own, stop)))
             for own in zip(self._packed_states, self._works, records, strict=False)
         ]

@@ -31,7 +31,7 @@ def _miss(s: Sampler, k: int) -> float:
 
 @step
 def log_prior(s: Sampler, scope: Scope) -> float:
-    """The normal prior's exponent at coefficients + change. Sets `work.gradient` within the scope."""
+    """The normal prior's exponent at coefficients + change. Sets `work.gradient` in the scope."""
     coefficients, change, gradient = s.chain.coefficients, s.work.change, s.work.gradient
     total = 0.0
     clear(part(gradient, 0, scope.places.size))

@@ -1,5 +1,7 @@
 """A model's rows, arranged for the sampler."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -38,7 +40,8 @@ class Data:
                 column += 1
         starts = np.arange(model.size + 1, dtype=index_type) * count
         shape = (model.size, layout.coefficients - layout.fixed)
-        self.grouped = sparse.csr_array((values.ravel(), indices.ravel(), starts), shape)
+        entries: Any = (values.ravel(), indices.ravel(), starts)
+        self.grouped: Any = sparse.csr_array(entries, shape)
         self.grouped.eliminate_zeros()
         self.by_effect = self.grouped.T.tocsr()
 

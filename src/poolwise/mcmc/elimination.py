@@ -33,7 +33,7 @@ class Elimination:
 def distinct(keys: Ints) -> Ints:
     """The sorted distinct values. For integers this is several times faster than `np.unique`."""
     keys = np.sort(keys)
-    return keys[np.concatenate([[True], keys[1:] != keys[:-1]])[: keys.size]]
+    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
 
 
 def _interleaved(count: int) -> Ints:
@@ -56,7 +56,8 @@ def eliminate(nodes: int, edges: Ints, most_updates: float) -> Elimination | Non
     """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j."""
     waiting = np.ones(nodes, bool)
     tie_break = np.random.default_rng(0).permutation(nodes)  # so that a path is not eaten end first
-    order, sources, targets, lefts, rights = ([np.zeros(0, np.int64)] for _ in range(5))
+    by_stage: list[list[Ints]] = [[np.zeros(0, np.int64)] for _ in range(5)]
+    order, sources, targets, lefts, rights = by_stage
     ends = [(0, 0, 0)]
     edges = distinct(edges)
     while ends[-1][0] < nodes:

@@ -57,8 +57,8 @@ def _fill_precision(s: Sampler, covariance: Covariance) -> None:
 def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
     """log p(sds, angles) - levels log det L.
 
-    The prior is on the sds t and correlations R of frame S frame'. As a density of that matrix it is
-    prod p(t) det(R)^(lkj - 1) / prod t^q, and the frame has determinant 1.
+    The prior is on the sds t and correlations R of frame S frame'. As a density of that matrix it
+    is prod p(t) det(R)^(lkj - 1) / prod t^q, and the frame has determinant 1.
     """
     q, root = covariance.size, s.work.small[0]
     total = _root_of_covariance(s, covariance)

@@ -133,7 +133,7 @@ class Layout:
             return np.eye(count)
         sums = np.tri(count, count - 1, -1)
         beside = self.category_counts[1:] + self.category_counts[:-1]
-        return np.ascontiguousarray(sums - beside @ sums / beside.sum())
+        return np.ascontiguousarray(sums - beside @ sums / beside.sum(), np.float64)
 
     def report(self, trace: Floats) -> dict[str, Floats]:
         """Each population-level parameter's draws, from a trace (..., beta and then hypers)."""

@@ -30,7 +30,7 @@ class Reference:
     def move(self, hypers: Sequence[int], repeats: int = 1) -> Move:
         """Slice steps for some of the hypers."""
         at = np.array(hypers, np.uint32)
-        factor = np.linalg.cholesky(self.covariance[at][:, at])
+        factor = np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
         return Move(at, self.powers[at], self.centre[at], factor, repeats)
 
 

@@ -50,5 +50,5 @@ def allowed(layout: Layout, priors: Priors, hypers: Floats) -> Floats:
         wanted = inside(sds, bundle.hypers[: bundle.size])
         if np.any(wanted != sds):
             root = np.linalg.solve(covariance.frame, root * (wanted / sds)[:, None])
-            hypers[bundle.hypers] = sds_and_angles(np.linalg.cholesky(root @ root.T))
+            hypers[bundle.hypers] = sds_and_angles(np.linalg.cholesky(root @ root.T).astype(float))
     return hypers

@@ -96,7 +96,7 @@ class Gram(NamedTuple):
     starts: Counts  # the group effects' square, as compressed sparse rows
     columns: Indices
     values: Vector
-    count: float  # of the stratum's rows, by weight
+    rows: float  # how many the stratum has, by weight
 
 
 class Scope(NamedTuple):

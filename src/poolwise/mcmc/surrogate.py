@@ -5,6 +5,8 @@
 Where the family has a sigma, each stratum's sum is also divided by its sigma^2.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -33,7 +35,7 @@ class Surrogate:
                 Gram(np.ascontiguousarray(dense), starts, columns, square.data, count)
             )
 
-    def _grouped_square(self, weights: Floats) -> sparse.csr_array:
+    def _grouped_square(self, weights: Floats) -> Any:
         grouped = self._data.grouped
         values = grouped.data * np.repeat(weights, np.diff(grouped.indptr))
         weighted = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)

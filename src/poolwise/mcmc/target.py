@@ -64,7 +64,7 @@ def normal_evidence(s: Sampler, block: Block) -> float:
     total = dot(mean, mean)
     for k in range(len(s.grams)):
         scale = s.work.scales[k]
-        total += s.grams[k].count * math.log(scale) - scale * math.fabs(s.chain.squares[k])
+        total += s.grams[k].rows * math.log(scale) - scale * math.fabs(s.chain.squares[k])
     return 0.5 * total
 
 

@@ -36,7 +36,7 @@ def _imitated(between: Floats, total: Floats, rest: Ints) -> Ints:
     whitener = np.linalg.inv(np.linalg.cholesky(total + _RIDGE * np.eye(rest.size)))
     shares, directions = np.linalg.eigh(whitener @ between @ whitener.T)
     loadings = np.linalg.norm(whitener.T @ directions[:, shares > _SHARE_LEFT_OUT], axis=1)
-    return rest[loadings > 0.5 * loadings.max()]
+    return rest.compress(loadings > 0.5 * loadings.max())
 
 
 def choose_trunk(model: Model, terms: Sequence[GroupTerm]) -> Ints:

@@ -28,7 +28,7 @@ _OVERSHOOT = 0.6
 def _stickiness(trace: Floats) -> Floats:
     """Each column's lag-one autocorrelation. Drift, or chains apart, also push it toward one."""
     jumps = (np.diff(trace, axis=1) ** 2).mean(axis=(0, 1))
-    return np.clip(1 - jumps / (2 * trace.var(axis=(0, 1)) + 1e-300), 0, 0.999)
+    return np.asarray(1 - jumps / (2 * trace.var(axis=(0, 1)) + 1e-300)).clip(0, 0.999)
 
 
 @dataclass
@@ -202,7 +202,9 @@ class WarmUp:
         """Match the likelihood's mean slope and curvature over the draws of the last window."""
         chains, layout = self._chains, self._layout
         rows = chains.data.rows
-        eta, score, weight = sum(state.moments for state in chains.states) / trace[..., 0].size
+        eta, score, weight = (
+            np.sum([state.moments for state in chains.states], 0) / trace[..., 0].size
+        )
         for state in chains.states:
             state.moments[:] = 0
         share = rows.weights

@@ -79,7 +79,8 @@ class Packed(Generic[Fields]):
         self.fields = fields
         self._held: list[Any] = []
         words: list[int] = []
-        for name, (_, compiled, hint) in _layout(type(fields)).items():
+        kind: type = type(fields)
+        for name, (_, compiled, hint) in _layout(kind).items():
             words += self._words(getattr(fields, name), compiled, hint)
         self._table = np.array(words, np.int64)
         self.address: int = self._table.ctypes.data
