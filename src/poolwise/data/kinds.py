@@ -1,0 +1,132 @@
+"""What a column holds, when nothing says whether it is meant as numbers or as labels."""
+
+import math
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import (
+    MISSING_MARKS,
+    Labels,
+    as_categorical,
+    as_labels,
+    as_numbers,
+    cell,
+    read_date,
+    read_number,
+    read_truth,
+)
+from poolwise.runtime.errors import InputError
+
+Kind = Literal["number", "date", "logical", "labels"]
+
+_FEW = 12
+_BY_DTYPE: dict[str, Kind] = {"b": "logical", "M": "date"} | dict.fromkeys("iufm", "number")
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\d\d?([-/.])\d\d?\2(\d\d){1,2}|\d{4}([-/.])\d\d?\4\d\d?"
+    rf"|\d\d?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T].*)?",
+    re.I,
+)
+# A class of numbers, such as "3+", "<5" or "10-19".
+_BAND = re.compile(r"[<>≤≥]=? ?[\d.]+|[\d.]+ ?(\+|or more|(-|\N{EN DASH}|to) ?[\d.]+)")
+# A number with a currency, a unit or separators, such as "$1,200", "8,5" or "70 kg".
+_QUANTITY = re.compile(r"[-+<>~$€£¥ ]{0,3}\d[\d.,' ]{0,24}(?P<unit>[^\d.,' ]\D{0,7})?")
+_ERROR = re.compile(r"#.*[!?]|#+|[-?*]+|Err:\d+")
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """How to read a predictor. Spoilt numbers are refused: they never become a factor."""
+    if as_categorical(column) is not None:
+        return "labels"
+    if column.dtype.kind in _BY_DTYPE:
+        return _BY_DTYPE[column.dtype.kind]
+    if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
+        return "number"
+    written = as_labels(column, sort=False)
+    labels = without_missing_marks(written)
+    if not labels.levels:
+        return "number"
+    if all(read_truth(level) is not None for level in labels.levels):
+        return "logical"
+    counts = np.bincount(labels.codes + 1, minlength=len(labels.levels) + 1)[1:]
+    if _holds_dates(column, labels, counts.tolist()):
+        return "date"
+    numbers = [read_number(level) for level in labels.levels]
+    if None in numbers:
+        _check_text(column, labels, counts.tolist(), [number is not None for number in numbers])
+        return "labels"
+    if labels.levels != written.levels or len(set(numbers)) < len(numbers):
+        return "number"
+    return _kind_of_digits(column, numbers, int(counts.sum()))
+
+
+def without_missing_marks(labels: Labels) -> Labels:
+    """The same labels, with "NA", "." and the like as missing values."""
+    return labels.renamed(["" if x.casefold() in MISSING_MARKS else x for x in labels.levels])
+
+
+def _few_and_recurring(levels: int, rows: int) -> bool:
+    return levels <= _FEW and rows >= 2 * levels
+
+
+def _as_factor(column: pd.Series) -> str:
+    return f"If its values are labels, write C({column.name})."
+
+
+def _first_row(labels: Labels, level: int) -> int:
+    return int(np.argmax(labels.codes == level))
+
+
+def _holds_dates(column: pd.Series, labels: Labels, counts: list[int]) -> bool:
+    dates = [place for place, level in enumerate(labels.levels) if _DATE.fullmatch(level)]
+    if 2 * sum(counts[place] for place in dates) <= sum(counts):
+        return False
+    unclear = next((place for place in dates if read_date(labels.levels[place]) is None), None)
+    if unclear is not None:
+        raise InputError(
+            f"{cell(column, _first_row(labels, unclear))}, which looks like a date. Write dates as "
+            "year-month-day, such as 2024-03-31, or convert them with pd.to_datetime: they then "
+            f"count days. {_as_factor(column)}"
+        )
+    as_numbers(column)  # refuses any cell that is no date
+    return True
+
+
+def _check_text(column: pd.Series, labels: Labels, counts: list[int], numeric: list[bool]) -> None:
+    """Refuse text that is mostly numbers, unless it is a few classes such as 0, 1, 2 and 3+."""
+    rows = sum(counts)
+    words = [
+        (level, count)
+        for level, count, is_number in zip(labels.levels, counts, numeric, strict=True)
+        if not is_number
+    ]
+    few = _few_and_recurring(len(counts), rows)
+    if 2 * sum(count for _, count in words) <= rows or sum(numeric) > max(_FEW, len(words)):
+        classes = all(
+            _BAND.fullmatch(word) or (count > max(1, rows // 50) and not _ERROR.fullmatch(word))
+            for word, count in words
+        )
+        if not (few and classes):
+            as_numbers(column, _as_factor(column))
+    elif not few and len(counts) > _FEW // 2:
+        found = [match for word, _ in words if (match := _QUANTITY.fullmatch(word))]
+        if 2 * len(found) > len(words) and len({match["unit"] for match in found}) <= 2:
+            advice = "Write numbers bare, with a decimal point and no units or separators."
+            as_numbers(column, f"{advice} {_as_factor(column)}")
+
+
+def _kind_of_digits(column: pd.Series, numbers: list[float | None], rows: int) -> Kind:
+    """Numbers kept as text: codes if they are few, and measurements if they have fractions."""
+    if _few_and_recurring(len(numbers), rows):
+        return "labels"
+    if any(number and math.isfinite(number) and number % 1 for number in numbers):
+        return "number"
+    raise InputError(
+        f"Column {column.name!r} holds whole numbers as text, with {len(numbers):,} different "
+        f"values. Write as.numeric({column.name}) if they are amounts, C({column.name}) if they "
+        f"are labels, or (1 | {column.name}) if they are groups."
+    )

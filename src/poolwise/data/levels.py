@@ -1,0 +1,57 @@
+"""Labels that may mean the same: within one column, and between a fit and new rows."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels
+
+_WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+def lookalike_key(label: str) -> str:
+    """Equal for labels that differ only in case or in the spaces between words."""
+    return " ".join(label.casefold().split())
+
+
+def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
+    """The first two levels, if any, that are probably one label typed in two ways."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        if (first := seen.setdefault(lookalike_key(level), level)) != level:
+            return first, level
+    return None
+
+
+def _value_key(label: str) -> str:
+    """Equal for the ways in which programs write one value: 7 and 7.0; True, TRUE and 1."""
+    whole = _WHOLE.fullmatch(label)
+    return whole[1] if whole else _TRUTHS.get(label.casefold(), label)
+
+
+def match_levels(labels: Labels, known: Sequence[str]) -> Labels:
+    """The same rows, with the known levels first and in their order, and then any others."""
+    if labels.levels == tuple(known):
+        return labels
+    names = list(labels.levels)
+    if unseen := set(names).difference(known):
+        by_value = {_value_key(level): level for level in reversed(known)}
+        names = [by_value.get(_value_key(name), name) if name in unseen else name for name in names]
+    return labels.renamed(names, [*known, *names])
+
+
+def crossed(parts: Sequence[Labels]) -> Labels:
+    """The combinations that occur, named "A:a", of columns in which nothing is missing."""
+    if len(parts) == 1:
+        return parts[0]
+    # Quotes keep ("a:b", "c") apart from ("a", "b:c").
+    shown = [[repr(level) if ":" in level else level for level in part.levels] for part in parts]
+    codes, names = parts[0].codes, shown[0]
+    for part, own in zip(parts[1:], shown[1:], strict=True):
+        size = max(len(own), 1)
+        codes, pairs = pd.factorize(codes.astype(np.int64) * size + part.codes, sort=True)
+        names = [f"{names[pair // size]}:{own[pair % size]}" for pair in pairs.tolist()]
+    return Labels(codes, tuple(names))

@@ -1,0 +1,246 @@
+"""A formula and a table in; a model out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import column_place, matching_columns, tidy
+from poolwise.data.frames import as_frame
+from poolwise.formula import factors, response as left
+from poolwise.formula.design import Designer
+from poolwise.formula.encoding import Encoding
+from poolwise.formula.evaluate import Table
+from poolwise.formula.matrix import Column, lay_out
+from poolwise.formula.memory import Memory
+from poolwise.formula.plan import GroupPlan, Plan, columns_named, has_dot, make_plan
+from poolwise.formula.reading import Reading, read_formula
+from poolwise.formula.report import Report
+from poolwise.formula.separation import separation_note
+from poolwise.formula.summary import describe_columns, make_report
+from poolwise.formula.syntax import Node
+from poolwise.formula.terms import MOST_COLUMNS
+from poolwise.formula.variables import check_cells, smooth_name
+from poolwise.model import names
+from poolwise.model.families import find_family
+from poolwise.model.family import Family
+from poolwise.model.model import GroupTerm, Model, Smooth
+from poolwise.runtime.arrays import Ints
+from poolwise.runtime.errors import InputError, whole_number
+
+MOST_EFFECTS = 100  # in one group term
+
+
+@dataclass(frozen=True)
+class Built:
+    """A model, and how it came from the data."""
+
+    model: Model
+    encoding: Encoding
+    frame: pd.DataFrame  # the rows and columns that are used, the columns under the formula's names
+    positions: Ints  # of those rows in the data
+    report: Report
+
+
+def build_model(
+    formula: str,
+    data: object,
+    *,
+    family: str | None = None,
+    link: str | None = None,
+    sigma: str | None = None,
+    response: bool = True,
+    categories: int | None = None,
+) -> Built:
+    """Evaluate a formula on a table, dropping the rows in which anything it needs is missing.
+
+    With `response=False` the table is a design to simulate from: it needs no response, and y is
+    NaN. An ordered response then has the levels that the formula lists, or 1 to `categories`.
+    """
+    named = columns_named(formula, sigma)
+    frame = as_frame(data)
+    chosen = find_family("gaussian" if family is None else family, link)
+    dot = _other_columns(frame, named) if has_dot(formula) else ()
+    plan = make_plan(formula, sigma, dot)
+    left.check_additions(plan, chosen)
+    table = Table(frame, Memory())
+    _check_columns(table, plan, named, response)
+    with np.errstate(all="ignore"):
+        reading = read_formula(table, plan, chosen, response=response, groups=True)
+        if response and family is None and plan.response and not plan.additions.keys() - {"weights"}:
+            left.refuse_two_values(plan.response, reading.observed.y)
+        if chosen.response == "ordered" and not response:
+            _declare_categories(table, plan, categories)
+        described = left.describe_response(table, plan.response, chosen, response)
+        count = len(described.categories) if chosen.response == "ordered" else 0
+        model, layouts, kept = _assemble(reading, plan, chosen, count)
+        if response:
+            _check_identified(model, plan)
+            table.notes.extend(filter(None, [separation_note(model)]))
+        predictors = describe_columns(reading, plan.variables)
+        further = describe_columns(reading, _auxiliary(plan))
+    auxiliary = {name: column for name, column in further.items() if name not in predictors}
+    encoding = Encoding(
+        formula, sigma, chosen, described, predictors, auxiliary, dot, kept, table.memory.facts
+    )
+    report = make_report(reading, plan, (column for layout in layouts for column in layout), dot)
+    used = _used_frame(reading, [name for name in (*named, *dot) if table.was_read(name)])
+    return Built(model, encoding, used, reading.rows.positions, report)
+
+
+def _other_columns(frame: pd.DataFrame, named: list[str]) -> tuple[str, ...]:
+    every = frame.columns.tolist()
+    if len(every) > MOST_COLUMNS + len(named):
+        raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
+    taken = {place for name in named for place in matching_columns(every, name)}
+    return tuple(tidy(str(name)) for place, name in enumerate(every) if place not in taken)
+
+
+def _check_columns(table: Table, plan: Plan, named: list[str], response: bool) -> None:
+    """Every name must mean a column, even one that is only subtracted, and each a different one."""
+    outcomes = [plan.response, plan.additions.get("weights"), plan.additions.get("cens")]
+    optional = {name for node in outcomes if node and not response for name in node.columns}
+    spellings: dict[int, str] = {}
+    for name in named:
+        if name not in optional:
+            first = spellings.setdefault(column_place(table.frame, name), name)
+            if first != name:
+                raise InputError(f"{first!r} and {name!r} are the same column. Spell it one way.")
+    if plan.response in plan.variables:
+        raise InputError(f"{plan.response.text} is the response, so it cannot also be a predictor.")
+    if not table.size:
+        raise InputError("The data has no rows.")
+
+
+def _declare_categories(table: Table, plan: Plan, count: int | None) -> None:
+    if plan.response is None:
+        raise InputError("The formula needs a name for its response: 'rating ~ x'.")
+    levels = factors.declared_levels(plan.response)
+    if levels is None and count is None:
+        raise InputError(
+            "Say which categories the response has, as in "
+            f"ordered({plan.response.text}, levels=1:5) ~."
+        )
+    size = len(levels) if levels is not None else count
+    size = whole_number("The number of categories", size, 2, left.MOST_CATEGORIES)
+    numbered = [str(level) for level in range(1, size + 1)]
+    table.memory.recall("levels", plan.response.key, lambda: levels or numbered)
+
+
+def _auxiliary(plan: Plan) -> list[Node]:
+    known = [call for name, call in plan.additions.items() if name in ("trials", "se")]
+    return [*plan.offsets, *known, *plan.strata]
+
+
+def _assemble(
+    reading: Reading, plan: Plan, family: Family, categories: int
+) -> tuple[Model, list[list[Column]], tuple[tuple[int, ...], ...]]:
+    """The model, and for each of its designs the possible columns and the places of those kept."""
+    if categories and not plan.fixed.intercept:
+        raise InputError(
+            "An ordinal model's thresholds take the place of its intercept, which cannot be "
+            "removed as well. Leave out the '0 +' or '- 1'."
+        )
+    weights = reading.observed.weights
+    shares = weights / weights.mean() if "weights" in plan.additions else None
+    notes = reading.rows.table.notes
+    designer = Designer(reading.variables, weights.size, shares, not family.has_sigma, notes)
+    sums = [plan.fixed, *(group.effects for group in plan.groups)]
+    layouts = [lay_out(terms, reading.variables) for terms in sums]
+    check_cells(sum(map(len, layouts)), weights.size)
+    fixed, kept = designer.design(layouts[0])
+    if not fixed.names and not plan.groups:
+        raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
+    groups = [
+        _group_term(designer, group, layout, reading)
+        for group, layout in zip(plan.groups, layouts[1:], strict=True)
+    ]
+    terms = tuple(term for term, _ in groups)
+    _check_repeats(terms)
+    model = Model(
+        family=family,
+        rows=reading.observed,
+        offset=reading.offset,
+        fixed=fixed,
+        groups=terms,
+        smooths=_smooths([layouts[0][place] for place in kept]),
+        sigma_names=_sigma_names(plan, family, reading.strata),
+        categories=categories,
+    )
+    return model, layouts, (tuple(kept), *(tuple(places) for _, places in groups))
+
+
+def _group_term(
+    designer: Designer, group: GroupPlan, layout: list[Column], reading: Reading
+) -> tuple[GroupTerm, list[int]]:
+    if len(layout) > MOST_EFFECTS:
+        raise InputError(
+            f"{len(layout):,} effects would vary by {group.name}, and the limit is {MOST_EFFECTS}. "
+            f"For a factor with many levels, write (1 | {group.name}:factor)."
+        )
+    where = f" from the effects of {group.name}"
+    design, kept = designer.design(layout, where=where, independent=not group.correlated)
+    if not kept:
+        raise InputError(f"The effects that vary by {group.name} are zero in every row.")
+    codes, levels = reading.groups[group.factor]
+    return GroupTerm(group.name, levels, codes, design, group.correlated), kept
+
+
+def _check_repeats(terms: tuple[GroupTerm, ...]) -> None:
+    seen: set[tuple[str, str]] = set()
+    codes: dict[str, Ints] = {}
+    for term in terms:
+        first = codes.setdefault(term.factor, term.codes)
+        if first is not term.codes and not np.array_equal(first, term.codes):
+            raise InputError(f"Two different grouping factors are both named {term.factor!r}.")
+        for effect in term.design.names:
+            if (effect, term.factor) in seen:
+                raise InputError(
+                    f"{effect} varies by {term.factor} in two terms. Keep it in one: a term has an "
+                    f"intercept unless it starts with 0, as in (0 + x | {term.factor})."
+                )
+            seen.add((effect, term.factor))
+
+
+def _smooths(columns: list[Column]) -> tuple[Smooth, ...]:
+    places: dict[str, list[int]] = {}
+    for place, column in enumerate(columns):
+        if column.penalised:
+            places.setdefault(smooth_name(column.parts[0].node), []).append(place)
+    return tuple(Smooth(name, tuple(own)) for name, own in places.items())
+
+
+def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[str, ...]:
+    known = "se" in plan.additions and not plan.additions["se"].flag("sigma")
+    if family.has_sigma and not known:
+        return tuple(map(names.sigma, strata)) or (names.sigma(),)
+    if strata and known:
+        raise InputError("With se() there is no sigma, unless it is asked for: se(s, sigma=TRUE).")
+    if strata:
+        raise InputError(f"The {family.name} family has no sigma. Leave out the sigma formula.")
+    return ()
+
+
+def _check_identified(model: Model, plan: Plan) -> None:
+    weights = model.rows.weights
+    for term in model.groups:
+        if len(term.levels) < 2:
+            raise InputError(
+                f"{term.factor} has one group only, {term.levels[0]!r}, so its spread cannot be "
+                "told from the intercept. Remove the group term."
+            )
+        alone = len(term.levels) == model.size and term.design.levelling and weights.max() <= 1
+        if alone and model.sigma_names and "se" not in plan.additions:
+            raise InputError(
+                f"Each group of {term.factor} has one row, so the spread between groups cannot be "
+                "told from sigma. Remove the group term, or give known errors with y | se(s) ~."
+            )
+
+
+def _used_frame(reading: Reading, used: list[str]) -> pd.DataFrame:
+    frame = reading.rows.table.frame
+    taken = frame.take([column_place(frame, name) for name in used], axis=1)
+    if reading.rows.size < len(frame):
+        taken = taken.take(reading.rows.positions)
+    taken.columns = pd.Index(used)
+    return taken

@@ -1,0 +1,108 @@
+"""Least squares on a design's own columns: centring them, and finding the redundant ones."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poolwise.formula.matrix import Column, data_columns
+from poolwise.runtime.arrays import Bools, Floats
+
+_CHUNK_CELLS = 1 << 17
+_ROUNDING = 3e-14  # what centring leaves of a column that its margins explain, relative to them
+_COLLINEAR = 1e-11  # the least share of a centred column's variance that must be its own
+
+
+class Centred(NamedTuple):
+    """What centring did to a matrix."""
+
+    basis: Floats
+    sizes: Floats  # each column's root mean square; 0 if nothing is left of it
+    raw_sizes: Floats
+
+
+def _chunks(height: int, size: int) -> Iterator[slice]:
+    step = max(_CHUNK_CELLS // max(height, 1), 1024)
+    return (slice(start, start + step) for start in range(0, size, step))
+
+
+def mean_squares(matrix: Floats, shares: Floats | None) -> Floats:
+    """Each column's mean square. `shares` are row weights with a mean of one."""
+    if shares is None:
+        return np.asarray(np.vecdot(matrix, matrix) / matrix.shape[1])
+    return np.asarray(np.einsum("ij,ij,j->i", matrix, matrix, shares) / matrix.shape[1])
+
+
+def _products(matrix: Floats, left: list[int], right: list[int], shares: Floats | None) -> Floats:
+    """Mean products of two sets of columns, in pieces that stay in the cache."""
+    total = np.zeros((len(left), len(right)))
+    for rows in _chunks(len(left) + len(right), matrix.shape[1]):
+        first = matrix[left, rows]
+        second = first if right is left else matrix[right, rows]
+        total += (first if shares is None else first * shares[rows]) @ second.T
+    return total / matrix.shape[1]
+
+
+def _blocks(columns: Sequence[Column]) -> Iterator[tuple[list[int], list[int]]]:
+    """Runs of columns that have the same margins, each with those margins."""
+    level = [place for place, column in enumerate(columns) if column.levelling]
+    runs: list[tuple[list[int], frozenset[str]]] = []
+    for place, column in enumerate(columns):
+        if column.levelling or column.penalised:
+            continue
+        # Each raw power is centred on the lower ones, as if it were a term of its own.
+        powers = any(node.head == "poly" and node.flag("raw") for node in column.term)
+        if runs and not powers and columns[place - 1].term == column.term:
+            runs[-1][0].append(place)
+        else:
+            runs.append(([place], data_columns(column.term)))
+    block: list[int] = []
+    shared = level
+    for count, (places, names) in enumerate(runs):
+        margins = level + [place for run, own in runs[:count] if own <= names for place in run]
+        if block and margins != shared:
+            yield block, shared
+            block = []
+        block, shared = block + places, margins
+    if block:
+        yield block, shared
+
+
+def centre(matrix: Floats, columns: Sequence[Column], shares: Floats | None, move: bool) -> Centred:
+    """Take from each column, in place, its least-squares fit on its margins, if `move` is set."""
+    raw_sizes = np.sqrt(mean_squares(matrix, shares))
+    basis, sizes = np.eye(len(columns)), raw_sizes.copy()
+    for block, candidates in _blocks(columns) if move else ():
+        margins = [place for place in candidates if sizes[place] > 0]
+        unit = sizes[margins, None]
+        gram = _products(matrix, margins, margins, shares) / unit / unit.T
+        inverse = np.linalg.pinv(gram, 1e-13, hermitian=True) if len(margins) > 1 else gram
+        own = slice(block[0], block[-1] + 1)
+        for _ in range(3):  # a further pass removes what rounding left, when much has cancelled
+            fit = inverse @ (_products(matrix, margins, block, shares) / unit) / unit
+            for rows in _chunks(len(margins) + len(block), matrix.shape[1]):
+                matrix[own, rows] -= np.dot(fit.T, matrix[margins, rows])
+            basis[:, own] -= basis[:, margins] @ fit
+            before, sizes[own] = sizes[own].copy(), np.sqrt(mean_squares(matrix[own], shares))
+            if (sizes[own] > 0.01 * before).all():
+                break
+        sizes[own] *= sizes[own] > _ROUNDING * (raw_sizes @ np.abs(basis[:, own]))
+    return Centred(basis, sizes, raw_sizes)
+
+
+def collinear(matrix: Floats, sizes: Floats, among: list[int], shares: Floats | None) -> Bools:
+    """Which of some columns are combinations of earlier ones, by a Cholesky that skips them."""
+    gram = _products(matrix, among, among, shares) / sizes[among] / sizes[among, None]
+    redundant = np.zeros(len(among), np.bool_)
+    try:
+        if (np.linalg.cholesky(gram).diagonal() ** 2 > _COLLINEAR).all():
+            return redundant
+    except np.linalg.LinAlgError:
+        pass
+    factor = np.zeros_like(gram)
+    for place in range(len(among)):
+        rest = gram[place:, place] - factor[place:, :place] @ factor[place, :place]
+        redundant[place] = rest[0] <= _COLLINEAR
+        if not redundant[place]:
+            factor[place:, place] = rest / np.sqrt(rest[0])
+    return redundant

@@ -1,0 +1,80 @@
+"""Whether the predictors separate the outcomes, so that the likelihood has no peak."""
+
+import numpy as np
+
+from poolwise.model.model import Model
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import listing
+
+_STEPS = 30
+_SAMPLE = 4_000
+_MOST_WORK = 3e8  # rows times columns squared, in one step
+
+
+def _pulls(model: Model) -> Floats | None:
+    """1 for a row that is fitted ever better as eta grows, -1 as it falls, and otherwise 0."""
+    rows, family = model.rows, model.family
+    if family.response == "continuous":
+        return None
+    top: Floats | float = np.inf
+    if family.response == "ordered":
+        top = model.categories - 1
+    elif family.response == "binary" or "trials" in family.additions:
+        top = rows.trials
+    return np.asarray((rows.y == top).astype(np.float64) - (rows.y == 0))
+
+
+def _escape(columns: Floats, pulls: Floats) -> Floats | None:
+    """A direction in which no row's fit worsens, if there is one.
+
+    Newton's steps for a logistic regression shrink to nothing if the likelihood has a peak, and
+    otherwise settle on such a direction.
+    """
+    eta = np.zeros(pulls.size)
+    ridge = 1e-13 * pulls.size * np.eye(len(columns))
+    for _ in range(_STEPS):
+        lean = np.tanh(eta / 2)
+        curvature = (columns * (1 - lean * lean)) @ columns.T + ridge
+        direction = 2 * np.linalg.solve(curvature, columns @ (pulls - lean))
+        change = direction @ columns
+        largest = np.abs(change).max()
+        if not largest > 0.01:
+            return None
+        if np.where(pulls == 0, np.abs(change), -pulls * change).max() < 1e-7 * largest:
+            return np.asarray(direction)
+        eta += change
+    return None
+
+
+def separation_note(model: Model) -> str | None:
+    """A sentence for the printed fit, if the data put no bound on some coefficient."""
+    pulls = _pulls(model)
+    free = len(model.fixed.names) - model.penalised.size
+    if pulls is None or not free or not pulls.any():
+        return None
+    columns, spreads = model.fixed.columns[:free], model.fixed.spreads[:free, None]
+    counted = (model.rows.weights > 0) & (model.rows.trials > 0)
+    # Outcomes that overlap in a sample with every column in play overlap in the whole.
+    stride = max(model.size // max(_SAMPLE, 20 * free), 1)
+    while True:
+        if model.size / stride * free**2 > _MOST_WORK:
+            return None
+        taken = np.flatnonzero(counted[::stride]) * stride
+        sample = columns[:, taken] / spreads
+        direction = _escape(sample, pulls[taken]) if taken.size else None
+        if stride == 1:
+            break
+        if direction is None and np.linalg.matrix_rank(sample @ sample.T, hermitian=True) == free:
+            return None
+        stride = max(stride // 8, 1)
+    if direction is None:
+        return None
+    if abs(pulls[counted].mean()) == 1:
+        return "Every row has the same outcome, so the prior is doing the work."
+    moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
+    names = [name for name, moves in zip(model.fixed.names, moving, strict=False) if moves]
+    names = names[1:] if model.fixed.has_intercept and moving[0] and len(names) > 1 else names
+    return (
+        f"Separation: some outcomes are predicted perfectly by {listing(names)}. The data set no "
+        "limit on the size of that effect, so the prior is doing the work."
+    )

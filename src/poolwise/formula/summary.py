@@ -1,0 +1,96 @@
+"""Describe what a formula read: its predictors, and the rows and groups that it left out."""
+
+from collections.abc import Iterable
+from typing import cast
+
+import numpy as np
+
+from poolwise.data.columns import Labels
+from poolwise.data.levels import crossed
+from poolwise.formula.encoding import Predictor
+from poolwise.formula.evaluate import Table
+from poolwise.formula.matrix import Column
+from poolwise.formula.plan import Plan
+from poolwise.formula.reading import Reading
+from poolwise.formula.report import Report
+from poolwise.formula.rows import Source
+from poolwise.formula.syntax import NAME, Node, column_node
+from poolwise.formula.variables import Factor
+
+
+def describe_columns(reading: Reading, nodes: Iterable[Node]) -> dict[str, Predictor]:
+    """The data's columns behind some expressions. One that is ever a factor counts as one."""
+    table, selection = reading.rows.table, reading.rows.selection
+    nodes = list(nodes)
+    factors = {}
+    for node, variable in reading.variables.items():
+        while node.head == "C":
+            node = node.operands[0]
+        if node.head == NAME and isinstance(variable, Factor):
+            factors[node.value] = variable.labels
+    described = {}
+    for name in dict.fromkeys(name for node in nodes for name in node.columns):
+        if name in table.number_columns and name not in factors:
+            values = table.number_columns[name][selection]
+            if not np.isfinite(mean := values.mean()):
+                known = values[np.isfinite(values)]
+                mean = np.nan_to_num(known.mean()) if known.size else 0.0
+            described[name] = Predictor(name, "numeric", float(mean))
+        else:
+            codes, levels = factors.get(name) or table.labels(column_node(name)).take(selection)
+            commonest = levels[np.bincount(codes + 1)[1:].argmax()] if levels else ""
+            described[name] = Predictor(name, "factor", commonest, levels)
+    return described
+
+
+def _lost_groups(reading: Reading, plan: Plan) -> dict[str, list[str]]:
+    rows = reading.rows
+    lost = {}
+    for group in plan.groups if rows.size < rows.usable.size else ():
+        parts = [cast(Labels, rows.whole[Source(node, Table.labels)]) for node in group.factor]
+        dropped = ~rows.usable & np.all([part.codes >= 0 for part in parts], axis=0)
+        fitted = set(reading.groups[group.factor].levels)
+        levels = crossed([part.take(dropped) for part in parts]).levels
+        if names := [level for level in levels if level not in fitted]:
+            lost[group.name] = names
+    return lost
+
+
+def _reading_notes(reading: Reading) -> Iterable[str]:
+    table = reading.rows.table
+    for name, kind in table.memory.facts.get("kind", {}).items():
+        if kind == "date" and name in table.number_columns:
+            yield f"{name} is a date, and counts days since 1970-01-01."
+        elif kind == "number" and table.column(name).dtype.kind == "m":
+            yield f"{name} is a duration, and counts days."
+    for variable in reading.variables.values():
+        if isinstance(variable, Factor) and len(variable.labels.levels) == 1:
+            yield f"{variable.name} is constant: every row has {variable.labels.levels[0]!r}."
+
+
+def make_report(
+    reading: Reading, plan: Plan, columns: Iterable[Column], dot: tuple[str, ...]
+) -> Report:
+    """The account of a model's data. `columns` are those of all its designs."""
+    rows = reading.rows
+    notes = list(_reading_notes(reading))
+    baselines: dict[str, str] = {}
+    for node in dict.fromkeys(x.node for column in columns for x in column.parts if x.contrast):
+        factor = cast(Factor, reading.variables[node])
+        omitted = factor.labels.levels[factor.omitted]
+        if factor.sums_to_zero:
+            notes.append(
+                f"{factor.name} has sum coding: each level is compared with the mean of all "
+                f"levels, and {omitted!r} has minus the sum of the others' coefficients."
+            )
+        else:
+            baselines.setdefault(factor.name, omitted)
+    return Report(
+        rows_given=rows.usable.size,
+        rows_used=rows.size,
+        dropped=rows.missing_by_column(),
+        lost_groups=_lost_groups(reading, plan),
+        baselines=baselines,
+        dot=dot,
+        notes=tuple(dict.fromkeys([*notes, *rows.table.notes])),
+    )
