@@ -112,7 +112,7 @@ def label_of(value: object) -> str:
     if isinstance(value, bytes):
         return tidy(value.decode(errors="backslashreplace"))
     if isinstance(value, float | np.floating | decimal.Decimal):
-        whole = math.isfinite(value) and abs(value) < 1e30 and value == int(value)
+        whole = math.isfinite(value) and abs(float(value)) < 1e30 and value == int(value)
         return str(int(value)) if whole else str(value)
     if isinstance(value, datetime.datetime | np.datetime64):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")

@@ -23,7 +23,8 @@ from poolwise.runtime.errors import InputError
 Kind = Literal["number", "date", "logical", "labels"]
 
 _FEW = 12
-_BY_DTYPE: dict[str, Kind] = {"b": "logical", "M": "date"} | dict.fromkeys("iufm", "number")
+_BY_DTYPE: dict[str, Kind] = {"b": "logical", "M": "date"}
+_BY_DTYPE |= {"i": "number", "u": "number", "f": "number", "m": "number"}  # m is a duration
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(

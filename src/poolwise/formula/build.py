@@ -7,7 +7,8 @@ import pandas as pd
 
 from poolwise.data.columns import column_place, matching_columns, tidy
 from poolwise.data.frames import as_frame
-from poolwise.formula import factors, response as left
+from poolwise.formula import factors
+from poolwise.formula import response as left
 from poolwise.formula.design import Designer
 from poolwise.formula.encoding import Encoding
 from poolwise.formula.evaluate import Table
@@ -67,7 +68,12 @@ def build_model(
     _check_columns(table, plan, named, response)
     with np.errstate(all="ignore"):
         reading = read_formula(table, plan, chosen, response=response, groups=True)
-        if response and family is None and plan.response and not plan.additions.keys() - {"weights"}:
+        if (
+            response
+            and family is None
+            and plan.response
+            and not plan.additions.keys() - {"weights"}
+        ):
             left.refuse_two_values(plan.response, reading.observed.y)
         if chosen.response == "ordered" and not response:
             _declare_categories(table, plan, categories)

@@ -40,7 +40,7 @@ def _products(matrix: Floats, left: list[int], right: list[int], shares: Floats 
         first = matrix[left, rows]
         second = first if right is left else matrix[right, rows]
         total += (first if shares is None else first * shares[rows]) @ second.T
-    return total / matrix.shape[1]
+    return np.asarray(total / matrix.shape[1])
 
 
 def _blocks(columns: Sequence[Column]) -> Iterator[tuple[list[int], list[int]]]:

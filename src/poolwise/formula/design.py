@@ -93,10 +93,16 @@ class Designer:
         if not self.on_link_scale:
             return spreads
         # A rare level's column is small, but its effect on a log scale is no larger for that.
-        bare = {part.node.value for column in columns for part in column.parts if part.node.head == NAME}
+        bare = {
+            part.node.value for column in columns for part in column.parts if part.node.head == NAME
+        }
         parts = {part for column in columns if not column.penalised for part in column.parts}
         steps = {part: self._half_step(part, bare, centred) for part in parts}
-        by_parts = {column.parts: size for column, size in zip(columns, sizes, strict=True) if not column.penalised}
+        by_parts = {
+            column.parts: size
+            for column, size in zip(columns, sizes, strict=True)
+            if not column.penalised
+        }
         for place, column in enumerate(columns):
             if column.levelling or column.penalised:
                 continue

@@ -4,6 +4,7 @@ Among numbers, NaN means missing and infinity means undefined, as the log of zer
 through every operation, so that the first drops its row and the second is refused.
 """
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -280,7 +281,7 @@ def _ifelse(table: Table, node: Node) -> Floats:
 
 
 def _log(table: Table, node: Node) -> Floats:
-    unit = np.log(node.number("base", np.e))
+    unit = np.log(node.number("base", math.e))
     return _apply(lambda values: np.log(values) / unit, table.numbers(node.operands[0]))
 
 

@@ -54,7 +54,11 @@ def lay_out(terms: Terms, variables: Variables) -> list[Column]:
         whole = frozenset(term)
         # A factor needs only contrasts if earlier terms span the rest of this one.
         choices = [
-            _parts(node, variables[node], node in factors and _spanned(whole - {node}, earlier, factors))
+            _parts(
+                node,
+                variables[node],
+                node in factors and _spanned(whole - {node}, earlier, factors),
+            )
             for node in term
         ]
         _check_width(len(columns) + math.prod(map(len, choices)), term)
@@ -87,7 +91,9 @@ def _in_order(terms: Terms, factors: set[Node]) -> list[Term]:
         own = data_columns(term)
         place = len(ordered)
         if all(node.head == NAME or node in factors for node in term):
-            later = (other for other, names in transforms if own <= names and len(other) == len(term))
+            later = (
+                other for other, names in transforms if own <= names and len(other) == len(term)
+            )
             place = next(map(ordered.index, later), place)
         else:
             transforms.append((term, own))

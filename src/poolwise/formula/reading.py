@@ -38,7 +38,9 @@ def offset_source(call: Node) -> Source:
     return Source(call.operands[0], Table.numbers)
 
 
-def read_formula(table: Table, plan: Plan, family: Family, *, response: bool, groups: bool) -> Reading:
+def read_formula(
+    table: Table, plan: Plan, family: Family, *, response: bool, groups: bool
+) -> Reading:
     """Evaluate a formula, leaving out its response or its grouping factors if asked."""
     left = left_sources(plan, family, table, response)
     offsets = [offset_source(call) for call in plan.offsets]

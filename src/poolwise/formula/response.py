@@ -143,7 +143,9 @@ def left_sources(plan: Plan, family: Family, table: Table, response: bool) -> di
         # New rows may lack what only came with the response: they have one trial, and no error.
         optional = not table.memory.learning and (name == "se" or plan.paired)
         if response or (name in ("trials", "se") and (table.has(node) or not optional)):
-            sources[_FIELDS[name]] = Source(node, _read_censoring if name == "cens" else Table.numbers)
+            sources[_FIELDS[name]] = Source(
+                node, _read_censoring if name == "cens" else Table.numbers
+            )
     if "trials" in sources and not response and not table.has(sources["trials"].node):
         raise InputError(
             f"The rows need their number of trials, {sources['trials'].node.text}. "
@@ -187,11 +189,13 @@ def _demand(rows: Rows, node: Node, broken: Bools, need: str, remedy: str = "") 
 
 def observe(rows: Rows, sources: dict[str, Source], plan: Plan, family: Family) -> Observations:
     """The left-hand side in the usable rows, checked."""
-    known = {field: rows.value(source) for field, source in sources.items()}
+    known: dict[str, Any] = {field: rows.value(source) for field, source in sources.items()}
     y = known.pop("y", None)
     if isinstance(y, Labels):
         node, labels = sources["y"].node, y
-        order = rows.table.memory.recall("levels", node.key, lambda: _category_order(rows, node, labels))
+        order = rows.table.memory.recall(
+            "levels", node.key, lambda: _category_order(rows, node, labels)
+        )
         y = factors.in_known_levels(rows, node, labels, order).codes.astype(np.float64)
     observed = Observations.of(np.broadcast_to(np.nan, rows.size) if y is None else y, **known)
     _check_additions_values(rows, sources, observed, plan)

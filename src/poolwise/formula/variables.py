@@ -63,7 +63,11 @@ def parameter_name(node: Node) -> str:
     """A variable's name in its coefficients. Backticks keep a column from posing as another."""
     name = plain_name(node)
     is_column = name in node.columns
-    return f"`{name}`" if is_column and (name in RESERVED or _LIKE_A_PARAMETER.fullmatch(name)) else name
+    return (
+        f"`{name}`"
+        if is_column and (name in RESERVED or _LIKE_A_PARAMETER.fullmatch(name))
+        else name
+    )
 
 
 def variable_source(node: Node) -> Source:
