@@ -130,10 +130,10 @@ class Layout:
         """
         count = len(self.model.family_parameter_names)
         if not self.model.categories:
-            return np.eye(count)
+            return np.eye(count, dtype=np.float64)
         sums = np.tri(count, count - 1, -1)
         beside = self.category_counts[1:] + self.category_counts[:-1]
-        return np.ascontiguousarray(sums - beside @ sums / beside.sum(), np.float64)
+        return (sums - beside @ sums / beside.sum()).astype(np.float64)
 
     def report(self, trace: Floats) -> dict[str, Floats]:
         """Each population-level parameter's draws, from a trace (..., beta and then hypers)."""
