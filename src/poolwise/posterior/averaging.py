@@ -1,0 +1,72 @@
+"""The mean over groups of an inverse link: E F(eta + spread Z), for a standard normal Z."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import kernel
+from poolwise.runtime.vectormath import exp, expm1
+
+_TILE = 64  # so many neighbouring draws share one set of nodes
+_REACH = 6.5  # of the nodes, in sds
+_WIDEST_STEP, _NARROWEST_STEP = 0.8, 0.002
+
+
+@kernel
+def _integrate(eta: Floats, variance: Floats, logistic: bool, out: Floats) -> None:
+    """The trapezoid rule in Z, for the logistic or Gumbel F. Arrays are (row, draw).
+
+    Its error falls exponentially once the nodes are closer than F's own scale, so the step shrinks
+    as the spread grows. Gauss-Hermite nodes cannot do that, and fail at a large spread.
+    """
+    for i in range(eta.shape[0]):
+        for first in range(0, eta.shape[1], _TILE):
+            tile = slice(first, first + _TILE)
+            centre, squared, total = eta[i, tile], variance[i, tile], out[i, tile]
+            largest = 0.0
+            for d in range(centre.size):
+                total[d] = 0.0
+                largest = squared[d] if squared[d] > largest else largest
+            gap = (1.0 if logistic else 0.5) / math.sqrt(largest)
+            gap = max(min(gap, _WIDEST_STEP), _NARROWEST_STEP)
+            nodes, mass = int(_REACH / gap) + 1, 0.0
+            for node in range(-nodes, nodes + 1):
+                z = node * gap
+                weight = math.exp(-0.5 * z * z)
+                mass += weight
+                if logistic:
+                    for d in range(centre.size):
+                        total[d] += weight / (1 + exp(-centre[d] - z * math.sqrt(squared[d])))
+                else:
+                    for d in range(centre.size):
+                        total[d] -= weight * expm1(-exp(centre[d] + z * math.sqrt(squared[d])))
+            for d in range(centre.size):
+                total[d] /= mass
+
+
+def _by_quadrature(link: Link) -> Callable[[Floats, Floats], Floats]:
+    def equivalent(eta: Floats, variance: Floats) -> Floats:
+        chance = np.empty(eta.shape[::-1])
+        _integrate(
+            np.ascontiguousarray(eta.T), np.ascontiguousarray(variance.T), link is LOGIT, chance
+        )
+        return link.forward(chance.T.clip(1e-300, 1 - 1e-16))
+
+    return equivalent
+
+
+_EQUIVALENTS: dict[Link, Callable[[Floats, Floats], Floats]] = {
+    IDENTITY: lambda eta, variance: eta,
+    LOG: lambda eta, variance: eta + variance / 2,
+    PROBIT: lambda eta, variance: eta / np.sqrt(1 + variance),
+    LOGIT: _by_quadrature(LOGIT),
+    CLOGLOG: _by_quadrature(CLOGLOG),
+}
+
+
+def equivalent_eta(link: Link, eta: Floats, variance: Floats) -> Floats:
+    """The linear predictor whose inverse link is that average. Arrays are (draw, row)."""
+    return _EQUIVALENTS[link](eta, variance)

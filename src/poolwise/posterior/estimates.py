@@ -1,0 +1,130 @@
+"""Tables of estimates, and the draws of one parameter. Nothing here needs compiling."""
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.diagnostics.convergence import Convergence, diagnose
+from poolwise.model import names
+from poolwise.model.draws import Draws, GroupDraws
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
+
+_CHUNK_VALUES = 1 << 18
+_MOST_SUGGESTED = 500  # levels compared with a misspelt one
+
+
+def central_chances(level: float) -> Floats:
+    """Where the median and the two ends of a central interval lie."""
+    tail = (1 - fraction("level", level)) / 2
+    return np.array([0.5, tail, 1 - tail])
+
+
+def describe(values: Floats, level: float) -> dict[str, Floats]:
+    """The mean, median, sd and central interval of each parameter of (..., parameter)."""
+    ascending = np.array(values.reshape(-1, values.shape[-1]).T, order="C")
+    ascending.sort()
+    size = ascending.shape[1]
+    position = central_chances(level) * (size - 1)
+    below, above = np.floor(position).astype(np.intp), np.ceil(position).astype(np.intp)
+    with np.errstate(invalid="ignore", over="ignore"):
+        low, high = ascending[:, below], ascending[:, above]
+        median, lower, upper = (low + (position - below) * (high - low)).T
+        mean = ascending.mean(axis=1)
+        sd = ascending.std(axis=1, ddof=1) if size > 1 else np.full(len(mean), np.nan)
+    return {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
+
+
+def particle_convergence(values: Floats, facts: Mapping[str, Any]) -> Convergence:
+    """ABC draws are no Markov chain: they have no R-hat, and only the engine knows their worth."""
+    size = np.full(values.shape[-1], float(facts.get("effective_size", np.nan)))
+    error = values.std(axis=(0, 1)) / np.sqrt(size)
+    return Convergence(r_hat=size * np.nan, ess_bulk=size, ess_tail=size, mcse=error)
+
+
+def summary_table(draws: Draws, level: float) -> pd.DataFrame:
+    """A row for each reported population-level parameter."""
+    found = vars(draws.convergence or diagnose(draws.values))
+    columns = describe(draws.values, level)
+    columns |= {name: found[name] for name in ("ess_bulk", "ess_tail", "r_hat", "mcse")}
+    shown = reported(draws)
+    index = pd.Index([draws.names[at] for at in shown], name="parameter")
+    return pd.DataFrame({name: values[shown] for name, values in columns.items()}, index=index)
+
+
+def reported(draws: Draws) -> list[int]:
+    """The places of the parameters that summaries show."""
+    return [at for at, name in enumerate(draws.names) if name not in draws.hidden]
+
+
+def columns_of(draws: Draws, wanted: Iterable[str], stride: int = 1) -> Floats:
+    """(draw, parameter) for the wanted names, with the chains end to end."""
+    place = {name: at for at, name in enumerate(draws.names)}
+    values = draws.values[:, ::stride, [place[name] for name in wanted]]
+    return np.ascontiguousarray(values.reshape(values.shape[0] * values.shape[1], values.shape[2]))
+
+
+def parameter_draws(draws: Draws, name: str) -> Floats:
+    """(chain, draw) for a population-level parameter or a group effect."""
+    if name in draws.names:
+        return draws.values[..., draws.names.index(name)].copy()
+    known = [draws.names[at] for at in reported(draws)]
+    for term in draws.groups:
+        for at, effect in enumerate(term.effects):
+            opening = names.deviation(effect, term.factor, "")[:-1]
+            if not str(name).startswith(opening):
+                known.append(names.deviation(effect, term.factor, term.levels[0]))
+                continue
+            label = name[len(opening) :].removesuffix("]")
+            if name.endswith("]") and label in term.levels:
+                return term.values[:, :, at, term.levels.index(label)].copy()
+            advice = suggestion(label, _likely_levels(label, term.levels))
+            raise InputError(
+                f"There is no parameter {name!r}: it should end with a level of {term.factor!r} "
+                f"in brackets. {advice}"
+            )
+    raise InputError(f"There is no parameter {name!r}. {suggestion(name, known)}")
+
+
+def _likely_levels(label: str, levels: Sequence[str]) -> list[str]:
+    opening = label.casefold().strip()[:-1]
+    alike = (level for level in levels if level.casefold().startswith(opening))
+    chosen = [*levels[:_MOST_SUGGESTED], *itertools.islice(alike, _MOST_SUGGESTED)]
+    return list(dict.fromkeys(chosen))
+
+
+def group_table(draws: Draws, factor: str | None, level: float) -> pd.DataFrame:
+    """A row for each level and effect: its deviation, and that plus the shared coefficient."""
+    factors = list(dict.fromkeys(term.factor for term in draws.groups))
+    if not factors:
+        raise InputError("This model has no group effects.")
+    if factor is None and len(factors) > 1:
+        raise InputError(f"Say which grouping factor. {suggestion('', factors)}")
+    factor = factors[0] if factor is None else one_of("grouping factor", factor, factors)
+    tables = [
+        _effect_table(draws, term, at, level)
+        for term in draws.groups
+        if term.factor == factor
+        for at in range(len(term.effects))
+    ]
+    return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _effect_table(draws: Draws, term: GroupDraws, at: int, level: float) -> pd.DataFrame:
+    effect = term.effects[at]
+    shared = np.zeros(draws.values.shape[:2])
+    if effect in draws.names:
+        shared = parameter_draws(draws, effect)
+    step = max(1, _CHUNK_VALUES // term.values[:, :, 0, 0].size)
+    chunks = [term.values[:, :, at, i : i + step] for i in range(0, len(term.levels), step)]
+    columns: dict[str, Any] = {"level": term.levels, "effect": effect}
+    for name, shift in ("deviation", np.zeros_like(shared)), ("total", shared):
+        parts = [describe(chunk + shift[:, :: draws.stride, None], level) for chunk in chunks]
+        columns[name] = term.mean[at] + shift.mean()
+        for statistic in ("sd", "lower", "upper"):
+            columns[f"{name}_{statistic}"] = np.concatenate([part[statistic] for part in parts])
+    columns["deviation_sd"] = term.sd[at]
+    return pd.DataFrame(columns)

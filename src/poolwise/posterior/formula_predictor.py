@@ -1,0 +1,210 @@
+"""The predictor of a fit that came from a formula."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import matching_columns
+from poolwise.data.frames import as_frame
+from poolwise.formula import Built, Encoded, Encoding, Report
+from poolwise.model.draws import Draws
+from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.group_products import GroupProducts, given_labels
+from poolwise.posterior.predictive import Request
+from poolwise.posterior.predictor import Description
+from poolwise.posterior.products import Product
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.posterior.totals import Saturated, may_saturate, saturation, total_draws
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError, listing
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FormulaPredictor:
+    """A formula's encoding, and the names that tie its columns to the draws."""
+
+    kind: ClassVar[str] = "formula"
+
+    encoding: Encoding
+    report: Report
+    data: pd.DataFrame | None
+    positions: Ints
+    coefficients: tuple[str, ...]  # one for each fixed column that has a reported coefficient
+    family_parameters: tuple[str, ...]
+    ratios: tuple[str, ...]  # the coefficients that compare rows, rather than set their level
+    saturated: tuple[Saturated, ...] = ()
+
+    @classmethod
+    def from_built(cls, built: Built) -> Self:
+        """Keep what prediction needs of a model, and let its arrays go."""
+        model, fixed = built.model, built.model.fixed
+        curves = tuple(f"{smooth.name}[" for smooth in model.smooths)
+        saturated = [
+            saturation(model, place, built.encoding.encode(built.frame).groups[place].columns)
+            for place, term in enumerate(model.groups)
+            if may_saturate(model, term)
+        ]
+        return cls(
+            encoding=built.encoding,
+            report=built.report,
+            data=built.frame,
+            positions=built.positions,
+            coefficients=fixed.names[1:] if model.categories else fixed.names,
+            family_parameters=tuple(model.family_parameter_names),
+            ratios=tuple(
+                name
+                for place, name in enumerate(fixed.names)
+                if place not in fixed.levelling and not name.startswith(curves)
+            ),
+            saturated=tuple(filter(None, saturated)),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the rows."""
+        return {
+            "encoding": self.encoding.to_json(),
+            "report": self.report.to_json(),
+            "coefficients": self.coefficients,
+            "family_parameters": self.family_parameters,
+            "ratios": self.ratios,
+            "saturated": [vars(term) for term in self.saturated],
+        }
+
+    @classmethod
+    def from_json(
+        cls, stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
+    ) -> Self:
+        """The inverse of `to_json`."""
+        if simulator is not None:
+            raise InputError("This fit was made from a formula. Load it without a simulator.")
+        return cls(
+            encoding=Encoding.from_json(stored["encoding"]),
+            report=Report.from_json(stored["report"]),
+            data=data,
+            positions=positions,
+            coefficients=tuple(stored["coefficients"]),
+            family_parameters=tuple(stored["family_parameters"]),
+            ratios=tuple(stored["ratios"]),
+            saturated=tuple(Saturated(**term) for term in stored["saturated"]),
+        )
+
+    def describe(self) -> Description:
+        """What was fitted."""
+        encoding, report, family = self.encoding, self.report, self.encoding.family
+        details = {
+            "Formula": encoding.formula,
+            "'.' means": " + ".join(report.dot),
+            "Sigma": encoding.sigma or "",
+            "Family": f"{family.name}, {family.link.name} link",
+        }
+        if encoding.response.success is not None:
+            details["Event"] = f"{encoding.response.name} is {encoding.response.success}"
+        if family.response == "ordered":
+            details["Order"] = " < ".join(encoding.response.categories)
+        lost = [
+            f"Every row was dropped for {factor} {listing(levels)}."
+            for factor, levels in report.lost_groups.items()
+        ]
+        return Description(
+            title="Bayesian regression",
+            rows=report.rows_used,
+            dropped=report.rows_given - report.rows_used,
+            dropped_by_column=report.dropped,
+            details=details,
+            baselines=report.baselines,
+            notes=[*lost, *report.notes],
+            ratio=family.ratio,
+            ratios=self.ratios,
+        )
+
+    def observed(self) -> Floats:
+        """The response of each fitted row. An ordinal's counts from 0."""
+        return self.encoding.encode(self.data, response=True, groups=False).rows.y
+
+    def totals(self, draws: Draws) -> Draws | None:
+        """The total covariance of each term that saturates the rows."""
+        if not self.saturated:
+            return None
+        parameters = columns_of(draws, self.family_parameters)
+        return total_draws(draws, self.saturated, self.encoding.family, parameters)
+
+    def predictive(self, draws: Draws, data: Any, request: Request) -> RegressionPredictive:
+        """The draws for a table's rows."""
+        frame, family = as_frame(data), self.encoding.family
+        encoded = self._encode(frame, request)
+        positions = np.flatnonzero(encoded.usable)
+        own_effects = request.groups == "fitted" and bool(draws.groups)
+        stride = draws.stride if own_effects else 1
+        coefficients = columns_of(draws, self.coefficients, stride)
+        chosen = request.chosen(len(coefficients))
+        fixed = encoded.fixed[len(encoded.fixed) - len(self.coefficients) :]
+        products, variances = [Product.shared(fixed, coefficients[chosen])], []
+        groups = GroupProducts(draws, request, stride, chosen)
+        new_group = np.zeros(positions.size, np.bool_)
+        for term, rows in zip(draws.groups, encoded.groups, strict=True):
+            if rows.codes is not None:
+                products.append(groups.fitted(term, rows))
+                new_group |= rows.codes >= len(term.levels)
+            elif request.groups == "new":
+                labels = given_labels(frame, self.encoding.group_columns[term.factor], positions)
+                products.append(groups.effects(term, rows.columns, labels))
+            elif request.groups == "average":
+                variances.append(groups.variance(term, rows.columns))
+        return RegressionPredictive(
+            request=request,
+            index=frame.index,
+            positions=positions,
+            draw_count=chosen.size,
+            new_group=new_group if own_effects else None,
+            categories=self.encoding.response.categories if family.probabilities else (),
+            discrete=family.response != "continuous",
+            **self._quantities(),
+            family=family,
+            parameters=columns_of(draws, self.family_parameters, stride)[chosen],
+            observations=encoded.rows,
+            offset=encoded.offset,
+            products=products,
+            variances=variances,
+        )
+
+    def _quantities(self) -> dict[str, Any]:
+        family, response = self.encoding.family, self.encoding.response
+        mean, outcome = f"expected {response.name}", f"new observation of {response.name}"
+        if "trials" in family.additions:
+            mean, outcome = "probability of success in one trial", "number of successes"
+        elif response.success is not None:
+            mean = f"probability that {response.name} is {response.success}"
+        elif family.probabilities:
+            mean = f"probability of each category of {response.name}"
+        return {"mean_is": mean, "outcome_is": outcome}
+
+    def _encode(self, frame: pd.DataFrame, request: Request) -> Encoded:
+        encoding, given = self.encoding, frame.columns.tolist()
+        own_effects = request.groups == "fitted"
+        absent = [name for name in encoding.grouping if not matching_columns(given, name)]
+        if own_effects and absent:
+            raise InputError(
+                f"The data has no column {listing(absent)} to say which group a row is in. Add it, "
+                'or choose groups="new" (a group not yet seen), groups="typical" (one with no '
+                'deviation) or groups="average" (the mean over all groups).'
+            )
+        trials = encoding.plan.additions.get("trials")
+        if trials and not (request.outcomes or request.response):
+            frame = self._with_single_trials(frame, trials.columns)
+        return encoding.encode(frame, response=request.response, groups=own_effects)
+
+    def _with_single_trials(self, frame: pd.DataFrame, columns: Any) -> pd.DataFrame:
+        """A probability does not depend on the number of trials, so rows need not give it."""
+        plan = self.encoding.plan
+        nodes = [*plan.variables, *plan.offsets, *plan.factors, *plan.strata]
+        needed = {name for node in nodes for name in node.columns}
+        if needed.intersection(columns):
+            return frame
+        frame = frame.copy(deep=False)
+        for name in columns:
+            places = matching_columns(frame.columns.tolist(), name)
+            frame[frame.columns[places[0]] if places else name] = 1
+        return frame

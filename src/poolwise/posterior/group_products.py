@@ -1,0 +1,83 @@
+"""What the group terms add to the linear predictor, for fitted groups and for new ones."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels, as_labels, matching_columns
+from poolwise.formula import EncodedGroup
+from poolwise.model.draws import Draws, GroupDraws
+from poolwise.posterior.population import covariances, label_key, lower_roots, stratified_normals
+from poolwise.posterior.predictive import Request
+from poolwise.posterior.products import Product, transpose_levels
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.seeds import stream
+
+_NEW_GROUPS = 7_001  # a branch of the seed that no engine uses
+
+
+@dataclass(frozen=True)
+class GroupProducts:
+    """Makes each term's products for one request."""
+
+    draws: Draws
+    request: Request
+    stride: int
+    chosen: Ints  # among the draws at that stride
+
+    def _covariances(self, term: GroupDraws) -> Floats:
+        return covariances(self.draws, term.factor, term.effects, self.stride)
+
+    def effects(
+        self, term: GroupDraws, columns: Floats, labels: Labels, fitted: int = 0
+    ) -> Product:
+        """The first `fitted` levels are the term's own; `labels.levels` names those after them.
+
+        A new level's draws depend on the seed, the term and its label, and on nothing else.
+        """
+        values = np.require(term.values.reshape(-1, *term.values.shape[2:]), np.float64, ["C", "W"])
+        path = _NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
+        if labels.levels:
+            roots = lower_roots(self._covariances(term))
+            normals = stratified_normals(stream(self.request.seed, *path), len(roots))
+            roots = np.ascontiguousarray(roots[self.chosen].transpose(1, 2, 0))
+
+        def fill(levels: Ints, out: Floats) -> None:
+            known = int(np.searchsorted(levels, fitted))
+            if known:
+                transpose_levels(values, self.chosen, levels[:known].astype(np.intp), out[:known])
+            for level, row in zip(levels[known:].tolist(), out[known:], strict=True):
+                rng = stream(self.request.seed, *path, label_key(labels.levels[level - fitted]))
+                noise = np.array([rng.permutation(normals)[self.chosen] for _ in term.effects])
+                np.einsum("abd,bd->ad", roots, noise, out=row)
+
+        return Product.by_level(columns, labels.codes, fill, self.chosen.size, self.request.threads)
+
+    def fitted(self, term: GroupDraws, rows: EncodedGroup) -> Product:
+        """Each row has its own group's effects, which are drawn afresh if the group is new."""
+        assert rows.codes is not None
+        labels = Labels(rows.codes, rows.new_levels)
+        return self.effects(term, rows.columns, labels, len(term.levels))
+
+    def variance(self, term: GroupDraws, columns: Floats) -> Product:
+        """z' Sigma z, for each row's columns z."""
+        matrices = self._covariances(term)[self.chosen]
+        a, b = np.nonzero(np.triu(matrices.any(axis=0)))
+        return Product.shared(columns[a] * columns[b], matrices[:, a, b] * np.where(a == b, 1, 2))
+
+
+def given_labels(frame: pd.DataFrame, columns: Sequence[str], positions: Ints) -> Labels:
+    """Rows share a new group where they agree in whichever of a factor's columns they have."""
+    codes, labels = np.zeros(positions.size, np.intp), [""]
+    present = (matching_columns(frame.columns.tolist(), name) for name in columns)
+    for count, places in enumerate(filter(None, present)):
+        part = as_labels(frame.iloc[:, places[0]], sort=False)
+        texts = ("", *part.levels)
+        pairs, codes = np.unique(codes * len(texts) + part.codes[positions] + 1, False, True)
+        labels = [
+            labels[pair // len(texts)] + ":" * bool(count) + texts[pair % len(texts)]
+            for pair in pairs.tolist()
+        ]
+    return Labels(codes, tuple(labels))

@@ -1,0 +1,70 @@
+"""Predictions as users get them: a table of intervals, or the draws."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from poolwise.posterior.estimates import central_chances
+from poolwise.posterior.predictive import Predictive
+from poolwise.posterior.quantiles import summarise_rows
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+
+MOST_VALUES = 500_000_000
+_STATISTICS = ["mean", "median", "lower", "upper"]
+
+
+def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.DataFrame:
+    """A row for each row of the table, empty where it cannot be predicted."""
+    chances, categories = central_chances(level), predictive.categories
+    by_category = kind == "mean" and bool(categories)
+    found = np.full((len(predictive.index), 4 * (len(categories) if by_category else 1)), np.nan)
+    distinct, places = predictive.distinct()
+
+    def summarise(span: slice) -> Floats:
+        if by_category:
+            chance = distinct.probabilities(span)
+            rows = summarise_rows(chance.reshape(len(chance), -1).T, chances)
+            return rows.reshape(-1, len(categories), 4).swapaxes(1, 2).reshape(-1, found.shape[1])
+        if kind == "mean":
+            return summarise_rows(distinct.mean(span).T, chances)
+        mean, outcomes = distinct.marginal_outcome(span)
+        rows = summarise_rows(outcomes.T, chances, whole=predictive.discrete)
+        rows[:, 0] = mean
+        return rows
+
+    if predictive.positions.size:
+        found[predictive.positions] = np.concatenate(distinct.map(summarise))[places]
+    columns = pd.MultiIndex.from_product([_STATISTICS, categories]) if by_category else _STATISTICS
+    table = pd.DataFrame(found, index=predictive.index, columns=columns)
+    if categories and not by_category:
+        for name in _STATISTICS[1:]:
+            codes = table[name].fillna(-1).to_numpy(np.intp)
+            table[name] = pd.Categorical.from_codes(codes, pd.Index(categories), ordered=True)
+    if predictive.new_group is not None:
+        marks = np.zeros(len(table), np.bool_)
+        marks[predictive.positions] = predictive.new_group
+        table["new_group"] = marks
+    table.attrs["quantity"] = predictive.mean_is if kind == "mean" else predictive.outcome_is
+    return table
+
+
+def prediction_draws(predictive: Predictive, kind: str) -> Floats:
+    """(draw, row), or (draw, row, category); NaN for a row that cannot be predicted."""
+    shape = [predictive.draw_count, len(predictive.index)]
+    make = predictive.mean if kind == "mean" else predictive.outcome
+    if kind == "mean" and predictive.categories:
+        shape, make = [*shape, len(predictive.categories)], predictive.probabilities
+    if math.prod(shape) > MOST_VALUES:
+        raise InputError(
+            f"{shape[0]:,} draws of {shape[1]:,} rows would take {8e-9 * math.prod(shape):.1f} GB. "
+            "Ask for fewer with draws=, pass fewer rows, or use predict(), which keeps no draws."
+        )
+    result = np.full(shape, np.nan)
+
+    def fill(span: slice) -> None:
+        result[:, predictive.positions[span]] = make(span)
+
+    predictive.map(fill)
+    return result

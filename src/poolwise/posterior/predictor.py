@@ -1,0 +1,52 @@
+"""What a fit needs from its model, whether that is a formula or a simulator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Protocol
+
+import pandas as pd
+
+from poolwise.model.draws import Draws
+from poolwise.posterior.predictive import Predictive, Request
+from poolwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What was fitted, for people to read."""
+
+    title: str
+    rows: int
+    dropped: int = 0
+    dropped_by_column: Mapping[str, int] = field(default_factory=dict)
+    details: Mapping[str, str] = field(default_factory=dict)  # {"Formula": ..., "Family": ...}
+    baselines: Mapping[str, str] = field(default_factory=dict)  # by factor
+    notes: Sequence[str] = ()
+    ratio: str | None = None  # what exp(coefficient) is called
+    ratios: Sequence[str] = ()  # the coefficients for which that means something
+
+
+class Predictor(Protocol):
+    """Turns draws into predictions. `saving.PREDICTORS` says how each kind is read back."""
+
+    kind: ClassVar[str]
+
+    @property
+    def data(self) -> pd.DataFrame | None:
+        """The rows and columns that were fitted; None if the fit was saved without them."""
+
+    @property
+    def positions(self) -> Ints:
+        """Where those rows were in the user's table."""
+
+    def describe(self) -> Description:
+        """What was fitted."""
+
+    def observed(self) -> Floats:
+        """The response of each fitted row, as a number."""
+
+    def predictive(self, draws: Draws, data: Any, request: Request) -> Predictive:
+        """The draws for the rows of a table."""
+
+    def to_json(self) -> dict[str, Any]:
+        """All that a file must hold besides `data`: no code, and nothing of single rows."""

@@ -1,0 +1,186 @@
+"""A fit in words and tables, for people, and as JSON, for programs."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Verdict
+from poolwise.posterior.page import Section
+from poolwise.posterior.predictor import Description
+
+if TYPE_CHECKING:
+    from poolwise.posterior.fit import Fit
+
+_MOST_PRIOR_ROWS = 24
+_CENTRED = (
+    "Centred: the prior applies with the predictors at their averages, not at zero, so where their "
+    "scales start does not matter. The estimates are for the predictors as you gave them."
+)
+
+
+def rounded(value: float, spread: float) -> str:
+    """A number to the second digit of its uncertainty."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else str(value)
+    if not 0 < spread < math.inf:
+        return f"{value:.4g}"
+    last = math.floor(math.log10(spread)) - 1
+    if last >= -6 and abs(value) < 1e9:
+        return f"{value:z.{max(0, -last)}f}"
+    first = math.floor(math.log10(abs(value))) if value else last
+    return f"{value:.{min(max(first - last, 1), 12)}e}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _model_section(fit: "Fit", about: Description) -> Section:
+    rows = f"{about.rows:,} used"
+    if about.dropped:
+        causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
+        rows += f", {about.dropped:,} dropped for missing values" + f" ({causes})" * bool(causes)
+    lines = {
+        **about.details,
+        "Rows": rows,
+        "Groups": ", ".join(f"{name} ({count:,})" for name, count in fit.groups.items()),
+        "Baselines": ", ".join(f"{name} = {level}" for name, level in about.baselines.items()),
+    }
+    chains, draws, _ = fit.posterior.values.shape
+    lines["Draws"] = f"{_counted(chains, 'chain')} of {draws:,}, seed {fit.seed}"
+    if fit.settings.method == "abc":
+        lines["Draws"] = f"{chains * draws:,} by simulation (ABC), seed {fit.seed}"
+    if fit.posterior.stride > 1 and fit.groups:
+        lines["Draws"] += f"; group effects are kept for one draw in {fit.posterior.stride}"
+    return Section(about.title, [line for line in lines.items() if line[1]])
+
+
+def _prior_text(assigned: Assigned) -> str:
+    origin = "default" if assigned.default else "yours"
+    return (
+        format(assigned.prior, "z.3g" if assigned.default else "")
+        + " on the variance" * assigned.on_variance
+        + f" ({origin}{', centred' * assigned.centred})"
+    )
+
+
+def _prior_section(priors: Mapping[str, Assigned]) -> Section:
+    sharing: dict[str, list[str]] = {}
+    for name, assigned in priors.items():
+        sharing.setdefault(_prior_text(assigned), []).append(name)
+    sentences = [_CENTRED] * any(assigned.centred for assigned in priors.values())
+    if any(name.startswith(("sd(", "sigma")) for name in priors):
+        sentences.append("A prior on a spread is cut off at zero.")
+    rows = [(text, ", ".join(names)) for text, names in sharing.items()]
+    if len(rows) <= _MOST_PRIOR_ROWS:
+        return Section("Priors", rows, sentences=sentences)
+    running = "; ".join(f"{names} ~ {text}" for text, names in rows).replace(" (default)", "")
+    return Section("Priors (defaults, unless marked as yours)", sentences=[running, *sentences])
+
+
+def _interval_cells(row: Mapping[Any, float]) -> list[str]:
+    # A heavy tail inflates the sd; the interval says how many digits mean something.
+    spread = min(row["sd"], (row["upper"] - row["lower"]) / 3)
+    return [rounded(row[name], spread) for name in ("mean", "sd", "lower", "upper")]
+
+
+def estimate_section(title: str, table: pd.DataFrame, *sentences: str) -> Section:
+    """A summary with 95% intervals, and its diagnostics where it has them."""
+    headings = ["", "mean", "sd", "2.5%", "97.5%"]
+    rows = [[str(name), *_interval_cells(row)] for name, row in table.to_dict("index").items()]
+    checks = {}
+    if "r_hat" in table:
+        sizes = np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy())
+        checks = {"ESS": (sizes, ".0f"), "R-hat": (table["r_hat"].to_numpy(), ".3f")}
+    for heading, (values, form) in checks.items():
+        if not np.isnan(values).all():
+            headings.append(heading)
+            for row, value in zip(rows, values, strict=True):
+                row.append("" if math.isnan(value) else format(value, form))
+    return Section(title, rows, headings, sentences)
+
+
+def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> Section:
+    rows = []
+    for name, row in summary.loc[list(about.ratios)].to_dict("index").items():
+        with np.errstate(over="ignore"):
+            ratios = np.exp([row["median"], row["lower"], row["upper"]])
+        width = min((row["upper"] - row["lower"]) / 4, 0.09)
+        rows.append([str(name), *(rounded(ratio, ratio * width) for ratio in ratios)])
+    meaning = "Each is exp(coefficient): for one unit more, or for a level against its baseline"
+    meaning += ", within the same group." if grouped else "."
+    if any(":" in name for name in about.ratios):
+        meaning += " An interaction's is a ratio of two such ratios."
+    title = str(about.ratio).replace("ratio", "ratios").capitalize()
+    return Section(title, rows, ["", "median", "2.5%", "97.5%"], [meaning])
+
+
+def verdict_section(verdict: Verdict) -> Section:
+    """Whether the draws can be trusted."""
+    title = "Converged" if verdict.converged else "NOT CONVERGED: do not rely on these estimates"
+    return Section(title, sentences=[verdict.statement, *verdict.problems])
+
+
+def fit_sections(fit: "Fit") -> list[Section]:
+    """Everything that a printed fit shows, with the verdict last."""
+    about, summary = fit.predictor.describe(), fit.summary()
+    sections = [_model_section(fit, about)]
+    if fit.priors:
+        sections.append(_prior_section(fit.priors))
+    reading = "Each lies between its 2.5% and 97.5% limits with probability 95%."
+    sections.append(estimate_section("Estimates", summary, reading))
+    if about.ratio and about.ratios:
+        sections.append(_ratio_section(about, summary, bool(fit.groups)))
+    if fit.totals is not None:
+        reason = (
+            "With at most one row for each group and effect, the data cannot tell sigma from the "
+            "group's own spreads. Report these totals, which include both."
+        )
+        sections.append(estimate_section("Total covariance", fit.total_covariance(), reason))
+    if about.notes:
+        sections.append(Section("Notes", [("-", note) for note in about.notes]))
+    return [*sections, verdict_section(fit.verdict)]
+
+
+def plain(value: Any) -> Any:
+    """Python's own types, with None for a number that JSON cannot hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
+    """The content of a printed fit, at full precision."""
+    about, summary = fit.predictor.describe(), fit.summary(level=level)
+    content = {
+        **{name: getattr(fit.settings, name) for name in ("formula", "method", "seed")},
+        "family": fit.family.name if fit.family else None,
+        "link": fit.family.link.name if fit.family else None,
+        "rows": about.rows,
+        "dropped": about.dropped,
+        "dropped_by_column": about.dropped_by_column,
+        "groups": fit.groups,
+        "baselines": about.baselines,
+        "chains": fit.posterior.values.shape[0],
+        "draws": fit.posterior.values.shape[1],
+        **vars(fit.verdict),
+        "notes": about.notes,
+        "priors": {name: vars(own) | {"prior": str(own.prior)} for name, own in fit.priors.items()},
+        "level": level,
+        "parameters": summary.to_dict("index"),
+    }
+    if about.ratio:
+        limits = summary.loc[list(about.ratios), ["median", "lower", "upper"]]
+        with np.errstate(over="ignore"):
+            content |= {"ratio": about.ratio, "ratios": limits.apply(np.exp).to_dict("index")}
+    if fit.totals is not None:
+        content["total_covariance"] = fit.total_covariance(level=level).to_dict("index")
+    return dict(plain(content))

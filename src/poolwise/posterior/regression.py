@@ -1,0 +1,125 @@
+"""The draws of a regression for encoded rows: the linear predictor, and what follows from it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from poolwise.model.family import Family
+from poolwise.model.links import IDENTITY
+from poolwise.model.observations import Observations
+from poolwise.posterior.averaging import equivalent_eta
+from poolwise.posterior.population import stratified_normals
+from poolwise.posterior.predictive import Predictive
+from poolwise.posterior.products import Product, sum_of
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.seeds import stream
+
+_OUTCOMES, _ANY_GROUP, _SHARED_NOISE = 7_002, 7_003, 7_004  # branches of the seed
+
+
+@dataclass(kw_only=True, eq=False)
+class RegressionPredictive(Predictive):
+    """`family.mean(eta(span), parameters, observations.take(span))`, and so on, for any span."""
+
+    family: Family
+    parameters: Floats  # (draw, parameter): the family's, for the same draws as `eta`
+    observations: Observations
+    offset: Floats
+    products: list[Product]  # they sum to eta
+    variances: list[Product]  # they sum to eta's variance between groups, if that is averaged over
+    shared_noise: Product | None = None
+
+    def eta(self, span: slice) -> Floats:
+        """The linear predictor. With groups="average", each row and draw has a group of its own."""
+        eta = self._centre(span)
+        if self.variances:
+            rng = stream(self.request.seed, _ANY_GROUP, span.start or 0)
+            eta += np.sqrt(self._variance(span)) * rng.standard_normal(eta.shape[::-1]).T
+        return eta
+
+    def _centre(self, span: slice) -> Floats:
+        return sum_of(self.products, span, self.offset[span], self.draw_count)
+
+    def _variance(self, span: slice) -> Floats:
+        start = np.zeros_like(self.offset[span])
+        return np.maximum(sum_of(self.variances, span, start, self.draw_count), 0)
+
+    def mean(self, span: slice) -> Floats:
+        if self.variances and self.categories:
+            return np.asarray(self.probabilities(span) @ np.arange(1.0, len(self.categories) + 1))
+        eta = self._centre(span)
+        if self.variances and self.family.link != IDENTITY:
+            eta = equivalent_eta(self.family.link, eta, self._variance(span))
+        rows = self.observations.take(span)
+        return self.family.mean(eta, self.parameters, rows._replace(trials=np.ones(rows.y.size)))
+
+    def probabilities(self, span: slice) -> Floats:
+        assert self.family.probabilities is not None
+        eta, link = self._centre(span), self.family.link
+        if not self.variances:
+            return self.family.probabilities(eta, self.parameters)
+        # Averaging moves each threshold by its own amount, so every cell gets its own thresholds.
+        variance = self._variance(span)
+        bounds = [equivalent_eta(link, cut[:, None] - eta, variance) for cut in self.parameters.T]
+        ascending = np.maximum.accumulate(np.stack(bounds, axis=-1), axis=-1)
+        return self.family.probabilities(np.zeros((*eta.shape, 1)), ascending)[:, :, 0]
+
+    def outcome(self, span: slice) -> Floats:
+        return self._draw(span, self.eta(span))
+
+    def _draw(self, span: slice, eta: Floats) -> Floats:
+        rng = stream(self.request.seed, _OUTCOMES, span.start or 0)
+        return self.family.draw(rng, eta, self.parameters, self.observations.take(span))
+
+    def log_likelihood(self, span: slice) -> Floats:
+        rows = self.observations.take(span)
+        each = self.family.log_likelihood(self.eta(span), self.parameters, rows)
+        return np.where(rows.weights > 0, each, 0.0) * rows.weights
+
+    def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
+        eta, rows = self.eta(span), self.observations.take(span)
+        if self.variances:
+            mean = self.mean(span).mean(axis=0) * rows.trials
+        else:
+            mean = self.family.mean(eta, self.parameters, rows).mean(axis=0)
+        if self.shared_noise is None:
+            return mean, self._draw(span, eta)
+        self.shared_noise.add(span, eta.T)
+        return mean, eta
+
+    def _with_shared_noise(self) -> "RegressionPredictive":
+        """Rows with normal noise of one spread can share its draws, which cost the most to make."""
+        rows = self.observations
+        if not (self.family.is_normal and self.family.link == IDENTITY) or rows.se.any():
+            return self
+        normals = stratified_normals(stream(self.request.seed, _SHARED_NOISE), self.draw_count)
+        sigmas = self.parameters.T if self.parameters.size else np.zeros((1, self.draw_count))
+        table = np.ascontiguousarray((sigmas * normals)[:, None])
+        noise = Product(np.ones((1, rows.y.size)), rows.stratum.astype(np.intp), table)
+        return replace(self, shared_noise=noise)
+
+    def distinct(self) -> tuple[Predictive, Ints]:
+        rows, size = self.observations, self.positions.size
+        keys = [self.offset, rows.trials, rows.se, rows.stratum]
+        for product in self.products + self.variances:
+            keys += [product.codes, *product.columns]
+        places, count = np.zeros(size, np.intp), 1
+        for key in keys:
+            if count < size and (key != key[0]).any():
+                codes, values = pd.factorize(key, use_na_sentinel=False)
+                places, kinds = pd.factorize(places * len(values) + codes)
+                count = len(kinds)
+        alike = self if count >= size else self._take(np.unique(places, return_index=True)[1])
+        return alike._with_shared_noise() if self.request.outcomes else alike, places
+
+    def _take(self, rows: Ints) -> "RegressionPredictive":
+        return replace(
+            self,
+            positions=self.positions[rows],
+            new_group=None if self.new_group is None else self.new_group[rows],
+            observations=self.observations.take(rows),
+            offset=self.offset[rows],
+            products=[product.take(rows) for product in self.products],
+            variances=[product.take(rows) for product in self.variances],
+        )
