@@ -1,5 +1,6 @@
 """Find a frame's column, and read it as labels or as numbers."""
 
+import contextlib
 import datetime
 import decimal
 import math
@@ -20,6 +21,7 @@ MISSING_MARKS = frozenset({"", ".", "na", "n/a", "#n/a", "nan", "null", "none", 
 _NUMBER = re.compile(r"[-+]?(([0-9]+(\.[0-9]*)?|\.[0-9]+)(e[-+]?[0-9]+)?|inf(inity)?)", re.I)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d.*)?")
 _DIGITS = re.compile(r"((?:^-)?[0-9]+(?:\.[0-9]+)?)")
+_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
 _LARGEST_EXACT = 2.0**53
 
 
@@ -193,13 +195,21 @@ def read_truth(text: str) -> float | None:
     return math.nan if folded in MISSING_MARKS else {"true": 1.0, "false": 0.0}.get(folded)
 
 
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether the values are stored as numbers, and not as text, dates or categories."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS
+    return column.dtype.kind in "biuf" or column.dtype.name.startswith("decimal")
+
+
 def as_numbers(column: pd.Series, advice: str = "") -> Floats:
     """Numbers, NaN where missing. Dates and durations count days. Do not write to the result."""
     kind = column.dtype.kind
-    if kind in "biuf":
-        if isinstance(column.dtype, np.dtype):
-            return column.to_numpy(np.float64)
-        return column.to_numpy(np.float64, na_value=np.nan)
+    if kind in "biuf" and isinstance(column.dtype, np.dtype):
+        return column.to_numpy(np.float64)
+    if holds_numbers(column):
+        with contextlib.suppress(OverflowError, TypeError, ValueError):
+            return column.to_numpy(np.float64, na_value=np.nan)
     if kind == "m":
         return np.asarray(column.astype("timedelta64[us]").to_numpy() / np.timedelta64(1, "D"))
     if kind == "M":

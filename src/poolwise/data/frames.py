@@ -1,6 +1,7 @@
 """Any supported table as a pandas frame."""
 
 from collections.abc import Mapping
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -67,10 +68,13 @@ def _from_series(series: Any) -> Any:
     if dtype.is_integer() and series.null_count():
         return pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
     if not series.implementation.is_polars():
-        return series.to_pandas().array
+        return series.to_arrow().to_pandas().array  # the direct route fills a dictionary's gaps
     if dtype == narwhals.Enum:
         codes = series.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
         return pd.Categorical.from_codes(codes, pd.Index(dtype.categories), ordered=True)
+    if dtype in (narwhals.String, narwhals.Categorical):  # which has no order of its own
+        text = series.cast(narwhals.String)
+        return text.to_arrow().to_pandas().array if find_spec("pyarrow") else text.to_numpy()
     if dtype.is_nested():
         return np.fromiter(series.to_list(), object, len(series))
     return series.to_numpy()

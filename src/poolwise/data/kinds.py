@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 import numpy as np
@@ -14,18 +15,19 @@ from poolwise.data.columns import (
     as_labels,
     as_numbers,
     cell,
+    holds_numbers,
     read_date,
     read_number,
     read_truth,
 )
 from poolwise.runtime.errors import InputError
 
-Kind = Literal["number", "date", "logical", "labels"]
+# "classes" are a few numbers written as text, such as 0, 1, 2 and 3+: labels, but NA is missing.
+Kind = Literal["number", "date", "logical", "labels", "classes"]
 
 _FEW = 12
 _BY_DTYPE: dict[str, Kind] = {"b": "logical", "M": "date"}
 _BY_DTYPE |= {"i": "number", "u": "number", "f": "number", "m": "number"}  # m is a duration
-_NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\d\d?([-/.])\d\d?\2(\d\d){1,2}|\d{4}([-/.])\d\d?\4\d\d?"
@@ -45,7 +47,7 @@ def kind_of(column: pd.Series) -> Kind:
         return "labels"
     if column.dtype.kind in _BY_DTYPE:
         return _BY_DTYPE[column.dtype.kind]
-    if column.dtype == object and pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS:
+    if holds_numbers(column):
         return "number"
     written = as_labels(column, sort=False)
     labels = without_missing_marks(written)
@@ -59,15 +61,21 @@ def kind_of(column: pd.Series) -> Kind:
     numbers = [read_number(level) for level in labels.levels]
     if None in numbers:
         _check_text(column, labels, counts.tolist(), [number is not None for number in numbers])
-        return "labels"
-    if labels.levels != written.levels or len(set(numbers)) < len(numbers):
+        return "classes" if 2 * numbers.count(None) <= len(numbers) else "labels"
+    marks = {level.casefold() for level in set(written.levels).difference(labels.levels)}
+    few = _few_and_recurring(len(numbers), int(counts.sum()))
+    if few and "none" in marks:  # a dose, beside 1 and 2
+        return "classes"
+    blanks = np.count_nonzero(written.codes < 0) > column.isna().sum()
+    if marks or blanks or len(set(numbers)) < len(numbers):
         return "number"
-    return _kind_of_digits(column, numbers, int(counts.sum()))
+    return "classes" if few else _kind_of_digits(column, numbers)
 
 
-def without_missing_marks(labels: Labels) -> Labels:
+def without_missing_marks(labels: Labels, keep: Iterable[str] = ()) -> Labels:
     """The same labels, with "NA", "." and the like as missing values."""
-    return labels.renamed(["" if x.casefold() in MISSING_MARKS else x for x in labels.levels])
+    marks = MISSING_MARKS.difference(word.casefold() for word in keep)
+    return labels.renamed(["" if level.casefold() in marks else level for level in labels.levels])
 
 
 def _few_and_recurring(levels: int, rows: int) -> bool:
@@ -120,10 +128,8 @@ def _check_text(column: pd.Series, labels: Labels, counts: list[int], numeric: l
             as_numbers(column, f"{advice} {_as_factor(column)}")
 
 
-def _kind_of_digits(column: pd.Series, numbers: list[float | None], rows: int) -> Kind:
-    """Numbers kept as text: codes if they are few, and measurements if they have fractions."""
-    if _few_and_recurring(len(numbers), rows):
-        return "labels"
+def _kind_of_digits(column: pd.Series, numbers: list[float | None]) -> Kind:
+    """Many different numbers, kept as text. Only fractions show that they are not codes."""
     if any(number and math.isfinite(number) and number % 1 for number in numbers):
         return "number"
     raise InputError(

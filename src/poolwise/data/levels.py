@@ -28,7 +28,7 @@ def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
 
 def _value_key(label: str) -> str:
     """Equal for the ways in which programs write one value: 7 and 7.0; True, TRUE and 1."""
-    whole = _WHOLE.fullmatch(label)
+    whole = "." in label and _WHOLE.fullmatch(label)
     return whole[1] if whole else _TRUTHS.get(label.casefold(), label)
 
 
@@ -36,11 +36,14 @@ def match_levels(labels: Labels, known: Sequence[str]) -> Labels:
     """The same rows, with the known levels first and in their order, and then any others."""
     if labels.levels == tuple(known):
         return labels
-    names = list(labels.levels)
-    if unseen := set(names).difference(known):
-        by_value = {_value_key(level): level for level in reversed(known)}
-        names = [by_value.get(_value_key(name), name) if name in unseen else name for name in names]
-    return labels.renamed(names, [*known, *names])
+    place = dict(zip(known, range(len(known)), strict=True))
+    unseen = [name for name in labels.levels if name not in place]
+    by_value = {_value_key(level): place[level] for level in reversed(known)} if unseen else {}
+    others = [name for name in unseen if _value_key(name) not in by_value]
+    place |= {name: by_value[key] for name in unseen if (key := _value_key(name)) in by_value}
+    place |= {name: code for code, name in enumerate(others, len(known))}
+    places = np.array([*map(place.__getitem__, labels.levels), -1])
+    return Labels(places[labels.codes], (*known, *others))
 
 
 def crossed(parts: Sequence[Labels]) -> Labels:

@@ -4,7 +4,6 @@ Among numbers, NaN means missing and infinity means undefined, as the log of zer
 through every operation, so that the first drops its row and the second is refused.
 """
 
-import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -14,39 +13,16 @@ import pandas as pd
 
 from poolwise.data import columns
 from poolwise.data.columns import Labels, label_of
-from poolwise.data.kinds import Kind, kind_of
+from poolwise.data.kinds import Kind, kind_of, without_missing_marks
 from poolwise.data.levels import lookalike_key, match_levels
 from poolwise.formula import syntax
 from poolwise.formula.memory import Memory
-from poolwise.formula.syntax import CONSTANT, LIST, NAME, NEGATE, Node
+from poolwise.formula.operations import LOGICAL, OPERATIONS, SPECIAL, rowwise
+from poolwise.formula.syntax import CONSTANT, NAME, Node
 from poolwise.runtime.arrays import Bools, Floats
-from poolwise.runtime.errors import InputError, suggestion
+from poolwise.runtime.errors import InputError
 
 Value = Floats | Labels
-
-_LOGICAL: dict[str, Any] = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "&": np.logical_and,
-    "|": np.logical_or,
-    "!": np.logical_not,
-}
-_OPERATIONS: dict[str, Any] = {
-    **syntax.ELEMENTWISE,
-    **_LOGICAL,
-    NEGATE: np.negative,
-    "+": np.add,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "%%": np.mod,
-    "pmin": np.minimum,
-    "pmax": np.maximum,
-}
 
 
 class Table:
@@ -58,7 +34,7 @@ class Table:
         self.memory = memory
         self.fitted: Bools | slice = slice(None)  # the rows that statistics are learnt from
         self.notes: list[str] = []
-        self.label_columns: dict[str, Labels] = {}
+        self._labels: dict[str, Labels] = {}
         self.number_columns: dict[str, Floats] = {}
         self._series: dict[str, pd.Series] = {}
 
@@ -82,14 +58,15 @@ class Table:
         """What an expression gives, where either numbers or labels would do."""
         if node.head == NAME:
             name = node.value
-            return self.memory.recall("kind", name, lambda: kind_of(self.column(name)))
+            kind = self.memory.recall("kind", name, lambda: kind_of(self.column(name)))
+            return "labels" if kind == "classes" else kind
         if node.head == "I":
             return self.kind(node.operands[0])
         if node.head in ("C", "lower") or isinstance(node.value, str):
             return "labels"
         if node.head == "ifelse" and any(self.kind(x) == "labels" for x in node.operands[1:]):
             return "labels"
-        return "logical" if node.head in _LOGICAL or node.head == "%in%" else "number"
+        return "logical" if node.head in LOGICAL or node.head == "%in%" else "number"
 
     def value(self, node: Node) -> Value:
         """Labels for a factor or a condition, and otherwise numbers."""
@@ -98,9 +75,7 @@ class Table:
     def labels(self, node: Node) -> Labels:
         """An expression as labels."""
         if node.head == NAME:
-            if node.value not in self.label_columns:
-                self.label_columns[node.value] = self._column_labels(node)
-            return self.label_columns[node.value]
+            return self._column_labels(node)
         if node.head in ("C", "I"):
             return self.labels(node.operands[0])
         if node.head == CONSTANT:
@@ -126,14 +101,14 @@ class Table:
         if node.head in ("I", "as.numeric"):
             inner = node.operands[0]
             return self.numbers(inner.operands[0] if inner.head == "C" else inner)
-        if node.head in _SPECIAL:
-            return _SPECIAL[node.head](self, node)
-        if node.head not in _OPERATIONS:
+        if node.head in SPECIAL:
+            return SPECIAL[node.head](self, node)
+        if node.head not in OPERATIONS:
             raise InputError(f"{node.text} cannot be used where a number is needed.")
-        operation, operands = _OPERATIONS[node.head], map(self.numbers, node.operands)
+        operation, operands = OPERATIONS[node.head], map(self.numbers, node.operands)
         if len(node.operands) == 1:
-            return _apply(operation, *operands)
-        return reduce(lambda left, right: _apply(operation, left, right), operands)
+            return rowwise(operation, *operands)
+        return reduce(lambda left, right: rowwise(operation, left, right), operands)
 
     def statistic(self, key: str, values: Floats, summarise: Callable[[Floats], Any]) -> float:
         """A summary of the fitted rows' values, which new rows reuse."""
@@ -168,11 +143,16 @@ class Table:
         )
 
     def _column_labels(self, node: Node) -> Labels:
-        if self.memory.facts.get("kind", {}).get(node.value) == "logical":
+        kind = self.memory.facts.get("kind", {}).get(node.value)
+        if kind == "logical":
             values = self.numbers(node)
             if np.isin(values[~np.isnan(values)], (0, 1)).all():
                 return _truths(values)
-        return columns.as_labels(self.column(node.value), sort=self.memory.learning)
+        if node.value not in self._labels:
+            column = self.column(node.value)
+            self._labels[node.value] = columns.as_labels(column, sort=self.memory.learning)
+        labels = self._labels[node.value]
+        return without_missing_marks(labels, keep=["none"]) if kind == "classes" else labels
 
     def _defined(self, node: Node) -> Floats:
         values = self.numbers(node)
@@ -202,155 +182,3 @@ def _constant_number(node: Node) -> float:
             "or %in%, and a column's name goes in backticks, not quotes."
         )
     return days
-
-
-def _apply(operation: Callable[..., Any], *operands: Floats) -> Floats:
-    """An operation on each row, keeping missing values missing and undefined ones undefined."""
-    result = np.array(operation(*operands), np.float64, copy=None)
-    if all(np.isfinite(values).all() for values in (result, *operands)):
-        return result
-    defined = reduce(np.logical_and, map(np.isfinite, (result, *operands)))
-    missing = reduce(np.logical_or, map(np.isnan, operands))
-    return np.where(defined, result, np.where(missing, np.nan, np.inf))
-
-
-def listed(value: object) -> tuple[Any, ...]:
-    """An option that may be one value or several."""
-    return value if isinstance(value, tuple) else (value,)
-
-
-def _among(table: Table, node: Node, subject: Node, wanted: tuple[Any, ...]) -> Floats:
-    """1 where an expression has one of the wanted values."""
-    if not any(isinstance(value, str) or abs(value) >= 2**53 for value in wanted):
-        kind = table.kind(subject) if subject.head != NAME else None
-        if kind in ("number", "logical") or (not kind and _has_numbers(table, subject)):
-            return _apply(lambda values: np.isin(values, wanted), table.numbers(subject))
-    labels = table.labels(subject)
-    names = list(dict.fromkeys(map(label_of, wanted)))
-    matched = match_levels(labels, names)
-    folded = {lookalike_key(name): name for name in names}
-    rivals = [x for x in matched.levels[len(names) :] if lookalike_key(x) in folded]
-    hits = matched.spread([place < len(names) for place in range(len(matched.levels))])
-    if table.memory.learning and not (hits == 1).any():
-        advice = suggestion(names[0] if names else "", labels.levels)
-        raise InputError(f"No row has the value that {node.text} looks for. {advice}")
-    if rivals and not (subject.head == "C" and subject.flag("match_case")):
-        raise InputError(
-            f"{node.text} would not match {rivals[0]!r}, which {subject.text} also has. Compare "
-            f"lower({subject.text}) with lower-case text to match both, or "
-            f"C({subject.text}, match_case=TRUE) to tell them apart."
-        )
-    return hits
-
-
-def _has_numbers(table: Table, column: Node) -> bool:
-    def learn() -> bool:
-        try:
-            return table.kind(column) != "labels"
-        except InputError:  # ids may be compared, though they would be refused as a predictor
-            if all(level.isdigit() for level in table.labels(column).levels):
-                return False
-            raise
-
-    return table.memory.recall("comparison", column.key, learn)
-
-
-def _within(table: Table, node: Node) -> Floats:
-    subject, choices = node.operands
-    if choices.head not in (LIST, CONSTANT):
-        raise InputError(f'In {node.text}, %in% needs a list of values, such as c("a", "b").')
-    return _among(table, node, subject, listed(choices.value))
-
-
-def _equality(table: Table, node: Node) -> Floats:
-    left, right = sorted(node.operands, key=lambda operand: operand.head == CONSTANT)
-    if right.head == CONSTANT:
-        same = _among(table, node, left, (right.value,))
-    elif "labels" in (table.kind(left), table.kind(right)):
-        first = table.labels(left)
-        second = match_levels(table.labels(right), first.levels)
-        same = np.where((first.codes < 0) | (second.codes < 0), np.nan, first.codes == second.codes)
-    else:
-        same = _apply(np.equal, table.numbers(left), table.numbers(right))
-    return same if node.head == "==" else _apply(np.logical_not, same)
-
-
-def _ifelse(table: Table, node: Node) -> Floats:
-    test, yes, no = map(table.numbers, node.operands)
-    return np.where(np.isfinite(test), np.where(test != 0, yes, no), test)
-
-
-def _log(table: Table, node: Node) -> Floats:
-    unit = np.log(node.number("base", math.e))
-    return _apply(lambda values: np.log(values) / unit, table.numbers(node.operands[0]))
-
-
-def _round(table: Table, node: Node) -> Floats:
-    digits = int(np.clip(node.number("digits", 0), -300, 300))
-    return _apply(lambda values: np.round(values, digits), table.numbers(node.operands[0]))
-
-
-def _summary(table: Table, node: Node) -> Floats:
-    values = table.numbers(node.operands[0])
-    found = table.statistic(node.key, values, syntax.STATISTICS[node.head])
-    return np.where(np.isinf(values) & table.memory.learning, np.inf, found)
-
-
-def _scale(table: Table, node: Node) -> Floats:
-    """As in R, `center` and `scale` are each TRUE, FALSE or the number to use."""
-
-    def setting(option: str, values: Floats, learn: Callable[[Floats], Any], off: float) -> float:
-        if isinstance(node.options.get(option), float):
-            return node.number(option, off)
-        wanted = node.flag(option, node.head in ("scale", option))
-        return table.statistic(f"{option} of {node.key}", values, learn) if wanted else off
-
-    def spread(known: Floats) -> float:
-        return float(np.sqrt(known @ known / max(known.size - 1, 1))) or 1.0
-
-    def middle(known: Floats) -> float:
-        return float(np.clip(known.mean(), known.min(), known.max()))  # exact for a constant
-
-    values = table.numbers(node.operands[0])
-    if (sd := node.number("sd", 1)) <= 0:
-        raise InputError(f"In {node.text}, sd must be above zero.")
-    centred = values - setting("center", values, middle, 0.0)
-    size = setting("scale", centred, spread, 1.0)
-    return _apply(lambda known: known / size * sd, centred)
-
-
-def _with_gaps(table: Table, node: Node) -> Floats:
-    """The operand of impute or is_missing, with NaN for each code that means missing."""
-    values, codes = table.numbers(node.operands[0]), listed(node.options.get("missing", ()))
-    if not all(isinstance(code, float) for code in codes):
-        raise InputError(f"In {node.text}, missing must be a number, or several: c(0, -99).")
-    return np.where(np.isin(values, codes), np.nan, values) if codes else values
-
-
-def _impute(table: Table, node: Node) -> Floats:
-    values = _with_gaps(table, node)
-    median = table.statistic(node.key, values, np.median)
-    if np.isnan(median):
-        raise InputError(f"{node.text} has no measured value to take a median from.")
-    return np.where(np.isnan(values), median, values)
-
-
-def _is_missing(table: Table, node: Node) -> Floats:
-    if not node.options and table.kind(node.operands[0]) == "labels":
-        return (table.labels(node.operands[0]).codes < 0).astype(np.float64)
-    return np.isnan(_with_gaps(table, node)).astype(np.float64)
-
-
-_SPECIAL: dict[str, Callable[[Table, Node], Floats]] = {
-    **dict.fromkeys(syntax.STATISTICS, _summary),
-    "==": _equality,
-    "!=": _equality,
-    "%in%": _within,
-    "ifelse": _ifelse,
-    "log": _log,
-    "round": _round,
-    "scale": _scale,
-    "center": _scale,
-    "impute": _impute,
-    "is_missing": _is_missing,
-}

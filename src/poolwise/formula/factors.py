@@ -5,13 +5,15 @@ from typing import Any
 
 from poolwise.data.columns import Labels, as_categorical, label_of
 from poolwise.data.levels import lookalike_key, lookalikes, match_levels
-from poolwise.formula.evaluate import Table, listed
+from poolwise.formula.evaluate import Table
+from poolwise.formula.operations import listed
 from poolwise.formula.plan import plain_name
 from poolwise.formula.rows import Rows
 from poolwise.formula.syntax import NAME, Node
 from poolwise.runtime.errors import InputError, listing, suggestion
 
 MOST_LEVELS = 1_000  # of a fixed factor
+_FEWEST_IDS = 20
 
 
 def factor_options(node: Node) -> dict[str, Any]:
@@ -100,6 +102,11 @@ def settle_levels(rows: Rows, node: Node, labels: Labels) -> Labels:
             raise InputError(
                 f"{name!r} has {len(levels):,} different values, and a factor may have at most "
                 f"{MOST_LEVELS:,} levels. If they are groups, write (1 | {name}) in its place."
+            )
+        if node.head == NAME and len(levels) == rows.size > _FEWEST_IDS:
+            raise InputError(
+                f"{name!r} has a different value in every row, as an id does. Leave it out, or "
+                f"write (1 | {node.text}) in its place."
             )
         check_spelling(rows.table, node, levels)
         if (declared := declared_levels(node)) is not None:

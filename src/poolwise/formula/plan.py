@@ -64,7 +64,7 @@ def columns_named(formula: str, sigma: str | None = None) -> list[str]:
 
 def has_dot(formula: str) -> bool:
     """Whether the formula uses "." for the columns that it does not name."""
-    return any(node.head == DOT for node in parse(formula).walk())
+    return "." in formula and any(node.head == DOT for node in parse(formula).walk())
 
 
 def make_plan(formula: str, sigma: str | None = None, dot: Sequence[str] = ()) -> Plan:
@@ -161,7 +161,10 @@ def _total(successes: Node, failures: Node) -> Node:
 def _parse_sigma(sigma: object) -> Node:
     if not isinstance(sigma, str):
         raise InputError("sigma is a formula that names a factor, such as sigma='~ C(week)'.")
-    return parse(sigma if "~" in sigma else f"~ {sigma}").operands[-1]
+    text = sigma if "~" in sigma else f"~ {sigma}"
+    if has_dot(text):
+        raise InputError("A dot cannot stand in sigma's formula. Name the factor.")
+    return parse(text).operands[-1]
 
 
 def _strata(sigma: str) -> Term:

@@ -12,7 +12,7 @@ from poolwise.formula.matrix import Variables
 from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.response import left_sources, observe
 from poolwise.formula.rows import Rows, Source, read_rows
-from poolwise.formula.syntax import Node, compound
+from poolwise.formula.syntax import NAME, Node, compound
 from poolwise.formula.terms import Term
 from poolwise.formula.variables import make_variable, variable_source
 from poolwise.model.family import Family
@@ -77,7 +77,7 @@ def _group_part(rows: Rows, source: Source) -> Labels:
     node, labels = source.node, rows.labels(source)
 
     def learn() -> list[str]:
-        if source.node.value is None or rows.table.column(node.value).dtype.kind not in "iuf":
+        if node.head != NAME or rows.table.column(node.value).dtype.kind not in "iuf":
             factors.check_spelling(rows.table, node, labels.levels)
         return list(labels.levels)
 

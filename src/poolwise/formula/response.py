@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.data.columns import Labels, as_labels, cell, read_number
+from poolwise.data.columns import Labels, as_labels, cell, holds_numbers, read_number
 from poolwise.data.kinds import without_missing_marks
 from poolwise.formula import factors
 from poolwise.formula.evaluate import Table
@@ -51,7 +51,8 @@ def _written(table: Table, node: Node) -> Labels | None:
     """The labels of a response that is not held as numbers."""
     if node.head == NAME:
         column = table.column(node.value)
-        return None if column.dtype.kind in "biufmM" else without_missing_marks(as_labels(column))
+        is_number = holds_numbers(column) or column.dtype.kind in "mM"
+        return None if is_number else without_missing_marks(as_labels(column))
     return without_missing_marks(table.labels(node)) if table.kind(node) == "labels" else None
 
 
@@ -100,14 +101,10 @@ def _read_amount(table: Table, node: Node) -> Floats:
 
 def _read_ordered(table: Table, node: Node) -> Labels:
     labels = table.labels(node)
-    marked = without_missing_marks(labels)
-    numeric = all(read_number(level) is not None for level in marked.levels)
-    # "None" is a category among words such as "Mild", and a gap among numbers.
     known = factors.declared_levels(node) or table.memory.facts.get("levels", {}).get(node.key, ())
     if factors.categorical_of(table, node) is not None:
         return labels
-    gaps = set(labels.levels).difference(marked.levels, known) if numeric or known else set()
-    return labels.renamed(["" if level in gaps else level for level in labels.levels])
+    return without_missing_marks(labels, keep=[*known, "none"])  # None is a grade, beside Mild
 
 
 def _read_censoring(table: Table, node: Node) -> Floats:
@@ -160,11 +157,10 @@ def _category_order(rows: Rows, node: Node, labels: Labels) -> list[str]:
         levels = list(labels.levels)
         numbers: list[Any] = [read_number(level) for level in levels]
         declared = factors.categorical_of(rows.table, node)
-        if declared is not None and declared.ordered:
-            pass
-        elif None not in numbers and not np.isnan(numbers).any():
+        ordered = levels == ["False", "True"] or (declared is not None and declared.ordered)
+        if not ordered and None not in numbers and not np.isnan(numbers).any():
             levels = [level for _, level in sorted(zip(numbers, levels, strict=True))]
-        elif levels != ["False", "True"]:
+        elif not ordered:
             shown = ", ".join(f'"{level}"' for level in levels[:8])
             raise InputError(
                 f"The categories of {plain_name(node)!r} have no declared order. List them from "

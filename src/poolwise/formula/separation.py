@@ -7,7 +7,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
 
 _STEPS = 30
-_SAMPLE = 4_000
+_SAMPLE = 1_000
 _MOST_WORK = 3e8  # rows times columns squared, in one step
 
 
@@ -27,8 +27,8 @@ def _pulls(model: Model) -> Floats | None:
 def _escape(columns: Floats, pulls: Floats) -> Floats | None:
     """A direction in which no row's fit worsens, if there is one.
 
-    Newton's steps for a logistic regression shrink to nothing if the likelihood has a peak, and
-    otherwise settle on such a direction.
+    Newton's steps for a logistic regression settle on such a direction. A step that moves every
+    row by less than 1 leaves residuals of the right signs that balance, which proves there is none.
     """
     eta = np.zeros(pulls.size)
     ridge = 1e-13 * pulls.size * np.eye(len(columns))
@@ -38,7 +38,7 @@ def _escape(columns: Floats, pulls: Floats) -> Floats | None:
         direction = 2 * np.linalg.solve(curvature, columns @ (pulls - lean))
         change = direction @ columns
         largest = np.abs(change).max()
-        if not largest > 0.01:
+        if not largest > 0.5:
             return None
         if np.where(pulls == 0, np.abs(change), -pulls * change).max() < 1e-7 * largest:
             return np.asarray(direction)

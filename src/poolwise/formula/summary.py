@@ -1,11 +1,12 @@
 """Describe what a formula read: its predictors, and the rows and groups that it left out."""
 
 from collections.abc import Iterable
+from itertools import combinations
 from typing import cast
 
 import numpy as np
 
-from poolwise.data.columns import Labels
+from poolwise.data.columns import MISSING_MARKS, Labels, read_number
 from poolwise.data.levels import crossed
 from poolwise.formula.encoding import Predictor
 from poolwise.formula.evaluate import Table
@@ -56,6 +57,21 @@ def _lost_groups(reading: Reading, plan: Plan) -> dict[str, list[str]]:
     return lost
 
 
+def _is_number(label: str) -> bool:
+    return read_number(label) is not None and label.casefold() not in MISSING_MARKS
+
+
+def _twin_notes(reading: Reading, plan: Plan) -> Iterable[str]:
+    """Grouping factors that divide the rows in the same way."""
+    intercepts = {g.name: reading.groups[g.factor] for g in plan.groups if g.effects.intercept}
+    for (name, first), (other, second) in combinations(intercepts.items(), 2):
+        if len(first.levels) == len(second.levels):
+            partner = np.empty(len(first.levels), np.intp)
+            partner[first.codes] = second.codes
+            if np.array_equal(partner[first.codes], second.codes):
+                yield f"{name} and {other} are the same groups, so their sds cannot be told apart."
+
+
 def _reading_notes(reading: Reading) -> Iterable[str]:
     table = reading.rows.table
     for name, kind in table.memory.facts.get("kind", {}).items():
@@ -63,7 +79,17 @@ def _reading_notes(reading: Reading) -> Iterable[str]:
             yield f"{name} is a date, and counts days since 1970-01-01."
         elif kind == "number" and table.column(name).dtype.kind == "m":
             yield f"{name} is a duration, and counts days."
-    for variable in reading.variables.values():
+    for node, variable in reading.variables.items():
+        guessed = node.head == NAME and table.memory.facts["kind"][node.value] == "classes"
+        if (
+            guessed
+            and isinstance(variable, Factor)
+            and all(map(_is_number, variable.labels.levels))
+        ):
+            yield (
+                f"{node.value} holds numbers as text, so it is a factor. "
+                f"For a slope, write as.numeric({node.text})."
+            )
         if isinstance(variable, Factor) and len(variable.labels.levels) == 1:
             yield f"{variable.name} is constant: every row has {variable.labels.levels[0]!r}."
 
@@ -73,7 +99,7 @@ def make_report(
 ) -> Report:
     """The account of a model's data. `columns` are those of all its designs."""
     rows = reading.rows
-    notes = list(_reading_notes(reading))
+    notes = [*_reading_notes(reading), *_twin_notes(reading, plan)]
     baselines: dict[str, str] = {}
     for node in dict.fromkeys(x.node for column in columns for x in column.parts if x.contrast):
         factor = cast(Factor, reading.variables[node])
