@@ -1,0 +1,177 @@
+"""From a grid of text to typed columns. Which cells are missing, and which are numbers?"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from poolwise.data.columns import MISSING_MARKS, label_of, tidy
+from poolwise.data.dates import as_dates
+from poolwise.data.numerals import COMMA, POINT, Cells, Style, anywhere, as_floats, without_loss
+from poolwise.data.options import ReadOptions, option
+from poolwise.runtime.errors import InputError
+
+# Missing among numbers, dates or yes and no. Among labels they are labels, like the region NA.
+# None may be a dose beside 1 and 2, so it stays until a formula asks for a number.
+_CASES = (str.lower, str.upper, str.title)
+_MISSING = ["NaN", "NaT", *(case(mark) for mark in MISSING_MARKS - {"none"} for case in _CASES)]
+_ANSWERS = "^(?i:yes|no|true|false)$"
+_EITHER_STYLE = r"^[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)$"
+_TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The text below a header, stripped, with null for an empty cell and no blank rows."""
+
+    columns: Mapping[str, Cells]
+    line: Callable[[int], int]  # where a row is in the file; it may be slow
+    # Whether the kind of file is a sign of decimal points, as commas between columns are.
+    suggests_point: bool
+
+
+@dataclass(frozen=True)
+class _Numerals:
+    """A column of which at least half is numbers, all in one style."""
+
+    cells: Cells
+    styles: tuple[Style, ...]  # two if they read it differently, and neither reads it better
+    is_evidence: bool = False  # whether it shows which style the file has
+    floats: Cells | None = None  # what POINT makes of it, if that is known already
+
+
+def _blank(cells: Cells, words: list[str]) -> Cells:
+    if not words:
+        return cells
+    found = pc.is_in(cells, pa.array(words, pa.string()))
+    return pc.if_else(found, None, cells) if anywhere(found) else cells
+
+
+def _numerals(cells: Cells) -> _Numerals | None:
+    if cells.null_count == len(cells):
+        return None
+    floats = as_floats(cells)
+    if floats is not None and not anywhere(pc.is_nan(floats)):
+        if not anywhere(pc.match_substring(cells, ".")):
+            return _Numerals(cells, (POINT,), floats=floats)
+        for part in (cells[:100], cells):
+            if anywhere(pc.invert(pc.match_substring_regex(part, _EITHER_STYLE))):
+                return _Numerals(cells, (POINT,), is_evidence=True, floats=floats)
+    present = cells.drop_null()
+    sample = present[:: 1 + len(present) // 500]
+    if not any(anywhere(style.fits(sample)) for style in (POINT, COMMA)):
+        return None
+    distinct = present.unique()
+    fits = {style: np.asarray(style.fits(distinct)) for style in (POINT, COMMA)}
+    either = fits[POINT] | fits[COMMA]
+    styles = tuple(style for style in fits if np.array_equal(fits[style], either))
+    if not styles or either.mean() < 0.5:
+        return None
+    if len(styles) == 1:
+        return _Numerals(cells, styles, is_evidence=True)
+    return _Numerals(cells, styles if anywhere(_disputed(distinct)) else (POINT,))
+
+
+def _disputed(cells: Cells) -> Cells:
+    both = pc.and_(POINT.fits(cells), COMMA.fits(cells))
+    return pc.and_(both, pc.match_substring_regex(cells, "[.,]"))
+
+
+def _settle(name: str, column: _Numerals, evidence: set[Style], grid: Grid) -> Style:
+    """The style of a column such as 1,234, which the rest of the file may show."""
+    row = pc.index(_disputed(column.cells), True).as_py()
+    value = column.cells[row].as_py()
+    if grid.suggests_point and "." in value:
+        evidence = evidence | {POINT}
+    if len(evidence) == 1:
+        return next(iter(evidence))
+    readings = (
+        f"{style.respell(pa.array([value]))[0].as_py()}, give {option('decimal', style.decimal)}"
+        for style in column.styles
+    )
+    raise InputError(
+        f"Line {grid.line(row):,} has {value!r} in column {name!r}, and the file does not show "
+        f"which mark is the decimal one. For {'; for '.join(readings)}."
+    )
+
+
+def _as_text(cells: Cells) -> "pd.Series[str]":
+    """A pandas column, with each accent in one form."""
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        coded = cells.combine_chunks().dictionary_encode()
+        tidied = [tidy(label) for label in coded.dictionary.to_pylist()]
+        cells = pa.array(tidied, pa.string()).take(coded.indices)
+    text: pd.Series[str] = cells.to_pandas()
+    return text
+
+
+def _numbers_or_text(column: _Numerals, style: Style, written: Cells) -> "pd.Series[Any]":
+    cells, floats = column.cells, column.floats
+    if floats is None or style is not POINT:
+        cells = style.respell(cells)
+        floats = as_floats(cells)
+    if floats is None:
+        return _as_text(pc.coalesce(cells, written))
+    numbers = without_loss(cells, floats)
+    return _as_text(cells) if numbers is None else pd.Series(numbers.to_numpy())
+
+
+def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd.Series[Any]":
+    if written.null_count == len(written):
+        return pd.Series(written.cast(pa.float64()).to_numpy())
+    if cells.null_count < len(cells):
+        dates = as_dates(cells.to_pandas(), date_format)
+        if dates is not None:
+            return dates
+        if cells is not written and pc.all(pc.match_substring_regex(cells, _ANSWERS)).as_py():
+            return _as_text(cells)
+    return _as_text(written)
+
+
+def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
+    has_gaps = not all(cells[-1].is_valid for cells in grid.columns.values())
+    for name, cells in grid.columns.items():
+        last, above = cells[-1].as_py(), cells[:-1]
+        if name in labels or len(above) < 2 or not _TOTAL.fullmatch(last or ""):
+            continue
+        # "Average" is also a rating, so it needs a second sign.
+        stands_out = "total" in last.casefold() or has_gaps or anywhere(POINT.fits(above))
+        if stands_out and not anywhere(pc.equal(above, last)):
+            raise InputError(
+                f"Line {grid.line(len(cells) - 1):,} looks like a summary of the rows above: it "
+                f"has {last!r} in column {name!r}. Delete the line, or if that is a label like "
+                f"any other, give {option('labels', name)}."
+            )
+
+
+def type_columns(grid: Grid, options: ReadOptions) -> pd.DataFrame:
+    """Numbers and dates where that loses nothing, and text elsewhere."""
+    _refuse_totals(grid, options.labels)
+    written = {
+        name: _blank(cells, [label_of(code) for code in options.missing[name]])
+        for name, cells in grid.columns.items()
+    }
+    known = {
+        name: _blank(written[name], _MISSING) for name in written if name not in options.labels
+    }
+    numerals = {name: found for name, cells in known.items() if (found := _numerals(cells))}
+    evidence = {column.styles[0] for column in numerals.values() if column.is_evidence}
+    typed = {}
+    for name, cells in written.items():
+        if name in numerals:
+            column = numerals[name]
+            style = column.styles[0]
+            if len(column.styles) > 1:
+                stated = {".": POINT, ",": COMMA}.get(options.decimal or "")
+                style = stated or _settle(name, column, evidence, grid)
+            typed[name] = _numbers_or_text(column, style, cells)
+        elif name in known:
+            typed[name] = _dates_or_text(known[name], cells, options.date_format)
+        else:
+            typed[name] = _as_text(cells)
+    return pd.DataFrame(typed, copy=False)
