@@ -95,6 +95,7 @@ class Chains:
             eta=np.zeros(self._rows_read),
             log_steps=np.full(len(layout.model.groups) + 2, np.log(0.4)),
             moments=np.zeros((3, self._rows_read)),
+            landed=np.zeros(len(layout.model.groups) + 1, np.int64),
             tallies=np.zeros(4, np.int64),
         )
 

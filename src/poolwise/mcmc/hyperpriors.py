@@ -3,10 +3,13 @@
 import math
 
 from poolwise.mcmc.state import NONE, Covariance, Priors, Sampler, Scope
-from poolwise.mcmc.vectors import dot
+from poolwise.mcmc.vectors import assign, dot
 from poolwise.model.density import log_density
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
+
+# Correlations stop 1e-12 short of one, where a precision matrix would lose all its digits.
+_LEAST_PIVOT = 1e-6
 
 
 @step
@@ -40,6 +43,20 @@ def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
 
 
 @step
+def _take_out_residual(s: Sampler, covariance: Covariance) -> None:
+    """Turn the factor of a total covariance into that of total - sigma^2 overlap, or into NaN."""
+    q, root, total = covariance.size, s.work.small[0], s.work.small[1]
+    sigma = s.chain.hypers[s.priors.first_sigma]
+    assign(total, 1.0, root)
+    for i in range(q):
+        for j in range(i + 1):
+            rest = dot(part(total, j * q, j + 1), part(total, i * q, 0))
+            rest -= sigma * sigma * covariance.overlap[i, j]
+            rest -= dot(part(root, j * q, j), part(root, i * q, 0))
+            root[i * q + j] = rest / root[j * q + j] if j < i else math.sqrt(rest)
+
+
+@step
 def _fill_precision(s: Sampler, covariance: Covariance) -> None:
     """inverse(L L'), by way of the transposed inverse of L."""
     q, root, inverse = covariance.size, s.work.small[0], s.work.small[1]
@@ -62,6 +79,8 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
     """
     q, root = covariance.size, s.work.small[0]
     total = _root_of_covariance(s, covariance)
+    if covariance.overlap.size:
+        _take_out_residual(s, covariance)
     _fill_precision(s, covariance)
     for i in range(q):
         variance = 0.0
@@ -74,6 +93,8 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
         total += _log_prior(s.priors, covariance.first_hyper + i, sd)
         total -= covariance.levels * math.log(pivot)
         if q > 1:
+            if not pivot > _LEAST_PIVOT * s.chain.hypers[covariance.first_hyper + i]:
+                return -math.inf
             total += q * math.log(s.chain.hypers[covariance.first_hyper + i] / sd)
             total += 2 * (covariance.lkj - 1) * math.log(pivot / sd)
     return total

@@ -116,6 +116,29 @@ class Layout:
         return len(self.sigma_hypers) if self.sigma_scales_surrogate else 1
 
     @cached_property
+    def overlaps(self) -> dict[int, Floats]:
+        """By first coefficient: the covariance that a bundle could add to imitate a sigma of one.
+
+        With one row for each group and effect, as in `(0 + C(week) | patient)`, the data fix only
+        S + sigma^2 overlap. The bundle's hypers then describe that total, which removes the ridge.
+        """
+        if not self.sigma_scales_surrogate or self.strata > 1:
+            return {}
+        for bundle in self.bundles:
+            if bundle.size > 1 and (occasions := bundle.term.occasions()) is not None:
+                return {bundle.first: np.linalg.inv(occasions.T @ occasions).astype(np.float64)}
+        return {}
+
+    def covariance(self, bundle: Bundle, hypers: Floats) -> Floats:
+        """A bundle's covariance (..., effect, effect), from all hypers (..., hyper)."""
+        root = covariance_root(hypers[..., bundle.hypers], bundle.size)
+        covariance = root @ root.swapaxes(-1, -2)
+        if bundle.first in self.overlaps:
+            sigma = hypers[..., self.sigma_hypers.start, None, None]
+            covariance -= sigma**2 * self.overlaps[bundle.first]
+        return covariance
+
+    @cached_property
     def category_counts(self) -> Floats:
         """An ordinal response's counts, kept off zero."""
         rows = self.model.rows
@@ -141,7 +164,7 @@ class Layout:
         beta = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.fixed.basis)
         reported = dict(zip(model.fixed.names, beta, strict=True))
         for bundle in self.bundles:
-            reported.update(_report_covariance(bundle, hypers[..., bundle.hypers]))
+            reported.update(self._report_spread(bundle, hypers))
         for smooth, hyper in zip(model.smooths, self.smooth_hypers, strict=True):
             reported[names.smoothness(smooth.name)] = hypers[..., hyper]
         family = np.einsum("...j,ij->i...", hypers[..., self.family_hypers], self.family_map)
@@ -150,17 +173,17 @@ class Layout:
         reported.update(zip(model.family_parameter_names, family, strict=True))
         return reported
 
+    def _report_spread(self, bundle: Bundle, hypers: Floats) -> dict[str, Floats]:
+        sd_names = bundle.term.sd_names[bundle.effects]
+        if bundle.size == 1:
+            return {sd_names[0]: hypers[..., bundle.first_hyper]}
+        covariance = bundle.basis @ self.covariance(bundle, hypers) @ bundle.basis.T
+        sds = np.sqrt(covariance.diagonal(0, -1, -2))
+        rows, columns = np.triu_indices(bundle.size, 1)
+        cors = covariance[..., rows, columns] / (sds[..., rows] * sds[..., columns])
+        values = np.moveaxis(np.concatenate([sds, cors.clip(-1, 1)], axis=-1), -1, 0)
+        return dict(zip(sd_names + bundle.term.cor_names, values, strict=True))
+
 
 def _after(earlier: range, count: int) -> range:
     return range(earlier.stop, earlier.stop + count)
-
-
-def _report_covariance(bundle: Bundle, hypers: Floats) -> dict[str, Floats]:
-    sd_names = bundle.term.sd_names[bundle.effects]
-    if bundle.size == 1:
-        return {sd_names[0]: hypers[..., 0]}
-    root = np.einsum("ij,...jk->ik...", bundle.basis, covariance_root(hypers, bundle.size))
-    sds = np.sqrt((root**2).sum(axis=1))
-    pairs = zip(*np.triu_indices(bundle.size, 1), strict=True)
-    cors = [(root[i] * root[j]).sum(axis=0) / (sds[i] * sds[j]) for i, j in pairs]
-    return dict(zip(sd_names + bundle.term.cor_names, [*sds, *np.clip(cors, -1, 1)], strict=True))

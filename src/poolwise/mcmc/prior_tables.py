@@ -45,7 +45,7 @@ def _pulls(layout: Layout, priors: Assignment) -> Iterator[tuple[Pull, Density]]
             yield _pull(centred[column], spread=hyper), Density()
 
 
-def _covariance(bundle: Bundle, priors: Assignment) -> Covariance:
+def _covariance(layout: Layout, bundle: Bundle, priors: Assignment) -> Covariance:
     term = bundle.term
     correlation = priors[term.cor_names[0]] if bundle.size > 1 else Assigned(LKJ(1))
     assert isinstance(correlation.prior, LKJ)
@@ -58,6 +58,7 @@ def _covariance(bundle: Bundle, priors: Assignment) -> Covariance:
         lkj=correlation.prior.eta,
         frame=np.eye(bundle.size) if correlation.centred else bundle.basis,
         basis=bundle.basis,
+        overlap=layout.overlaps.get(bundle.first, np.zeros((0, 0))),
     )
 
 
@@ -88,7 +89,7 @@ def prior_tables(layout: Layout, priors: Assignment) -> Priors:
         pulls=tuple(pull for pull, _ in pulls),
         pull_densities=pull_densities,
         has_mixtures=bool(pull_densities["heavy"].any() or pull_densities["absolute"].any()),
-        covariances=tuple(_covariance(bundle, priors) for bundle in layout.bundles),
+        covariances=tuple(_covariance(layout, bundle, priors) for bundle in layout.bundles),
         hyper_densities=densities,
         on_variance=on_variance,
         in_eta_units=~layout.is_angle & (np.arange(layout.hypers) < layout.gap_hypers.stop),

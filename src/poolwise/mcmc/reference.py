@@ -27,11 +27,12 @@ class Reference:
     centre: Floats
     covariance: Floats
 
-    def move(self, hypers: Sequence[int], repeats: int = 1) -> Move:
+    def move(self, hypers: Sequence[int], leaps: int = 0, slices: int = 1) -> Move:
         """Slice steps for some of the hypers."""
         at = np.array(hypers, np.uint32)
         factor = np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
-        return Move(at, self.powers[at], self.centre[at], factor, repeats)
+        df = 4.0 + 2 * at.size  # in many dimensions, a few would waste draws on the wrong radius
+        return Move(at, self.powers[at], self.centre[at], factor, df, leaps, slices)
 
 
 def wide_reference(layout: Layout, hypers: Floats) -> Reference:

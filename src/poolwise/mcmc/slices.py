@@ -7,14 +7,13 @@ import numpy as np
 from poolwise.mcmc.coefficient_priors import draw_gamma, log_prior, mixture_correction
 from poolwise.mcmc.hyperpriors import apply_hypers
 from poolwise.mcmc.likelihood import log_likelihood
-from poolwise.mcmc.state import COLLAPSES, EVALUATIONS, Block, Move, Sampler
+from poolwise.mcmc.state import COLLAPSES, EVALUATIONS, Move, Sampler
 from poolwise.mcmc.target import commit, hyper_density
 from poolwise.mcmc.vectors import assign, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
 
-REFERENCE_DF = 5.0
 # After this many tries the bracket is down to rounding error, and the move keeps its state.
 _MOST_TRIES = 50
 
@@ -37,7 +36,7 @@ def _lay_ellipse(rng: np.random.Generator, s: Sampler, move: Move) -> float:
     """Draw the ellipse through the current hypers. Returns the log Jacobian of their powers."""
     ellipse, size = s.work.ellipse, move.hypers.size
     white_here, white_there = ellipse[_WHITE_HERE], ellipse[_WHITE_THERE]
-    jacobian, distance = 0.0, REFERENCE_DF
+    jacobian, distance = 0.0, move.df
     for i in range(size):
         value, power = s.chain.hypers[move.hypers[i]], move.powers[i]
         logarithm = math.log(value)
@@ -46,18 +45,18 @@ def _lay_ellipse(rng: np.random.Generator, s: Sampler, move: Move) -> float:
         white_here[i] = (here - dot(part(white_here, 0, i), move.factor[i])) / move.factor[i, i]
         distance += white_here[i] * white_here[i]
         ellipse[_HERE, i], ellipse[_SAVED, i] = here, value
-    spread = math.sqrt(distance / (2 * draw_gamma(rng, 0.5 * (REFERENCE_DF + size))))
+    spread = math.sqrt(distance / (2 * draw_gamma(rng, 0.5 * (move.df + size))))
     for i in range(size):
         white_there[i] = spread * rng.standard_normal()
         ellipse[_THERE, i] = dot(part(white_there, 0, i + 1), move.factor[i])
-    return jacobian + 0.5 * (REFERENCE_DF + size) * math.log(distance)
+    return jacobian + 0.5 * (move.df + size) * math.log(distance)
 
 
 @step
 def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
     """Put the hypers at a point of the ellipse. Returns log(Jacobian / reference density)."""
     ellipse, cosine, sine = s.work.ellipse, math.cos(angle), math.sin(angle)
-    jacobian, distance = 0.0, REFERENCE_DF
+    jacobian, distance = 0.0, move.df
     for i in range(move.hypers.size):
         position = move.centre[i] + cosine * ellipse[_HERE, i] + sine * ellipse[_THERE, i]
         power = move.powers[i]
@@ -66,37 +65,45 @@ def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
         jacobian += (1 - power) * logarithm
         white = cosine * ellipse[_WHITE_HERE, i] + sine * ellipse[_WHITE_THERE, i]
         distance += white * white
-    return jacobian + 0.5 * (REFERENCE_DF + move.hypers.size) * math.log(distance)
+    return jacobian + 0.5 * (move.df + move.hypers.size) * math.log(distance)
 
 
 @step
 def move_hypers(
-    rng: np.random.Generator, family: Kernel, s: Sampler, block: Block, move: Move, density: float
+    rng: np.random.Generator, family: Kernel, s: Sampler, index: int, move: Move, density: float
 ) -> float:
-    """One elliptical slice step around a Student-t (Nishihara, Murray and Adams 2014).
+    """Elliptical slice steps around a Student-t (Nishihara, Murray and Adams 2014).
 
-    Takes and returns the current `hyper_density`.
+    A leap tries only the quarter turn, which makes it a Metropolis step to a fresh draw.
+    Takes and returns the current `hyper_density` of block `index`.
     """
-    level = density + _lay_ellipse(rng, s, move) + math.log(rng.random())
-    angle = 2 * math.pi * rng.random()
-    low, high = angle - 2 * math.pi, angle
-    for _ in range(_MOST_TRIES):
-        correction = _go_to_angle(s, move, angle)
-        if correction > -math.inf and not s.stop[0]:
-            s.chain.tallies[EVALUATIONS] += 1
-            density = hyper_density(family, s, block)
-            if level < density + correction < math.inf:
-                return density
-        low, high, angle = _shrink(rng, low, high, angle)
-    s.chain.tallies[COLLAPSES] += 1
-    for i in range(move.hypers.size):
-        s.chain.hypers[move.hypers[i]] = s.work.ellipse[_SAVED, i]
-    return hyper_density(family, s, block)
+    block, moved = s.blocks[index], True
+    for turn in range(move.leaps + move.slices):
+        leaping = turn < move.leaps
+        level = density + _lay_ellipse(rng, s, move) + math.log(rng.random())
+        angle = math.pi * (0.5 if leaping else 2 * rng.random())
+        low, high = angle - 2 * math.pi, angle
+        moved = False
+        for _ in range(1 if leaping else _MOST_TRIES):
+            correction = _go_to_angle(s, move, angle)
+            if correction > -math.inf and not s.stop[0]:
+                s.chain.tallies[EVALUATIONS] += 1
+                proposed = hyper_density(family, s, block)
+                if level < proposed + correction < math.inf:
+                    density, moved = proposed, True
+                    break
+            low, high, angle = _shrink(rng, low, high, angle)
+        s.chain.landed[index] += leaping and moved
+        if not moved:
+            s.chain.tallies[COLLAPSES] += not leaping
+            for i in range(move.hypers.size):
+                s.chain.hypers[move.hypers[i]] = s.work.ellipse[_SAVED, i]
+    return density if moved else hyper_density(family, s, block)
 
 
 @step
-def _rescaled_density(family: Kernel, s: Sampler, amount: float) -> float:
-    """The log density after scaling by exp(amount), with that map's Jacobian."""
+def _rescaled_prior(s: Sampler, amount: float) -> float:
+    """Scale by exp(amount). Returns the log prior, with that map's Jacobian."""
     hypers, saved = s.chain.hypers, s.work.ellipse[_SAVED]
     dimension = s.chain.coefficients.size
     for k in range(hypers.size):
@@ -105,7 +112,7 @@ def _rescaled_density(family: Kernel, s: Sampler, amount: float) -> float:
             dimension += 1
     assign(s.work.change, math.expm1(amount), s.chain.coefficients)
     total = apply_hypers(s, s.whole) + log_prior(s, s.whole) + mixture_correction(s)
-    return total + log_likelihood(family, s, s.whole) + dimension * amount
+    return total + dimension * amount
 
 
 @step
@@ -115,7 +122,7 @@ def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     The mixtures' precisions are integrated out, so they must be drawn afresh next.
     """
     assign(part(s.work.ellipse[_SAVED], 0, s.chain.hypers.size), 1.0, s.chain.hypers)
-    level = _rescaled_density(family, s, 0.0) + math.log(rng.random())
+    level = _rescaled_prior(s, 0.0) + s.work.log_likelihood[0] + math.log(rng.random())
     last = s.chain.log_steps.size - 1
     width = math.exp(s.chain.log_steps[last])
     high = width * rng.random()
@@ -123,7 +130,8 @@ def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     amount = low + width * rng.random()
     for tries in range(_MOST_TRIES + 1):
         giving_up = tries == _MOST_TRIES or s.stop[0]
-        if _rescaled_density(family, s, 0.0 if giving_up else amount) > level or giving_up:
+        prior = _rescaled_prior(s, 0.0 if giving_up else amount)
+        if prior + log_likelihood(family, s, s.whole) > level or giving_up:
             s.chain.log_steps[last] += s.options.gain * (0.0 if width > 4 else 0.5)
             break
         s.chain.log_steps[last] -= s.options.gain * 0.5

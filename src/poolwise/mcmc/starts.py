@@ -48,7 +48,9 @@ def allowed(layout: Layout, priors: Priors, hypers: Floats) -> Floats:
         root = covariance.frame @ covariance_root(hypers[bundle.hypers], bundle.size)
         sds = np.linalg.norm(root, axis=1)
         wanted = inside(sds, bundle.hypers[: bundle.size])
-        if np.any(wanted != sds):
-            root = np.linalg.solve(covariance.frame, root * (wanted / sds)[:, None])
-            hypers[bundle.hypers] = sds_and_angles(np.linalg.cholesky(root @ root.T).astype(float))
+        root = np.linalg.solve(covariance.frame, root * (wanted / sds)[:, None])
+        total = root @ root.T
+        if covariance.overlap.size:
+            total += hypers[priors.first_sigma] ** 2 * covariance.overlap
+        hypers[bundle.hypers] = sds_and_angles(np.linalg.cholesky(total).astype(float))
     return hypers

@@ -43,6 +43,7 @@ class Covariance(NamedTuple):
     lkj: float
     frame: Matrix  # the prior is on the covariance of frame @ effects
     basis: Matrix  # reported effects = basis @ effects
+    overlap: Matrix  # see `Layout.overlaps`; empty if none
 
 
 class Pull(NamedTuple):
@@ -120,13 +121,15 @@ class Pattern(NamedTuple):
 
 
 class Move(NamedTuple):
-    """Slice steps for some hypers, around a Student-t fitted to their powers."""
+    """Steps for some hypers, around a Student-t fitted to their powers."""
 
     hypers: Indices
     powers: Vector  # 0 means the logarithm
     centre: Vector
     factor: Matrix  # lower Cholesky factor of the scale matrix
-    repeats: int
+    df: float
+    leaps: int  # Metropolis tries of a fresh draw from it, which are cheaper when it fits well
+    slices: int
 
 
 class Block(NamedTuple):
@@ -150,6 +153,7 @@ class Chain(NamedTuple):
     log_steps: Vector  # the log step size of each block's HMC, and last of the rescaling
     moments: Matrix  # sums over warm-up, for the next surrogate
     tallies: Counts
+    landed: Counts  # each block's accepted leaps
 
 
 class Work(NamedTuple):

@@ -42,8 +42,7 @@ def _update_block(rng: np.random.Generator, family: Kernel, s: Sampler, index: i
     evidence = work.log_likelihood[0] if s.options.reads_rows else normal_evidence(s, block)
     density = base + exponent + evidence
     for k in range(len(block.moves)):
-        for _ in range(block.moves[k].repeats):
-            density = move_hypers(rng, family, s, block, block.moves[k], density)
+        density = move_hypers(rng, family, s, index, block.moves[k], density)
     s.chain.tallies[COLLAPSES] += is_lost_in_rounding(s, block)
     if s.options.reads_rows:
         move_noise(rng, family, s, block, index)

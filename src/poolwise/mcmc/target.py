@@ -19,6 +19,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
 
+_ROUNDING = 2e-14
 _MOST_CANCELLATION = 1e14  # leaves two digits
 
 
@@ -59,9 +60,13 @@ def collapse(s: Sampler, block: Block) -> tuple[float, float]:
 
 @step
 def normal_evidence(s: Sampler, block: Block) -> float:
-    """The rest of log p(hypers | other blocks), after `collapse`, if the surrogate is the truth."""
+    """The rest of log p(hypers | other blocks), after `collapse`, if the surrogate is the truth.
+
+    Where an sd is proposed millions of times too small for the chain's coefficients, the terms are
+    huge and cancel. Erring low by their rounding error keeps such a proposal from passing by luck.
+    """
     mean = part(s.work.mean, 0, block.scope.coefficients.size)
-    total = dot(mean, mean)
+    total = (1 - _ROUNDING) * dot(mean, mean)
     for k in range(len(s.grams)):
         scale = s.work.scales[k]
         total += s.grams[k].rows * math.log(scale) - scale * math.fabs(s.chain.squares[k])

@@ -88,7 +88,7 @@ class WarmUp:
     debug = False
 
     def _repeats(self) -> list[int]:
-        return [max(len(plan.hypers), 2) for plan in self._chains.plans]
+        return [len(plan.hypers) for plan in self._chains.plans]
 
     def _remedy(self, tuning: _Tuning, stickiness: Floats) -> None:
         chains = self._chains
@@ -106,7 +106,7 @@ class WarmUp:
 
     def _recipe(self, tuning: _Tuning, gain: float) -> Recipe:
         moves = [
-            [tuning.reference.move(plan.hypers, repeats)] if plan.hypers else []
+            [tuning.reference.move(plan.hypers, repeats, 1)] if plan.hypers else []
             for plan, repeats in zip(self._chains.plans, tuning.repeats, strict=True)
         ]
         options = Options(self._reads_rows, False, gain, tuning.rescales, tuning.overshoot)

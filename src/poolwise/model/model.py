@@ -54,6 +54,20 @@ class GroupTerm:
         pairs = combinations(self.design.names if self.correlated else (), 2)
         return [names.cor(first, second, self.factor) for first, second in pairs]
 
+    def occasions(self) -> Floats | None:
+        """The design's distinct rows, if they are as many as its effects and no group repeats one.
+
+        Such a term can fit every row exactly, so the data cannot tell it from residual noise.
+        """
+        columns, size = self.design.columns, len(self.design.names)
+        if self.codes.size > size * len(self.levels):
+            return None
+        distinct, occasion = np.unique(columns.T, axis=0, return_inverse=True)
+        if not len(distinct) == size == np.linalg.matrix_rank(distinct):
+            return None
+        repeats = np.bincount(self.codes.astype(np.intp) * size + occasion).max()
+        return distinct if repeats == 1 else None
+
 
 @dataclass(frozen=True)
 class Smooth:
