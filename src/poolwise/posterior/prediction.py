@@ -45,7 +45,7 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
     if predictive.new_group is not None:
         marks = np.zeros(len(table), np.bool_)
         marks[predictive.positions] = predictive.new_group
-        table["new_group"] = marks
+        table[("new_group", "") if by_category else "new_group"] = marks
     table.attrs["quantity"] = predictive.mean_is if kind == "mean" else predictive.outcome_is
     return table
 

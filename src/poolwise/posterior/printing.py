@@ -108,7 +108,7 @@ def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> 
     rows = []
     for name, row in summary.loc[list(about.ratios)].to_dict("index").items():
         with np.errstate(over="ignore"):
-            ratios = np.exp([row["median"], row["lower"], row["upper"]])
+            ratios = np.exp([row["median"], row["lower"], row["upper"]]).tolist()
         width = min((row["upper"] - row["lower"]) / 4, 0.09)
         rows.append([str(name), *(rounded(ratio, ratio * width) for ratio in ratios)])
     meaning = "Each is exp(coefficient): for one unit more, or for a level against its baseline"

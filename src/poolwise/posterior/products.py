@@ -85,25 +85,26 @@ def sum_of(products: list[Product], span: slice, start: Floats, draws: int) -> F
 
 @kernel
 def _add_products(table: Floats, codes: Ints, columns: Floats, first: int, out: Floats) -> None:
-    """out[i, d] += the sum over e of columns[e, first + i] table[codes[i], e, d]."""
-    effects, draws = table.shape[1], table.shape[2]
+    """out[i, d] += the sum over e of columns[e, first + i] table[codes[i], e, d].
+
+    Zeros, which fill most of a factor's columns, are skipped, and the rest go four to a pass.
+    """
     for i in range(codes.size):
         total, u, x = out[i], table[codes[i]], columns[:, first + i]
-        e = 0
-        while e < effects:
-            if x[e] == 0:  # as most of a factor's columns are
-                e += 1
-            elif e + 3 < effects and x[e + 1] != 0:
-                x0, x1, x2, x3 = x[e], x[e + 1], x[e + 2], x[e + 3]
-                u0, u1, u2, u3 = u[e], u[e + 1], u[e + 2], u[e + 3]
-                for d in range(draws):
-                    total[d] += x0 * u0[d] + x1 * u1[d] + x2 * u2[d] + x3 * u3[d]
-                e += 4
-            else:
-                x0, u0 = x[e], u[e]
-                for d in range(draws):
-                    total[d] += x0 * u0[d]
-                e += 1
+        a = b = c = -1  # effects that wait for a fourth
+        for e in range(x.size):
+            if x[e] != 0 and c < 0:
+                a, b, c = e, a, b
+            elif x[e] != 0:
+                xa, xb, xc, xe, ua, ub, uc, ue = x[a], x[b], x[c], x[e], u[a], u[b], u[c], u[e]
+                for d in range(total.size):
+                    total[d] += xa * ua[d] + xb * ub[d] + xc * uc[d] + xe * ue[d]
+                a = b = c = -1
+        while a >= 0:
+            xa, ua = x[a], u[a]
+            for d in range(total.size):
+                total[d] += xa * ua[d]
+            a, b, c = b, c, -1
 
 
 @kernel

@@ -76,7 +76,8 @@ def _set_keys(row: Floats, keys: Ints) -> float:
         total += row[d]
         squares += (row[d] - origin) * (row[d] - origin)
     mean = total / row.size
-    scale = _KEYS_PER_SD / math.sqrt(squares / row.size - (mean - origin) * (mean - origin))
+    variance = squares / row.size - (mean - origin) * (mean - origin)
+    scale = _KEYS_PER_SD / math.sqrt(variance) if variance > 0 else 0.0
     for d in range(row.size):
         key = (row[d] - mean) * scale
         key = key if key > -_TOP_KEY else -_TOP_KEY  # NaN too

@@ -1,0 +1,177 @@
+import datetime
+import pickle
+import subprocess
+import sys
+
+import arviz_stats
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
+from scipy import stats
+
+import poolwise as pw
+from poolwise.posterior import netcdf
+from support.made_fits import made_fit, visits
+
+FORMULA = "y ~ scale(x) + arm + (week | g)"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.nc"
+
+
+def assert_alike(fit, other, data=None):
+    assert str(other) == str(fit)
+    assert other.to_json() == fit.to_json()
+    assert other.settings == fit.settings
+    for groups in ("fitted", "new"):
+        options = {"kind": "outcome", "groups": groups}
+        found = other.predict(data, **options)
+        assert_frame_equal(found, fit.predict(data, **options), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        (FORMULA, {"priors": {"sigma^2": pw.priors.InvGamma(0.001, 0.001)}}),
+        (FORMULA, {"stride": 3, "sigma": "~ arm"}),
+        ("grade ~ s(x) + (1 | site/g)", {"family": "ordinal"}),
+        ("y ~ (0 + C(week) | g)", {}),
+    ],
+)
+def test_a_fit_survives_a_file_and_a_pickle(path, formula, options):
+    fit = made_fit(formula, visits().sample(frac=1, random_state=1), **options)
+    fit.summary()
+    fit.save(path)
+    for other in (pw.load(path), pickle.loads(pickle.dumps(fit))):
+        assert_alike(fit, other)
+        assert_frame_equal(other.data, fit.data)
+        assert_frame_equal(
+            other.group_effects(*[*fit.groups][:1]), fit.group_effects([*fit.groups][0])
+        )
+
+
+def test_a_new_process_predicts_the_same(path):
+    fit, data = made_fit(FORMULA), {"x": [1], "arm": ["drug"], "week": [3], "g": ["unseen"]}
+    fit.save(path)
+    code = f"print(pw.load({str(path)!r}).predict({data}, kind='outcome').values.tolist())"
+    shown = subprocess.check_output([sys.executable, "-c", f"import poolwise as pw; {code}"])
+    assert shown.decode().strip() == str(fit.predict(data, kind="outcome").values.tolist())
+
+
+def test_any_name_label_and_type_survives(path):
+    data = visits()
+    labels = ["mg/kg", "a\0b", "é ü", "007", "7", "NA", "<b>", "'\"\\"]
+    columns = {
+        "dose/day": data.x.astype("Float32").mask(data.index == 3),
+        "chain": [labels[g - 1] for g in data.g],
+        "id": pd.array(2**62 + data.g, "Int64"),
+        "row": pd.Timestamp("2020-01-01") + pd.to_timedelta(data.n, "D"),
+        "zoned": pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(data.week, "D"),
+        "day": [datetime.date(2020, 1, 1 + n) for n in data["count"]],
+        "header": data.event == 1,
+        "sigma": data.share.astype("float64[pyarrow]"),
+    }
+    formula = "y ~ impute(`dose/day`) + row + zoned + day + header + sigma + (1 | chain) + (1 | id)"
+    fit = made_fit(formula, data.assign(**columns))
+    fit.save(path)
+    assert_alike(fit, pw.load(path))
+    xarray.load_datatree(path, engine="h5netcdf")
+
+
+def test_only_what_the_model_uses_is_saved(path):
+    data = visits().assign(secret="classified").rename(index="patient {}".format)
+    data["arm"] = pd.Categorical(data.arm, ["drug", "placebo", "withdrawn"])
+    fit = made_fit(FORMULA, data)
+    assert "40 rows of 'y', 'x', 'arm', 'week', 'g'" in str(fit.save(path))
+    with h5py.File(path) as file:
+        content = file["poolwise/header"][()].tobytes() + path.read_bytes()
+    assert not any(word in content for word in (b"secret", b"classified", b"patient", b"withdr"))
+
+
+def test_a_fit_without_its_rows_still_predicts(path):
+    fit = made_fit(FORMULA)
+    assert "no rows" in str(fit.save(path, data=False))
+    tree = xarray.load_datatree(path, engine="h5netcdf")
+    assert not any("row" in node.dims for node in tree.subtree)
+    loaded = pw.load(path)
+    assert_alike(fit, loaded, visits())
+    assert list(loaded.to_arviz()) == ["posterior"]
+    with pytest.raises(pw.InputError, match="data=False"):
+        loaded.predict()
+
+
+def test_arviz_reads_the_file(path):
+    fit = made_fit(FORMULA)
+    fit.save(path)
+    tree = xarray.load_datatree(path, engine="h5netcdf")
+    effect = tree.posterior["group_1"].sel(group_1_effect="week", group_1_level="3")
+    assert_array_equal(effect, fit.draws("week|g[3]"))
+    assert_allclose(arviz_stats.rhat(tree)["population"], fit.summary()["r_hat"])
+    assert_array_equal(tree.observed_data["y"], visits().y)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_arviz_gets_a_log_likelihood_for_its_loo(stride):
+    fit = made_fit("y | weights(n) ~ x + (1 | g)", shape=(2, 400), stride=stride)
+    tree, data = fit.to_arviz(), visits()
+    sigma = fit.draws("sigma")[:, ::stride, None]
+    expected = stats.norm.logpdf(data.y, fit.predict_draws().reshape(2, -1, 40), sigma)
+    assert_allclose(tree.log_likelihood["y"], expected * data.n.to_numpy())
+    with pytest.warns(UserWarning, match="Pareto"):  # as it should, for made-up draws
+        assert np.isfinite(arviz_stats.loo(tree).elpd)
+
+
+def test_a_flipped_byte_is_refused_or_harmless(path):
+    fit = made_fit(FORMULA)
+    fit.summary()
+    fit.save(path)
+    whole, refused = path.read_bytes(), 0
+    for place in range(0, len(whole), len(whole) // 100):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
+        try:
+            loaded = pw.load(path)
+        except pw.InputError:
+            refused += 1
+            continue
+        assert loaded.to_json() == fit.to_json()
+        assert_array_equal(loaded.posterior.groups[0].values, fit.posterior.groups[0].values)
+        assert_frame_equal(loaded.data, fit.data)
+    assert refused > 40
+
+
+def test_unreadable_files_are_refused(path):
+    def refused(message):
+        with pytest.raises(pw.InputError, match=message):
+            pw.load(path)
+
+    refused("Cannot read .*No such file")
+    made_fit(FORMULA).save(path)
+    with h5py.File(path, "a") as file:
+        file.attrs["poolwise_format"] = 2
+    refused("format 2, which is newer")
+    path.write_bytes(path.read_bytes()[:-1000])
+    refused("damaged or incomplete")
+    xarray.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")
+    refused("poolwise did not write it")
+    path.write_bytes(pickle.dumps([1]))
+    refused("not a saved fit")
+
+
+def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
+    def interrupt(values):
+        raise KeyboardInterrupt
+
+    fit = made_fit(FORMULA)
+    path.write_text("old")
+    monkeypatch.setattr(netcdf, "_chunks", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fit.save(path)
+    assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+    with pytest.raises(pw.InputError, match=r"Cannot write .*No such file"):
+        fit.save(path.parent / "absent" / "fit.nc")
