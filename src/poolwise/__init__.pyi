@@ -3,6 +3,8 @@ from .data.tables import read_table as read_table
 from .model import priors as priors
 from .posterior.fit import Fit as Fit
 from .posterior.saving import load as load
+from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
+from .workflow.fit import fit as fit
 
 __version__: str

@@ -11,6 +11,12 @@ class InputError(ValueError):
     __module__ = "poolwise"
 
 
+class FitWarning(UserWarning):
+    """Something about a fit that its printed form also says, and that nobody should miss."""
+
+    __module__ = "poolwise"
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote names and join them, cutting a long list short."""
     quoted = [repr(str(name)) for name in names]

@@ -1,0 +1,98 @@
+"""Fitting a formula to a table."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from poolwise.formula import build_model
+from poolwise.mcmc.sampler import sample
+from poolwise.model.assignment import assign_priors
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.posterior.settings import Settings
+from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import choose_seed
+from poolwise.runtime.threads import thread_count
+
+MOST_CHAINS = 256
+
+
+def fit(
+    formula: str,
+    data: Any,
+    family: str | None = None,
+    link: str | None = None,
+    priors: Mapping[str, Any] | None = None,
+    *,
+    sigma: str | None = None,
+    chains: int = 4,
+    draws: int | None = None,
+    threads: int | None = None,
+    seed: int | None = None,
+    progress: bool | None = None,
+    method: str = "exact",
+    simulations: int | None = None,
+) -> Fit:
+    """Fit a multilevel regression, and return its posterior.
+
+    Args:
+        formula: In lme4's syntax, such as "gain ~ week + (week | woman)".
+        data: A pandas or Polars frame, an Arrow table or a dict of columns.
+        family: "gaussian" if none is named; "bernoulli", "poisson", "ordinal" and others.
+        link: The family's usual one if none is named.
+        priors: By parameter or class, such as {"coef": "normal(0, 1)"}. Others get defaults.
+        sigma: A factor between whose levels the residual spread differs, as in "~ C(week)".
+        chains: How many chains to run and compare.
+        draws: Kept draws for each chain. None means "until converged".
+        threads: None means all cores. It never changes the draws.
+        seed: None means a fresh one, which `Fit.seed` records.
+        progress: Whether slow work shows a bar. None means "on a terminal or in a notebook".
+        method: "exact", or "abc" to use only the family's random generator.
+        simulations: For "abc", how many groups to simulate.
+
+    Raises:
+        InputError: For a formula, table or option that cannot be used.
+
+    Warns:
+        FitWarning: If the fit has not converged, or if it carries a note, as on a dropped column.
+    """
+    method = one_of("method", method, ("exact", "abc"))
+    if method == "exact" and simulations is not None:
+        raise InputError("simulations belongs to method='abc'. An exact fit takes draws.")
+    chains = whole_number("chains", chains, 1, MOST_CHAINS)
+    draws = None if draws is None else whole_number("draws", draws, 1)
+    seed, threads = choose_seed(seed), thread_count(threads)
+    built = build_model(formula, data, family=family, link=link, sigma=sigma)
+    assigned = assign_priors(built.model, priors)
+    settings = Settings(
+        seed=seed,
+        formula=formula,
+        family=built.model.family.name,
+        link=built.model.family.link.name,
+        sigma=sigma,
+        priors=priors,
+        chains=chains,
+        draws=draws,
+        method=method,
+        simulations=simulations,
+    )
+    with Progress(progress) as bar:
+        posterior, verdict = sample(
+            built.model,
+            assigned,
+            chains=chains,
+            draws=draws,
+            seed=seed,
+            threads=threads,
+            progress=bar,
+        )
+    predictor = FormulaPredictor.from_built(built)
+    result = Fit(
+        draws=posterior, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
+    )
+    for note in built.report.notes:
+        warnings.warn(note, FitWarning, stacklevel=2)
+    if not verdict.converged:
+        warnings.warn(" ".join([verdict.statement, *verdict.problems]), FitWarning, stacklevel=2)
+    return result
