@@ -119,7 +119,7 @@ def _parse(table: str, layout: _Layout, *, clip: bool) -> list[Cells]:
         skip_blank_lines=False,
         skipinitialspace=True,
     )
-    return [pa.chunked_array(frame[place]) for place in places]
+    return list(pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).columns)
 
 
 def _is_regular(table: str, layout: _Layout, columns: list[Cells]) -> bool:

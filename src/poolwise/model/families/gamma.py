@@ -52,6 +52,6 @@ FAMILIES = (
         rules=positive_rules,
         parameters=(SHAPE,),
         additions=frozenset({"cens"}),
-        ratio="ratio of means",
+        ratio="mean ratio",
     ),
 )

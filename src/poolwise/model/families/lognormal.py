@@ -47,6 +47,6 @@ FAMILIES = (
         additions=frozenset({"cens"}),
         has_sigma=True,
         is_normal=True,
-        ratio="ratio of medians",
+        ratio="median ratio",
     ),
 )
