@@ -175,3 +175,15 @@ def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
     with pytest.raises(pw.InputError, match=r"Cannot write .*No such file"):
         fit.save(path.parent / "absent" / "fit.nc")
+
+
+def test_a_full_disk_is_reported_and_leaves_nothing_behind(path):
+    resource = pytest.importorskip("resource")
+    fit, limits = made_fit(FORMULA, shape=(4, 2000)), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(pw.InputError, match="Cannot write"):
+            fit.save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not list(path.parent.iterdir())

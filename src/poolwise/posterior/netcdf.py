@@ -1,8 +1,8 @@
 """Named arrays in the groups of a NetCDF-4 file, or of the tree that ArviZ reads."""
 
+import io
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -61,13 +61,17 @@ def _chunks(values: NDArray[Any]) -> tuple[int, ...]:
     return tuple(reversed(sizes))
 
 
-def write(path: Path, tree: Tree, attributes: Mapping[str, Any]) -> None:
-    """Every numeric array gets checksums."""
+def as_bytes(tree: Tree, attributes: Mapping[str, Any]) -> memoryview:
+    """The file's content, with checksums on every numeric array.
+
+    It is made in memory, because HDF5 crashes the process if a disk fills under it.
+    """
     import h5netcdf
     import h5py
 
+    content = io.BytesIO()
     # From this version of the HDF5 format on, its own indexes have checksums too.
-    with h5netcdf.File(path, "w", libver=("v110", "v110")) as file:
+    with h5netcdf.File(content, "w", libver=("v110", "v110")) as file:
         file.attrs.update(attributes)
         for group_name, variables in tree.items():
             group = file.create_group(group_name)
@@ -87,3 +91,4 @@ def write(path: Path, tree: Tree, attributes: Mapping[str, Any]) -> None:
                     options |= {"compression": "gzip", "compression_opts": 1}
                 stored = group.create_variable(name, variable.dimensions, data=values, **options)
                 stored.attrs.update(variable.attributes)
+    return content.getbuffer()

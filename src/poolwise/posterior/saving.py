@@ -73,8 +73,7 @@ def save(fit: Fit, path: str | os.PathLike[str], *, data: bool) -> Saved:
     text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     tree[_OWN] = own | {"header": Variable(("header_byte",), text, compressed=True)}
     with replacing(_as_path(path)) as partial:
-        partial.touch()  # a plain fault of the path gets the system's words, and not HDF5's
-        netcdf.write(partial, tree, {_VERSION_ATTRIBUTE: FORMAT})
+        partial.write_bytes(netcdf.as_bytes(tree, {_VERSION_ATTRIBUTE: FORMAT}))
     return Saved(Path(path), *((0, ()) if frame is None else (len(frame), tuple(frame.columns))))
 
 
