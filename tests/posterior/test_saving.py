@@ -51,9 +51,8 @@ def test_a_fit_survives_a_file_and_a_pickle(path, formula, options):
     for other in (pw.load(path), pickle.loads(pickle.dumps(fit))):
         assert_alike(fit, other)
         assert_frame_equal(other.data, fit.data)
-        assert_frame_equal(
-            other.group_effects(*[*fit.groups][:1]), fit.group_effects([*fit.groups][0])
-        )
+        for factor in fit.groups:
+            assert_frame_equal(other.group_effects(factor), fit.group_effects(factor))
 
 
 def test_a_new_process_predicts_the_same(path):
@@ -173,8 +172,11 @@ def test_an_interrupted_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         fit.save(path)
     assert [file.read_text() for file in path.parent.iterdir()] == ["old"]
+
+
+def test_an_unwritable_path_is_refused(path):
     with pytest.raises(pw.InputError, match=r"Cannot write .*No such file"):
-        fit.save(path.parent / "absent" / "fit.nc")
+        made_fit(FORMULA).save(path.parent / "absent" / "fit.nc")
 
 
 def test_a_full_disk_is_reported_and_leaves_nothing_behind(path):
