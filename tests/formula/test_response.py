@@ -54,6 +54,7 @@ def test_a_comparison_names_the_event_and_keeps_gaps(left):
         ("r ~ x", "ordinal", ["low", "high", "mid"], "ordered(r, levels=c("),
         ("ordered(r, c('low', 'high')) ~ x", "ordinal", ["low", "high", "mid"], "'mid' in row 3"),
         ("r ~ 0 + x", "ordinal", [1, 2, 3], "thresholds"),
+        ("r ~ x", None, [2.5], "2.5 in every row"),
         ("y ~ (1 | r)", None, ["only"], "one group only"),
         ("y ~ (1 | r)", None, list(range(48)), "told from sigma"),
     ],
@@ -114,6 +115,14 @@ def test_ordered_categories_count_from_zero(left, values, categories):
     assert (built.model.categories, built.encoding.response.categories) == (3, categories)
     new = built.encoding.encode({"x": [1, 1], "r": [categories[2], categories[0]]}, response=True)
     assert new.rows.y.tolist() == [2, 0]
+
+
+def test_a_category_that_no_row_has_is_left_out_unless_the_formula_lists_it():
+    data = table(r=pd.Categorical(table().n, range(1, 6), ordered=True))
+    built = build_model("r ~ x", data, family="ordinal")
+    assert built.model.categories == 4
+    assert "No row of r is '5'" in built.report.notes[0]
+    assert build_model("ordered(r, 1:5) ~ x", data, family="ordinal").model.categories == 5
 
 
 def test_a_design_needs_no_response():

@@ -92,6 +92,11 @@ def test_awkward_column_names_collide_with_nothing(column, expected):
     assert names_of(f"y ~ `{column}` + x:z", data) == ["Intercept", expected, "x:z"]
 
 
+@pytest.mark.parametrize("column", ["Sepal.Length", "âge", "lambda", "C", "आयु", "体重"])
+def test_plain_names_need_no_backticks(column):
+    assert names_of(f"y ~ {column}", table(**{column: table().x})) == ["Intercept", column]
+
+
 def test_columns_named_lists_each_once():
     formula = "cbind(k, n - k) ~ log(`a b`) + C(f, contr.sum) + . + (1 | g/f)"
     assert columns_named(formula, sigma="~ C(week)") == ["k", "n", "a b", "f", "g", "week"]

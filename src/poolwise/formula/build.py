@@ -228,15 +228,21 @@ def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[s
 
 
 def _check_identified(model: Model, plan: Plan) -> None:
-    weights = model.rows.weights
+    rows = model.rows
+    estimated = bool(model.sigma_names) and "se" not in plan.additions
+    exact = estimated and model.size > 1 and not (model.offset.any() or rows.censoring.any())
+    if exact and plan.response and rows.y.min() == rows.y.max():
+        raise InputError(
+            f"The response {plan.response.text} is {rows.y[0]:g} in every row that is used, so "
+            "there is no variation to model."
+        )
     for term in model.groups:
         if len(term.levels) < 2:
             raise InputError(
                 f"{term.factor} has one group only, {term.levels[0]!r}, so its spread cannot be "
                 "told from the intercept. Remove the group term."
             )
-        alone = len(term.levels) == model.size and term.design.levelling and weights.max() <= 1
-        if alone and model.sigma_names and "se" not in plan.additions:
+        if estimated and len(term.levels) == model.size and term.design.levelling:
             raise InputError(
                 f"Each group of {term.factor} has one row, so the spread between groups cannot be "
                 "told from sigma. Remove the group term, or give known errors with y | se(s) ~."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.data.columns import Labels, as_labels, cell, holds_numbers, read_number
+from poolwise.data.columns import Labels, as_labels, cell, holds_numbers, label_of, read_number
 from poolwise.data.kinds import without_missing_marks
 from poolwise.formula import factors
 from poolwise.formula.evaluate import Table
@@ -158,6 +158,13 @@ def _category_order(rows: Rows, node: Node, labels: Labels) -> list[str]:
         numbers: list[Any] = [read_number(level) for level in levels]
         declared = factors.categorical_of(rows.table, node)
         ordered = levels == ["False", "True"] or (declared is not None and declared.ordered)
+        if declared is not None and (
+            unused := set(map(label_of, declared.categories)) - set(levels)
+        ):
+            rows.table.notes.append(
+                f"No row of {plain_name(node)} is {listing(sorted(unused))}, so the model has no such "
+                "category. To keep it, list all the categories in ordered(..., levels=)."
+            )
         if not ordered and None not in numbers and not np.isnan(numbers).any():
             levels = [level for _, level in sorted(zip(numbers, levels, strict=True))]
         elif not ordered:

@@ -11,7 +11,8 @@ from poolwise.runtime.errors import InputError
 
 NAME, CONSTANT, LIST, DOT, NEGATE = "<name>", "<constant>", "<list>", ".", "<negate>"
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-PLAIN_NAME = re.compile(r"(?:[^\W\d]|\.(?=[^\W\d]|\.))[\w.]*")
+# \w lacks the vowel signs of many scripts, so a name may go on with anything beyond ASCII.
+PLAIN_NAME = re.compile(r"(?:[^\W\d]|\.(?=[^\W\d]|\.))(?:[\w.]|[^\0-\x7f\s])*")
 TRUTHS = {"TRUE": True, "True": True, "FALSE": False, "False": False}
 
 
