@@ -122,6 +122,7 @@ def test_columns_named_lists_each_once():
         ("y ~ x - hitt", "Did you mean 'hit'"),
         ("y ~ lg(x)", "Did you mean 'log'"),
         ("y ~ ns(x, 3)", "s(x)"),
+        ("y ~ s(x, bs='cc')", "natural cubic"),
         ("y ~ s(x):a", "by itself"),
         ("y ~ C(a, reference='t')", "'p', 'q', 'r'"),
         ("y ~ C(a, contrasts='helmert')", '"sum"'),
@@ -146,8 +147,10 @@ def test_mistakes_are_refused_with_their_remedy(formula, words):
         ("y ~ (" + "+".join(f"I(x + {k})" for k in range(60)) + ")^30", "2,000 terms"),
         ("y ~ poly(x, 1e9)", "from 1 to 20"),
         ("y ~ C(y):C(x):C(g)", "limit is 2,000"),
+        ("y ~ " + "+".join(f"sin({k} * x)" for k in range(1, 700)), "same few columns"),
+        ("y ~ offset(1e300 * x)", "smaller than 1e+100"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_limits_are_refused(formula, words):
     assert words in refusal(formula)

@@ -121,11 +121,11 @@ def label_of(value: object) -> str:
     return str(value)
 
 
-def natural_key(label: str) -> tuple[list[Any], str]:
-    """Sorts "Week 2" before "Week 12"."""
-    parts: list[Any] = _DIGITS.split(label.casefold())
+def natural_key(label: str) -> tuple[list[Any], bool, str]:
+    """Sorts "Week 2" before "Week 12", and "<5" before "5"."""
+    parts: list[Any] = _DIGITS.split(label.casefold().lstrip("<≤>≥= "))
     parts[1::2] = map(float, parts[1::2])
-    return parts, label
+    return parts, not label.startswith(("<", "≤")), label
 
 
 def as_categorical(column: pd.Series) -> Any:

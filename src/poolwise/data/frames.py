@@ -1,7 +1,6 @@
 """Any supported table as a pandas frame."""
 
 from collections.abc import Mapping
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def _keep_integers(values: Any) -> Any:
 
 
 def _from_series(series: Any) -> Any:
-    """One narwhals column. Polars' own conversion needs Arrow, and rounds ids that have gaps."""
+    """One narwhals column. The libraries' own conversions round long ids that have gaps."""
     import narwhals
 
     dtype = series.dtype
@@ -73,8 +72,7 @@ def _from_series(series: Any) -> Any:
         codes = series.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
         return pd.Categorical.from_codes(codes, pd.Index(dtype.categories), ordered=True)
     if dtype in (narwhals.String, narwhals.Categorical):  # which has no order of its own
-        text = series.cast(narwhals.String)
-        return text.to_arrow().to_pandas().array if find_spec("pyarrow") else text.to_numpy()
+        return series.cast(narwhals.String).to_arrow().to_pandas().array
     if dtype.is_nested():
         return np.fromiter(series.to_list(), object, len(series))
     return series.to_numpy()

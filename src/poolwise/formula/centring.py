@@ -7,6 +7,7 @@ import numpy as np
 
 from poolwise.formula.matrix import Column, data_columns
 from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.errors import InputError
 
 _CHUNK_CELLS = 1 << 17
 _ROUNDING = 3e-14  # what centring leaves of a column that its margins explain, relative to them
@@ -68,11 +69,22 @@ def _blocks(columns: Sequence[Column]) -> Iterator[tuple[list[int], list[int]]]:
         yield block, shared
 
 
+def _check_work(margins: list[int], width: int, size: int) -> None:
+    """Refuse a design whose centring would cost far more than fitting it."""
+    if sum(count**2 * (10 * count + size) for count in margins) > 1e11 + 30 * width**2 * size:
+        raise InputError(
+            f"The formula builds {len(margins):,} terms on the same few columns, which is too "
+            "many. Keep to the interactions that matter, and for a flexible curve write s(x)."
+        )
+
+
 def centre(matrix: Floats, columns: Sequence[Column], shares: Floats | None, move: bool) -> Centred:
     """Take from each column, in place, its least-squares fit on its margins, if `move` is set."""
     raw_sizes = np.sqrt(mean_squares(matrix, shares))
     basis, sizes = np.eye(len(columns)), raw_sizes.copy()
-    for block, candidates in _blocks(columns) if move else ():
+    blocks = list(_blocks(columns)) if move else []
+    _check_work([len(margins) for _, margins in blocks], *matrix.shape)
+    for block, candidates in blocks:
         margins = [place for place in candidates if sizes[place] > 0]
         unit = sizes[margins, None]
         gram = _products(matrix, margins, margins, shares) / unit / unit.T

@@ -10,12 +10,10 @@ import numpy as np
 from poolwise.formula.centring import Centred, centre, collinear, mean_squares
 from poolwise.formula.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.syntax import NAME
-from poolwise.formula.variables import Factor
+from poolwise.formula.variables import LARGEST, Factor
 from poolwise.model.model import Design
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
-
-_LARGEST = 1e100  # a column's size, and the inverse of the smallest, whose square is still safe
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Designer:
     def _check_range(self, matrix: Floats, columns: Sequence[Column]) -> None:
         peaks = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
         for column, peak in zip(columns, peaks.tolist(), strict=True):
-            if peak and not 1 / _LARGEST < peak < _LARGEST:
+            if peak and not 1 / LARGEST < peak < LARGEST:
                 raise InputError(
                     f"{column.name} reaches {peak:.3g}, which is too extreme to compute with. "
                     "Change its unit."

@@ -10,7 +10,7 @@ from poolwise.formula import factors
 from poolwise.formula.evaluate import Table
 from poolwise.formula.matrix import Variables
 from poolwise.formula.plan import Plan, plain_name
-from poolwise.formula.response import left_sources, observe
+from poolwise.formula.response import check_size, left_sources, observe
 from poolwise.formula.rows import Rows, Source, read_rows
 from poolwise.formula.syntax import NAME, Node, compound
 from poolwise.formula.terms import Term
@@ -58,6 +58,7 @@ def read_formula(
     offset = np.zeros(rows.size)
     for source in offsets:
         offset += rows.numbers(source)
+        check_size(rows, source.node, offset)
     observed = observe(rows, left, plan, family)
     levels: tuple[str, ...] = ()
     if strata:

@@ -12,6 +12,7 @@ from poolwise.formula.evaluate import Table
 from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.rows import Rows, Source
 from poolwise.formula.syntax import NAME, Node, compound
+from poolwise.formula.variables import LARGEST
 from poolwise.model.families import FAMILIES
 from poolwise.model.family import Family
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
@@ -162,8 +163,8 @@ def _category_order(rows: Rows, node: Node, labels: Labels) -> list[str]:
             unused := set(map(label_of, declared.categories)) - set(levels)
         ):
             rows.table.notes.append(
-                f"No row of {plain_name(node)} is {listing(sorted(unused))}, so the model has no such "
-                "category. To keep it, list all the categories in ordered(..., levels=)."
+                f"No row of {plain_name(node)} is {listing(sorted(unused))}, so the model has no "
+                "such category. To keep it, list all the categories in ordered(..., levels=)."
             )
         if not ordered and None not in numbers and not np.isnan(numbers).any():
             levels = [level for _, level in sorted(zip(numbers, levels, strict=True))]
@@ -221,11 +222,15 @@ def _check_additions_values(
         _demand(rows, sources["weights"].node, observed.weights < 0, "Weights cannot be negative")
         if rows.table.memory.learning and not observed.weights.any():
             raise InputError(f"Every weight in {sources['weights'].node.text} is zero.")
-    for field in sources.keys() & {"y", "trials", "se", "weights"}:
-        values = getattr(observed, field)
-        if values.size and max(values.max(), -values.min()) > 1e100:
-            need = "Values must be smaller than 1e100"
-            _demand(rows, sources[field].node, np.abs(values) > 1e100, need, "Change the unit.")
+    for field, source in sources.items():
+        check_size(rows, source.node, getattr(observed, field))
+
+
+def check_size(rows: Rows, node: Node, values: Floats) -> None:
+    """Refuse numbers whose sums of squares could overflow."""
+    if values.size and max(values.max(), -values.min()) > LARGEST:
+        need = f"{node.text} must be smaller than {LARGEST:g}"
+        _demand(rows, node, np.abs(values) > LARGEST, need, "Change its unit.")
 
 
 def _check_response(

@@ -120,7 +120,7 @@ FUNCTIONS: dict[str, Signature] = {
     "impute": Signature("impute", 1, ("missing",)),
     "is_missing": Signature("is_missing", 1, ("missing",)),
     "poly": Signature("poly", 1, ("degree", "raw")),
-    "s": Signature("s", 1, ("k",)),
+    "s": Signature("s", 1, ("k", "bs")),
     "se": Signature("se", 1, ("sigma",)),
     "C": Signature("C", 1, ("contrasts", "levels", *_FACTOR_OPTIONS)),
     "factor": Signature("C", 1, ("levels", "contrasts", *_FACTOR_OPTIONS)),

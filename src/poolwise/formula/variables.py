@@ -19,6 +19,7 @@ from poolwise.runtime.errors import InputError, whole_number
 HIGHEST_DEGREE = 20
 DEFAULT_KNOTS, MOST_KNOTS = 10, 100
 MOST_CELLS = 500_000_000  # of one design: 4 GB
+LARGEST = 1e100  # a column's size, and the inverse of the smallest, whose square is still safe
 
 _LIKE_A_PARAMETER = re.compile(r".*[:|].*|(sd|cor)\(.*|(sigma|threshold)\[.*|(sd|sigma)\^2")
 
@@ -98,7 +99,7 @@ def _distinct(node: Node, x: Floats, least: int) -> Floats:
             f"{node.text} needs at least {least} different values of {node.operands[0].text}, "
             f"and there are {distinct.size}. Use a simpler term."
         )
-    if not 1e-100 < distinct[-1] - distinct[0] < 1e100:
+    if not 1 / LARGEST < distinct[-1] - distinct[0] < LARGEST:
         raise InputError(f"The values in {node.text} are too large or small. Change their unit.")
     return distinct
 
@@ -120,6 +121,8 @@ def _polynomial(rows: Rows, node: Node, x: Floats) -> Numeric:
 
 def _spline(rows: Rows, node: Node, x: Floats) -> Numeric:
     knots = whole_number(f"k in {node.text}", node.options.get("k", DEFAULT_KNOTS), 3, MOST_KNOTS)
+    if node.options.get("bs", "tp") not in ("tp", "cr"):  # in one dimension, both name this curve
+        raise InputError(f"s() is a natural cubic spline, so bs cannot be set as in {node.text}.")
     check_cells(2 * knots, x.size)
 
     def learn() -> dict[str, object]:
