@@ -14,6 +14,7 @@ import poolwise as pw
 @pytest.fixture
 def workbook(tmp_path):
     book = openpyxl.Workbook()
+    book.create_sheet("Cover").append(["Exported on Monday"])
     visits = book.create_sheet("Visits")
     for row in [
         ["Weights by week"],
@@ -42,7 +43,7 @@ def test_a_sheet_is_read_like_a_text_file_and_its_errors_are_not_missing_values(
 
 
 def test_a_sheet_is_chosen_by_name_or_number(workbook):
-    for sheet in ("Other", 3):
+    for sheet in ("Other", 4):
         assert pw.read_table(workbook, sheet=sheet).to_dict("list") == {"x": [1]}
     with pytest.raises(pw.InputError, match="Did you mean 'Other'"):
         pw.read_table(workbook, sheet="other ")

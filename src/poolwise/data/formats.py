@@ -1,6 +1,6 @@
 """Files that are not text, each read by a library made for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,18 @@ def _cell_text(value: object) -> str:
     return str(value).strip()
 
 
+def _first_table(sheets: Iterable[Sequence[Sequence[object]]]) -> Sequence[Sequence[object]]:
+    """The first sheet with more than lines of text, as on a cover; or else the first in use."""
+    cover: Sequence[Sequence[object]] = []
+    for sheet in sheets:
+        for row in sheet:
+            filled = [value for value in row if value != ""]
+            if len(filled) > 1 or any(isinstance(value, int | float) for value in filled):
+                return sheet
+        cover = cover or sheet
+    return cover
+
+
 def _read_sheet(path: Path, options: ReadOptions) -> Grid:
     """A sheet's cells as text, since a sheet has titles and stray words just as a CSV file has."""
     from python_calamine import CalamineWorkbook
@@ -32,7 +44,7 @@ def _read_sheet(path: Path, options: ReadOptions) -> Grid:
             names = [names[whole_number("sheet", options.sheet, 1, len(names)) - 1]]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         contents = (s.to_python(skip_empty_area=False, preserve_errors=True) for s in sheets)
-        values = next(filter(None, contents), [])
+        values = _first_table(contents)
     first = (options.header_line or 1) - 1
     rows = [[_cell_text(value) for value in row] for row in values[first:]]
     sample = rows[:SAMPLE_ROWS]

@@ -46,7 +46,7 @@ def read_table(
         date_format: How to read dates such as `01/02/2024`: "%d/%m/%Y".
         header_line: The line that names the columns, counted from 1.
         pad: Read a line with too few cells as lacking its last ones.
-        sheet: A spreadsheet's sheet, by name or counted from 1. By default, the first in use.
+        sheet: A spreadsheet's sheet, by name or counted from 1. By default, the first table.
         columns: Names that the header should hold, which help to find it. All columns are read.
     """
     if not isinstance(path, str | os.PathLike):
