@@ -155,7 +155,7 @@ def test_the_printed_fit_says_what_was_fitted():
         "Every row was dropped for g '2'",
     ):
         assert part in text
-    assert text.endswith("Converged The chains agree.")
+    assert text.endswith("Verdict The chains agree.")
 
 
 def test_a_fit_that_has_not_converged_says_so():

@@ -37,7 +37,7 @@ class GroupProducts:
 
         A new level's draws depend on the seed, the term and its label, and on nothing else.
         """
-        values = np.require(term.values.reshape(-1, *term.values.shape[2:]), np.float64, ["C", "W"])
+        chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
         path = _NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
         if labels.levels:
             roots = lower_roots(self._covariances(term))
@@ -47,7 +47,7 @@ class GroupProducts:
         def fill(levels: Ints, out: Floats) -> None:
             known = int(np.searchsorted(levels, fitted))
             if known:
-                transpose_levels(values, self.chosen, levels[:known].astype(np.intp), out[:known])
+                transpose_levels(term.values, chains, draws, levels[:known].astype(np.uint64), out)
             for level, row in zip(levels[known:].tolist(), out[known:], strict=True):
                 rng = stream(self.request.seed, *path, label_key(labels.levels[level - fitted]))
                 noise = np.array([rng.permutation(normals)[self.chosen] for _ in term.effects])

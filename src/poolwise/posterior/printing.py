@@ -109,8 +109,10 @@ def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> 
     for name, row in summary.loc[list(about.ratios)].to_dict("index").items():
         with np.errstate(over="ignore"):
             ratios = np.exp([row["median"], row["lower"], row["upper"]]).tolist()
-        width = min((row["upper"] - row["lower"]) / 4, 0.09)
-        rows.append([str(name), *(rounded(ratio, ratio * width) for ratio in ratios)])
+        width = min((row["upper"] - row["lower"]) / 4, 0.9)
+        # The limits take the median's digits, unless they are of quite another size.
+        spreads = [min(max(ratios[0], ratio / 100) * width, ratio) for ratio in ratios]
+        rows.append([str(name), *map(rounded, ratios, spreads)])
     meaning = "Each is exp(coefficient): for one unit more, or for a level against its baseline"
     meaning += ", within the same group." if grouped else "."
     if any(":" in name for name in about.ratios):
@@ -121,7 +123,7 @@ def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> 
 
 def verdict_section(verdict: Verdict) -> Section:
     """Whether the draws can be trusted."""
-    title = "Converged" if verdict.converged else "NOT CONVERGED: do not rely on these estimates"
+    title = "Verdict" if verdict.converged else "NOT CONVERGED: do not rely on these estimates"
     return Section(title, sentences=[verdict.statement, *verdict.problems])
 
 

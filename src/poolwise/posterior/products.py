@@ -108,12 +108,10 @@ def _add_products(table: Floats, codes: Ints, columns: Floats, first: int, out: 
 
 
 @kernel
-def transpose_levels(values: Floats, chosen: Ints, levels: Ints, out: Floats) -> None:
-    """out[k, e, d] = values[chosen[d], e, levels[k]], a tile of draws at a time."""
-    for e in range(values.shape[1]):
-        for first in range(0, chosen.size, _TILE):
-            tile = chosen[first : first + _TILE]
+def transpose_levels(values: Floats, chains: Ints, draws: Ints, levels: Ints, out: Floats) -> None:
+    """out[k, e, d] = values[chains[d], draws[d], e, levels[k]], a tile of draws at a time."""
+    for e in range(values.shape[2]):
+        for first in range(0, draws.size, _TILE):
             for k in range(levels.size):
-                source, target = values[:, e, levels[k]], out[k, e, first:]
-                for d in range(tile.size):
-                    target[d] = source[np.uint64(tile[d])]
+                for d in range(first, min(first + _TILE, draws.size)):
+                    out[k, e, d] = values[chains[d], draws[d], e, levels[k]]
