@@ -5,6 +5,8 @@ from .posterior.fit import Fit as Fit
 from .posterior.saving import load as load
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
+from .workflow.compare import compare as compare
 from .workflow.fit import fit as fit
+from .workflow.loo import loo as loo
 
 __version__: str

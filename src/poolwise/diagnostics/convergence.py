@@ -52,6 +52,13 @@ def diagnose(values: Floats) -> Convergence:
     return Convergence(*results)
 
 
+def mean_sizes(values: Floats) -> Floats:
+    """The effective size for the mean of each parameter of (chain, draw, parameter), or NaN."""
+    halves = _split(np.array(values.transpose(2, 0, 1), np.float64, order="C"))
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return _effective_sizes(halves, *_centre(halves))
+
+
 def _split(chains: Floats) -> Floats:
     """(parameter, chain, draw) with twice the chains, half as long. An odd middle draw goes."""
     parameters, count, draws = chains.shape

@@ -1,0 +1,229 @@
+"""Pareto-smoothed importance sampling (Vehtari and others 2024), for many rows of draws at once."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.compile import kernel, step
+from poolwise.runtime.vectormath import exp, expm1, log, log1p
+
+LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
+_SAFE_EXPONENT = 690.0
+
+
+class LeaveOneOut(NamedTuple):
+    """One entry for each row."""
+
+    elpd: Floats  # its log predictive density, given the other rows
+    within: Floats  # the same, given all rows
+    pareto_k: Floats  # NaN if the largest weights are all equal; infinite if no tail fits them
+
+
+class _Workspace(NamedTuple):
+    weights: Floats  # (draw,), of which the largest is 1
+    candidates: Floats  # (draw + 1,): weights that may be in the tail
+    ranks: Ints  # (draw,)
+    top: Floats  # (1 + tail,): the largest weight outside the tail, and then the tail, ascending
+    smoothed: Floats  # (tail,)
+    quantiles: Floats  # (tail,): those of the standard exponential
+    offsets: Floats  # (grid,): where the fit tries its parameter b
+    trials: Floats  # (3, grid)
+
+
+def reliable_k(draws: int) -> float:
+    """The largest Pareto k at which so many draws give an estimate that can be trusted."""
+    return min(1 - 1 / math.log10(draws), 0.7)
+
+
+def _workspace(draws: int, efficiency: float) -> _Workspace:
+    tail = int(3 * math.sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
+    tail = min(tail, draws - 1)
+    grid = 30 + math.isqrt(tail)
+    return _Workspace(
+        weights=np.empty(draws),
+        candidates=np.empty(draws + 1),
+        ranks=np.empty(draws, np.intp),
+        top=np.empty(tail + 1),
+        smoothed=np.empty(tail),
+        quantiles=-np.log1p(-np.arange(0.5, tail) / tail),
+        offsets=(1 - np.sqrt(grid / np.arange(0.5, grid))) / 3,
+        trials=np.empty((3, grid)),
+    )
+
+
+def leave_one_out(log_likelihood: Floats, efficiency: float = 1.0) -> LeaveOneOut:
+    """Score each row of (row, draw). `efficiency` is the effective share of the draws."""
+    rows, draws = log_likelihood.shape
+    assert draws >= LEAST_DRAWS
+    found = np.empty((3, rows))
+    values = np.require(log_likelihood, np.float64, ["C", "W"])
+    _score_rows(values, values.min(axis=1), _workspace(draws, efficiency), found)
+    return LeaveOneOut(*found)
+
+
+@kernel
+def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) -> None:
+    """With weights w = e^least / p and their smoothed form v, elpd = least + log(sum v/w / sum v).
+
+    Outside the tail v = w, so only the tail's weights need to be known one by one.
+    """
+    weights, top, smoothed = work.weights, work.top, work.smoothed
+    draws, tail = weights.size, smoothed.size
+    for i in range(values.shape[0]):
+        row, low = values[i], least[i]
+        for d in range(draws):
+            weights[d] = exp(low - row[d])
+        out[1, i] = _log_mean_density(row, low, weights)
+        if not math.fabs(low) < math.inf:
+            out[0, i], out[2, i] = low, math.inf
+            continue
+        total = _find_top(work)
+        out[2, i] = _smooth(work)
+        ratios = float(draws - tail)
+        for j in range(tail):
+            total += smoothed[j]
+            ratios += smoothed[j] / top[j + 1] if top[j + 1] > 0 else 1.0
+        out[0, i] = low + math.log(ratios / total)
+
+
+@step
+def _log_mean_density(row: Floats, low: float, weights: Floats) -> float:
+    total = 0.0
+    for d in range(row.size):
+        total += 1 / weights[d]
+    if total < math.inf:
+        return low + math.log(total / row.size)
+    total, high = 0.0, low
+    for d in range(row.size):
+        high = row[d] if row[d] > high else high
+    for d in range(row.size):
+        total += exp(row[d] - high) if high > -math.inf else 0.0
+    return high + math.log(total / row.size)
+
+
+@step
+def _count_above(values: Floats, bound: float) -> int:
+    count = 0
+    for d in range(values.size):
+        count += values[d] > bound
+    return count
+
+
+@step
+def _bound(weights: Floats, wanted: int) -> tuple[Any, Any]:
+    """A value that a few more than `wanted` weights exceed, by bisection, and how many do.
+
+    If fewer exceed it, then it is itself one of many tied weights.
+    """
+    total, squares = 0.0, 0.0
+    for d in range(weights.size):
+        total += weights[d]
+        squares += weights[d] * weights[d]
+    mean = total / weights.size
+    stride = math.sqrt(max(squares / weights.size - mean * mean, 0.0))
+    low, high, above_high, probe = -1.0, 1.0, 0, mean + 1.5 * stride
+    while True:
+        if not low < probe < high:
+            probe = 0.0 if low < 0 else 0.5 * (low + high) if low > 0 else high / 16
+            if not low < probe < high:
+                return high, above_high
+        count = _count_above(weights, probe)
+        if wanted <= count <= wanted + wanted // 4:
+            return probe, count
+        if count < wanted:
+            high, above_high, probe = probe, count, probe - 0.4 * stride
+        else:
+            low, probe = probe, probe + 0.4 * stride
+
+
+@step
+def _find_top(work: _Workspace) -> float:
+    """Fill `top`, and return the sum of the weights outside the tail."""
+    weights, candidates, ranks, top = work.weights, work.candidates, work.ranks, work.top
+    bound, count = _bound(weights, top.size)
+    place = np.uint64(0)
+    for d in range(weights.size):
+        candidates[place] = weights[d]
+        place += np.uint64(weights[d] > bound)
+    # Counting ranks vectorises and never branches. As the tail grows with the square root of the
+    # draws, it is linear in them.
+    chosen = candidates[:count]
+    for j in range(count):
+        ranks[j] = 0
+    for j in range(0, count, 2):
+        first, second = chosen[j], chosen[j + 1] if j + 1 < count else 0.0
+        for k in range(count):
+            ranks[k] += np.intp(first > chosen[k]) + np.intp(second > chosen[k])
+    for j in range(top.size):
+        top[j] = -1.0 if top.size - j <= count else bound
+    for j in range(count):
+        if ranks[j] < top.size:
+            top[top.size - 1 - ranks[j]] = chosen[j]
+    for j in range(top.size - 2, -1, -1):
+        top[j] = top[j + 1] if top[j] < 0 else top[j]  # ties share a rank, and leave gaps
+    cutoff, body, below = top[0], 0.0, 0
+    for d in range(weights.size):
+        body += weights[d] if weights[d] < cutoff else 0.0
+        below += weights[d] < cutoff
+    return float(body + cutoff * (weights.size - work.smoothed.size - below))
+
+
+@step
+def _smooth(work: _Workspace) -> float:
+    """Fill `smoothed` with the quantiles of a generalised Pareto fit to the tail. Return its k."""
+    top, smoothed, quantiles = work.top, work.smoothed, work.quantiles
+    size, cutoff = smoothed.size, top[0]
+    for j in range(size):
+        smoothed[j] = top[j + 1] - cutoff
+    b, k = _fit_pareto(smoothed, work), 0.0
+    for j in range(size):
+        k += log1p(-b * smoothed[j]) / size
+    sigma = -k / b
+    k = (size * k + 5) / (size + 10)  # a weak prior at one half
+    if top[1] < 1 and top[1] > 0 and 0 < sigma < math.inf:
+        for j in range(size):
+            quantile = cutoff + sigma / k * expm1(k * quantiles[j])
+            smoothed[j] = quantile if quantile < 1 else 1.0
+        return k
+    for j in range(size):
+        smoothed[j] = top[j + 1]
+    return math.inf if top[1] < 1 else math.nan
+
+
+@step
+def _fit_pareto(excess: Floats, work: _Workspace) -> float:
+    """The posterior mean of b = -k / sigma over a grid (Zhang and Stephens 2009).
+
+    Each b needs the sum of log(1 - b x), which is taken as the logs of a few long products.
+    """
+    size, offsets = excess.size, work.offsets
+    b, product, sums = work.trials[0], work.trials[1], work.trials[2]
+    quartile, largest = excess[(size + 2) // 4 - 1], excess[size - 1]
+    if not quartile > 1e-290:
+        return math.nan
+    for g in range(b.size):
+        b[g], product[g], sums[g] = offsets[g] / quartile + 1 / largest, 1.0, 0.0
+    reach = max(math.log(1 - b[0] * largest), -math.log(1 - b[b.size - 1] * largest))
+    run = int(max(1.0, min(_SAFE_EXPONENT / reach, size)))
+    for first in range(0, size, run):
+        part = excess[first : first + run]
+        for g in range(b.size):
+            total, slope = 1.0, b[g]
+            for j in range(part.size):
+                total *= 1 - slope * part[j]
+            product[g] = total
+        for g in range(b.size):
+            sums[g] += log(product[g])
+    for g in range(b.size):
+        k = sums[g] / size
+        sums[g] = size * (log(-b[g] / k) - k) if b[g] * k < 0 else -math.inf
+    best, weighted, total = -math.inf, 0.0, 0.0
+    for g in range(b.size):
+        best = sums[g] if sums[g] > best else best
+    for g in range(b.size):
+        share = exp(sums[g] - best)
+        weighted += share * b[g]
+        total += share
+    return weighted / total

@@ -1,0 +1,60 @@
+"""A family's log-likelihood for many draws, with no Python between one draw and the next."""
+
+import numpy as np
+
+from poolwise.mcmc.family_call import as_argument
+from poolwise.model.family import DENSITY, Family, Kernel
+from poolwise.model.observations import Observations
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import kernel
+
+_TILE = 8  # draws in one line of the processor's cache
+_PIECE = 256  # rows
+
+
+def weighted_log_likelihood(
+    family: Family, eta: Floats, parameters: Floats, rows: Observations
+) -> Floats:
+    """Each row's log-likelihood times its weight, (draw, row). It may overwrite `eta`."""
+    values = np.require(eta.T, np.float64, ["C", "W"])
+    own = np.require(parameters, np.float64, ["C", "W"])
+    tile, out = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
+    _replace(as_argument(family.kernel), rows, own, family.constant(rows), values, (tile, out))
+    return values.T
+
+
+@kernel
+def _replace(
+    family: Kernel,
+    rows: Observations,
+    parameters: Floats,
+    constant: Floats,
+    values: Floats,
+    work: tuple[Floats, Floats],
+) -> None:
+    """values[i, d] goes from eta to weight[i] (density + constant[i]), or to 0 with no weight.
+
+    A family's kernel takes the rows of one draw, so tiles are turned over and back.
+    """
+    tile, out = work
+    for first in range(0, values.shape[0], _PIECE):
+        size = min(_PIECE, values.shape[0] - first)
+        weights, constants = rows.weights[first:], constant[first:]
+        for start in range(0, values.shape[1], _TILE):
+            width = min(_TILE, values.shape[1] - start)
+            for i in range(size):
+                run = values[first + i][start:]
+                for d in range(_TILE):
+                    if d < width:
+                        tile[d, i] = run[d]
+            for d in range(width):
+                eta = tile[d][:size]
+                family(rows, first, eta, parameters[start + d], out)
+                for i in range(size):
+                    weighted = weights[i] * (out[DENSITY, i] + constants[i])
+                    eta[i] = weighted if weights[i] > 0 else 0.0
+            for i in range(size):
+                run = values[first + i][start:]
+                for d in range(_TILE):
+                    if d < width:
+                        run[d] = tile[d, i]

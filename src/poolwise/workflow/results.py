@@ -1,0 +1,38 @@
+"""What the checks' results have in common: the fit that they ask for, and how they print."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section, as_html, as_text
+from poolwise.runtime.errors import InputError
+
+
+class Printed(ABC):
+    """A result that says what it means, in a terminal, a notebook or a report."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """Its tables and sentences."""
+
+    @abstractmethod
+    def to_json(self) -> dict[str, Any]:
+        """What it prints, at full precision, as a dict that is valid JSON."""
+
+    def __repr__(self) -> str:
+        return as_text(self.sections())
+
+    def _repr_html_(self) -> str:
+        return as_html(self.sections())
+
+
+def check_fit(fit: object, name: str = "The first argument") -> Fit:
+    """Refuse anything but a fit."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"{name} must be a fit, as pw.fit returns, not a {type(fit).__name__}.")
+    return fit
+
+
+def convergence_caveat(fit: Fit, name: str = "The fit") -> list[str]:
+    """A sentence, if the fit has not converged."""
+    return [] if fit.converged else [f"{name} has not converged, so do not rely on these figures."]
