@@ -26,7 +26,7 @@ class Section:
     sentences: Sequence[str] = ()
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Show a control character in a label as its escape, so that no terminal obeys it."""
     if text.isprintable():
         return text
@@ -48,9 +48,9 @@ def _wrap(text: str, opening: str) -> list[str]:
 
 def _text_lines(section: Section) -> list[str]:
     table = [section.headings, *section.rows] if section.headings else section.rows
-    rows = [[_printable(cell) for cell in row] for row in table]
+    rows = [[printable(cell) for cell in row] for row in table]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [_printable(section.title)]
+    lines = [printable(section.title)]
     for row in rows:
         if section.headings:
             numbers = map(str.rjust, row[1:], widths[1:])
@@ -58,7 +58,7 @@ def _text_lines(section: Section) -> list[str]:
         else:
             lines += _wrap(row[-1], "  ".join(["", *map(str.ljust, row[:-1], widths), ""]))
     for sentence in section.sentences:
-        lines += _wrap(_printable(sentence), "  ")
+        lines += _wrap(printable(sentence), "  ")
     return lines
 
 
@@ -68,7 +68,7 @@ def as_text(sections: Sequence[Section]) -> str:
 
 
 def _element(tag: str, text: str, attributes: str = "") -> str:
-    return f"<{tag}{attributes}>{html.escape(_printable(text))}</{tag}>"
+    return f"<{tag}{attributes}>{html.escape(printable(text))}</{tag}>"
 
 
 def _html_table(section: Section) -> str:

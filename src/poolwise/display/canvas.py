@@ -1,0 +1,162 @@
+"""The figures that plots are drawn on, and their one style."""
+
+import functools
+import io
+import math
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
+
+from poolwise.posterior.page import printable
+
+Options = ParamSpec("Options")
+
+# Okabe and Ito's colours, which stay apart under every common colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#5F4B8B", "#7F7F7F")
+BLUE, ORANGE = COLOURS[:2]
+INK, GREY, FAINT = "#22272E", "#6B7480", "#C5CBD3"
+WIDTH = 7.5  # inches: a page's text
+
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": FAINT,
+    "axes.facecolor": "white",
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "axes.grid": False,
+    "axes.labelcolor": INK,
+    "axes.labelsize": 9.5,
+    "axes.linewidth": 0.8,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlelocation": "left",
+    "axes.titlepad": 4,
+    "axes.titlesize": 9.5,
+    "axes.titley": 1.0,
+    "date.converter": "concise",
+    "figure.facecolor": "white",
+    "figure.labelsize": 9.5,
+    "font.size": 9.5,
+    "legend.fontsize": 8.5,
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "text.color": INK,
+    "text.usetex": False,
+    **{f"{side}tick.color": FAINT for side in "xy"},
+    **{f"{side}tick.labelcolor": INK for side in "xy"},
+    **{f"{side}tick.labelsize": 8.5 for side in "xy"},
+}
+
+
+class Picture(Figure):
+    """A figure that pyplot does not hold on to, and that a notebook shows all the same."""
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=192)
+        return image.getvalue(), {"width": round(96 * self.get_figwidth())}
+
+
+def styled(draw: Callable[Options, Figure]) -> Callable[Options, Figure]:
+    """Draw in the house style, and keep dollar signs in labels from being read as mathematics."""
+
+    @functools.wraps(draw)
+    def plot(*arguments: Options.args, **options: Options.kwargs) -> Figure:
+        with mpl.rc_context(_STYLE):
+            figure = draw(*arguments, **options)
+            for text in figure.findobj(Text):
+                if "$" in text.get_text():
+                    text.set_parse_math(False)
+        return figure
+
+    return plot
+
+
+def blank(height: float, width: float = WIDTH) -> Figure:
+    """A figure with no axes yet."""
+    return Picture(figsize=(width, height), layout="constrained")
+
+
+def panels(
+    count: int = 1, *, across: int = 3, height: float = 3.8, shared: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """So many axes in reading order, in rows of this height."""
+    down = math.ceil(count / across)
+    across = math.ceil(count / down)
+    figure = blank(down * height + 0.7)
+    found: list[Axes] = []
+    for place in range(count):
+        first = found[0] if found and shared else None
+        axes = figure.add_subplot(down, across, place + 1, sharex=first, sharey=first)
+        if shared:
+            axes.tick_params(labelleft=place % across == 0, labelbottom=place + across >= count)
+        if count > 1:
+            axes.locator_params(nbins=4)
+        found.append(axes)
+    return figure, found
+
+
+def short(label: object, most: int = 40) -> str:
+    """A label on one line. A long one loses its middle, as names often differ at their ends."""
+    text = printable(str(label))
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - 1) // 2 :]}"
+
+
+def note(figure: Figure, *sentences: str) -> None:
+    """Say above the axes what a reader must know about them."""
+    if text := printable(" ".join(filter(None, sentences))):
+        lines = textwrap.fill(text, int(15 * figure.get_figwidth()), max_lines=4)
+        figure.suptitle(lines, x=0.01, ha="left", fontsize=8.5, color=GREY)
+
+
+def legend(figure: Figure, entries: Mapping[str, Artist | tuple[Artist, ...]]) -> None:
+    """A key under the axes."""
+    labels = [short(label, 64) for label in entries]
+    widths, room = np.array([len(label) + 8 for label in labels]), 16 * figure.get_figwidth()
+    across = len(labels)
+    while across > 1 and sum(map(max, np.array_split(widths, across))) > room:
+        across -= 1
+    # Matplotlib would leave out a label that starts with an underscore.
+    handles: list[Any] = list(entries.values())
+    key = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=across)
+    for text, label in zip(key.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
+def name_ticks(
+    axis: Axis, labels: Sequence[str], places: Iterable[float] | None = None, room: int = 80
+) -> None:
+    """Label an axis of categories. A level one has `room` for so many letters, or slants them."""
+    across = axis.axis_name == "x"  # type: ignore[attr-defined]
+    step = math.ceil(2.5 * len(labels) / room) if across else 1
+    shown = [short(label, 24 if across else 40) for label in labels[::step]]
+    crowded = across and len(shown) * (max(map(len, shown)) + 1) > room
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ticks = list(range(len(labels)) if places is None else places)[::step]
+    axis.set_ticks(ticks, shown, **(slant if crowded else {}))
+
+
+def whole_ticks(axis: Axis) -> None:
+    """For counts."""
+    axis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def hide_height(axes: Axes) -> None:
+    """For a density, whose height means nothing to a reader."""
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
+    axes.set_ylim(bottom=0)
+
+
+def percent(level: float) -> str:
+    """0.95 as "95%"."""
+    return f"{100 * level:g}%"

@@ -1,0 +1,146 @@
+"""Plots of the population-level parameters."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from poolwise.display import canvas, marks, selection
+from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, percent, short, styled
+from poolwise.display.heatmap import draw_correlations
+from poolwise.display.selection import Names, Source, Sources, as_names, draws_by_source
+from poolwise.posterior.estimates import central_chances
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.printing import rounded
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+
+_MOST_ROWS = 150
+
+
+def _colours(figure: Figure, sources: Mapping[str, Source]) -> dict[str, str]:
+    """Each fit's colour, with a key if they have names."""
+    colours = dict(zip(sources, COLOURS, strict=False))
+    if any(colours):
+        canvas.legend(figure, {name: Line2D([], [], color=own) for name, own in colours.items()})
+    return colours
+
+
+def _ratio_name(sources: Mapping[str, Source]) -> str:
+    kinds = {
+        fit.predictor.describe().ratio if isinstance(fit, Fit) else None for fit in sources.values()
+    }
+    if len(kinds) > 1 or None in kinds:
+        raise InputError(
+            "ratios=True needs fits whose exp(coefficient) is one kind of ratio, as with a logit "
+            "or a log link. Leave it out to draw the coefficients."
+        )
+    return str(kinds.pop()).capitalize()
+
+
+def _ratio_axis(axes: Axes) -> None:
+    axes.set_xscale("log")
+    low, high = axes.get_xlim()
+    even = MaxNLocator(9, steps=[1, 2, 5, 10])
+    steps = (1, 2, 5) if high < 1e3 * low else (1,)
+    axes.xaxis.set_major_locator(even if high < 8 * low else LogLocator(subs=steps))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+
+
+def _print_limits(axes: Axes, *columns: Floats) -> None:
+    """In the margin, where they can be read even if another parameter sets the scale."""
+    for row, (median, lower, upper) in enumerate(zip(*columns, strict=True)):
+        limits = (rounded(value, (median - lower) / 2) for value in (median, lower, upper))
+        text = "{} ({} to {})".format(*limits)
+        axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", size=8.5)
+
+
+@styled
+def forest(
+    fits: Sources, parameters: Names = None, *, level: float = 0.95, ratios: bool = False
+) -> Figure:
+    """Medians with 50% and wider intervals, of one fit or of a dict of fits side by side.
+
+    By default it shows the coefficients but the intercept. `ratios` draws exp(coefficient).
+    """
+    sources, chances = selection.named_sources(fits), [*central_chances(level), 0.25, 0.75]
+    quantity = _ratio_name(sources) if ratios else "Estimate"
+    names, left_out = as_names(parameters, _MOST_ROWS, "parameters"), ""
+    if not names:
+        names = [name for fit in sources.values() for name in selection.coefficient_names(fit)]
+        every = [name for fit in sources.values() for name in selection.parameter_names(fit)]
+        names, left_out = selection.first_few(names if names or ratios else every, _MOST_ROWS)
+    pitch = (0.26 if len(names) <= 30 else 0.15) + 0.09 * (len(sources) - 1)
+    figure, (axes,) = canvas.panels(height=0.4 + pitch * len(names) + 0.3 * (len(sources) > 1))
+    found = [draws_by_source(sources, name) for name in names]
+    for place, (label, colour) in enumerate(_colours(figure, sources).items()):
+        rows = [row for row, draws in enumerate(found) if label in draws]
+        limits = np.reshape([np.quantile(found[row][label], chances) for row in rows], (-1, 5)).T
+        median, lower, upper, first, third = np.exp(limits.clip(-200, 200)) if ratios else limits
+        heights = np.array(rows) + 0.7 * (place - (len(sources) - 1) / 2) / len(sources)
+        axes.hlines(heights, lower, upper, color=colour, linewidth=1.1)
+        axes.hlines(heights, first, third, color=colour, linewidth=3.2)
+        axes.plot(median, heights, "o", color=colour, markerfacecolor="white", markersize=4.5)
+        if len(sources) == 1:
+            _print_limits(axes, median, lower, upper)
+    axes.axvline(float(ratios), color=GREY, linewidth=0.8, zorder=1)
+    if ratios:
+        _ratio_axis(axes)
+    canvas.name_ticks(axes.yaxis, names)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(axis="y", color=FAINT, linewidth=0.4, alpha=0.6)
+    axes.tick_params(axis="y", length=0)
+    axes.tick_params(axis="x", labeltop=len(names) > 30)
+    axes.set_xlabel(f"{quantity}: median, with 50% and {percent(level)} intervals")
+    canvas.note(figure, left_out)
+    return figure
+
+
+@styled
+def densities(fits: Sources, parameters: Names = None) -> Figure:
+    """Each parameter's posterior density, of one fit or of a dict of fits laid over each other."""
+    sources = selection.named_sources(fits)
+    names, left_out = as_names(parameters, 40, "parameters"), ""
+    if not names:
+        every = (name for fit in sources.values() for name in selection.parameter_names(fit))
+        names, left_out = selection.first_few(every, 15)
+    figure, grid = canvas.panels(len(names), height=1.5 if len(names) > 3 else 2)
+    colours = _colours(figure, sources)
+    for name, axes in zip(names, grid, strict=True):
+        for label, draws in draws_by_source(sources, name).items():
+            x, height = marks.density(draws, marks.bulk(draws))
+            axes.plot(x, height, color=colours[label])
+            marks.band(axes, x, np.zeros_like(x), height, colours[label], 0.12)
+        axes.set_title(short(name, 28))
+        canvas.hide_height(axes)
+    canvas.note(figure, left_out)
+    return figure
+
+
+@styled
+def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
+    """The total sd at each occasion and the correlations between them.
+
+    It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.
+    """
+    table = selection.require_fit(fit).total_covariance(level=level)
+    is_sd = table.index.str.startswith("total sd(")
+    size = int(np.argmin(is_sd))  # the first term's sds, which its correlations follow
+    sds, names = table.iloc[:size], table.index[:size]
+    labels = [name.removeprefix("total sd(").rpartition("|")[0] for name in names]
+    matrix = np.eye(size)
+    matrix.T[np.triu_indices(size, 1)] = table["median"].iloc[size : size * (size + 1) // 2]
+
+    figure, (spread, links) = canvas.panels(2, height=2.8)
+    spread.vlines(range(size), sds["lower"], sds["upper"], color=BLUE)
+    spread.plot(range(size), sds["median"], "o", color=BLUE)
+    spread.set(title=f"Total sd, with {percent(level)} interval", ylim=(0, None))
+    spread.set_xlim(-0.5, size - 0.5)
+    canvas.name_ticks(spread.xaxis, labels, room=30)
+    draw_correlations(links, matrix, labels)
+    links.set_title("Total correlation")
+    return figure

@@ -1,0 +1,110 @@
+"""Each group's own coefficients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from poolwise.display import canvas, marks
+from poolwise.display.canvas import BLUE, COLOURS, INK, percent, short, styled
+from poolwise.display.lines import Entries
+from poolwise.display.rows import choose_factor
+from poolwise.display.selection import Names, as_names, require_fit
+from poolwise.model.draws import GroupDraws
+from poolwise.posterior.estimates import central_chances
+from poolwise.posterior.fit import Fit
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import one_of
+
+_MOST_BOXED, _MOST_NAMED, _MOST_DRAWN = 20, 80, 200  # groups
+_MOST_EFFECTS = 12
+
+
+@dataclass(frozen=True)
+class _Effect:
+    """One coefficient that varies between groups."""
+
+    name: str
+    term: GroupDraws
+    shared: Floats | None  # (chain, kept draw) of the population's coefficient, if it has one
+
+    @property
+    def means(self) -> Floats:
+        return np.asarray(self.term.mean[self.term.effects.index(self.name)])
+
+    def quantiles(self, levels: Ints, chances: list[float]) -> Floats:
+        draws = self.term.values[:, :, self.term.effects.index(self.name)][..., levels]
+        total = draws if self.shared is None else draws + self.shared[..., None]
+        return np.asarray(np.quantile(total, chances, axis=(0, 1)))
+
+
+def _effects(fit: Fit, factor: str) -> dict[str, _Effect]:
+    draws = fit.posterior
+    return {
+        name: _Effect(
+            name, term, fit.draws(name)[:, :: draws.stride] if name in draws.names else None
+        )
+        for term in draws.groups
+        if term.factor == factor
+        for name in term.effects
+    }
+
+
+def _draw_effect(axes: Axes, effect: _Effect, shown: Ints, heights: Ints, level: float) -> Entries:
+    chances = [*central_chances(level), 0.25, 0.75]
+    median, lower, upper, first, third = effect.quantiles(shown, chances)
+    few = shown.size <= _MOST_NAMED
+    whiskers = axes.hlines(heights, lower, upper, color=BLUE if few else COLOURS[5], lw=0.8)
+    label = f"Median, with {percent(level)} interval"
+    if shown.size <= _MOST_BOXED:
+        look = {"facecolor": "#CFE3F1", "edgecolor": BLUE, "linewidth": 0.8, "zorder": 2}
+        boxes = axes.barh(heights, third - first, 0.5, first, **look)  # type: ignore[arg-type]
+        axes.vlines(median, heights - 0.25, heights + 0.25, color=BLUE, zorder=3)
+        axes.use_sticky_edges = False
+        entries: Entries = {
+            f"Median, with 50% and {percent(level)} intervals": (whiskers, boxes[0])
+        }
+    else:
+        (centres,) = axes.plot(median, heights, "o", color=BLUE, markersize=3 if few else 1.5)
+        entries = {label: (whiskers, centres)}
+    centre = 0.0 if effect.shared is None else float(np.median(effect.shared))
+    entries["Population"] = axes.axvline(centre, color=INK, linewidth=0.8, linestyle="--")
+    axes.set_title(short(effect.name, 22) + ", as a deviation" * (effect.shared is None))
+    return entries
+
+
+@styled
+def group_effects(
+    fit: Fit, factor: str | None = None, effects: Names = None, *, level: float = 0.95
+) -> Figure:
+    """Each group's coefficients: box plots for a few groups, and ranked intervals for many."""
+    factor = choose_factor(require_fit(fit), factor)
+    known = _effects(fit, factor)
+    names = [one_of("effect", name, known) for name in as_names(effects, _MOST_EFFECTS, "effects")]
+    chosen = [known[name] for name in names or list(known)[:_MOST_EFFECTS]]
+    levels = chosen[0].term.levels
+    size, named = len(levels), len(levels) <= _MOST_NAMED
+    height = 0.8 + size * (0.26 if size <= _MOST_BOXED else 0.11) if named else 3.4
+    figure, grid = canvas.panels(len(chosen), height=height)
+    for axes, effect in zip(grid, chosen, strict=True):
+        order = np.argsort((chosen[0] if named else effect).means, kind="stable")
+        order = np.arange(size)[::-1] if size <= 10 else order
+        ranks = marks.evenly(size, _MOST_DRAWN)
+        entries = _draw_effect(axes, effect, order[ranks], ranks + 1, level)
+        axes.set_ylim(0.4 - 0.01 * size, 0.6 + 1.01 * size)
+        if not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_yticks([])
+        elif named:
+            canvas.name_ticks(axes.yaxis, [levels[place] for place in order], ranks + 1)
+            axes.tick_params(axis="y", length=0, labelsize=8.5 if size <= _MOST_BOXED else 7)
+            axes.set_ylabel(short(factor))
+        else:
+            axes.set_ylabel(f"{short(factor)}, by rank")
+    canvas.note(
+        figure,
+        f"{_MOST_DRAWN} of {size:,} groups, evenly spaced in rank." * (size > _MOST_DRAWN),
+        f"{len(chosen)} of {len(known)} effects." * (len(chosen) < len(known)),
+    )
+    canvas.legend(figure, entries)
+    return figure

@@ -1,0 +1,71 @@
+"""The curve of an s(x) term."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from poolwise.display import canvas, marks
+from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
+from poolwise.display.selection import Names, as_names, require_fit
+from poolwise.formula.curves import spline
+from poolwise.formula.syntax import Node
+from poolwise.formula.variables import smooth_name
+from poolwise.posterior.estimates import columns_of, describe
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.runtime.errors import InputError, one_of
+
+
+def smooth_terms(fit: Fit) -> dict[str, Node]:
+    """A fit's splines, by name."""
+    if not isinstance(fit.predictor, FormulaPredictor):
+        return {}
+    variables = fit.predictor.encoding.plan.fixed.variables
+    return {smooth_name(node): node for node in variables if node.head == "s"}
+
+
+def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> None:
+    assert isinstance(fit.predictor, FormulaPredictor)
+    encoding, operand = fit.predictor.encoding, node.operands[0]
+    learnt = encoding.learnt["curve"][node.key]
+    x = learnt["low"] + learnt["width"] * np.linspace(0, 1, 200)
+    own = encoding.predictors.get(operand.value)
+    centre = float(own.typical) if own and own.kind == "numeric" else x.mean()
+    if (data := fit.predictor.data) is not None:
+        seen = encoding.prepared(data.iloc[marks.some(len(data))])[f"{name}[linear]"].to_numpy()
+        centre = centre if own else seen.mean()
+        rug = seen[marks.some(seen.size, 500)]
+        look: dict[str, Any] = {
+            "color": GREY,
+            "alpha": 0.4,
+            "transform": axes.get_xaxis_transform(),
+        }
+        axes.vlines(rug, 0, 0.025, linewidth=0.6, **look)
+    columns = {f"{name}[{place}]": own for place, own in enumerate(spline(x, learnt), 1)}
+    columns[f"{name}[linear]"] = x - centre
+    kept = [column for column in columns if column in fit.posterior.names]
+    curve = describe(columns_of(fit.posterior, kept) @ np.array([columns[k] for k in kept]), level)
+    axes.axhline(0, color=FAINT, linewidth=0.8)
+    marks.band(axes, x, curve["lower"], curve["upper"], BLUE, 0.25)
+    axes.plot(x, curve["mean"], color=BLUE)
+    axes.set(xlabel=short(operand.text), ylabel=short(name))
+    if encoding.learnt["kind"].get(operand.value) == "date":
+        axes.xaxis.axis_date()
+
+
+@styled
+def smooth(fit: Fit, terms: Names = None, *, level: float = 0.95) -> Figure:
+    """What each s(x) term adds to the linear predictor, around its average over the rows."""
+    known = smooth_terms(require_fit(fit))
+    if not known or fit.family is None:
+        raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
+    names = [one_of("term", name, known) for name in as_names(terms, 12, "terms")] or list(known)
+    figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3)
+    for name, axes in zip(names, grid, strict=True):
+        _draw_curve(axes, fit, name, known[name], level)
+    link = fit.family.link.name
+    scale = "" if link == "identity" else f", on the {link} scale"
+    canvas.note(figure, f"Difference from the average{scale}, with its {percent(level)} interval.")
+    return figure

@@ -1,0 +1,158 @@
+"""A fit's rows as plots need them: their response, their groups and their typical values."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
+from poolwise.data.frames import as_frame
+from poolwise.data.levels import match_levels
+from poolwise.display.canvas import short
+from poolwise.display.marks import evenly
+from poolwise.display.selection import require_fit
+from poolwise.display.variables import Variable, column_of, read_variable
+from poolwise.formula import Encoding, Predictor
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError, one_of
+
+
+def encoding_of(fit: Fit) -> Encoding | None:
+    """None for a simulator."""
+    return fit.predictor.encoding if isinstance(fit.predictor, FormulaPredictor) else None
+
+
+def response_name(fit: Fit) -> str:
+    """What is modelled."""
+    encoding = encoding_of(fit)
+    return encoding.response.name if encoding else getattr(fit.predictor, "response", "response")
+
+
+def predictors_of(fit: Fit) -> dict[str, Predictor]:
+    """The columns that a formula's predictions depend on, besides the groups."""
+    encoding = encoding_of(fit)
+    return {**encoding.predictors, **encoding.auxiliary} if encoding else {}
+
+
+def choose_factor(fit: Fit, factor: str | None) -> str:
+    """The named grouping factor, or the first."""
+    if not fit.groups:
+        raise InputError("This model has no group effects.")
+    return next(iter(fit.groups)) if factor is None else one_of("factor", factor, fit.groups)
+
+
+def main_predictor(fit: Fit) -> str | None:
+    """The column most worth an axis: one whose effect varies by group, or else a scale."""
+    encoding = encoding_of(fit)
+    if encoding is None:
+        others = fit.data.drop(columns=[response_name(fit), *fit.groups], errors="ignore")
+        counts = others.select_dtypes("number").nunique()
+        return str(counts.idxmax()) if len(counts) else None
+    varying = {x for own in encoding.plan.groups for v in own.effects.variables for x in v.columns}
+
+    def rank(own: Predictor) -> tuple[bool, bool]:
+        data, count = fit.predictor.data, len(own.levels) or 3
+        if data is not None:
+            count = column_of(data, own.name).iloc[evenly(len(data), 1_000)].nunique()
+        return own.name not in varying, count < 3
+
+    return min(encoding.predictors.values(), key=rank).name if encoding.predictors else None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table to draw beside a fit's predictions."""
+
+    fit: Fit
+    frame: pd.DataFrame
+    y: Floats  # a binomial's is a share, and an ordinal's counts from 0; NaN where not known
+    trials: Floats
+    censoring: Ints
+
+    @classmethod
+    def of(cls, fit: Fit, data: Any = None) -> "Rows":
+        """The fitted rows, or another table's."""
+        frame = require_fit(fit).data if data is None else as_frame(data)
+        y, trials = np.full(len(frame), np.nan), np.ones(len(frame))
+        censoring = np.zeros(len(frame), np.int8)
+        if (encoding := encoding_of(fit)) is None:
+            y = as_numbers(column_of(frame, response_name(fit)))
+        elif all(matching_columns(list(frame), name) for name in encoding.response.columns):
+            encoded = encoding.encode(frame, response=True, groups=False)
+            usable, seen = encoded.usable, encoded.rows
+            y[usable], trials[usable] = (
+                seen.y / np.where(seen.trials, seen.trials, np.nan),
+                seen.trials,
+            )
+            censoring[usable] = seen.censoring
+        return cls(fit, frame, y, trials, censoring)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether the table says which groups its rows are in."""
+        encoding = encoding_of(self.fit)
+        names = encoding.grouping if encoding else self.fit.groups
+        return all(matching_columns(list(self.frame), name) for name in names)
+
+    def take(self, rows: Ints) -> "Rows":
+        """Some of them."""
+        picked = self.y[rows], self.trials[rows], self.censoring[rows]
+        return Rows(self.fit, self.frame.iloc[rows], *picked)
+
+    def variable(self, name: str) -> Variable:
+        """A column as the model reads it, except that one with two values counts as a factor."""
+        known = predictors_of(self.fit).get(name)
+        if name in self.fit.groups or (known and known.kind == "factor"):
+            return read_variable(self.frame, name, factor=True)
+        variable = read_variable(self.frame, name)
+        ends = np.nanmin(variable.values), np.nanmax(variable.values)
+        if (np.isin(variable.values, ends) | np.isnan(variable.values)).all():
+            return read_variable(self.frame, name, factor=True)
+        return variable
+
+    def groups(self, factor: str) -> Labels:
+        """Each row's level of a grouping factor, with the fitted levels first."""
+        terms = self.fit.posterior.groups
+        place = [term.factor for term in terms].index(factor)
+        if (encoding := encoding_of(self.fit)) is None:
+            return match_levels(as_labels(column_of(self.frame, factor)), terms[place].levels)
+        encoded = encoding.encode(self.frame)
+        codes, term = np.full(len(self.frame), -1), encoded.groups[place]
+        codes[encoded.usable] = term.codes
+        return Labels(codes, (*terms[place].levels, *term.new_levels))
+
+    def typical(self, *, groups: bool = False) -> dict[str, Any]:
+        """Each predictor's median or commonest value, and the commonest groups if asked for."""
+        held: dict[Any, Any] = {}
+        for name, own in predictors_of(self.fit).items():
+            column = column_of(self.frame, name)
+            held[name] = _commonest(column) if own.kind == "factor" else _median(column)
+        encoding = encoding_of(self.fit)
+        if groups and encoding:
+            names = list(encoding.grouping)
+            labels = pd.DataFrame({name: column_of(self.frame, name) for name in names})
+            held |= labels.value_counts().index[:1].to_frame().astype(object).iloc[0].to_dict()
+        return held
+
+
+def _commonest(column: pd.Series) -> Any:
+    codes, _ = as_labels(column)
+    return column.iloc[int(np.argmax(codes == np.bincount(codes + 1, minlength=2)[1:].argmax()))]
+
+
+def _median(column: pd.Series) -> Any:
+    """A value that occurs, so that a count stays whole and a date stays a date."""
+    values = as_numbers(column)
+    middle = np.count_nonzero(~np.isnan(values)) // 2
+    return column.iloc[int(np.argpartition(values, middle)[middle])]
+
+
+def settings_text(held: dict[str, Any]) -> str:
+    """Such as "age = 40, arm = Drug", or a few words if there are many."""
+    if len(held) > 5:
+        return "the other predictors' typical values"
+    texts = (f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in held.values())
+    return ", ".join(f"{short(a, 20)} = {short(b, 20)}" for a, b in zip(held, texts, strict=True))

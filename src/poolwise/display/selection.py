@@ -1,0 +1,116 @@
+"""Which parameters a plot shows, and their draws, from one fit or several."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import as_numbers, label_of
+from poolwise.display.canvas import COLOURS
+from poolwise.display.variables import column_of
+from poolwise.model.names import INTERCEPT
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, one_of
+
+Source = Fit | pd.DataFrame  # a frame has a column of draws for each parameter
+Sources = Source | Mapping[str, Source] | Sequence[Source]
+Names = str | Iterable[str] | None
+
+
+def require_fit(fit: Any) -> Fit:
+    """Refuse anything but a fit."""
+    if not isinstance(fit, Fit):
+        raise InputError(f"This needs a fit, as pw.fit returns, not a {type(fit).__name__}.")
+    return fit
+
+
+def as_names(names: Names, most: int, things: str) -> list[Any]:
+    """One name or several as a list, which is empty if none were given."""
+    if names is None:
+        return []
+    single = isinstance(names, str) or not isinstance(names, Iterable)
+    listed = [names] if single else list(dict.fromkeys(names))
+    if not 0 < len(listed) <= most:
+        raise InputError(f"This plot can show from 1 to {most} {things}, not {len(listed):,}.")
+    return listed
+
+
+def level_places(levels: tuple[str, ...], chosen: Names, most: int) -> list[int]:
+    """Where the chosen groups are among a factor's levels."""
+    wanted = as_names(chosen, most, "groups")
+    return [levels.index(one_of("group", label_of(level), levels)) for level in wanted]
+
+
+def named_sources(sources: Sources) -> dict[str, Source]:
+    """By the name that each has in a legend."""
+    if isinstance(sources, list | tuple):
+        sources = {f"Fit {number}": source for number, source in enumerate(sources, 1)}
+    named = dict(sources) if isinstance(sources, Mapping) else {"": sources}
+    as_names(named, len(COLOURS), "fits")
+    return {
+        str(name): source if isinstance(source, pd.DataFrame) else require_fit(source)
+        for name, source in named.items()
+    }
+
+
+def parameter_names(source: Source) -> list[str]:
+    """Those that a summary shows."""
+    if isinstance(source, pd.DataFrame):
+        return list(map(str, source.columns))
+    draws = require_fit(source).posterior
+    return [name for name in draws.names if name not in draws.hidden]
+
+
+def coefficient_names(source: Source) -> list[str]:
+    """The effects of predictors, without the intercept, the spreads and the family's own."""
+    names = parameter_names(source)
+    if isinstance(source, Fit) and isinstance(source.predictor, FormulaPredictor):
+        fixed = set(source.predictor.coefficients)
+        return [name for name in names if name in fixed and name != INTERCEPT]
+    return [name for name in names if not name.startswith((INTERCEPT, "sd(", "cor(", "sigma"))]
+
+
+def draws_of(source: Source, name: str) -> Floats:
+    """(chain, draw) for a parameter."""
+    if not isinstance(source, pd.DataFrame):
+        return require_fit(source).draws(name)
+    values = as_numbers(column_of(source, name))
+    if not np.isfinite(values).any():
+        raise InputError(f"There are no draws of {name!r}.")
+    return values[np.isfinite(values)][None]
+
+
+def draws_by_source(sources: Mapping[str, Source], name: str) -> dict[str, Floats]:
+    """A parameter's draws in each source that has it. One of them must."""
+    found, refusals = {}, []
+    for label, source in sources.items():
+        try:
+            found[label] = draws_of(source, name).ravel()
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    return found
+
+
+def first_few(names: Iterable[str], most: int) -> tuple[list[str], str]:
+    """As many parameters as a plot has room for, and a sentence if some were left out."""
+    listed = list(dict.fromkeys(names))
+    if not listed:
+        raise InputError("There are no parameters to draw.")
+    told = f"The first {most} of {len(listed):,} parameters; choose others with parameters=."
+    return listed[:most], told if len(listed) > most else ""
+
+
+def slowest(source: Source, most: int) -> tuple[list[str], str]:
+    """The parameters whose chains most need a look, in their usual order."""
+    names = parameter_names(source)
+    if len(names) <= most or not isinstance(source, Fit) or source.settings.method == "abc":
+        return first_few(names, most)
+    sizes = source.summary()[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1).to_numpy()
+    places = np.sort(np.argsort(sizes, kind="stable")[:most])
+    told = f"The {most} of {len(names):,} parameters with the fewest effective draws."
+    return [names[place] for place in places], told
