@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from concurrent.futures import Executor
 from typing import Any
 
 from poolwise.formula import build_model
@@ -12,8 +13,8 @@ from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.progress import Progress
-from poolwise.runtime.seeds import choose_seed
 from poolwise.runtime.threads import thread_count
+from poolwise.simulation.store import PathLike, seed_for
 
 MOST_CHAINS = 256
 
@@ -33,6 +34,8 @@ def fit(
     progress: bool | None = None,
     method: str = "exact",
     simulations: int | None = None,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
 ) -> Fit:
     """Fit a multilevel regression, and return its posterior.
 
@@ -49,7 +52,9 @@ def fit(
         seed: None means a fresh one, which `Fit.seed` records.
         progress: Whether slow work shows a bar. None means "on a terminal or in a notebook".
         method: "exact", or "abc" to use only the family's random generator.
-        simulations: For "abc", how many groups to simulate.
+        simulations: For "abc", how many groups to simulate. None means a million.
+        executor: For "abc", where to simulate. It never changes the draws.
+        checkpoint: For "abc", a file that is written after each round, and resumed from.
 
     Raises:
         InputError: For a formula, table or option that cannot be used.
@@ -58,11 +63,12 @@ def fit(
         FitWarning: If the fit has not converged, or if it carries a note, as on a dropped column.
     """
     method = one_of("method", method, ("exact", "abc"))
-    if method == "exact" and simulations is not None:
-        raise InputError("simulations belongs to method='abc'. An exact fit takes draws.")
+    for_abc = {"simulations": simulations, "executor": executor, "checkpoint": checkpoint}
+    for name in (name for name in for_abc if method == "exact" and for_abc[name] is not None):
+        raise InputError(f"{name} belongs to method='abc'. An exact fit takes draws and threads.")
     chains = whole_number("chains", chains, 1, MOST_CHAINS)
     draws = None if draws is None else whole_number("draws", draws, 1)
-    seed, threads = choose_seed(seed), thread_count(threads)
+    seed, threads = seed_for(checkpoint, seed), thread_count(threads)
     built = build_model(formula, data, family=family, link=link, sigma=sigma)
     assigned = assign_priors(built.model, priors)
     settings = Settings(
@@ -77,16 +83,23 @@ def fit(
         method=method,
         simulations=simulations,
     )
-    with Progress(progress) as bar:
-        posterior, verdict = sample(
-            built.model,
-            assigned,
-            chains=chains,
-            draws=draws,
-            seed=seed,
-            threads=threads,
-            progress=bar,
-        )
+    if method == "abc":
+        from poolwise.simulation.groups.regression import fit_regression
+        from poolwise.simulation.options import Options
+
+        options = Options.of(simulations, seed, draws, executor, checkpoint, progress)
+        posterior, verdict = fit_regression(built.model, assigned, options)
+    else:
+        with Progress(progress) as bar:
+            posterior, verdict = sample(
+                built.model,
+                assigned,
+                chains=chains,
+                draws=draws,
+                seed=seed,
+                threads=threads,
+                progress=bar,
+            )
     predictor = FormulaPredictor.from_built(built)
     result = Fit(
         draws=posterior, verdict=verdict, predictor=predictor, priors=assigned, settings=settings

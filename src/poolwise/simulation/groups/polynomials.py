@@ -1,0 +1,57 @@
+"""Polynomials in several variables, with terms in order of degree."""
+
+import functools
+import math
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats, Ints
+
+
+def term_count(variables: int, degree: int) -> int:
+    """How many terms there are up to a degree, the constant included."""
+    return math.comb(variables + degree, degree) if degree >= 0 else 0
+
+
+def monomials(x: Floats, degree: int) -> Floats:
+    """Every term up to `degree` at the points `x` (variable, ...), as (term, ...)."""
+    variables = len(x)
+    terms = np.empty((term_count(variables, degree), *x.shape[1:]))
+    terms[0] = 1
+    end = 1
+    for lower in range(degree):
+        previous = end
+        for first in range(variables):
+            # The terms that hold no variable before `first` come last in their degree.
+            count = math.comb(variables - first + lower - 1, lower)
+            np.multiply(terms[previous - count : previous], x[first], out=terms[end : end + count])
+            end += count
+    return terms
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The derivative of term j in variable a is `power[a, j]` times term `lowered[a, j]`."""
+
+    power: Floats
+    lowered: Ints
+
+
+@functools.cache
+def derivatives(variables: int, degree: int) -> Derivatives:
+    """How to differentiate the terms of `monomials`."""
+    terms = [
+        term
+        for size in range(degree + 1)
+        for term in combinations_with_replacement(range(variables), size)
+    ]
+    position = {term: index for index, term in enumerate(terms)}
+    power = np.zeros((variables, len(terms)))
+    lowered = np.zeros((variables, len(terms)), np.intp)
+    for index, term in enumerate(terms):
+        for place, variable in enumerate(term):
+            power[variable, index] += 1
+            lowered[variable, index] = position[term[:place] + term[place + 1 :]]
+    return Derivatives(power, lowered)

@@ -1,0 +1,169 @@
+"""Choosing summaries and polynomial degrees by how well they fit held-out simulations."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.simulation.groups.hierarchy import Group
+from poolwise.simulation.groups.matching import Degrees, Equations, halves, layout, neighbourhood
+from poolwise.simulation.groups.polynomials import term_count
+from poolwise.simulation.groups.summaries import (
+    COMPRESSED,
+    MISFIT,
+    Block,
+    Summaries,
+    candidate_blocks,
+)
+
+_LEAN = Degrees(2, 0)
+_HELPING = Degrees(3, 1)
+_RICHEST = Degrees(4, 3)
+_MOST_TERMS = 130  # of the log-likelihood itself, if it is more than cubic
+_MOST_UNKNOWNS = 800
+_MOST_UNKNOWNS_TO_COMPARE = 300
+_MOST_CHANGES = 8
+_FITS = ("slopes", "design", "scaled design")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to learn each group's likelihood."""
+
+    blocks: tuple[Block, ...]
+    degrees: Degrees
+    share: float = 0.95  # of the simulations, the nearest to the data
+
+    @property
+    def reach(self) -> float:
+        """How wide a proposal it can bear. Width lessens noise, but strains a polynomial."""
+        return 1.0 if self.degrees == _LEAN else 0.45
+
+    def site_degree(self, dimension: int) -> int:
+        """Of the polynomial that holds a group's log-likelihood, misfit terms included."""
+        if all(kind != MISFIT for _, kind in self.blocks):
+            return self.degrees.own
+        return max(self.degrees.own, _affordable(Degrees(4, 0), dimension, 0, _MOST_UNKNOWNS).own)
+
+    def within(self, dimension: int, simulations: int) -> "Recipe":
+        """With degrees no higher than so many simulations can support."""
+        summaries = dimension + len(self.blocks)
+        most = simulations * dimension / 20
+        return replace(self, degrees=_affordable(self.degrees, dimension, summaries, most))
+
+
+# While the proposal is far too wide, or in the wrong place, only a rough direction is needed.
+SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), share=0.7)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One group's simulations, for comparing recipes."""
+
+    group: Group
+    parameters: Floats  # (parameter, simulation), standardised
+    responses: Floats
+
+
+class _Scorer:
+    """One trial's equations for a recipe, from which any smaller recipe can be scored."""
+
+    def __init__(self, trial: Trial, recipe: Recipe, planned: int) -> None:
+        summaries = Summaries(recipe.blocks, trial.group, trial.parameters, trial.responses)
+        near = neighbourhood(trial.parameters, summaries.learned_from, summaries, recipe.share)
+        self._halves = halves(near, recipe.degrees)
+        self._dimension = len(near.x)
+        summary, term = layout(self._dimension, len(near.summaries), recipe.degrees)
+        joint = np.repeat(np.array(list(summaries.misfits), np.intp), self._dimension + 1)
+        self._owner = np.append(np.append(summaries.owners, -1)[summary], joint)
+        self._term = np.append(term, np.zeros_like(joint))
+        self._blocks = recipe.blocks
+        self.count = len(trial.responses)
+        # Noise in the coefficients is paid for as it will be with the planned simulations.
+        self._noise_weight = max(self.count / 2 / planned, 0.2)
+
+    def _unknowns(self, blocks: frozenset[Block], degrees: Degrees) -> Ints:
+        own, each = (term_count(self._dimension, degree) for degree in degrees)
+        limits = np.array([each * (block in blocks) for block in self._blocks] + [own])
+        return np.flatnonzero(self._term < limits[self._owner])
+
+    def loss(self, blocks: frozenset[Block], degrees: Degrees) -> float:
+        """The loss to expect, from fitting each half and scoring it on both."""
+        unknowns = self._unknowns(blocks, degrees)
+        parts: list[Equations] = [half.take(unknowns) for half in self._halves]
+        solutions = [part.solve() for part in parts]
+        fitted = sum(map(Equations.loss, parts, solutions)) / 2
+        held_out = sum(map(Equations.loss, parts, reversed(solutions))) / 2
+        return (held_out + fitted) / 2 + self._noise_weight * (held_out - fitted) / 2
+
+
+def _improve(
+    chosen: frozenset[Block],
+    candidates: list[Block],
+    loss: Callable[[frozenset[Block]], float],
+    margin: float,
+) -> frozenset[Block]:
+    """Add or drop one block at a time, while that helps."""
+    for _ in range(_MOST_CHANGES):
+        gains = {
+            block: loss(chosen) - loss(chosen ^ {block}) - (0 if block in chosen else margin)
+            for block in candidates
+            if chosen != {block}
+        }
+        best = max(gains, key=gains.__getitem__, default=None)
+        if best is None or not gains[best] > 0:
+            break
+        chosen ^= {best}
+        candidates = [block for block in candidates if block in chosen or gains.get(block, 0) > 0]
+    return chosen
+
+
+def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -> Degrees:
+    """The degrees, lowered in turn until they leave at most so many unknowns."""
+    own, each = degrees
+    while own > 3 and term_count(dimension, own) > _MOST_TERMS:
+        own -= 1
+    each = min(each, own - 1)
+    while own > 2 and Degrees(own, each).unknowns(dimension, summaries) > most:
+        own, each = (own - 1, each) if own > each + 2 or each <= 1 else (own, each - 1)
+    return Degrees(own, each)
+
+
+def choose_recipe(trials: Sequence[Trial], observed: Floats, planned: int) -> Recipe:
+    """The best recipe for `planned` simulations of each group. `observed` is the whole response."""
+    dimension, count = trials[0].parameters.shape[0], min(len(t.responses) for t in trials)
+    low = min(trial.responses.min() for trial in trials)
+    high = max(trial.responses.max() for trial in trials)
+    candidates = candidate_blocks(observed, low, high, trials[0].group.design is not None)
+    most = min(count, planned) * dimension / 20
+    few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
+    degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
+    scorers = [_Scorer(trial, Recipe(tuple(candidates), degrees), planned) for trial in trials]
+
+    @functools.cache
+    def loss(blocks: frozenset[Block], degrees: Degrees = degrees) -> float:
+        return float(np.nan_to_num(np.mean([s.loss(blocks, degrees) for s in scorers]), nan=np.inf))
+
+    views = [view for view, kind in candidates if kind == "squares"]
+    fits = [block for block in candidates if block[0] in views and block[1] in _FITS]
+    starts = [frozenset({block, (block[0], "squares")}) for block in fits]
+    plain = [block for block in candidates if block[1] != MISFIT]
+    margin = 4 / count
+    chosen = _improve(min(starts, key=loss), plain, loss, margin)
+
+    # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
+    # are as high as can be afforded, unless a misfit term does as well with little or no help.
+    lean = min(
+        (frozenset({block}) for block in candidates if block[1] == MISFIT),
+        key=functools.partial(loss, degrees=_LEAN),
+    )
+    helping = min(_HELPING, degrees)
+    helped = _improve(lean, plain, functools.partial(loss, degrees=helping), margin)
+    if loss(lean, _LEAN) <= min(loss(helped, helping) + margin, loss(chosen)):
+        return Recipe(tuple(lean), _LEAN)
+    if loss(helped, helping) <= loss(chosen) - margin:
+        return Recipe(tuple(sorted(helped)), helping)
+    top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
+    return Recipe(tuple(sorted(chosen)), top)

@@ -1,0 +1,140 @@
+"""Hierarchical ABC from start to finish.
+
+Small rounds search for where each group's data are matched. A few groups then try out summaries,
+one round refines the proposals with the best of them, and the last round, with most of the budget,
+gives the likelihoods that the posterior rests on.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import stream
+from poolwise.simulation.groups.checkpoint import Checkpoint, Position
+from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
+from poolwise.simulation.groups.joining import Estimate, Sample, first_estimate, refine, sample
+from poolwise.simulation.groups.learning import Learned, Simulations
+from poolwise.simulation.groups.recipes import SEARCH, Recipe, choose_recipe
+from poolwise.simulation.options import Options
+
+_SEARCH_SHARE = 0.015  # of the budget, in each round of the search
+_MOST_SEARCH_SHARE = 0.5
+_MOST_SEARCH_ROUNDS = 25
+_TRIAL_SHARE = 0.06
+_TRIAL_GROUPS = 6
+_REFINING_SHARE = 0.08
+_LEAST_PER_PARAMETER = 150
+_MOST_PARAMETERS = 30
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The posterior, and how it was reached."""
+
+    sample: Sample
+    learned: Learned
+    recipe: Recipe
+    rounds: int
+    used: int
+    failed: int
+
+
+def _check(hierarchy: Hierarchy, options: Options) -> None:
+    groups, dimension = hierarchy.start.mean.shape
+    if dimension > _MOST_PARAMETERS:
+        raise InputError(
+            f"Each group's simulator would take {dimension} parameters, and the limit is "
+            f"{_MOST_PARAMETERS}. Simplify the model."
+        )
+    least = _LEAST_PER_PARAMETER * (dimension + 1) * groups
+    if options.simulations < least:
+        raise InputError(
+            f"{options.simulations:,} simulations are too few for {groups:,} groups with "
+            f"{dimension} parameters each. Give at least {least:,}; ten times that is safer."
+        )
+
+
+def _settled(old: Normals, new: Normals) -> bool:
+    """Whether the proposals have stopped moving and shrinking, on the whole and in each group."""
+    shift, growth = (new.mean - old.mean) / new.sd, np.log(new.sd / old.sd)
+    chance = 0.3 / np.sqrt(len(shift))
+    on_the_whole = np.abs([shift.mean(axis=0) / 2, growth.mean(axis=0)]).max() < 0.15 + chance
+    return bool(on_the_whole and np.abs(shift).max() < 2.5 and np.abs(growth).max() < 1)
+
+
+class _Run:
+    def __init__(self, hierarchy: Hierarchy, options: Options, progress: Progress) -> None:
+        self.hierarchy, self.options = hierarchy, options
+        self.groups, self.dimension = hierarchy.start.mean.shape
+        self.each = options.simulations // self.groups
+        self.simulations = Simulations(
+            hierarchy.groups,
+            options.seed,
+            options.executor,
+            lambda used: progress.update("Simulating", used, options.simulations),
+        )
+
+    def _refined(self, at: Position, count: int, reach: float = 0.5) -> Estimate:
+        learned = self.simulations.learn(at.number, at.estimate, count, at.recipe)
+        rng = stream(self.options.seed, 1, at.number)
+        return refine(self.hierarchy, learned.sites, at.estimate, reach, rng)
+
+    def search(self, at: Position) -> Position:
+        count = int(np.clip(_SEARCH_SHARE * self.each, 20 * (self.dimension + 1), 2000))
+        estimate = self._refined(at, count)
+        spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
+        done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
+        done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
+        return replace(at, stage="trial" if done else "search", estimate=estimate)
+
+    def trial(self, at: Position) -> Position:
+        groups = self.hierarchy.groups
+        budget = int(_TRIAL_SHARE * self.options.simulations)
+        number = int(np.clip(budget // 3000, 1, min(_TRIAL_GROUPS, len(groups))))
+        by_size = np.argsort([group.observed.size for group in groups], kind="stable")
+        chosen = by_size[((np.arange(number) + 0.5) * len(groups) / number).astype(int)]
+        count = min(budget // number, 12_000)
+        trials = self.simulations.trials(at.number, chosen.tolist(), at.estimate.proposal, count)
+        observed = np.concatenate([group.observed for group in groups])
+        planned = int(self.left - _REFINING_SHARE * self.each)
+        return replace(at, stage="refine", recipe=choose_recipe(trials, observed, planned))
+
+    def refine(self, at: Position) -> Position:
+        count = int(min(_REFINING_SHARE * self.each, 10_000))
+        rough = at.recipe.within(self.dimension, count)
+        estimate = self._refined(replace(at, recipe=rough), count, at.recipe.reach)
+        return replace(at, stage="final", estimate=estimate)
+
+    @property
+    def left(self) -> int:
+        """Simulations that each group can still have."""
+        return (self.options.simulations - self.simulations.used) // len(self.hierarchy.groups)
+
+
+def run(hierarchy: Hierarchy, options: Options) -> Outcome:
+    """Spend the budget, and sample the posterior."""
+    _check(hierarchy, options)
+    seed = options.seed
+    # Sums must not depend on the number of threads. Wild simulations may overflow harmlessly.
+    with Progress(options.progress) as progress, threadpool_limits(1), np.errstate(all="ignore"):
+        work = _Run(hierarchy, options, progress)
+        checkpoint = Checkpoint(options.checkpoint, hierarchy, seed, options.simulations)
+        start = Position("search", 0, 0, 0, first_estimate(hierarchy, stream(seed, 2)), SEARCH)
+        at = checkpoint.resume(start)
+        simulations = work.simulations
+        simulations.used, simulations.failed = at.used, at.failed
+        steps = {"search": work.search, "trial": work.trial, "refine": work.refine}
+        while at.stage != "final":
+            at = steps[at.stage](at)
+            at = replace(at, number=at.number + 1, used=simulations.used, failed=simulations.failed)
+            checkpoint.save(at)
+        learned = simulations.learn(at.number, at.estimate, work.left, at.recipe)
+        joining = functools.partial(progress.update, "Joining the groups")
+        drawn = sample(
+            hierarchy, learned.sites, at.estimate, options.draws, stream(seed, 3), joining
+        )
+    return Outcome(drawn, learned, at.recipe, at.number + 1, simulations.used, simulations.failed)

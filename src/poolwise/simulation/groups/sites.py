@@ -1,0 +1,114 @@
+"""Every group's learned log-likelihood, in one form that is quick to evaluate."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats
+from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
+
+# In sds of the simulations that matched the data, beyond their typical radius:
+_TRUSTED = 2.0  # further out, terms above the second degree stop growing
+_WALL = 3.5  # further out, nothing was simulated, and the likelihood is made to fall
+_CELLS = 1 << 17
+_FAINT = 0.02  # the weight of points outside the focus
+
+
+@dataclass(frozen=True)
+class Quadratics:
+    """For each group, -(p - centre)' precision (p - centre) / 2 + gradient' (p - centre)."""
+
+    centre: Floats  # (group, parameter)
+    gradient: Floats
+    precision: Floats  # (group, parameter, parameter), never negative
+
+
+@functools.cache
+def _normal_points(dimension: int, degree: int) -> Floats:
+    count = 2 * term_count(dimension, degree) + 20 * degree
+    points = np.random.default_rng(0).standard_normal((dimension, count))
+    return np.hstack([points, -points])
+
+
+def _project(values: Floats, terms: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(terms @ terms.T, terms @ values.T).T)
+
+
+def fit_site(
+    function: Callable[[Floats], Floats], degree: int, focus: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """The last four arrays of `Sites` for a function of x that gives values and their errors.
+
+    The fit is closest under a normal distribution with square root `focus`, where the posterior
+    is expected: any error there would add up over the groups.
+    """
+    dimension = len(focus)
+    wide = _normal_points(dimension, degree)
+    points, count = np.hstack([focus @ wide, wide]), wide.shape[1]
+    values, terms = function(points), monomials(points, degree)
+    weights = np.repeat([1, _FAINT], count)
+    coefficients, errors = _project(values * weights, terms * weights)
+    table = derivatives(dimension, 2)
+    size = table.power.shape[1]
+    quadratic = _project(values[0, :count], terms[:size, :count])
+    curvature = (table.power * table.power[:, table.lowered]) @ quadratic
+    sizes, vectors = np.linalg.eigh(-curvature)
+    precision = vectors * np.maximum(sizes, 0) @ vectors.T
+    return coefficients, errors, quadratic[1 : dimension + 1], precision
+
+
+@dataclass(frozen=True)
+class Sites:
+    """Polynomials in x = whitening @ (parameters - centre), one for each group."""
+
+    degree: int
+    centre: Floats  # (group, parameter)
+    whitening: Floats  # (group, parameter, parameter)
+    coefficients: Floats  # (group, term)
+    errors: Floats  # like the coefficients: a sample of their simulation error
+    gradient: Floats  # this and the next describe the closest concave quadratic in x
+    precision: Floats
+
+    @functools.cached_property
+    def quadratics(self) -> Quadratics:
+        """The Gaussian likelihoods that come closest."""
+        return Quadratics(
+            self.centre,
+            np.einsum("gab,ga->gb", self.whitening, self.gradient),
+            self.whitening.mT @ self.precision @ self.whitening,
+        )
+
+    def _standardise(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        """x, how far it lies beyond the typical radius, and what pulls it into the trusted ball."""
+        x = self.whitening @ (parameters - self.centre[:, :, None])
+        radius, typical = np.sqrt(np.einsum("gac,gac->gc", x, x)), np.sqrt(x.shape[1])
+        return x, radius - typical, (typical + _TRUSTED) / np.maximum(radius, typical + _TRUSTED)
+
+    def _polynomial(self, coefficients: Floats, x: Floats) -> Floats:
+        values = np.empty((len(x), 1, x.shape[2]))
+        step = max(1, _CELLS // (coefficients.shape[1] * x.shape[2]))
+        for start in range(0, len(x), step):
+            part = slice(start, start + step)
+            terms = monomials(np.ascontiguousarray(x[part].swapaxes(0, 1)), self.degree)
+            np.matmul(coefficients[part, None], terms.swapaxes(0, 1), out=values[part])
+        return values[:, 0]
+
+    def log_likelihood(self, parameters: Floats) -> Floats:
+        """At `parameters` (group, parameter, chain), as (group, chain)."""
+        x, excess, shrink = self._standardise(parameters)
+        linear = (self.gradient[:, None] @ x)[:, 0]
+        square = np.einsum("gac,gac->gc", x, self.precision @ x)
+        onward = (1 - shrink) * linear - (1 - shrink**2) * square / 2
+        wall = np.maximum(excess - _WALL, 0) ** 2 / 2
+        return np.asarray(self._polynomial(self.coefficients, x * shrink[:, None]) + onward - wall)
+
+    def error(self, parameters: Floats) -> Floats:
+        """A sample of the simulation error in `log_likelihood`."""
+        x, _, shrink = self._standardise(parameters)
+        return self._polynomial(self.errors, x * shrink[:, None])
+
+    def untrusted(self, parameters: Floats) -> Floats:
+        """For each group, the share of `parameters` that lie where little was simulated."""
+        return np.asarray((self._standardise(parameters)[1] > _TRUSTED).mean(axis=1))

@@ -1,0 +1,92 @@
+"""A parameter with a prior and bounds, and the unbounded coordinate on which it is sampled."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poolwise.model.links import LOG, LOGIT
+from poolwise.model.priors import Prior
+from poolwise.runtime.arrays import Floats
+
+_QUARTILE = 0.6744897501960817
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """An open interval, mapped to the whole line by a logarithm or a logit."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+    @property
+    def sides(self) -> int:
+        """How many of its ends are finite."""
+        return math.isfinite(self.low) + math.isfinite(self.high)
+
+    def value(self, free: Floats) -> Floats:
+        """From the line to the interval."""
+        if self.sides == 2:
+            return self.low + (self.high - self.low) * LOGIT.inverse(free)
+        if math.isfinite(self.low):
+            return self.low + LOG.inverse(free)
+        return self.high - LOG.inverse(free) if self.sides else free
+
+    def free(self, value: Floats) -> Floats:
+        """From the interval to the line. The ends go far out, but not to infinity."""
+        above, below = (np.maximum(gap, 1e-300) for gap in (value - self.low, self.high - value))
+        if self.sides == 2:
+            return np.asarray(np.log(above) - np.log(below))
+        return np.asarray(np.log(np.minimum(above, below))) if self.sides else value
+
+    def inside(self, guess: float) -> float:
+        """The unbounded coordinate of a guess, or one well inside if the guess is out of bounds."""
+        if self.low < guess < self.high:
+            return float(self.free(np.array(guess)))
+        return 0.0 if self.sides == 2 else math.log(abs(min(self.low, self.high, key=abs)) or 1)
+
+    def log_slope(self, free: Floats) -> Floats:
+        """The log derivative of `value`, up to a constant."""
+        if self.sides == 2:
+            return np.asarray(-np.logaddexp(0, free) - np.logaddexp(0, -free))
+        return free if self.sides else np.zeros_like(free)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A prior, truncated to lie between `low` and `high`."""
+
+    prior: Prior
+    low: float = -math.inf
+    high: float = math.inf
+    on_variance: bool = False  # it is the prior of the parameter's square
+
+    @cached_property
+    def bounds(self) -> Bounds:
+        """Where the parameter can lie."""
+        density = self.prior.density()
+        low, high = max(self.low, density.low), min(self.high, density.high)
+        return Bounds(math.sqrt(low), math.sqrt(high)) if self.on_variance else Bounds(low, high)
+
+    def log_density(self, free: Floats) -> Floats:
+        """Of the unbounded coordinate, up to a constant."""
+        value, slope = self.bounds.value(free), self.bounds.log_slope(free)
+        if self.on_variance:
+            return np.asarray(self.prior.log_density(value**2) + np.log(value) + slope)
+        return self.prior.log_density(value) + slope
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        """Values from the prior."""
+        values = self.prior.draw(rng, size, self.low, self.high)
+        return np.sqrt(values) if self.on_variance else values
+
+    def typical(self) -> tuple[float, float]:
+        """The prior's centre and spread on the unbounded coordinate, tamed if it is very vague."""
+        with np.errstate(all="ignore"):
+            free = self.bounds.free(self.draw(np.random.default_rng(0), 400).clip(-1e300, 1e300))
+        lower, centre, upper = np.quantile(free, [0.25, 0.5, 0.75])
+        spread = (upper - lower) / (2 * _QUARTILE)
+        if self.bounds.sides and spread > 3:
+            return float(np.clip(0, lower, upper).clip(-5, 5)), 3.0
+        return float(centre), float(spread)

@@ -1,0 +1,85 @@
+"""The file behind a checkpoint: JSON and arrays, no pickle, tied to the run that wrote it."""
+
+import hashlib
+import json
+import os
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.files import replacing
+from poolwise.runtime.seeds import choose_seed
+
+PathLike = str | os.PathLike[str]
+
+_FORMAT = "poolwise checkpoint 1"
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, Floats]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            header = json.loads(archive.read("header.json"))
+            names = [name for name in archive.namelist() if name.endswith(".npy")]
+            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in names}
+        if header["format"] == _FORMAT:
+            return header, arrays
+    except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
+        pass
+    raise InputError(
+        f"{str(path)!r} is not a checkpoint, or is damaged. It was left as it is: delete it, or "
+        "give another path."
+    )
+
+
+def checkpoint_path(path: PathLike | None) -> Path | None:
+    """A user's option as a path."""
+    if path is not None and not isinstance(path, str | os.PathLike):
+        raise InputError(f"checkpoint must be the path of a file, not {path!r}.")
+    return None if path is None else Path(path).expanduser()
+
+
+def seed_for(checkpoint: PathLike | None, seed: int | None) -> int:
+    """The user's seed, or else that of the run being resumed, or else a fresh one."""
+    path = checkpoint_path(checkpoint)
+    if seed is None and path is not None and path.exists():
+        return int(_read(path)[0]["seed"])
+    return choose_seed(seed)
+
+
+class Store:
+    """Reads and writes one run's state. `identity` is whatever must not change between runs."""
+
+    def __init__(self, path: Path | None, seed: int, identity: Iterable[Any]) -> None:
+        digest = hashlib.sha256()
+        for part in identity if path is not None else ():
+            digest.update(np.asarray(part).tobytes())
+        self._path = path
+        self._header = {"format": _FORMAT, "seed": seed, "run": digest.hexdigest()}
+
+    def write(self, facts: Mapping[str, Any], **arrays: Floats) -> None:
+        """Replace the file, all at once."""
+        if self._path is None:
+            return
+        with replacing(self._path) as partial, zipfile.ZipFile(partial, "w") as archive:
+            archive.writestr("header.json", json.dumps({**self._header, "facts": facts}))
+            for name, values in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, values)
+
+    def read(self) -> tuple[dict[str, Any], dict[str, Floats]] | None:
+        """The facts and arrays last written, if any."""
+        if self._path is None or not self._path.exists():
+            return None
+        header, arrays = _read(self._path)
+        facts = header.pop("facts", None)
+        if header != self._header:
+            raise InputError(
+                f"The checkpoint {str(self._path)!r} is from a run with other data, parameters, "
+                "budget or seed. It was left as it is: delete it, or give another path."
+            )
+        return facts, arrays
