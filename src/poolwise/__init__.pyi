@@ -11,3 +11,4 @@ from .workflow.fit import fit as fit
 from .workflow.loo import loo as loo
 
 __version__: str
+from .workflow.pooling import pooling as pooling

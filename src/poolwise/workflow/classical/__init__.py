@@ -1,0 +1,1 @@
+"""Regressions with no prior, fitted to every group at once: the two extremes of pooling."""

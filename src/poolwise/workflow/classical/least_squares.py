@@ -1,0 +1,68 @@
+"""Least squares for every group of a batch."""
+
+import numpy as np
+from scipy import special
+
+from poolwise.model.model import Model
+from poolwise.runtime.arrays import Floats
+from poolwise.workflow.classical.batch import Batch, Solution
+
+QUARTILES = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1.0}
+
+
+def suits(model: Model) -> bool:
+    """Whether the likelihood peaks at the least-squares fit."""
+    return model.family.is_normal and not (model.rows.se.any() or model.rows.censoring.any())
+
+
+def least_squares(model: Model, batch: Batch) -> Solution:
+    """Each group has a sigma of its own."""
+    target, size = model.family.start(batch.rows) - batch.offset, len(batch.columns)
+    coordinates = batch.total(batch.columns * target).T
+    residuals = target - batch.combine(coordinates)
+    squares, counts = batch.total(residuals**2), batch.total(np.ones(target.size))
+    df = np.maximum(counts - size, 0)
+    variance = np.where(df > 0, squares / df, np.nan)
+    level = int(model.fixed.has_intercept)
+    explained = (coordinates[:, level:] ** 2).sum(axis=1)
+    r_squared = explained / (explained + squares)
+    f = explained / (size - level) / variance
+    constant = model.family.constant(batch.rows)
+    peak = batch.total(constant) - counts / 2 * (np.log(2 * np.pi * squares / counts) + 1)
+    statistics = {
+        "sigma": np.sqrt(variance),
+        "r_squared": r_squared,
+        "adjusted_r_squared": 1 - variance * (counts - level) / (explained + squares),
+        "f": f,
+        "f_df": np.full(df.size, float(size - level)),
+        "f_p": special.fdtrc(size - level, df, f),
+        "log_likelihood": np.where(df > 0, peak, np.nan),
+        **_quartiles(batch, residuals),
+    }
+    held_out = _held_out(batch, residuals, squares, df) + batch.weights * constant
+    return Solution(coordinates, variance[:, None, None] * np.eye(size), df, held_out, statistics)
+
+
+def _quartiles(batch: Batch, residuals: Floats) -> dict[str, Floats]:
+    groups = np.repeat(np.arange(batch.sizes.size), batch.sizes)
+    ascending = residuals[np.lexsort((residuals, groups))]
+    found = {}
+    for name, chance in QUARTILES.items():
+        place = batch.starts + chance * (batch.sizes - 1)
+        found[f"residual_{name}"] = np.interp(place, np.arange(residuals.size), ascending)
+    return found
+
+
+def _held_out(batch: Batch, residuals: Floats, squares: Floats, df: Floats) -> Floats:
+    """The Student-t density behind the usual prediction interval, from the group's other rows.
+
+    It is written as a ratio of marginal likelihoods, which also holds for a weighted row.
+    """
+    weights, squares, df = batch.weights, batch.spread(squares), batch.spread(df)
+    slack = 1 - weights * (batch.columns**2).sum(axis=0)
+    other_squares, other_df = squares - weights * residuals**2 / slack, df - weights
+    density = special.gammaln(df / 2) - special.gammaln(other_df / 2)
+    density += (np.log(slack) - weights * np.log(np.pi * squares)) / 2
+    density += other_df / 2 * np.log(other_squares / squares)
+    known = (slack > 1e-9) & (other_df > 0) & (other_squares > 1e-12 * squares)
+    return np.where(known, density, np.nan)

@@ -1,0 +1,250 @@
+"""One regression three ways: for all rows together, for each group alone, and in between."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels, find_column, matching_columns
+from poolwise.data.frames import as_frame
+from poolwise.formula import Built, build_model, columns_named
+from poolwise.formula.parser import parse
+from poolwise.formula.plan import has_dot, make_plan
+from poolwise.formula.syntax import column_node
+from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section
+from poolwise.posterior.printing import estimate_section, plain, rounded, verdict_section
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, fraction, listing
+from poolwise.workflow.classical.regressions import (
+    LEAST_SQUARES,
+    Regression,
+    Regressions,
+    fit_separately,
+    fit_together,
+)
+from poolwise.workflow.fit import fit
+from poolwise.workflow.loo import Loo, quiet_loo, sum_error
+from poolwise.workflow.results import Printed
+
+WAYS = ("pooled", "unpooled", "partial")
+_SHOWN_GROUPS = 5
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Pooling(Printed):
+    """The same rows and terms with complete pooling, none, and as much as the data call for."""
+
+    formula: str
+    by: str
+    pooled: Regression
+    unpooled: Regressions
+    partial: Fit
+    level: float
+    # (2, row): each fitted row's log density when it is left out, pooled and unpooled
+    classical_scores: Floats = field(repr=False)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each group and coefficient, with the three estimates side by side."""
+        own, levels = self.unpooled.coefficients, self.unpooled.groups.index
+        names = self.unpooled.estimates.columns
+        columns = {
+            "level": levels.repeat(len(names)),
+            "effect": np.tile(names, len(levels)),
+            "rows": self.unpooled.groups["rows"].to_numpy().repeat(len(names)),
+            "pooled": np.tile(self.pooled.coefficients["estimate"], len(levels)),
+            "unpooled": own["estimate"].to_numpy(),
+            **{f"unpooled_{name}": own[name].to_numpy() for name in ("se", "lower", "upper")},
+        }
+        effects = self.partial.group_effects(level=self.level)
+        varying = dict(iter(effects.groupby("effect")))
+        shared = self.partial.summary(level=self.level).reindex(names)
+        for suffix in "", "_sd", "_lower", "_upper":
+            values = np.tile(shared[suffix[1:] or "mean"], (len(levels), 1))
+            for place, name in enumerate(names):
+                if name in varying:
+                    values[:, place] = varying[name][f"total{suffix}"]
+            columns[f"partial{suffix}"] = values.ravel()
+        columns["problem"] = self.unpooled.groups["problem"].to_numpy().repeat(len(names))
+        return pd.DataFrame(columns)
+
+    @cached_property
+    def _loo(self) -> Loo:
+        return quiet_loo(self.partial)
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        """Each way's summed log density of the same rows, each left out in turn; best first."""
+        pooled, unpooled = self.classical_scores
+        each = [pooled, np.where(np.isnan(unpooled), pooled, unpooled), self._loo.pointwise["elpd"]]
+        scores = np.array(each)[:, ~np.isnan(pooled)]
+        gaps = scores - scores[scores.sum(axis=1).argmax()]
+        columns = {
+            "elpd": scores.sum(axis=1),
+            "difference": gaps.sum(axis=1),
+            "difference_se": [sum_error(gap) if gap.size else np.nan for gap in gaps],
+            "rows": scores.shape[1],
+        }
+        table = pd.DataFrame(columns, pd.Index(WAYS, name="pooling"))
+        return table.sort_values("elpd", ascending=False, kind="stable")
+
+    @property
+    def best(self) -> str | None:
+        """Which way predicts held-out rows best; None if no row can be scored."""
+        return str(self.held_out.index[0]) if self.held_out["rows"].any() else None
+
+    def sections(self) -> list[Section]:
+        """The three fits, the first groups side by side, and the held-out comparison."""
+        summary, count = self.partial.summary(), len(self.unpooled.groups)
+        about = [("Formula", self.formula), ("Groups", f"{self.by} ({count:,})")]
+        return [
+            Section("Three ways to pool", about),
+            *self.pooled.sections(),
+            *self.unpooled.sections(),
+            estimate_section(f"Partial: {self.partial.formula}", summary),
+            self._side_by_side(),
+            self._comparison(),
+            verdict_section(self.partial.verdict),
+        ]
+
+    def _side_by_side(self) -> Section:
+        estimates, rows = self.unpooled.estimates, []
+        for row in self.table.head(_SHOWN_GROUPS * estimates.shape[1]).to_dict("records"):
+            cells = (rounded(row[way], row["partial_sd"]) or row["problem"] for way in WAYS)
+            rows.append([f"{self.by} {row['level']}: {row['effect']}", f"{row['rows']:,}", *cells])
+        hidden = len(estimates) - _SHOWN_GROUPS
+        rest = [f"The other {hidden:,} groups are in .table."] * (hidden > 0)
+        return Section("Side by side", rows, ["", "rows", *WAYS], rest)
+
+    def _comparison(self) -> Section:
+        title = "Predicting rows that are left out"
+        if self.best is None:
+            return Section(title, sentences=["The pooled fit predicts no row that is left out."])
+        rows = [
+            [str(way), f"{elpd:.1f}", f"{gap:.1f}", f"{se:.1f}"]
+            for way, elpd, gap, se, _ in self.held_out.itertuples()
+        ]
+        return Section(title, rows, ["", "elpd", "difference", "se"], self._reading())
+
+    def _reading(self) -> list[str]:
+        table, (pooled, unpooled) = self.held_out, np.isnan(self.classical_scores)
+        clear = -table["difference"].iloc[1] > 2 * table["difference_se"].iloc[1]
+        doubt = "" if clear else f", but within two standard errors of the {table.index[1]} one"
+        sentences = [
+            f"The {self.best} fit predicts best{doubt}. elpd adds up the log density of "
+            f"{table['rows'].iloc[0]:,} rows, each predicted from all the others; higher is better."
+        ]
+        if borrowed := int((unpooled & ~pooled).sum()):
+            sentences.append(
+                f"For {borrowed:,} of them the group's other rows give no prediction, so the "
+                "unpooled fit borrows the pooled one."
+            )
+        if self.pooled.method != LEAST_SQUARES:
+            sentences.append("The pooled and unpooled scores are normal approximations.")
+        if self._loo.unreliable:
+            sentences.append(
+                f"In {self._loo.unreliable:,} rows the Pareto k is high, which tends to flatter "
+                "the partial fit's score. pw.cross_validate scores it by real refits."
+            )
+        return sentences
+
+    def to_json(self) -> dict[str, Any]:
+        """The three fits, the whole table and the comparison, as a dict that is valid JSON."""
+        table = self.table.astype(object).where(self.table.notna(), None)
+        return {
+            "formula": self.formula,
+            "by": self.by,
+            "converged": self.partial.converged,
+            "pooled": self.pooled.to_json(),
+            "unpooled": self.unpooled.to_json(),
+            "partial": self.partial.to_json(level=self.level),
+            "best": self.best,
+            "held_out": plain(self.held_out.to_dict("index")),
+            "table": table.to_dict("records"),
+        }
+
+
+def pooling(
+    formula: str,
+    data: Any,
+    by: str,
+    *,
+    family: str | None = None,
+    link: str | None = None,
+    priors: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    **options: Any,
+) -> Pooling:
+    """Fit a formula to all rows, to each group of `by` alone, and with partial pooling.
+
+    In the partial fit every coefficient varies between groups, with correlations, unless the
+    formula has group terms for `by` of its own. `priors` and the other options of `pw.fit`, such as
+    `seed`, belong to that fit.
+    """
+    frame, level = as_frame(data), fraction("level", level)
+    if options.get("sigma") is not None:
+        raise InputError("pooling takes no sigma formula. Use pw.fit for that.")
+    written = _partial_formula(formula, frame, by)
+    built = build_model(written, frame, family=family, link=link)
+    model, term = built.model, built.model.groups[0]
+    _check_estimable(built)
+    partial = fit(written, frame, family, link, priors, **options)
+    dropped = built.report.rows_given - built.report.rows_used
+    pooled, pooled_scores = fit_together(model, level, dropped)
+    # Fitted beside so many free coefficients, a spread would be far too small, or even zero.
+    given = np.median(columns_of(partial.posterior, model.family_parameter_names), axis=0)
+    groups = Labels(term.codes, term.levels)
+    unpooled, unpooled_scores = fit_separately(model, groups, term.factor, level, given)
+    return Pooling(
+        formula=formula,
+        by=term.factor,
+        pooled=pooled,
+        unpooled=unpooled,
+        partial=partial,
+        level=level,
+        classical_scores=np.array([pooled_scores, unpooled_scores]),
+    )
+
+
+def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
+    column, every = find_column(frame, by), frame.columns.tolist()
+    named = {every[at]: x for x in columns_named(formula) for at in matching_columns(every, x)}
+    dot = [str(x) for x in every if x not in named and x != column] if has_dot(formula) else []
+    plan, name = make_plan(formula, dot=dot), named.get(column, str(column))
+    if any(node.head == "s" for node in plan.variables):
+        raise InputError("A spline needs a prior, so no group can fit one alone. Use poly(x, 3).")
+    if any(name in node.columns for node in plan.fixed.variables):
+        raise InputError(f"{name!r} defines the groups, so leave it out of the formula's terms.")
+    if others := [group.name for group in plan.groups if group.name != name]:
+        raise InputError(
+            f"pooling compares the groups of {name!r} alone, and the formula also has "
+            f"{listing(others)}. Remove those group terms, or use pw.fit."
+        )
+    if plan.groups or plan.response is None:
+        return formula
+    terms = [":".join(node.quoted for node in term) for term in plan.fixed.terms]
+    effects = " + ".join(["0"] * (not plan.fixed.intercept) + terms) or "1"
+    if dot:
+        right = " + ".join([effects, *(call.text for call in plan.offsets)])
+        formula = f"{parse(formula).operands[0].quoted} ~ {right}"
+    return f"{formula} + ({effects} | {column_node(name).text})"
+
+
+def _check_estimable(built: Built) -> None:
+    model = built.model
+    term, names = model.groups[0], model.fixed.names
+    if not names:
+        raise InputError("The formula has no coefficient to compare. For means alone, write y ~ 1.")
+    first = np.unique(term.codes, return_index=True)[1][term.codes]
+    columns = built.encoding.encode(built.frame, groups=False).fixed
+    level = [name for name, x in zip(names, columns, strict=True) if np.array_equal(x, x[first])]
+    if level[1:] and len(term.levels) < model.size:
+        raise InputError(
+            f"{listing(level[1:])} never changes within a group of {term.factor}, so no group can "
+            "estimate it alone. Leave it out here, and use pw.fit for the whole model."
+        )
