@@ -9,6 +9,7 @@ from .runtime.errors import InputError as InputError
 from .workflow.compare import compare as compare
 from .workflow.fit import fit as fit
 from .workflow.loo import loo as loo
+from .workflow.predictive_check import predictive_check as predictive_check
 
 __version__: str
 from .workflow.pooling import pooling as pooling

@@ -1,0 +1,166 @@
+"""The fitted rows in a few bins, by the levels of a column or along it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import as_labels, column_place, holds_numbers, read_number
+from poolwise.data.frames import as_frame
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
+
+PREDICTED = "the prediction"
+_MOST_COLUMNS = 10  # unless they are asked for by name
+_MOST_LEVELS = 50
+_MOST_VALUES = 12  # a number with more is cut at its quantiles
+_RANGES = 5
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Every bin has a row."""
+
+    name: str
+    codes: Ints  # each row's bin
+    labels: tuple[str, ...]
+    centres: Floats  # each bin's mean, or NaN where the column is not a number
+
+    @property
+    def scores(self) -> Floats:
+        """Where each bin lies along the column. A factor's levels are evenly spaced."""
+        if np.isnan(self.centres).all():
+            return np.arange(float(len(self.labels)))
+        return np.where(np.isnan(self.centres), np.nanmean(self.centres), self.centres)
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The factor within whose groups trends are looked for."""
+
+    name: str
+    codes: Ints  # each row's group
+
+
+def finest_grouping(fit: Fit) -> Grouping | None:
+    """The factor with the most groups, among those with two rows or more to a group."""
+    frame, predictor = fit.data, fit.predictor
+    factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
+    if not factors:
+        return None
+    name = max(factors, key=fit.groups.__getitem__)
+    columns = (
+        predictor.encoding.group_columns[name]
+        if isinstance(predictor, FormulaPredictor)
+        else [name]
+    )
+    groups = frame.groupby(list(columns), sort=False, observed=True, dropna=False)
+    return Grouping(name, groups.ngroup().to_numpy())
+
+
+def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
+    """A column in the fitted rows. One that the model does not use comes from the fit's table."""
+    if data is None:
+        frame = fit.data
+        try:
+            return frame.iloc[:, column_place(frame, name)]
+        except InputError as error:
+            raise InputError(
+                f"{error} A fit keeps only the columns that it uses: for another, pass the table "
+                "that was fitted as data=."
+            ) from None
+    frame, about = as_frame(data), fit.predictor.describe()
+    if len(frame) != about.rows + about.dropped:
+        raise InputError(
+            f"data must be the table that was fitted, which had {about.rows + about.dropped:,} "
+            f"rows. This one has {len(frame):,}."
+        )
+    frame = frame.take(fit.predictor.positions)
+    if not frame.index.equals(fit.data.index):
+        raise InputError("data must be the table that was fitted, with its index and its order.")
+    return frame.iloc[:, column_place(frame, name)]
+
+
+def _short(value: float) -> str:
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def _from_numbers(name: str, values: Floats) -> Bins:
+    known = np.isfinite(values)
+    distinct = np.unique(values[known])
+    if distinct.size > _MOST_VALUES:
+        starts = np.quantile(values[known], np.arange(_RANGES) / _RANGES, method="inverted_cdf")
+        # A value that fills a range alone, such as a common zero, must not swallow the next.
+        after = distinct[np.minimum(distinct.searchsorted(starts) + 1, distinct.size - 1)]
+        distinct = np.unique(np.where(starts == np.roll(starts, 1), after, starts))
+    codes = np.where(known, distinct.searchsorted(values, "right") - 1, distinct.size)
+    ranges = pd.Series(np.where(known, values, np.nan)).groupby(codes).agg(["min", "max", "mean"])
+    labels = [
+        "missing"
+        if np.isnan(low)
+        else _short(low)
+        if low == high
+        else f"{_short(low)} to {_short(high)}"
+        for low, high in zip(ranges["min"], ranges["max"], strict=True)
+    ]
+    return Bins(name, codes, tuple(labels), ranges["mean"].to_numpy())
+
+
+def _from_column(name: str, column: "pd.Series[Any]", numeric: bool | None) -> Bins | None:
+    """None for a factor with too many levels."""
+    if column.dtype.kind in "mM":
+        column = (column - column.min()) / pd.Timedelta(days=1)
+    if holds_numbers(column) and column.dtype.kind != "b" if numeric is None else numeric:
+        numbers = pd.to_numeric(column, errors="coerce")
+        return _from_numbers(name, numbers.to_numpy(np.float64, na_value=np.nan))
+    codes, levels = as_labels(column)
+    if (codes < 0).any():
+        codes, levels = np.where(codes < 0, len(levels), codes), (*levels, "missing")
+    if len(levels) > _MOST_LEVELS:
+        return None
+    values = np.array([read_number(level) for level in levels], np.float64)
+    return Bins(name, codes, levels, values if np.isfinite(values).all() else values * np.nan)
+
+
+def named_bins(fit: Fit, by: str | Sequence[str], data: Any) -> list[Bins]:
+    """For the columns that a user names."""
+    found = []
+    for name in dict.fromkeys(by if isinstance(by, list | tuple) else [by]):
+        numeric = False if name in fit.groups else None
+        bins = _from_column(str(name), fitted_column(fit, str(name), data), numeric)
+        if bins is None or len(bins.labels) < 2:
+            raise InputError(
+                f"To compare residuals by {name!r}, it must be a number that varies or have from 2 "
+                f"to {_MOST_LEVELS} levels."
+            )
+        found.append(bins)
+    return found
+
+
+def default_bins(fit: Fit) -> list[Bins]:
+    """For the model's first few predictors, and for what they predict together."""
+    frame, predictor = fit.data, fit.predictor
+    kinds: dict[str, bool | None]
+    if isinstance(predictor, FormulaPredictor):
+        used = {**predictor.encoding.predictors, **predictor.encoding.auxiliary}
+        own = predictor.encoding.response.columns
+        kinds = {name: used[name].kind == "numeric" for name in used if name not in own}
+    else:
+        response = predictor.observed()
+        others = (x for x in frame if x not in fit.groups and (frame[x] != response).any())
+        kinds = dict.fromkeys(map(str, others))
+    found: list[Bins] = []
+    for name, numeric in kinds.items():
+        bins = _from_column(name, frame[name], numeric) if len(found) < _MOST_COLUMNS else None
+        found += [bins] if bins and len(bins.labels) > 1 else []
+    if len(kinds) > 1 and isinstance(predictor, FormulaPredictor):
+        # A typical group's: bins made from a group's own estimate would depend on its residuals.
+        rows = fit.predictive(groups="typical", outcomes=False, draws=16)
+        means = np.concatenate(rows.map(lambda span: np.median(rows.mean(span), axis=0)))
+        bins = _from_numbers(PREDICTED, means[np.argsort(rows.positions)])
+        found += [bins] if len(bins.labels) > 1 else []
+    return found

@@ -1,0 +1,171 @@
+"""Test statistics of observed and replicated data, and what a mismatch in each one means."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poolwise.runtime.arrays import Floats
+from poolwise.workflow.bins import PREDICTED, Bins
+from poolwise.workflow.replicates import Replicator, Tally
+
+_LEAST_SPREAD_RATIO = 1.15  # a smaller mismatch is not worth a warning, however certain
+_LEAST_SHIFT = 0.1  # likewise, in usual residuals
+_OTHER_FAMILY = "Another family may suit the response better."
+_RESIDUAL_COLUMNS = ["column", "level", "centre", "rows"] + [
+    name + end for name in ("mean", "spread") for end in ("", "_lower", "_upper")
+]
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """One statistic."""
+
+    name: str
+    values: Floats  # (side, draw)
+    advice: str
+    finding: str | None = None  # in words, where its own value means little
+    matters: bool = True
+    sides: tuple[int, ...] = (-1, 1)  # on which sides of the replicates the data are a misfit
+
+
+def _steadied(values: Floats) -> Floats:
+    """Observed residuals differ between draws only by noise, which would hide a misfit."""
+    return np.stack(np.broadcast_arrays(values[0].mean(axis=0), values[1]))
+
+
+def of_response(tally: Tally, source: Replicator, kind: str) -> Iterator[Discrepancy]:
+    """Those that suit a binary, count, ordered or continuous response."""
+    moved, squares, zeros = np.moveaxis(tally.sums, 2, 0) / source.weights.sum()
+    mean = source.origin + moved + (kind == "ordered")
+    yield Discrepancy("share of events" if kind == "binary" else "mean", mean, _OTHER_FAMILY)
+    if kind == "binary":
+        return
+    # Priors may well allow more than was seen. They are at fault only if they allow less.
+    high, low = ((-1, 1), (-1, 1)) if source.posterior else ((1,), (-1,))
+    yield Discrepancy("sd", np.sqrt(np.maximum(squares - moved**2, 0)), _OTHER_FAMILY, sides=high)
+    if kind == "count":
+        advice = "For extra zeros, try negative_binomial or a zero-inflated family."
+        yield Discrepancy("share of zeros", zeros, advice, sides=high)
+    # The extremes of rows that stand for many are not those of one replicate each.
+    plain = kind != "ordered" and (source.weights == 1).all()
+    if plain:
+        yield Discrepancy("minimum", -tally.peaks[..., 0], _OTHER_FAMILY, sides=low)
+        yield Discrepancy("maximum", tally.peaks[..., 1], _OTHER_FAMILY, sides=high)
+    if not source.posterior:
+        return
+    spread = _steadied(tally.sizes[..., 0]) / tally.sizes[1, :, 0].mean()
+    wider = "For counts that vary more, try negative_binomial, or an effect for each row."
+    advice = wider if kind == "count" else _OTHER_FAMILY
+    matters = bool(np.abs(np.log(spread[0].mean())) > np.log(_LEAST_SPREAD_RATIO) / 2)
+    yield Discrepancy("residual spread", spread, advice, matters=matters)
+    if plain:
+        robust = "student_t" if kind == "continuous" else "negative_binomial"
+        advice = f"Look for a wrong value, or try a family with longer tails, such as {robust}."
+        yield Discrepancy("largest residual", _steadied(tally.peaks[..., 2]), advice, sides=(1,))
+
+
+@dataclass(frozen=True)
+class Binned:
+    """The residuals in one column's bins."""
+
+    bins: Bins
+    counts: Floats  # (bin,): the weight of their rows
+    means: Floats  # (side, draw, bin), in usual residuals
+    spreads: Floats  # the same, as multiples of the replicates' average
+    trends: Floats  # (side, draw): what a line in each group explains, over what chance would
+
+    def _centred(self, values: Floats) -> Floats:
+        return np.asarray(values - np.average(values, axis=2, weights=self.counts)[..., None])
+
+    def _unevenness(self, values: Floats) -> Floats:
+        """The sum of squares between bins. A steady rise or fall counts as much as all the rest."""
+        centred = self._centred(values)
+        x = self.bins.scores - np.average(self.bins.scores, weights=self.counts)
+        trend = (centred @ (self.counts * x)) ** 2 / (self.counts @ x**2 or 1)
+        extra = 0 if np.isnan(self.bins.centres).all() and not self.trends.any() else x.size - 2
+        return np.asarray(centred**2 @ self.counts + extra * trend)
+
+    def _extremes(self, values: Floats, form: str) -> tuple[str, float, float]:
+        """The highest and the lowest bin, each judged by how sure its departure is."""
+        observed = values[0].mean(axis=0)
+        sure = self._centred(values)[0].mean(axis=0) * np.sqrt(self.counts)
+        high, low = int(sure.argmax()), int(sure.argmin())
+        name, labels = self.bins.name, self.bins.labels
+        words = (
+            f"{observed[high]:{form}} where {name} is {labels[high]}, and "
+            f"{observed[low]:{form}} where it is {labels[low]}"
+        )
+        return words, observed[high], observed[low]
+
+    def of_mean(self) -> Discrepancy:
+        """Whether the model follows the response across the bins."""
+        name, (words, high, low) = self.bins.name, self._extremes(self.means, "+.2f")
+        remedy = f"a curve, as in s({name}), or an interaction"
+        if name == PREDICTED or np.isnan(self.bins.centres).all():
+            remedy = "another term, an interaction or another link"
+        return Discrepancy(
+            f"residual mean by {name}",
+            self._unevenness(self.means),
+            f"Try {remedy}.",
+            f"The model misses a pattern in {name}: in units of a usual residual, the residuals "
+            f"average {words}.",
+            high - low > _LEAST_SHIFT,
+            (1,),
+        )
+
+    def of_spread(self, remedy: str) -> Discrepancy:
+        """Whether the response strays from the model as far in each bin as the model says."""
+        words, high, low = self._extremes(self.spreads, ".2f")
+        overall = np.average(self.spreads, axis=2, weights=self.counts)
+        return Discrepancy(
+            f"residual spread by {self.bins.name}",
+            self._unevenness(self.spreads) / overall**2,
+            f"Intervals will be too narrow where it is high. {remedy}",
+            f"The residual spread changes with {self.bins.name}: as a multiple of what the model "
+            f"expects, it is {words}.",
+            high > _LEAST_SPREAD_RATIO * low,
+            (1,),
+        )
+
+    def of_trends(self, factor: str, remedy: str) -> Discrepancy:
+        """Whether groups differ along the column by more than the model lets them."""
+        name, ratios = self.bins.name, self.trends / self.trends[1].mean()
+        return Discrepancy(
+            f"{factor} trends by {name}",
+            ratios,
+            f"Intervals for effects that involve {name} will be too narrow. {remedy}",
+            f"The groups of {factor} drift apart along {name}: the slopes of their residuals vary "
+            f"{ratios[0, 0]:.2f} times as much as the model expects.",
+            ratios[0, 0] > _LEAST_SPREAD_RATIO,
+            (1,),
+        )
+
+    def table(self) -> pd.DataFrame:
+        """The observed mean and spread in each bin, and the range of 95% of the replicates'."""
+        columns = [self.bins.name, self.bins.labels, self.bins.centres, self.counts]
+        for observed, replicated in (self.means, self.spreads):
+            columns += [observed.mean(axis=0), *np.quantile(replicated, [0.025, 0.975], axis=0)]
+        return pd.DataFrame(dict(zip(_RESIDUAL_COLUMNS, columns, strict=True)))
+
+
+def binned(tally: Tally, source: Replicator) -> Iterator[Binned]:
+    """For each column in turn."""
+    first = 1
+    for column, bins in enumerate(source.bins):
+        own = slice(first, first := first + len(bins.labels))
+        counts = np.bincount(bins.codes, source.weights).astype(np.float64)
+        sizes, expected = tally.sizes[..., own], tally.sizes[1, :, own].mean(axis=0)
+        means = tally.residuals[..., own] / np.where(counts > 0, counts, 1)
+        spreads = np.divide(sizes, expected, out=np.ones(sizes.shape), where=expected > 0)
+        explained, by_chance = np.moveaxis(tally.trends[:, :, column], 2, 0)
+        trends = explained / np.where(by_chance > 0, by_chance, 1)
+        yield Binned(bins, counts, *map(_steadied, (means, spreads, trends)))
+
+
+def residual_table(columns: Sequence[Binned]) -> pd.DataFrame:
+    """A row for each bin of each column."""
+    if not columns:
+        return pd.DataFrame(columns=_RESIDUAL_COLUMNS)
+    return pd.concat([column.table() for column in columns], ignore_index=True)

@@ -1,0 +1,254 @@
+"""Whether data simulated from a model look like the data that it was fitted to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section
+from poolwise.posterior.predictive import Predictive, Request
+from poolwise.posterior.printing import plain
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, whole_number
+from poolwise.runtime.seeds import stream
+from poolwise.workflow import discrepancies
+from poolwise.workflow.bins import (
+    PREDICTED,
+    Bins,
+    Grouping,
+    default_bins,
+    finest_grouping,
+    named_bins,
+)
+from poolwise.workflow.discrepancies import Binned, Discrepancy
+from poolwise.workflow.prior_draws import prior_draws
+from poolwise.workflow.refit import model_of
+from poolwise.workflow.replicates import Replicator
+from poolwise.workflow.results import Printed, check_fit, convergence_caveat
+
+_FALSE_ALARMS = 0.05  # shared between a check's statistics
+_FEWEST_DRAWS, _MOST_DRAWS, _USUAL_VALUES = 400, 1_000, 20_000_000
+_MOST_KEPT, _KEPT_VALUES = 50, 5_000_000
+_PRIOR = 7_102  # a branch of the seed
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PredictiveCheck(Printed):
+    """The fitted rows beside replicates of them, in the same groups."""
+
+    prior: bool  # the replicates come from the priors alone
+    observed: Floats  # (row,), as in `Fit.data`. Ordinal categories count from 0.
+    replicated: Floats  # (replicate, row): up to 50 of those that were made
+    # By name: observed; replicated, lower and upper (the replicates' median and 95% range);
+    # p_above (the chance that a replicate's exceeds the observed); and flagged.
+    statistics: pd.DataFrame
+    # For each column and level: centre, rows, and the residuals' mean and spread, each with the
+    # range of 95% of the replicates' (mean_lower, ...). A spread of 1 is what the model expects.
+    residuals: pd.DataFrame
+    draws: int
+    problems: tuple[str, ...]  # each says what does not match, and what to try
+    notes: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        """Whether no statistic shows a misfit."""
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        """In one sentence."""
+        source = "the priors alone" if self.prior else "the fit"
+        if self.passed:
+            allowed = "the priors allow data like the real data"
+            alike = "data simulated from the fit look like the real data"
+            return f"On these statistics, {allowed if self.prior else alike}."
+        return f"Data simulated from {source} do not look like the real data."
+
+    def sections(self) -> list[Section]:
+        numbers = ("observed", "replicated", "lower", "upper")
+        rows = [
+            [
+                str(name),
+                *(
+                    f"{row[key]:z.3g}" if abs(row[key]) < 999 else f"{row[key]:.5g}"
+                    for key in numbers
+                ),
+                f"{row['p_above']:.3f}",
+                "misfit" * row["flagged"],
+            ]
+            for name, row in self.statistics.to_dict("index").items()
+        ]
+        headings = ["", "observed", "simulated", "2.5%", "97.5%", "P(above)", ""]
+        reading = (
+            f"P(above) is the share of {self.draws:,} simulated data sets whose value is above the "
+            "observed one. A misfit is marked where that is too extreme for chance."
+        )
+        if not self.residuals.empty:
+            reading += " A statistic 'by' a column measures a pattern along it, so low is good."
+        title = f"{'Prior' if self.prior else 'Posterior'} predictive check"
+        return [
+            Section(title, rows, headings, [self.verdict, *self.problems, reading, *self.notes])
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("prior", "draws", "passed", "verdict", "problems", "notes")
+        tables = {
+            "statistics": self.statistics.to_dict("index"),
+            "residuals": self.residuals.to_dict("records"),
+        }
+        return dict(plain({name: getattr(self, name) for name in names} | tables))
+
+
+def predictive_check(
+    fit: Fit,
+    *,
+    prior: bool = False,
+    by: str | Sequence[str] | None = None,
+    data: Any = None,
+    draws: int | None = None,
+    seed: int | None = None,
+    threads: int | None = None,
+) -> PredictiveCheck:
+    """Simulate the fitted rows again, and compare the results with the real response.
+
+    Args:
+        fit: Any fit that has its rows.
+        prior: Simulate from the priors, not from the posterior.
+        by: Columns by which to compare residuals. None means the first ten predictors.
+        data: The table that was fitted, if `by` names a column that the model does not use.
+        draws: The most data sets to simulate. None means 1,000, or as few as 400 for many rows.
+        seed: None means that of the fit.
+        threads: None means all cores. It never changes the result.
+    """
+    size = len(check_fit(fit).data)
+    if draws is None:
+        draws = int(np.clip(_USUAL_VALUES // size, _FEWEST_DRAWS, _MOST_DRAWS))
+    if prior and by is not None:
+        raise InputError("by compares residuals, and there are none under the priors alone.")
+    seed, draws = (
+        fit.seed if seed is None else seed,
+        whole_number("draws", draws, _FEWEST_DRAWS // 2, 100_000),
+    )
+    request = Request(seed=seed, draws=draws, threads=threads, response=True)
+    bins = [] if prior else default_bins(fit) if by is None else named_bins(fit, by, data)
+    grouping = finest_grouping(fit)
+    source = _replicator(fit, request, bins, grouping, prior)
+    rows, tally = source.rows, source.tally()
+    with np.errstate(all="ignore"):
+        columns, kind = list(discrepancies.binned(tally, source)), _kind(rows, source.observed)
+        tests = [
+            *discrepancies.of_response(tally, source, kind),
+            *_by_column(fit, columns, grouping, kind),
+        ]
+        table, problems = _judge(tests, prior)
+        residuals = discrepancies.residual_table(columns)
+    return PredictiveCheck(
+        prior=prior,
+        observed=source.kept[0],
+        replicated=source.kept[1:],
+        statistics=table,
+        residuals=residuals,
+        draws=rows.draw_count,
+        problems=tuple(problems),
+        notes=tuple(_notes(fit, rows, prior)),
+    )
+
+
+def _replicator(
+    fit: Fit, request: Request, bins: list[Bins], grouping: Grouping | None, prior: bool
+) -> Replicator:
+    draws, observed = fit.posterior, fit.predictor.observed()
+    if prior:
+        assert request.draws is not None
+        draws = prior_draws(model_of(fit), fit.priors, request.draws, stream(request.seed, _PRIOR))
+    groups = grouping.codes if grouping else None
+    order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
+    rows = fit.predictor.predictive(draws, fit.data.take(order), request)
+    places, weights = order[rows.positions], np.ones(observed.size)
+    if isinstance(rows, RegressionPredictive):
+        weights[places] = rows.observations.weights
+    count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
+    kept = np.full((1 + count, observed.size), np.nan)
+    return Replicator(
+        rows, places, groups, observed, weights, float(observed.mean()), bins, not prior, kept
+    )
+
+
+def _kind(rows: Predictive, observed: Floats) -> str:
+    if isinstance(rows, RegressionPredictive):
+        single = "trials" in rows.family.additions and (rows.observations.trials <= 1).all()
+        return "binary" if single else rows.family.response
+    if not rows.discrete:
+        return "continuous"
+    return "binary" if np.isin(observed, (0, 1)).all() else "count"
+
+
+def _by_column(
+    fit: Fit, columns: list[Binned], grouping: Grouping | None, kind: str
+) -> Iterator[Discrepancy]:
+    yield from (column.of_mean() for column in columns)
+    if kind != "binary":
+        yield from (column.of_spread(_remedy(fit, column.bins, grouping)) for column in columns)
+    for column in columns:
+        if grouping and column.trends.any() and column.bins.name != PREDICTED:
+            yield column.of_trends(grouping.name, _remedy(fit, column.bins, grouping, noise=False))
+
+
+def _remedy(fit: Fit, bins: Bins, grouping: Grouping | None, noise: bool = True) -> str:
+    if fit.family is None:
+        return "Let the simulator's output vary in that way."
+    if bins.name == PREDICTED:
+        return "Try a family whose spread follows its mean in another way."
+    name = bins.name if bins.name.isidentifier() else f"`{bins.name}`"
+    remedies = [f"({name} | {grouping.name})"] if grouping else []
+    if noise and fit.family.has_sigma and not any(" to " in label for label in bins.labels):
+        remedies.insert(0, f'sigma="~ C({name})"')
+    return f"Try {' or '.join(remedies) or 'another family'}."
+
+
+def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[str]]:
+    rows = {}
+    problems: list[str] = []
+    for test in tests:
+        # A replicate that overflowed lies beyond any data.
+        observed, replicated = np.nan_to_num(test.values, nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        tied = np.isclose(replicated, observed, rtol=1e-10, atol=0)
+        above, below = (
+            float(np.mean(~tied & x)) for x in (replicated > observed, replicated < observed)
+        )
+        tail = len(test.sides) * min(1 - (below if side > 0 else above) for side in test.sides)
+        flagged = bool(test.matters and tail < _FALSE_ALARMS / len(tests))
+        value = float(np.median(observed))
+        middle, low, high = np.quantile(replicated, [0.5, 0.025, 0.975], method="nearest")
+        rows[test.name] = [value, middle, low, high, (1 + above - below) / 2, flagged]
+        # A pattern along the prediction is no news after one along a predictor.
+        if flagged and not (problems and test.name.endswith(PREDICTED)):
+            finding = (
+                f"The {test.name} is {value:.4g} in the data, but from {low:.4g} to {high:.4g} in "
+                "95% of the simulations."
+            )
+            advice = "Check the priors' locations and units." if prior else test.advice
+            problems.append(f"{test.finding or finding} {advice}")
+    columns = ["observed", "replicated", "lower", "upper", "p_above", "flagged"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    return table.rename_axis("statistic"), problems
+
+
+def _notes(fit: Fit, rows: Predictive, prior: bool) -> list[str]:
+    notes = [] if prior else convergence_caveat(fit)
+    if prior:
+        notes.append(
+            "Priors may allow far more than was seen, and that is no misfit. If the simulated "
+            "extremes are impossible, narrower priors would say so."
+        )
+    if isinstance(rows, RegressionPredictive):
+        if rows.observations.censoring.any():
+            filled = "stand at their limits" if prior else "are drawn from beyond their limits"
+            notes.append(f"Simulated values are not censored. Censored ones {filled}.")
+        if (rows.observations.weights != 1).any():
+            notes.append("Each row is simulated once, and counts with its weight.")
+    return notes

@@ -1,0 +1,155 @@
+"""Sums over the observed and the replicated data, for each draw, made a few rows at a time."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from poolwise.posterior.predictive import Predictive
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import stream
+from poolwise.runtime.threads import Workers
+from poolwise.workflow.bins import Bins
+
+_LANES = 32  # each adds up its own spans, so sums do not depend on the number of threads
+_BEYOND_LIMITS = 7_101  # a branch of the seed
+_MOST_TRIES = 60
+
+
+class Tally(NamedTuple):
+    """Arrays start with (side, draw). Side 0 is the observed data, and side 1 the replicated."""
+
+    sums: Floats  # then (3,): of y - origin, of its square, and of whether y is 0
+    peaks: Floats  # then (3,): the largest -y, y and absolute residual
+    residuals: Floats  # then (bin,): their sum in each bin. The first holds all rows.
+    sizes: Floats  # the same for absolute residuals
+    # Then (column, 2): the sum of squares that a line in each group would explain, and what that
+    # would be on average if the same residuals had random signs.
+    trends: Floats
+
+    def merged(self, other: "Tally") -> "Tally":
+        """The tally of the rows of both."""
+        peaks = np.maximum(self.peaks, other.peaks)
+        totals = (
+            self.residuals + other.residuals,
+            self.sizes + other.sizes,
+            self.trends + other.trends,
+        )
+        return Tally(self.sums + other.sums, peaks, *totals)
+
+
+@dataclass(frozen=True)
+class Replicator:
+    """Every array but `places` has an entry for each fitted row, in the table's order."""
+
+    rows: Predictive
+    places: Ints  # where each of `rows` is in the table. A group's rows are together.
+    groups: Ints | None
+    observed: Floats
+    weights: Floats
+    origin: float  # near the mean, so that sums of squares do not cancel
+    bins: Sequence[Bins]
+    posterior: bool  # only then do residuals, and values beyond a censoring limit, mean something
+    kept: Floats  # (1 + kept draw, row), filled with the observed data and then some replicates
+
+    def tally(self) -> Tally:
+        """Visit every row."""
+        spans = self.rows.spans()
+        lanes = [spans[first::_LANES] for first in range(min(_LANES, len(spans)))]
+
+        def run(lane: list[slice]) -> Tally:
+            with np.errstate(all="ignore"):  # vague priors overflow
+                each = (self._tally(span) for span in lane if span is lane[0] or not stop[0])
+                return functools.reduce(Tally.merged, each)
+
+        with Workers(self.rows.request.threads) as workers, Progress() as bar:
+            stop = workers.stop
+            found = workers.map(run, lanes, lambda done: bar.update("Checking", done, len(lanes)))
+        with np.errstate(all="ignore"):
+            return functools.reduce(Tally.merged, found)
+
+    def _tally(self, span: slice) -> Tally:
+        places, count = self.places[span], self.rows.draw_count
+        weights = self.weights[places]
+        sides = self._completed(span), self.rows.outcome(span)
+        self.kept[0, places] = sides[0][0]
+        self.kept[1:, places] = sides[1][
+            np.arange(len(self.kept) - 1) * count // (len(self.kept) - 1)
+        ]
+        members = [np.eye(len(bins.labels))[bins.codes[places]] for bins in self.bins]
+        member = np.column_stack([np.ones(places.size), *members]) * weights[:, None]
+        sums, peaks = np.zeros((2, 2, count, 3))
+        for side, y in enumerate(sides):
+            moved = y - self.origin
+            sums[side] = np.array([moved @ weights, moved**2 @ weights, (y == 0) @ weights]).T
+            peaks[side, :, :2] = np.array([-y.min(axis=1), y.max(axis=1)]).T
+        if not self.posterior:
+            return Tally(sums, peaks, *np.zeros((3, 2, count, 1)))
+        residuals = self._residuals(span, sides)
+        signed, trends = residuals @ member, self._trends(places, residuals)
+        np.abs(residuals, out=residuals)
+        peaks[..., 2] = residuals.max(axis=2)
+        return Tally(sums, peaks, signed, residuals @ member, trends)
+
+    def _trends(self, places: Ints, residuals: Floats) -> Floats:
+        """A group that two spans share counts as two, on both sides alike."""
+        found = np.zeros((*residuals.shape[:2], len(self.bins), 2))
+        if self.groups is None:
+            return found
+        opens = np.diff(self.groups[places], prepend=-1) != 0
+        starts, group = np.flatnonzero(opens), np.cumsum(opens) - 1
+        for column, bins in enumerate(self.bins):
+            x = bins.scores[bins.codes[places]]
+            x -= x[starts][group]  # exactly zero where it does not vary
+            x -= (np.bincount(group, x) / np.bincount(group))[group]
+            x *= self.weights[places] > 0
+            if x.any():
+                x /= np.sqrt(np.bincount(group, x * x))[group] + 1e-300
+                parts = residuals * x
+                slopes = np.add.reduceat(parts, starts, axis=2)
+                found[..., column, 0] = np.vecdot(slopes, slopes)
+                found[..., column, 1] = np.vecdot(parts, parts)
+        return found
+
+    def _residuals(self, span: slice, sides: tuple[Floats, Floats]) -> Floats:
+        """(side, draw, row): from each draw's own mean, in units of the row's usual residual."""
+        rows = self.rows
+        mean = rows.mean(span)
+        if isinstance(rows, RegressionPredictive):
+            mean = (mean - bool(rows.categories)) * rows.observations.trials[span]
+        residuals = np.empty((2, *mean.shape))
+        for side, y in enumerate(sides):
+            np.subtract(y, mean, out=residuals[side])
+        # Squares suit counts, and absolute values suit heavy tails. The observed row counts as one
+        # more replicate, so that an event too rare for the replicates gets no unfair size.
+        power = 2 if rows.discrete else 1
+        observed, replicated = (np.abs(residuals) ** power).mean(axis=1)
+        unit = ((observed + len(mean) * replicated) / (len(mean) + 1)) ** (1 / power)
+        residuals /= np.where(unit > 0, unit, 1)
+        return residuals
+
+    def _completed(self, span: slice) -> Floats:
+        """The observed data, (1 or draw, row), with censored values drawn from beyond their limits.
+
+        A value that is still missing after many tries is far out in a tail, so near its limit.
+        """
+        rows, y = self.rows, self.observed[self.places[span]]
+        if not (self.posterior and isinstance(rows, RegressionPredictive)):
+            return y[None]
+        known = rows.observations.take(span)
+        if not known.censoring.any():
+            return y[None]
+        eta, rng = rows.eta(span), stream(rows.request.seed, _BEYOND_LIMITS, span.start)
+        values = np.tile(y, (len(eta), 1))
+        for _ in range(_MOST_TRIES):
+            missing = (values == y) & (known.censoring != 0)
+            draws, open_ = np.flatnonzero(missing.any(axis=1)), np.flatnonzero(missing.any(axis=0))
+            cells = np.ix_(draws, open_)
+            tried = rows.family.draw(rng, eta[cells], rows.parameters[draws], known.take(open_))
+            beyond = missing[cells] & ((tried - y[open_]) * known.censoring[open_] > 0)
+            values[cells] = np.where(beyond, tried, values[cells])
+        return values

@@ -1,0 +1,139 @@
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import poolwise as pw
+from poolwise.posterior.predictive import Predictive
+from support.made_fits import made_fit, visits
+from support.trials import WELL_SPECIFIED, responses, trial
+
+INTERCEPTS = "y ~ arm * C(week) + (1 | patient)"
+
+
+def flagged(check):
+    return set(check.statistics.index[check.statistics["flagged"]])
+
+
+def test_noise_that_grows_over_visits_is_flagged_until_the_model_allows_it():
+    data = trial(1, patients=200, growth=1)
+    check = pw.predictive_check(pw.fit(INTERCEPTS, data, seed=1))
+    assert "residual spread by week" in flagged(check)
+    assert 'sigma="~ C(week)"' in check.problems[-1]
+    by_week = check.residuals.query("column == 'week'")
+    assert list(by_week["centre"]) == [0, 3, 6, 9, 12]
+    assert by_week["spread"].iloc[-1] > by_week["spread_upper"].iloc[-1]
+    assert pw.predictive_check(pw.fit(INTERCEPTS, data, sigma="~ C(week)", seed=1)).passed
+
+
+def test_patients_who_drift_apart_are_flagged_until_the_model_allows_it():
+    data = trial(2, patients=200, slopes=0.5).sample(frac=1, random_state=1)
+    assert "patient trends by week" in flagged(
+        pw.predictive_check(pw.fit(INTERCEPTS, data, seed=1))
+    )
+    assert pw.predictive_check(pw.fit("y ~ arm * week + (week | patient)", data, seed=1)).passed
+
+
+@pytest.mark.parametrize("left", ["limited | cens(side)", "k | trials(n)", "event", "grade"])
+def test_a_true_model_passes(left):
+    fit = pw.fit(f"{left} ~ x + z + (1 | g)", responses(1), WELL_SPECIFIED[left], seed=1)
+    check = pw.predictive_check(fit)
+    assert check.passed
+    assert 0.3 < check.statistics["p_above"].iloc[0] < 0.7
+    assert json.loads(json.dumps(check.to_json(), allow_nan=False))["passed"]
+
+
+def test_overdispersed_counts_are_flagged():
+    check = pw.predictive_check(pw.fit("clumped ~ x + (1 | g)", responses(1), "poisson", seed=1))
+    assert "residual spread" in flagged(check)
+    assert "negative_binomial" in check._repr_html_()
+
+
+def test_a_column_that_the_model_lacks_can_be_checked():
+    data = responses(1).assign(y=lambda data: data["y"] + data["z"] ** 2)
+    data.loc[3, "x"] = np.nan
+    fit = pw.fit("y ~ x + (1 | g)", data, seed=1)
+    assert "residual mean by z" in flagged(pw.predictive_check(fit, by="z", data=data))
+    with pytest.raises(pw.InputError, match="data="):
+        pw.predictive_check(fit, by="z")
+    with pytest.raises(pw.InputError, match="its order"):
+        pw.predictive_check(fit, by="z", data=data.iloc[::-1])
+
+
+def test_statistics_are_those_of_the_data_on_any_number_of_threads():
+    data = visits(groups=300).sample(frac=1, random_state=1)
+    fit = made_fit("count ~ x + (1 | g)", data, family="poisson", shape=(2, 200))
+    one, two = (pw.predictive_check(fit, threads=threads) for threads in (1, 2))
+    y = data["count"]
+    expected = [y.mean(), y.std(ddof=0), (y == 0).mean(), y.min(), y.max()]
+    np.testing.assert_allclose(one.statistics["observed"].iloc[:5], expected, atol=1e-12)
+    np.testing.assert_array_equal(one.observed, y)
+    assert np.corrcoef(one.replicated.mean(axis=0), fit.predict()["mean"])[0, 1] > 0.7
+    pd.testing.assert_frame_equal(one.statistics, two.statistics, check_exact=True)
+
+
+def test_prior_replicates_have_the_priors_spread():
+    priors = {"Intercept": "normal(50, 3)", "sigma": "uniform(1.99, 2.01)"}
+    check = pw.predictive_check(made_fit("y ~ 1", priors=priors), prior=True)
+    limits = 50 + np.array([-1.96, 1.96]) * np.sqrt(9 + 4 / 40)
+    np.testing.assert_allclose(
+        check.statistics.loc["mean", ["lower", "upper"]].tolist(), limits, atol=0.8
+    )
+    assert "mean" in flagged(check)
+
+
+@pytest.mark.parametrize("left", WELL_SPECIFIED)
+def test_wide_default_priors_are_no_misfit(left):
+    fit = made_fit(f"{left} ~ x + (x | g)", responses(1), family=WELL_SPECIFIED[left])
+    assert pw.predictive_check(fit, prior=True).passed
+
+
+@dataclass(kw_only=True, eq=False)
+class Noise(Predictive):
+    def mean(self, span):
+        return np.zeros((self.draw_count, self.positions[span].size))
+
+    def outcome(self, span):
+        return np.random.default_rng(span.start).normal(self.mean(span))
+
+
+class Simulator:
+    def __init__(self, data):
+        self.data, self.positions = data, np.arange(len(data))
+
+    def observed(self):
+        return self.data["y"].to_numpy()
+
+    def predictive(self, draws, data, request):
+        places = np.arange(len(data))[::-1]
+        return Noise(request=request, index=data.index, positions=places, draw_count=request.draws)
+
+
+def test_any_predictor_can_be_checked():
+    fit, x = made_fit("y ~ 1"), np.linspace(0, 1, 300)
+    noise = np.random.default_rng(1).normal(size=300)
+    fit.predictor = Simulator(pd.DataFrame({"x": x, "y": noise}))
+    assert pw.predictive_check(fit).passed
+    fit.predictor = Simulator(pd.DataFrame({"x": x, "y": noise * (0.4 + 1.2 * x)}))
+    assert "residual spread by x" in flagged(pw.predictive_check(fit))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("misfit", [{}, {"growth": 1}, {"slopes": 0.5}])
+def test_rates_of_alarm_in_trials(misfit):
+    fits = (pw.fit(INTERCEPTS, trial(seed, 200, **misfit), seed=seed) for seed in range(100))
+    alarms = sum(not pw.predictive_check(fit).passed for fit in fits)
+    print(misfit, alarms)
+    assert alarms >= 95 if misfit else alarms <= 5
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("left", WELL_SPECIFIED)
+def test_false_alarms_are_rare(left):
+    formula, family = f"{left} ~ x + z + (1 | g)", WELL_SPECIFIED[left]
+    fits = (pw.fit(formula, responses(seed), family, seed=seed) for seed in range(40))
+    alarms = sum(not pw.predictive_check(fit).passed for fit in fits)
+    print(left, alarms)
+    assert alarms <= 2
