@@ -9,7 +9,7 @@ from poolwise.runtime.errors import one_of
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["Dataset", "describe", "load", "names"]
+__all__ = ["Dataset", "describe", "load", "names", "path"]
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,13 @@ def describe(name: str) -> Dataset:
     return _DATASETS[names().index(one_of("data set", name, names()))]
 
 
+def path(name: str) -> Path:
+    """Where a bundled data set's CSV file is."""
+    return Path(__file__).with_name("bundled") / f"{describe(name).name}.csv"
+
+
 def load(name: str) -> "pd.DataFrame":
     """A fresh copy of a bundled data set."""
     import pandas as pd  # the command line lists the names without it
 
-    path = Path(__file__).with_name("bundled") / f"{describe(name).name}.csv"
-    return pd.read_csv(path)
+    return pd.read_csv(path(name), float_precision="round_trip")

@@ -88,9 +88,15 @@ def _interval_cells(row: Mapping[Any, float]) -> list[str]:
     return [rounded(row[name], spread) for name in ("mean", "sd", "lower", "upper")]
 
 
-def estimate_section(title: str, table: pd.DataFrame, *sentences: str) -> Section:
-    """A summary with 95% intervals, and its diagnostics where it has them."""
-    headings = ["", "mean", "sd", "2.5%", "97.5%"]
+def _limits(level: float) -> list[str]:
+    return [f"{50 * (1 + side * level):.6g}%" for side in (-1, 1)]
+
+
+def estimate_section(
+    title: str, table: pd.DataFrame, *sentences: str, level: float = 0.95
+) -> Section:
+    """A summary with intervals of that level, and its diagnostics where it has them."""
+    headings = ["", "mean", "sd", *_limits(level)]
     rows = [[str(name), *_interval_cells(row)] for name, row in table.to_dict("index").items()]
     checks = {}
     if "r_hat" in table:
@@ -104,7 +110,9 @@ def estimate_section(title: str, table: pd.DataFrame, *sentences: str) -> Sectio
     return Section(title, rows, headings, sentences)
 
 
-def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> Section:
+def _ratio_section(
+    about: Description, summary: pd.DataFrame, grouped: bool, level: float
+) -> Section:
     rows = []
     for name, row in summary.loc[list(about.ratios)].to_dict("index").items():
         with np.errstate(over="ignore"):
@@ -118,7 +126,7 @@ def _ratio_section(about: Description, summary: pd.DataFrame, grouped: bool) -> 
     if any(":" in name for name in about.ratios):
         meaning += " An interaction's is a ratio of two such ratios."
     title = str(about.ratio).replace("ratio", "ratios").capitalize()
-    return Section(title, rows, ["", "median", "2.5%", "97.5%"], [meaning])
+    return Section(title, rows, ["", "median", *_limits(level)], [meaning])
 
 
 def verdict_section(verdict: Verdict) -> Section:
@@ -127,22 +135,24 @@ def verdict_section(verdict: Verdict) -> Section:
     return Section(title, sentences=[verdict.statement, *verdict.problems])
 
 
-def fit_sections(fit: "Fit") -> list[Section]:
+def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
     """Everything that a printed fit shows, with the verdict last."""
-    about, summary = fit.predictor.describe(), fit.summary()
+    about, summary = fit.predictor.describe(), fit.summary(level=level)
     sections = [_model_section(fit, about)]
     if fit.priors:
         sections.append(_prior_section(fit.priors))
-    reading = "Each lies between its 2.5% and 97.5% limits with probability 95%."
-    sections.append(estimate_section("Estimates", summary, reading))
+    limits = " and ".join(_limits(level))
+    reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
+    sections.append(estimate_section("Estimates", summary, reading, level=level))
     if about.ratio and about.ratios:
-        sections.append(_ratio_section(about, summary, bool(fit.groups)))
+        sections.append(_ratio_section(about, summary, bool(fit.groups), level))
     if fit.totals is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "
             "group's own spreads. Report these totals, which include both."
         )
-        sections.append(estimate_section("Total covariance", fit.total_covariance(), reason))
+        totals = fit.total_covariance(level=level)
+        sections.append(estimate_section("Total covariance", totals, reason, level=level))
     if about.notes:
         sections.append(Section("Notes", [("-", note) for note in about.notes]))
     return [*sections, verdict_section(fit.verdict)]

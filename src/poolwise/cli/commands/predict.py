@@ -1,0 +1,93 @@
+"""Predict a table's rows from a saved fit, as CSV.
+
+Each row comes out in its place: its own cells, then mean, median, lower and upper.
+
+examples:
+  poolwise predict fit.nc new.csv --output predictions.csv
+  poolwise predict fit.nc new.csv --kind outcome --groups new
+"""
+
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from poolwise.cli import console, options, paths
+from poolwise.cli.fits import add_saved_fit, load_fit
+from poolwise.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from poolwise import Fit
+
+USAGE = "FIT NEW_DATA"
+
+
+def describe(parser: ArgumentParser) -> None:
+    add_saved_fit(parser)
+    add = parser.add_argument
+    add("data", metavar="NEW_DATA", help="a file, or the name of a bundled data set")
+    add("--output", metavar="FILE", help="write the CSV here (default: the standard output)")
+    options.add_result_options(parser)
+    add("--kind", metavar="NAME", help="mean (default), or outcome for a new observation")
+    add("--groups", metavar="NAME", help="fitted (default), new, typical or average")
+    add("--seed", type=options.count, metavar="N", help="for noise and new groups")
+    add("--threads", type=options.count, metavar="N", help="(default: all cores)")
+    options.add_reader_options(parser)
+
+
+def run(arguments: Namespace) -> bool:
+    output = None if arguments.output == "-" else arguments.output
+    paths.check_outputs([arguments.fit, paths.table_path(arguments.data)], {"--output": output})
+    if arguments.json and output is not None:
+        raise InputError("--output writes CSV, and --json prints JSON. Choose one.")
+    fit = load_fit(arguments.fit)
+    data = paths.read_data(arguments, _predictors(fit))
+    asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
+    predictions = fit.predict(data, **asked)
+    if empty := int(predictions.iloc[:, 0].isna().sum()):
+        console.show_warning(f"{empty:,} of {len(data):,} rows lack a value, and are left empty.")
+    table = _beside(data, predictions)
+    if arguments.json:
+        about = {"quantity": predictions.attrs["quantity"], "level": arguments.level}
+        console.show({**about, "converged": fit.converged, "predictions": _records(table)})
+    else:
+        _write(table, output)
+    return fit.converged
+
+
+def _predictors(fit: "Fit") -> list[str]:
+    encoding = getattr(fit.predictor, "encoding", None)
+    return [] if encoding is None else list(encoding.predictors or encoding.grouping)
+
+
+def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
+    """The rows' own columns, then the predictions' in one level. No two share a name."""
+    names = [
+        name if isinstance(name, str) else f"{name[0]}[{name[1]}]".removesuffix("[]")
+        for name in predictions.columns.to_flat_index()
+    ]
+    taken, renamed = {*names, *data.columns}, {}
+    for name in data.columns.intersection(names):
+        renamed[name] = name
+        while renamed[name] in taken:
+            renamed[name] += " (input)"
+        taken.add(renamed[name])
+    own = data.rename(columns=renamed)
+    return own.join(predictions.set_axis(names, axis=1))
+
+
+def _records(table: "pd.DataFrame") -> list[Any]:
+    from poolwise.posterior.printing import plain
+
+    return list(plain(table.astype(object).where(table.notna(), None).to_dict("records")))
+
+
+def _write(table: "pd.DataFrame", output: str | None) -> None:
+    from poolwise.data.writing import write_table
+
+    if output is None:
+        with console.writing():
+            write_table(table, console.table_stream())
+    else:
+        write_table(table, output)
+        console.tell(f"Wrote {len(table):,} rows to {output}.")

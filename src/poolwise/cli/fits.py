@@ -1,0 +1,31 @@
+"""Fits as commands meet them: loaded from a file, and printed."""
+
+from argparse import ArgumentParser
+from typing import TYPE_CHECKING
+
+import poolwise as pw
+from poolwise.cli import console
+
+if TYPE_CHECKING:
+    from poolwise import Fit
+
+
+def add_saved_fit(parser: ArgumentParser) -> None:
+    """The argument that names a saved fit."""
+    parser.add_argument("fit", metavar="FIT", help="a file from poolwise fit --save")
+
+
+def load_fit(path: str) -> "Fit":
+    """A saved fit, with a warning if it has not converged."""
+    fit = pw.load(path)
+    if not fit.converged:
+        console.show_warning(f"The fit in {path!r} has not converged. Do not rely on its results.")
+    return fit
+
+
+def fit_text(fit: "Fit", level: float) -> str:
+    """What `print(fit)` shows, with intervals of any level."""
+    from poolwise.posterior.page import as_text
+    from poolwise.posterior.printing import fit_sections
+
+    return as_text(fit_sections(fit, level))

@@ -1,0 +1,67 @@
+"""The files that a command reads and writes, checked before any work is done."""
+
+import itertools
+import os
+from argparse import Namespace
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import poolwise as pw
+from poolwise.cli.options import reader_options
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.files import STANDARD_OUTPUT, check_writable, same_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _expanded(name: str) -> str:
+    return os.path.expanduser(name)  # noqa: PTH111 (Path's can raise)
+
+
+def _is_file(name: str) -> bool:
+    return os.path.isfile(_expanded(name))  # noqa: PTH113 (Path's can raise)
+
+
+def table_path(name: str) -> str:
+    """The file that DATA means. A file of one's own wins over a bundled data set."""
+    bundled = name in pw.datasets.names() and not _is_file(name)
+    return str(pw.datasets.path(name)) if bundled else name
+
+
+def read_data(arguments: Namespace, columns: Iterable[str]) -> "pd.DataFrame":
+    """The command's table, whose header should hold these columns."""
+    name = table_path(arguments.data)
+    try:
+        return pw.read_table(name, columns=columns, **reader_options(arguments))
+    except InputError as error:
+        if name.isidentifier() and not os.path.lexists(name):
+            bundled = ", ".join(pw.datasets.names())
+            raise InputError(f"{error} The bundled data sets are {bundled}.") from None
+        raise
+
+
+def is_standard_output(name: str | None) -> bool:
+    """Whether a path leads where results are printed, and someone may read them there."""
+    if name is None or same_file(name, os.devnull):
+        return False
+    return same_file(_expanded(name), STANDARD_OUTPUT)
+
+
+def check_outputs(inputs: Iterable[str], outputs: Mapping[str, str | None] | None = None) -> None:
+    """Refuse outputs, by option, that cannot be written or would destroy another file in use."""
+    wanted = {option: name for option, name in (outputs or {}).items() if name is not None}
+    for source in filter(_is_file, inputs):
+        if is_standard_output(source):
+            raise InputError(f"The results are sent to {source!r}, which is also being read.")
+        for option, name in wanted.items():
+            if same_file(_expanded(name), _expanded(source)):
+                raise InputError(
+                    f"{option} {name!r} would overwrite the input {source!r}. Choose another name."
+                )
+    for (first, one), (second, other) in itertools.combinations(wanted.items(), 2):
+        if same_file(_expanded(one), _expanded(other)) and Path(one) != Path(os.devnull):
+            raise InputError(f"{first} and {second} both write {other!r}. Give each its own file.")
+    for name in wanted.values():
+        check_writable(name)
