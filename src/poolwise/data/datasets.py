@@ -67,4 +67,4 @@ def load(name: str) -> "pd.DataFrame":
     """A fresh copy of a bundled data set."""
     import pandas as pd  # the command line lists the names without it
 
-    return pd.read_csv(path(name), float_precision="round_trip")
+    return pd.read_csv(path(name))

@@ -72,8 +72,8 @@ def _destination(path: FilePath) -> Iterator[Path | str | int]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        reason = "There is no such folder" if error.errno == errno.ENOENT else error.strerror
-        raise InputError(f"Cannot write {os.fspath(path)!r}: {reason or error}.") from None
+        reason = error.strerror or error
+        raise InputError(f"Cannot write {os.fspath(path)!r}: {reason}.") from None
 
 
 def _locate(name: str) -> Path | str | int:
