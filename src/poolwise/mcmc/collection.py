@@ -41,7 +41,7 @@ class Collection:
         fresh = np.zeros((chains, draws - earlier, self.trace.shape[2]))
         parts = zip(fresh, self.effects, self._moments, strict=True)
         records = [Record(trace, earlier, self.stride, *rest) for trace, *rest in parts]
-        self._chains.run(self._recipe, records)
+        self._chains.run(self._recipe, records, "Sampling")
         self.trace = np.concatenate([self.trace, fresh], axis=1)
 
     def _variances(self) -> Floats:

@@ -136,7 +136,7 @@ class Layout:
         if bundle.first in self.overlaps:
             sigma = hypers[..., self.sigma_hypers.start, None, None]
             covariance -= sigma**2 * self.overlaps[bundle.first]
-        return covariance
+        return np.asarray(covariance)
 
     @cached_property
     def category_counts(self) -> Floats:
@@ -153,10 +153,10 @@ class Layout:
         """
         count = len(self.model.family_parameter_names)
         if not self.model.categories:
-            return np.eye(count, dtype=np.float64)
+            return np.asarray(np.eye(count))
         sums = np.tri(count, count - 1, -1)
         beside = self.category_counts[1:] + self.category_counts[:-1]
-        return (sums - beside @ sums / beside.sum()).astype(np.float64)
+        return np.asarray(sums - beside @ sums / beside.sum())
 
     def report(self, trace: Floats) -> dict[str, Floats]:
         """Each population-level parameter's draws, from a trace (..., beta and then hypers)."""

@@ -11,7 +11,7 @@ from poolwise.mcmc.collection import Collection
 from poolwise.mcmc.layout import Layout
 from poolwise.mcmc.state import COLLAPSES, SWEEPS
 from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
-from poolwise.mcmc.warmup import WarmUp
+from poolwise.mcmc.warmup import warm_up
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
@@ -48,8 +48,8 @@ def sample(
     # Wild early states overflow harmlessly; what matters of that reaches the verdict.
     with Workers(threads) as workers, np.errstate(all="ignore"):
         running = Chains(layout, priors, chains, seed, workers, progress)
-        recipe = WarmUp(running).run()
-        warm_up, failures = running.tally(SWEEPS) // chains, running.tally(COLLAPSES)
+        recipe = warm_up(running)
+        warm_sweeps, failures = running.tally(SWEEPS) // chains, running.tally(COLLAPSES)
         collection = Collection(running, recipe)
         wanted = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
         while True:
@@ -58,7 +58,7 @@ def sample(
             assessment = _assess(result, collection, running.tally(COLLAPSES) - failures)
             wanted = draws or _next_length(assessment, min(MOST_DRAWS // chains, room))
             if wanted <= collection.draws:
-                return result, assessment.verdict(warm_up, length_was_given=draws is not None)
+                return result, assessment.verdict(warm_sweeps, length_was_given=draws is not None)
 
 
 def _next_length(run: Assessment, cap: int) -> int:
@@ -68,7 +68,7 @@ def _next_length(run: Assessment, cap: int) -> int:
     needed = run.draws * run.shortfall
     if needed > 2 * cap and run.draws * run.chains >= _DRAWS_BEFORE_GIVING_UP:
         return run.draws
-    return min(math.ceil(np.clip(1.1 * needed, 1.2 * run.draws, 3 * run.draws)), cap)
+    return min(math.ceil(np.clip(1.1 * needed, 1.25 * run.draws, 3 * run.draws)), cap)
 
 
 def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws:

@@ -42,6 +42,8 @@ def allowed(layout: Layout, priors: Priors, hypers: Floats) -> Floats:
         return np.where(values >= high[at], high[at] - np.where(margin < np.inf, margin, 0), values)
 
     hypers = np.where(layout.is_angle, np.clip(hypers, 0.2, np.pi - 0.2), hypers)
+    if not (low.any() or np.isfinite(high).any() or layout.overlaps):
+        return hypers
     lone = range(priors.first_lone_hyper, layout.hypers)
     hypers[lone] = inside(hypers[lone], lone)
     for bundle, covariance in zip(layout.bundles, priors.covariances, strict=True):

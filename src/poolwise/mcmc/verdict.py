@@ -33,17 +33,9 @@ class Check:
         """A diagnostic that could not be computed fails."""
         return ~((self.r_hat <= self.most_r_hat) & (self.ess >= self.least_ess))
 
-    @property
-    def shortfalls(self) -> Floats:
-        """For each parameter, about how many times longer the run must be."""
-        with np.errstate(divide="ignore"):
-            by_size = self.least_ess / self.ess
-        by_agreement = (self.r_hat**2 - 1) / (self.most_r_hat**2 - 1)
-        return np.nan_to_num(np.maximum(by_size, by_agreement), nan=np.inf, posinf=np.inf)
-
     def describe_failures(self) -> str:
         """The worst few, with their figures."""
-        worst = [i for i in np.argsort(-self.shortfalls, kind="stable") if self.failing[i]]
+        worst = [i for i in np.argsort(np.fmax(self.ess, 0), kind="stable") if self.failing[i]]
         told = [self._describe(index) for index in worst[:_NAMED]]
         return ", ".join(told) + (f" and {len(worst) - _NAMED} more" if worst[_NAMED:] else "")
 
@@ -89,10 +81,9 @@ class Assessment:
 
     @property
     def shortfall(self) -> float:
-        """About how many times longer the run must be."""
-        return float(
-            max(check.shortfalls.max(initial=0) for check in (self.population, self.groups))
-        )
+        """How many times longer the run must be for its effective sizes, which R-hat follows."""
+        checks = (self.population, self.groups)
+        return float(max(one.least_ess / np.fmax(one.ess, 1).min(initial=np.inf) for one in checks))
 
     def verdict(self, warm_up: int, length_was_given: bool) -> Verdict:
         """The assessment in words."""

@@ -62,5 +62,6 @@ def is_stored(function: Any) -> bool:
 
 
 def prepare(function: Any, *arguments: object) -> None:
-    """Compile or load a kernel for arguments like these, without running it."""
-    function.compile(tuple(map(numba.typeof, arguments)))
+    """Compile or load a kernel that has one signature, that of these arguments."""
+    if not function.signatures:
+        function.compile(tuple(map(numba.typeof, arguments)))

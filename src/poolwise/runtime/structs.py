@@ -4,13 +4,24 @@ Numba passes a tuple of arrays by value, seven words for each array at every cal
 list of them. `Packed` instead writes a tuple's fields into a table of addresses and sizes. Compiled
 code gets one pointer, and reads `sampler.blocks[0].links` as Python would.
 
-A field is annotated as `int`, `float`, `bool`, an `array(...)` alias, another such named tuple, or
-a `tuple[..., ...]` of those. Arrays are shared with Python, not copied.
+A field is annotated as `int`, `float`, `bool`, an array alias from here, another such named
+tuple, or a `tuple[..., ...]` of those. Arrays are shared with Python, not copied.
 """
 
 import functools
 import struct
-from typing import Annotated, Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from array import array
+from collections.abc import Sequence
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    NamedTuple,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numba
 import numpy as np
@@ -52,20 +63,29 @@ class _Reference(types.Type):  # type: ignore[misc]
 register_model(_Reference)(models.OpaqueModel)
 
 
+class _Field(NamedTuple):
+    word: int  # its first, in the table
+    compiled: Any  # its Numba type
+    form: tuple[np.dtype[Any], int] | None = None  # an array's dtype and dimensions
+    item: type | None = None  # the named tuple that it is, or is a tuple of
+
+
 @functools.cache
-def _layout(kind: type) -> dict[str, tuple[int, Any, Any]]:
-    """Each field's first word in the table, Numba type and annotation."""
+def _layout(kind: type) -> dict[str, _Field]:
     layout, word = {}, 0
     for name, hint in get_type_hints(kind, include_extras=True).items():
         if get_origin(hint) is Annotated:
-            dtype, ndim = hint.__metadata__
-            compiled = types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C")
+            dtype, ndim = np.dtype(hint.__metadata__[0]), hint.__metadata__[1]
+            field = _Field(word, types.Array(numba.from_dtype(dtype), ndim, "C"), (dtype, ndim))
         elif get_origin(hint) is tuple:
-            compiled = types.Array(_Reference(get_args(hint)[0]), 1, "C")
+            item = get_args(hint)[0]
+            field = _Field(word, types.Array(_Reference(item), 1, "C"), item=item)
+        elif hint in _SCALARS:
+            field = _Field(word, _SCALARS[hint])
         else:
-            compiled = _SCALARS.get(hint) or _Reference(hint)
-        layout[name] = (word, compiled, hint)
-        word += 1 + getattr(compiled, "ndim", 0)
+            field = _Field(word, _Reference(hint), item=hint)
+        layout[name] = field
+        word += 1 + getattr(field.compiled, "ndim", 0)
     return layout
 
 
@@ -78,33 +98,34 @@ class Packed(Generic[Fields]):
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
         self._held: list[Any] = []
-        words: list[int] = []
         kind: type = type(fields)
-        for name, (_, compiled, hint) in _layout(kind).items():
-            words += self._words(getattr(fields, name), compiled, hint)
-        self._table = np.array(words, np.int64)
-        self.address: int = self._table.ctypes.data
+        words: list[int] = []
+        for name, field in _layout(kind).items():
+            words += self._words(getattr(fields, name), field)
+        self.address = self._store(words)
 
     @property
     def _numba_type_(self) -> Any:
         return _Reference(type(self.fields))
 
-    def _words(self, value: Any, compiled: Any, hint: Any) -> list[int]:
-        if compiled is types.int64:
-            return [int(value)]
-        if compiled is types.float64:
-            return list(struct.unpack("q", struct.pack("d", value)))
-        if isinstance(compiled, _Reference):
-            return [self._point_to(value, hint)]
-        if get_origin(hint) is tuple:
-            value = np.array([self._point_to(item, get_args(hint)[0]) for item in value], np.uintp)
-            self._held.append(value)
-        elif (value.dtype, value.ndim) != hint.__metadata__ or not value.flags.c_contiguous:
-            raise TypeError(f"{type(self.fields).__name__} needs a contiguous {compiled}")
-        return [value.ctypes.data, *value.shape]
+    def _store(self, words: list[int]) -> int:
+        self._held.append(array("q", words))
+        return int(self._held[-1].buffer_info()[0])
+
+    def _words(self, value: Any, field: _Field) -> Sequence[int]:
+        if field.form is not None:
+            if (value.dtype, value.ndim) != field.form or not value.flags.c_contiguous:
+                raise TypeError(f"{type(self.fields).__name__} needs a contiguous {field.compiled}")
+            return value.ctypes.data, *value.shape
+        if field.item is None:
+            is_float = field.compiled is types.float64
+            return struct.unpack("q", struct.pack("d", value)) if is_float else [int(value)]
+        if type(field.compiled) is _Reference:
+            return [self._point_to(value, field.item)]
+        return self._store([self._point_to(item, field.item) for item in value]), len(value)
 
     def _point_to(self, value: Any, kind: type) -> int:
-        packed = value if isinstance(value, Packed) else Packed(value)
+        packed = value if type(value) is Packed else Packed(value)
         if type(packed.fields) is not kind:
             raise TypeError(f"{type(self.fields).__name__} needs a {kind.__name__}")
         self._held.append(packed)
@@ -124,22 +145,22 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
     key = _Reference
 
     def generic_resolve(self, reference: _Reference, name: str) -> Any:
-        return _layout(reference.kind)[name][1]
+        return _layout(reference.kind)[name].compiled
 
 
 def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    array = context.make_array(kind)(context, builder)
+    view = context.make_array(kind)(context, builder)
     itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
     strides = [itemsize]
     for extent in shape[:0:-1]:
         strides.insert(0, builder.mul(strides[0], extent))
-    populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, None)
-    return array._getvalue()
+    populate_array(view, builder.bitcast(data, view.data.type), shape, strides, itemsize, None)
+    return view._getvalue()
 
 
 @lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
 def _read_field(context: Any, builder: Any, reference: _Reference, table: Any, name: str) -> Any:
-    first, compiled, _ = _layout(reference.kind)[name]
+    first, compiled, *_ = _layout(reference.kind)[name]
 
     def read(word: int, kind: Any) -> Any:
         address = builder.gep(builder.bitcast(table, _WORD.as_pointer()), [_WORD(word)])
