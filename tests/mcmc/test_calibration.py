@@ -1,0 +1,147 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytest
+
+from poolwise.model.observations import LEFT, RIGHT
+from poolwise.model.priors import Gamma
+from support.calibration import Scenario, miscalibrated
+from support.hard_cases import crossing
+
+
+def design(**levels):
+    data = crossing(**levels)
+    rng = np.random.default_rng(3)
+    data["x"] = rng.normal(0.7, 1, len(data))  # off centre, so that a hidden centring would show
+    data["z"] = rng.normal(-0.4, 1, len(data))
+    data["y"] = np.arange(len(data)) % 2
+    data["positive"] = rng.uniform(0.2, 0.8, len(data))
+    data["grade"] = np.arange(len(data)) % 4 + 1
+    data["n"] = 5
+    data["censoring"] = "none"
+    return data
+
+
+NESTED, GROUPED = design(a=4, b=3, repeat=3), design(g=6, repeat=6)
+# Large enough that the two factors are separate blocks.
+CROSSED = design(a=30, b=24).sample(frac=0.6, random_state=0)
+BASE = {"Intercept": "normal(0.3, 0.7)", "coef": "normal(0, 0.5)", "sd": "gamma(2, 4)"}
+SIGMA = {**BASE, "sigma": "gamma(4, 6)"}
+SLOPES = {"cor": "lkj(1.5)"}
+
+
+def grouped(left, priors, observe=Scenario.observe, **options):
+    return Scenario(f"{left} ~ x + (1 | g)", GROUPED, priors, options, observe)
+
+
+def censored_outside(low, high):
+    def observe(rows, y):
+        censoring = (LEFT * (y < low) + RIGHT * (y > high)).astype(np.int8)
+        return rows._replace(y=np.clip(y, low, high), censoring=censoring)
+
+    return observe
+
+
+def tallied(rows, y):
+    """Each pair of like rows becomes a success and a failure, weighted by how often each came."""
+    successes = y[::2] + y[1::2]
+    return rows._replace(weights=np.column_stack([2 - successes, successes]).ravel())
+
+
+STRUCTURES = {
+    "nested gaussian": Scenario("z ~ x + (1 | a/b)", NESTED, SIGMA),
+    "nested poisson": Scenario("y ~ x + (1 | a/b)", NESTED, BASE, {"family": "poisson"}),
+    "crossed gaussian": Scenario("z ~ x + (1 | a) + (1 | b)", CROSSED, SIGMA),
+    "crossed bernoulli": Scenario(
+        "y ~ x + (1 | a) + (1 | b)", CROSSED, BASE, {"family": "bernoulli"}
+    ),
+    "three correlated effects gaussian": Scenario(
+        "positive ~ x + z + (x + z | g)", GROUPED, SIGMA | SLOPES
+    ),
+    "correlated slope binomial": Scenario(
+        "y | trials(n) ~ x + (x | g)", GROUPED, BASE | SLOPES, {"family": "binomial"}
+    ),
+    "mixture and variance priors": Scenario(
+        "positive ~ x + z + (x || g)",
+        GROUPED,
+        {
+            "Intercept": "cauchy(0, 1)",
+            "x": "laplace(0.2, 0.1)",
+            "z": "student_t(3, 0, 0.1)",
+            "sd^2": "inv_gamma(3, 1)",
+            "sigma": "uniform(0.5, 2)",
+        },
+    ),
+}
+
+ORDINAL = {"threshold": "normal(0, 1.5)", "coef": BASE["coef"], "sd": BASE["sd"]}
+SHAPE, ZI = {"shape": "gamma(4, 1)"}, {"zi": "beta(2, 5)"}
+FAMILIES_AND_TERMS = {
+    "probit": grouped("y", BASE, family="bernoulli", link="probit"),
+    "cloglog": grouped("y", BASE, family="bernoulli", link="cloglog"),
+    "negative binomial": grouped("y", BASE | SHAPE, family="negative_binomial"),
+    "student t": grouped("z", SIGMA | {"nu": "gamma(4, 0.7)"}, family="student_t"),
+    "lognormal": grouped("positive", SIGMA, family="lognormal"),
+    "gamma": grouped("positive", BASE | SHAPE, family="gamma"),
+    "beta": grouped("positive", BASE | {"shape": "gamma(20, 1)"}, family="beta"),
+    "ordinal logit": grouped("grade", ORDINAL, family="ordinal"),
+    "ordinal probit": grouped("grade", ORDINAL, family="ordinal", link="probit"),
+    "zero-inflated poisson": grouped("y", BASE | ZI, family="zero_inflated_poisson"),
+    "zero-inflated negative binomial": grouped(
+        "y", BASE | SHAPE | ZI, family="zero_inflated_negative_binomial"
+    ),
+    "known errors": grouped("z | se(positive)", BASE),
+    "known errors and sigma": grouped("z | se(positive, sigma=TRUE)", SIGMA),
+    "censored gaussian": grouped("z | cens(censoring)", SIGMA, censored_outside(-0.2, 1.5)),
+    "censored lognormal": grouped(
+        "positive | cens(censoring)", SIGMA, censored_outside(0, 3), family="lognormal"
+    ),
+    "weights": Scenario(
+        "y | weights(n) ~ x + (1 | g)",
+        GROUPED.assign(x=GROUPED.x.to_numpy()[::2].repeat(2)),
+        BASE,
+        {"family": "bernoulli"},
+        tallied,
+    ),
+    "spline": Scenario("z ~ s(x, k=6) + (1 | g)", GROUPED, SIGMA),
+    "sigma by level": grouped("z", SIGMA, sigma="~ C(y)"),
+    "unstructured covariance": Scenario(
+        "z ~ x + (0 + C(week) | g)", design(g=12, week=3), SIGMA | SLOPES
+    ),
+}
+SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_true_values_rank_uniformly_among_the_draws(name):
+    assert miscalibrated(SCENARIOS[name], 100 if name in STRUCTURES else 50) == {}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_true_values_rank_uniformly_over_many_replicates(name):
+    assert miscalibrated(SCENARIOS[name], 2000) == {}
+
+
+@dataclass(frozen=True)
+class LessItsJacobian(Gamma):
+    """A sampler that moves log(sd) and forgets the Jacobian divides the density by sd."""
+
+    def density(self):
+        density = super().density()
+        return density._replace(power=density.power - 1)
+
+
+def without_jacobian(priors):
+    return {
+        name: replace(one, prior=LessItsJacobian(one.prior.shape, one.prior.rate))
+        if name.startswith("sd(")
+        else one
+        for name, one in priors.items()
+    }
+
+
+@pytest.mark.parametrize("name", ["nested gaussian", "correlated slope binomial"])
+def test_calibration_fails_when_a_jacobian_is_removed(name):
+    found = miscalibrated(SCENARIOS[name], 100, without_jacobian)
+    assert any(quantity.startswith("sd(") for quantity, _ in found)

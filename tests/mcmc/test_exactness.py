@@ -1,0 +1,133 @@
+"""Posteriors that are known without sampling."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import poolwise as pw
+from poolwise.mcmc import collection
+from support.hard_cases import crossing, effects
+from support.posteriors import disagreements, summarised
+
+DRAWS = 4000
+
+
+def on_grid(values, log_density):
+    weights = np.exp(log_density - log_density.max())
+    return summarised(values.ravel(), weights.ravel())
+
+
+def test_an_intercept_alone_matches_quadrature():
+    fit = pw.fit(
+        "y ~ 1",
+        {"y": np.arange(1000) < 280},
+        family="bernoulli",
+        priors={"Intercept": "laplace(0, 0.1)"},
+        draws=DRAWS,
+        seed=1,
+    )
+    grid = np.linspace(-2, 0, 4001)
+    density = stats.binom.logpmf(280, 1000, expit(grid)) - np.abs(grid) / 0.1
+    assert disagreements(fit.draws("Intercept"), on_grid(grid, density)) == []
+
+
+def test_crossed_factors_match_the_dense_marginal_likelihood():
+    rng = np.random.default_rng(1)
+    data = crossing(a=30, b=25).sample(frac=0.5, random_state=1)
+    data["y"] = rng.normal(effects(rng, data.a, 0.7) + effects(rng, data.b, 0.2))
+    fit = pw.fit(
+        "y | se(1) ~ 0 + (1 | a) + (1 | b)",
+        data,
+        priors={"sd": "exponential(1)"},
+        draws=DRAWS,
+        seed=1,
+    )
+    z = np.hstack([pd.get_dummies(data.a), pd.get_dummies(data.b)]).astype(float)
+    first, second = np.meshgrid(np.linspace(0.3, 1.5, 70), np.linspace(0.003, 0.6, 100))
+    sds = np.repeat(np.stack([first, second], axis=-1), [30, 25], axis=-1)
+    inner = np.eye(55) + sds[..., :, None] * (z.T @ z) * sds[..., None, :]
+    pulled = sds * (z.T @ data.y.to_numpy())
+    fitted = (pulled * np.linalg.solve(inner, pulled[..., None])[..., 0]).sum(axis=-1)
+    density = 0.5 * (fitted - np.linalg.slogdet(inner)[1]) - first - second
+    assert disagreements(fit.draws("sd(Intercept|a)"), on_grid(first, density)) == []
+    assert disagreements(fit.draws("sd(Intercept|b)"), on_grid(second, density)) == []
+
+
+def test_data_that_say_nothing_give_back_the_priors_as_stated():
+    rng = np.random.default_rng(2)
+    data = crossing(g=5, repeat=4).assign(x=rng.normal(2, 1, 20), z=rng.normal(-1, 2, 20), y=0.0)
+    priors = {
+        "Intercept": "student_t(4, 1, 2)",
+        "x": "laplace(-1, 0.5)",
+        "sd(Intercept|g)": "lognormal(0, 0.5)",
+        "sd(x|g)^2": "gamma(3, 2)",
+        "sd(z|g)": "uniform(0.5, 1.5)",
+        "cor": "lkj(2)",
+    }
+    fit = pw.fit("y | se(1e6) ~ x + (x + z | g)", data, priors=priors, draws=DRAWS, seed=1)
+    expected = {
+        "Intercept": stats.t(4, 1, 2).ppf,
+        "x": stats.laplace(-1, 0.5).ppf,
+        "sd(Intercept|g)": stats.lognorm(0.5).ppf,
+        "sd(x|g)": lambda p: np.sqrt(stats.gamma(3, scale=0.5).ppf(p)),
+        "sd(z|g)": stats.uniform(0.5, 1).ppf,
+        "cor(Intercept,x|g)": stats.beta(2.5, 2.5, -1, 2).ppf,
+        "cor(x,z|g)": stats.beta(2.5, 2.5, -1, 2).ppf,
+    }
+    shares = (np.arange(100_000) + 0.5) / 100_000
+    for name, quantile in expected.items():
+        assert disagreements(fit.draws(name), summarised(quantile(shares))) == [], name
+
+
+def test_the_harness_fails_a_posterior_that_is_slightly_off():
+    rng = np.random.default_rng(3)
+    expected = summarised(rng.normal(size=10**6))
+    assert disagreements(rng.normal(size=(4, DRAWS)), expected) == []
+    assert disagreements(rng.normal(0.06, 1, (4, DRAWS)), expected)
+    assert disagreements(rng.normal(0, 1.06, (4, DRAWS)), expected)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_weight_of_three_is_a_row_three_times(family):
+    rng = np.random.default_rng(4)
+    data = crossing(g=8, x=4)
+    data = data.assign(
+        y=rng.poisson(np.exp(1 + effects(rng, data.g, 0.5))), w=rng.integers(1, 4, 32)
+    )
+    options = {"family": family, "draws": DRAWS}
+    weighted = pw.fit("y | weights(w) ~ x + (1 | g)", data, seed=1, **options)
+    repeated = pw.fit("y ~ x + (1 | g)", data.loc[data.index.repeat(data.w)], seed=2, **options)
+    for name, row in repeated.summary().iterrows():
+        expected = summarised(repeated.draws(name).ravel()) | {"ess": row.ess_tail}
+        assert disagreements(weighted.draws(name), expected) == [], name
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_the_seed_fixes_the_draws_whatever_the_threads(family):
+    rng = np.random.default_rng(5)
+    data = crossing(a=30, b=25).assign(y=rng.poisson(2, 750))
+    first = pw.fit("y ~ (1 | a) + (1 | b)", data, family=family, threads=1, seed=8)
+    for threads in (2, 4):
+        again = pw.fit(
+            "y ~ (1 | a) + (1 | b)", data, family=family, threads=threads, seed=first.seed
+        )
+        np.testing.assert_array_equal(again.posterior.values, first.posterior.values)
+        np.testing.assert_array_equal(again.draws("Intercept|b[3]"), first.draws("Intercept|b[3]"))
+
+
+def test_past_the_memory_budget_group_effects_are_thinned_and_their_means_are_not(monkeypatch):
+    data = pw.datasets.load("weight_gain").assign(
+        heavy=lambda d: (d.gain > 7).where(d.gain.notna())
+    )
+    arguments = {"formula": "heavy ~ week + (week | woman)", "family": "bernoulli", "seed": 1}
+    whole = pw.fit(data=data, **arguments)
+    monkeypatch.setattr(collection, "EFFECT_BYTES", 500_000)
+    thinned = pw.fit(data=data, **arguments)
+    draws, stride = whole.draws("week|woman[5]"), thinned.posterior.stride
+    assert stride > 1
+    assert thinned.posterior.groups[0].values.nbytes <= 500_000
+    np.testing.assert_array_equal(thinned.draws("week|woman[5]"), draws[:, ::stride])
+    term = thinned.posterior.groups[0]
+    assert (term.mean[1, 4], term.sd[1, 4]) == pytest.approx((draws.mean(), draws.std(ddof=1)))

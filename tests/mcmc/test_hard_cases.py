@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+
+import poolwise as pw
+from support.hard_cases import CASES, crossing
+
+HOPELESS = "sd_1e7_times_sigma"
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != HOPELESS])
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+def test_hard_cases_converge_under_default_settings(name):
+    fit = pw.fit(**CASES[name](), seed=1)
+    summary = fit.summary()
+    assert fit.converged
+    assert summary.r_hat.max() <= 1.01
+    assert summary[["ess_bulk", "ess_tail"]].min(axis=None) >= 1000
+
+
+def test_a_posterior_beyond_floating_point_ends_at_once_and_says_why():
+    with pytest.warns(pw.FitWarning, match="Rounding error"):
+        fit = pw.fit(**CASES[HOPELESS](), seed=1)
+    assert not fit.converged
+    assert fit.draws("sigma").shape[1] < 1000
+
+
+def improper_posteriors():
+    data = crossing(g=3, x=8)
+    flat = {"Intercept": "flat()", "coef": "flat()"}
+    yield {
+        "formula": "y ~ x",
+        "data": data.assign(y=data.x > 3),
+        "family": "bernoulli",
+        "priors": flat,
+    }
+    yield {"formula": "y ~ x + (1 | g)", "data": data.assign(y=2.0 * data.x + data.g)}
+    yield {
+        "formula": "y ~ 1 + (1 | g)",
+        "data": data[data.g < 2].assign(y=np.random.default_rng(0).normal(size=16)),
+        "priors": {"Intercept": "flat()", "sd": "flat()"},
+    }
+
+
+@pytest.mark.parametrize("arguments", list(improper_posteriors()))
+def test_an_improper_posterior_is_never_called_converged(arguments):
+    with pytest.warns(pw.FitWarning):
+        assert not pw.fit(**arguments, seed=1).converged

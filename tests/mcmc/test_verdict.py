@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import poolwise as pw
+from poolwise.diagnostics.convergence import diagnose
+from poolwise.mcmc import sampler
+from poolwise.mcmc.verdict import Assessment, check_groups, check_population
+from support.hard_cases import CASES
+
+
+def independent():
+    return np.random.default_rng(0).normal(size=(4, 1000, 2))
+
+
+def verdict(population, groups, failures=0):
+    assessment = Assessment(
+        check_population(["a", "b"], diagnose(population)),
+        check_groups(["u[1]", "u[2]"], diagnose(groups), 4000),
+        chains=4,
+        draws=1000,
+        failures=failures,
+    )
+    return assessment.verdict(warm_up=50, length_was_given=False)
+
+
+def spoiled(fault):
+    values = independent()
+    values[0, :, 1] = {"apart": values[0, :, 1] + 2, "stuck": 0.1, "not finite": np.nan}[fault]
+    return values
+
+
+def test_independent_draws_pass():
+    assert verdict(independent(), independent()).converged
+
+
+@pytest.mark.parametrize("fault", ["apart", "stuck", "not finite"])
+def test_one_bad_chain_fails_and_the_parameter_is_named(fault):
+    found = verdict(spoiled(fault), independent())
+    assert not found.converged
+    assert ": b (" in found.problems[0]
+    found = verdict(independent(), spoiled(fault))
+    assert not found.converged
+    assert "u[2]" in found.problems[0]
+
+
+def test_good_looking_draws_fail_if_the_arithmetic_did():
+    assert not verdict(independent(), independent(), failures=100).converged
+
+
+def test_a_default_fit_stops_at_the_cap_and_says_what_to_try(monkeypatch):
+    monkeypatch.setattr(sampler, "MOST_DRAWS", 2400)
+    with pytest.warns(pw.FitWarning, match=r"sd\(Intercept\|g\).*tighter priors"):
+        fit = pw.fit(**CASES["binary_with_sd_10"](), seed=1)
+    assert not fit.converged
+    assert fit.draws("x").shape == (4, 600)
+
+
+@pytest.mark.parametrize(("chains", "draws"), [(1, 1), (3, 9), (2, 150)])
+def test_a_short_run_is_as_long_as_asked_and_not_converged(chains, draws):
+    with pytest.warns(pw.FitWarning, match="`draws`"):
+        fit = pw.fit(
+            "y ~ x1 + (1 | level)", pw.datasets.load("five_levels"), chains=chains, draws=draws
+        )
+    assert fit.draws("sigma").shape == (chains, draws)
+    assert not fit.converged
+
+
+def test_draws_past_the_memory_limit_are_refused():
+    with pytest.raises(pw.InputError, match="at most"):
+        pw.fit("y ~ x1", pw.datasets.load("five_levels"), draws=10**10)
