@@ -14,6 +14,7 @@ from poolwise.data.columns import MISSING_MARKS, label_of, tidy
 from poolwise.data.dates import as_dates
 from poolwise.data.numerals import COMMA, POINT, Cells, Style, anywhere, as_floats, without_loss
 from poolwise.data.options import ReadOptions, option
+from poolwise.data.spellings import note_spellings
 from poolwise.runtime.errors import InputError
 
 # Missing among numbers, dates or yes and no. Among labels they are labels, like the region NA.
@@ -22,6 +23,8 @@ _CASES = (str.lower, str.upper, str.title)
 _MISSING = ["NaN", "NaT", *(case(mark) for mark in MISSING_MARKS - {"none"} for case in _CASES)]
 _ANSWERS = "^(?i:yes|no|true|false)$"
 _EITHER_STYLE = r"^[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)$"
+_UNUSUAL = r"^\+|^-?(?:\.|0\d)|\d[eE]|\.\d*[1-9]0+$"
+_LONGEST_ID = 16  # of those that pass for a fraction; measurements written in full are longer
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
@@ -121,6 +124,15 @@ def _numbers_or_text(column: _Numerals, style: Style, written: Cells) -> "pd.Ser
     return _as_text(cells) if numbers is None else pd.Series(numbers.to_numpy())
 
 
+def _spellings(column: _Numerals, style: Style, written: Cells) -> list[str]:
+    """What numbers do not show of their cells: marks such as NA, and numerals such as 1.10."""
+    marks = written.filter(column.cells.is_null()).drop_null().unique()
+    cells = column.cells.filter(pc.less_equal(pc.binary_length(column.cells), _LONGEST_ID)).unique()
+    cells = cells if column.floats is not None and style is POINT else style.respell(cells)
+    unusual = cells.filter(pc.match_substring_regex(cells, _UNUSUAL))
+    return [*marks.to_pylist(), *unusual.to_pylist()]
+
+
 def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd.Series[Any]":
     if written.null_count == len(written):
         return pd.Series(written.cast(pa.float64()).to_numpy())
@@ -161,7 +173,7 @@ def type_columns(grid: Grid, options: ReadOptions) -> pd.DataFrame:
     }
     numerals = {name: found for name, cells in known.items() if (found := _numerals(cells))}
     evidence = {column.styles[0] for column in numerals.values() if column.is_evidence}
-    typed = {}
+    typed, spellings = {}, {}
     for name, cells in written.items():
         if name in numerals:
             column = numerals[name]
@@ -170,8 +182,12 @@ def type_columns(grid: Grid, options: ReadOptions) -> pd.DataFrame:
                 stated = {".": POINT, ",": COMMA}.get(options.decimal or "")
                 style = stated or _settle(name, column, evidence, grid)
             typed[name] = _numbers_or_text(column, style, cells)
+            if (kind := typed[name].dtype.kind) in "if":
+                spellings[name] = _spellings(column, style, cells) if kind == "f" else []
         elif name in known:
             typed[name] = _dates_or_text(known[name], cells, options.date_format)
         else:
             typed[name] = _as_text(cells)
-    return pd.DataFrame(typed, copy=False)
+    frame = pd.DataFrame(typed, copy=False)
+    note_spellings(frame, spellings)
+    return frame

@@ -38,10 +38,13 @@ def _read_sheet(path: Path, options: ReadOptions) -> Grid:
 
     with CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
-        if isinstance(options.sheet, str):
+        if isinstance(options.sheet, str) and (
+            options.sheet in names or not options.sheet.isdecimal()
+        ):
             names = [one_of("sheet", options.sheet, names)]
         elif options.sheet is not None:
-            names = [names[whole_number("sheet", options.sheet, 1, len(names)) - 1]]
+            number = int(options.sheet) if isinstance(options.sheet, str) else options.sheet
+            names = [names[whole_number("sheet", number, 1, len(names)) - 1]]
         sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
         contents = (s.to_python(skip_empty_area=False, preserve_errors=True) for s in sheets)
         values = _first_table(contents)

@@ -20,6 +20,7 @@ from poolwise.data.columns import (
     read_number,
     read_truth,
 )
+from poolwise.data.options import option
 from poolwise.runtime.errors import InputError
 
 # "classes" are a few numbers written as text, such as 0, 1, 2 and 3+: labels, but NA is missing.
@@ -78,6 +79,11 @@ def without_missing_marks(labels: Labels, keep: Iterable[str] = ()) -> Labels:
     return labels.renamed(["" if level.casefold() in marks else level for level in labels.levels])
 
 
+def looks_like_date(label: str) -> bool:
+    """Whether text is a date in any common form, even one that can be read in two ways."""
+    return _DATE.fullmatch(label) is not None
+
+
 def _few_and_recurring(levels: int, rows: int) -> bool:
     return levels <= _FEW and rows >= 2 * levels
 
@@ -91,15 +97,16 @@ def _first_row(labels: Labels, level: int) -> int:
 
 
 def _holds_dates(column: pd.Series, labels: Labels, counts: list[int]) -> bool:
-    dates = [place for place, level in enumerate(labels.levels) if _DATE.fullmatch(level)]
+    dates = [place for place, level in enumerate(labels.levels) if looks_like_date(level)]
     if 2 * sum(counts[place] for place in dates) <= sum(counts):
         return False
     unclear = next((place for place in dates if read_date(labels.levels[place]) is None), None)
     if unclear is not None:
+        reading = option("date_format", "%d/%m/%Y")
         raise InputError(
             f"{cell(column, _first_row(labels, unclear))}, which looks like a date. Write dates as "
-            "year-month-day, such as 2024-03-31, or convert them with pd.to_datetime: they then "
-            f"count days. {_as_factor(column)}"
+            f"year-month-day, such as 2024-03-31, or read them with {reading}: they then count "
+            f"days. {_as_factor(column)}"
         )
     as_numbers(column)  # refuses any cell that is no date
     return True

@@ -26,7 +26,7 @@ def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
     return None
 
 
-def _value_key(label: str) -> str:
+def value_key(label: str) -> str:
     """Equal for the ways in which programs write one value: 7 and 7.0; True, TRUE and 1."""
     whole = "." in label and _WHOLE.fullmatch(label)
     return whole[1] if whole else _TRUTHS.get(label.casefold(), label)
@@ -38,9 +38,9 @@ def match_levels(labels: Labels, known: Sequence[str]) -> Labels:
         return labels
     place = dict(zip(known, range(len(known)), strict=True))
     unseen = [name for name in labels.levels if name not in place]
-    by_value = {_value_key(level): place[level] for level in reversed(known)} if unseen else {}
-    others = [name for name in unseen if _value_key(name) not in by_value]
-    place |= {name: by_value[key] for name in unseen if (key := _value_key(name)) in by_value}
+    by_value = {value_key(level): place[level] for level in reversed(known)} if unseen else {}
+    others = [name for name in unseen if value_key(name) not in by_value]
+    place |= {name: by_value[key] for name in unseen if (key := value_key(name)) in by_value}
     place |= {name: code for code, name in enumerate(others, len(known))}
     places = np.array([*map(place.__getitem__, labels.levels), -1])
     return Labels(places[labels.codes], (*known, *others))

@@ -12,6 +12,7 @@ from poolwise.formula import response as left
 from poolwise.formula.design import Designer
 from poolwise.formula.encoding import Encoding
 from poolwise.formula.evaluate import Table
+from poolwise.formula.identities import with_written_groups
 from poolwise.formula.matrix import Column, lay_out
 from poolwise.formula.memory import Memory
 from poolwise.formula.plan import GroupPlan, Plan, columns_named, has_dot, make_plan
@@ -64,7 +65,7 @@ def build_model(
     dot = _other_columns(frame, named) if has_dot(formula) else ()
     plan = make_plan(formula, sigma, dot)
     left.check_additions(plan, chosen)
-    table = Table(frame, Memory())
+    table = Table(with_written_groups(frame, plan), Memory())
     _check_columns(table, plan, named, response)
     with np.errstate(all="ignore"):
         reading = read_formula(table, plan, chosen, response=response, groups=True)

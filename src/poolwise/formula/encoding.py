@@ -11,6 +11,7 @@ import pandas as pd
 
 from poolwise.data.frames import as_frame
 from poolwise.formula.evaluate import Table
+from poolwise.formula.identities import with_fitted_labels
 from poolwise.formula.matrix import fill, lay_out
 from poolwise.formula.memory import Memory
 from poolwise.formula.plan import Plan, make_plan
@@ -138,7 +139,8 @@ class Encoding:
         return pd.DataFrame(prepared, index=table.frame.index)
 
     def _table(self, data: object) -> Table:
-        return Table(as_frame(data), Memory(self.learnt, learning=False))
+        frame = with_fitted_labels(as_frame(data), self.plan, self.learnt)
+        return Table(frame, Memory(self.learnt, learning=False))
 
     @staticmethod
     def _columns(reading: Reading, terms: Terms, kept: tuple[int, ...]) -> Floats:

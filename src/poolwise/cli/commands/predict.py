@@ -62,6 +62,8 @@ def _predictors(fit: "Fit") -> list[str]:
 
 def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
     """The rows' own columns, then the predictions' in one level. No two share a name."""
+    from poolwise.data.spellings import as_written
+
     names = [
         name if isinstance(name, str) else f"{name[0]}[{name[1]}]".removesuffix("[]")
         for name in predictions.columns.to_flat_index()
@@ -72,8 +74,8 @@ def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
         while renamed[name] in taken:
             renamed[name] += " (input)"
         taken.add(renamed[name])
-    own = data.rename(columns=renamed)
-    return own.join(predictions.set_axis(names, axis=1))
+    own = as_written(data, data.columns).convert_dtypes(convert_floating=False)
+    return own.rename(columns=renamed).join(predictions.set_axis(names, axis=1))
 
 
 def _records(table: "pd.DataFrame") -> list[Any]:
