@@ -1,6 +1,7 @@
 from .data import datasets as datasets
 from .data.tables import read_table as read_table
 from .display import plot as plot
+from .display.reporting.page import report as report
 from .model import priors as priors
 from .posterior.fit import Fit as Fit
 from .posterior.saving import load as load

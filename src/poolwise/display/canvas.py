@@ -121,7 +121,7 @@ def note(figure: Figure, *sentences: str) -> None:
 def legend(figure: Figure, entries: Mapping[str, Artist | tuple[Artist, ...]]) -> None:
     """A key under the axes."""
     labels = [short(label, 64) for label in entries]
-    widths, room = np.array([len(label) + 8 for label in labels]), 16 * figure.get_figwidth()
+    widths, room = np.array([len(label) + 8 for label in labels]), 15 * figure.get_figwidth()
     across = len(labels)
     while across > 1 and sum(map(max, np.array_split(widths, across))) > room:
         across -= 1
@@ -147,7 +147,7 @@ def name_ticks(
 
 def whole_ticks(axis: Axis) -> None:
     """For counts."""
-    axis.set_major_locator(MaxNLocator(5, integer=True))
+    axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
 def hide_height(axes: Axes) -> None:

@@ -120,14 +120,14 @@ def _mean(
 
 def _shares(axes: Axes, line: Line, hits: Floats, colour: str) -> Artist:
     """The share of events among rows with much the same x."""
-    known = np.isfinite(line.rows.y + line.x.values)
-    x, trials = line.x.values[known], line.rows.trials[known]
+    known = np.isfinite(line.rows.y + line.x.values) & (line.rows.weights > 0)
+    x, weights = line.x.values[known], line.rows.weights[known]
     edges = np.unique(x)
     if not line.x.levels and edges.size > _BINS:
         edges = np.unique(np.quantile(x, np.linspace(0, 1, min(_BINS, x.size // 5 + 1), False)))
     _, bins = np.unique(np.searchsorted(edges, x, "right"), return_inverse=True)
-    centres, shares = (np.bincount(bins, own * trials) for own in (x, hits[known]))
-    sizes = np.bincount(bins, trials)
+    centres, shares = (np.bincount(bins, own * weights) for own in (x, hits[known]))
+    sizes = np.bincount(bins, weights)
     beside = line.shift + 0.08 * line.x.gap * bool(line.x.levels)
     return marks.dots(axes, centres / sizes + beside, shares / sizes, colour, marker="D", zorder=5)
 
@@ -144,13 +144,12 @@ def _observations(axes: Axes, line: Line, colour: str, most: int) -> Entries:
     y = rows.y if adjusted is None else adjusted
     label = "Observed" if adjusted is None else "Observed, adjusted to the held values"
     entries: Entries = {}
-    look = {"alpha": 0.25, "markersize": 2.5} if line.x.levels and x.size > 100 else {}
+    look = {"alpha": 0.3, "markersize": 2.5} if line.x.levels and x.size > 100 else {}
+    look["zorder"] = 5 if x.size <= 100 else 2  # a crowd must not hide the line
     kinds = (OBSERVED, "o", label), (RIGHT, "^", "Censored: above"), (LEFT, "v", "Censored: below")
     for code, marker, name in kinds:
         if (own := rows.censoring == code).any():
-            entries[name] = marks.dots(
-                axes, x[own], y[own], colour, marker=marker, zorder=2, **look
-            )
+            entries[name] = marks.dots(axes, x[own], y[own], colour, marker=marker, **look)
     return entries
 
 

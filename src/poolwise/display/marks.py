@@ -79,9 +79,11 @@ def bulk(values: Floats, tail: float = 0.005) -> tuple[float, float]:
     return float(low - margin), float(high + margin)
 
 
-def density(values: Floats, limits: tuple[float, float]) -> tuple[Floats, Floats]:
+def density(
+    values: Floats, limits: tuple[float, float], weights: Floats | None = None
+) -> tuple[Floats, Floats]:
     """A kernel density, reflected at the limits so that a bound such as zero stays sharp."""
-    counts, edges = np.histogram(values, _GRID, limits)
+    counts, edges = np.histogram(values, _GRID, limits, weights=weights)
     step = edges[1] - edges[0]
     inside = values[(values >= limits[0]) & (values <= limits[1])]
     spread = np.subtract(*np.quantile(inside, [0.75, 0.25])) / 1.34 if inside.size else 0.0
@@ -89,4 +91,5 @@ def density(values: Floats, limits: tuple[float, float]) -> tuple[Floats, Floats
     reach = int(4 * width)
     kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
     smooth = np.convolve(np.pad(counts, reach, "symmetric"), kernel / kernel.sum(), "valid")
-    return edges[:-1] + step / 2, smooth / (values.size * step)
+    total = values.size if weights is None else weights.sum()
+    return edges[:-1] + step / 2, smooth / (total * step)

@@ -1,23 +1,31 @@
 """A fit's rows as plots need them: their response, their groups and their typical values."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
+from poolwise.data.columns import (
+    Labels,
+    as_labels,
+    as_numbers,
+    find_column,
+    label_of,
+    matching_columns,
+)
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
-from poolwise.display.marks import evenly
-from poolwise.display.selection import require_fit
+from poolwise.display.marks import evenly, some
 from poolwise.display.variables import Variable, column_of, read_variable
 from poolwise.formula import Encoding, Predictor
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.results import check_fit
 
 
 def encoding_of(fit: Fit) -> Encoding | None:
@@ -29,6 +37,16 @@ def response_name(fit: Fit) -> str:
     """What is modelled."""
     encoding = encoding_of(fit)
     return encoding.response.name if encoding else getattr(fit.predictor, "response", "response")
+
+
+def response_label(fit: Fit) -> str:
+    """What a fitted line's height is."""
+    encoding, name = encoding_of(fit), short(response_name(fit), 30)
+    if encoding and encoding.response.success is not None:
+        return f"Probability that {name} is {short(encoding.response.success, 16)}"
+    if encoding and encoding.family.response == "ordered":
+        return f"Probability of each category of {name}"
+    return f"{name}, per trial" if encoding and "trials" in encoding.family.additions else name
 
 
 def predictors_of(fit: Fit) -> dict[str, Predictor]:
@@ -62,6 +80,16 @@ def main_predictor(fit: Fit) -> str | None:
     return min(encoding.predictors.values(), key=rank).name if encoding.predictors else None
 
 
+def thinned(fit: Fit, most: int) -> tuple[Fit, str]:
+    """The same posterior with no more than so many of its rows, and a sentence if it has fewer."""
+    data, positions = fit.predictor.data, fit.predictor.positions
+    if data is None or len(data) <= most or not isinstance(fit.predictor, FormulaPredictor):
+        return fit, ""
+    part, rows = copy.copy(fit), some(len(data), most)
+    part.predictor = replace(fit.predictor, data=data.iloc[rows], positions=positions[rows])
+    return part, f"This uses a random {most:,} of the {len(data):,} rows."
+
+
 @dataclass(frozen=True)
 class Rows:
     """A table to draw beside a fit's predictions."""
@@ -69,26 +97,24 @@ class Rows:
     fit: Fit
     frame: pd.DataFrame
     y: Floats  # a binomial's is a share, and an ordinal's counts from 0; NaN where not known
-    trials: Floats
+    weights: Floats  # how many observations the row stands for
     censoring: Ints
 
     @classmethod
     def of(cls, fit: Fit, data: Any = None) -> "Rows":
         """The fitted rows, or another table's."""
-        frame = require_fit(fit).data if data is None else as_frame(data)
-        y, trials = np.full(len(frame), np.nan), np.ones(len(frame))
+        frame = check_fit(fit).data if data is None else as_frame(data)
+        y, weights = np.full(len(frame), np.nan), np.ones(len(frame))
         censoring = np.zeros(len(frame), np.int8)
         if (encoding := encoding_of(fit)) is None:
             y = as_numbers(column_of(frame, response_name(fit)))
         elif all(matching_columns(list(frame), name) for name in encoding.response.columns):
             encoded = encoding.encode(frame, response=True, groups=False)
             usable, seen = encoded.usable, encoded.rows
-            y[usable], trials[usable] = (
-                seen.y / np.where(seen.trials, seen.trials, np.nan),
-                seen.trials,
-            )
+            y[usable] = seen.y / np.where(seen.trials, seen.trials, np.nan)
+            weights[usable] = seen.trials * seen.weights
             censoring[usable] = seen.censoring
-        return cls(fit, frame, y, trials, censoring)
+        return cls(fit, frame, y, weights, censoring)
 
     @property
     def has_groups(self) -> bool:
@@ -99,8 +125,21 @@ class Rows:
 
     def take(self, rows: Ints) -> "Rows":
         """Some of them."""
-        picked = self.y[rows], self.trials[rows], self.censoring[rows]
+        picked = self.y[rows], self.weights[rows], self.censoring[rows]
         return Rows(self.fit, self.frame.iloc[rows], *picked)
+
+    def predictor(self, name: str | None) -> str:
+        """The named predictor, or the main one."""
+        name = main_predictor(self.fit) if name is None else name
+        if name is None:
+            raise InputError(
+                "This model has no predictor to draw a line along. Try pw.plot.group_effects."
+            )
+        if encoding_of(self.fit) is None:
+            return str(find_column(self.frame, name))
+        known = list(predictors_of(self.fit))
+        alike = matching_columns(known, name)
+        return known[alike[0]] if len(alike) == 1 else one_of("predictor", name, known)
 
     def variable(self, name: str) -> Variable:
         """A column as the model reads it, except that one with two values counts as a factor."""

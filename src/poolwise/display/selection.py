@@ -14,17 +14,11 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.results import check_fit
 
 Source = Fit | pd.DataFrame  # a frame has a column of draws for each parameter
 Sources = Source | Mapping[str, Source] | Sequence[Source]
 Names = str | Iterable[str] | None
-
-
-def require_fit(fit: Any) -> Fit:
-    """Refuse anything but a fit."""
-    if not isinstance(fit, Fit):
-        raise InputError(f"This needs a fit, as pw.fit returns, not a {type(fit).__name__}.")
-    return fit
 
 
 def as_names(names: Names, most: int, things: str) -> list[Any]:
@@ -51,7 +45,7 @@ def named_sources(sources: Sources) -> dict[str, Source]:
     named = dict(sources) if isinstance(sources, Mapping) else {"": sources}
     as_names(named, len(COLOURS), "fits")
     return {
-        str(name): source if isinstance(source, pd.DataFrame) else require_fit(source)
+        str(name): source if isinstance(source, pd.DataFrame) else check_fit(source)
         for name, source in named.items()
     }
 
@@ -60,7 +54,7 @@ def parameter_names(source: Source) -> list[str]:
     """Those that a summary shows."""
     if isinstance(source, pd.DataFrame):
         return list(map(str, source.columns))
-    draws = require_fit(source).posterior
+    draws = check_fit(source).posterior
     return [name for name in draws.names if name not in draws.hidden]
 
 
@@ -76,7 +70,7 @@ def coefficient_names(source: Source) -> list[str]:
 def draws_of(source: Source, name: str) -> Floats:
     """(chain, draw) for a parameter."""
     if not isinstance(source, pd.DataFrame):
-        return require_fit(source).draws(name)
+        return check_fit(source).draws(name)
     values = as_numbers(column_of(source, name))
     if not np.isfinite(values).any():
         raise InputError(f"There are no draws of {name!r}.")

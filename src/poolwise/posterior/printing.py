@@ -35,11 +35,11 @@ def rounded(value: float, spread: float) -> str:
     return f"{value:.{min(max(first - last, 1), 12)}e}"
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _model_section(fit: "Fit", about: Description) -> Section:
+def model_section(fit: "Fit", about: Description) -> Section:
     rows = f"{about.rows:,} used"
     if about.dropped:
         causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
@@ -51,7 +51,7 @@ def _model_section(fit: "Fit", about: Description) -> Section:
         "Baselines": ", ".join(f"{name} = {level}" for name, level in about.baselines.items()),
     }
     chains, draws, _ = fit.posterior.values.shape
-    lines["Draws"] = f"{_counted(chains, 'chain')} of {draws:,}, seed {fit.seed}"
+    lines["Draws"] = f"{counted(chains, 'chain')} of {draws:,}, seed {fit.seed}"
     if fit.settings.method == "abc":
         lines["Draws"] = f"{chains * draws:,} by simulation (ABC), seed {fit.seed}"
     if fit.posterior.stride > 1 and fit.groups:
@@ -68,7 +68,7 @@ def _prior_text(assigned: Assigned) -> str:
     )
 
 
-def _prior_section(priors: Mapping[str, Assigned]) -> Section:
+def prior_section(priors: Mapping[str, Assigned]) -> Section:
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
@@ -82,7 +82,7 @@ def _prior_section(priors: Mapping[str, Assigned]) -> Section:
     return Section("Priors (defaults, unless marked as yours)", sentences=[running, *sentences])
 
 
-def _interval_cells(row: Mapping[Any, float]) -> list[str]:
+def interval_cells(row: Mapping[Any, float]) -> list[str]:
     # A heavy tail inflates the sd; the interval says how many digits mean something.
     spread = min(row["sd"], (row["upper"] - row["lower"]) / 3)
     return [rounded(row[name], spread) for name in ("mean", "sd", "lower", "upper")]
@@ -97,7 +97,7 @@ def estimate_section(
 ) -> Section:
     """A summary with intervals of that level, and its diagnostics where it has them."""
     headings = ["", "mean", "sd", *_limits(level)]
-    rows = [[str(name), *_interval_cells(row)] for name, row in table.to_dict("index").items()]
+    rows = [[str(name), *interval_cells(row)] for name, row in table.to_dict("index").items()]
     checks = {}
     if "r_hat" in table:
         sizes = np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy())
@@ -110,7 +110,7 @@ def estimate_section(
     return Section(title, rows, headings, sentences)
 
 
-def _ratio_section(
+def ratio_section(
     about: Description, summary: pd.DataFrame, grouped: bool, level: float
 ) -> Section:
     rows = []
@@ -138,14 +138,14 @@ def verdict_section(verdict: Verdict) -> Section:
 def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
     """Everything that a printed fit shows, with the verdict last."""
     about, summary = fit.predictor.describe(), fit.summary(level=level)
-    sections = [_model_section(fit, about)]
+    sections = [model_section(fit, about)]
     if fit.priors:
-        sections.append(_prior_section(fit.priors))
+        sections.append(prior_section(fit.priors))
     limits = " and ".join(_limits(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
     sections.append(estimate_section("Estimates", summary, reading, level=level))
     if about.ratio and about.ratios:
-        sections.append(_ratio_section(about, summary, bool(fit.groups), level))
+        sections.append(ratio_section(about, summary, bool(fit.groups), level))
     if fit.totals is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "

@@ -38,7 +38,7 @@ def _draw_chains(path: Axes, shape: Axes, draws: Floats) -> None:
     heights, edges = np.histogram(draws, 40, limits)
     shape.stairs(heights / (draws.size * np.diff(edges)), edges, fill=True, color=FAINT, alpha=0.6)
     for chain, colour in zip(draws, itertools.cycle(COLOURS)):
-        path.plot(steps + 1, chain[steps], color=colour, linewidth=0.5, alpha=0.7, rasterized=True)
+        path.plot(steps + 1, chain[steps], color=colour, linewidth=0.5, alpha=0.7)
         shape.plot(*marks.density(chain, limits), color=colour, linewidth=1)
     path.margins(x=0)
     path.locator_params(axis="y", nbins=3)

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from poolwise.data.columns import find_column
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
 from poolwise.display.lines import Entries, Line, draw_line
@@ -15,39 +14,17 @@ from poolwise.display.rows import (
     Rows,
     choose_factor,
     encoding_of,
-    main_predictor,
-    predictors_of,
-    response_name,
+    response_label,
     settings_text,
 )
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.variables import column_of, labels_of
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
-from poolwise.runtime.errors import InputError, fraction, one_of
+from poolwise.runtime.errors import InputError, fraction
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
 _MOST_POINTS = 3_000
-
-
-def _predictor(rows: Rows, name: str | None) -> str:
-    name = main_predictor(rows.fit) if name is None else name
-    if name is None:
-        raise InputError(
-            "This model has no predictor to draw a line along. Try pw.plot.group_effects."
-        )
-    if encoding_of(rows.fit) is None:
-        return str(find_column(rows.frame, name))
-    return one_of("predictor", name, predictors_of(rows.fit))
-
-
-def _quantity(fit: Fit) -> str:
-    encoding, name = encoding_of(fit), short(response_name(fit), 30)
-    if encoding and encoding.response.success is not None:
-        return f"Probability that {name} is {short(encoding.response.success, 16)}"
-    if encoding and encoding.family.response == "ordered":
-        return f"Probability of each {name}"
-    return f"{name}, per trial" if encoding and "trials" in encoding.family.additions else name
 
 
 def _is_ordered(fit: Fit) -> bool:
@@ -79,8 +56,8 @@ def fitted(
     commonest value, or as `at` says. `data` is drawn in place of the fitted rows.
     """
     rows, level = Rows.of(fit, data), fraction("level", level)
-    x, by = _predictor(rows, x), None if by is None else _predictor(rows, by)
-    held = rows.typical() | {_predictor(rows, name): own for name, own in (at or {}).items()}
+    x, by = rows.predictor(x), None if by is None else rows.predictor(by)
+    held = rows.typical() | {rows.predictor(name): own for name, own in (at or {}).items()}
     if by == x or {x, by} & set(at or {}):
         raise InputError("x, by and at must name different predictors.")
     if at and encoding_of(fit) is None:
@@ -104,7 +81,7 @@ def fitted(
         elif by:
             lines[label] = Line2D([], [], color=colour, linewidth=3)
         along.mark(axes.xaxis, room=80 // min(len(grid), 3))
-    grid[0].set_ylabel(_quantity(fit))
+    grid[0].set_ylabel(response_label(fit))
     others = {name: value for name, value in held.items() if name not in (x, by)}
     canvas.note(
         figure,
@@ -135,7 +112,7 @@ def fitted_groups(
     see an interval at each row whose response is missing.
     """
     rows, level = Rows.of(fit, data), fraction("level", level)
-    x, factor = _predictor(rows, x), choose_factor(fit, factor)
+    x, factor = rows.predictor(x), choose_factor(fit, factor)
     along, groups = rows.variable(x), rows.groups(factor)
     known = np.flatnonzero(np.isfinite(along.values) & (groups.codes >= 0))
     codes, names = groups.take(known)
@@ -153,7 +130,7 @@ def fitted_groups(
         entries |= draw_line(axes, line, BLUE, INK, 500)
         axes.set_title(short(f"{factor} {names[code]}", 90 // across), size=8.5)
         along.mark(axes.xaxis, titled=axes in grid[-min(across, len(grid)) :], room=80 // across)
-    figure.supylabel(_quantity(fit))
+    figure.supylabel(response_label(fit))
     canvas.note(
         figure,
         f"{len(chosen)} of {len(names):,} groups." if len(chosen) < len(names) else "",

@@ -17,6 +17,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
+from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 150
 
@@ -54,7 +55,7 @@ def _ratio_axis(axes: Axes) -> None:
 def _print_limits(axes: Axes, *columns: Floats) -> None:
     """In the margin, where they can be read even if another parameter sets the scale."""
     for row, (median, lower, upper) in enumerate(zip(*columns, strict=True)):
-        limits = (rounded(value, (median - lower) / 2) for value in (median, lower, upper))
+        limits = (rounded(value, median - lower) for value in (median, lower, upper))
         text = "{} ({} to {})".format(*limits)
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", size=8.5)
 
@@ -127,7 +128,7 @@ def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
 
     It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.
     """
-    table = selection.require_fit(fit).total_covariance(level=level)
+    table = check_fit(fit).total_covariance(level=level)
     is_sd = table.index.str.startswith("total sd(")
     size = int(np.argmin(is_sd))  # the first term's sds, which its correlations follow
     sds, names = table.iloc[:size], table.index[:size]

@@ -1,21 +1,25 @@
 """Each group's own coefficients."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, COLOURS, INK, percent, short, styled
+from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, percent, short, styled
 from poolwise.display.lines import Entries
+from poolwise.display.plot.poolings import require_pooling
 from poolwise.display.rows import choose_factor
-from poolwise.display.selection import Names, as_names, require_fit
+from poolwise.display.selection import Names, as_names
 from poolwise.model.draws import GroupDraws
 from poolwise.posterior.estimates import central_chances
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.errors import one_of
+from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.pooling import Pooling
+from poolwise.workflow.results import check_fit
 
 _MOST_BOXED, _MOST_NAMED, _MOST_DRAWN = 20, 80, 200  # groups
 _MOST_EFFECTS = 12
@@ -74,12 +78,42 @@ def _draw_effect(axes: Axes, effect: _Effect, shown: Ints, heights: Ints, level:
     return entries
 
 
+def _draw_unpooled(axes: Axes, estimates: Floats, heights: Ints) -> Entries:
+    """Beside the intervals. One so wild that it would flatten them is marked at the edge."""
+    low, high = axes.get_xlim()
+    least, most = 2 * low - high, 2 * high - low
+    look: dict[str, Any] = {"color": ORANGE, "linestyle": "", "zorder": 4}
+    look["markersize"] = 5 if heights.size <= _MOST_BOXED else 3.5
+    inside = (estimates >= least) & (estimates <= most)
+    (crosses,) = axes.plot(estimates[inside], heights[inside], marker="x", **look)
+    for beyond, edge, marker in (estimates < least, least, "<"), (estimates > most, most, ">"):
+        axes.plot(np.full(beyond.sum(), edge), heights[beyond], marker=marker, **look)
+    return {"Unpooled estimate": crosses}
+
+
 @styled
 def group_effects(
-    fit: Fit, factor: str | None = None, effects: Names = None, *, level: float = 0.95
+    fit: Fit | Pooling,
+    factor: str | None = None,
+    effects: Names = None,
+    *,
+    unpooled: Pooling | None = None,
+    level: float = 0.95,
 ) -> Figure:
-    """Each group's coefficients: box plots for a few groups, and ranked intervals for many."""
-    factor = choose_factor(require_fit(fit), factor)
+    """Each group's coefficients: box plots for a few groups, and ranked intervals for many.
+
+    With the result of `pw.pooling`, in place of the fit or as `unpooled`, each group's own
+    estimate is drawn beside them.
+    """
+    if isinstance(fit, Pooling):
+        unpooled = fit if unpooled is None else unpooled
+        fit = fit.partial
+    if unpooled is not None:
+        by = require_pooling(unpooled).by
+        if factor not in (None, by):
+            raise InputError(f"The unpooled estimates are for {by!r}, not for {factor!r}.")
+        factor = by
+    factor = choose_factor(check_fit(fit), factor)
     known = _effects(fit, factor)
     names = [one_of("effect", name, known) for name in as_names(effects, _MOST_EFFECTS, "effects")]
     chosen = [known[name] for name in names or list(known)[:_MOST_EFFECTS]]
@@ -87,11 +121,15 @@ def group_effects(
     size, named = len(levels), len(levels) <= _MOST_NAMED
     height = 0.8 + size * (0.26 if size <= _MOST_BOXED else 0.11) if named else 3.4
     figure, grid = canvas.panels(len(chosen), height=height)
+    entries: Entries = {}
     for axes, effect in zip(grid, chosen, strict=True):
         order = np.argsort((chosen[0] if named else effect).means, kind="stable")
         order = np.arange(size)[::-1] if size <= 10 else order
         ranks = marks.evenly(size, _MOST_DRAWN)
-        entries = _draw_effect(axes, effect, order[ranks], ranks + 1, level)
+        entries |= _draw_effect(axes, effect, order[ranks], ranks + 1, level)
+        if unpooled is not None and effect.name in unpooled.unpooled.estimates:
+            alone = unpooled.unpooled.estimates[effect.name].reindex(levels).to_numpy()
+            entries |= _draw_unpooled(axes, alone[order[ranks]], ranks + 1)
         axes.set_ylim(0.4 - 0.01 * size, 0.6 + 1.01 * size)
         if not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_yticks([])

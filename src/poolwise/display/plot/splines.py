@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
-from poolwise.display.selection import Names, as_names, require_fit
+from poolwise.display.selection import Names, as_names
 from poolwise.formula.curves import spline
 from poolwise.formula.syntax import Node
 from poolwise.formula.variables import smooth_name
@@ -16,6 +16,7 @@ from poolwise.posterior.estimates import columns_of, describe
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.results import check_fit
 
 
 def smooth_terms(fit: Fit) -> dict[str, Node]:
@@ -58,7 +59,7 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
 @styled
 def smooth(fit: Fit, terms: Names = None, *, level: float = 0.95) -> Figure:
     """What each s(x) term adds to the linear predictor, around its average over the rows."""
-    known = smooth_terms(require_fit(fit))
+    known = smooth_terms(check_fit(fit))
     if not known or fit.family is None:
         raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
     names = [one_of("term", name, known) for name in as_names(terms, 12, "terms")] or list(known)

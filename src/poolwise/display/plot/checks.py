@@ -1,0 +1,139 @@
+"""Plots that set the data beside what the model expects of them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from poolwise.display import canvas, marks
+from poolwise.display.canvas import BLUE, COLOURS, FAINT, INK, ORANGE, short, styled
+from poolwise.display.lines import Entries
+from poolwise.display.rows import encoding_of, main_predictor, response_name, thinned
+from poolwise.posterior.fit import Fit
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+from poolwise.workflow import predictive_check as checking
+from poolwise.workflow.results import check_fit
+
+_MOST_ROWS = 20_000
+_MOST_BARS = 40
+_REPLICATES = 400
+
+
+def _draw_densities(axes: Axes, observed: Floats, replicated: Floats, weights: Floats) -> Entries:
+    ends = np.array([marks.bulk(observed), marks.bulk(replicated, tail=0.02)])
+    limits = ends.min(), ends.max()
+    curves = [np.column_stack(marks.density(own, limits, weights)) for own in replicated]
+    copies = marks.strands(axes, curves, COLOURS[5], alpha=0.35)
+    (seen,) = axes.plot(*marks.density(observed, limits, weights), color=INK, linewidth=2)
+    canvas.hide_height(axes)
+    return {"Observed": seen, f"{len(replicated)} simulated data sets": copies}
+
+
+def _draw_shares(
+    axes: Axes, observed: Floats, replicated: Floats, weights: Floats, names: tuple[str, ...]
+) -> Entries:
+    """For whole numbers. Many may share a bar, but not the least, which is often zero."""
+    low, high = (0, len(names) - 1) if names else marks.bulk(np.append(observed, replicated), 0.02)
+    step = np.ceil((high - low + 1) / _MOST_BARS)
+    starts = np.append(np.floor(low), np.arange(np.floor(low) + 1, high + 1, step))
+    widths = np.diff(starts, append=starts[-1] + step)
+    bars = np.maximum(np.searchsorted(starts, np.vstack([observed, replicated]), "right") - 1, 0)
+    shares = [np.bincount(own, weights, starts.size) for own in bars]
+    seen, *copies = np.array(shares) / weights.sum()
+    lower, middle, upper = np.quantile(copies, [0.025, 0.5, 0.975], axis=0)
+    middles = starts + (widths - 1) / 2
+    columns = axes.bar(middles, seen, 0.85 * widths, color=FAINT)
+    ranges = axes.vlines(middles, lower, upper, color=BLUE)
+    (centres,) = axes.plot(middles, middle, "o", color=BLUE, markersize=3.5)
+    axes.set_ylabel("Share of rows")
+    if names:
+        canvas.name_ticks(axes.xaxis, names)
+    else:
+        canvas.whole_ticks(axes.xaxis)
+    if max(observed.max(), replicated.max()) >= starts[-1] + step:
+        axes.set_title(f"The last bar is {starts[-1]:,.0f} or more.", loc="right", size=8.5)
+    return {"Observed": columns[0], "Simulated: median and 95% range": (ranges, centres)}
+
+
+@styled
+def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) -> Figure:
+    """The picture of a check that has been made."""
+    figure, (axes,) = canvas.panels(height=3)
+    observed, replicated = check.observed, np.nan_to_num(check.replicated).clip(-1e150, 1e150)
+    encoding, name, weights = encoding_of(fit), short(response_name(fit)), np.ones(observed.size)
+    names: tuple[str, ...] = ()
+    censored = False
+    if encoding:
+        rows = encoding.encode(fit.data, response=True, groups=False).rows
+        names, weights = encoding.response.categories, rows.weights
+        censored = bool(rows.censoring.any())
+    if (replicated == replicated.round()).all():
+        entries = _draw_shares(axes, observed, replicated, weights, names)
+    elif observed.min() > 0 < replicated.min() and observed.max() > 10 * np.median(observed):
+        entries = _draw_densities(axes, np.log10(observed), np.log10(replicated), weights)
+        name = f"log10({name})"
+    else:
+        entries = _draw_densities(axes, observed, replicated, weights)
+    axes.set_xlabel(name)
+    filled = "stand at their limits" if check.prior else "are drawn from beyond their limits"
+    source = "Simulated from the priors alone." * check.prior
+    canvas.note(figure, source, f"Censored values {filled}." if censored else "", *remarks)
+    canvas.legend(figure, entries)
+    return figure
+
+
+def predictive_check(fit: Fit, *, prior: bool = False) -> Figure:
+    """The response's distribution beside data simulated from the fit, or from its priors."""
+    part, sample = (check_fit(fit), "") if prior else thinned(check_fit(fit), _MOST_ROWS)
+    check = checking.predictive_check(part, prior=prior, draws=_REPLICATES // 2)
+    return draw_replicates(part, check, sample)
+
+
+def _draw_bins(
+    axes: Axes, bins: pd.DataFrame, quantity: str, expected: float, room: int
+) -> Entries:
+    places = np.arange(len(bins))
+    value, lower, upper = (bins[quantity + end].to_numpy() for end in ("", "_lower", "_upper"))
+    outside = (value < lower) | (value > upper)
+    ranges = axes.bar(places, upper - lower, 0.6, lower, color=BLUE, alpha=0.2)
+    axes.use_sticky_edges = False
+    axes.axhline(expected, color=BLUE, linewidth=0.8)
+    entries: Entries = {"Expected: 95% of simulations": ranges[0]}
+    kinds = (~outside, "Observed", "o", INK), (outside, "Observed, out of range", "D", ORANGE)
+    for own, label, marker, colour in kinds:
+        if own.any():
+            (entries[label],) = axes.plot(places[own], value[own], marker, color=colour, ms=5)
+    canvas.name_ticks(axes.xaxis, bins["level"].tolist(), room=room)
+    axes.set_xlabel(short(bins["column"].iloc[0]))
+    return entries
+
+
+@styled
+def draw_residuals(bins: pd.DataFrame, *remarks: str, spread: bool = True) -> Figure:
+    """The picture of one column's rows in `PredictiveCheck.residuals`."""
+    figure, grid = canvas.panels(1 + spread, height=2.8)
+    entries = _draw_bins(grid[-1], bins, "mean", 0, 80 // len(grid))
+    grid[-1].set_title("Mean residual, in units of a usual one")
+    if spread:
+        entries |= _draw_bins(grid[0], bins, "spread", 1, 40)
+        grid[0].set_title("Residual spread, as a multiple of the expected")
+    canvas.note(figure, *remarks)
+    canvas.legend(figure, entries)
+    return figure
+
+
+def residuals(fit: Fit, x: str | None = None, *, data: Any = None) -> Figure:
+    """The residuals' spread and mean along `x`, against what the model expects of them.
+
+    For a column that the model does not use, pass the table that was fitted as `data`.
+    """
+    x = main_predictor(check_fit(fit)) if x is None else x
+    if x is None:
+        raise InputError("This model has no predictor. Name a column to compare residuals by.")
+    part, sample = thinned(check_fit(fit), _MOST_ROWS)
+    check = checking.predictive_check(part, by=[x], data=data, draws=_REPLICATES)
+    is_binary = "share of events" in check.statistics.index  # its mean settles its spread
+    return draw_residuals(check.residuals, sample, spread=not is_binary)

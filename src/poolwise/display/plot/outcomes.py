@@ -1,0 +1,105 @@
+"""Predictions against what happened."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from poolwise.display import canvas, marks
+from poolwise.display.canvas import BLUE, GREY, short, styled
+from poolwise.display.lines import Entries
+from poolwise.display.rows import Rows, encoding_of, response_label
+from poolwise.posterior.fit import Fit
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, whole_number
+from poolwise.workflow.results import check_fit
+
+_MOST_ROWS = 50_000
+_DRAWS = 400  # enough for a posterior mean, which is all that is drawn
+_FEWEST_IN_BIN = 8
+_MOST_CATEGORIES = 12
+_Z = 1.96
+
+
+def _draw_bins(
+    axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
+) -> Entries:
+    """The mean outcome among rows with similar predictions. A share has Wilson's interval."""
+    bins = max(1, min(bins, x.size // _FEWEST_IN_BIN))
+    edges = np.quantile(x, np.arange(1, bins) / bins)
+    _, codes = np.unique(np.searchsorted(edges, x, "right"), return_inverse=True)
+    sizes = np.bincount(codes, weights)
+    centres, means = (np.bincount(codes, own * weights) / sizes for own in (x, y))
+    if shares:
+        middle = (means * sizes + _Z**2 / 2) / (sizes + _Z**2)
+        reach = _Z * np.sqrt(means * (1 - means) * sizes + _Z**2 / 4) / (sizes + _Z**2)
+    else:
+        squares = np.bincount(codes, weights * (y - means[codes]) ** 2)
+        middle, reach = means, _Z * np.sqrt(squares / np.maximum(sizes - 1, 1) / sizes)
+    bars = axes.vlines(centres, middle - reach, middle + reach, color=BLUE, zorder=3)
+    (dots,) = axes.plot(centres, means, "o", color=BLUE, markersize=5, zorder=4)
+    return {
+        f"{'Share' if shares else 'Mean'} at similar predictions, with 95% interval": (bars, dots)
+    }
+
+
+def _draw_panel(
+    axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
+) -> Entries:
+    shown = marks.some(x.size, 2_000)
+    apart = marks.jitter(shown.size, 0.035) * (shares and np.isin(y, (0, 1)).all())
+    entries: Entries = {"Rows": marks.dots(axes, x[shown], y[shown] + apart)}
+    entries |= _draw_bins(axes, x, y, weights, bins, shares)
+    ends = (0, min(1, 1.5 * x.max())) if shares else (x.min(), x.max())
+    (entries["Perfect calibration"],) = axes.plot(ends, ends, "--", color=GREY, linewidth=1)
+    return entries
+
+
+@styled
+def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int = 10) -> Figure:
+    """Each row's outcome against its prediction, and their averages in so many `bins`.
+
+    Pass held-out rows as `data`: the fitted ones flatter a model. `groups` is as in `predict`.
+    """
+    bins = whole_number("bins", bins, 1, 100)
+    rows = Rows.of(check_fit(fit), data)
+    known = np.flatnonzero(np.isfinite(rows.y) & (rows.weights > 0))
+    if rows.censoring.any():
+        raise InputError(
+            "Censored rows have no outcome to set against a prediction. "
+            "Use pw.plot.predictive_check or pw.plot.residuals."
+        )
+    encoding, total = encoding_of(fit), known.size
+    rows = rows.take(known[marks.some(total, _MOST_ROWS if encoding else total)])
+    predicted = _predictions(rows, groups) if total else np.zeros((0, 1))
+    usable = np.isfinite(predicted).all(axis=1)
+    if not usable.any():
+        raise InputError("No row has both a response and all that it takes to predict it.")
+    predicted, y, weights = predicted[usable], rows.y[usable], rows.weights[usable]
+    names = encoding.response.categories if encoding and predicted.shape[1] > 1 else ()
+    shares = bool(names) or bool(encoding and encoding.family.name in ("bernoulli", "binomial"))
+
+    chosen = marks.evenly(predicted.shape[1], _MOST_CATEGORIES)
+    figure, grid = canvas.panels(chosen.size, height=2.3 if names else 3.8, shared=True)
+    for code, axes in zip(chosen, grid, strict=True):
+        outcome = (y == code).astype(np.float64) if names else y
+        entries = _draw_panel(axes, predicted[:, code], outcome, weights, bins, shares)
+        axes.set_title(short(names[code], 28) if names else "")
+    figure.supylabel("Observed")
+    grid[-1].set_xlabel("Predicted probability" if names else f"{response_label(fit)}: predicted")
+    source = "These are the fitted rows, which flatter a model." * (data is None)
+    canvas.note(figure, source, marks.sampled(len(rows.frame), total))
+    canvas.legend(figure, entries)
+    return figure
+
+
+def _predictions(rows: Rows, groups: str) -> Floats:
+    """(row, category), or (row, 1): the posterior mean; NaN where there is none."""
+    asked = rows.fit.predictive(rows.frame, groups=groups, outcomes=False, draws=_DRAWS)
+    draw = asked.probabilities if asked.categories else asked.mean
+    found = np.full((len(rows.frame), len(asked.categories) or 1), np.nan)
+    if asked.positions.size:
+        means = np.concatenate(asked.map(lambda span: draw(span).mean(axis=0)))
+        found[asked.positions] = means.reshape(asked.positions.size, -1)
+    return found

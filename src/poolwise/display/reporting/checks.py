@@ -1,0 +1,134 @@
+"""The report's checks. Each gives a line of the verdict, and the evidence for it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from poolwise.display import plot
+from poolwise.display.plot.checks import draw_replicates, draw_residuals
+from poolwise.display.reporting.blocks import Block, Finding, Illustration
+from poolwise.display.rows import Rows, encoding_of, main_predictor, thinned
+from poolwise.display.selection import slowest
+from poolwise.display.variables import labels_of
+from poolwise.formula.syntax import column_node
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section
+from poolwise.workflow.bins import PREDICTED
+from poolwise.workflow.loo import quiet_loo
+from poolwise.workflow.predictive_check import PredictiveCheck, predictive_check
+
+Evidence = Iterator[Finding | Block]
+
+_MOST_CHECKED_ROWS = 25_000
+_MOST_SCORED_ROWS = 10_000
+_MOST_RESIDUAL_PLOTS, _MOST_TRACES, _MOST_OCCASIONS = 3, 4, 12
+
+
+def computation(fit: Fit) -> Finding:
+    """Whether the draws can be trusted."""
+    verdict, is_abc = fit.verdict, fit.settings.method == "abc"
+    headline = "The approximation passed its checks" if is_abc else "The computation converged"
+    if not verdict.converged:
+        headline = "Not converged: do not rely on these estimates"
+    return Finding(fit.converged, headline, [verdict.statement, *verdict.problems])
+
+
+def chains(fit: Fit) -> Evidence:
+    """The traces that most need a look."""
+    if fit.settings.method == "abc":
+        caption = "These draws come from simulation, not from chains, so they have no R-hat."
+        yield Illustration.of("The approximate posterior", plot.densities(fit), caption)
+        return
+    names, chosen = slowest(fit, _MOST_TRACES)
+    caption = (
+        f"{chosen} Chains that have converged overlap, with no drift. R-hat compares them, and "
+        "should be at most 1.01; ESS is the number of independent draws that they are worth."
+    )
+    yield Illustration.of("Convergence", plot.trace(fit, names), caption)
+
+
+def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
+    """Where each group is seen once at each of a few occasions, the two models made for that."""
+    encoding = encoding_of(fit)
+    if not (encoding and encoding.family.has_sigma and column in encoding.predictors):
+        return []
+    rows, visit = Rows.of(fit), f"C({column_node(column).text})"
+    occasions = labels_of(rows.frame, column)
+    for factor in fit.groups if len(occasions.levels) <= _MOST_OCCASIONS else ():
+        cells = rows.groups(factor).codes * len(occasions.levels) + occasions.codes
+        if np.unique(cells).size == cells.size and fit.totals is None:
+            group = ":".join(column_node(name).text for name in encoding.group_columns[factor])
+            free = (
+                f"in place of the term for {factor} gives each {column} its own spread, and each "
+                "pair its own correlation: an unstructured covariance."
+            )
+            apart = f'sigma="~ {visit}"', f"gives each {column} its own residual spread."
+            return [apart] * (not encoding.plan.strata) + [(f"(0 + {visit} | {group})", free)]
+    return []
+
+
+def _flagged(check: PredictiveCheck, *statistics: str) -> list[str]:
+    """The columns along which one of these statistics shows a misfit."""
+    flags, columns = check.statistics["flagged"], check.residuals["column"].unique()
+    return [x for kind in statistics for x in columns if flags.get(f"{kind} by {x}", False)]
+
+
+def _misfit(fit: Fit, check: PredictiveCheck) -> Finding:
+    headline = "The model misses features of the data"
+    for column in _flagged(check, "residual spread", *(f"{name} trends" for name in fit.groups)):
+        if remedies := _visit_remedies(fit, column):
+            risk = (
+                f"With repeated measures, this can make an effect at one {column} look surer than "
+                "it is. Fit again before reporting one:"
+            )
+            return Finding(False, headline, [*check.problems, risk], remedies)
+    return Finding(False, headline, check.problems)
+
+
+def _residual_pictures(fit: Fit, check: PredictiveCheck, is_binary: bool) -> Evidence:
+    tables = dict(list(check.residuals.groupby("column", sort=False)))
+    wanted: list[Any] = _flagged(check, "residual spread", "residual mean") or [main_predictor(fit)]
+    caption = (
+        "A residual is the gap between a row and its prediction. If the model is right, about 19 "
+        "points in 20 lie within their bars, and show no trend."
+    )
+    wanted = [name for name in wanted if name != PREDICTED] or wanted  # it repeats the others
+    for name in [name for name in dict.fromkeys(wanted) if name in tables][:_MOST_RESIDUAL_PLOTS]:
+        figure = draw_residuals(tables[name], spread=not is_binary)
+        yield Illustration.of(f"Residuals by {name}", figure, caption)
+
+
+def replication(fit: Fit) -> Evidence:
+    """Whether data simulated from the fit look like the real data."""
+    part, sample = thinned(fit, _MOST_CHECKED_ROWS)
+    check = predictive_check(part)
+    if check.passed:
+        yield Finding(True, "The checks found no misfit", [f"{check.verdict} {sample}"])
+    else:
+        yield _misfit(fit, check)
+    is_binary = "share of events" in check.statistics.index
+    yield from _residual_pictures(fit, check, is_binary)
+    if is_binary or (fit.family and "trials" in fit.family.additions):
+        caption = "Among rows given a probability of 30%, about 30% should have the event."
+        yield Illustration.of("Calibration", plot.calibration(fit), caption)
+    if not is_binary:
+        caption = "If the model is right, the observed data look like one more of the simulated."
+        figure = draw_replicates(part, check, sample)
+        yield Illustration.of("Real and simulated data", figure, caption)
+    for section in check.sections():
+        said = {check.verdict, *check.problems}
+        rest = [sentence for sentence in section.sentences if sentence not in said]
+        yield replace(section, sentences=[" ".join([*rest, sample])])
+
+
+def leave_one_out(fit: Fit) -> Evidence:
+    """How well the model predicts each row from the others."""
+    if fit.family is None:
+        return
+    if fit.predictor.positions.size > _MOST_SCORED_ROWS:
+        skipped = "With so many rows it takes a while, so it is left out. pw.loo(fit) computes it."
+        yield Section("Leave-one-out cross-validation", sentences=[skipped])
+        return
+    yield from quiet_loo(fit).sections()

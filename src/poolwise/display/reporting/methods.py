@@ -1,0 +1,155 @@
+"""A paragraph for a paper's methods section. Every statement is read from the fit."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from poolwise import __version__
+from poolwise.display.rows import encoding_of, response_name
+from poolwise.formula import Encoding
+from poolwise.model.assignment import Assigned
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.printing import counted
+
+_MOST_PRIORS = 12
+_FAMILY_NAMES = {"gaussian": "Gaussian", "bernoulli": "Bernoulli", "poisson": "Poisson"}
+_FAMILY_NAMES |= {"student_t": "Student-t", "lognormal": "log-normal"}
+_FAMILY_NAMES |= {"ordinal": "cumulative ordinal", "zero_inflated_poisson": "zero-inflated Poisson"}
+_FAMILY_NAMES |= {"zero_inflated_negative_binomial": "zero-inflated negative binomial"}
+_ADDITIONS = {
+    "se": "Each row's standard error ({}) was taken as known.",
+    "weights": "Each row's log-likelihood was multiplied by its weight ({}).",
+    "cens": "Censored rows ({}) contributed the probability of lying beyond their limit.",
+}
+
+
+def joined(words: Iterable[str]) -> str:
+    """Such as "a, b and c"."""
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
+    family, plan, response = encoding.family, encoding.plan, encoding.response
+    name = _FAMILY_NAMES.get(family.name, family.name.replace("_", " "))
+    yield (
+        f"We fitted a Bayesian {'multilevel ' * bool(fit.groups)}regression ({name} family, "
+        f"{family.link.name} link) with the formula {encoding.formula}"
+        + f", where the dot stands for {' + '.join(encoding.dot)}" * bool(encoding.dot)
+        + "."
+    )
+    if response.success is not None:
+        yield f"The event was that {response.name} is {response.success}."
+    elif response.categories:
+        yield f"The categories were ordered {' < '.join(response.categories)}."
+    if plan.strata:
+        strata = joined(name for node in plan.strata for name in node.columns)
+        yield f"The residual scale (sigma) was estimated separately for each level of {strata}."
+    for addition, call in plan.additions.items():
+        if addition in _ADDITIONS:
+            yield _ADDITIONS[addition].format(call.operands[0].text)
+    if smooths := [node.text for node in plan.variables if node.head == "s"]:
+        yield f"Penalised natural cubic splines of estimated smoothness gave {joined(smooths)}."
+    if fit.totals is not None:
+        yield "Group and residual variances are not separately identified; we report their totals."
+
+
+def _rows(fit: Fit) -> Iterator[str]:
+    about = fit.predictor.describe()
+    groups = [f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items()]
+    used = f"The analysis used {counted(about.rows, 'row')}"
+    used += f" from {joined(groups)}" if groups else ""
+    if about.dropped:
+        causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
+        used += f", after dropping {about.dropped:,} with missing values" + f" ({causes})" * bool(
+            causes
+        )
+    yield used + "."
+    if about.baselines:
+        levels = joined(f"{level} for {name}" for name, level in about.baselines.items())
+        yield f"The reference level{'s were' if len(about.baselines) > 1 else ' was'} {levels}."
+
+
+def _few(names: list[str]) -> str:
+    return joined(names if len(names) < 7 else [*names[:3], f"{len(names) - 3} more"])
+
+
+def _prior(own: Assigned) -> str:
+    return format(own.prior, "z.3g" if own.default else "") + " on the variance" * own.on_variance
+
+
+def _priors(fit: Fit) -> Iterator[str]:
+    sharing: dict[tuple[str, bool], list[str]] = {}
+    for name, own in fit.priors.items():
+        sharing.setdefault((_prior(own), own.default), []).append(name)
+    openings = {False: "We set the priors", True: "We used weakly informative default priors"}
+    for default, opening in openings.items():
+        told = [
+            f"{text} for {_few(names)}"
+            for (text, is_default), names in sharing.items()
+            if is_default == default
+        ]
+        opening += ", scaled to the data" * default
+        if len(told) > _MOST_PRIORS:
+            yield f"{opening}, as listed in the table of priors."
+        elif told:
+            yield f"{opening}: {'; '.join(told)}."
+    if any(own.centred for own in fit.priors.values()):
+        yield "Defaults that depend on the predictors' origin applied with the predictors centred."
+    if any(name.startswith(("sd(", "sigma")) for name in fit.priors):
+        yield "Priors on standard deviations were truncated at zero."
+
+
+def _sampler(fit: Fit) -> Iterator[str]:
+    chains, draws, _ = fit.posterior.values.shape
+    warm_up = fit.verdict.facts.get("warm_up")
+    yield (
+        f"We sampled the posterior with poolwise {__version__}, by a blocked Markov chain Monte "
+        "Carlo method that combines collapsed Gibbs, elliptical slice and split Hamiltonian "
+        "updates as the model requires."
+    )
+    yield (
+        f"We ran {counted(chains, 'chain')} with seed {fit.seed}, and kept "
+        f"{counted(draws, 'draw')}{' from each' * (chains > 1)}"
+        + (f" after {warm_up:,} warm-up iterations." if warm_up else ".")
+    )
+    table = fit.summary()[["r_hat", "ess_bulk", "ess_tail"]].to_numpy()
+    if np.isfinite(table).all():
+        bulk, tail = table[:, 1:].min(axis=0).astype(int)
+        yield (
+            "Over the population-level parameters, the largest rank-normalised R-hat was "
+            f"{table[:, 0].max():.3f}, and the smallest bulk and tail effective sample sizes were "
+            f"{bulk:,} and {tail:,}."
+        )
+
+
+def _simulation(fit: Fit) -> Iterator[str]:
+    facts, draws = fit.verdict.facts, fit.posterior.values[..., 0].size
+    yield (
+        f"We approximated the posterior with poolwise {__version__} (seed {fit.seed}) by "
+        "approximate Bayesian computation, which uses simulation in place of the likelihood."
+    )
+    if {"simulations", "rounds", "effective_size"} <= set(facts):
+        yield (
+            f"It simulated {facts['simulations']:,} groups in {counted(facts['rounds'], 'round')}, "
+            "learnt each group's likelihood from summaries of them, and joined the groups through "
+            f"their population distribution, giving {draws:,} draws with an effective size of "
+            f"{facts['effective_size']:,.0f}."
+        )
+
+
+def methods_paragraph(fit: Fit) -> str:
+    """The model, rows, priors, computation and diagnostics, in running text."""
+    encoding = encoding_of(fit)
+    simulated = [f"We fitted a Bayesian hierarchical simulation model of {response_name(fit)}."]
+    sentences = [
+        *(_model(fit, encoding) if encoding else simulated),
+        *_rows(fit),
+        *_priors(fit),
+        *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
+        "" if fit.converged else "The computation did not pass its convergence checks.",
+        "We report posterior means"
+        + " (medians for ratios)" * bool(fit.predictor.describe().ratio)
+        + " with central 95% credible intervals.",
+    ]
+    return " ".join(filter(None, sentences))

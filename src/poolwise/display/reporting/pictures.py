@@ -1,0 +1,77 @@
+"""The report's pictures of what the model says."""
+
+from collections.abc import Iterator
+
+from poolwise.display import plot
+from poolwise.display.plot.splines import smooth_terms
+from poolwise.display.reporting.blocks import Block, Illustration
+from poolwise.display.rows import encoding_of, main_predictor, response_name
+from poolwise.display.selection import coefficient_names
+from poolwise.display.variables import labels_of
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section
+from poolwise.runtime.errors import InputError
+
+_MOST_LINES, _MOST_FACTORS, _MOST_LEVELS = 3, 3, 4
+_FOREST = (
+    "The dot is the median, the thick line holds half of the probability, and the thin line 95%. "
+    "The upright line marks no effect. Each effect is per unit of its own predictor."
+)
+_BANDS = (
+    "The dark interval is for the mean. The pale one is for a single new observation, so about "
+    "95% of the points should lie within it."
+)
+
+
+def _partner(fit: Fit, x: str) -> str | None:
+    """A predictor with few values whose lines are worth setting apart: one that interacts."""
+    encoding = encoding_of(fit)
+    for term in encoding.plan.fixed.terms if encoding else ():
+        columns = [name for node in term for name in node.columns]
+        for name in columns if x in columns else ():
+            if name != x and len(labels_of(fit.data[:100_000], name).levels) <= _MOST_LEVELS:
+                return name
+    return None
+
+
+def _lines(fit: Fit, main: str) -> Iterator[Block]:
+    encoding, response = encoding_of(fit), response_name(fit)
+    has_outcomes = fit.family is None or fit.family.response not in ("binary", "ordered")
+    caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
+    others = list(encoding.predictors) if encoding else []
+    waiting = list(dict.fromkeys([main, *(others if len(others) <= _MOST_LINES else ())]))
+    while waiting:
+        x = waiting.pop(0)
+        by = _partner(fit, x)
+        waiting = [name for name in waiting if name != by]
+        title = f"{response} by {x}" + f" and {by}" * bool(by)
+        yield Illustration.of(title, plot.fitted(fit, x, by=by), caption)
+    if len(fit.groups) == 1:
+        own = "Each group's own fit, which borrows strength from the others."
+        yield Illustration.of("Single groups", plot.fitted_groups(fit, main), own)
+
+
+def picture_blocks(fit: Fit) -> Iterator[Block]:
+    """Effects, fitted lines, curves and groups, as far as the fit has them."""
+    about = fit.predictor.describe()
+    if names := [name for name in coefficient_names(fit) if not name.startswith("s(")]:
+        ratios = bool(about.ratio) and set(names) <= set(about.ratios)
+        chosen = None if names == coefficient_names(fit) else names[:150]
+        yield Illustration.of("Effects", plot.forest(fit, chosen, ratios=ratios), _FOREST)
+    elif not (fit.groups or smooth_terms(fit)):
+        caption = "The higher the curve, the more probable the value."
+        yield Illustration.of("Posterior", plot.densities(fit), caption)
+    if fit.predictor.data is not None and (main := main_predictor(fit)):
+        try:
+            yield from _lines(fit, main)
+        except InputError as refusal:
+            yield Section("Fitted lines", sentences=[f"These are left out. {refusal}"])
+    if smooth_terms(fit):
+        caption = "Where the band is clear of zero, the response differs from its average."
+        yield Illustration.of("Curves", plot.smooth(fit), caption)
+    for factor in list(fit.groups)[:_MOST_FACTORS]:
+        caption = (
+            f"Each level of {factor} has coefficients of its own. Those with few rows are drawn "
+            "toward the population's value, which is the dashed line."
+        )
+        yield Illustration.of(f"Differences by {factor}", plot.group_effects(fit, factor), caption)
