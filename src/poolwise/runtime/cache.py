@@ -11,17 +11,22 @@ import hashlib
 import os
 import pickle
 import sys
-import uuid
 from pathlib import Path
 from typing import Any
 
 import numba
+import numba.experimental.function_type  # lets a loaded kernel take another as an argument
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.files import replacing
+
 _DIGEST_BYTES = 32
+_RUNTIME_SYMBOL = b"NRT_"  # how calls into Numba's memory runtime begin
 
 
 @functools.cache
@@ -60,7 +65,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
         digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         if hashlib.sha256(payload).digest() != digest:
             return None
-        target_context.refresh()
+        # Machine code needs none of the compiler's tables, which take a fifth of a second to fill.
+        if _RUNTIME_SYMBOL in payload:
+            rtsys.initialize(target_context)
         return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
@@ -68,11 +75,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
             return
         payload = dumps(cres._reduce())
         path = self._path(sig, cres.codegen)
-        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, InputError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            try:
+            with replacing(path) as partial:
                 partial.write_bytes(hashlib.sha256(payload).digest() + payload)
-                partial.replace(path)
-            finally:
-                partial.unlink(missing_ok=True)
