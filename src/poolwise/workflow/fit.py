@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
 
-from poolwise.formula import build_model
+from poolwise.formula import Built, build_model
 from poolwise.mcmc.sampler import sample
-from poolwise.model.assignment import assign_priors
+from poolwise.model.assignment import Assigned, assign_priors
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.settings import Settings
@@ -83,29 +83,52 @@ def fit(
         method=method,
         simulations=simulations,
     )
-    if method == "abc":
+    result = fit_quietly(
+        built,
+        assigned,
+        settings,
+        threads=threads,
+        progress=progress,
+        executor=executor,
+        checkpoint=checkpoint,
+    )
+    for note in built.report.notes:
+        warnings.warn(note, FitWarning, stacklevel=2)
+    if not (verdict := result.verdict).converged:
+        warnings.warn(" ".join([verdict.statement, *verdict.problems]), FitWarning, stacklevel=2)
+    return result
+
+
+def fit_quietly(
+    built: Built,
+    assigned: Mapping[str, Assigned],
+    settings: Settings,
+    *,
+    threads: int | None = None,
+    progress: bool | None = False,
+    executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
+) -> Fit:
+    """Run the engine that the settings name. Notes and problems are left in the result."""
+    seed, draws = settings.seed, settings.draws
+    if settings.method == "abc":
         from poolwise.simulation.groups.regression import fit_regression
         from poolwise.simulation.options import Options
 
-        options = Options.of(simulations, seed, draws, executor, checkpoint, progress)
+        options = Options.of(settings.simulations, seed, draws, executor, checkpoint, progress)
         posterior, verdict = fit_regression(built.model, assigned, options)
     else:
         with Progress(progress) as bar:
             posterior, verdict = sample(
                 built.model,
                 assigned,
-                chains=chains,
+                chains=settings.chains,
                 draws=draws,
                 seed=seed,
                 threads=threads,
                 progress=bar,
             )
     predictor = FormulaPredictor.from_built(built)
-    result = Fit(
+    return Fit(
         draws=posterior, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
     )
-    for note in built.report.notes:
-        warnings.warn(note, FitWarning, stacklevel=2)
-    if not verdict.converged:
-        warnings.warn(" ".join([verdict.statement, *verdict.problems]), FitWarning, stacklevel=2)
-    return result

@@ -74,13 +74,15 @@ def loo(fit: Fit, *, threads: int | None = None) -> Loo:
     return result
 
 
-def scored_rows(fit: Fit, threads: int | None = None) -> RegressionPredictive:
-    """The fitted rows with their responses. Refuses a model that has no likelihood."""
-    rows = fit.predictive(response=True, threads=threads) if fit.family else None
+def scored_rows(
+    fit: Fit, threads: int | None = None, data: Any = None, **asked: Any
+) -> RegressionPredictive:
+    """Rows with their responses: the fitted ones, or those of `data`."""
+    rows = fit.predictive(data, response=True, threads=threads, **asked) if fit.family else None
     if not isinstance(rows, RegressionPredictive):
         raise InputError(
             "This needs a likelihood, and a model that can only be simulated has none. "
-            "Use pw.predictive_check, or pw.evaluate on rows that were held out."
+            "Use pw.predictive_check, or predict rows that were held out."
         )
     return rows
 
