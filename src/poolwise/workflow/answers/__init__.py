@@ -1,0 +1,1 @@
+"""The answers that people report: means, contrasts, slopes and shares of variance."""

@@ -1,0 +1,120 @@
+"""Draws of a weighted sum of the expected response over rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from poolwise.model.links import IDENTITY
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.products import sum_of
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.seeds import stream
+
+_PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
+_FIRST_SAMPLE = 1_000
+_TOLERANCE = 1e-3  # of a shortcut, in posterior sds
+_SAMPLING = 7_101  # a branch of the seed
+_SPAN_ROWS = 128
+
+# Versions of the same rows, each with a multiplier for every row. A mean needs one version, and a
+# slope two.
+Versions = Sequence[tuple[pd.DataFrame, Floats]]
+
+
+@dataclass(frozen=True)
+class Averager:
+    """Results are (draw, category), with one category unless the response is ordinal."""
+
+    fit: Fit
+    groups: str
+    seed: int | None
+
+    def average(self, versions: Versions, weights: Floats) -> Floats:
+        """The weighted mean over rows of the sum over versions of multiplier times mean."""
+        weights, family = weights / weights.sum(), self.fit.family
+        if family is not None and family.link == IDENTITY:
+            return np.asarray(sum(self._linear(rows, weights * own) for rows, own in versions))
+        if self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
+            found = self._by_sample(versions, weights)
+            if found is not None:
+                return found
+        return self._in_full(versions, weights)
+
+    def _predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
+        asked = {"groups": self.groups, "outcomes": False, "draws": draws}
+        predictive = self.fit.predictive(rows, seed=self.seed, **asked)
+        assert isinstance(predictive, RegressionPredictive)
+        assert predictive.positions.size == len(rows)
+        return predictive
+
+    def _linear(self, rows: pd.DataFrame, weights: Floats) -> Floats:
+        """Sum the columns within each level first, so that no row meets a draw."""
+        predictive = self._predictive(rows)
+        weights = weights[predictive.positions]
+        total = np.full(predictive.draw_count, weights @ predictive.offset)
+        for product in predictive.products:
+            levels = np.flatnonzero(np.bincount(product.codes))
+            sums = np.array(
+                [np.bincount(product.codes, weights * x)[levels] for x in product.columns]
+            )
+            summed = replace(
+                product, columns=sums.reshape(-1, levels.size).astype(float), codes=levels
+            )
+            for first in range(0, levels.size, _SPAN_ROWS):
+                span = slice(first, first + _SPAN_ROWS)
+                total += sum_of([summed], span, np.zeros(levels[span].size), total.size).sum(axis=1)
+        return total[:, None]
+
+    def _in_full(self, versions: Versions, weights: Floats, draws: int | None = None) -> Floats:
+        parts = (_total(self._predictive(rows, draws), weights * own) for rows, own in versions)
+        return np.asarray(sum(parts))
+
+    def _each_row(self, versions: Versions, sample: Ints, draws: int) -> Floats:
+        """(draw, category, row) for a sample of the rows."""
+        parts = []
+        for rows, own in versions:
+            predictive = self._predictive(rows.take(sample), draws)
+            values = _means(predictive, slice(0, sample.size))[:, np.argsort(predictive.positions)]
+            parts.append(values.swapaxes(1, 2) * own[sample])
+        return np.asarray(sum(parts))
+
+    def _by_sample(self, versions: Versions, weights: Floats) -> Floats | None:
+        """A few rows can stand for all, since a row's mean is a smooth function of the parameters.
+
+        Their weights are adjusted to give the exact result for some draws, and checked on others.
+        """
+        exact = self._in_full(versions, weights, _PILOT_DRAWS)
+        if len(exact) < _PILOT_DRAWS or not np.isfinite(exact).all():
+            return None
+        checking = np.arange(len(exact)) % 5 == 0
+        order, size = stream(0, _SAMPLING).permutation(weights.size), _FIRST_SAMPLE
+        low, high = np.quantile(exact, [0.16, 0.84], axis=0)
+        while size < weights.size / 4:
+            sample = np.sort(order[:size])
+            values, own = self._each_row(versions, sample, len(exact)), weights[sample]
+            own = own / own.sum()
+            misses = (exact - values @ own)[~checking].ravel()
+            own += np.linalg.lstsq(values[~checking].reshape(-1, size), misses, rcond=1e-11)[0]
+            errors = np.sqrt(((exact - values @ own)[checking] ** 2).mean(axis=0))
+            if (errors <= _TOLERANCE * (high - low) / 2).all():
+                return self._in_full([(rows.take(sample), x[sample]) for rows, x in versions], own)
+            size *= 4
+        return None
+
+
+def _means(predictive: RegressionPredictive, span: slice) -> Floats:
+    if predictive.categories:
+        return predictive.probabilities(span)
+    return predictive.mean(span)[..., None]
+
+
+def _total(predictive: RegressionPredictive, weights: Floats) -> Floats:
+    weights = weights[predictive.positions]
+
+    def add_up(span: slice) -> Floats:
+        return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))
+
+    return np.asarray(sum(predictive.map(add_up, "Averaging")))

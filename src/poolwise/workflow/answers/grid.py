@@ -1,0 +1,153 @@
+"""The values that a question gives to some columns."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
+from poolwise.data.levels import match_levels
+from poolwise.formula import Encoding, Predictor
+from poolwise.runtime.errors import InputError, suggestion
+
+MOST_CELLS = 5_000
+_MOST_VALUES = 20  # a numeric column with no more than these needs no `at`
+
+
+def mean_columns(encoding: Encoding) -> dict[str, Predictor]:
+    """The columns that the expected response depends on, apart from the groups."""
+    plan = encoding.plan
+    further = {name for node in (*plan.offsets, *plan.strata) for name in node.columns}
+    auxiliary = {name: own for name, own in encoding.auxiliary.items() if name in further}
+    return {**encoding.predictors, **auxiliary}
+
+
+def as_list(values: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    if values is None:
+        return []
+    return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
+def column_named(encoding: Encoding, name: object) -> str:
+    """The formula's spelling of a column that a question can set."""
+    known = list(dict.fromkeys([*mean_columns(encoding), *encoding.grouping]))
+    if found := matching_columns(known, name):
+        return known[found[0]]
+    raise InputError(f"The model has no predictor {name!r}. {suggestion(name, known)}")
+
+
+def place_among(name: str, value: object, labels: Sequence[Any]) -> int:
+    """Where a value is among a column's, whether it is written 12, 12.0 or "12"."""
+    known, label = [label_of(x) for x in labels], label_of(value)
+    place = int(match_levels(Labels.single(label), known).codes[0])
+    if not 0 <= place < len(known):
+        raise InputError(f"{name!r} has no value {label!r}. {suggestion(label, known[:500])}")
+    return place
+
+
+def number_of(name: str, value: object) -> float:
+    """A value of a numeric column. A date counts days."""
+    try:
+        number = float(as_numbers(pd.Series([value], name=name))[0])
+    except InputError:
+        number = math.nan
+    if not math.isfinite(number):
+        raise InputError(f"{name!r} is numeric, so it cannot be set to {value!r}.")
+    return number
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every combination of some columns' values."""
+
+    axes: dict[str, list[Any]]  # the columns that label the answer's rows
+    at: dict[str, Any]  # those that have one value throughout
+    numeric: frozenset[str]
+    selecting: tuple[str, ...]  # grouping columns, whose values pick rows out and are never set
+
+    @property
+    def columns(self) -> dict[str, list[Any]]:
+        """All of them, with their values."""
+        return self.axes | {name: [value] for name, value in self.at.items()}
+
+    def cells(self) -> Iterator[dict[str, Any]]:
+        """In the order of the answer's rows."""
+        columns = self.columns
+        return (dict(zip(columns, values, strict=True)) for values in product(*columns.values()))
+
+    def apply(self, rows: pd.DataFrame, cell: Mapping[str, Any]) -> pd.DataFrame:
+        """The rows with a cell's values."""
+        rows = rows.copy(deep=False)
+        for name, value in cell.items():
+            if name in self.numeric:
+                rows[name] = number_of(name, value)
+            elif name not in self.selecting:
+                rows[name] = pd.Categorical.from_codes(
+                    np.zeros(len(rows), np.int8), pd.Index([value])
+                )
+        return rows
+
+
+def read_settings(encoding: Encoding, at: object) -> dict[str, list[Any]]:
+    """`at`, by the formula's spelling of its columns."""
+    if at is not None and not isinstance(at, Mapping):
+        raise InputError("at maps columns to values, such as {'week': 12} or {'week': [0, 12]}.")
+    return {column_named(encoding, name): as_list(values) for name, values in (at or {}).items()}
+
+
+def make_grid(
+    encoding: Encoding, rows: pd.DataFrame, varied: Iterable[str], given: Mapping[str, list[Any]]
+) -> Grid:
+    """The `varied` columns take the values that are `given` for them, or else all of their own."""
+    varied, known = list(varied), mean_columns(encoding)
+    numeric = frozenset(name for name, own in known.items() if own.kind == "numeric")
+    columns = {}
+    for name in dict.fromkeys([*varied, *given]):
+        if given.get(name) == []:
+            raise InputError(f"at gives no value for {name!r}.")
+        if name in numeric:
+            columns[name] = _numbers(name, given.get(name) or _own_numbers(name, rows))
+            continue
+        levels = list(
+            known[name].levels if name in known else as_labels(_column(rows, name)).levels
+        )
+        chosen = [levels[place_among(name, value, levels)] for value in given.get(name, ())]
+        columns[name] = list(dict.fromkeys(chosen)) or levels
+    if (count := math.prod(map(len, columns.values()))) > MOST_CELLS:
+        raise InputError(
+            f"That is {count:,} combinations, and the limit is {MOST_CELLS:,}. "
+            "Choose some values with at, or use fit.predict."
+        )
+    axes = {name: own for name, own in columns.items() if name in varied or len(own) > 1}
+    at = {name: own[0] for name, own in columns.items() if name not in axes}
+    return Grid(axes, at, numeric, tuple(name for name in columns if name not in known))
+
+
+def _column(rows: pd.DataFrame, name: str) -> pd.Series:
+    if name not in rows:
+        raise InputError(f"The data has no column {name!r}.")
+    return rows[name]
+
+
+def _numbers(name: str, values: list[Any]) -> list[Any]:
+    """Each value once. Dates stay readable."""
+    by_number = {number_of(name, value): label_of(value) for value in values}
+    plain = {x: int(x) if x.is_integer() and abs(x) < 1e15 else x for x in by_number}
+    return [text if text[4:5] == "-" == text[7:8] else plain[x] for x, text in by_number.items()]
+
+
+def _own_numbers(name: str, rows: pd.DataFrame) -> list[Any]:
+    column = _column(rows, name)
+    numbers, first = np.unique(as_numbers(column), return_index=True)
+    if numbers.size > _MOST_VALUES:
+        low, high = np.nanquantile(numbers, [0.25, 0.75])
+        raise InputError(
+            f"{name!r} has {numbers.size:,} different values. Say which to use, as in "
+            f"at={{{name!r}: [{low:.3g}, {high:.3g}]}}, or ask for its pw.slope."
+        )
+    return column.iloc[first[~np.isnan(numbers)]].tolist()
