@@ -13,4 +13,11 @@ from .workflow.loo import loo as loo
 from .workflow.predictive_check import predictive_check as predictive_check
 
 __version__: str
+from .workflow.answers.questions import contrast as contrast
+from .workflow.answers.questions import means as means
+from .workflow.answers.questions import slope as slope
+from .workflow.answers.variance import icc as icc
+from .workflow.answers.variance import r_squared as r_squared
 from .workflow.pooling import pooling as pooling
+from .workflow.simulate import simulate as simulate
+from .workflow.simulate import simulation_study as simulation_study
