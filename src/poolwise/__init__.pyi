@@ -8,9 +8,13 @@ from .posterior.saving import load as load
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
 from .workflow.compare import compare as compare
+from .workflow.cross_validate import cross_validate as cross_validate
+from .workflow.evaluate import evaluate as evaluate
 from .workflow.fit import fit as fit
 from .workflow.loo import loo as loo
 from .workflow.predictive_check import predictive_check as predictive_check
+from .workflow.sensitivity import sensitivity as sensitivity
+from .workflow.split import split as split
 
 __version__: str
 from .workflow.answers.questions import contrast as contrast

@@ -1,0 +1,258 @@
+"""Cross-validation by refitting, with rows or whole groups left out."""
+
+import warnings
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels
+from poolwise.formula import Encoding
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.page import Section
+from poolwise.posterior.printing import plain
+from poolwise.posterior.settings import Settings
+from poolwise.runtime.arrays import Bools, Ints
+from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, whole_number
+from poolwise.runtime.executors import map_seeded
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.runtime.threads import thread_count
+from poolwise.workflow.bins import fitted_column
+from poolwise.workflow.evaluate import Scored, encoding_for_scores, scored_fields
+from poolwise.workflow.loo import scored_rows
+from poolwise.workflow.refit import refit
+from poolwise.workflow.scores import Forecasts, average_scores, forecast
+from poolwise.workflow.split import whole_groups
+
+_USUAL_FOLDS = 10
+_MOST_SINGLE_GROUPS = 20  # up to so many groups, each is a fold
+_MOST_PRINTED = 20
+_DEALING, _FITTING = 7_104, 7_105  # branches of the seed
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class CrossValidation(Scored):
+    """Each row's prediction from a fit without it, and the scores of them all."""
+
+    leave_out: str | None
+    by_group: pd.DataFrame | None  # rows and scores, for `leave_out` or the first grouping factor
+    folds: pd.DataFrame  # rows, scored, converged and notes
+    seed: int
+    problems: tuple[str, ...]
+
+    def sections(self) -> list[Section]:
+        scope = f"Whole groups of {self.leave_out} were left out, so this scores a new group."
+        if self.leave_out is None:
+            known = ", so this scores another row of a known group" * (self.by_group is not None)
+            scope = f"Rows were left out at random{known}."
+        title = f"Cross-validation of {len(self.pointwise):,} rows in {len(self.folds):,} folds"
+        method = f"Each fold learnt its own transforms and default priors (seed {self.seed})."
+        sections = self._sections(title, scope, method, *self.problems)
+        if (table := self.by_group) is not None:
+            title = f"By {table.index.name}"
+            if len(table) > _MOST_PRINTED:
+                title += f": the 10 of {len(table):,} with the worst log score"
+                table = table.nsmallest(10, "log_score")
+            rows = [
+                [str(name), f"{size:,}", *("" if np.isnan(x) else f"{x:#.3g}" for x in scores)]
+                for name, size, *scores in table.itertuples()
+            ]
+            sections.append(Section(title, rows, ["", *table.columns]))
+        return sections
+
+    def to_json(self) -> dict[str, Any]:
+        content = {
+            "leave_out": self.leave_out,
+            "by_group": None if self.by_group is None else self.by_group.to_dict("index"),
+            "folds": self.folds.to_dict("records"),
+            "seed": self.seed,
+            "problems": self.problems,
+        }
+        return super().to_json() | dict(plain(content))
+
+
+class _Fold(NamedTuple):
+    settings: Settings
+    frame: pd.DataFrame
+    held: Bools
+    familiar: Bools  # every factor level of the row occurs in training
+    classes: tuple[str, ...]  # of an ordinal response, in the whole table
+    observed: Ints  # and each row's
+    level: float
+    threads: int | None
+
+
+class _Outcome(NamedTuple):
+    forecasts: Forecasts | None
+    converged: bool = False
+    notes: tuple[str, ...] = ()
+    failure: str | None = None
+
+
+def cross_validate(
+    fit: Fit,
+    leave_out: str | None = None,
+    *,
+    folds: int | None = None,
+    seed: int | None = None,
+    data: Any = None,
+    cutoff: float = 0.5,
+    level: float = 0.95,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> CrossValidation:
+    """Fit the model again without each fold of its rows, and score its predictions for that fold.
+
+    Args:
+        fit: A fit of a formula, with its rows.
+        leave_out: A column whose groups are left out whole. None leaves out single rows.
+        folds: None means 10, or one for each group if there are at most 20.
+        seed: None means that of the fit. Fits of the same rows and seed get the same folds.
+        data: The table that was fitted, if the model does not use the column `leave_out`.
+        cutoff: The probability above which an event is predicted.
+        level: That of the prediction intervals whose coverage is counted.
+        executor: Where to run the folds. It never changes the result.
+        threads: For each fit. None means all cores, or one on an executor.
+        progress: Whether slow work shows a bar. None means "on a terminal or in a notebook".
+
+    Warns:
+        FitWarning: If a fold did not converge, or some rows could not be scored.
+    """
+    encoding, frame = encoding_for_scores(fit), fit.data
+    cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
+    seed = choose_seed(fit.seed if seed is None else seed)
+    threads = thread_count(1 if executor and threads is None else threads)
+    factor = next(iter(fit.groups), None) if leave_out is None else leave_out
+    groups = None if factor is None else _groups(fit, encoding, factor, data)
+    fold_of = _deal(len(frame), None if leave_out is None else groups, folds, seed)
+    count, factors = int(fold_of.max()) + 1, _factor_codes(encoding, frame)
+    classes = encoding.response.categories if encoding.family.probabilities else ()
+    observed = fit.predictor.observed().astype(np.intp) if classes else np.zeros(0, np.intp)
+    items = (
+        _Fold(
+            fit.settings, frame, held, _familiar(factors, held), classes, observed, level, threads
+        )
+        for held in (fold_of == fold for fold in range(count))
+    )
+    outcomes = []
+    with Progress(progress) as bar:
+        for outcome in map_seeded(_run, items, seed=seed, path=(_FITTING,), executor=executor):
+            outcomes.append(outcome)
+            bar.update("Cross-validating", len(outcomes), count)
+    table = _fold_table(fold_of, outcomes, fit)
+    problems = _problems(table, outcomes)
+    parts = [outcome.forecasts for outcome in outcomes if outcome.forecasts]
+    if not parts:
+        raise InputError(f"No row could be scored. {' '.join(problems)}")
+    if problems:
+        warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
+    rows = Forecasts.joined(parts)
+    content = scored_fields(encoding, rows, frame.index, cutoff, level)
+    content["pointwise"]["fold"] = fold_of[rows.positions] + 1
+    return CrossValidation(
+        **content,
+        leave_out=leave_out,
+        by_group=None if groups is None else _by_group(rows, cutoff, groups, str(factor)),
+        folds=table,
+        seed=seed,
+        problems=tuple(problems),
+    )
+
+
+def _groups(fit: Fit, encoding: Encoding, name: str, data: Any) -> Labels:
+    for term in encoding.encode(fit.data).groups:
+        if term.factor == name and term.codes is not None:
+            return Labels(term.codes.astype(np.intp), encoding.group_levels[name])
+    return whole_groups(fitted_column(fit, name, data))
+
+
+def _deal(size: int, groups: Labels | None, folds: int | None, seed: int) -> Ints:
+    """Each row's fold."""
+    units = size if groups is None else len(groups.levels)
+    if units < 2:
+        raise InputError("Cross-validation needs at least two rows, or groups, to leave out.")
+    if folds is None:
+        singly = groups is not None and units <= _MOST_SINGLE_GROUPS
+        folds = units if singly else min(_USUAL_FOLDS, units)
+    dealt = stream(seed, _DEALING).permutation(units) % whole_number("folds", folds, 2, units)
+    return dealt if groups is None else dealt[groups.codes]
+
+
+def _factor_codes(encoding: Encoding, frame: pd.DataFrame) -> list[Ints]:
+    """Each row's level of everything whose unseen levels cannot be predicted."""
+    factors = encoding.prepared(frame).select_dtypes("category")
+    strata = encoding.encode(frame, groups=False).rows.stratum
+    return [strata, *(column.cat.codes.to_numpy() for _, column in factors.items())]
+
+
+def _familiar(factors: list[Ints], held: Bools) -> Bools:
+    return np.asarray(np.all([np.isin(codes, codes[~held]) for codes in factors], axis=0))
+
+
+def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
+    try:
+        fit = refit(fold.settings, fold.frame[~fold.held], int(rng.integers(2**31)), fold.threads)
+        learnt = encoding_for_scores(fit).response.categories
+        places = [fold.classes.index(name) for name in learnt] if fold.classes else []
+        wanted = fold.held & fold.familiar & (np.isin(fold.observed, places) if places else True)
+        found = None
+        if wanted.any():
+            found = forecast(scored_rows(fit, fold.threads, fold.frame[wanted]), fold.level)
+            found = replace(found, positions=np.flatnonzero(wanted)[found.positions])
+    except InputError as error:
+        return _Outcome(None, failure=str(error))
+    if found and places:
+        widen = np.eye(len(fold.classes))[places]
+        found = replace(found, observed=found.observed @ widen, predicted=found.predicted @ widen)
+    return _Outcome(found, fit.converged, (*fit.verdict.problems, *fit.predictor.describe().notes))
+
+
+def _fold_table(fold_of: Ints, outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
+    usual = fit.predictor.describe().notes
+    columns = {
+        "rows": np.bincount(fold_of),
+        "scored": [x.forecasts.positions.size if x.forecasts else 0 for x in outcomes],
+        "converged": [x.converged for x in outcomes],
+        "notes": [x.failure or " ".join(n for n in x.notes if n not in usual) for x in outcomes],
+    }
+    return pd.DataFrame(columns, index=pd.RangeIndex(1, len(outcomes) + 1, name="fold"))
+
+
+def _problems(table: pd.DataFrame, outcomes: list[_Outcome]) -> list[str]:
+    failed = np.array([outcome.failure is not None for outcome in outcomes])
+    ran, problems = table[~failed], []
+
+    def which(folds: pd.DataFrame) -> str:
+        first = f"In fold {folds.index[0]}: {folds['notes'].iloc[0]}"
+        return f"{len(folds):,} of {len(table):,} folds ({listing(folds.index)}). {first}"
+
+    if failed.any():
+        lost = table["rows"][failed].sum()
+        problems.append(
+            f"{lost:,} rows are not scored, as the model failed in {which(table[failed])}"
+        )
+    if lost := (ran["rows"] - ran["scored"]).sum():
+        problems.append(
+            f"Rows with a factor level or class that their training rows lack are not scored: "
+            f"{lost:,} of {table['rows'].sum():,}. Leaving them out can flatter the model."
+        )
+    if not ran["converged"].all():
+        stuck = which(ran[~ran["converged"]])
+        problems.append(
+            f"The scores are in doubt: they include fits that did not converge, in {stuck}"
+        )
+    if len(noted := ran[ran["converged"] & (ran["notes"] != "")]):
+        problems.append(f"The fit has a note that the whole fit lacks in {which(noted)}")
+    return problems
+
+
+def _by_group(rows: Forecasts, cutoff: float, groups: Labels, name: str) -> pd.DataFrame:
+    codes, count = groups.codes[rows.positions], len(groups.levels)
+    columns = {"rows": np.bincount(codes, minlength=count)} | average_scores(
+        rows, cutoff, codes, count
+    )
+    return pd.DataFrame(columns, index=pd.Index(groups.levels, name=name))

@@ -1,0 +1,147 @@
+"""Predictions beside the responses that came, and the scores that follow from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from poolwise.diagnostics.classification import area_under_curve, calibration
+from poolwise.posterior.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction import prediction_table
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.runtime.arrays import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    """Every array starts with an axis of rows."""
+
+    positions: Ints  # in the table
+    weights: Floats
+    log_score: Floats  # the log of the posterior mean of the row's likelihood
+    new_group: Bools
+    # For classes, (row, class): how many trials fell in each, and its probability. For amounts,
+    # the response (NaN if it is censored), and (row, 3): the mean and an interval's limits.
+    observed: Floats
+    predicted: Floats
+
+    @property
+    def has_classes(self) -> bool:
+        """Whether the response is binary, binomial or ordinal."""
+        return self.observed.ndim == 2
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all the parts, in the order of their positions."""
+        arrays = [np.concatenate([getattr(part, x.name) for part in parts]) for x in fields(cls)]
+        order = np.argsort(arrays[0])
+        return cls(*(array[order] for array in arrays))
+
+    def called(self, cutoff: float) -> Ints:
+        """The class that is predicted: of two, by the cut-off; of more, the most probable."""
+        if self.predicted.shape[1] == 2:
+            return (self.predicted[:, 1] > cutoff).astype(np.intp)
+        return np.asarray(self.predicted.argmax(axis=1))
+
+    def confusion(self, cutoff: float) -> Floats:
+        """(observed class, predicted class), in weighted trials."""
+        called, size = self.called(cutoff), self.observed.shape[1]
+        return np.array([np.bincount(called, self.weights * own, size) for own in self.observed.T])
+
+    def table(self, classes: Sequence[str], cutoff: float) -> pd.DataFrame:
+        """A row for each row."""
+        columns: dict[str, object]
+        if not self.has_classes:
+            names = ("predicted", "lower", "upper")
+            columns = {"observed": self.observed, **dict(zip(names, self.predicted.T, strict=True))}
+        elif len(classes) == 2:
+            columns = {"observed": self.observed[:, 1], "trials": self.observed.sum(axis=1)}
+            columns["predicted"] = self.predicted[:, 1]
+        else:
+            codes = {"observed": self.observed.argmax(axis=1), "predicted": self.called(cutoff)}
+            levels = pd.Index(classes)
+            columns = {k: pd.Categorical.from_codes(v, levels, True) for k, v in codes.items()}
+        return pd.DataFrame(columns | {"log_score": self.log_score, "new_group": self.new_group})
+
+
+def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
+    """Average over the draws, and so over the effects of any group that is new."""
+    known = rows.observations
+
+    def log_score(span: slice) -> Floats:
+        once = known.take(span)._replace(weights=np.ones_like(known.weights[span]))
+        values = weighted_log_likelihood(rows.family, rows.eta(span), rows.parameters, once)
+        peak = np.nan_to_num(values.max(axis=0), neginf=0)
+        values -= peak
+        with np.errstate(divide="ignore"):
+            return np.asarray(peak + np.log(np.exp(values, out=values).mean(axis=0)))
+
+    if rows.categories:
+        observed = np.eye(len(rows.categories))[known.y.astype(np.intp)]
+        predicted = np.concatenate(rows.map(lambda span: rows.probabilities(span).mean(axis=0)))
+    elif rows.family.response == "binary" or "trials" in rows.family.additions:
+        chance = np.concatenate(rows.map(lambda span: rows.mean(span).mean(axis=0)))
+        observed = np.column_stack([known.trials - known.y, known.y])
+        predicted = np.column_stack([1 - chance, chance])
+    else:
+        observed = np.where(known.censoring == 0, known.y, np.nan)
+        table = prediction_table(rows, "outcome", level)
+        predicted = table[["mean", "lower", "upper"]].to_numpy()[rows.positions]
+    new = np.zeros(known.y.size, np.bool_) if rows.new_group is None else rows.new_group
+    scores = np.concatenate(rows.map(log_score, "Scoring"))
+    return Forecasts(rows.positions, known.weights, scores, new, observed, predicted)
+
+
+def _above(by_class: Floats) -> Floats:
+    """(row, cut): the total of the classes above each cut."""
+    return np.cumsum(by_class[:, :0:-1], axis=1)[:, ::-1]
+
+
+def _losses(rows: Forecasts, cutoff: float) -> dict[str, tuple[Floats, Floats]]:
+    """Scores that are averages: each row's total, and the number of cases that it is over."""
+    if rows.has_classes:
+        trials, events, chances = (
+            rows.observed.sum(axis=1),
+            *map(_above, (rows.observed, rows.predicted)),
+        )
+        right = rows.observed[np.arange(trials.size), rows.called(cutoff)]
+        squares = events * (1 - chances) ** 2 + (trials[:, None] - events) * chances**2
+        found = {"accuracy": (right, trials), "brier": (squares.mean(axis=1), trials)}
+    else:
+        y, (mean, lower, upper) = rows.observed, rows.predicted.T
+        exact, inside = 1.0 * ~np.isnan(y), 1.0 * ((lower <= y) & (y <= upper))
+        found = {"rmse": ((y - mean) ** 2, exact), "coverage": (inside, exact)}
+    return found | {"log_score": (rows.log_score, np.ones(rows.log_score.size))}
+
+
+def average_scores(rows: Forecasts, cutoff: float, groups: Ints, count: int) -> dict[str, Floats]:
+    """For each of so many groups; NaN for one that has nothing to score."""
+    found = {}
+    with np.errstate(invalid="ignore", over="ignore"):
+        for name, (totals, cases) in _losses(rows, cutoff).items():
+            counted = rows.weights * cases
+            sums = np.bincount(groups, np.where(counted > 0, rows.weights * totals, 0), count)
+            means = sums / np.bincount(groups, counted, count)
+            found[name] = np.sqrt(means) if name == "rmse" else means
+    return found
+
+
+def overall_scores(rows: Forecasts, cutoff: float) -> dict[str, float]:
+    """All that suit the response. An ordinal's are averaged over the cuts between its classes."""
+    together = average_scores(rows, cutoff, np.zeros(rows.weights.size, np.intp), 1)
+    found = {name: float(values[0]) for name, values in together.items()}
+    if not rows.has_classes:
+        return found
+    leading = {"accuracy": found["accuracy"]}
+    counts = rows.observed * rows.weights[:, None]
+    if counts.shape[1] == 2:
+        with np.errstate(invalid="ignore"):
+            shares = rows.confusion(cutoff).diagonal() / counts.sum(axis=0)
+        leading |= {"sensitivity": float(shares[1]), "specificity": float(shares[0])}
+    cuts = zip(_above(rows.predicted).T, _above(counts).T, counts.cumsum(axis=1).T, strict=False)
+    each = pd.DataFrame([(area_under_curve(*cut), *calibration(*cut)) for cut in cuts])
+    auc, intercept, slope = map(float, each.mean())
+    fitted = {"calibration_intercept": intercept, "calibration_slope": slope}
+    return leading | {"auc": auc} | found | fitted

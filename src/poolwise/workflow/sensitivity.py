@@ -1,0 +1,156 @@
+"""Whether the choice of prior matters, by power-scaling."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.diagnostics.power_scaling import THRESHOLD, power_scale
+from poolwise.model import names
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Draws
+from poolwise.model.model import Model
+from poolwise.model.priors import LKJ
+from poolwise.posterior.estimates import columns_of, reported
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.likelihoods import weighted_log_likelihood
+from poolwise.posterior.page import Section
+from poolwise.posterior.population import covariances
+from poolwise.posterior.printing import plain
+from poolwise.posterior.regression import RegressionPredictive
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, listing
+from poolwise.workflow.loo import scored_rows
+from poolwise.workflow.refit import model_of
+from poolwise.workflow.results import Printed, check_fit, convergence_caveat
+
+_LEAST_DRAWS = 100
+_FINE, _CONFLICT, _WEAK = "", "prior and data compete", "the data say little"
+_READINGS = {
+    _CONFLICT: "For {}, both the priors and the data pull on the estimate, and they may conflict. "
+    "Check that the priors say what you believe, and report the fit under another choice too.",
+    _WEAK: "For {}, the data say little, so the estimate rests on the priors. Report it as such.",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Printed):
+    """How far each estimate moves when the priors, or the data, are given more weight."""
+
+    # By parameter: prior and likelihood (sensitivities), prior_shift (of the mean, in posterior
+    # sds, for each doubling of the priors' power), and diagnosis (empty if there is no concern).
+    table: pd.DataFrame
+    notes: tuple[str, ...]
+
+    @property
+    def sensitive(self) -> list[str]:
+        """The parameters for which the priors matter."""
+        return list(self.table.index[self.table["diagnosis"] != _FINE])
+
+    @property
+    def verdict(self) -> str:
+        """Whether the choice of prior matters, in words."""
+        shifts = self.table["prior_shift"].abs()
+        most = (
+            f"Doubling the priors' weight would move {shifts.idxmax()!r} the most, by about "
+            f"{shifts.max():.2g} of its posterior sd."
+        )
+        if not self.sensitive:
+            return (
+                f"The choice of prior hardly matters here: the data decide every estimate. {most}"
+            )
+        count = f"{len(self.sensitive):,} of {len(self.table):,}"
+        return f"The choice of prior matters for {count} parameters. {most}"
+
+    def sections(self) -> list[Section]:
+        rows = [
+            [str(name), f"{prior:.3f}", f"{likelihood:.3f}", f"{shift:+z.2f}", diagnosis]
+            for name, prior, likelihood, shift, diagnosis in self.table.itertuples()
+        ]
+        readings = [
+            text.format(listing(own))
+            for diagnosis, text in _READINGS.items()
+            if len(own := self.table.index[self.table["diagnosis"] == diagnosis])
+        ]
+        method = (
+            "The first two columns say how much a posterior changes when the priors, or the "
+            f"likelihood, are raised to a power; from {THRESHOLD} up, it is sensitive. This tries "
+            "stronger and weaker forms of these priors, not priors of a quite different kind."
+        )
+        sentences = [self.verdict, *readings, method, *self.notes]
+        headings = ["", "prior", "likelihood", "prior_shift", ""]
+        return [Section("Sensitivity to the priors", rows, headings, sentences)]
+
+    def to_json(self) -> dict[str, Any]:
+        content = {name: getattr(self, name) for name in ("verdict", "sensitive", "notes")}
+        return dict(plain(content | {"parameters": self.table.to_dict("index")}))
+
+
+def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
+    """Find out, without refitting, which estimates depend on the priors.
+
+    The priors that a printed fit lists are scaled. The distribution of the groups is part of the
+    model, and is not.
+    """
+    rows, draws = scored_rows(check_fit(fit), threads), fit.posterior
+    if rows.draw_count < _LEAST_DRAWS:
+        raise InputError(
+            f"Power-scaling needs at least {_LEAST_DRAWS} draws, and this fit has "
+            f"{rows.draw_count}. Fit again with more."
+        )
+    shown = [draws.names[place] for place in reported(draws)]
+    prior = power_scale(columns_of(draws, shown).T, log_prior(model_of(fit), fit.priors, draws))
+    kept = columns_of(draws, shown, draws.stride if draws.groups else 1)
+    likelihood = power_scale(kept.T, _log_likelihood(rows))
+    concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
+    columns = {
+        "prior": prior.distance,
+        "likelihood": likelihood.distance,
+        "prior_shift": prior.shift,
+        "diagnosis": np.where(prior.distance < THRESHOLD, _FINE, concern),
+    }
+    table = pd.DataFrame(columns, index=pd.Index(shown, name="parameter"))
+    return Sensitivity(table, tuple(convergence_caveat(fit)))
+
+
+def _log_likelihood(rows: RegressionPredictive) -> Floats:
+    def total(span: slice) -> Floats:
+        observed = rows.observations.take(span)
+        each = weighted_log_likelihood(rows.family, rows.eta(span), rows.parameters, observed)
+        return np.asarray(each.sum(axis=1))
+
+    return np.asarray(sum(rows.map(total, "Scoring")))
+
+
+def log_prior(model: Model, priors: Mapping[str, Assigned], draws: Draws) -> Floats:
+    """For each draw, up to a constant. Each density is of the quantity that it was given for."""
+    values = dict(zip(priors, columns_of(draws, priors).T, strict=True))
+    values |= {name: x for name, x in _centred_coefficients(model, draws) if priors[name].centred}
+    total = np.zeros(draws.values[..., 0].size)
+    for term in (term for term in model.groups if term.cor_names):
+        own = priors[term.cor_names[0]]
+        assert isinstance(own.prior, LKJ)
+        frame = np.linalg.inv(term.design.basis) if own.centred else np.eye(len(term.sd_names))
+        matrices = frame @ covariances(draws, term.factor, term.design.names) @ frame.T
+        sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+        values |= dict(zip(term.sd_names, sds.T, strict=True))
+        if own.prior.eta != 1:
+            correlations = matrices / (sds[:, :, None] * sds[:, None, :])
+            total += (own.prior.eta - 1) * np.linalg.slogdet(correlations).logabsdet
+    for name, own in priors.items():
+        if not isinstance(own.prior, LKJ):
+            total += own.prior.log_density(values[name] ** 2 if own.on_variance else values[name])
+    return total
+
+
+def _centred_coefficients(model: Model, draws: Draws) -> Iterator[tuple[str, Floats]]:
+    """Coefficients and thresholds as they are with the predictors at their means."""
+    design = model.fixed
+    given = [name for name in design.names if not (model.categories and name == names.INTERCEPT)]
+    inverse = np.linalg.inv(design.basis)[:, len(design.names) - len(given) :]
+    centred = dict(zip(design.names, inverse @ columns_of(draws, given).T, strict=True))
+    yield from ((name, centred[name]) for name in given if name not in draws.hidden)
+    for name in model.threshold_names:
+        yield name, columns_of(draws, [name])[:, 0] - centred[names.INTERCEPT]
