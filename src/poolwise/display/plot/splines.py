@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from poolwise.data.kinds import kind_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
 from poolwise.display.selection import Names, as_names
+from poolwise.display.variables import column_of
 from poolwise.formula.curves import spline
 from poolwise.formula.syntax import Node
 from poolwise.formula.variables import smooth_name
@@ -44,6 +46,8 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
             "transform": axes.get_xaxis_transform(),
         }
         axes.vlines(rug, 0, 0.025, linewidth=0.6, **look)
+        if own and kind_of(column_of(data, own.name)) == "date":
+            axes.xaxis.axis_date()
     columns = {f"{name}[{place}]": own for place, own in enumerate(spline(x, learnt), 1)}
     columns[f"{name}[linear]"] = x - centre
     kept = [column for column in columns if column in fit.posterior.names]
@@ -52,8 +56,6 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
     marks.band(axes, x, curve["lower"], curve["upper"], BLUE, 0.25)
     axes.plot(x, curve["mean"], color=BLUE)
     axes.set(xlabel=short(operand.text), ylabel=short(name))
-    if encoding.learnt["kind"].get(operand.value) == "date":
-        axes.xaxis.axis_date()
 
 
 @styled
