@@ -125,8 +125,9 @@ class Layout:
         if not self.sigma_scales_surrogate or self.strata > 1:
             return {}
         for bundle in self.bundles:
-            if bundle.size > 1 and (occasions := bundle.term.occasions()) is not None:
-                return {bundle.first: np.linalg.inv(occasions.T @ occasions).astype(np.float64)}
+            if (occasions := self.model.occasions(bundle.term)) is not None:
+                inverse = np.linalg.inv(bundle.term.design.columns[:, occasions])
+                return {bundle.first: np.asarray(inverse.T @ inverse)}
         return {}
 
     def covariance(self, bundle: Bundle, hypers: Floats) -> Floats:
@@ -142,7 +143,8 @@ class Layout:
     def category_counts(self) -> Floats:
         """An ordinal response's counts, kept off zero."""
         rows = self.model.rows
-        return np.bincount(rows.y.astype(np.intp), rows.weights, self.model.categories) + 0.5
+        counts = np.bincount(rows.y.astype(np.intp), rows.weights, self.model.categories)
+        return np.asarray(counts + 0.5)
 
     @cached_property
     def family_map(self) -> Floats:

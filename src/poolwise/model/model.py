@@ -54,20 +54,6 @@ class GroupTerm:
         pairs = combinations(self.design.names if self.correlated else (), 2)
         return [names.cor(first, second, self.factor) for first, second in pairs]
 
-    def occasions(self) -> Floats | None:
-        """The design's distinct rows, if they are as many as its effects and no group repeats one.
-
-        Such a term can fit every row exactly, so the data cannot tell it from residual noise.
-        """
-        columns, size = self.design.columns, len(self.design.names)
-        if self.codes.size > size * len(self.levels):
-            return None
-        distinct, occasion = np.unique(columns.T, axis=0, return_inverse=True)
-        if not len(distinct) == size == np.linalg.matrix_rank(distinct):
-            return None
-        repeats = np.bincount(self.codes.astype(np.intp) * size + occasion).max()
-        return distinct if repeats == 1 else None
-
 
 @dataclass(frozen=True)
 class Smooth:
@@ -115,3 +101,21 @@ class Model:
     def penalised(self) -> Ints:
         """The fixed design's spline columns."""
         return np.array([column for smooth in self.smooths for column in smooth.columns], np.intp)
+
+    def occasions(self, term: GroupTerm) -> Ints | None:
+        """One row of each kind, such as each visit, if a term cannot be told from sigma.
+
+        That is so when it has a correlated effect for each kind, and no group repeats a kind.
+        """
+        size, design = len(term.design.names), term.design
+        if not (self.sigma_names and term.cor_names) or self.size > size * len(term.levels):
+            return None
+        kinds = np.zeros(self.size, np.intp)
+        for values in (*(design.columns / design.spreads[:, None]).round(9), self.rows.stratum):
+            distinct, value = np.unique(values, return_inverse=True)
+            _, examples, kinds = np.unique(kinds * distinct.size + value, True, True)
+            if examples.size > size:
+                return None
+        repeats = np.bincount(term.codes.astype(np.intp) * size + kinds).max()
+        spans = np.linalg.matrix_rank(design.columns[:, examples] / design.spreads[:, None]) == size
+        return examples if spans and repeats == 1 else None

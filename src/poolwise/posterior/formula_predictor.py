@@ -17,7 +17,7 @@ from poolwise.posterior.predictive import Request
 from poolwise.posterior.predictor import Description
 from poolwise.posterior.products import Product
 from poolwise.posterior.regression import RegressionPredictive
-from poolwise.posterior.totals import Saturated, may_saturate, saturation, total_draws
+from poolwise.posterior.totals import Saturated, saturated_terms, total_draws
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
@@ -42,11 +42,6 @@ class FormulaPredictor:
         """Keep what prediction needs of a model, and let its arrays go."""
         model, fixed = built.model, built.model.fixed
         curves = tuple(f"{smooth.name}[" for smooth in model.smooths)
-        saturated = [
-            saturation(model, place, built.encoding.encode(built.frame).groups[place].columns)
-            for place, term in enumerate(model.groups)
-            if may_saturate(model, term)
-        ]
         return cls(
             encoding=built.encoding,
             report=built.report,
@@ -59,7 +54,7 @@ class FormulaPredictor:
                 for place, name in enumerate(fixed.names)
                 if place not in fixed.levelling and not name.startswith(curves)
             ),
-            saturated=tuple(filter(None, saturated)),
+            saturated=tuple(saturated_terms(built)),
         )
 
     def to_json(self) -> dict[str, Any]:

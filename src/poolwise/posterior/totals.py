@@ -1,15 +1,15 @@
 """The total covariance of a group's rows, where sigma cannot be told from the group's effects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
+from poolwise.formula import Built
 from poolwise.model import names
 from poolwise.model.draws import Draws
 from poolwise.model.family import Family
-from poolwise.model.model import GroupTerm, Model
 from poolwise.model.observations import Observations
 from poolwise.posterior.population import covariances
 from poolwise.runtime.arrays import Floats
@@ -24,26 +24,16 @@ class Saturated:
     strata: Sequence[int]  # which sigma each kind of row has
 
 
-def may_saturate(model: Model, term: GroupTerm) -> bool:
-    """A test that needs no pass over the rows."""
-    cells = len(term.levels) * len(term.design.names)
-    return bool(model.sigma_names and term.cor_names) and model.size <= cells
-
-
-def saturation(model: Model, place: int, columns: Floats) -> Saturated | None:
-    """Whether a term, with these uncentred columns, has at most one row of each kind per group."""
-    effects, codes = len(columns), model.groups[place].codes.astype(np.int64)
-    described = np.vstack([columns, model.rows.stratum])
-    kinds = np.zeros(model.size, np.intp)
-    for values in described[::-1]:
-        distinct, value = np.unique(values, return_inverse=True)
-        _, first, kinds = np.unique(kinds * distinct.size + value, True, True)
-        if first.size > effects:
-            return None
-    if first.size < effects or np.unique(codes * effects + kinds).size < model.size:
-        return None
-    first = first[np.lexsort(columns[:, first])]
-    return Saturated(place, columns[:, first].T.tolist(), model.rows.stratum[first].tolist())
+def saturated_terms(built: Built) -> Iterator[Saturated]:
+    """Each term that has an effect for every kind of row, with its columns uncentred."""
+    model = built.model
+    for place, term in enumerate(model.groups):
+        if (rows := model.occasions(term)) is not None:
+            columns = built.encoding.encode(built.frame.iloc[rows]).groups[place].columns
+            order = np.lexsort(columns)
+            yield Saturated(
+                place, columns.T[order].tolist(), model.rows.stratum[rows[order]].tolist()
+            )
 
 
 def _label(row: Sequence[float], effects: Sequence[str]) -> str:
