@@ -22,6 +22,7 @@ from .workflow.answers.questions import means as means
 from .workflow.answers.questions import slope as slope
 from .workflow.answers.variance import icc as icc
 from .workflow.answers.variance import r_squared as r_squared
+from .workflow.combine import combine as combine
 from .workflow.pooling import pooling as pooling
 from .workflow.simulate import simulate as simulate
 from .workflow.simulate import simulation_study as simulation_study

@@ -24,6 +24,7 @@ from poolwise.workflow.bins import fitted_column
 from poolwise.workflow.evaluate import Scored, encoding_for_scores, scored_fields
 from poolwise.workflow.loo import scored_rows
 from poolwise.workflow.refit import refit
+from poolwise.workflow.results import check_single
 from poolwise.workflow.scores import Forecasts, average_scores, forecast
 from poolwise.workflow.split import whole_groups
 
@@ -122,7 +123,7 @@ def cross_validate(
     Warns:
         FitWarning: If a fold did not converge, or some rows could not be scored.
     """
-    encoding, frame = encoding_for_scores(fit), fit.data
+    encoding, frame = encoding_for_scores(fit), check_single(fit).data
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
     seed = choose_seed(fit.seed if seed is None else seed)
     threads = thread_count(1 if executor and threads is None else threads)

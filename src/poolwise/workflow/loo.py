@@ -18,7 +18,7 @@ from poolwise.posterior.printing import plain, rounded
 from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning, InputError, listing
-from poolwise.workflow.results import Printed, check_fit, convergence_caveat
+from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat
 
 _MOST_EFFECTS = 400  # of one term; the efficiency of more is estimated from so many
 
@@ -95,7 +95,7 @@ def sum_error(values: Floats) -> float:
 
 def quiet_loo(fit: Fit, threads: int | None = None) -> Loo:
     """`loo`, with its problems left in the result."""
-    rows = scored_rows(fit, threads)
+    rows = scored_rows(check_single(fit), threads)
     if rows.draw_count < psis.LEAST_DRAWS:
         raise InputError(
             f"Leave-one-out needs at least {psis.LEAST_DRAWS} draws, and this fit has "

@@ -33,6 +33,13 @@ def check_fit(fit: object, name: str = "The first argument") -> Fit:
     return fit
 
 
+def check_single(fit: Fit) -> Fit:
+    """Refuse a combined fit: its draws come from several tables, and it holds only the first."""
+    if "imputations" in fit.verdict.facts:
+        raise InputError("This fit pools several imputations. Run this on each of the single fits.")
+    return fit
+
+
 def convergence_caveat(fit: Fit, name: str = "The fit") -> list[str]:
     """A sentence, if the fit has not converged."""
     return [] if fit.converged else [f"{name} has not converged, so do not rely on these figures."]

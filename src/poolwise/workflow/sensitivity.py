@@ -24,7 +24,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.workflow.loo import scored_rows
 from poolwise.workflow.refit import model_of
-from poolwise.workflow.results import Printed, check_fit, convergence_caveat
+from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat
 
 _LEAST_DRAWS = 100
 _FINE, _CONFLICT, _WEAK = "", "prior and data compete", "the data say little"
@@ -94,7 +94,7 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     The priors that a printed fit lists are scaled. The distribution of the groups is part of the
     model, and is not.
     """
-    rows, draws = scored_rows(check_fit(fit), threads), fit.posterior
+    rows, draws = scored_rows(check_single(check_fit(fit)), threads), fit.posterior
     if rows.draw_count < _LEAST_DRAWS:
         raise InputError(
             f"Power-scaling needs at least {_LEAST_DRAWS} draws, and this fit has "

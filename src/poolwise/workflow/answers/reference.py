@@ -151,9 +151,9 @@ def reference_population(
             gaps = f", the {missed:,} that were missed included" * bool(missed)
             sentences.append(f"Each counts at all {visits.max() + 1} values of {time}{gaps}.")
         if missed and (carried := [name for name in observed if name in varying]):
-            sentences.append(f"Where a {time} was missed, {_joined(carried)} carried forward.")
+            sentences.append(f"Carried forward where a {time} was missed: {_joined(carried)}.")
     elif subjects is not None and (own := [name for name in free if name in varying]):
-        sentences.append(f"Within each, {_joined(own)} ranges over its own rows.")
+        sentences.append(f"Each one's own rows give its values of {_joined(own)}.")
         observed = [name for name in free if name not in own]
     if given := [name for name in grid.columns if name not in grid.selecting]:
         sentences.append(f"All of them are given the same {_joined(given)}.")

@@ -1,0 +1,97 @@
+"""A fit's draws, restated for the transforms as another fit of the same formula learnt them.
+
+scale(x) has a different mean and sd in each imputed table, so its coefficients are in different
+units. Where one design is a linear map of the other, the same map carries the draws across.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from poolwise.model import names
+from poolwise.model.draws import Draws, GroupDraws
+from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.population import covariances
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+from poolwise.workflow.answers.questions import formula_of
+
+_ROUNDING = 1e-8
+
+
+def _refusal(label: str, what: str) -> InputError:
+    return InputError(
+        f"{label} learnt other values than the first for a transform in {what}, and its draws "
+        "cannot be restated for the first's. Transform the column in the same way in every table "
+        "before fitting, or use poly(x, 3) in place of a spline."
+    )
+
+
+def restated(fit: Fit, like: Fit, label: str) -> Draws:
+    """Draws that predict with the encoding of `like` as those of `fit` do with its own."""
+    predictor, draws = formula_of(fit), fit.posterior
+    encodings = predictor.encoding, formula_of(like).encoding
+    if all(
+        encodings[0].learnt.get(x) == encodings[1].learnt.get(x) for x in ("statistic", "curve")
+    ):
+        return draws
+    rows = pd.concat([fit.data, like.data], ignore_index=True)
+    own, other = (encoding.encode(rows, response=True, groups=False) for encoding in encodings)
+    for what, a, b in ("response", own.rows.y, other.rows.y), ("offset", own.offset, other.offset):
+        if not np.allclose(a, b, rtol=_ROUNDING, atol=0):
+            raise _refusal(label, f"the {what}")
+    mapping = _linear_map(own.fixed, other.fixed, _refusal(label, "the fixed terms"))
+    count = len(predictor.coefficients)
+    moved = mapping[:, len(mapping) - count :] @ columns_of(draws, predictor.coefficients).T
+    found = dict(zip(predictor.coefficients, moved[len(mapping) - count :], strict=True))
+    if count < len(mapping):  # an ordinal model's thresholds take over the intercept
+        cuts = predictor.family_parameters
+        found |= dict(zip(cuts, columns_of(draws, cuts).T - moved[0], strict=True))
+    groups = []
+    for term, old, new in zip(draws.groups, own.groups, other.groups, strict=True):
+        refusal = _refusal(label, f"the effects of {term.factor}")
+        mapping = _linear_map(old.columns, new.columns, refusal)
+        found |= _spreads(draws, term, mapping, refusal)
+        groups.append(_effects(term, mapping))
+    values = draws.values.copy()
+    for name, column in found.items():
+        values[..., draws.names.index(name)] = column.reshape(values.shape[:2])
+    return replace(draws, values=values, groups=tuple(groups), convergence=None)
+
+
+def _linear_map(own: Floats, other: Floats, refusal: InputError) -> Floats:
+    """T with own = T' other, so that coefficients b of `own` are T b of `other`."""
+    mapping = np.eye(len(own))
+    changed = (own != other).any(axis=1)
+    sizes = np.linalg.norm(other, axis=1, keepdims=True)
+    shares = np.linalg.lstsq((other / sizes).T, own[changed].T)[0]
+    limits = _ROUNDING * np.linalg.norm(own[changed], axis=1)
+    mapping[:, changed] = np.where(np.abs(shares) > 1e-4 * limits, shares, 0) / sizes
+    if (np.linalg.norm(mapping[:, changed].T @ other - own[changed], axis=1) > limits).any():
+        raise refusal
+    return mapping
+
+
+def _spreads(
+    draws: Draws, term: GroupDraws, mapping: Floats, refusal: InputError
+) -> dict[str, Floats]:
+    matrices = mapping @ covariances(draws, term.factor, term.effects) @ mapping.T
+    sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+    found = {names.sd(effect, term.factor): sds[:, a] for a, effect in enumerate(term.effects)}
+    for a, b in zip(*np.triu_indices(len(mapping), 1), strict=True):
+        name = names.cor(term.effects[a], term.effects[b], term.factor)
+        correlation = matrices[:, a, b] / (sds[:, a] * sds[:, b])
+        if name in draws.names:
+            found[name] = correlation
+        elif np.abs(correlation).max() > 1e-6:  # independent at one origin, and not at another
+            raise refusal
+    return found
+
+
+def _effects(term: GroupDraws, mapping: Floats) -> GroupDraws:
+    if np.array_equal(mapping, np.eye(len(mapping))):
+        return term
+    values = mapping @ term.values
+    return replace(term, values=values, mean=mapping @ term.mean, sd=values.std(axis=(0, 1)))
