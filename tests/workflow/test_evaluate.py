@@ -115,6 +115,29 @@ def test_a_new_groups_effect_is_integrated_over():
     assert "1 of the 401 test groups of g were seen" in str(result)
 
 
+@pytest.mark.parametrize("groups", ["fitted", "new"])
+def test_an_unusual_new_group_is_scored_exactly_however_small_the_noise(groups):
+    values = {"Intercept": 0, "sigma": 0.01, "sd(Intercept|g)": 1, "sd(Intercept|site)": 0}
+    fit = made_fit("y ~ (1 | g) + (1 | site)", values=values, shape=(2, 801), stride=2)
+    test = pd.DataFrame({"y": [0.3, 6.0], "g": [98, 99], "site": "east"})
+    scores = pw.evaluate(fit, test, groups=groups).pointwise["log_score"]
+    np.testing.assert_allclose(scores, stats.norm.logpdf(test["y"]), atol=0.03)
+
+
+def test_a_new_group_is_integrated_over_beside_a_known_one():
+    values = {"Intercept": 1, "sd(Intercept|g)": 1.5}
+    fit = made_fit("count ~ (1 | g) + (1 | site)", family="poisson", values=values, shape=(2, 800))
+    test = pd.DataFrame({"count": [0, 3, 5000, 2], "g": [97, 98, 99, 1], "site": "west"})
+    eta = 1 + fit.draws("Intercept|site[west]").ravel()
+    grid = np.linspace(-12, 12, 4_001)
+    density = stats.norm.pdf(grid, eta[:, None], 1.5).mean(axis=0) * 0.006
+    exact = [stats.poisson.pmf(count, np.exp(grid)) @ density for count in (0, 3, 5000)]
+    exact += [stats.poisson.pmf(2, np.exp(eta + fit.draws("Intercept|g[1]").ravel())).mean()]
+    scores = pw.evaluate(fit, test).pointwise["log_score"]
+    np.testing.assert_allclose(scores[:3], np.log(exact[:3]), atol=0.15)
+    assert scores[3] == pytest.approx(np.log(exact[3]))
+
+
 def test_censored_rows_enter_only_the_log_score():
     data = responses(1)
     fit = made_fit("limited | cens(side) ~ 1", data, values={"Intercept": 0, "sigma": 1})

@@ -21,8 +21,7 @@ from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import choose_seed, stream
 from poolwise.runtime.threads import thread_count
 from poolwise.workflow.bins import fitted_column
-from poolwise.workflow.evaluate import Scored, encoding_for_scores, scored_fields
-from poolwise.workflow.loo import scored_rows
+from poolwise.workflow.evaluate import Scored, encoding_for_scores, held_out_rows, scored_fields
 from poolwise.workflow.refit import refit
 from poolwise.workflow.results import check_single
 from poolwise.workflow.scores import Forecasts, average_scores, forecast
@@ -202,7 +201,7 @@ def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
         wanted = fold.held & fold.familiar & (np.isin(fold.observed, places) if places else True)
         found = None
         if wanted.any():
-            found = forecast(scored_rows(fit, fold.threads, fold.frame[wanted]), fold.level)
+            found = forecast(held_out_rows(fit, fold.frame[wanted], fold.threads)[0], fold.level)
             found = replace(found, positions=np.flatnonzero(wanted)[found.positions])
     except InputError as error:
         return _Outcome(None, failure=str(error))

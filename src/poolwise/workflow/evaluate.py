@@ -14,8 +14,10 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
+from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.errors import InputError, fraction
 from poolwise.workflow.loo import scored_rows
+from poolwise.workflow.new_groups import averaged_over_new
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat
 from poolwise.workflow.scores import Forecasts, forecast, overall_scores
 
@@ -108,6 +110,27 @@ def encoding_for_scores(fit: Fit) -> Encoding:
     return fit.predictor.encoding
 
 
+def held_out_rows(
+    fit: Fit,
+    frame: pd.DataFrame,
+    threads: int | None,
+    groups: str = "fitted",
+    seed: int | None = None,
+) -> tuple[RegressionPredictive, dict[str, Seen]]:
+    """A table's rows, ready to be scored one by one, and how many of their groups are known."""
+    rows = scored_rows(
+        fit, threads, frame, groups="average" if groups == "new" else groups, seed=seed
+    )
+    if rows.new_group is None:
+        return rows, {}
+    terms, seen = encoding_for_scores(fit).encode(frame, response=True).groups, {}
+    for term in terms:
+        assert term.codes is not None
+        present = np.unique(term.codes)
+        seen[term.factor] = Seen(int((present < fit.groups[term.factor]).sum()), present.size)
+    return averaged_over_new(rows, fit.posterior, terms), seen
+
+
 def scored_fields(
     encoding: Encoding, rows: Forecasts, index: pd.Index, cutoff: float, level: float
 ) -> dict[str, Any]:
@@ -163,7 +186,7 @@ def evaluate(
     """
     encoding, frame = encoding_for_scores(fit), as_frame(test_data)
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
-    rows = scored_rows(fit, threads, frame, groups=groups, seed=seed)
+    rows, seen = held_out_rows(fit, frame, threads, groups, seed)
     if not rows.observations.weights.any():
         raise InputError(
             f"None of the {len(frame):,} test rows can be scored. A row needs its response and "
@@ -171,11 +194,6 @@ def evaluate(
         )
     content = scored_fields(encoding, forecast(rows, level), frame.index, cutoff, level)
     content["notes"] += tuple(convergence_caveat(fit))
-    seen = {}
-    for term in encoding.encode(frame, response=True).groups if groups == "fitted" else ():
-        assert term.codes is not None
-        present = np.unique(term.codes)
-        seen[term.factor] = Seen(int((present < fit.groups[term.factor]).sum()), present.size)
     if fit.groups and groups != "fitted":
         content["notes"] += (f"With groups={groups!r}, no fitted group's own effects are used.",)
     return Evaluation(**content, groups=seen, dropped=len(frame) - rows.positions.size)

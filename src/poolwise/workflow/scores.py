@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from poolwise.diagnostics.classification import area_under_curve, calibration
-from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction import prediction_table
 from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.workflow.new_groups import log_scores
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,6 @@ class Forecasts:
 def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
     """Average over the draws, and so over the effects of any group that is new."""
     known = rows.observations
-
-    def log_score(span: slice) -> Floats:
-        once = known.take(span)._replace(weights=np.ones_like(known.weights[span]))
-        values = weighted_log_likelihood(rows.family, rows.eta(span), rows.parameters, once)
-        peak = np.nan_to_num(values.max(axis=0), neginf=0)
-        values -= peak
-        with np.errstate(divide="ignore"):
-            return np.asarray(peak + np.log(np.exp(values, out=values).mean(axis=0)))
-
     if rows.categories:
         observed = np.eye(len(rows.categories))[known.y.astype(np.intp)]
         predicted = np.concatenate(rows.map(lambda span: rows.probabilities(span).mean(axis=0)))
@@ -90,8 +81,7 @@ def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
         table = prediction_table(rows, "outcome", level)
         predicted = table[["mean", "lower", "upper"]].to_numpy()[rows.positions]
     new = np.zeros(known.y.size, np.bool_) if rows.new_group is None else rows.new_group
-    scores = np.concatenate(rows.map(log_score, "Scoring"))
-    return Forecasts(rows.positions, known.weights, scores, new, observed, predicted)
+    return Forecasts(rows.positions, known.weights, log_scores(rows), new, observed, predicted)
 
 
 def _above(by_class: Floats) -> Floats:
