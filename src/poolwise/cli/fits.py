@@ -29,3 +29,9 @@ def fit_text(fit: "Fit", level: float) -> str:
     from poolwise.posterior.printing import fit_sections
 
     return as_text(fit_sections(fit, level))
+
+
+def write_report(fit: "Fit", path: str, title: str | None = None) -> None:
+    """Write a fit's HTML page, and say so."""
+    pw.report(fit, path, title=title)
+    console.tell(f"Wrote the report to {path}.")

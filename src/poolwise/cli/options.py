@@ -2,7 +2,7 @@
 
 import argparse
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from poolwise.runtime.errors import InputError
@@ -34,11 +34,14 @@ def count(text: str) -> int:
         raise argparse.ArgumentTypeError(f"give a whole number, not {text!r}") from None
 
 
-def add_result_options(parser: ArgumentParser, *, level: bool = True) -> None:
-    """How a result is printed."""
+def add_json(parser: ArgumentParser) -> None:
+    """Results for programs."""
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    if level:
-        add_level(parser)
+
+
+def add_threads(add: Callable[..., object]) -> None:
+    """How many cores to use."""
+    add("--threads", type=count, metavar="N", help="never changes a result (default: all cores)")
 
 
 def add_level(parser: ArgumentParser) -> None:
@@ -47,22 +50,23 @@ def add_level(parser: ArgumentParser) -> None:
     parser.add_argument("--level", type=proportion, default=0.95, metavar="P", help=about)
 
 
-def add_model_options(parser: ArgumentParser) -> None:
+def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
     """The table, the formula, and the options of `pw.fit`."""
     parser.add_argument(
         "data", metavar="DATA", help="a file, or one of weight_gain, five_levels and diabetes"
     )
     parser.add_argument("formula", metavar="FORMULA", help="in lme4's syntax, within quotes")
     add = parser.add_argument_group("model").add_argument
-    add("--family", metavar="NAME", help="gaussian (default), bernoulli, poisson, ordinal, ...")
+    add("--family", metavar="NAME", help="gaussian (default), bernoulli, poisson and more")
     add("--link", metavar="NAME", help="such as probit (default: the family's usual one)")
     add("--prior", action="append", metavar="NAME=PRIOR", help='"coef=normal(0, 1)"; may repeat')
-    add("--sigma", metavar="FORMULA", help='a residual spread for each level: "~ C(week)"')
+    if sigma:
+        add("--sigma", metavar="FORMULA", help='a residual spread for each level: "~ C(week)"')
     add = parser.add_argument_group("sampling").add_argument
     add("--seed", type=count, metavar="N", help="the same seed gives the same draws")
     add("--chains", type=count, metavar="N", help="how many to run and compare (default: 4)")
     add("--draws", type=count, metavar="N", help="for each chain (default: until converged)")
-    add("--threads", type=count, metavar="N", help="never changes the draws (default: all cores)")
+    add_threads(add)
     add("--method", metavar="NAME", help="exact (default), or abc to use simulation alone")
     add("--simulations", type=count, metavar="N", help="for abc, how many groups to simulate")
 

@@ -9,10 +9,10 @@ import re
 from typing import Any, NoReturn
 
 import poolwise
-from poolwise.cli.commands import fit, predict, summary
+from poolwise.cli.commands import compare, contrast, fit, pooling, predict, report, summary
 from poolwise.runtime.errors import InputError, suggestion
 
-COMMANDS = (fit, predict, summary)
+COMMANDS = (fit, predict, summary, report, compare, contrast, pooling)
 
 _EPILOGUE = """\
 try:

@@ -3,11 +3,12 @@
 import itertools
 import os
 from argparse import Namespace
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import poolwise as pw
+from poolwise.cli import console
 from poolwise.cli.options import reader_options
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.files import STANDARD_OUTPUT, check_writable, same_file
@@ -42,7 +43,7 @@ def read_data(arguments: Namespace, columns: Iterable[str]) -> "pd.DataFrame":
         raise
 
 
-def is_standard_output(name: str | None) -> bool:
+def _is_standard_output(name: str | None) -> bool:
     """Whether a path leads where results are printed, and someone may read them there."""
     if name is None or same_file(name, os.devnull):
         return False
@@ -53,7 +54,7 @@ def check_outputs(inputs: Iterable[str], outputs: Mapping[str, str | None] | Non
     """Refuse outputs, by option, that cannot be written or would destroy another file in use."""
     wanted = {option: name for option, name in (outputs or {}).items() if name is not None}
     for source in filter(_is_file, inputs):
-        if is_standard_output(source):
+        if _is_standard_output(source):
             raise InputError(f"The results are sent to {source!r}, which is also being read.")
         for option, name in wanted.items():
             if same_file(_expanded(name), _expanded(source)):
@@ -65,3 +66,24 @@ def check_outputs(inputs: Iterable[str], outputs: Mapping[str, str | None] | Non
             raise InputError(f"{first} and {second} both write {other!r}. Give each its own file.")
     for name in wanted.values():
         check_writable(name)
+
+
+def printer(outputs: Mapping[str, str | None], *, json: bool) -> Callable[[Any], None]:
+    """What prints a result: aside, if a file has been sent to the standard output."""
+    if not any(map(_is_standard_output, outputs.values())):
+        return console.show
+    if json:
+        raise InputError("--json needs the standard output to itself. Write files elsewhere.")
+    return console.tell
+
+
+def write_csv(table: "pd.DataFrame", path: str | None) -> None:
+    """Write a table to a file and say so, or else to the standard output."""
+    from poolwise.data.writing import write_table
+
+    if path is None:
+        with console.writing():
+            write_table(table, console.table_stream())
+    else:
+        write_table(table, path)
+        console.tell(f"Wrote {len(table):,} rows to {path}.")

@@ -11,17 +11,20 @@ _KEYWORD = re.compile(
     rf"""|(?<=, )(family|groups|sigma)=({_VALUE})"""
 )
 _SUBJECT = re.compile(rf"^({_OPTIONS}|header_line)(?= must be| belongs to)")
+_AT = re.compile(r"\bat=\{'([^']*)': \[([^],]*), ([^],]*)\]\}")
 _PHRASES = {
     "saved with data=False": "saved with --no-data",
+    "make the column a pd.Categorical": "name the column in --labels",
     "use pw.fit": "use poolwise fit",
     "Use pw.fit": "Use poolwise fit",
-    "An exact fit takes draws": "An exact fit takes --draws",
+    "An exact fit takes draws and threads": "An exact fit takes --draws and --threads",
 }
 
 
 def for_command_line(message: str) -> str:
     """`family='poisson'` becomes `--family poisson`, and so on."""
     message = _BOTH_WAYS.sub(r"\1", message)
+    message = _AT.sub(r"--at \1=\2,\3", message)
     message = _KEYWORD.sub(_as_option, message)
     message = _SUBJECT.sub(lambda found: "--" + found[1].replace("_", "-"), message)
     for python, shell in _PHRASES.items():

@@ -7,43 +7,74 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
 
 import poolwise as pw
 from poolwise.cli import console, options, paths
-from poolwise.cli.fits import fit_text
+from poolwise.cli.fits import fit_text, write_report
 from poolwise.runtime.errors import InputError
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from poolwise import Fit
+
 USAGE = 'DATA "FORMULA"'
+_NEEDS = {"no_data": "save", "holdout_by": "holdout", "cutoff": "holdout"}
 
 
 def describe(parser: ArgumentParser) -> None:
-    options.add_result_options(parser)
+    options.add_json(parser)
+    options.add_level(parser)
     add = parser.add_argument
     add("--save", metavar="FILE", help="keep the fit, for the other commands and for ArviZ")
     add("--no-data", action="store_true", help="leave the table's rows out of the saved fit")
+    add("--report", metavar="FILE", help="write an HTML page with pictures and checks")
     options.add_model_options(parser)
+    add = parser.add_argument_group("scoring on rows that are not fitted").add_argument
+    add(
+        "--holdout",
+        type=options.proportion,
+        nargs="?",
+        const=0.25,
+        metavar="SHARE",
+        help="the share to leave out at random (default: 0.25)",
+    )
+    add("--holdout-by", metavar="COLUMN", help="leave out whole groups of this column")
+    add("--cutoff", type=options.proportion, metavar="P", help="for classes (default: 0.5)")
     options.add_reader_options(parser)
 
 
 def run(arguments: Namespace) -> bool:
-    outputs = {"--save": arguments.save}
+    for option, needed in _NEEDS.items():
+        if getattr(arguments, option) and getattr(arguments, needed) is None:
+            raise InputError(f"--{option.replace('_', '-')} goes with --{needed}. Give that too.")
+    outputs = {"--save": arguments.save, "--report": arguments.report}
     paths.check_outputs([paths.table_path(arguments.data)], outputs)
-    displaced = any(map(paths.is_standard_output, outputs.values()))
-    if displaced and arguments.json:
-        raise InputError("--json needs the standard output to itself. Write files elsewhere.")
-    if arguments.no_data and arguments.save is None:
-        raise InputError("--no-data says what --save leaves out. Give --save too.")
-    model = options.model_options(arguments)
+    show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
     from poolwise.formula import columns_named
 
-    data = paths.read_data(arguments, columns_named(arguments.formula, arguments.sigma))
+    data, test = paths.read_data(arguments, columns_named(arguments.formula, arguments.sigma)), None
+    if arguments.holdout is not None:
+        data, test = pw.split(data, arguments.holdout, by=arguments.holdout_by, seed=arguments.seed)
+        model["seed"] = data.attrs["seed"]  # so that the one that is printed repeats both
     fit = pw.fit(arguments.formula, data, **model)
-    level = arguments.level
-    result = fit.to_json(level=level) if arguments.json else fit_text(fit, level)
-    try:  # neither a closed pipe nor a full disk may cost the other its results
-        (console.tell if displaced else console.show)(result)
-    finally:
+    try:
+        show(_result(fit, test, arguments))
+    finally:  # a closed pipe must not cost the fit
         if arguments.save is not None:
             console.tell(fit.save(arguments.save, data=not arguments.no_data))
+        if arguments.report is not None:
+            write_report(fit, arguments.report)
     return fit.converged
+
+
+def _result(fit: "Fit", test: "pd.DataFrame | None", arguments: Namespace) -> str | dict[str, Any]:
+    level = arguments.level
+    if test is None:
+        return fit.to_json(level=level) if arguments.json else fit_text(fit, level)
+    scores = pw.evaluate(fit, test, **options.given(arguments, "cutoff", "level", "threads"))
+    if arguments.json:
+        return {**fit.to_json(level=level), "holdout": scores.to_json()}
+    return f"{fit_text(fit, level)}\n\n{scores}"

@@ -27,11 +27,12 @@ def describe(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("data", metavar="NEW_DATA", help="a file, or the name of a bundled data set")
     add("--output", metavar="FILE", help="write the CSV here (default: the standard output)")
-    options.add_result_options(parser)
+    options.add_json(parser)
+    options.add_level(parser)
     add("--kind", metavar="NAME", help="mean (default), or outcome for a new observation")
     add("--groups", metavar="NAME", help="fitted (default), new, typical or average")
     add("--seed", type=options.count, metavar="N", help="for noise and new groups")
-    add("--threads", type=options.count, metavar="N", help="(default: all cores)")
+    options.add_threads(add)
     options.add_reader_options(parser)
 
 
@@ -51,7 +52,7 @@ def run(arguments: Namespace) -> bool:
         about = {"quantity": predictions.attrs["quantity"], "level": arguments.level}
         console.show({**about, "converged": fit.converged, "predictions": _records(table)})
     else:
-        _write(table, output)
+        paths.write_csv(table, output)
     return fit.converged
 
 
@@ -74,7 +75,10 @@ def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
         while renamed[name] in taken:
             renamed[name] += " (input)"
         taken.add(renamed[name])
-    own = as_written(data, data.columns).convert_dtypes(convert_floating=False)
+    own = as_written(data, data.columns)
+    for name, values in own.select_dtypes(float).items():  # a gap must not turn id 7 into 7.0
+        if (values.isna() | ((values % 1 == 0) & (values.abs() < 2**53))).all():
+            own = own.astype({name: "Int64"})
     return own.rename(columns=renamed).join(predictions.set_axis(names, axis=1))
 
 
@@ -82,14 +86,3 @@ def _records(table: "pd.DataFrame") -> list[Any]:
     from poolwise.posterior.printing import plain
 
     return list(plain(table.astype(object).where(table.notna(), None).to_dict("records")))
-
-
-def _write(table: "pd.DataFrame", output: str | None) -> None:
-    from poolwise.data.writing import write_table
-
-    if output is None:
-        with console.writing():
-            write_table(table, console.table_stream())
-    else:
-        write_table(table, output)
-        console.tell(f"Wrote {len(table):,} rows to {output}.")

@@ -14,7 +14,8 @@ USAGE = "FIT"
 
 def describe(parser: ArgumentParser) -> None:
     add_saved_fit(parser)
-    options.add_result_options(parser)
+    options.add_json(parser)
+    options.add_level(parser)
 
 
 def run(arguments: Namespace) -> bool:

@@ -1,0 +1,11 @@
+"""Fill the kernel cache, so that parallel test workers do not each compile the same code."""
+
+import poolwise as pw
+from poolwise.mcmc.family_call import as_argument
+from poolwise.model.families import FAMILIES
+
+fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)
+fit.predict(kind="outcome")
+pw.loo(pw.fit("y ~ x1 + (1 | level)", pw.datasets.load("five_levels"), seed=1))
+for family in FAMILIES:
+    as_argument(family.kernel)
