@@ -72,7 +72,8 @@ def _vaccine_trials() -> pd.DataFrame:
     return data.assign(effect=np.log(ratio), error=np.sqrt(variance))
 
 
-_MAXIMAL = "y ~ a * b + (a * b | subject) + (a * b | item)"
+# The product is a column because Bambi misfits `a:b` as a group slope here.
+_MAXIMAL = "y ~ a + b + ab + (a + b + ab | subject) + (a + b + ab | item)"
 _LOGISTIC = "y ~ x + treated + (1 | group)"
 _CROSSED = "y ~ x + (1 | user) + (1 | item)"
 _SLEEP = "Reaction ~ Days + (Days | Subject)"
@@ -167,10 +168,9 @@ FAMILY_CASES = {
         note="the known errors enter as an offset on log sigma",
     ),
     "weights": Case(
-        "y | weights(Freq) ~ Infl + Cont + (1 | Type)",
-        _public("MASS::housing", y=lambda d: (d.Sat == "High").astype(int)),
-        "bernoulli",
-        bambi={"formula": "weighted(y, Freq) ~ Infl + Cont + (1 | Type)"},
+        "child | weights(frequency) ~ parent + gp",
+        _public("HistData::PearsonLee"),
+        bambi={"formula": "weighted(child, frequency) ~ parent + gp"},
     ),
     "cens": Case(
         "time | cens(status) ~ age + sex + (1 | id)",

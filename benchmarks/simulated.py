@@ -24,7 +24,7 @@ def maximal(binary: bool, subjects: int = 48, items: int = 40) -> pd.DataFrame:
     by_subject, by_item = (rng.normal(size=(count, 4)) @ root.T for count in (subjects, items))
     coefficients = np.array([0.2, 0.5, -0.3, 0.2]) + by_subject[subject] + by_item[item]
     y = _respond(rng, (design * coefficients).sum(axis=1), binary)
-    return pd.DataFrame({"y": y, "a": a, "b": b, "subject": subject, "item": item})
+    return pd.DataFrame({"y": y, "a": a, "b": b, "ab": a * b, "subject": subject, "item": item})
 
 
 def many_predictors(predictors: int = 100, groups: int = 2000, rows: int = 20_000) -> pd.DataFrame:

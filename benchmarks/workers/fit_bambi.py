@@ -70,7 +70,7 @@ def uncentre(draws, model):
     """Bambi samples the intercept at the predictors' means, and reports it at zero."""
     if "Intercept" not in draws:
         return draws
-    design = model.components[model.family.likelihood.parent].design.common
+    design = model.parameters[model.family.likelihood.parent].design.common
     means = design.as_dataframe().drop(columns="Intercept").mean()
     return draws.assign(Intercept=draws.Intercept - draws[means.index] @ means)
 

@@ -9,7 +9,8 @@ REHEARSAL_ROWS = 20_000
 
 data = pd.read_pickle("table.pickle")
 arguments = {"family": JOB["family"], "progress": False, **JOB["options"]}
-pw.fit(JOB["formula"], data.sample(min(len(data), REHEARSAL_ROWS), random_state=0), **arguments)
+rehearsal = data.sample(min(len(data), REHEARSAL_ROWS), random_state=0)
+pw.fit(JOB["formula"], rehearsal, seed=0, **arguments).summary()
 
 start = start_clock()
 fit = pw.fit(JOB["formula"], data, seed=JOB["seed"], **arguments)

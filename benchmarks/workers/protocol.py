@@ -2,7 +2,7 @@
 
 import json
 import time
-from importlib import metadata
+from importlib import import_module
 from pathlib import Path
 
 JOB = json.loads(Path("job.json").read_text())
@@ -20,5 +20,5 @@ def start_clock():
 def finish(draws, packages, **outcome):
     """Hand back a frame of population-level draws, chain after chain, and how long they took."""
     draws.to_csv("draws.csv", index=False)
-    versions = {package: metadata.version(package) for package in packages}
+    versions = {package: import_module(package).__version__ for package in packages}
     Path("outcome.json").write_text(json.dumps({"versions": versions, **outcome}))
