@@ -9,7 +9,7 @@ from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc.chains import Chains
 from poolwise.mcmc.collection import Collection
 from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.state import COLLAPSES, SWEEPS
+from poolwise.mcmc.state import COLLAPSES, EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
 from poolwise.mcmc.warmup import warm_up
 from poolwise.model import names
@@ -20,7 +20,9 @@ from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
 
-MOST_DRAWS = 200_000  # over all chains, when the user sets no number
+# Over all chains, when the user sets no number of draws.
+MOST_DRAWS = 200_000
+MOST_EVALUATIONS = 4_000_000  # of the posterior, which caps sweeps that need many of them
 TRACE_BYTES = 2**30
 _FIRST_DRAWS = 1.6 * LEAST_ESS
 _DRAWS_BEFORE_GIVING_UP = 10_000
@@ -56,9 +58,14 @@ def sample(
             collection.extend(wanted)
             result = _as_draws(layout, list(priors), collection)
             assessment = _assess(result, collection, running.tally(COLLAPSES) - failures)
-            wanted = draws or _next_length(assessment, min(MOST_DRAWS // chains, room))
+            wanted = draws or _next_length(assessment, min(_cap(running) // chains, room))
             if wanted <= collection.draws:
                 return result, assessment.verdict(warm_sweeps, length_was_given=draws is not None)
+
+
+def _cap(chains: Chains) -> int:
+    evaluations = chains.tally(EVALUATIONS) + chains.tally(GRADIENTS) + 1
+    return min(MOST_DRAWS, MOST_EVALUATIONS * chains.tally(SWEEPS) // evaluations)
 
 
 def _next_length(run: Assessment, cap: int) -> int:
