@@ -68,7 +68,7 @@ def _fitted_labels(plan: Plan, learnt: Mapping[str, Any]) -> Iterator[tuple[Node
 
 def with_fitted_labels(frame: pd.DataFrame, plan: Plan, learnt: Mapping[str, Any]) -> pd.DataFrame:
     """New rows, with each factor's column spelt as the fitted one was."""
-    spellings, settled = spellings_of(frame), set()
+    spellings, settled = spellings_of(frame), set[int]()
     for node, known, are_groups in _fitted_labels(plan, learnt):
         for place in set(_places(frame, _column_of(node))) - settled:
             settled.add(place)

@@ -76,9 +76,9 @@ def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
             renamed[name] += " (input)"
         taken.add(renamed[name])
     own = as_written(data, data.columns)
-    for name, values in own.select_dtypes(float).items():  # a gap must not turn id 7 into 7.0
+    for column, values in own.select_dtypes(float).items():  # a gap must not turn id 7 into 7.0
         if (values.isna() | ((values % 1 == 0) & (values.abs() < 2**53))).all():
-            own = own.astype({name: "Int64"})
+            own = own.astype({column: "Int64"})
     return own.rename(columns=renamed).join(predictions.set_axis(names, axis=1))
 
 
