@@ -95,14 +95,14 @@ def test_a_fit_without_its_rows_says_what_is_left_out(written, tmp_path):
     weight_fit().save(tmp_path / "fit.nc", data=False)
     page = written(pw.load(tmp_path / "fit.nc"))
     assert "saved without its rows" in verdict_of(page)
-    assert set(page_images(page)) == {"Effects", "Differences by woman", "Convergence"}
+    assert set(page_images(page)) == {"Effects", "Each woman", "Convergence"}
 
 
 def test_labels_stay_text(written):
     page = written(awkward_fit(), title="<i>Trial</i>")
     assert not re.search("<script|<b>|<i>", page)
     assert "_arm[<script>alert(1)</script>]" in page_text(page)
-    picture = ElementTree.fromstring(page_images(page)["Differences by <b>site"])
+    picture = ElementTree.fromstring(page_images(page)["Each <b>site"])
     assert {"$\\x$", "<script>alert(1)</script>"} < set(picture.itertext())
 
 

@@ -22,6 +22,7 @@ Entries = dict[str, Artist | tuple[Artist, ...]]
 
 _STEPS = 60
 _BINS = 10
+_FEW = 40  # rows
 
 
 @dataclass(frozen=True)
@@ -39,15 +40,19 @@ class Line:
         """Places along the axis, and a table to predict there."""
         x, column = self.x, column_of(self.rows.frame, self.x.name)
         if encoding_of(self.rows.fit) is None:
-            # A simulator may need a group's whole design, so it gets the rows as they are.
-            order = np.argsort(x.values, kind="stable")
+            # A simulator may need a group's whole design, so it gets the fullest one's rows.
+            codes = self.rows.groups(next(iter(self.rows.fit.groups))).codes
+            fullest = np.flatnonzero(codes == pd.Series(x.values).groupby(codes).nunique().idxmax())
+            order = fullest[np.argsort(x.values[fullest], kind="stable")]
             return x.values[order], self.rows.frame.iloc[order]
         values: Any
         if x.levels:
             places, first = np.unique(x.values, return_index=True)
             places, values = places[~np.isnan(places)], column.iloc[first[~np.isnan(places)]].array
         else:
-            places = values = np.linspace(np.nanmin(x.values), np.nanmax(x.values), _STEPS)
+            places = values = np.unique(
+                np.linspace(np.nanmin(x.values), np.nanmax(x.values), _STEPS)
+            )
             if x.is_date or column.dtype.kind == "m":
                 values = (pd.to_datetime if x.is_date else pd.to_timedelta)(places, unit="D")
         return places, self.table(values)
@@ -103,8 +108,8 @@ def _interval(
     axes: Axes, line: Line, places: Floats, found: pd.DataFrame, colour: str, wide: bool
 ) -> Artist:
     lower, upper = found["lower"].to_numpy(np.float64), found["upper"].to_numpy(np.float64)
-    if not line.x.levels and np.ptp(places) > 0:
-        return marks.band(axes, places, lower, upper, colour, 0.13 if wide else 0.35)
+    if not line.x.levels and places.size > 1:
+        return marks.band(axes, places, lower, upper, colour, 0.13 if wide else 0.3)
     look: dict[str, Any] = {"linewidth": 9, "alpha": 0.18} if wide else {"linewidth": 3}
     return axes.vlines(places + line.shift, lower, upper, color=colour, zorder=3, **look)
 
@@ -112,7 +117,7 @@ def _interval(
 def _mean(
     axes: Axes, line: Line, places: Floats, found: pd.DataFrame, colour: str
 ) -> tuple[Artist, ...]:
-    form = "o" * bool(line.x.levels or np.ptp(places) == 0) + "-" * line.x.is_scale
+    form = "o" * bool(line.x.levels or places.size == 1) + "-" * line.x.is_scale
     look: dict[str, Any] = {"color": colour, "markerfacecolor": "white", "markersize": 5}
     (centre,) = axes.plot(places + line.shift, found["mean"].to_numpy(), form, zorder=4, **look)
     return _interval(axes, line, places, found, colour, wide=False), centre
@@ -144,8 +149,9 @@ def _observations(axes: Axes, line: Line, colour: str, most: int) -> Entries:
     y = rows.y if adjusted is None else adjusted
     label = "Observed" if adjusted is None else "Observed, adjusted to the held values"
     entries: Entries = {}
-    look = {"alpha": 0.3, "markersize": 2.5} if line.x.levels and x.size > 100 else {}
-    look["zorder"] = 5 if x.size <= 100 else 2  # a crowd must not hide the line
+    look: dict[str, Any] = {"zorder": 5 if x.size <= _FEW else 2}  # a crowd must not hide the line
+    if x.size > _FEW and (line.x.levels or line.own_group):
+        look |= {"alpha": 0.3, "markersize": 2.5}
     kinds = (OBSERVED, "o", label), (RIGHT, "^", "Censored: above"), (LEFT, "v", "Censored: below")
     for code, marker, name in kinds:
         if (own := rows.censoring == code).any():

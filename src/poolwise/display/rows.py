@@ -45,7 +45,7 @@ def response_label(fit: Fit) -> str:
     if encoding and encoding.response.success is not None:
         return f"Probability that {name} is {short(encoding.response.success, 16)}"
     if encoding and encoding.family.response == "ordered":
-        return f"Probability of each category of {name}"
+        return f"{name}: probability"
     return f"{name}, per trial" if encoding and "trials" in encoding.family.additions else name
 
 
@@ -53,6 +53,14 @@ def predictors_of(fit: Fit) -> dict[str, Predictor]:
     """The columns that a formula's predictions depend on, besides the groups."""
     encoding = encoding_of(fit)
     return {**encoding.predictors, **encoding.auxiliary} if encoding else {}
+
+
+def interacting(fit: Fit, name: str) -> list[str]:
+    """The columns that share a fixed term with this one."""
+    encoding = encoding_of(fit)
+    terms = encoding.plan.fixed.terms if encoding else ()
+    used = ([column for node in term for column in node.columns] for term in terms)
+    return list(dict.fromkeys(x for own in used if name in own for x in own if x != name))
 
 
 def choose_factor(fit: Fit, factor: str | None) -> str:
@@ -136,6 +144,8 @@ class Rows:
                 "This model has no predictor to draw a line along. Try pw.plot.group_effects."
             )
         if encoding_of(self.fit) is None:
+            if not self.fit.groups:
+                raise InputError("This simulator takes no table, so there are no lines to draw.")
             return str(find_column(self.frame, name))
         known = list(predictors_of(self.fit))
         alike = matching_columns(known, name)

@@ -15,7 +15,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.workflow.results import check_fit
 
-_MOST_ROWS = 50_000
+_MOST_ROWS, _MOST_DOTS = 50_000, 2_000
 _DRAWS = 400  # enough for a posterior mean, which is all that is drawn
 _FEWEST_IN_BIN = 8
 _MOST_CATEGORIES = 12
@@ -47,7 +47,7 @@ def _draw_bins(
 def _draw_panel(
     axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
 ) -> Entries:
-    shown = marks.some(x.size, 2_000)
+    shown = marks.some(x.size, _MOST_DOTS)
     apart = marks.jitter(shown.size, 0.035) * (shares and np.isin(y, (0, 1)).all())
     entries: Entries = {"Rows": marks.dots(axes, x[shown], y[shown] + apart)}
     entries |= _draw_bins(axes, x, y, weights, bins, shares)
@@ -89,7 +89,9 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
     figure.supylabel("Observed")
     grid[-1].set_xlabel("Predicted probability" if names else f"{response_label(fit)}: predicted")
     source = "These are the fitted rows, which flatter a model." * (data is None)
-    canvas.note(figure, source, marks.sampled(len(rows.frame), total))
+    dots = marks.sampled(min(y.size, _MOST_DOTS), total if y.size > _MOST_DOTS else 0)
+    bins_of = f"The averages are of {y.size:,}."
+    canvas.note(figure, source, dots, bins_of if len(rows.frame) < total else "")
     canvas.legend(figure, entries)
     return figure
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -21,7 +22,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
 _MOST_PAIRED, _MOST_CORRELATED = 10, 150
-_MOST_PATHS, _MOST_STEPS = 300, 500
+_MOST_PATHS, _MOST_STEPS = 300, 50
 
 
 def _numeric_columns(
@@ -66,6 +67,14 @@ def pairs(data: Any, columns: Names = None, *, by: str | None = None) -> Figure:
     labels = Labels.single("all", len(frame)) if by is None else labels_of(frame, by)
     as_names(labels.levels, len(COLOURS), f"levels of {by!r} in colour")
     size, shown = len(variables), marks.some(len(frame), 2_000)
+    shown = shown[labels.codes[shown] >= 0]
+    look: dict[str, Any] = {
+        "c": to_rgba_array(COLOURS)[labels.codes[shown]],  # row by row, so no colour hides another
+        "s": (1.5 + 5 / size) ** 2,
+        "alpha": 0.7 if shown.size < 300 else 0.4,
+        "linewidths": 0,
+        "rasterized": True,
+    }
     side = max(5.0, 1.05 * size)
     figure = canvas.blank(side, side)
     grid = figure.add_gridspec(size, size)
@@ -77,9 +86,7 @@ def pairs(data: Any, columns: Names = None, *, by: str | None = None) -> Figure:
             axes.set_ylim(0, 1)
             canvas.hide_height(axes)
         else:
-            for code, colour in enumerate(COLOURS[: len(labels.levels)]):
-                rows = shown[labels.codes[shown] == code]
-                marks.dots(axes, x.values[rows], y.values[rows], colour, markersize=1.5 + 5 / size)
+            axes.scatter(x.values[shown], y.values[shown], **look)
             axes.update_datalim([(np.nanmin(x.values), np.nanmin(y.values))])
             axes.update_datalim([(np.nanmax(x.values), np.nanmax(y.values))])
             axes.autoscale_view()
@@ -159,6 +166,8 @@ def paths(data: Any, *, x: str, y: str, by: str, levels: Names = None) -> Figure
         (entries["Pooled line"],) = axes.plot(*pooled.linspace(2), "--", color=INK, linewidth=2)
     along.mark(axes.xaxis)
     up.mark(axes.yaxis)
-    canvas.note(figure, marks.sampled(shown.size, len(names), "groups"))
+    long = f"A path has {_MOST_STEPS} of its group's rows at most."
+    sample = marks.sampled(shown.size, len(names), "groups")
+    canvas.note(figure, sample, long if np.bincount(codes).max() > _MOST_STEPS else "")
     canvas.legend(figure, entries)
     return figure

@@ -14,10 +14,11 @@ from poolwise.display.selection import slowest
 from poolwise.display.variables import labels_of
 from poolwise.formula.syntax import column_node
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.page import Section
+from poolwise.runtime.errors import InputError, listing
 from poolwise.workflow.bins import PREDICTED
 from poolwise.workflow.loo import quiet_loo
 from poolwise.workflow.predictive_check import PredictiveCheck, predictive_check
+from poolwise.workflow.sensitivity import sensitivity
 
 Evidence = Iterator[Finding | Block]
 
@@ -37,9 +38,9 @@ def computation(fit: Fit) -> Finding:
 
 def chains(fit: Fit) -> Evidence:
     """The traces that most need a look."""
-    if fit.settings.method == "abc":
-        caption = "These draws come from simulation, not from chains, so they have no R-hat."
-        yield Illustration.of("The approximate posterior", plot.densities(fit), caption)
+    if fit.settings.method == "abc" or "imputations" in fit.verdict.facts:
+        caption = "The higher a curve, the more probable the value. There are no chains to compare."
+        yield Illustration.of("The posterior", plot.densities(fit), caption)
         return
     names, chosen = slowest(fit, _MOST_TRACES)
     caption = (
@@ -103,7 +104,11 @@ def _residual_pictures(fit: Fit, check: PredictiveCheck, is_binary: bool) -> Evi
 def replication(fit: Fit) -> Evidence:
     """Whether data simulated from the fit look like the real data."""
     part, sample = thinned(fit, _MOST_CHECKED_ROWS)
-    check = predictive_check(part)
+    try:
+        check = predictive_check(part)
+    except InputError as refusal:
+        yield Finding(None, "The model's fit to the data was not checked", [str(refusal)])
+        return
     if check.passed:
         yield Finding(True, "The checks found no misfit", [f"{check.verdict} {sample}"])
     else:
@@ -123,12 +128,28 @@ def replication(fit: Fit) -> Evidence:
         yield replace(section, sentences=[" ".join([*rest, sample])])
 
 
+def _check_scoring_is_quick(fit: Fit, function: str) -> None:
+    if fit.predictor.positions.size > _MOST_SCORED_ROWS:
+        raise InputError(f"With so many rows this takes a while. {function}(fit) computes it.")
+
+
 def leave_one_out(fit: Fit) -> Evidence:
     """How well the model predicts each row from the others."""
-    if fit.family is None:
-        return
-    if fit.predictor.positions.size > _MOST_SCORED_ROWS:
-        skipped = "With so many rows it takes a while, so it is left out. pw.loo(fit) computes it."
-        yield Section("Leave-one-out cross-validation", sentences=[skipped])
-        return
-    yield from quiet_loo(fit).sections()
+    if fit.family:
+        _check_scoring_is_quick(fit, "pw.loo")
+        yield from quiet_loo(fit).sections()
+
+
+def prior_influence(fit: Fit) -> Evidence:
+    """Whether other priors would change the estimates."""
+    if fit.family:
+        _check_scoring_is_quick(fit, "pw.sensitivity")
+        found = sensitivity(fit)
+        # Beside a total covariance, the priors divide the variation whatever the data.
+        shared = ("sd(", "cor(", "sigma") if fit.totals is not None else ()
+        if names := [name for name in found.sensitive if not name.startswith(shared)]:
+            advice = f"See Priors, below, for {listing(names)}."
+            yield Finding(None, "The priors influence some estimates", [found.verdict, advice])
+        elif not found.sensitive:
+            yield Finding(True, "The data outweigh the priors", [found.verdict])
+        yield from found.sections()

@@ -1,17 +1,26 @@
 """The report's tables of estimates."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
+from poolwise.data.columns import label_of
 from poolwise.display import plot
 from poolwise.display.reporting.blocks import Block, Illustration
+from poolwise.display.rows import encoding_of, interacting
+from poolwise.formula import Encoding
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
+from poolwise.workflow.answers.questions import contrast
+from poolwise.workflow.answers.variance import icc, r_squared
 
+_MOST_COMPARISONS, _MOST_COMPARED, _MOST_OCCASIONS = 2, 4, 12
+_MOST_AVERAGED_ROWS = 100_000
+_SHARED_VALUES = 2_000_000  # rows times draws
 _READING = (
     "Given the model and the data, each quantity lies in its interval with probability 95%. "
     "P(> 0) is the probability that it is positive."
@@ -33,15 +42,51 @@ def _chance(share: float) -> str:
     return "> 99.9%" if share > 0.999 else "< 0.1%" if share < 0.001 else f"{share:.1%}"
 
 
-def _table(title: str, summary: pd.DataFrame, *sentences: str, fit: Fit | None = None) -> Section:
-    """With a fit, it also says how likely each quantity is to be positive."""
-    rows = []
-    for name, row in summary.to_dict("index").items():
-        cells = interval_cells(row)
-        signs = [_chance(float((fit.draws(str(name)) > 0).mean()))] if fit else []
-        rows.append([str(name), *cells[:2], " to ".join(cells[2:]), *signs])
-    headings = ["", "Mean", "SD", "95% interval"] + ["P(> 0)"] * bool(fit)
+def _table(
+    title: str, summary: pd.DataFrame, *sentences: str, positive: Iterable[float] = ()
+) -> Section:
+    """`positive` is how likely each quantity is to be above zero, where that is of interest."""
+    rows, chances = [], [_chance(share) for share in positive]
+    for place, (labels, row) in enumerate(summary.to_dict("index").items()):
+        name = ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
+        mean, sd, *ends = interval_cells(row)
+        rows.append([name, mean, sd, " to ".join(ends), *chances[place : place + 1]])
+    headings = ["", "Mean", "SD", "95% interval"] + ["P(> 0)"] * bool(chances)
     return Section(title, rows, headings, sentences)
+
+
+def _comparisons(fit: Fit, encoding: Encoding) -> Iterator[Section]:
+    """Between a factor's levels, on the response's scale, where no one coefficient says it."""
+    sizes = {name: len(own.levels) for name, own in encoding.predictors.items() if own.levels}
+    done: set[str | None] = set()
+    for name in sorted(sizes, key=sizes.__getitem__)[:_MOST_COMPARISONS]:
+        partners = interacting(fit, name)
+        is_plain = encoding.family.link.name == "identity" and not partners
+        if is_plain or name in done or not 1 < sizes[name] <= _MOST_COMPARED:
+            continue
+        by = next((x for x in partners if sizes.get(x, math.inf) <= _MOST_OCCASIONS), None)
+        done.add(by)
+        answer = contrast(fit, name, by=by)
+        table = answer.table
+        if by:
+            labels = (", ".join([own[1], f"at {by} {own[0]}", *own[2:]]) for own in table.index)
+            table = table.set_axis(list(labels))
+        meaning = " ".join([f"The {answer.quantity}.", answer.averaged_over])
+        yield _table(f"Differences by {name}", table, meaning, positive=answer.probability())
+
+
+def _shares(fit: Fit) -> Iterator[Section]:
+    explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.predictor.positions.size))
+    tables = [explained.table.rename("R², {}".format)]
+    meanings = [f"R². {explained.averaged_over}"]
+    if not fit.groups:
+        tables = [explained.table[:1].set_axis(["R²"])]
+        meanings = ["The share of the response's variance that the model explains."]
+    else:
+        alike = icc(fit)
+        tables.append(alike.table.rename("Intraclass correlation, {}".format))
+        meanings.append(f"Intraclass correlations. {alike.averaged_over}")
+    yield _table("Shares of the variation", pd.concat(tables), *meanings)
 
 
 def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
@@ -62,7 +107,21 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         ratios = ratio_section(about, summary, bool(fit.groups), 0.95)
         rows = [[name, median, " to ".join(ends)] for name, median, *ends in ratios.rows]
         yield Section(ratios.title, rows, ["", "Median", "95% interval"], ratios.sentences)
-    yield _table("Coefficients", summary, " ".join(sentences), fit=fit)
+    positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
+    yield _table("Coefficients", summary, " ".join(sentences), positive=positive)
+
+
+def comparison_blocks(fit: Fit) -> Iterator[Block]:
+    """The differences that readers ask about first."""
+    encoding = encoding_of(fit)
+    if encoding and fit.predictor.positions.size <= _MOST_AVERAGED_ROWS:
+        yield from _comparisons(fit, encoding)
+
+
+def share_blocks(fit: Fit) -> Iterator[Block]:
+    """R-squared and the intraclass correlations."""
+    if fit.family and fit.totals is None and fit.predictor.positions.size <= _MOST_AVERAGED_ROWS:
+        yield from _shares(fit)
 
 
 def estimate_blocks(fit: Fit) -> Iterator[Block]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from poolwise import __version__
-from poolwise.display.rows import encoding_of, response_name
+from poolwise.display.rows import encoding_of
 from poolwise.formula import Encoding
 from poolwise.model.assignment import Assigned
 from poolwise.posterior.fit import Fit
@@ -108,11 +108,18 @@ def _sampler(fit: Fit) -> Iterator[str]:
         "Carlo method that combines collapsed Gibbs, elliptical slice and split Hamiltonian "
         "updates as the model requires."
     )
-    yield (
-        f"We ran {counted(chains, 'chain')} with seed {fit.seed}, and kept "
-        f"{counted(draws, 'draw')}{' from each' * (chains > 1)}"
-        + (f" after {warm_up:,} warm-up iterations." if warm_up else ".")
-    )
+    if imputations := fit.verdict.facts.get("imputations"):
+        seeds = joined(map(str, fit.verdict.facts["seeds"]))
+        yield (
+            f"We fitted each of {imputations} imputed data sets (seeds {seeds}), pooled {draws:,} "
+            "draws from them in equal shares, and judged convergence within each fit."
+        )
+    else:
+        yield (
+            f"We ran {counted(chains, 'chain')} with seed {fit.seed}, and kept "
+            f"{counted(draws, 'draw')}{' from each' * (chains > 1)}"
+            + (f" after {warm_up:,} warm-up iterations." if warm_up else ".")
+        )
     table = fit.summary()[["r_hat", "ess_bulk", "ess_tail"]].to_numpy()
     if np.isfinite(table).all():
         bulk, tail = table[:, 1:].min(axis=0).astype(int)
@@ -129,19 +136,20 @@ def _simulation(fit: Fit) -> Iterator[str]:
         f"We approximated the posterior with poolwise {__version__} (seed {fit.seed}) by "
         "approximate Bayesian computation, which uses simulation in place of the likelihood."
     )
-    if {"simulations", "rounds", "effective_size"} <= set(facts):
-        yield (
-            f"It simulated {facts['simulations']:,} groups in {counted(facts['rounds'], 'round')}, "
-            "learnt each group's likelihood from summaries of them, and joined the groups through "
-            f"their population distribution, giving {draws:,} draws with an effective size of "
-            f"{facts['effective_size']:,.0f}."
-        )
+    yield (
+        f"It simulated {facts['simulations']:,} {'groups' if fit.groups else 'data sets'} in "
+        f"{counted(facts['rounds'], 'round')}"
+        + ", learnt each group's likelihood from summaries of them, and joined the groups through "
+        "their population distribution"
+        * bool(fit.groups)
+        + f", giving {draws:,} draws with an effective size of {facts['effective_size']:,.0f}."
+    )
 
 
 def methods_paragraph(fit: Fit) -> str:
     """The model, rows, priors, computation and diagnostics, in running text."""
     encoding = encoding_of(fit)
-    simulated = [f"We fitted a Bayesian hierarchical simulation model of {response_name(fit)}."]
+    simulated = [f"We fitted a Bayesian {'hierarchical ' * bool(fit.groups)}simulation model."]
     sentences = [
         *(_model(fit, encoding) if encoding else simulated),
         *_rows(fit),

@@ -9,7 +9,7 @@ import jinja2
 from poolwise import __version__
 from poolwise.display.reporting import checks
 from poolwise.display.reporting.blocks import Block, Finding
-from poolwise.display.reporting.estimates import estimate_blocks
+from poolwise.display.reporting.estimates import comparison_blocks, estimate_blocks, share_blocks
 from poolwise.display.reporting.methods import methods_paragraph
 from poolwise.display.reporting.pictures import picture_blocks
 from poolwise.display.rows import response_name
@@ -24,31 +24,50 @@ _WITHOUT_ROWS = Finding(
     None,
     "The model's fit to the data was not checked",
     [
-        "This fit was saved without its rows. So the fitted lines, the predictive check, the "
-        "residuals, leave-one-out scores and the priors' influence are left out."
+        "This fit was saved without its rows. So the averaged differences, R², fitted lines, "
+        "predictive check, residuals, leave-one-out scores and priors' influence are left out."
     ],
 )
 
 
-class _Findings(list[Finding]):
-    """The verdict, which grows as checks are made."""
+def _attempt(title: str, part: Callable[[Fit], checks.Evidence], fit: Fit) -> list[Finding | Block]:
+    """What cannot be computed for this fit leaves its reason in its place."""
+    try:
+        return list(part(fit))
+    except InputError as refusal:
+        return [Section(title, sentences=[f"This is left out. {refusal}"])]
 
-    def gather(self, title: str, check: Callable[[Fit], checks.Evidence], fit: Fit) -> list[Block]:
-        """Make a check, keep its findings and return its evidence. A refusal is a finding too."""
-        try:
-            found = list(check(fit))
-        except InputError as refusal:
-            self.append(Finding(None, f"Left out: {title}", [str(refusal)]))
-            return []
-        self.extend(item for item in found if isinstance(item, Finding))
-        return [item for item in found if not isinstance(item, Finding)]
+
+def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
+    def from_rows(title: str, part: Callable[[Fit], checks.Evidence]) -> list[Finding | Block]:
+        return [] if fit.predictor.data is None else _attempt(title, part, fit)
+
+    return {
+        "Estimates": [
+            *from_rows("Differences", comparison_blocks),
+            *estimate_blocks(fit),
+            *from_rows("Shares of the variation", share_blocks),
+        ],
+        "Pictures": [*picture_blocks(fit)],
+        "Checks": [
+            *from_rows("Predictive check", checks.replication),
+            *from_rows("Leave-one-out cross-validation", checks.leave_one_out),
+            *checks.chains(fit),
+        ],
+        "Priors": [
+            *([_prior_table(fit)] if fit.priors else []),
+            *from_rows("Sensitivity to the priors", checks.prior_influence),
+        ],
+    }
 
 
 def _subtitle(fit: Fit) -> str:
     about = fit.predictor.describe()
     rows = counted(about.rows, "row") + f" ({about.dropped:,} more dropped)" * bool(about.dropped)
     groups = (f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items())
-    return " · ".join(filter(None, [about.details.get("Family"), rows, *groups]))
+    return " · ".join(
+        filter(None, [about.details.get("Family", "").replace("_", " "), rows, *groups])
+    )
 
 
 def _prior_table(fit: Fit) -> Section:
@@ -58,23 +77,18 @@ def _prior_table(fit: Fit) -> Section:
 
 
 def _render(fit: Fit, title: str | None) -> str:
-    about, findings = fit.predictor.describe(), _Findings([checks.computation(fit)])
-    evidence: list[Block] = []
-    priors: list[Block] = [_prior_table(fit)] if fit.priors else []
+    about, findings = fit.predictor.describe(), [checks.computation(fit)]
+    chapters = {}
+    for name, parts in _chapters(fit).items():
+        findings += [part for part in parts if isinstance(part, Finding)]
+        chapters[name] = [part for part in parts if not isinstance(part, Finding)]
     if fit.predictor.data is None:
         findings.append(_WITHOUT_ROWS)
-    else:
-        evidence += findings.gather("the predictive check", checks.replication, fit)
-        evidence += findings.gather("leave-one-out scores", checks.leave_one_out, fit)
-    evidence += findings.gather("the picture of the draws", checks.chains, fit)
     if about.notes:
         findings.append(Finding(None, "Notes on the data and the model", about.notes))
-    chapters = {
-        "Estimates": list(estimate_blocks(fit)),
-        "Pictures": list(picture_blocks(fit)),
-        "Checks": evidence,
-        "Priors": priors,
-    }
+    usual = (
+        f"Bayesian analysis of {response_name(fit)}" if fit.family or fit.groups else about.title
+    )
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("poolwise.display.reporting", ""),
         autoescape=True,
@@ -83,7 +97,7 @@ def _render(fit: Fit, title: str | None) -> str:
         lstrip_blocks=True,
     )
     return templates.get_template("page.html").render(
-        title=f"Bayesian analysis of {response_name(fit)}" if title is None else str(title),
+        title=usual if title is None else str(title),
         formula=fit.formula,
         subtitle=_subtitle(fit),
         findings=sorted(findings, key=lambda finding: (False, True, None).index(finding.passed)),

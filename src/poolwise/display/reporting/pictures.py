@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+import pandas as pd
+
 from poolwise.display import plot
 from poolwise.display.plot.splines import smooth_terms
 from poolwise.display.reporting.blocks import Block, Illustration
-from poolwise.display.rows import encoding_of, main_predictor, response_name
+from poolwise.display.rows import Rows, encoding_of, interacting, main_predictor, response_name
 from poolwise.display.selection import coefficient_names
 from poolwise.display.variables import labels_of
 from poolwise.posterior.fit import Fit
@@ -25,13 +27,14 @@ _BANDS = (
 
 def _partner(fit: Fit, x: str) -> str | None:
     """A predictor with few values whose lines are worth setting apart: one that interacts."""
-    encoding = encoding_of(fit)
-    for term in encoding.plan.fixed.terms if encoding else ():
-        columns = [name for node in term for name in node.columns]
-        for name in columns if x in columns else ():
-            if name != x and len(labels_of(fit.data[:100_000], name).levels) <= _MOST_LEVELS:
-                return name
-    return None
+    counts = ((name, len(labels_of(fit.data, name).levels)) for name in interacting(fit, x))
+    return next((name for name, count in counts if count <= _MOST_LEVELS), None)
+
+
+def _varies_within_groups(fit: Fit, name: str) -> bool:
+    rows = Rows.of(fit)
+    codes = rows.groups(next(iter(fit.groups))).codes
+    return bool(pd.Series(rows.variable(name).values).groupby(codes).std().median() > 0)
 
 
 def _lines(fit: Fit, main: str) -> Iterator[Block]:
@@ -46,7 +49,7 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
         waiting = [name for name in waiting if name != by]
         title = f"{response} by {x}" + f" and {by}" * bool(by)
         yield Illustration.of(title, plot.fitted(fit, x, by=by), caption)
-    if len(fit.groups) == 1:
+    if len(fit.groups) == 1 and _varies_within_groups(fit, main):
         own = "Each group's own fit, which borrows strength from the others."
         yield Illustration.of("Single groups", plot.fitted_groups(fit, main), own)
 
@@ -54,13 +57,11 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
 def picture_blocks(fit: Fit) -> Iterator[Block]:
     """Effects, fitted lines, curves and groups, as far as the fit has them."""
     about = fit.predictor.describe()
-    if names := [name for name in coefficient_names(fit) if not name.startswith("s(")]:
+    names = [name for name in coefficient_names(fit) if not name.startswith("s(")]
+    if names and fit.family:
         ratios = bool(about.ratio) and set(names) <= set(about.ratios)
         chosen = None if names == coefficient_names(fit) else names[:150]
         yield Illustration.of("Effects", plot.forest(fit, chosen, ratios=ratios), _FOREST)
-    elif not (fit.groups or smooth_terms(fit)):
-        caption = "The higher the curve, the more probable the value."
-        yield Illustration.of("Posterior", plot.densities(fit), caption)
     if fit.predictor.data is not None and (main := main_predictor(fit)):
         try:
             yield from _lines(fit, main)
@@ -74,4 +75,4 @@ def picture_blocks(fit: Fit) -> Iterator[Block]:
             f"Each level of {factor} has coefficients of its own. Those with few rows are drawn "
             "toward the population's value, which is the dashed line."
         )
-        yield Illustration.of(f"Differences by {factor}", plot.group_effects(fit, factor), caption)
+        yield Illustration.of(f"Each {factor}", plot.group_effects(fit, factor), caption)
