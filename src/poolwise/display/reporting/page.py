@@ -86,9 +86,10 @@ def _render(fit: Fit, title: str | None) -> str:
         findings.append(_WITHOUT_ROWS)
     if about.notes:
         findings.append(Finding(None, "Notes on the data and the model", about.notes))
-    usual = (
-        f"Bayesian analysis of {response_name(fit)}" if fit.family or fit.groups else about.title
-    )
+    if not fit.converged:  # then no other check can reassure
+        findings = [finding for finding in findings if not finding.passed]
+    has_table = fit.family or fit.groups
+    usual = f"Bayesian analysis of {response_name(fit)}" if has_table else about.title
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("poolwise.display.reporting", ""),
         autoescape=True,
