@@ -7,6 +7,7 @@ from .posterior.fit import Fit as Fit
 from .posterior.saving import load as load
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
+from .workflow import abc as abc
 from .workflow.compare import compare as compare
 from .workflow.cross_validate import cross_validate as cross_validate
 from .workflow.evaluate import evaluate as evaluate

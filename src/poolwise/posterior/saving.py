@@ -27,6 +27,8 @@ from poolwise.posterior.netcdf import Variable
 from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.printing import plain
 from poolwise.posterior.settings import Settings
+from poolwise.posterior.simulated.grouped import GroupedPredictor
+from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.posterior.stored_table import pack_column, unpack_column
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
@@ -40,6 +42,8 @@ _CONVERGENCE = ("r_hat", "ess_bulk", "ess_tail", "mcse")
 # By `Predictor.kind`: restore(what to_json gave, data, positions, the simulator given to `load`).
 PREDICTORS: dict[str, Callable[[Any, pd.DataFrame | None, Ints, Any], Predictor]] = {
     FormulaPredictor.kind: FormulaPredictor.from_json,
+    GroupedPredictor.kind: GroupedPredictor.from_json,
+    PlainPredictor.kind: PlainPredictor.from_json,
 }
 
 _Reader = Callable[[str, str], NDArray[Any]]

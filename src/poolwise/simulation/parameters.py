@@ -10,6 +10,7 @@ from poolwise.model.links import LOG, LOGIT
 from poolwise.model.priors import Prior
 from poolwise.runtime.arrays import Floats
 
+WIDEST_START = 3.0  # the sd of a first guess on a log or logit scale
 _QUARTILE = 0.6744897501960817
 
 
@@ -78,7 +79,10 @@ class Parameter:
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Values from the prior."""
-        values = self.prior.draw(rng, size, self.low, self.high)
+        if (self.low, self.high) == (-math.inf, math.inf):
+            values = np.asarray(self.prior.distribution().rvs(size, random_state=rng))
+        else:
+            values = self.prior.draw(rng, size, self.low, self.high)
         return np.sqrt(values) if self.on_variance else values
 
     def typical(self) -> tuple[float, float]:
@@ -87,6 +91,6 @@ class Parameter:
             free = self.bounds.free(self.draw(np.random.default_rng(0), 400).clip(-1e300, 1e300))
         lower, centre, upper = np.quantile(free, [0.25, 0.5, 0.75])
         spread = (upper - lower) / (2 * _QUARTILE)
-        if self.bounds.sides and spread > 3:
-            return float(np.clip(0, lower, upper).clip(-5, 5)), 3.0
+        if self.bounds.sides and spread > WIDEST_START:
+            return float(np.clip(0, lower, upper).clip(-5, 5)), WIDEST_START
         return float(centre), float(spread)

@@ -11,6 +11,7 @@ import numpy as np
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
+from poolwise.simulation.calling import finite_only, overshoot
 from poolwise.simulation.groups.hierarchy import Group, Normals, Simulator
 from poolwise.simulation.groups.joining import Estimate
 from poolwise.simulation.groups.matching import Neighbourhood, log_likelihood, neighbourhood
@@ -22,7 +23,6 @@ _BATCH_CELLS = 1 << 17
 _HELD_CELLS = 1 << 23
 _HELD_PER_ROW = 2000
 _LONGEST_STEP = 4.0  # of the search, in the proposal's sds
-_LARGEST = 1e100  # a larger response counts as failed: its square would soon overflow
 
 Batch = tuple[Floats, Floats]  # standardised parameters (parameter, simulation), and responses
 
@@ -39,10 +39,7 @@ def _simulate(task: _Task, rng: np.random.Generator) -> Batch:
     standard = rng.standard_normal((task.mean.size, task.size))
     # einsum, since a worker's matrix products may depend on its number of threads
     responses = task.simulate(task.mean + np.einsum("ab,bn->na", task.root, standard), rng)
-    if np.abs(responses).max() < _LARGEST:
-        return standard, responses
-    valid = np.all(np.abs(responses) < _LARGEST, axis=1)
-    return standard[:, valid], responses[valid]
+    return finite_only(standard, responses)
 
 
 @dataclass(frozen=True)
@@ -52,13 +49,6 @@ class Learned:
     sites: Sites
     effective_sizes: Floats  # for each group, of the simulations near its data
     outside: Floats  # for each group, how far its data lie past all simulations, in their range
-
-
-def _overshoot(simulated: Floats, observed: Floats) -> float:
-    gaps = np.ascontiguousarray((simulated[:5000] - observed).T)
-    low, high = gaps.min(axis=1), gaps.max(axis=1)
-    beyond = np.maximum(np.maximum(low, -high), 0)
-    return float(np.max(beyond / (high - low + 1e-300), initial=0))
 
 
 def _join(batches: Sequence[Batch]) -> Batch:
@@ -184,6 +174,6 @@ def _learn(held: Trial, rest: Iterator[Batch], recipe: Recipe, focus: Floats) ->
             inverse @ focus,
         )
     outside = max(
-        _overshoot(values, summaries.observed), _overshoot(held.responses, held.group.observed)
+        overshoot(values, summaries.observed), overshoot(held.responses, held.group.observed)
     )
     return near.effective_size, outside, centre, near.root, *fits

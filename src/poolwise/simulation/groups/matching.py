@@ -54,7 +54,13 @@ class Neighbourhood:
     centre: Floats
     root: Floats
     indices: Ints  # among all the simulations
-    misfits: tuple[Misfit, ...]
+    misfits: tuple[
+        list[Misfit], list[Misfit]
+    ]  # learned from each half, so that halves differ fully
+
+    def half(self, which: int) -> range:
+        """The positions of the first half (0) or of the second (1)."""
+        return range(which * self.weights.size // 2, (which + 1) * self.weights.size // 2)
 
     @property
     def effective_size(self) -> float:
@@ -83,11 +89,18 @@ def neighbourhood(
     gaps, kept = gaps.take(near, axis=1), parameters.take(near, axis=1)
     centre, root = _linear_posterior(kept, gaps, weights)
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
-    misfits = tuple(
-        Misfit(x, values[own], summaries.observed[own]) for own in summaries.misfits.values()
+    middle = near[len(near) // 2]
+    first, second = (
+        [
+            Misfit(x, values[own], summaries.observed[own], half)
+            for own in summaries.misfits.values()
+        ]
+        for half in (slice(middle), slice(middle, None))
     )
     pull = root.T @ kept
-    return Neighbourhood(x.take(near, axis=1), gaps, weights, pull, centre, root, near, misfits)
+    return Neighbourhood(
+        x.take(near, axis=1), gaps, weights, pull, centre, root, near, (first, second)
+    )
 
 
 def _linear_posterior(parameters: Floats, gaps: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -126,12 +139,12 @@ class Equations:
         return float(coefficients @ (self.gram @ coefficients / 2 - self.target))
 
 
-def _moments(near: Neighbourhood, degrees: Degrees, chosen: range) -> Floats:
+def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
     """Weighted mean products of: what polynomial gradients are made of, misfits', and `pull`."""
     dimension, count = len(near.x), len(near.summaries)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
-    size = own + count * each
-    total = np.zeros((size + len(near.misfits) * (dimension + 1) ** 2 + dimension,) * 2)
+    size, misfits, chosen = own + count * each, near.misfits[half], near.half(half)
+    total = np.zeros((size + len(misfits) * (dimension + 1) ** 2 + dimension,) * 2)
     for start in chosen[::_CHUNK]:
         part = slice(start, min(start + _CHUNK, chosen.stop))
         root, x = np.sqrt(near.weights[part]), near.x[:, part]
@@ -140,7 +153,7 @@ def _moments(near: Neighbourhood, degrees: Degrees, chosen: range) -> Floats:
         products = rows[own:size].reshape(count, each, len(root))
         np.multiply(near.summaries[:, None, part], rows[:each], out=products)
         slots = rows[size:-dimension].reshape(-1, dimension + 1, dimension + 1, len(root))
-        for slot, misfit in zip(slots, near.misfits, strict=True):
+        for slot, misfit in zip(slots, misfits, strict=True):
             np.multiply(misfit.derivatives(x, near.indices[part]), root, out=slot)
         np.multiply(near.pull[:, part], root, out=rows[-dimension:])
         total += rows @ rows.T
@@ -157,13 +170,13 @@ def layout(dimension: int, summaries: int, degrees: Degrees) -> tuple[Ints, Ints
     return summary, np.concatenate([own, np.tile(each, summaries)])
 
 
-def _equations(near: Neighbourhood, degrees: Degrees, chosen: range) -> Equations:
+def _equations(near: Neighbourhood, degrees: Degrees, half: int) -> Equations:
     dimension = len(near.x)
-    moments = _moments(near, degrees, chosen)
+    moments = _moments(near, degrees, half)
     summary, term = layout(dimension, len(near.summaries), degrees)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     first = np.where(summary < 0, 0, own + summary * each)
-    joint = np.arange(len(near.misfits) * (dimension + 1))
+    joint = np.arange(len(near.misfits[half]) * (dimension + 1))
     joint_first = own + len(near.summaries) * each + joint * (dimension + 1)
     table = derivatives(dimension, degrees.own)
     gram, target = np.zeros((term.size + joint.size,) * 2), np.zeros(term.size + joint.size)
@@ -178,27 +191,27 @@ def _equations(near: Neighbourhood, degrees: Degrees, chosen: range) -> Equation
         gram[np.ix_(used, used)] += moments.take(at, 0).take(at, 1) * np.outer(power, power)
         target[used] += power * moments[at, a - dimension]
     # As if a fraction of a simulation had said that every coefficient is zero.
-    gram.flat[:: len(gram) + 1] += _PRIOR_SIMULATIONS / len(chosen)
+    gram.flat[:: len(gram) + 1] += _PRIOR_SIMULATIONS / len(near.half(half))
     return Equations(gram, target)
 
 
 def halves(near: Neighbourhood, degrees: Degrees) -> tuple[Equations, Equations]:
     """The equations from each half of the simulations."""
-    count = near.weights.size
-    first, second = range(count // 2), range(count // 2, count)
-    return _equations(near, degrees, first), _equations(near, degrees, second)
+    return _equations(near, degrees, 0), _equations(near, degrees, 1)
 
 
 def log_likelihood(near: Neighbourhood, degrees: Degrees, points: Floats) -> Floats:
     """Two rows: the data's log-likelihood at points x, and a sample of its simulation error."""
     first, second = halves(near, degrees)
     whole = Equations(first.gram + second.gram, first.target + second.target).solve()
-    one, other = first.solve(), second.solve()
-    # Half the simulations have twice the bias, and biases add up over groups: take it out.
-    solutions = np.array([2 * whole - (one + other) / 2, (one - other) / 2])
     own = monomials(points, degrees.own)[1:]
-    values = solutions[:, : len(own)] @ own
-    if near.misfits:
-        joint = np.vstack([misfit.at_data(points) for misfit in near.misfits])
-        values += solutions[:, -len(joint) :] @ joint
-    return np.asarray(values)
+
+    def values(coefficients: Floats, misfits: list[Misfit]) -> Floats:
+        joint = np.vstack([own[:0], *(misfit.at_data(points) for misfit in misfits)])
+        polynomial = coefficients[: len(own)] @ own
+        return np.asarray(polynomial + coefficients[len(whole) - len(joint) :] @ joint)
+
+    both = (values(whole, near.misfits[0]) + values(whole, near.misfits[1])) / 2
+    one, other = map(values, (first.solve(), second.solve()), near.misfits)
+    # Half the simulations have twice the bias, and biases add up over groups: take it out.
+    return np.array([2 * both - (one + other) / 2, (one - other) / 2])

@@ -11,7 +11,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
 
 _MOST_TERMS = 130
-_MOST_SIMULATIONS = 30_000
+_MOST_SIMULATIONS = 20_000
 
 
 def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
@@ -39,9 +39,9 @@ class Misfit:
     Its summaries are (summary, simulation): the fits along each direction, and last the scatter.
     """
 
-    def __init__(self, x: Floats, summaries: Floats, observed: Floats) -> None:
+    def __init__(self, x: Floats, summaries: Floats, observed: Floats, half: slice) -> None:
         self._summaries, self._observed = summaries, observed[:, None]
-        x, summaries = x[:, :_MOST_SIMULATIONS], summaries[:, :_MOST_SIMULATIONS]
+        x, summaries = (own[:, half][:, :_MOST_SIMULATIONS] for own in (x, summaries))
         self._curve, self._degree = _curve(x, summaries[:-1])
         table = derivatives(len(x), self._degree)
         size = self._curve.shape[1]

@@ -10,12 +10,12 @@ from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
+from poolwise.simulation.calling import MOST_OVERSHOOT
 from poolwise.simulation.groups.hierarchy import Hierarchy
 from poolwise.simulation.groups.joining import LEAST_ESS
 from poolwise.simulation.groups.rounds import Outcome
 
 _MOST_ERROR = 0.2  # in posterior sds
-_MOST_OVERSHOOT = 0.25  # of the simulations' range
 _MOST_UNTRUSTED = 0.25  # of a group's draws
 _ERROR_DRAWS = 4000
 
@@ -61,7 +61,7 @@ def _simulation_errors(
 def _problems(
     outcome: Outcome, labels: Sequence[str], errors: Mapping[str, float], untrusted: Floats
 ) -> Iterator[str]:
-    if outside := np.flatnonzero(outcome.learned.outside > _MOST_OVERSHOOT).tolist():
+    if outside := np.flatnonzero(outcome.learned.outside > MOST_OVERSHOOT).tolist():
         yield (
             f"The data of {listing(labels[index] for index in outside)} lie outside what the "
             "simulator produced. Check those rows, the priors, and that the simulator adds noise."
@@ -75,8 +75,9 @@ def _problems(
         )
     if strayed := np.flatnonzero(untrusted > _MOST_UNTRUSTED).tolist():
         yield (
-            f"The rounds had not settled: the posterior of {listing(labels[i] for i in strayed)} "
-            "lies where little was simulated. Give more simulations, or narrower priors."
+            f"The budget was too small for the rounds to settle: the posterior of "
+            f"{listing(labels[index] for index in strayed)} lies where little was simulated. "
+            "Give more simulations, or narrower priors."
         )
     if not outcome.sample.mixed:
         yield (
@@ -97,7 +98,7 @@ def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
         f"Approximate, from {outcome.used:,} simulated groups in {outcome.rounds} rounds"
         f"{failures}; {acceptance:.0%} were accepted. The effective size is "
         f"{outcome.sample.effective_size:,.0f}, and simulation noise moves a posterior mean by "
-        f"about {sizes.max():.2f} sd at worst."
+        f"about {max(sizes.max(), 0.01):.2f} sd at worst."
     )
     facts = {
         "method": "abc",

@@ -100,8 +100,9 @@ class _View:
         slopes, values = slopes * self._scale[:, None], (values - self._mean) * self._scale
         self._whitening = None
         if group.design is None:
-            few = slice(0, 200 + 100 * values.shape[1])
-            self._whitening = _decorrelation(values[few] - basis[:, few].T @ slopes.T)
+            few = slice(0, 2000 + 20 * values.shape[1])
+            if _decorrelation(values[few] - basis[:, few].T @ slopes.T) is not None:
+                self._whitening = _decorrelation(values - basis.T @ slopes.T)
             if self._whitening is not None:
                 slopes, values = self._whitening @ slopes, values @ self._whitening
             self.slopes = _directions(slopes[:, :linear], len(values), slopes[:, :0], linear)

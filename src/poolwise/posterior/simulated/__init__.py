@@ -1,0 +1,1 @@
+"""Predictors of fits that came from a simulator."""

@@ -1,0 +1,188 @@
+"""The predictor of a fit whose simulator makes one group at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import matching_columns
+from poolwise.data.frames import as_frame
+from poolwise.model.draws import Draws
+from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.population import covariances, label_key, lower_roots
+from poolwise.posterior.predictive import Request
+from poolwise.posterior.predictor import Description
+from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_simulator
+from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.seeds import stream
+from poolwise.simulation.declarations import SCALES, effect_name
+from poolwise.simulation.groups.custom import simulate_group
+from poolwise.simulation.groups.hierarchy import group_rows
+
+_NOISE, _NEW_GROUPS = 7_101, 7_102  # branches of the seed that no engine uses
+_NOT_STORED = ("simulator", "data", "positions")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class GroupedPredictor:
+    """A simulator, and the names that tie its arguments to the draws and to a table."""
+
+    kind: ClassVar[str] = "group simulator"
+
+    simulator: Any
+    data: pd.DataFrame | None
+    positions: Ints
+    response: str
+    by: str
+    columns: Sequence[str]  # that the simulator takes, besides `by`
+    kinds: Kinds  # of those, of `by` and of the group-level predictors
+    scales: Mapping[str, str]  # by varying parameter
+    predictors: Mapping[str, Sequence[str]]  # by varying parameter
+    shared: Sequence[str]
+    cut_offs: str
+    discrete: bool
+    rows: int
+    dropped: int
+    dropped_by_column: Mapping[str, int]
+    notes: Sequence[str]
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the rows and the simulator."""
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_STORED}
+
+    @classmethod
+    def from_json(
+        cls, stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
+    ) -> Self:
+        """The inverse of `to_json`."""
+        return cls(simulator=simulator, data=data, positions=positions, **stored)
+
+    @property
+    def group_level(self) -> list[str]:
+        """The columns on which some varying parameter's mean depends."""
+        return list(dict.fromkeys(name for own in self.predictors.values() for name in own))
+
+    def describe(self) -> Description:
+        """What was fitted."""
+        return Description(
+            title="Hierarchical approximate Bayesian computation",
+            rows=self.rows,
+            dropped=self.dropped,
+            dropped_by_column=self.dropped_by_column,
+            details={
+                "Response": self.response,
+                "Varying": ", ".join(map(effect_name, self.scales, self.scales.values())),
+                "Shared": ", ".join(self.shared),
+                "Cut off": self.cut_offs,
+            },
+            baselines={name: own[0] for name in self.group_level if (own := self.kinds[name])},
+            notes=self.notes,
+        )
+
+    def observed(self) -> Floats:
+        """The response of each fitted row."""
+        assert self.data is not None
+        return Table.read(self.data, {self.response: False}).numbers(self.response)
+
+    def _table(self, frame: pd.DataFrame, request: Request) -> Table:
+        if not matching_columns(frame.columns.tolist(), self.by):
+            if request.groups == "fitted":
+                raise InputError(
+                    f"The data has no column {self.by!r} to say which group a row is in. Add it, "
+                    'or choose groups="new", groups="typical" or groups="average".'
+                )
+            frame = frame.assign(**{self.by: "new"})
+        factors = {name: levels is not None for name, levels in self.kinds.items()}
+        return Table.read(
+            frame, factors | {self.response: False} if request.response else factors
+        ).matched(self.kinds)
+
+    def predictive(self, draws: Draws, data: Any, request: Request) -> SimulatedPredictive:
+        """Draws for a table's rows. Those of one group are simulated together, in their order."""
+        request, frame = for_simulator(request, self.simulator), as_frame(data)
+        table = self._table(frame, request)
+        usable = table.usable()
+        # Rows that differ in a group-level predictor ask about the same group in other conditions.
+        keys = np.array([table.numbers(name)[usable] for name in (self.by, *self.group_level)])
+        codes = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+        blocks = [usable[own] for own in group_rows(codes) if own.size]
+        positions = np.concatenate([usable[:0], *blocks])
+        chosen = request.chosen(draws.values.shape[1])
+        is_new = table.numbers(self.by)[positions] >= len(draws.groups[0].levels)
+        return SimulatedPredictive(
+            request=request,
+            index=frame.index,
+            positions=positions,
+            draw_count=chosen.size,
+            new_group=is_new if request.groups == "fitted" else None,
+            discrete=self.discrete,
+            mean_is=f"expected {self.response}",
+            outcome_is=f"new observation of {self.response}",
+            edges=np.cumsum([0, *map(len, blocks)]),
+            chosen=chosen,
+            simulate=_Blocks(self, draws, table, blocks, request),
+        )
+
+
+class _Blocks:
+    """Simulates a table's groups from the draws."""
+
+    def __init__(
+        self,
+        model: GroupedPredictor,
+        draws: Draws,
+        table: Table,
+        blocks: list[Ints],
+        request: Request,
+    ) -> None:
+        self._model, self._table, self._blocks, self._request = model, table, blocks, request
+        self._term = term = draws.groups[0]
+        self._roots = lower_roots(covariances(draws, term.factor, term.effects))
+        self._shared = columns_of(draws, model.shared)
+        firsts = np.array([block[0] for block in blocks], np.intp)
+        self._means = []
+        for name, effect in zip(model.scales, term.effects, strict=True):
+            used = model.predictors[name]
+            slopes = [
+                own for column in used for own in coefficient_names(effect, column, model.kinds)
+            ]
+            self._means.append(
+                (columns_of(draws, [effect, *slopes]), table.design(used, model.kinds, firsts))
+            )
+
+    def _deviations(self, level: int, label: str, chosen: Ints, rng: np.random.Generator) -> Floats:
+        """(draw, effect)"""
+        groups, shape = self._request.groups, self._roots.shape[:2]
+        if groups == "typical":
+            return np.zeros((chosen.size, shape[1]))
+        if groups == "fitted" and level < len(self._term.levels):
+            return self._term.values[0, chosen, :, level]
+        if groups == "average":  # another group in every repeat
+            noise = rng.standard_normal((chosen.size, shape[1]))
+        else:
+            noise = stream(self._request.seed, _NEW_GROUPS, label_key(label)).standard_normal(
+                shape
+            )[chosen]
+        return np.asarray(np.einsum("dab,db->da", self._roots[chosen], noise))
+
+    def __call__(self, block: int, chosen: Ints, repeat: int) -> Floats:
+        model, table, rows = self._model, self._table, self._blocks[block]
+        level, label = (
+            int(table.numbers(model.by)[rows[0]]),
+            str(table.values(model.by, rows[:1])[0]),
+        )
+        rng = stream(self._request.seed, _NOISE, label_key(label), repeat)
+        deviations = self._deviations(level, label, chosen, rng).T
+        parameters = {
+            name: SCALES[scale].value(coefficients[chosen] @ design[:, block] + deviation)
+            for (name, scale), (coefficients, design), deviation in zip(
+                model.scales.items(), self._means, deviations, strict=True
+            )
+        }
+        parameters |= dict(zip(model.shared, self._shared[chosen].T, strict=True))
+        own = table.rows([model.by, *model.columns], rows)
+        return simulate_group(model.simulator, parameters, own, label, rng)

@@ -1,0 +1,149 @@
+"""A user's simulator for one group as a hierarchy."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from poolwise.model import names
+from poolwise.model.draws import Draws, Verdict
+from poolwise.model.priors import LKJ, Prior
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, listing
+from poolwise.simulation.calling import Named, call
+from poolwise.simulation.groups.hierarchy import Correlated, Group, Hierarchy, Normals, Spread
+from poolwise.simulation.groups.reporting import Term, report
+from poolwise.simulation.groups.rounds import run
+from poolwise.simulation.options import Options
+from poolwise.simulation.parameters import WIDEST_START, Bounds, Parameter
+
+
+class Rows(dict[str, Any]):
+    """One group's columns, by name. It says what to do about a column that is not there."""
+
+    def __missing__(self, name: str) -> Any:
+        raise LookupError(f"rows has only {listing(self)}. Add {name!r} to `columns`.")
+
+
+GroupSimulate = Callable[[Named, Rows, np.random.Generator], Any]
+
+
+def simulate_group(
+    simulate: GroupSimulate, parameters: Named, rows: Rows, label: str, rng: np.random.Generator
+) -> Floats:
+    """Responses (simulation, row). Parameters go in as columns, which broadcast against rows."""
+
+    def bound(columns: Named, rng: np.random.Generator) -> Any:
+        return simulate(columns, Rows({name: own.copy() for name, own in rows.items()}), rng)
+
+    columns = {name: values[:, None] for name, values in parameters.items()}
+    responses = call(bound, columns, rng, f" for group {label!r}")
+    wanted = len(next(iter(columns.values()))), len(next(iter(rows.values())))
+    if responses.shape != wanted:
+        raise InputError(
+            f"For {wanted[0]:,} draws of group {label!r}, which has {wanted[1]:,} rows, the "
+            f"simulator must return an array of shape {wanted}, not {responses.shape}."
+        )
+    return responses
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A varying parameter. On its scale, the population's mean is linear in group-level columns."""
+
+    name: str  # as the simulator takes it
+    reported: str
+    scale: Bounds
+    coefficients: Mapping[str, Parameter]  # by reported name, the intercept first
+    columns: Floats  # (coefficient, group)
+    sd: Parameter
+
+
+@dataclass(frozen=True)
+class CustomModel:
+    """A simulator, its parameters and its data."""
+
+    simulate: GroupSimulate
+    factor: str
+    labels: Sequence[str]
+    rows: Sequence[Rows]
+    observed: Sequence[Floats]
+    effects: Sequence[Effect]
+    shared: Mapping[str, Parameter]
+    correlation: LKJ | None
+
+
+@dataclass(frozen=True)
+class _Simulator:
+    simulate: GroupSimulate
+    bounds: Mapping[str, Bounds]
+    rows: Rows
+    label: str
+
+    def __call__(self, free: Floats, rng: np.random.Generator) -> Floats:
+        columns = zip(self.bounds.items(), free.T, strict=True)
+        parameters = {name: bounds.value(column) for (name, bounds), column in columns}
+        return simulate_group(self.simulate, parameters, self.rows, self.label, rng)
+
+
+def _maps(model: CustomModel) -> Floats:
+    blocks = [effect.columns for effect in model.effects]
+    blocks += [np.ones((1, len(model.labels)))] * len(model.shared)
+    owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
+    return np.asarray(np.vstack(blocks).T[:, None] * np.eye(len(blocks))[:, owners])
+
+
+def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarchy:
+    bounds = {effect.name: effect.scale for effect in model.effects}
+    bounds |= {name: parameter.bounds for name, parameter in model.shared.items()}
+    groups = tuple(
+        Group(label, observed, _Simulator(model.simulate, bounds, rows, label))
+        for label, observed, rows in zip(model.labels, model.observed, model.rows, strict=True)
+    )
+    sds = tuple(effect.sd for effect in model.effects)
+    blocks = (Correlated(range(len(sds)), model.correlation.eta),) if model.correlation else ()
+    maps = _maps(model)
+    guess, scale = np.array([parameter.typical() for parameter in coefficients]).T
+    sd_guess = np.array([sd.typical()[0] for sd in sds])
+    variances = maps**2 @ scale**2
+    for index, (effect, free) in enumerate(zip(model.effects, sd_guess, strict=True)):
+        variances[:, index] += effect.sd.bounds.value(free) ** 2
+        if effect.scale.sides:
+            variances[:, index] = np.minimum(variances[:, index], WIDEST_START**2)
+    return Hierarchy(
+        groups=groups,
+        maps=maps,
+        log_prior=lambda free: np.sum(list(map(Parameter.log_density, coefficients, free)), axis=0),
+        spread=Spread(sds, blocks, np.eye(len(sds))),
+        start=Normals(maps @ guess, variances[:, None] * np.eye(len(bounds))),
+        coefficient_guess=guess,
+        coefficient_scale=scale,
+        sd_guess=sd_guess,
+    )
+
+
+def fit_custom(model: CustomModel, options: Options) -> tuple[Draws, Verdict]:
+    """The joint posterior of population, group and shared parameters."""
+    means = {name: own for effect in model.effects for name, own in effect.coefficients.items()}
+    coefficients = {**means, **model.shared}
+    hierarchy = _hierarchy(model, list(coefficients.values()))
+    outcome = run(hierarchy, options)
+    drawn = zip(coefficients.items(), outcome.sample.coefficients, strict=True)
+    values = {name: parameter.bounds.value(free) for (name, parameter), free in drawn}
+    effects = tuple(effect.reported for effect in model.effects)
+    term = Term(model.factor, effects, model.correlation is not None, np.eye(len(effects)))
+    return report(hierarchy, outcome, values, [term], list(priors_of(model)))
+
+
+def priors_of(model: CustomModel) -> dict[str, Prior]:
+    """Every reported population-level parameter's prior, in the order of a summary."""
+    priors: dict[str, Prior] = {}
+    for effect in model.effects:
+        priors |= {name: own.prior for name, own in effect.coefficients.items()}
+    priors |= {names.sd(effect.reported, model.factor): effect.sd.prior for effect in model.effects}
+    if model.correlation is not None:
+        for first, second in combinations(model.effects, 2):
+            priors[names.cor(first.reported, second.reported, model.factor)] = model.correlation
+    return priors | {name: own.prior for name, own in model.shared.items()}

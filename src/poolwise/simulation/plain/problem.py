@@ -1,0 +1,127 @@
+"""A prior, a simulator and data, and running the simulator in batches."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.executors import map_seeded
+from poolwise.runtime.progress import Progress
+from poolwise.simulation.calling import Named, Simulate, as_numbers, call, finite_only
+from poolwise.simulation.options import Options
+from poolwise.simulation.plain.space import Space, by_name
+
+Distance = Callable[[Floats, Floats], Any]
+Batch = tuple[Floats, Floats]  # values (parameter, simulation) and outputs (simulation, output)
+
+_BATCH_CELLS = 1 << 18
+
+
+class Source(Protocol):
+    """Where parameter values come from."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """(parameter, simulation)"""
+
+
+def simulate_data(
+    simulate: Simulate, parameters: Named, shape: tuple[int, ...], rng: np.random.Generator
+) -> Floats:
+    """Data sets (simulation, ...), each of the observed shape."""
+    count = len(next(iter(parameters.values())))
+    data = call(simulate, parameters, rng)
+    single = np.prod(shape) == 1 and data.shape in ((count,), (count, 1))
+    if data.shape != (count, *shape) and not single:
+        raise InputError(
+            f"For {count:,} draws, the simulator must return an array of shape {(count, *shape)}, "
+            f"one data set like the observed for each, not {data.shape}."
+        )
+    return data.reshape(count, *shape)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is to be inferred. Outputs are the user's summaries, or else the flattened data."""
+
+    space: Space
+    simulate: Simulate
+    observed: Floats
+    summaries: Callable[[Floats], Any] | None = None
+    distance: Distance | None = None
+    batch: int | None = None
+
+    def outputs(self, data: Floats) -> Floats:
+        """(simulation, output)"""
+        if self.summaries is None:
+            return data.reshape(len(data), -1)
+        with np.errstate(all="ignore"):
+            outputs = as_numbers(self.summaries(data), "summaries")
+        if outputs.shape[:1] != data.shape[:1] or not outputs.size:
+            raise InputError(
+                f"summaries takes a batch of data sets and must give a row for each, but for shape "
+                f"{data.shape} it gave {outputs.shape}. Reduce along axis=1."
+            )
+        return outputs.reshape(len(data), -1)
+
+    @functools.cached_property
+    def target(self) -> Floats:
+        """The observed data's outputs."""
+        target = self.outputs(np.array([self.observed, self.observed]))[0]
+        if not np.isfinite(target).all():
+            place = int(np.argmin(np.isfinite(target))) + 1
+            kind = "value" if self.summaries is None else "summary"
+            raise InputError(f"Observed {kind} {place} is {target[place - 1]}. It must be finite.")
+        return np.asarray(target)
+
+
+def _simulate(problem: Problem, source: Source, count: int, rng: np.random.Generator) -> Batch:
+    with np.errstate(all="ignore"):
+        values = source.draw(rng, count)
+    named = by_name(problem.space.sizes, values)
+    outputs = problem.outputs(simulate_data(problem.simulate, named, problem.observed.shape, rng))
+    return finite_only(values, outputs)
+
+
+class Runner:
+    """Runs batches, and counts what was asked for and what failed."""
+
+    def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
+        self._problem, self._options, self._progress = problem, options, progress
+        self.used = self.failed = 0
+
+    def batches(self, source: Source, count: int, number: int) -> Iterator[Batch]:
+        """The simulations that did not fail, among `count` for round `number`."""
+        problem, options = self._problem, self._options
+        cells = problem.observed.size + len(problem.space.names)
+        size = problem.batch or max(min(_BATCH_CELLS // cells, count // 8), 64)
+        sizes, counted = itertools.tee(min(size, count - done) for done in range(0, count, size))
+        task = functools.partial(_simulate, problem, source)
+        path = (0, number)
+        results = map_seeded(task, sizes, seed=options.seed, path=path, executor=options.executor)
+        with contextlib.closing(results):
+            for asked, batch in zip(counted, results, strict=True):
+                self.used += asked
+                self.failed += asked - len(batch[1])
+                self._progress.update("Simulating", self.used, options.simulations)
+                yield batch
+
+    def pilot(self, batches: Iterator[Batch]) -> Batch:
+        """The first batches, joined: enough to learn summaries and scales from."""
+        wanted = np.clip((1 << 22) // self._problem.target.size, 500, 20_000)
+        held, total = [], 0
+        for batch in batches:
+            held.append(batch)
+            if (total := total + len(batch[1])) >= wanted:
+                break
+        if total < len(self._problem.space.names) + 2:
+            raise InputError(
+                f"Only {total:,} simulations were finite, of {self.used:,} so far: too few for "
+                "the parameters. Narrow the priors to where the simulator works, or simulate more."
+            )
+        return np.hstack([batch[0] for batch in held]), np.vstack([batch[1] for batch in held])

@@ -1,0 +1,186 @@
+"""ABC with one simulator for the whole data set."""
+
+import numbers
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.simulated.plain import PlainPredictor
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, fraction, whole_number
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import stream
+from poolwise.simulation.calling import Simulate, as_numbers, check_callable
+from poolwise.simulation.declarations import cut_offs, effect_name
+from poolwise.simulation.options import Options
+from poolwise.simulation.parameters import Parameter
+from poolwise.simulation.plain.particles import Result, conclude
+from poolwise.simulation.plain.problem import Distance, Problem, Runner
+from poolwise.simulation.plain.rejection import reject
+from poolwise.simulation.plain.smc import Sampler
+from poolwise.simulation.plain.space import Space
+from poolwise.simulation.store import PathLike
+from poolwise.workflow.abc.results import as_fit
+
+_KEPT = 1000
+
+
+def rejection(
+    simulate: Simulate,
+    observed: ArrayLike,
+    *,
+    parameters: Mapping[str, Any],
+    summaries: Callable[[Floats], Any] | None = None,
+    distance: Distance | None = None,
+    threshold: ArrayLike | None = None,
+    keep: float | None = None,
+    simulations: int = 1_000_000,
+    adjust: bool = True,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    batch: int | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Draw from the priors, simulate, and accept what lands near the observed data.
+
+    Args:
+        simulate: `simulate(parameters, rng)`. Each parameter is an array with an entry for each
+            simulation, and the result has a data set like `observed` for each.
+        observed: An array of any shape.
+        parameters: By name: a prior, a `Bounded` prior or a `Population`.
+        summaries: From data sets (simulation, ...) to (simulation, summary). If there are none,
+            they are learned, unless a threshold or a distance needs the data's own units.
+        distance: `distance(summaries, observed_summaries)`, one for each simulation. By default
+            it is Euclidean, on summaries scaled to equal spread unless there is a threshold.
+        threshold: The largest distance to accept, or a list with the largest gap in each summary.
+        keep: In place of a threshold, the fraction to accept. With neither, the nearest 1,000.
+        simulations: How many data sets to simulate.
+        adjust: Whether to correct for the gaps by regression, where that helps.
+        seed: None means a fresh one, which `Fit.seed` records.
+        executor: Where to simulate. It never changes the draws.
+        batch: Simulations in each call. Lower it to spread a slow simulator over more workers.
+        progress: Whether slow work shows a bar.
+    """
+    problem = _problem(simulate, observed, parameters, summaries, distance, batch)
+    options = Options.of(simulations, seed, None, executor, None, progress)
+    if threshold is not None and keep is not None:
+        raise InputError("Give a threshold or a fraction to keep, not both.")
+    limits = None if threshold is None else _thresholds(problem, threshold)
+    count = min(_KEPT, options.simulations // 10)
+    if keep is not None:
+        count = round(fraction("keep", keep) * options.simulations)
+    if limits is None:
+        _check_count(problem, count, "Keep more, or simulate more.")
+    return _solve(
+        problem,
+        options,
+        adjust,
+        lambda run: reject(problem, run, options.simulations, limits, count),
+    )
+
+
+def smc(
+    simulate: Simulate,
+    observed: ArrayLike,
+    *,
+    parameters: Mapping[str, Any],
+    summaries: Callable[[Floats], Any] | None = None,
+    distance: Distance | None = None,
+    particles: int = _KEPT,
+    threshold: float | None = None,
+    simulations: int = 100_000,
+    adjust: bool = True,
+    seed: int | None = None,
+    executor: Executor | None = None,
+    batch: int | None = None,
+    checkpoint: PathLike | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Close in on the posterior over rounds, with the smallest threshold that the budget allows.
+
+    Args:
+        particles: The effective size to reach.
+        threshold: Stop as soon as this distance, in the summaries' own units, is reached.
+        checkpoint: A file that is written after each round, and resumed from.
+
+    The other arguments are those of `rejection`.
+    """
+    problem = _problem(simulate, observed, parameters, summaries, distance, batch)
+    options = Options.of(simulations, seed, None, executor, checkpoint, progress)
+    wanted = whole_number("particles", particles, 1, 1_000_000)
+    _check_count(problem, wanted, "Ask for more particles.")
+    if threshold is not None and not isinstance(threshold, numbers.Real):
+        raise InputError(f"smc takes one number as its threshold, not {threshold!r}.")
+    least = None if threshold is None else float(_thresholds(problem, threshold))
+    return _solve(
+        problem, options, adjust, lambda run: Sampler(problem, run, options, wanted, least).run()
+    )
+
+
+def _problem(
+    simulate: Simulate, observed: Any, parameters: Any, summaries: Any, distance: Any, batch: Any
+) -> Problem:
+    check_callable("simulate", simulate)
+    for name, function in ("summaries", summaries), ("distance", distance):
+        if function is not None:
+            check_callable(name, function)
+    data = np.array(as_numbers(observed, "observed"))
+    if not data.size:
+        raise InputError("observed is empty.")
+    size = None if batch is None else whole_number("batch", batch, 1)
+    problem = Problem(Space.of(parameters), simulate, data, summaries, distance, size)
+    _ = problem.target  # refuses bad data before anything is simulated
+    return problem
+
+
+def _thresholds(problem: Problem, threshold: Any) -> Floats:
+    limits = as_numbers(threshold, "threshold")
+    if not np.all(limits >= 0):
+        raise InputError(f"A threshold must be a number that is not negative, not {threshold!r}.")
+    if limits.ndim == 0:
+        return limits
+    if limits.shape != problem.target.shape:
+        raise InputError(
+            f"There are {limits.size:,} thresholds for {problem.target.size:,} summaries. Give "
+            "one in all, or one for each."
+        )
+    if problem.distance is not None:
+        raise InputError("A threshold for each summary needs no distance. Give one or the other.")
+    return np.asarray(np.maximum(limits, 1e-100))
+
+
+def _check_count(problem: Problem, count: int, advice: str) -> None:
+    if count <= len(problem.space.names):
+        raise InputError(
+            f"{count:,} particles cannot describe {len(problem.space.names):,} parameters. {advice}"
+        )
+
+
+def _solve(
+    problem: Problem, options: Options, adjust: bool, sampler: Callable[[Runner], Result]
+) -> Fit:
+    with Progress(options.progress) as progress, threadpool_limits(1), np.errstate(all="ignore"):
+        result = sampler(Runner(problem, options, progress))
+        found = conclude(problem.space, result, bool(adjust), stream(options.seed, 2))
+    entries, values = problem.space.entries, problem.observed.ravel()
+    priors = {name: own.prior for name, own in entries.items() if isinstance(own, Parameter)}
+    populations = "; ".join(
+        f"{effect_name(name, own.scale)} ~ normal({own.mean}, {own.sd})"
+        for name, own in entries.items()
+        if not isinstance(own, Parameter)
+    )
+    predictor = PlainPredictor(
+        simulator=problem.simulate,
+        data=pd.DataFrame({PlainPredictor.response: values}),
+        positions=np.arange(values.size),
+        sizes=problem.space.sizes,
+        shape=problem.observed.shape,
+        details={"Method": result.method, "Populations": populations, "Cut off": cut_offs(entries)},
+    )
+    return as_fit(found, predictor, priors, options, stacklevel=3)

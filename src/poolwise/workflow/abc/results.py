@@ -1,0 +1,39 @@
+"""Wrapping what an ABC engine found as a `Fit`."""
+
+import warnings
+from collections.abc import Mapping
+
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Draws, Verdict
+from poolwise.model.priors import Prior
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.settings import Settings
+from poolwise.runtime.errors import FitWarning
+from poolwise.simulation.options import Options
+
+
+def as_fit(
+    found: tuple[Draws, Verdict],
+    predictor: Predictor,
+    priors: Mapping[str, Prior],
+    options: Options,
+    *,
+    stacklevel: int,
+) -> Fit:
+    """It warns, at the user's own line, if the draws cannot be trusted."""
+    draws, verdict = found
+    if not verdict.converged:
+        message = " ".join([verdict.statement, *verdict.problems])
+        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+    settings = Settings(
+        seed=options.seed,
+        chains=1,
+        draws=options.draws,
+        method="abc",
+        simulations=options.simulations,
+    )
+    assigned = {name: Assigned(prior, default=False) for name, prior in priors.items()}
+    return Fit(
+        draws=draws, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
+    )

@@ -1,0 +1,113 @@
+"""method="abc" beside the exact fit of the same model."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import poolwise as pw
+from poolwise.formula import build_model
+from poolwise.model.assignment import assign_priors
+from poolwise.model.families import find_family
+from poolwise.model.observations import Observations
+from poolwise.simulation.groups.regression import fit_regression
+from poolwise.simulation.options import Options
+from support.simulators import faults, line_data, population_draws
+
+BUNDLED = {
+    "five_levels": (
+        "y ~ x1 + x2 + (x1 + x2 || level)",
+        {"Intercept": "normal(9, 30)", "x1": "normal(9, 10)", "x2": "normal(4, 30)"}
+        | {"sd": "normal(0, 10)", "sd(x2|level)": "normal(0, 30)", "sigma": "normal(0, 10)"},
+    ),
+    "weight_gain": (
+        "gain ~ week + (week || woman)",
+        dict.fromkeys(["Intercept", "coef"], "normal(0, 31.6227766)")
+        | dict.fromkeys(["sd^2", "sigma^2"], "inv_gamma(0.001, 0.001)"),
+    ),
+}
+# By family: its own parameters, and a formula.
+CASES = {
+    "poisson": ([], "y ~ x + arm + offset(log(n)) + (1 | g)"),
+    "bernoulli": ([], "y ~ x + arm + (1 | g)"),
+    "binomial": ([], "y | trials(n) ~ x + (1 | g)"),
+    "gamma": ([2.0], "y ~ x + arm + (1 | g)"),
+    "lognormal": ([0.8], "y ~ x + arm + (x | g)"),
+    "negative_binomial": ([2.0], "y ~ x + (1 | g)"),
+    "beta": ([8.0], "y ~ x + (1 | g)"),
+    "zero_inflated_poisson": ([0.25], "y ~ x + (1 | g)"),
+    "ordinal": ([0.5, 2.0], "y ~ x + (1 | g)"),
+}
+
+
+def simulated(family, groups, seed=0):
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(groups), rng.integers(6, 13, groups))
+    x, n = 3 + rng.normal(size=g.size), rng.integers(1, 5, g.size)
+    eta = 0.5 * x - 1 + 0.3 * (g % 2) + 0.7 * rng.normal(size=groups)[g]
+    eta += np.log(n) * (family == "poisson")
+    rows = Observations.of(eta, trials=n if family == "binomial" else 1)
+    y = find_family(family).draw(rng, eta[None], np.array([CASES[family][0]]), rows)[0]
+    return pd.DataFrame({"y": y, "x": x, "n": n, "g": g, "arm": np.where(g % 2, "b", "a")})
+
+
+def compare(formula, data, simulations, seed=1, **model):
+    exact = pw.fit(formula, data, draws=5000, seed=0, **model)
+    found = pw.fit(formula, data, method="abc", simulations=simulations, seed=seed, **model)
+    term = exact.posterior.groups[0]
+    names = [f"{effect}|{term.factor}[{term.levels[0]}]" for effect in term.effects]
+    assert found.converged
+    assert found.posterior.names == exact.posterior.names
+    assert 0.99 * simulations < found.verdict.facts["simulations"] <= simulations
+    return faults(found, population_draws(exact) | {name: exact.draws(name) for name in names})
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(s, marks=pytest.mark.long) for s in range(2, 6))]
+)
+@pytest.mark.parametrize("name", BUNDLED)
+def test_the_bundled_analyses_agree_with_their_exact_posteriors(name, seed):
+    formula, priors = BUNDLED[name]
+    assert not compare(formula, pw.datasets.load(name), 10**6, seed, priors=priors)
+
+
+@pytest.mark.parametrize("family", ["poisson", "bernoulli", "gamma", "lognormal", "ordinal"])
+def test_counts_categories_and_skewed_noise_agree_with_the_exact_fit(family):
+    assert not compare(CASES[family][1], simulated(family, 10), 300_000, family=family)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("family", CASES)
+def test_families_agree_with_the_exact_fit_on_more_groups(family):
+    assert not compare(CASES[family][1], simulated(family, 30), 10**6, family=family)
+
+
+def test_a_users_priors_apply_to_the_uncentred_parameters():
+    data = line_data(8).assign(x=lambda rows: rows.x + 4)
+    priors = {"Intercept": "normal(2, 0.5)", "sd": "gamma(4, 8)", "cor": "lkj(3)"}
+    assert not compare("y ~ x + (x | g)", data, 100_000, priors=priors)
+
+
+def test_only_the_familys_generator_is_used():
+    model = build_model("y ~ x + (1 | g)", line_data()).model
+    blind = dataclasses.replace(model.family, kernel=None, constant=None, mean=None, variance=None)
+    model = dataclasses.replace(model, family=blind)
+    assert fit_regression(model, assign_priors(model), Options(40_000, 1, 4000))[1].converged
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x", {}, "exactly one grouping factor"),
+        ("y ~ x + (1 | g) + (1 | arm)", {}, "has 'g', 'arm'"),
+        ("y ~ s(x) + (1 | g)", {}, r"with s\(\)"),
+        ("y | weights(x^2) ~ x + (1 | g)", {}, r"with weights\(\)"),
+        ("y ~ x + (1 | g)", {"simulations": 500}, "Give at least 3,600"),
+        ("y ~ x + (1 | g)", {"priors": {"x": "uniform(0, 1)"}}, "has no bounds"),
+        ("y ~ x + (1 | g)", {"method": "exact", "checkpoint": "run"}, "belongs to method='abc'"),
+    ],
+)
+def test_what_cannot_be_simulated_is_refused(formula, options, message):
+    with pytest.raises(pw.InputError, match=message):
+        pw.fit(formula, line_data(), **{"method": "abc", **options})

@@ -1,0 +1,111 @@
+"""The draws depend on the seed alone: not on executors, threads, lost workers or interruptions."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+import poolwise as pw
+from support.simulators import fit_line, line, line_data
+
+
+def noisy(p, rng):
+    return p["theta"][:, None] + rng.standard_normal((p["theta"].size, 3))
+
+
+def fit_plain(simulator=noisy, **options):
+    options = {
+        "parameters": {"theta": "normal(0, 30)"},
+        "simulations": 20_000,
+        "seed": 1,
+        **options,
+    }
+    return pw.abc.smc(simulator, [1.0, 2.0, 0.5], **options)
+
+
+KINDS = {"groups": (fit_line, line), "plain": (fit_plain, noisy)}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return {kind: run() for kind, (run, _) in KINDS.items()}
+
+
+def assert_same(fit, other):
+    np.testing.assert_array_equal(fit.posterior.values, other.posterior.values)
+    assert fit.verdict == other.verdict
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_threads_change_nothing(kind, expected):
+    with ThreadPoolExecutor(3) as pool, threadpool_limits(2):
+        assert_same(KINDS[kind][0](executor=pool), expected[kind])
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_the_same_draws(expected, tmp_path):
+    from distributed import Client, LocalCluster
+
+    marker = tmp_path / "killed"
+
+    def fatal_once(p, rows, rng):
+        if len(p["sigma"]) > 1000 and rows["g"][0] == "3" and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        mean = p["level"] + p["slope"] * rows["x"]
+        return mean + p["sigma"] * rng.standard_normal(mean.shape)
+
+    def fragile(p, rows, rng):
+        raise ZeroDivisionError("on a worker")
+
+    where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    # With no dashboard, the scheduler still serves its health page, by default on every address.
+    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **where) as cluster,
+        Client(cluster) as client,
+    ):
+        executor = client.get_executor(pure=False)
+        assert_same(fit_line(fatal_once, executor=executor), expected["groups"])
+        with pytest.raises(pw.abc.SimulatorError, match="on a worker") as error:
+            fit_line(fragile, executor=executor)
+    assert marker.exists()
+    assert error.value.parameters.keys() == {"level", "slope", "sigma"}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_interrupted_run_resumes_to_the_same_draws(kind, expected, tmp_path):
+    run, simulator = KINDS[kind]
+    total, done = expected[kind].verdict.facts["simulations"], [0]
+
+    def counting(limit):
+        def simulate(p, *rest):
+            done[0] += len(next(iter(p.values())))
+            if done[0] > limit:
+                raise KeyboardInterrupt
+            return simulator(p, *rest)
+
+        done[0] = 0
+        return simulate
+
+    with pytest.raises(KeyboardInterrupt):
+        run(counting(0.7 * total), checkpoint=tmp_path / "run")
+    assert_same(run(counting(0.9 * total), checkpoint=tmp_path / "run", seed=None), expected[kind])
+
+
+def test_a_checkpoint_of_another_run_or_another_file_is_left_alone(tmp_path):
+    path = tmp_path / "run"
+    with pytest.raises(pw.abc.SimulatorError):
+        fit_line(lambda p, rows, rng: 1 / 0, checkpoint=path)
+    before = path.read_bytes()
+    for change in {"seed": 2}, {"data": line_data(seed=1)}, {"simulations": 50_000}:
+        with pytest.raises(pw.InputError, match="from a run with other"):
+            fit_line(checkpoint=path, **change)
+    assert path.read_bytes() == before
+    path.write_text("x,y\n")
+    with pytest.raises(pw.InputError, match="not a checkpoint"):
+        fit_line(checkpoint=path)
+    assert path.read_text() == "x,y\n"
+    with pytest.raises(pw.InputError, match="Cannot write"):
+        fit_line(lambda p, rows, rng: 1 / 0, checkpoint=tmp_path / "absent" / "run")
