@@ -141,7 +141,8 @@ def reference_population(
         counts = counts / np.bincount(subjects, counts)[subjects]
     notes = _left_behind(varying, grid, free)
     observed = free
-    if subjects is not None and (time := _schedule(rows, subjects, varying)):
+    time = None if subjects is None else _schedule(rows, subjects, varying)
+    if subjects is not None and time:
         visits = _in_time_order(rows[time], varying[time])
         timed = [name for name, own in varying.items() if _follows(own, visits)]
         if missed := size * (visits.max() + 1) - len(rows):
@@ -155,6 +156,8 @@ def reference_population(
     elif subjects is not None and (own := [name for name in free if name in varying]):
         sentences.append(f"Each one's own rows give its values of {_joined(own)}.")
         observed = [name for name in free if name not in own]
+    if per is None and subjects is not None and not time and np.ptp(np.bincount(subjects)):
+        notes.append("The groups differ in size. To count each row once instead, use per='row'.")
     if given := [name for name in grid.columns if name not in grid.selecting]:
         sentences.append(f"All of them are given the same {_joined(given)}.")
     if observed:
