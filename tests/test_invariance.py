@@ -96,6 +96,7 @@ def test_the_names_of_levels_do_not_matter(family, names):
         column: TABLE[column].map(dict(zip(sorted(set(TABLE[column])), own, strict=False)))
         for column, own in [("site", names), ("rater", names[::-1])]
     }
+    # This moves the baseline too, which shows only where the prior outweighs the data.
     arms = sorted("abc", key=lambda arm: names["abc".index(arm)])
     renamed["arm"] = TABLE["arm"].map(dict(zip("abc", arms, strict=True)))
     assert largest_error(family, TABLE.assign(**renamed)) < LIMIT
@@ -121,6 +122,14 @@ def test_origins_do_not_matter(family, x, z, response):
     origin = response if RESPONSES.get(family) == "amount" else 0.0
     table = TABLE.assign(x=TABLE["x"] + x, z=TABLE["z"] + z, amount=TABLE["amount"] + origin)
     assert largest_error(family, table, origin=origin) < LIMIT
+
+
+def test_an_origin_beyond_the_digits_of_a_float_is_refused_for_new_groups():
+    table = TABLE.assign(x=TABLE["x"] + 1e9)
+    fits = [pw.fit(MODELS["gaussian"], rows, seed=1) for rows in (TABLE, table)]
+    np.testing.assert_allclose(fits[0].predict()["mean"], fits[1].predict()["mean"], atol=0.05)
+    with pytest.raises(pw.InputError, match="'x' lies too far from zero"):
+        fits[1].predict(groups="new")
 
 
 FORMS = {

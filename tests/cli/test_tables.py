@@ -123,6 +123,13 @@ def test_odd_names_and_labels_stay_text_in_every_output(poolwise):
     assert [round(row["mean"]) for row in ended.json["rows"]] == [30]
 
 
+def test_a_gap_in_a_single_column_keeps_its_place_among_the_predictions(poolwise):
+    write("weeks.csv", 'week\n10\n\n20\n""\n30\n\n')
+    rows = poolwise("predict fit.nc weeks.csv --groups typical --json").json["predictions"]
+    assert [row["week"] for row in rows] == [10, None, 20, None, 30]
+    assert [row["mean"] is None for row in rows] == [False, True, False, True, False]
+
+
 def test_a_file_wins_over_a_bundled_data_set_of_its_name(poolwise):
     CLEAN[:70].dropna().to_csv("weight_gain", index=False)
     assert poolwise('fit weight_gain "gain ~ week" --json').json["rows"] == len(CLEAN[:70].dropna())

@@ -15,6 +15,9 @@ _AT = re.compile(r"\bat=\{'([^']*)': \[([^],]*), ([^],]*)\]\}")
 _PHRASES = {
     "saved with data=False": "saved with --no-data",
     "make the column a pd.Categorical": "name the column in --labels",
+    "`draws`": "--draws",
+    "`simulations`": "--simulations",
+    "probability(above=2)": "--above 2",
     "use pw.fit": "use poolwise fit",
     "Use pw.fit": "Use poolwise fit",
     "An exact fit takes draws and threads": "An exact fit takes --draws and --threads",

@@ -8,6 +8,7 @@ from itertools import accumulate, takewhile
 from statistics import median_high
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from poolwise.data.cells import Grid
@@ -84,6 +85,8 @@ def make_grid(
     filled = reduce(pc.or_, (cells.is_valid() for cells in columns))
     if not anywhere(filled):
         raise InputError(f"There is a header on line {line(0):,}, but no rows of data below it.")
+    if len(columns) == 1:  # where a blank line between values is how a missing one is saved
+        filled = pa.array(np.arange(len(filled)) <= np.flatnonzero(filled)[-1])
     if anywhere(pc.invert(filled)):
         columns = [cells.filter(filled) for cells in columns]
     named = _name(header, columns, line, options.columns)

@@ -13,9 +13,24 @@ from poolwise.posterior.population import covariances, label_key, lower_roots, s
 from poolwise.posterior.predictive import Request
 from poolwise.posterior.products import Product, transpose_levels
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.seeds import stream
 
 _NEW_GROUPS = 7_001  # a branch of the seed that no engine uses
+_LEAST_SHARE = 1e-13  # of a sum's terms that may be left of it: three digits then remain
+
+
+def _check_digits(term: GroupDraws, matrices: Floats, columns: Floats) -> None:
+    """Far from a slope's origin, z' Sigma z is the difference of vast terms, and is lost."""
+    some, rows = matrices[:: 1 + len(matrices) // 20], columns[:, :: 1 + columns.shape[1] // 20]
+    left = ((some @ rows) * rows).sum()
+    whole = ((np.abs(some) @ np.abs(rows)) * np.abs(rows)).sum()
+    if left < _LEAST_SHARE * whole:
+        raise InputError(
+            f"{listing(term.effects[1:])} lies too far from zero, for its spread, to say how the "
+            f"groups of {term.factor} vary beyond the fitted ones. Subtract a value near its mean, "
+            "or put it in scale(), and fit again."
+        )
 
 
 @dataclass(frozen=True)
@@ -27,8 +42,10 @@ class GroupProducts:
     stride: int
     chosen: Ints  # among the draws at that stride
 
-    def _covariances(self, term: GroupDraws) -> Floats:
-        return covariances(self.draws, term.factor, term.effects, self.stride)
+    def _covariances(self, term: GroupDraws, columns: Floats) -> Floats:
+        matrices = covariances(self.draws, term.factor, term.effects, self.stride)
+        _check_digits(term, matrices, columns)
+        return matrices
 
     def effects(
         self, term: GroupDraws, columns: Floats, labels: Labels, fitted: int = 0
@@ -40,7 +57,7 @@ class GroupProducts:
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
         path = _NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
         if labels.levels:
-            roots = lower_roots(self._covariances(term))
+            roots = lower_roots(self._covariances(term, columns))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))
             roots = np.ascontiguousarray(roots[self.chosen].transpose(1, 2, 0))
 
@@ -63,7 +80,7 @@ class GroupProducts:
 
     def variance(self, term: GroupDraws, columns: Floats) -> Product:
         """z' Sigma z, for each row's columns z."""
-        matrices = self._covariances(term)[self.chosen]
+        matrices = self._covariances(term, columns)[self.chosen]
         a, b = np.nonzero(np.triu(matrices.any(axis=0)))
         return Product.shared(columns[a] * columns[b], matrices[:, a, b] * np.where(a == b, 1, 2))
 
