@@ -32,6 +32,7 @@ def draw(estimates, precision, spread, steering_error=1.0):
         groups=(Group("", ones, None),) * groups,
         maps=eye,
         log_prior=lambda means: Cauchy(0, 5).log_density(means).sum(axis=0),
+        limits=np.outer([-np.inf, np.inf], ones),
         spread=spread,
         start=Normals(estimates, eye),
         coefficient_guess=0 * ones,

@@ -2,12 +2,14 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from poolwise.model.priors import Prior, as_prior
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.simulation.parameters import Bounds, Parameter
+
+CutOffs = Mapping[str, Sequence[float | None]]
 
 SCALES = {"identity": Bounds(), "log": Bounds(0), "logit": Bounds(0, 1)}
 
@@ -68,7 +70,7 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Paramet
         )
     parameter = Parameter(as_prior(declared), low, high)
     parameter.prior.distribution()  # refuses a prior that nothing can be drawn from
-    if not parameter.bounds.low < parameter.bounds.high:
+    if not parameter.support.low < parameter.support.high:
         raise InputError(f"{parameter.prior} rules out every value that {name!r} can take.")
     return parameter
 
@@ -80,10 +82,25 @@ def check_names(parameters: object) -> None:
         raise InputError("parameters maps names to priors, such as {'rate': 'exponential(1)'}.")
 
 
-def cut_offs(parameters: Mapping[str, object]) -> str:
-    """Which priors are truncated, and where, for a printed fit."""
-    return "; ".join(
-        f"{name} from {own.low:g} to {own.high:g}"
+def cut_offs(parameters: Mapping[str, Parameter]) -> CutOffs:
+    """Where priors are truncated, in a form that JSON can hold."""
+    return {
+        name: [float(end) if math.isfinite(end) else None for end in (own.low, own.high)]
         for name, own in parameters.items()
-        if isinstance(own, Parameter) and Bounds(own.low, own.high).sides
+        if Bounds(own.low, own.high).sides
+    }
+
+
+def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> Parameter:
+    """The inverse of `cut_offs`, for one parameter."""
+    low, high = cut_off or (None, None)
+    return Parameter(prior, -math.inf if low is None else low, math.inf if high is None else high)
+
+
+def cut_off_text(ends: CutOffs) -> str:
+    """For a printed fit, which says by itself that spreads are positive."""
+    return "; ".join(
+        f"{'' if low is None else f'{low:g} < '}{name}{'' if high is None else f' < {high:g}'}"
+        for name, (low, high) in ends.items()
+        if not (name.startswith("sd(") and (low, high) == (0, None))
     )

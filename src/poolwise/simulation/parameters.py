@@ -62,9 +62,15 @@ class Parameter:
     low: float = -math.inf
     high: float = math.inf
     on_variance: bool = False  # it is the prior of the parameter's square
+    linear: bool = False  # a coefficient: it is its own coordinate, and its support a wall
+
+    @property
+    def bounds(self) -> Bounds:
+        """What maps its coordinate to its value."""
+        return Bounds() if self.linear else self.support
 
     @cached_property
-    def bounds(self) -> Bounds:
+    def support(self) -> Bounds:
         """Where the parameter can lie."""
         density = self.prior.density()
         low, high = max(self.low, density.low), min(self.high, density.high)
@@ -75,7 +81,14 @@ class Parameter:
         value, slope = self.bounds.value(free), self.bounds.log_slope(free)
         if self.on_variance:
             return np.asarray(self.prior.log_density(value**2) + np.log(value) + slope)
-        return self.prior.log_density(value) + slope
+        inside = (self.low < value) & (value < self.high)
+        return np.where(inside, self.prior.log_density(value) + slope, -np.inf)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and highest that its coordinate can be."""
+        wall = self.support if self.linear else Bounds()
+        return wall.low, wall.high
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Values from the prior."""

@@ -16,6 +16,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.seeds import stream
 from poolwise.workflow import discrepancies
+from poolwise.workflow.abc.prior_draws import simulator_prior_draws
 from poolwise.workflow.bins import (
     PREDICTED,
     Bins,
@@ -164,7 +165,11 @@ def _replicator(
     draws, observed = fit.posterior, fit.predictor.observed()
     if prior:
         assert request.draws is not None
-        draws = prior_draws(model_of(fit), fit.priors, request.draws, stream(request.seed, _PRIOR))
+        rng = stream(request.seed, _PRIOR)
+        if fit.family is None:
+            draws = simulator_prior_draws(fit, request.draws, rng)
+        else:
+            draws = prior_draws(model_of(fit), fit.priors, request.draws, rng)
     groups = grouping.codes if grouping else None
     order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
     rows = fit.predictor.predictive(draws, fit.data.take(order), request)

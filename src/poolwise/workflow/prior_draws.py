@@ -67,7 +67,8 @@ def prior_draws(
     order = (*assigned, *hidden)
     values = np.stack([found[name] for name in order], axis=-1)[None]
     population = Draws(order, values, hidden=frozenset(hidden))
-    return replace(population, groups=tuple(_effects(x, population, rng) for x in model.groups))
+    terms = ((term.factor, term.levels, term.design.names) for term in model.groups)
+    return replace(population, groups=tuple(fresh_effects(*x, population, rng) for x in terms))
 
 
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
@@ -128,8 +129,16 @@ def _covariance(term: GroupTerm, source: _Source) -> dict[str, Floats]:
     return dict(zip(term.sd_names + term.cor_names, [*sds, *correlations], strict=True))
 
 
-def _effects(term: GroupTerm, population: Draws, rng: np.random.Generator) -> GroupDraws:
-    roots = lower_roots(covariances(population, term.factor, term.design.names))
-    values = roots @ rng.standard_normal((*roots.shape[:2], len(term.levels)))
-    moments = values.mean(axis=0), values.std(axis=0)
-    return GroupDraws(term.factor, term.levels, term.design.names, values[None], *moments)
+def fresh_effects(
+    factor: str,
+    levels: tuple[str, ...],
+    effects: tuple[str, ...],
+    population: Draws,
+    rng: np.random.Generator,
+) -> GroupDraws:
+    """A deviation for every level, from each draw's own population."""
+    roots = lower_roots(covariances(population, factor, effects))
+    values = roots @ rng.standard_normal((*roots.shape[:2], len(levels)))
+    return GroupDraws(
+        factor, levels, effects, values[None], values.mean(axis=0), values.std(axis=0)
+    )

@@ -63,10 +63,17 @@ def compare(formula, data, simulations, seed=1, **model):
     return faults(found, population_draws(exact) | {name: exact.draws(name) for name in names})
 
 
+# The example runs five_levels on every test run.
 @pytest.mark.parametrize(
-    "seed", [1, *(pytest.param(s, marks=pytest.mark.long) for s in range(2, 6))]
+    ("name", "seed"),
+    [
+        pytest.param(
+            name, seed, marks=[] if (name, seed) == ("weight_gain", 1) else pytest.mark.long
+        )
+        for name in BUNDLED
+        for seed in range(1, 6)
+    ],
 )
-@pytest.mark.parametrize("name", BUNDLED)
 def test_the_bundled_analyses_agree_with_their_exact_posteriors(name, seed):
     formula, priors = BUNDLED[name]
     assert not compare(formula, pw.datasets.load(name), 10**6, seed, priors=priors)
@@ -89,6 +96,16 @@ def test_a_users_priors_apply_to_the_uncentred_parameters():
     assert not compare("y ~ x + (x | g)", data, 100_000, priors=priors)
 
 
+def test_a_bounded_prior_truncates_a_coefficients_posterior():
+    formula, data = "y ~ x + (1 | g)", line_data()
+    free = population_draws(pw.fit(formula, data, priors={"x": "flat()"}, draws=10_000, seed=0))
+    low = float(np.quantile(free["x"], 0.7))
+    priors = {"x": pw.priors.Uniform(low, 5)}
+    fit = pw.fit(formula, data, priors=priors, method="abc", simulations=60_000, draws=8000, seed=1)
+    assert fit.draws("x").min() > low
+    assert not faults(fit, {name: own[free["x"] > low] for name, own in free.items()})
+
+
 def test_only_the_familys_generator_is_used():
     model = build_model("y ~ x + (1 | g)", line_data()).model
     blind = dataclasses.replace(model.family, kernel=None, constant=None, mean=None, variance=None)
@@ -104,7 +121,6 @@ def test_only_the_familys_generator_is_used():
         ("y ~ s(x) + (1 | g)", {}, r"with s\(\)"),
         ("y | weights(x^2) ~ x + (1 | g)", {}, r"with weights\(\)"),
         ("y ~ x + (1 | g)", {"simulations": 500}, "Give at least 3,600"),
-        ("y ~ x + (1 | g)", {"priors": {"x": "uniform(0, 1)"}}, "has no bounds"),
         ("y ~ x + (1 | g)", {"method": "exact", "checkpoint": "run"}, "belongs to method='abc'"),
     ],
 )

@@ -136,6 +136,7 @@ def test_smc_takes_hierarchical_priors():
         lambda p, rng: rng.normal(p["b"], 0.5), observed, parameters=parameters, seed=1
     )
     assert fit.summary().index.tolist() == ["mu", "tau", "b[1]", "b[2]", "b[3]", "b[4]"]
+    assert pw.predictive_check(fit, prior=True).replicated.std() == pytest.approx(3.3, rel=0.25)
     assert not faults(fit, exact)
 
 

@@ -19,7 +19,7 @@ from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
-from poolwise.simulation.declarations import SCALES, effect_name
+from poolwise.simulation.declarations import SCALES, CutOffs, cut_off_text, effect_name
 from poolwise.simulation.groups.custom import simulate_group
 from poolwise.simulation.groups.hierarchy import group_rows
 
@@ -43,7 +43,7 @@ class GroupedPredictor:
     scales: Mapping[str, str]  # by varying parameter
     predictors: Mapping[str, Sequence[str]]  # by varying parameter
     shared: Sequence[str]
-    cut_offs: str
+    cut_offs: CutOffs
     discrete: bool
     rows: int
     dropped: int
@@ -77,7 +77,7 @@ class GroupedPredictor:
                 "Response": self.response,
                 "Varying": ", ".join(map(effect_name, self.scales, self.scales.values())),
                 "Shared": ", ".join(self.shared),
-                "Cut off": self.cut_offs,
+                "Cut off": cut_off_text(self.cut_offs),
             },
             baselines={name: own[0] for name in self.group_level if (own := self.kinds[name])},
             notes=self.notes,

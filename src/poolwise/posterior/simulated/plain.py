@@ -15,6 +15,7 @@ from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_sim
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
+from poolwise.simulation.declarations import CutOffs, cut_off_text, effect_name
 from poolwise.simulation.plain.problem import simulate_data
 from poolwise.simulation.plain.space import by_name
 
@@ -33,11 +34,12 @@ class PlainPredictor:
     positions: Ints
     sizes: Mapping[str, int | None]
     shape: Sequence[int]
-    details: Mapping[str, str]
+    populations: Mapping[str, Mapping[str, Any]]  # the fields of each `Population`
+    cut_offs: CutOffs
 
     def to_json(self) -> dict[str, Any]:
         """All but the data and the simulator."""
-        return {name: getattr(self, name) for name in ("sizes", "shape", "details")}
+        return {name: getattr(self, name) for name in ("sizes", "shape", "populations", "cut_offs")}
 
     @classmethod
     def from_json(
@@ -48,8 +50,13 @@ class PlainPredictor:
 
     def describe(self) -> Description:
         """What was fitted."""
+        populations = "; ".join(
+            f"{effect_name(name, own['scale'])} ~ normal({own['mean']}, {own['sd']})"
+            for name, own in self.populations.items()
+        )
+        details = {"Populations": populations, "Cut off": cut_off_text(self.cut_offs)}
         title = "Approximate Bayesian computation"
-        return Description(title=title, rows=int(np.prod(self.shape)), details=self.details)
+        return Description(title=title, rows=int(np.prod(self.shape)), details=details)
 
     def observed(self) -> Floats:
         """Each observed value."""

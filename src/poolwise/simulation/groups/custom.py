@@ -9,7 +9,7 @@ import numpy as np
 
 from poolwise.model import names
 from poolwise.model.draws import Draws, Verdict
-from poolwise.model.priors import LKJ, Prior
+from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.simulation.calling import Named, call
@@ -116,6 +116,7 @@ def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarc
         groups=groups,
         maps=maps,
         log_prior=lambda free: np.sum(list(map(Parameter.log_density, coefficients, free)), axis=0),
+        limits=np.array([parameter.limits for parameter in coefficients]).T,
         spread=Spread(sds, blocks, np.eye(len(sds))),
         start=Normals(maps @ guess, variances[:, None] * np.eye(len(bounds))),
         coefficient_guess=guess,
@@ -137,13 +138,14 @@ def fit_custom(model: CustomModel, options: Options) -> tuple[Draws, Verdict]:
     return report(hierarchy, outcome, values, [term], list(priors_of(model)))
 
 
-def priors_of(model: CustomModel) -> dict[str, Prior]:
-    """Every reported population-level parameter's prior, in the order of a summary."""
-    priors: dict[str, Prior] = {}
+def priors_of(model: CustomModel) -> dict[str, Parameter]:
+    """Every reported population-level parameter, in the order of a summary."""
+    priors: dict[str, Parameter] = {}
     for effect in model.effects:
-        priors |= {name: own.prior for name, own in effect.coefficients.items()}
-    priors |= {names.sd(effect.reported, model.factor): effect.sd.prior for effect in model.effects}
+        priors |= effect.coefficients
+    priors |= {names.sd(effect.reported, model.factor): effect.sd for effect in model.effects}
     if model.correlation is not None:
         for first, second in combinations(model.effects, 2):
-            priors[names.cor(first.reported, second.reported, model.factor)] = model.correlation
-    return priors | {name: own.prior for name, own in model.shared.items()}
+            name = names.cor(first.reported, second.reported, model.factor)
+            priors[name] = Parameter(model.correlation)
+    return {**priors, **model.shared}

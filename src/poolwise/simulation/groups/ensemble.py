@@ -106,6 +106,14 @@ def _turn(old: Floats, fresh: Floats, rng: np.random.Generator, shape: tuple[int
     return np.asarray(np.sqrt(1 - step**2) * old + step * fresh)
 
 
+def _within(limits: Floats, origin: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """An origin, and a step either way from it, that stay between the limits."""
+    low, high = limits
+    margin = np.minimum(scale, (high - low) / 4)
+    origin = origin.clip(low + margin, high - margin)
+    return origin, np.minimum(scale, 0.9 * np.minimum(origin - low, high - origin))
+
+
 class Ensemble:
     """The chains. `steering` is a mean and an sd at which to take each coefficient's prior."""
 
@@ -118,12 +126,18 @@ class Ensemble:
         rng: np.random.Generator,
     ) -> None:
         self._hierarchy, self._sites, self._rng = hierarchy, sites, rng
-        self._origin = steering[0][:, None]
-        self._prepare(*steering)
+        origin, scale = _within(hierarchy.limits, *steering)
+        self._origin = origin[:, None]
+        self._prepare(origin, scale)
         chains, effects = spread.shape[1], len(hierarchy.spread.sds)
         self._noise = rng.standard_normal((len(self._origin), chains))
         self._group_noise = rng.standard_normal((effects, len(hierarchy.groups), chains))
         self._factors = self._factorise(spread)
+        # A chain that would start where the prior is zero starts just inside instead.
+        joint, room = self._factors.joint, scale[:, None] * rng.random(self._noise.shape) / 2
+        drawn = self._origin + _backward(joint, self._factors.pulled + self._noise)
+        low, high = hierarchy.limits[:, :, None]
+        self._noise += np.einsum("abc,ac->bc", joint, drawn.clip(low + room, high - room) - drawn)
         self.state = self._place(self._factors, self._noise, self._group_noise)
         self._history: list[tuple[Floats, Floats]] = [(spread, self._noise)]
         self.adapt()

@@ -106,6 +106,7 @@ class Hierarchy:
     groups: tuple[Group, ...]
     maps: Floats  # (group, parameter, coefficient)
     log_prior: Callable[[Floats], Floats]  # of coefficients (coefficient, chain)
+    limits: Floats  # (2, coefficient): the lowest and highest that the prior allows
     spread: Spread
     # Rough guesses. They affect only how soon the posterior is found.
     start: Normals

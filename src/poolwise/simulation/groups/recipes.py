@@ -25,6 +25,8 @@ _MOST_TERMS = 130  # of the log-likelihood itself, if it is more than cubic
 _MOST_UNKNOWNS = 800
 _MOST_UNKNOWNS_TO_COMPARE = 300
 _MOST_CHANGES = 8
+_MOST_PROMISING = 8  # blocks that stay in the running after each change
+_HOPELESS = 0.15  # a misfit term that leaves so much more loss is not worth helping
 _FITS = ("slopes", "design", "scaled design")
 
 
@@ -116,7 +118,8 @@ def _improve(
         if best is None or not gains[best] > 0:
             break
         chosen ^= {best}
-        candidates = [block for block in candidates if block in chosen or gains.get(block, 0) > 0]
+        promising = sorted(gains, key=gains.__getitem__)[-_MOST_PROMISING:]
+        candidates = sorted(chosen.union(block for block in promising if gains[block] > 0))
     return chosen
 
 
@@ -160,7 +163,8 @@ def choose_recipe(trials: Sequence[Trial], observed: Floats, planned: int) -> Re
         key=functools.partial(loss, degrees=_LEAN),
     )
     helping = min(_HELPING, degrees)
-    helped = _improve(lean, plain, functools.partial(loss, degrees=helping), margin)
+    helpers = plain if loss(lean, helping) < loss(chosen) + _HOPELESS else []
+    helped = _improve(lean, helpers, functools.partial(loss, degrees=helping), margin)
     if loss(lean, _LEAN) <= min(loss(helped, helping) + margin, loss(chosen)):
         return Recipe(tuple(lean), _LEAN)
     if loss(helped, helping) <= loss(chosen) - margin:

@@ -72,8 +72,8 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
             f"method='abc' cannot simulate a model with {term}. Use the exact method, or write "
             "the simulator yourself for poolwise.abc.fit."
         )
-    for name in (*model.fixed.names, *model.threshold_names):
-        if name in priors and not priors[name].prior.for_coefficients:
+    for name in model.threshold_names:
+        if Parameter(priors[name].prior).bounds.sides:
             raise InputError(
                 f"{priors[name].prior} cannot be the prior of {name!r}, which has no bounds. "
                 "Use normal, student_t, cauchy, laplace or flat."
@@ -133,6 +133,8 @@ class _Coefficients:
             *(_positive(priors[name]) for name in model.sigma_names),
         )
         self.bounds = tuple(parameter.bounds for parameter in self.own)
+        linear = [Parameter(priors[key].prior, linear=True) for key in keys]
+        self.limits = np.array([parameter.limits for parameter in (*linear, *self.own)]).T
 
     def log_prior(self, free: Floats) -> Floats:
         total = np.zeros(free.shape[1])
@@ -201,6 +203,7 @@ def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficien
         groups=tuple(groups),
         maps=maps,
         log_prior=layout.log_prior,
+        limits=layout.limits,
         spread=spread,
         start=Normals(maps @ guess, covariance),
         coefficient_guess=guess,

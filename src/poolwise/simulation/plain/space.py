@@ -26,10 +26,9 @@ def _check(name: str, population: Population, earlier: list[str]) -> Population:
                 f"The {role} of {name!r} must be a number or an earlier single parameter, not "
                 f"{parent!r}. {suggestion(parent, earlier)}"
             )
+    mean, sd = (p if isinstance(p, str) else float(p) for p in (population.mean, population.sd))
     size = whole_number(f"The size of {name!r}", population.size, 1, _MOST_MEMBERS)
-    return Population(
-        population.mean, population.sd, size, one_of("scale", population.scale, SCALES)
-    )
+    return Population(mean, sd, size, one_of("scale", population.scale, SCALES))
 
 
 def member_names(name: str, size: int | None) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,7 @@ def fit(
         scales={name: own.scale for name, own in varying.items()},
         predictors={name: list(own.predictors) for name, own in varying.items()},
         shared=list(shared),
-        cut_offs=cut_offs(shared),
+        cut_offs=cut_offs(priors_of(model)),
         discrete=bool(np.all(y[usable] == np.round(y[usable]))),
         rows=usable.size,
         dropped=len(frame) - usable.size,
@@ -179,13 +180,9 @@ def _effect(name: str, declared: Varying, table: Table, kinds: Kinds, firsts: In
     priors = {reported: declared.mean}
     for column, prior in declared.predictors.items():
         priors |= dict.fromkeys(coefficient_names(reported, column, kinds), prior)
-    coefficients = {key: as_parameter(key, prior) for key, prior in priors.items()}
-    for key, parameter in coefficients.items():
-        if parameter.bounds.sides:
-            raise InputError(
-                f"{parameter.prior} cannot be the prior of {key!r}, which has no bounds. Use "
-                "normal, student_t, cauchy or laplace, and scale='log' or 'logit' for bounds."
-            )
+    coefficients = {
+        key: replace(as_parameter(key, own), linear=True) for key, own in priors.items()
+    }
     design = table.design(declared.predictors, kinds, firsts)
     sd = as_parameter(f"sd({reported})", declared.sd, low=0)
     return Effect(name, reported, SCALES[declared.scale], coefficients, design, sd)

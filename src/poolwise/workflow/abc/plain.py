@@ -17,7 +17,7 @@ from poolwise.runtime.errors import InputError, fraction, whole_number
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.simulation.calling import Simulate, as_numbers, check_callable
-from poolwise.simulation.declarations import cut_offs, effect_name
+from poolwise.simulation.declarations import cut_offs
 from poolwise.simulation.options import Options
 from poolwise.simulation.parameters import Parameter
 from poolwise.simulation.plain.particles import Result, conclude
@@ -169,18 +169,14 @@ def _solve(
         result = sampler(Runner(problem, options, progress))
         found = conclude(problem.space, result, bool(adjust), stream(options.seed, 2))
     entries, values = problem.space.entries, problem.observed.ravel()
-    priors = {name: own.prior for name, own in entries.items() if isinstance(own, Parameter)}
-    populations = "; ".join(
-        f"{effect_name(name, own.scale)} ~ normal({own.mean}, {own.sd})"
-        for name, own in entries.items()
-        if not isinstance(own, Parameter)
-    )
+    priors = {name: own for name, own in entries.items() if isinstance(own, Parameter)}
     predictor = PlainPredictor(
         simulator=problem.simulate,
         data=pd.DataFrame({PlainPredictor.response: values}),
         positions=np.arange(values.size),
         sizes=problem.space.sizes,
         shape=problem.observed.shape,
-        details={"Method": result.method, "Populations": populations, "Cut off": cut_offs(entries)},
+        populations={name: vars(own) for name, own in entries.items() if name not in priors},
+        cut_offs=cut_offs(priors),
     )
     return as_fit(found, predictor, priors, options, stacklevel=3)

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
-from poolwise.model.priors import Prior
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import FitWarning
 from poolwise.simulation.options import Options
+from poolwise.simulation.parameters import Parameter
 
 
 def as_fit(
     found: tuple[Draws, Verdict],
     predictor: Predictor,
-    priors: Mapping[str, Prior],
+    priors: Mapping[str, Parameter],
     options: Options,
     *,
     stacklevel: int,
@@ -33,7 +33,7 @@ def as_fit(
         method="abc",
         simulations=options.simulations,
     )
-    assigned = {name: Assigned(prior, default=False) for name, prior in priors.items()}
+    assigned = {name: Assigned(own.prior, default=False) for name, own in priors.items()}
     return Fit(
         draws=draws, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
     )
