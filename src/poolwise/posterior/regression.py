@@ -9,6 +9,7 @@ from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
 from poolwise.posterior.averaging import equivalent_eta
+from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.predictive import Predictive
 from poolwise.posterior.products import Product, sum_of
@@ -74,8 +75,7 @@ class RegressionPredictive(Predictive):
 
     def log_likelihood(self, span: slice) -> Floats:
         rows = self.observations.take(span)
-        each = self.family.log_likelihood(self.eta(span), self.parameters, rows)
-        return np.where(rows.weights > 0, each, 0.0) * rows.weights
+        return weighted_log_likelihood(self.family, self.eta(span), self.parameters, rows)
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
         eta, rows = self.eta(span), self.observations.take(span)

@@ -12,7 +12,6 @@ from poolwise.diagnostics import psis
 from poolwise.diagnostics.convergence import mean_sizes
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
 from poolwise.posterior.regression import RegressionPredictive
@@ -104,9 +103,7 @@ def quiet_loo(fit: Fit, threads: int | None = None) -> Loo:
     efficiency = _efficiency(fit.posterior)
 
     def score(span: slice) -> Floats:
-        observed = rows.observations.take(span)
-        values = weighted_log_likelihood(rows.family, rows.eta(span), rows.parameters, observed)
-        return np.array(psis.leave_one_out(values.T, efficiency))
+        return np.array(psis.leave_one_out(rows.log_likelihood(span).T, efficiency))
 
     elpd, within, k = np.concatenate(rows.map(score, "Leaving out rows"), axis=1)
     columns = {"elpd": elpd, "p_loo": within - elpd, "pareto_k": k}

@@ -15,11 +15,9 @@ from poolwise.model.model import Model
 from poolwise.model.priors import LKJ
 from poolwise.posterior.estimates import columns_of, reported
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.page import Section
 from poolwise.posterior.population import covariances
 from poolwise.posterior.printing import plain
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.workflow.loo import scored_rows
@@ -103,7 +101,8 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     shown = [draws.names[place] for place in reported(draws)]
     prior = power_scale(columns_of(draws, shown).T, log_prior(model_of(fit), fit.priors, draws))
     kept = columns_of(draws, shown, draws.stride if draws.groups else 1)
-    likelihood = power_scale(kept.T, _log_likelihood(rows))
+    totals = rows.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
+    likelihood = power_scale(kept.T, np.sum(totals, axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
     columns = {
         "prior": prior.distance,
@@ -113,15 +112,6 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     }
     table = pd.DataFrame(columns, index=pd.Index(shown, name="parameter"))
     return Sensitivity(table, tuple(convergence_caveat(fit)))
-
-
-def _log_likelihood(rows: RegressionPredictive) -> Floats:
-    def total(span: slice) -> Floats:
-        observed = rows.observations.take(span)
-        each = weighted_log_likelihood(rows.family, rows.eta(span), rows.parameters, observed)
-        return np.asarray(each.sum(axis=1))
-
-    return np.asarray(sum(rows.map(total, "Scoring")))
 
 
 def log_prior(model: Model, priors: Mapping[str, Assigned], draws: Draws) -> Floats:
