@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -5,6 +7,7 @@ import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc import sampler
 from poolwise.mcmc.verdict import Assessment, check_groups, check_population
+from poolwise.mcmc.warmup import warm_up
 from support.hard_cases import CASES
 
 
@@ -68,3 +71,15 @@ def test_a_short_run_is_as_long_as_asked_and_not_converged(chains, draws):
 def test_draws_past_the_memory_limit_are_refused():
     with pytest.raises(pw.InputError, match="at most"):
         pw.fit("y ~ x1", pw.datasets.load("five_levels"), draws=10**10)
+
+
+def test_a_badly_tuned_run_warms_up_again(monkeypatch):
+    def mistuned(chains):
+        recipe = warm_up(chains)
+        narrow = [[move._replace(factor=move.factor / 30) for move in own] for own in recipe.moves]
+        return replace(recipe, moves=narrow)
+
+    monkeypatch.setattr(sampler, "warm_up", mistuned)
+    fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)
+    assert fit.converged
+    assert fit.verdict.facts["warm_up"] > 1000 > fit.verdict.facts["draws"]

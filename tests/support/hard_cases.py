@@ -151,3 +151,20 @@ def all_zero_poisson_cell(rng):
     data["y"] = rng.poisson(np.exp(1 + effects(rng, data.g, 0.5))) * (data.arm < 2)
     priors = {"coef": "normal(0, 100)"}
     return {"formula": "y ~ C(arm) + (1 | g)", "data": data, "family": "poisson", "priors": priors}
+
+
+@case
+def counts_over_six_orders_with_extra_zeros(rng):
+    data = crossing(g=40, repeat=4)
+    data["x"] = rng.normal(size=len(data))
+    mean = np.exp(6 + 2 * data.x + effects(rng, data.g, 3))
+    data["y"] = rng.poisson(rng.gamma(1, mean)) * (rng.random(len(data)) > 0.3)
+    return {"formula": "y ~ x + (x | g)", "data": data, "family": "zero_inflated_negative_binomial"}
+
+
+@case
+def unstructured_covariance_with_dropout(rng):
+    data = crossing(patient=80, week=4)
+    data["y"] = rng.normal(size=(80, 4)).cumsum(axis=1).ravel()
+    data = data[data.week <= rng.choice(4, 80, p=[0.1, 0.1, 0.2, 0.6])[data.patient]]
+    return {"formula": "y ~ C(week) + (0 + C(week) | patient)", "data": data}

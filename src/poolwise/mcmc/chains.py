@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.mcmc.allocation import new_chain, new_work
-from poolwise.mcmc.blocks import BlockPlan, Planner
+from poolwise.mcmc.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.data import Data
 from poolwise.mcmc.family_call import as_argument
 from poolwise.mcmc.layout import Bundle, Layout
@@ -63,7 +63,7 @@ class Chains:
         self._packed_states = [Packed(state) for state in self.states]
         effects, beta = np.arange(layout.fixed, layout.coefficients), np.arange(layout.fixed)
         self._whole = self._scope(layout.bundles, effects, beta)
-        self._planner = Planner(layout)
+        self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
     def __len__(self) -> int:
@@ -90,6 +90,9 @@ class Chains:
 
     def replan(self, fill: float) -> bool:
         """Take larger blocks, if this much fill allows any. Returns whether it did."""
+        if fill < 2 * self._fill:
+            return False
+        self._fill = fill
         plans = self._planner.plan(fill)
         if [plan.hypers for plan in plans] == [plan.hypers for plan in self.plans]:
             return False
@@ -133,6 +136,8 @@ class Chains:
         """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""
         trace = np.zeros((count or len(self), sweeps, self.layout.fixed + self.layout.hypers))
         before = [state.squares.copy() for state in self.states]
+        for state in self.states:
+            state.moments[:], state.landed[:] = 0, 0
         self.run(recipe, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
         for state, squares in zip(self.states, before, strict=True):
             if self.layout.sigma_scales_surrogate and np.any(state.squares < 1e-4 * squares):

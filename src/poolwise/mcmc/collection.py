@@ -3,7 +3,7 @@
 import numpy as np
 
 from poolwise.mcmc.chains import Chains, Recipe
-from poolwise.mcmc.state import JUMPS, MEAN, SQUARES, Record
+from poolwise.mcmc.state import COLLAPSES, JUMPS, MEAN, SQUARES, SWEEPS, Record
 from poolwise.model.draws import GroupDraws
 from poolwise.runtime.arrays import Floats
 
@@ -21,12 +21,19 @@ class Collection:
         self.trace = np.zeros((len(chains), 0, layout.fixed + layout.hypers))
         self.effects = np.zeros((len(chains), 0, effects))
         self.stride = 1
+        self.warm_up = chains.tally(SWEEPS) // len(chains)
+        self._earlier_failures = chains.tally(COLLAPSES)
         self._moments = np.zeros((len(chains), 4, effects))
 
     @property
     def draws(self) -> int:
         """In each chain."""
         return int(self.trace.shape[1])
+
+    @property
+    def failures(self) -> int:
+        """Updates that rounding error or overflow has defeated since warm-up."""
+        return self._chains.tally(COLLAPSES) - self._earlier_failures
 
     def extend(self, draws: int) -> None:
         """Sample until each chain has this many."""

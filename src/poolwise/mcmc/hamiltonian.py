@@ -20,7 +20,7 @@ from poolwise.runtime.structs import part
 
 QUARTER_TURN = 0.5 * math.pi
 _MOST_STEPS = 64
-_WANTED_ACCEPTANCE = 0.85
+_WANTED_ACCEPTANCE = 0.9
 
 
 @step

@@ -9,9 +9,9 @@ from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc.chains import Chains
 from poolwise.mcmc.collection import Collection
 from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.state import COLLAPSES, EVALUATIONS, GRADIENTS, SWEEPS
+from poolwise.mcmc.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
-from poolwise.mcmc.warmup import warm_up
+from poolwise.mcmc.warmup import warm_up, warm_up_again
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
@@ -26,6 +26,7 @@ MOST_EVALUATIONS = 4_000_000  # of the posterior, which caps sweeps that need ma
 TRACE_BYTES = 2**30
 _FIRST_DRAWS = 1.6 * LEAST_ESS
 _DRAWS_BEFORE_GIVING_UP = 10_000
+_WORTH_RETUNING = 12
 _SUSPECTS = 2
 
 
@@ -50,17 +51,26 @@ def sample(
     # Wild early states overflow harmlessly; what matters of that reaches the verdict.
     with Workers(threads) as workers, np.errstate(all="ignore"):
         running = Chains(layout, priors, chains, seed, workers, progress)
-        recipe = warm_up(running)
-        warm_sweeps, failures = running.tally(SWEEPS) // chains, running.tally(COLLAPSES)
-        collection = Collection(running, recipe)
-        wanted = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
+        collection = Collection(running, warm_up(running))
+        wanted = first = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
+        may_start_over = draws is None
         while True:
             collection.extend(wanted)
             result = _as_draws(layout, list(priors), collection)
-            assessment = _assess(result, collection, running.tally(COLLAPSES) - failures)
+            assessment = _assess(result, collection)
+            if may_start_over and _was_mistuned(assessment, collection):
+                collection = Collection(running, warm_up_again(running, collection.trace))
+                wanted, may_start_over = first, False
+                continue
             wanted = draws or _next_length(assessment, min(_cap(running) // chains, room))
             if wanted <= collection.draws:
-                return result, assessment.verdict(warm_sweeps, length_was_given=draws is not None)
+                return result, assessment.verdict(collection.warm_up, draws is not None)
+
+
+def _was_mistuned(run: Assessment, collection: Collection) -> bool:
+    """Whether the run still needs so much that a longer warm-up would cost little beside it."""
+    needed = run.draws * run.shortfall
+    return needed > _WORTH_RETUNING * max(collection.warm_up, 200) and not run.is_unstable
 
 
 def _cap(chains: Chains) -> int:
@@ -86,7 +96,7 @@ def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws
     return Draws((*shown, *hidden), values, groups, stride, frozenset(hidden), diagnose(values))
 
 
-def _assess(draws: Draws, collection: Collection, failures: int) -> Assessment:
+def _assess(draws: Draws, collection: Collection) -> Assessment:
     assert draws.convergence is not None
     suspects = collection.suspects(_SUSPECTS)
     kept = collection.effects[..., suspects]
@@ -96,7 +106,7 @@ def _assess(draws: Draws, collection: Collection, failures: int) -> Assessment:
         groups=check_groups(labels, diagnose(kept), kept.shape[0] * kept.shape[1]),
         chains=len(draws.values),
         draws=collection.draws,
-        failures=failures,
+        failures=collection.failures,
     )
 
 

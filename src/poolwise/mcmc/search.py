@@ -7,11 +7,13 @@ from poolwise.mcmc.reference import wide_reference
 from poolwise.mcmc.starts import allowed, scatter, typical_hypers
 from poolwise.mcmc.state import Options
 from poolwise.mcmc.surrogate import Surrogate
-from poolwise.model.family import SCORE, WEIGHT
+from poolwise.model.family import DENSITY
 from poolwise.runtime.arrays import Floats
 
 _SWEEPS = 6
 _MOST_NEWTON_STEPS = 12
+_MOST_HALVINGS = 10
+_LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
 _NEAR_ENOUGH = 0.1  # root mean square change in eta
 
 
@@ -23,12 +25,14 @@ def find_posterior(chains: Chains) -> Floats:
     _go_to_mode(chains)
     if not layout.model.family.has_sigma:
         _quasi_likelihood(chains)
-    hypers = first.hypers.copy()
+    hypers, mode = first.hypers.copy(), first.coefficients.copy()
     for state, rng in zip(chains.states, chains.generators, strict=True):
-        state.coefficients[:] = first.coefficients
+        state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
     trace = chains.explore(_one_at_a_time(chains, hypers, Options(False)), _SWEEPS)
+    if not layout.model.family.has_sigma:
+        _rein_in(chains, mode)
     if not layout.surrogate_is_exact:
         chains.attach()
         trace = chains.explore(_one_at_a_time(chains, first.hypers, Options(True, gain=1)), _SWEEPS)
@@ -59,13 +63,35 @@ def _first_surrogate(chains: Chains) -> Surrogate:
     return _tangent_surrogate(chains, start)
 
 
-def _tangent_surrogate(chains: Chains, eta: Floats) -> Surrogate:
+def _likelihood(chains: Chains, eta: Floats) -> Floats:
+    """The family's results for each row, weighted, under the first chain's family parameters."""
     data, layout = chains.data, chains.layout
     parameters = layout.family_map @ chains.states[0].hypers[layout.family_hypers]
     out = np.empty((3, eta.size))
     layout.model.family.kernel(data.observations, 0, eta, parameters, out)
-    out *= data.rows.weights
-    return Surrogate(data, eta, out[SCORE], out[WEIGHT])
+    return out * data.rows.weights
+
+
+def _tangent_surrogate(chains: Chains, eta: Floats) -> Surrogate:
+    """Where the likelihood is nearly straight, extra weight keeps a step from flying off."""
+    _, score, weight = _likelihood(chains, eta)
+    if not chains.layout.model.family.has_sigma:
+        weight = np.maximum(weight, np.abs(score) / _LONGEST_PULL)
+    return Surrogate(chains.data, eta, score, weight)
+
+
+def _rein_in(chains: Chains, mode: Floats) -> None:
+    """Move toward the mode any chain that the surrogate let wander where the likelihood forbids."""
+
+    def log_likelihood(coefficients: Floats) -> float:
+        return float(_likelihood(chains, chains.data.eta(coefficients))[DENSITY].sum())
+
+    least = log_likelihood(mode) - 3 * (mode.size + 10)  # a true draw loses 1/2 a coefficient
+    for state in chains.states:
+        for _ in range(_MOST_HALVINGS):
+            if log_likelihood(state.coefficients) > least:
+                break
+            state.coefficients[:] = (state.coefficients + mode) / 2
 
 
 def _go_to_mode(chains: Chains) -> None:

@@ -32,15 +32,24 @@ def _draw_noise(rng: np.random.Generator, s: Sampler, block: Block) -> None:
 
 
 @step
-def _update_block(rng: np.random.Generator, family: Kernel, s: Sampler, index: int) -> None:
-    block, work = s.blocks[index], s.work
+def _enter(s: Sampler, block: Block) -> float:
+    """Express the chain's coefficients as the block's noise. Returns the `hyper_density`."""
     base, exponent = collapse(s, block)
-    if not base > -math.inf:
+    assign(part(s.work.noise, 0, block.scope.coefficients.size), -1.0, s.work.mean)
+    evidence = s.work.log_likelihood[0] if s.options.reads_rows else normal_evidence(s, block)
+    return base + exponent + evidence
+
+
+@step
+def _update_block(
+    rng: np.random.Generator, family: Kernel, s: Sampler, index: int, known: float
+) -> float:
+    """Takes the block's `hyper_density` if that is known and NaN if not, and returns it."""
+    block = s.blocks[index]
+    density = known if known > -math.inf else _enter(s, block)
+    if not density > -math.inf:
         s.chain.tallies[COLLAPSES] += 1
-        return
-    assign(part(work.noise, 0, block.scope.coefficients.size), -1.0, work.mean)
-    evidence = work.log_likelihood[0] if s.options.reads_rows else normal_evidence(s, block)
-    density = base + exponent + evidence
+        return math.nan
     for k in range(len(block.moves)):
         density = move_hypers(rng, family, s, index, block.moves[k], density)
     s.chain.tallies[COLLAPSES] += is_lost_in_rounding(s, block)
@@ -49,6 +58,7 @@ def _update_block(rng: np.random.Generator, family: Kernel, s: Sampler, index: i
     else:
         _draw_noise(rng, s, block)
     commit(s, block.scope)
+    return density
 
 
 @step
@@ -86,11 +96,15 @@ def run_sweeps(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     if options.reads_rows:
         apply_hypers(s, s.whole)
         log_likelihood(family, s, s.whole)
+    # With all else integrated out, nothing but their own moves changes the hypers' density.
+    alone = len(s.blocks) == 1 and len(s.blocks[0].moves) > 0 and not s.priors.has_mixtures
+    carries = alone and s.record.effects.size > 0 and not (options.reads_rows or options.overshoot)
+    density = math.nan
     for sweep in range(s.record.trace.shape[0]):
         if s.stop[0]:
             return
         for index in range(len(s.blocks)):
-            _update_block(rng, family, s, index)
+            density = _update_block(rng, family, s, index, density if carries else math.nan)
         if options.rescales:
             rescale(rng, family, s)
         if s.priors.has_mixtures and not options.at_mode:

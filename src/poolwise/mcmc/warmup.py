@@ -4,6 +4,7 @@ All chains pool what they learn, so each needs few sweeps. Windows double until 
 effective draws to trust. Then everything is frozen, and what follows is a plain Markov chain.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from poolwise.mcmc.state import Options
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.runtime.arrays import Floats
 
-_FIRST_WINDOW, _LAST_WINDOW = 16, 1024  # sweeps of each of four chains
+_FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
 _HYPERS_PER_SLICE = 6
 _UNKNOWN_LANDING = 0.6
@@ -34,7 +35,6 @@ class _Tuning:
     landing: list[float]  # for each block, the chance that a leap is accepted
     rescales: bool = False
     overshoot: float = 0.0
-    fill: float = SMALL_FILL
 
     def recipe(self, chains: Chains, gain: float) -> Recipe:
         moves = []
@@ -51,14 +51,20 @@ class _Tuning:
 def warm_up(chains: Chains) -> Recipe:
     """Bring the chains from nothing to the recipe to sample with."""
     trace = find_posterior(chains)
-    tuning = _Tuning(
-        _reference(chains, trace[:, trace.shape[1] // 2 :], 1),
-        [_UNKNOWN_LANDING] * len(chains.plans),
-    )
-    window = _FIRST_WINDOW
+    if not chains.layout.surrogate_is_exact:
+        _refit_surrogate(chains, trace)
+    return _tune(chains, _reference(chains, trace[:, trace.shape[1] // 2 :], 1), _FIRST_WINDOW)
+
+
+def warm_up_again(chains: Chains, trace: Floats) -> Recipe:
+    """Tune at length, once sampling has met a part of the posterior that short windows missed."""
+    return _tune(chains, _reference(chains, trace, _LEAST_EFFECTIVE), _LONG_WINDOW)
+
+
+def _tune(chains: Chains, reference: Reference, first_window: int) -> Recipe:
+    tuning = _Tuning(reference, [_UNKNOWN_LANDING] * len(chains.plans))
+    window = first_window
     while True:
-        if not chains.layout.surrogate_is_exact:
-            _refit_surrogate(chains, trace)
         sweeps = window * max(4 // len(chains), 1)
         recipe = tuning.recipe(chains, gain=4 / sweeps**0.75)
         trace = chains.explore(recipe, sweeps)
@@ -70,9 +76,11 @@ def warm_up(chains: Chains) -> Recipe:
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, stickiness.max())
         widest = max(len(plan.hypers) for plan in chains.plans)
         enough = of_hypers >= 40 + 10 * widest and effective.min() >= _LEAST_EFFECTIVE
-        if window >= _LAST_WINDOW or (enough and window > _FIRST_WINDOW and not remedied):
+        if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
             _agree_on_steps(chains)
             return tuning.recipe(chains, gain=0)
+        if not chains.layout.surrogate_is_exact:
+            _refit_surrogate(chains, trace)
         window *= 1 if remedied else 2
 
 
@@ -92,8 +100,6 @@ def _stickiness(chains: Chains, trace: Floats, reference: Reference) -> Floats:
 
 def _landing(chains: Chains, recipe: Recipe, sweeps: int) -> list[float]:
     landed = np.sum([state.landed for state in chains.states], axis=0)
-    for state in chains.states:
-        state.landed[:] = 0
     tried = [sweeps * sum(move.leaps for move in moves) for moves in recipe.moves]
     return [(count + 1) / (tries + 2) for count, tries in zip(landed, tried, strict=False)]
 
@@ -108,24 +114,16 @@ def _remedy(chains: Chains, tuning: _Tuning, stickiness: float) -> bool:
         tuning.rescales = changed = True
     # A costlier factorisation pays if it costs less than the draws that it saves.
     fill = min(SMALL_FILL * (1 + stickiness) / (1 - stickiness), _LARGEST_FILL)
-    if len(chains.plans) > 1 and stickiness > _MERGE_ABOVE and fill > 2 * tuning.fill:
-        tuning.fill = fill
-        if chains.replan(fill):
-            tuning.landing, tuning.overshoot, changed = (
-                [_UNKNOWN_LANDING] * len(chains.plans),
-                0.0,
-                True,
-            )
+    if len(chains.plans) > 1 and stickiness > _MERGE_ABOVE and chains.replan(fill):
+        tuning.landing = [_UNKNOWN_LANDING] * len(chains.plans)
+        tuning.overshoot, changed = 0.0, True
     return changed
 
 
 def _refit_surrogate(chains: Chains, trace: Floats) -> None:
     """Match the likelihood's mean slope and curvature over the draws of the last window."""
     layout, rows = chains.layout, chains.data.rows
-    moments = np.zeros_like(chains.states[0].moments)
-    for state in chains.states:
-        moments += state.moments
-        state.moments[:] = 0
+    moments = functools.reduce(np.add, (state.moments for state in chains.states))
     eta, score, weight = moments / trace[..., 0].size
     share = rows.weights
     if layout.sigma_scales_surrogate:
