@@ -53,15 +53,18 @@ def test_the_methods_are_true_of_the_fit():
 
 def test_growing_variance_is_shown_with_its_remedies_which_cure_it(written):
     data, fixed = trial(1, patients=150, growth=2), "y ~ arm * C(week) + "
-    page = written(pw.fit(fixed + "(1 | patient)", data, seed=1))
+    page = written(fit := pw.fit(fixed + "(1 | patient)", data, seed=1))
     verdict = verdict_of(page)
     assert verdict.index("misses features") < verdict.index("converged")
     assert 'sigma="~ C(week)"' in verdict
     assert "(0 + C(week) | patient)" in verdict
+    last = pw.contrast(fit, "arm", at={"week": 12}).table["mean"].item()
+    assert f"placebo - drug, at week 12 {last:.2f}" in page_text(page)
     assert "Observed, out of range" in page_images(page)["Residuals by week"]
 
     page = written(quick_fit(fixed + "(0 + C(week) | patient)", data))
-    assert "found no misfit" in verdict_of(page)
+    assert "Posterior predictive check" in page
+    assert "misses features" not in verdict_of(page)
     assert "Total covariance" in page_images(page)
     assert "total sd(week[12]|patient)" in page_text(page)
 
@@ -89,6 +92,26 @@ def test_each_kind_of_response_gets_a_whole_report(written, response, family, ex
     assert expected in page_text(page)
     assert "Not converged: do not rely" in verdict_of(page)
     assert {"Effects", "Single groups", "Residuals by x", "Convergence"} < set(page_images(page))
+
+
+def test_a_simulators_report_has_no_chains_and_survives_losing_the_simulator(written, tmp_path):
+    def simulate(parameters, rows, rng):
+        return rng.normal(parameters["rate"] * rows["t"])
+
+    rng, t = np.random.default_rng(1), np.tile(np.arange(1.0, 7), 3)
+    data = {"g": np.repeat([1, 2, 3], 6), "t": t, "y": rng.normal(t)}
+    rate = pw.abc.Varying("normal(1, 1)", sd="normal(0, 0.5)")
+    options = {"response": "y", "by": "g", "columns": "t", "draws": 1000, "seed": 1}
+    fit = pw.abc.fit(simulate, data, parameters={"rate": rate}, simulations=30_000, **options)
+    page = written(fit)
+    assert {"y by t", "Single groups", "Each g", "The posterior"} < set(page_images(page))
+    assert f"simulated {fit.verdict.facts['simulations']:,} groups" in page_text(page)
+    assert "R-hat" not in page_text(page)
+
+    fit.save(tmp_path / "fit.nc")
+    verdict = verdict_of(written(pw.load(tmp_path / "fit.nc")))
+    assert "was not checked" in verdict
+    assert "never holds its simulator" in verdict
 
 
 def test_a_fit_without_its_rows_says_what_is_left_out(written, tmp_path):

@@ -138,14 +138,14 @@ class Rows:
 
     def predictor(self, name: str | None) -> str:
         """The named predictor, or the main one."""
+        if not (self.fit.family or self.fit.groups):
+            raise InputError("This simulator takes no table, so there are no lines to draw.")
         name = main_predictor(self.fit) if name is None else name
         if name is None:
             raise InputError(
                 "This model has no predictor to draw a line along. Try pw.plot.group_effects."
             )
         if encoding_of(self.fit) is None:
-            if not self.fit.groups:
-                raise InputError("This simulator takes no table, so there are no lines to draw.")
             return str(find_column(self.frame, name))
         known = list(predictors_of(self.fit))
         alike = matching_columns(known, name)

@@ -98,7 +98,7 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         sentences.append(f"A level in brackets is compared with the baseline: {levels}.")
     if INTERCEPT in summary.index:
         sentences.append("The Intercept is the level with every predictor at zero or baseline.")
-    if any(":" in name for name in summary.index):
+    if fit.family and any(":" in name for name in summary.index):
         sentences.append(
             "a:b is how much the effect of a changes with b; a alone is then its effect where b "
             "is at zero or baseline."
@@ -108,7 +108,8 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         rows = [[name, median, " to ".join(ends)] for name, median, *ends in ratios.rows]
         yield Section(ratios.title, rows, ["", "Median", "95% interval"], ratios.sentences)
     positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
-    yield _table("Coefficients", summary, " ".join(sentences), positive=positive)
+    title = "Coefficients" if fit.family else "Parameters"
+    yield _table(title, summary, " ".join(sentences), positive=positive)
 
 
 def comparison_blocks(fit: Fit) -> Iterator[Block]:

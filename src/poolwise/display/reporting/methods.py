@@ -94,6 +94,8 @@ def _priors(fit: Fit) -> Iterator[str]:
             yield f"{opening}, as listed in the table of priors."
         elif told:
             yield f"{opening}: {'; '.join(told)}."
+    if bounds := fit.predictor.describe().details.get("Cut off"):
+        yield f"Priors were truncated as follows: {bounds}."
     if any(own.centred for own in fit.priors.values()):
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
     if any(name.startswith(("sd(", "sigma")) for name in fit.priors):
