@@ -23,7 +23,7 @@ _CASES = (str.lower, str.upper, str.title)
 _MISSING = ["NaN", "NaT", *(case(mark) for mark in MISSING_MARKS - {"none"} for case in _CASES)]
 _ANSWERS = "^(?i:yes|no|true|false)$"
 _EITHER_STYLE = r"^[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)$"
-_UNUSUAL = r"^\+|^-?(?:\.|0\d)|\d[eE]|\.\d*[1-9]0+$"
+_UNUSUAL = r"^(?:\+|-?(?:\.|0\d|[\d.]+[eE]|\d+\.\d*[1-9]0+$))"
 _LONGEST_ID = 16  # of those that pass for a fraction; measurements written in full are longer
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
@@ -127,9 +127,9 @@ def _numbers_or_text(column: _Numerals, style: Style, written: Cells) -> "pd.Ser
 def _spellings(column: _Numerals, style: Style, written: Cells) -> list[str]:
     """What numbers do not show of their cells: marks such as NA, and numerals such as 1.10."""
     marks = written.filter(column.cells.is_null()).drop_null().unique()
-    cells = column.cells.filter(pc.less_equal(pc.binary_length(column.cells), _LONGEST_ID)).unique()
+    cells = column.cells.filter(pc.less_equal(pc.binary_length(column.cells), _LONGEST_ID))
     cells = cells if column.floats is not None and style is POINT else style.respell(cells)
-    unusual = cells.filter(pc.match_substring_regex(cells, _UNUSUAL))
+    unusual = cells.filter(pc.match_substring_regex(cells, _UNUSUAL)).unique()
     return [*marks.to_pylist(), *unusual.to_pylist()]
 
 

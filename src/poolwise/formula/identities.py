@@ -20,7 +20,7 @@ from poolwise.data.columns import (
     read_date,
 )
 from poolwise.data.kinds import looks_like_date, without_missing_marks
-from poolwise.data.levels import value_key
+from poolwise.data.levels import match_levels, value_key
 from poolwise.data.options import option
 from poolwise.data.spellings import (
     as_written,
@@ -93,7 +93,7 @@ def _matched(
     """The column's labels, or None if it can stay as it is."""
     if as_categorical(column) is not None or column.dtype.kind == "b":
         return None
-    if lost := set(written or ()).intersection(x for x in known if x.casefold() in MISSING_MARKS):
+    if lost := [x for x in written or () if x.casefold() in MISSING_MARKS and x in known]:
         raise InputError(
             f"Column {column.name!r} was read with {listing(lost)} as a missing value, and the fit "
             f"has that label. Read the table with {option('labels', column.name)}."
@@ -139,8 +139,7 @@ def _respelt(
 
 def _refuse_doubtful_groups(column: pd.Series, labels: Labels, known: Sequence[str]) -> None:
     """Refuse a new group that may be a fitted one, rewritten by a spreadsheet or by the reader."""
-    fitted = set(map(value_key, known))
-    unseen = [level for level in labels.levels if value_key(level) not in fitted]
+    unseen = match_levels(labels, known).levels[len(known) :]
     if not unseen:
         return
     as_text = option("labels", column.name)

@@ -8,6 +8,7 @@ examples:
 """
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from poolwise.cli import console, options, paths
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from poolwise import Fit
+    from poolwise.formula import Predictor
 
 USAGE = "FIT NEW_DATA"
 
@@ -42,12 +44,15 @@ def run(arguments: Namespace) -> bool:
     if arguments.json and output is not None:
         raise InputError("--output writes CSV, and --json prints JSON. Choose one.")
     fit = load_fit(arguments.fit)
-    data = paths.read_data(arguments, _predictors(fit))
+    predictors = _predictors(fit)
+    data = paths.read_data(arguments, predictors or fit.groups)
     asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
     predictions = fit.predict(data, **asked)
     if empty := int(predictions.iloc[:, 0].isna().sum()):
         console.show_warning(f"{empty:,} of {len(data):,} rows lack a value, and are left empty.")
-    table = _beside(data, predictions)
+    table = _beside(
+        data, predictions, [x for x, own in predictors.items() if own.kind == "numeric"]
+    )
     if arguments.json:
         about = {"quantity": predictions.attrs["quantity"], "level": arguments.level}
         console.show({**about, "converged": fit.converged, "predictions": _records(table)})
@@ -56,12 +61,14 @@ def run(arguments: Namespace) -> bool:
     return fit.converged
 
 
-def _predictors(fit: "Fit") -> list[str]:
+def _predictors(fit: "Fit") -> Mapping[str, "Predictor"]:
     encoding = getattr(fit.predictor, "encoding", None)
-    return [] if encoding is None else list(encoding.predictors or encoding.grouping)
+    return {} if encoding is None else encoding.predictors
 
 
-def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame":
+def _beside(
+    data: "pd.DataFrame", predictions: "pd.DataFrame", amounts: list[str]
+) -> "pd.DataFrame":
     """The rows' own columns, then the predictions' in one level. No two share a name."""
     from poolwise.data.spellings import as_written
 
@@ -75,7 +82,7 @@ def _beside(data: "pd.DataFrame", predictions: "pd.DataFrame") -> "pd.DataFrame"
         while renamed[name] in taken:
             renamed[name] += " (input)"
         taken.add(renamed[name])
-    own = as_written(data, data.columns)
+    own = as_written(data, data.columns.difference(amounts))  # any other may be an id
     for column, values in own.select_dtypes(float).items():  # a gap must not turn id 7 into 7.0
         if (values.isna() | ((values % 1 == 0) & (values.abs() < 2**53))).all():
             own = own.astype({column: "Int64"})
