@@ -150,6 +150,12 @@ def shrinkage(result: Pooling, effects: Names = None) -> Figure:
         _draw_spread(axes, *spread)
         axes.set(xlabel=short(name, 80 // len(spreads)), ylabel="" if place else "Groups")
     sample = marks.sampled(shown.size, len(groups), "groups")
-    canvas.note(figure, sample and f"{sample} The histograms count all.", _without_fit(result))
+    hidden = np.nanmax(np.abs(top.transLimits.transform(top.dataLim.get_points()) - 0.5)) > 0.5
+    canvas.note(
+        figure,
+        sample and f"{sample} The histograms count all.",
+        "The wildest estimates lie beyond the axes." if hidden else "",
+        _without_fit(result),
+    )
     canvas.legend(figure, entries)
     return figure

@@ -150,6 +150,6 @@ def prior_influence(fit: Fit) -> Evidence:
         if names := [name for name in found.sensitive if not name.startswith(shared)]:
             advice = f"See Priors, below, for {listing(names)}."
             yield Finding(None, "The priors influence some estimates", [found.verdict, advice])
-        elif not found.sensitive:
+        elif not shared:
             yield Finding(True, "The data outweigh the priors", [found.verdict])
         yield from found.sections()

@@ -152,5 +152,7 @@ def _totals(fit: Fit) -> Iterator[Block]:
         "The standard deviation of the response at each occasion, and the correlation between a "
         "group's occasions. Both take in the group effects and the residual variation."
     )
+    if fit.family and fit.family.link.name != "identity":
+        meaning += f" They are on the {fit.family.link.name} scale."
     yield Illustration.of("Total covariance", plot.covariance(fit), meaning)
     yield _table("", fit.total_covariance())
