@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from arviz_stats.base import array_stats
 
-from poolwise.diagnostics.convergence import diagnose
+from poolwise.diagnostics.convergence import diagnose, mean_sizes
 from support.chains import autoregressive
 
 
@@ -69,3 +69,7 @@ def test_one_chain_is_judged_by_its_halves():
     values[0, 500:, 1] += 1
     steady, drifting = diagnose(values).r_hat
     assert steady < 1.01 < drifting
+
+
+def test_chains_too_short_to_judge_have_no_effective_size_for_the_mean():
+    assert np.isnan(mean_sizes(np.random.default_rng(1).normal(size=(9, 5, 2)))).all()

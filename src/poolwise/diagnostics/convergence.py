@@ -54,6 +54,8 @@ def diagnose(values: Floats) -> Convergence:
 
 def mean_sizes(values: Floats) -> Floats:
     """The effective size for the mean of each parameter of (chain, draw, parameter), or NaN."""
+    if values.shape[1] < LEAST_DRAWS:
+        return np.full(values.shape[2], np.nan)
     halves = _split(np.array(values.transpose(2, 0, 1), np.float64, order="C"))
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         return _effective_sizes(halves, *_centre(halves))
