@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.layout import Layout, covariance_root, sds_and_angles
 from poolwise.mcmc.state import Move
 from poolwise.runtime.arrays import Floats
 
@@ -26,12 +26,14 @@ class Reference:
     powers: Floats
     centre: Floats
     covariance: Floats
+    effective: float = 1.0  # the number of independent draws that it rests on
 
     def move(self, hypers: Sequence[int], leaps: int = 0, slices: int = 1) -> Move:
         """Slice steps for some of the hypers."""
         at = np.array(hypers, np.uint32)
         factor = np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
-        df = 4.0 + 2 * at.size  # in many dimensions, a few would waste draws on the wrong radius
+        # Heavy tails let chains leave a poor reference; around a good one they waste proposals.
+        df = 3 + min(2 * at.size + 1, self.effective / 5)
         return Move(at, self.powers[at], self.centre[at], factor, df, leaps, slices)
 
 
@@ -52,6 +54,26 @@ def _least_skewed_powers(layout: Layout, draws: Floats) -> Floats:
     return np.where(layout.is_angle, 1.0, _POWERS[skews.argmin(axis=0)])
 
 
+def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:
+    """How the hypers would be correlated if the group effects were observed.
+
+    The error of a covariance L L' is then L E L', where E is symmetric with independent entries.
+    Short windows could never learn so many correlations from their own draws.
+    """
+    expected = np.eye(layout.hypers)
+    for bundle in (bundle for bundle in layout.bundles if bundle.size > 2):
+        own = slice(bundle.hypers.start, bundle.hypers.stop)
+        root = covariance_root(hypers[own], bundle.size)
+        here, slopes = sds_and_angles(root), []
+        for i, j in zip(*np.tril_indices(bundle.size), strict=True):
+            nudged = root.copy()
+            nudged[:, j] += 1e-6 * root[:, i] * (np.sqrt(0.5) if i == j else 1)
+            slopes.append(sds_and_angles(nudged) - here)
+        scaled = np.array(slopes) / np.linalg.norm(slopes, axis=0)
+        expected[own, own] = 0.99 * scaled.T @ scaled + 0.01 * expected[own, own]
+    return expected
+
+
 def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     """From draws (draw, hyper) that are worth `effective` independent ones."""
     powers = _least_skewed_powers(layout, draws)
@@ -62,8 +84,11 @@ def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     # A hyper that has not moved keeps some room to.
     variances = covariance.diagonal() + (1e-7 * np.where(powers == 0, 1, centre)) ** 2
     correlation = covariance / np.sqrt(np.outer(variances, variances))
-    # Correlations that could be noise shrink to zero; strong ones barely move.
-    noise = (1 - correlation**2) ** 2 / effective
+    # What could be noise shrinks away; strong correlations barely move.
+    expected = _expected_correlation(layout, draws.mean(axis=0))
     off = ~np.eye(len(centre), dtype=bool)
-    shrink = np.clip(noise[off].sum() / ((correlation[off] ** 2).sum() + 1e-12), 1e-6, 1)
-    return Reference(powers, centre, (1 - shrink) * covariance * off + np.diag(variances))
+    noise = ((1 - correlation[off] ** 2) ** 2).sum() / effective
+    shrink = np.clip(noise / (((correlation - expected)[off] ** 2).sum() + 1e-12), 1e-6, 1)
+    correlation = np.where(off, (1 - shrink) * correlation + shrink * expected, 1)
+    covariance = correlation * np.sqrt(np.outer(variances, variances))
+    return Reference(powers, centre, covariance, effective)

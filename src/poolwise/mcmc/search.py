@@ -43,12 +43,12 @@ def _one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
     """A slice step for each hyper alone, which finds its scale whatever the others' are."""
     layout = chains.layout
     wide = wide_reference(layout, hypers)
-    # The surrogate knows of no family parameter but a sigma that scales it.
-    unknown = set() if options.reads_rows else set(layout.family_hypers)
-    unknown -= set(layout.sigma_hypers if layout.sigma_scales_surrogate else ())
-    moves = [
-        [wide.move([one]) for one in plan.hypers if one not in unknown] for plan in chains.plans
-    ]
+    # The surrogate knows of no family parameter but a sigma that scales it. A sigma that a total
+    # covariance includes would swell to fill a poor guess at that total, and then pin it there.
+    held = set() if options.reads_rows else set(layout.family_hypers)
+    held -= set(layout.sigma_hypers if layout.sigma_scales_surrogate else ())
+    held |= set(layout.sigma_hypers if layout.overlaps else ())
+    moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
     return Recipe(moves, options)
 
 

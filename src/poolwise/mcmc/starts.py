@@ -19,6 +19,8 @@ def typical_hypers(layout: Layout) -> Floats:
         below = layout.category_counts.cumsum()
         hypers[layout.gap_hypers] = np.diff(model.family.link.forward(below[:-1] / below[-1]))
     hypers[layout.own_hypers] = [own.start for own in model.family.parameters]
+    if layout.overlaps:
+        hypers[layout.sigma_hypers] /= 10  # leave the total covariance room to move
     return hypers
 
 
