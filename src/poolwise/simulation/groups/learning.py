@@ -162,7 +162,7 @@ def _learn(held: Trial, rest: Iterator[Batch], recipe: Recipe, focus: Floats) ->
     later = [(parameters, summaries(responses)) for parameters, responses in rest]
     parameters, values = _join([(held.parameters, summaries.learned_from), *later])
     near = neighbourhood(parameters, values, summaries, recipe.share)
-    if recipe == SEARCH:
+    if recipe.blocks == SEARCH.blocks and recipe.degrees == SEARCH.degrees:
         centre, fits = _rough_site(near)
     else:
         # Accuracy matters round the posterior so far, which is the proposal's centre.

@@ -57,7 +57,7 @@ class Recipe:
 
 
 # While the proposal is far too wide, or in the wrong place, only a rough direction is needed.
-SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), share=0.7)
+SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1))
 
 
 @dataclass(frozen=True)
@@ -134,12 +134,32 @@ def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -
     return Degrees(own, each)
 
 
+def _with_misfit(
+    candidates: list[Block],
+    loss: Callable[..., float],
+    to_beat: float,
+    helping: Degrees,
+    margin: float,
+) -> Recipe | None:
+    """A misfit term, alone or with a few blocks of low degree, if that has less loss."""
+    misfits = [frozenset({block}) for block in candidates if block[1] == MISFIT]
+    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN), default=None)
+    if alone is None or not loss(alone, helping) < to_beat + _HOPELESS:
+        return None
+    helpers = [block for block in candidates if block[1] != MISFIT]
+    helped = _improve(alone, helpers, functools.partial(loss, degrees=helping), margin)
+    if loss(alone, _LEAN) <= min(loss(helped, helping) + margin, to_beat):
+        return Recipe(tuple(alone), _LEAN)
+    if loss(helped, helping) <= to_beat - margin:
+        return Recipe(tuple(sorted(helped)), helping)
+    return None
+
+
 def choose_recipe(trials: Sequence[Trial], observed: Floats, planned: int) -> Recipe:
     """The best recipe for `planned` simulations of each group. `observed` is the whole response."""
     dimension, count = trials[0].parameters.shape[0], min(len(t.responses) for t in trials)
-    low = min(trial.responses.min() for trial in trials)
-    high = max(trial.responses.max() for trial in trials)
-    candidates = candidate_blocks(observed, low, high, trials[0].group.design is not None)
+    simulated = [trial.responses for trial in trials]
+    candidates = candidate_blocks(observed, simulated, trials[0].group.design is not None)
     most = min(count, planned) * dimension / 20
     few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
@@ -158,16 +178,6 @@ def choose_recipe(trials: Sequence[Trial], observed: Floats, planned: int) -> Re
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, unless a misfit term does as well with little or no help.
-    lean = min(
-        (frozenset({block}) for block in candidates if block[1] == MISFIT),
-        key=functools.partial(loss, degrees=_LEAN),
-    )
-    helping = min(_HELPING, degrees)
-    helpers = plain if loss(lean, helping) < loss(chosen) + _HOPELESS else []
-    helped = _improve(lean, helpers, functools.partial(loss, degrees=helping), margin)
-    if loss(lean, _LEAN) <= min(loss(helped, helping) + margin, loss(chosen)):
-        return Recipe(tuple(lean), _LEAN)
-    if loss(helped, helping) <= loss(chosen) - margin:
-        return Recipe(tuple(sorted(helped)), helping)
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
-    return Recipe(tuple(sorted(chosen)), top)
+    lean = _with_misfit(candidates, loss, loss(chosen), min(_HELPING, degrees), margin)
+    return lean or Recipe(tuple(sorted(chosen)), top)

@@ -19,14 +19,17 @@ from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
 from poolwise.simulation.groups.joining import Estimate, Sample, first_estimate, refine, sample
 from poolwise.simulation.groups.learning import Learned, Simulations
 from poolwise.simulation.groups.recipes import SEARCH, Recipe, choose_recipe
+from poolwise.simulation.groups.sites import Sites
 from poolwise.simulation.options import Options
 
 _SEARCH_SHARE = 0.015  # of the budget, in each round of the search
-_MOST_SEARCH_SHARE = 0.5
+_MOST_SEARCH_SHARE = 0.4
 _MOST_SEARCH_ROUNDS = 25
+_LONGEST_COMMON_STEP = 0.5  # of all groups together, in sds of the simulations that matched
 _TRIAL_SHARE = 0.06
 _TRIAL_GROUPS = 6
 _REFINING_SHARE = 0.08
+_LEAST_LEFT_TO_REPEAT = 0.45
 _LEAST_PER_PARAMETER = 150
 _MOST_PARAMETERS = 30
 
@@ -58,12 +61,27 @@ def _check(hierarchy: Hierarchy, options: Options) -> None:
         )
 
 
-def _settled(old: Normals, new: Normals) -> bool:
+def _settled(old: Normals, new: Normals, slack: float = 1) -> bool:
     """Whether the proposals have stopped moving and shrinking, on the whole and in each group."""
     shift, growth = (new.mean - old.mean) / new.sd, np.log(new.sd / old.sd)
     chance = 0.3 / np.sqrt(len(shift))
-    on_the_whole = np.abs([shift.mean(axis=0) / 2, growth.mean(axis=0)]).max() < 0.15 + chance
-    return bool(on_the_whole and np.abs(shift).max() < 2.5 and np.abs(growth).max() < 1)
+    on_the_whole = (
+        np.abs([shift.mean(axis=0) / 2, growth.mean(axis=0)]).max() < 0.15 * slack + chance
+    )
+    return bool(on_the_whole and max(np.abs(shift).max() / 2.5, np.abs(growth).max()) < slack**0.5)
+
+
+def _damped(proposal: Normals, sites: Sites, start: Normals) -> Normals:
+    """Keep the search near the simulations that matched, and no wider than it began.
+
+    A rough likelihood has a slope but little curvature. Multiplied over many groups, it would throw
+    the next proposal far past the posterior.
+    """
+    sds = np.linalg.norm(np.linalg.inv(sites.whitening), axis=2)
+    common = ((proposal.mean - sites.centre) / sds).mean(axis=0)
+    mean = proposal.mean - sds * (common - common.clip(-_LONGEST_COMMON_STEP, _LONGEST_COMMON_STEP))
+    shrink = np.minimum(1, np.maximum(start.sd, sds) / proposal.sd)
+    return Normals(mean, proposal.covariance * shrink[:, None] * shrink[:, :, None])
 
 
 class _Run:
@@ -81,11 +99,23 @@ class _Run:
     def _refined(self, at: Position, count: int, reach: float = 0.5) -> Estimate:
         learned = self.simulations.learn(at.number, at.estimate, count, at.recipe)
         rng = stream(self.options.seed, 1, at.number)
-        return refine(self.hierarchy, learned.sites, at.estimate, reach, rng)
+        estimate = refine(self.hierarchy, learned.sites, at.estimate, reach, rng)
+        if not np.isfinite(estimate.proposal.covariance).all():
+            raise InputError(
+                "The search for the posterior collapsed to a point. Check that the simulator adds "
+                "noise to every row, and that it can produce data like yours."
+            )
+        if at.stage != "search":
+            return estimate
+        return replace(
+            estimate, proposal=_damped(estimate.proposal, learned.sites, self.hierarchy.start)
+        )
 
     def search(self, at: Position) -> Position:
         count = int(np.clip(_SEARCH_SHARE * self.each, 20 * (self.dimension + 1), 2000))
-        estimate = self._refined(at, count)
+        # As near to the data as leaves enough simulations for a regression.
+        share = float(np.clip(16 * (self.dimension + 1) / count, 0.2, 0.8))
+        estimate = self._refined(replace(at, recipe=replace(SEARCH, share=share)), count)
         spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
         done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
         done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
@@ -107,7 +137,10 @@ class _Run:
         count = int(min(_REFINING_SHARE * self.each, 10_000))
         rough = at.recipe.within(self.dimension, count)
         estimate = self._refined(replace(at, recipe=rough), count, at.recipe.reach)
-        return replace(at, stage="final", estimate=estimate)
+        # Summaries chosen for a proposal that was far off are chosen again, while funds last.
+        again = not _settled(at.estimate.proposal, estimate.proposal, slack=3)
+        again = again and self.left > _LEAST_LEFT_TO_REPEAT * self.each
+        return replace(at, stage="trial" if again else "final", estimate=estimate)
 
     @property
     def left(self) -> int:

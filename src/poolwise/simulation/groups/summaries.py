@@ -5,7 +5,7 @@ shows along which directions the rows move, and how they scatter. Each view then
 blocks of summaries, and `recipes` keeps the blocks that prove informative.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -21,8 +21,13 @@ COMPRESSED = "compressed"
 MISFIT = "misfit"
 _STEP = "above "
 _MOST_STEPS = 6
+_ROBUST_STEPS = 3
 _MOST_CORRELATED_ROWS = 400
 _NOISE_MARGIN = 1.15
+
+
+def _are_whole(responses: Floats) -> bool:
+    return bool(np.all(responses[:1000] == np.round(responses[:1000])))
 
 
 def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
@@ -30,8 +35,8 @@ def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
         cut = float(name.removeprefix(_STEP))
         return lambda y: (y > cut).astype(np.float64)
     if name == "log":
-        whole = np.all(observed == np.round(observed))
-        shift = 0.5 if whole else 1e-6 * observed[observed > 0].min()
+        smallest = observed[observed > 0].min(initial=observed.max() or 1)
+        shift = 0.5 if _are_whole(responses) else 1e-6 * abs(smallest)
         return lambda y: np.log(np.maximum(y, 0) + shift)
     if name == "log complement":
         return lambda y: np.log(np.maximum(1 - y, 1e-12))
@@ -141,17 +146,24 @@ def _row_sums(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", first, second)[:, None])
 
 
+def _robust_residuals(view: _View, values: Floats) -> Floats:
+    """What is left by a fit that outlying rows hardly pull on."""
+    residuals = view.residuals(values)
+    for _ in range(_ROBUST_STEPS):
+        residuals = residuals - 1.3 * (residuals / (1 + residuals**2)) @ view.slopes @ view.slopes.T
+    return residuals
+
+
 def _damped(view: _View, values: Floats) -> Floats:
     """Fit and scatter in which an outlying row counts for little."""
-    residuals = view.residuals(values)
-    damping = 1 / (1 + residuals**2 / 2)
-    return np.column_stack([(residuals * damping) @ view.slopes, np.log(damping).sum(axis=1)])
+    residuals = _robust_residuals(view, values)
+    return np.column_stack([residuals @ view.slopes, np.log(2 + residuals**2).sum(axis=1)])
 
 
 def _tails(view: _View, values: Floats) -> Floats:
     """The shape of the residuals' distribution, from its peak to its tails."""
-    squares = view.residuals(values) ** 2
-    return np.column_stack([np.log(squares + width).sum(axis=1) for width in (0.2, 8.0)])
+    squares = _robust_residuals(view, values) ** 2
+    return np.column_stack([np.log(squares + width).sum(axis=1) for width in (0.4, 8.0)])
 
 
 def _log_scatter(view: _View, values: Floats) -> Floats:
@@ -191,23 +203,21 @@ _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
 }
 
 
-def candidate_blocks(observed: Floats, low: float, high: float, design: bool) -> list[Block]:
-    """The blocks worth trying for responses whose simulations lie between `low` and `high`."""
+def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool) -> list[Block]:
+    """The blocks worth trying, given the whole response and some groups' simulations."""
     values = np.unique(observed)
-    low, high = min(low, values[0]), max(high, values[-1])
-    whole = bool(np.all(values == np.round(values)))
-    views = ["plain"]
-    if not (whole and high - low <= 1):
-        views += (
-            [COMPRESSED]
-            + ["log"] * bool(low >= 0)
-            + ["log complement"] * bool(low >= 0 and high <= 1)
-        )
-    unsuited = ("lagged",) if design else ("design", "scaled design")
+    low = min(values[0], *(responses.min() for responses in simulated))
+    high = max(values[-1], *(responses.max() for responses in simulated))
+    whole = all(map(_are_whole, simulated))
+    binary = whole and high - low <= 1
+    suited = {COMPRESSED: True, "log": low >= 0, "log complement": low >= 0 and high <= 1}
+    views = ["plain", *(view for view in suited if suited[view] and not binary)]
+    # A squared distance can come close to a discrete likelihood, but its errors would add up.
+    unsuited = [MISFIT] * whole + (["lagged"] if design else ["design", "scaled design"])
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero.
     cuts = values[:-1][:_MOST_STEPS] if whole else values[:1][values[:1] == 0]
-    return blocks + [(f"{_STEP}{float(cut)!r}", "slopes") for cut in cuts if len(views) > 1]
+    return blocks + [(f"{_STEP}{float(cut)!r}", "slopes") for cut in cuts if not binary]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:
