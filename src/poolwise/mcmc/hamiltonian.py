@@ -47,6 +47,7 @@ def move_noise(
     steps = int(wanted + rng.random()) if wanted < _MOST_STEPS else _MOST_STEPS
     angle = (0.85 + 0.3 * rng.random()) * QUARTER_TURN / (steps if wanted < _MOST_STEPS else wanted)
     cosine, sine = math.cos(angle), math.sin(angle)
+    half_kick = sine / (1 + cosine)  # tan(angle / 2) is exact where the kicks are constant
 
     assign(part(work.saved_noise, 0, size), 1.0, noise)
     for i in range(size):
@@ -54,7 +55,7 @@ def move_noise(
     start = log_prior(s, block.scope) + work.log_likelihood[0] - 0.5 * dot(momentum, momentum)
     gained = -math.inf
     for taken in range(steps + 1):
-        _kick(s, block, angle if 0 < taken < steps else 0.5 * angle)
+        _kick(s, block, 2 * half_kick if 0 < taken < steps else half_kick)
         if taken == steps:
             gained -= 0.5 * dot(momentum, momentum)
             break
