@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,12 @@ from poolwise.runtime.arrays import Floats
 
 WIDEST_START = 3.0  # the sd of a first guess on a log or logit scale
 _QUARTILE = 0.6744897501960817
+
+
+@lru_cache
+def _distribution(prior: Prior) -> Any:
+    """SciPy takes longer to make one than to draw a batch from it."""
+    return prior.distribution()
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class Parameter:
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Values from the prior."""
         if (self.low, self.high) == (-math.inf, math.inf):
-            values = np.asarray(self.prior.distribution().rvs(size, random_state=rng))
+            values = np.asarray(_distribution(self.prior).rvs(size, random_state=rng))
         else:
             values = self.prior.draw(rng, size, self.low, self.high)
         return np.sqrt(values) if self.on_variance else values

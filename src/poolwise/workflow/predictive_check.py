@@ -16,7 +16,6 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.seeds import stream
 from poolwise.workflow import discrepancies
-from poolwise.workflow.abc.prior_draws import simulator_prior_draws
 from poolwise.workflow.bins import (
     PREDICTED,
     Bins,
@@ -167,6 +166,8 @@ def _replicator(
         assert request.draws is not None
         rng = stream(request.seed, _PRIOR)
         if fit.family is None:
+            from poolwise.workflow.abc.prior_draws import simulator_prior_draws  # slow to import
+
             draws = simulator_prior_draws(fit, request.draws, rng)
         else:
             draws = prior_draws(model_of(fit), fit.priors, request.draws, rng)

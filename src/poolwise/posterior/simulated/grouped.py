@@ -20,7 +20,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
 from poolwise.simulation.declarations import SCALES, CutOffs, cut_off_text, effect_name
-from poolwise.simulation.groups.custom import simulate_group
+from poolwise.simulation.groups.calling import simulate_group
 from poolwise.simulation.groups.hierarchy import group_rows
 
 _NOISE, _NEW_GROUPS = 7_101, 7_102  # branches of the seed that no engine uses

@@ -12,7 +12,7 @@ from poolwise.data.kinds import kind_of, without_missing_marks
 from poolwise.data.levels import lookalikes, match_levels
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, suggestion
-from poolwise.simulation.groups.custom import Rows
+from poolwise.simulation.groups.calling import Rows
 
 # By column: a factor's levels, or None for numbers.
 Kinds = Mapping[str, Sequence[str] | None]

@@ -98,7 +98,7 @@ def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
         f"Approximate, from {outcome.used:,} simulated groups in {outcome.rounds} rounds"
         f"{failures}; {acceptance:.0%} were accepted. The effective size is "
         f"{outcome.sample.effective_size:,.0f}, and simulation noise moves a posterior mean by "
-        f"about {max(sizes.max(), 0.01):.2f} sd at worst."
+        f"about {max(sizes.max(), 0.01):.2f} sd at worst, apart from what the summaries lose."
     )
     facts = {
         "method": "abc",

@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from poolwise.model.links import LOGIT
 from poolwise.runtime.arrays import Floats
 from poolwise.simulation.groups.hierarchy import Group
 from poolwise.simulation.groups.polynomials import monomials, term_count
@@ -40,6 +41,8 @@ def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
         return lambda y: np.log(np.maximum(y, 0) + shift)
     if name == "log complement":
         return lambda y: np.log(np.maximum(1 - y, 1e-12))
+    if name == "logit":
+        return lambda y: LOGIT.forward(y.clip(1e-12, 1 - 1e-12))
     if name == COMPRESSED:
         # Straight among typical simulations and logarithmic beyond them, whatever the tails.
         some = np.sort(responses[:1000], axis=0)
@@ -210,7 +213,8 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
     high = max(values[-1], *(responses.max() for responses in simulated))
     whole = all(map(_are_whole, simulated))
     binary = whole and high - low <= 1
-    suited = {COMPRESSED: True, "log": low >= 0, "log complement": low >= 0 and high <= 1}
+    share = low >= 0 and high <= 1
+    suited = {COMPRESSED: not share, "log": low >= 0, "logit": share, "log complement": share}
     views = ["plain", *(view for view in suited if suited[view] and not binary)]
     # A squared distance can come close to a discrete likelihood, but its errors would add up.
     unsuited = [MISFIT] * whole + (["lagged"] if design else ["design", "scaled design"])

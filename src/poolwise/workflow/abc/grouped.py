@@ -24,10 +24,10 @@ from poolwise.simulation.declarations import (
     cut_offs,
     effect_name,
 )
+from poolwise.simulation.groups.calling import GroupSimulate
 from poolwise.simulation.groups.custom import (
     CustomModel,
     Effect,
-    GroupSimulate,
     fit_custom,
     priors_of,
 )
