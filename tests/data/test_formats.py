@@ -99,3 +99,17 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, ending):
     path.write_text("x,y\n1,2\n")
     with pytest.raises(pw.InputError, match=f"not really a .{ending} file"):
         pw.read_table(path)
+
+
+def test_a_label_merged_down_a_column_is_in_every_row(tmp_path):
+    visits = pd.DataFrame({"site": [*"aaabb"], "week": [1, 2, 3, 1, 2], "y": [1, None, 3, 4, 5]})
+    visits.set_index(["site", "week"]).to_excel(tmp_path / "t.xlsx", startrow=2)
+    for line in (None, 3):
+        pd.testing.assert_frame_equal(pw.read_table(tmp_path / "t.xlsx", header_line=line), visits)
+
+
+@pytest.mark.parametrize(("name", "words"), [("t.RData", "write.csv"), ("t.zip", "Unpack")])
+def test_other_binary_files_are_not_blamed_on_their_encoding(tmp_path, name, words):
+    (tmp_path / name).write_bytes(b"\x1f\x8b")
+    with pytest.raises(pw.InputError, match=words):
+        pw.read_table(tmp_path / name)

@@ -90,6 +90,8 @@ def test_a_file_saved_another_way_gives_the_same_table(read, variant, columns):
         (CLEAN.replace("id,", ""), "header on line 1 has 3 cells, but line 2 has 4", None),
         (CLEAN.replace("north", '"north'), "Line 3 opens a quotation", None),
         (CLEAN.replace("north", '"north').replace("NA", '"NA"'), "Line 3 opens a quotation", None),
+        ("g,y\na,1\nb,2\nc,6\nMean,3\nSD,2.6\n", "Line 5 looks like a summary.*'Mean'", None),
+        ("y\tx\n1\t2.5\t3\n2\t3.5\t4\n", "row.names=FALSE", None),
         (CLEAN + "\nTotal,,42.071,\n", "Line 6 looks like a summary.*'Total'", None),
         (CLEAN + "Mean,all,14,3\n", "Line 5 looks like a summary.*'Mean'", None),
         (CLEAN.replace("north", "north\0"), "Line 3 has a NUL", None),

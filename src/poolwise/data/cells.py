@@ -26,6 +26,10 @@ _EITHER_STYLE = r"^[-+]?(?:[1-9]\d{0,2}\.\d{3}|\d+)$"
 _UNUSUAL = r"^(?:\+|-?(?:\.|0\d|[\d.]+[eE]|\d+\.\d*[1-9]0+$))"
 _LONGEST_ID = 16  # of those that pass for a fraction; measurements written in full are longer
 _TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(n|count|median|min(imum)?|max(imum)?|s\.?[de]\.?m?|st(andar)?d?\.? ?dev\w*\.?):?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -148,14 +152,17 @@ def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd
 def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
     has_gaps = not all(cells[-1].is_valid for cells in grid.columns.values())
     for name, cells in grid.columns.items():
-        last, above = cells[-1].as_py(), cells[:-1]
+        row = len(cells) - 1
+        while row > max(len(cells) - 8, 0) and _STATISTIC.fullmatch(cells[row].as_py() or ""):
+            row -= 1  # a mean may have its sd and the like below it
+        last, above = cells[row].as_py(), cells[:row]
         if name in labels or len(above) < 2 or not _TOTAL.fullmatch(last or ""):
             continue
         # "Average" is also a rating, so it needs a second sign.
         stands_out = "total" in last.casefold() or has_gaps or anywhere(POINT.fits(above))
-        if stands_out and not anywhere(pc.equal(above, last)):
+        if (stands_out or row < len(cells) - 1) and not anywhere(pc.equal(above, last)):
             raise InputError(
-                f"Line {grid.line(len(cells) - 1):,} looks like a summary of the rows above: it "
+                f"Line {grid.line(row):,} looks like a summary of the rows above: it "
                 f"has {last!r} in column {name!r}. Delete the line, or if that is a label like "
                 f"any other, give {option('labels', name)}."
             )

@@ -139,6 +139,8 @@ def _check_rows(table: str, layout: _Layout, pad: bool) -> None:
         if len(row) > full and any(row[named:]):
             fault = f"the last is {row[extent(row) - 1]!r}. Put quotes round a cell that holds "
             fault += f"{layout.separator!r}, or name every column in the header"
+            if line == layout.line + 1 and len(row) == full + 1:
+                fault += " (R's write.table needs row.names=FALSE)"
         elif len(row) < named and any(row) and not pad:
             fault = f"the last is {row[-1]!r}. Complete the line, or if it is only cells at its "
             fault += f"end that are missing, give {option('pad', True)}"

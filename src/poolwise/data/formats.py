@@ -1,6 +1,7 @@
 """Files that are not text, each read by a library made for it."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,15 +21,21 @@ def _cell_text(value: object) -> str:
     return str(value).strip()
 
 
-def _first_table(sheets: Iterable[Sequence[Sequence[object]]]) -> Sequence[Sequence[object]]:
+@dataclass(frozen=True)
+class _Sheet:
+    values: Sequence[Sequence[object]]
+    merged: Sequence[tuple[tuple[int, int], tuple[int, int]]]  # first and last (row, column)
+
+
+def _first_table(sheets: Iterable[_Sheet]) -> _Sheet:
     """The first sheet with more than lines of text, as on a cover; or else the first in use."""
-    cover: Sequence[Sequence[object]] = []
+    cover = _Sheet([], [])
     for sheet in sheets:
-        for row in sheet:
+        for row in sheet.values:
             filled = [value for value in row if value != ""]
             if len(filled) > 1 or any(isinstance(value, int | float) for value in filled):
                 return sheet
-        cover = cover or sheet
+        cover = cover if cover.values else sheet
     return cover
 
 
@@ -45,15 +52,25 @@ def _read_sheet(path: Path, options: ReadOptions) -> Grid:
         elif options.sheet is not None:
             number = int(options.sheet) if isinstance(options.sheet, str) else options.sheet
             names = [names[whole_number("sheet", number, 1, len(names)) - 1]]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        contents = (s.to_python(skip_empty_area=False, preserve_errors=True) for s in sheets)
-        values = _first_table(contents)
+        merges = path.suffix.lower() != ".ods"  # whose merged cells the library cannot list
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=merges) for name in names)
+        table = _first_table(
+            _Sheet(
+                sheet.to_python(skip_empty_area=False, preserve_errors=True),
+                sheet.merged_cell_ranges if merges else [],
+            )
+            for sheet in sheets
+        )
     first = (options.header_line or 1) - 1
-    rows = [[_cell_text(value) for value in row] for row in values[first:]]
+    rows = [[_cell_text(value) for value in row] for row in table.values[first:]]
     sample = rows[:SAMPLE_ROWS]
     if not any(map(any, sample)):
         raise InputError("The sheet is empty. A table needs a header, and rows below it.")
     at = 0 if options.header_line else find_header(sample, options.columns)
+    for (top, left), (bottom, right) in table.merged:  # merged down a column, it is in each row
+        if left == right < len(rows[at]) and top - first > at:
+            for row in rows[top - first + 1 : bottom - first + 1]:
+                row[left] = rows[top - first][left]
     columns = [pa.chunked_array([cells])[1:] for cells in zip(*rows[at:], strict=True)]
     return make_grid(
         rows[at], columns, lambda row: first + at + row + 1, options, suggests_point=True
@@ -134,11 +151,17 @@ _READERS: Mapping[str, Callable[[Path, ReadOptions], Grid | pd.DataFrame]] = {
     ".sas7bdat": _statistical("read_sas7bdat"),
     ".xpt": _statistical("read_xport"),
 }
+_UNREAD = {
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "R's own files are not read: use write.csv()."),
+    ".zip": "It is an archive. Unpack it, and name the table in it.",
+}
 
 
 def read_binary(path: Path, options: ReadOptions) -> Grid | pd.DataFrame | None:
     """The table in a file whose ending names one of these formats, and None for any other."""
     ending = path.suffix.lower()
+    if ending in _UNREAD:
+        raise InputError(_UNREAD[ending])
     if ending not in _READERS:
         return None
     try:

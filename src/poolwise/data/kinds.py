@@ -30,9 +30,13 @@ _FEW = 12
 _BY_DTYPE: dict[str, Kind] = {"b": "logical", "M": "date"}
 _BY_DTYPE |= {"i": "number", "u": "number", "f": "number", "m": "number"}  # m is a duration
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_CLOCK = re.compile(r"(-?\d+ days?,? )?\d+:\d\d(:\d\d)?(\.\d+)?( ?[ap]m)?", re.I)
 _DATE = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[.,]? )?"
     r"(\d\d?([-/.])\d\d?\2(\d\d){1,2}|\d{4}([-/.])\d\d?\4\d\d?"
-    rf"|\d\d?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})([ T].*)?",
+    rf"|{_DAY}[-/. ]{{0,2}}{_MONTH}[-/ ,]*\d{{2,4}}|\d{{4}}[-/ ]{_MONTH}[-/ ]\d\d?"
+    rf"|{_MONTH}[-/ ]{_DAY}(?: [\d:]{{8}}(?: \w+)?)?[-/ ,]+\d{{4}})([ T,:].*)?",
     re.I,
 )
 # A class of numbers, such as "3+", "<5" or "10-19".
@@ -120,8 +124,12 @@ def _check_text(column: pd.Series, labels: Labels, counts: list[int], numeric: l
         for level, count, is_number in zip(labels.levels, counts, numeric, strict=True)
         if not is_number
     ]
-    few = _few_and_recurring(len(counts), rows)
-    if 2 * sum(count for _, count in words) <= rows or sum(numeric) > max(_FEW, len(words)):
+    # Measurements seldom recur, however many rows say "<LOD" beside them.
+    lone = sum(is_number and count == 1 for count, is_number in zip(counts, numeric, strict=True))
+    measured = lone > max(2, len(words), sum(numeric) // 2)
+    few = _few_and_recurring(len(counts), rows) and not measured
+    mostly_numbers = 2 * sum(count for _, count in words) <= rows
+    if mostly_numbers or measured or sum(numeric) > max(_FEW, len(words)):
         classes = all(
             _BAND.fullmatch(word) or (count > max(1, rows // 50) and not _ERROR.fullmatch(word))
             for word, count in words
@@ -129,6 +137,8 @@ def _check_text(column: pd.Series, labels: Labels, counts: list[int], numeric: l
         if not (few and classes):
             as_numbers(column, _as_factor(column))
     elif not few and len(counts) > _FEW // 2:
+        if 2 * sum(bool(_CLOCK.fullmatch(word)) for word, _ in words) > len(words):
+            as_numbers(column, f"Write times as hours or minutes. {_as_factor(column)}")
         found = [match for word, _ in words if (match := _QUANTITY.fullmatch(word))]
         if 2 * len(found) > len(words) and len({match["unit"] for match in found}) <= 2:
             advice = "Write numbers bare, with a decimal point and no units or separators."

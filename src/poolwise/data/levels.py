@@ -9,11 +9,13 @@ import pandas as pd
 from poolwise.data.columns import Labels
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _TRUTHS = {"true": "1", "false": "0"}
 
 
 def lookalike_key(label: str) -> str:
-    """Equal for labels that differ only in case or in the spaces between words."""
+    """Equal for labels that differ only in case or in spaces, seen or unseen."""
+    label = label if label.isascii() else label.translate(_UNSEEN)
     return " ".join(label.casefold().split())
 
 
