@@ -151,3 +151,60 @@ def test_a_date_counts_days(convert):
 )
 def test_what_is_not_a_table_is_refused(data, words):
     assert words in refusal("y ~ x", data)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "Monday, January {}, 2024",
+        "Mon {} Jan 2024",
+        "Mon Jan {} 10:00:00 UTC 2024",
+        "{}th March 2024",
+        "{}/Jan/2024",
+        "2024-Jan-{}",
+        "{}JAN2024:10:30:00",
+        "{}:30",
+        "1 day, {}:00:00",
+    ],
+)
+def test_dates_and_times_in_words_never_become_a_factor(pattern):
+    assert "row 1" in refusal("y ~ w", table(w=[pattern.format(k + 1) for k in range(24)] * 2))
+
+
+def test_a_few_measurements_among_many_words_never_become_a_factor():
+    data = table(w=["<LOD"] * 42 + ["0.6", "0.8", "1.1", "1.9", "2.4", "7.5"])
+    assert "'<LOD' in row 1" in refusal("y ~ w", data)
+
+
+def test_labels_that_differ_in_an_unseen_character_are_not_silently_two():
+    data = table(f=["north", "north\N{ZERO WIDTH SPACE}", "south"] * 16)
+    assert r"'north\u200b'" in refusal("y ~ (1 | f)", data)
+    assert names_of("y ~ lower(f)", data) == ["Intercept", "f[south]"]
+
+
+def test_an_interaction_of_numbers_has_a_level_for_each_combination():
+    assert len(names_of("y ~ 0 + interaction(n, hit)")) == 8
+    assert names_of("y ~ 0 + interaction(n, b, c)") == names_of("y ~ 0 + C(n):b:c")
+    (term,) = build_model("y ~ (1 | interaction(n, b))", table()).model.groups
+    assert (term.factor, len(term.levels)) == ("n:b", 8)
+
+
+def test_a_factor_as_numbers_is_refused_as_r_would_give_its_codes():
+    assert "write as.numeric(g)" in refusal("y ~ as.numeric(factor(g))")
+    fixed = build_model("y ~ as.numeric(as.character(g))", table()).model.fixed
+    assert uncentred(fixed)[1] == pytest.approx(table().g)
+
+
+def test_ranges_and_whole_division_are_as_in_r():
+    columns = uncentred(build_model("y ~ I(g %in% 2:4) + I(g %/% 3)", table()).model.fixed)
+    assert columns[1:, :8] == pytest.approx(
+        np.array([[0, 0, 1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1, 2, 2]])
+    )
+
+
+@pytest.mark.parametrize("formula", ["y ~ f", "y ~ (1 | f)"])
+def test_a_label_that_may_mean_missing_is_noted_unless_it_is_a_category(formula):
+    data = table(f=["F", "M", "NA"] * 16)
+    (note,) = build_model(formula, data).report.notes
+    assert 'missing="NA"' in note
+    assert not build_model(formula, data.astype({"f": "category"})).report.notes

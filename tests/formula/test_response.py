@@ -132,3 +132,29 @@ def test_a_design_needs_no_response():
     ordinal = build_model("r ~ x", table(), family="ordinal", response=False, categories=4)
     assert ordinal.model.categories == 4
     assert "levels=1:5" in refusal("r ~ x", family="ordinal", response=False)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "words"),
+    [
+        ("y ~ x", "normal", "Did you mean 'gaussian'?"),
+        ("n ~ x", "cumulative", "Did you mean 'ordinal'?"),
+        ("Surv(z, hit) ~ x", "lognormal", "cens(ifelse("),
+        ("z | cens(1 - hit) ~ x", "lognormal", "1 - hit gives '0'"),
+        ("hit / n | weights(n) ~ x", "binomial", "write k | trials(n)"),
+        ("I(hit + 1234567) ~ x", None, "== 1234568)"),
+    ],
+)
+def test_habits_from_r_get_advice_that_works(formula, family, words):
+    assert words in refusal(formula, family=family)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_an_effect_that_rests_on_censored_rows_alone_is_noted(side):
+    def notes(censored):
+        data = table(end=np.where(censored, side, "none"))
+        return build_model("z | cens(end) ~ x + b", data, family="lognormal").report.notes
+
+    assert "only censored rows bear on 'b[v]'" in notes(table().b == "v")[0]
+    assert "Every row is censored" in notes(table().x > 0)[0]
+    assert not notes((table().b == "v") & (table().g > 0))

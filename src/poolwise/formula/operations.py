@@ -39,6 +39,7 @@ OPERATIONS: dict[str, Any] = {
     "/": np.divide,
     "^": np.power,
     "%%": np.mod,
+    "%/%": np.floor_divide,
     "pmin": np.minimum,
     "pmax": np.maximum,
 }

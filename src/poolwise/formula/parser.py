@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import label_of, tidy
@@ -17,13 +18,13 @@ _TOKEN = re.compile(
     r"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)"
     rf"|(?P<name>{syntax.PLAIN_NAME.pattern})|(?P<column>`[^`]+`)"
     r"""|(?P<text>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
-    r"|(?P<mark>\*\*|\|\||&&|[=!<>]=|%in%|%%|[-+*/^:~|&!<>=(),.\[\]])|(?P<stray>\S)"
+    r"|(?P<mark>\*\*|\|\||&&|[=!<>]=|%in%|%%|%/%|[-+*/^:~|&!<>=(),.\[\]])|(?P<stray>\S)"
 )
 _SUM, _NOT, _SIGN = 6, 4, 10
 _BINDING = {"~": 1, "|": 2, "||": 2, "&": 3, "+": _SUM, "-": _SUM, "*": 7, "/": 7}
-_BINDING |= dict.fromkeys(syntax.COMPARISONS, 5) | {"%in%": 8, "%%": 8, ":": 9, "^": 11}
+_BINDING |= dict.fromkeys(syntax.COMPARISONS, 5) | dict.fromkeys(("%in%", "%%", "%/%"), 8)
+_BINDING |= {":": 9, "^": 11}
 _OPERATOR_SPELLINGS = {"**": "^", "&&": "&"}
-_ELSEWHERE = dict.fromkeys(("bs", "ns", "cr", "te", "t2", "gp"), "For a curve, write s(x).")
 
 
 class _Token(NamedTuple):
@@ -103,6 +104,8 @@ class _Parser:
             else:
                 self.place += 1
                 right = self.expression(_SIGN - 1 if head == "^" else strength)
+                if head == "%in%" and right.head == ":" and not right.columns:
+                    right = Node(right.key, LIST, right.text, value=_literal(right, right.text))
                 shown = written if head in "^:" else f" {written} "
                 left = compound(head, left.quoted + shown + right.quoted, left, right)
             _check_depth(left.depth)
@@ -201,12 +204,30 @@ def _signature(written: str) -> tuple[str, syntax.Signature]:
     name = written.removeprefix("np.").removeprefix("numpy.")
     name = syntax.SPELLINGS.get(name, name)
     if name not in syntax.FUNCTIONS:
-        advice = _ELSEWHERE.get(name) or suggestion(name, syntax.FUNCTIONS)
+        advice = syntax.ELSEWHERE.get(name) or suggestion(name, syntax.FUNCTIONS)
         raise InputError(
             f"A formula cannot call {written[:60]!r}. {advice} "
             "Anything else can be computed beforehand, as a column of the data."
         )
     return name, syntax.FUNCTIONS[name]
+
+
+def _interaction(text: str, arguments: list[tuple[str, Node]]) -> Node:
+    """Each combination of values is a level, even where the values are numbers."""
+    parts = [compound("C", node.text, node) for keyword, node in arguments if not keyword]
+    if len(parts) < max(2, len(arguments)):
+        raise InputError(f"In {text}, interaction takes two or more columns, and no options.")
+    _check_depth(len(parts))
+    return reduce(lambda left, right: compound(":", text, left, right), parts)
+
+
+def _check_not_codes(text: str, factor: Node) -> None:
+    if not factor.text.startswith("as.character("):
+        inner = factor.operands[0].text
+        raise InputError(
+            f"In R, {text} gives each level's place, 1, 2, 3, ..., and not its value. For the "
+            f"values, write as.numeric({inner}). For the places, add a column to the data."
+        )
 
 
 def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
@@ -219,6 +240,8 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
     if written in ("Treatment", "Sum") and len(arguments) <= 1:  # patsy's C(x, Treatment("a"))
         value = (written, *(_literal(node, text) for _, node in arguments))
         return Node(repr(value), LIST, text, value=value)
+    if written == "interaction":
+        return _interaction(text, arguments)
     name, (head, count, known) = _signature(written)
     unnamed = [node for keyword, node in arguments if not keyword]
     if not count <= len(unnamed) <= count + len(known):
@@ -229,10 +252,16 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
         option = keyword if keyword in known else syntax.OPTION_SPELLINGS.get(keyword, keyword)
         if option in options:
             raise InputError(f"{text} gives {option} twice.")
+        if head == "C" and option == "labels":
+            raise InputError(
+                f"In {text}, labels= is not taken. Leave it out: levels keep their names."
+            )
         if keyword and option not in known:
             raise InputError(f"{written}() has no option {keyword!r}. {suggestion(keyword, known)}")
         if keyword:
             options[option] = _literal(node, text)
+    if name == "as.numeric" and unnamed[0].head == "C":
+        _check_not_codes(text, unnamed[0])
     if name == "ordered":
         options["ordered"] = True
     return compound(head, text, *unnamed[:count], **options)

@@ -40,7 +40,7 @@ def check_additions(plan: Plan, family: Family) -> None:
                 f"Name a family that does: {listing(takers)}."
             )
     if "trials" in family.additions and "trials" not in plan.additions:
-        name = plan.response.quoted if plan.response else "k"
+        name = plan.response.quoted if plan.response and plan.response.head != "/" else "k"
         raise InputError(
             f"The {family.name} family needs the number of trials: write {name} | trials(n) ~ or "
             f"cbind({name}, failures) ~. For one trial in each row, use "
@@ -113,7 +113,9 @@ def _read_censoring(table: Table, node: Node) -> Floats:
     sides = [_CENSORING.get(level.casefold()) for level in labels.levels]
     if None in sides:
         position = int(np.argmax(labels.codes == sides.index(None)))
-        found = cell(table.column(node.value), position) if node.head == NAME else node.text
+        found = f"{node.text} gives {labels.levels[sides.index(None)]!r}"
+        if node.head == NAME:
+            found = cell(table.column(node.value), position)
         raise InputError(
             f"{found}, but censoring must be 'left', 'right' or 'none'. Programs read 0 and 1 in "
             f'opposite ways, so say what is meant: cens(ifelse({node.text} == 1, "right", "none")) '
@@ -253,7 +255,8 @@ def refuse_two_values(node: Node, y: Floats) -> None:
     """With no family named, a two-valued response is not taken to be Gaussian."""
     low, high = y.min(), y.max()
     if ((y == low) | (y == high)).all() and (low < high or low in (0, 1)):
-        form = "" if {low, high} <= {0, 1} else f" and write ({node.quoted} == {high:g}) ~"
+        event = repr(float(high)).removesuffix(".0")
+        form = "" if {low, high} <= {0, 1} else f" and write ({node.quoted} == {event}) ~"
         raise InputError(
             f"The response {node.text} has no more than two values. For the chance of one of them, "
             f"use family={_families('binary')!r}{form}. To fit it as an amount, name a family "

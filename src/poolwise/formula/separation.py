@@ -15,7 +15,7 @@ def _pulls(model: Model) -> Floats | None:
     """1 for a row that is fitted ever better as eta grows, -1 as it falls, and otherwise 0."""
     rows, family = model.rows, model.family
     if family.response == "continuous":
-        return None
+        return rows.censoring.astype(np.float64) if rows.censoring.any() else None
     top: Floats | float = np.inf
     if family.response == "ordered":
         top = model.categories - 1
@@ -69,12 +69,15 @@ def separation_note(model: Model) -> str | None:
         stride = max(stride // 8, 1)
     if direction is None:
         return None
+    censored = model.family.response == "continuous"
     if abs(pulls[counted].mean()) == 1:
-        return "Every row has the same outcome, so the prior is doing the work."
+        alike = "is censored on the same side" if censored else "has the same outcome"
+        return f"Every row {alike}, so the prior is doing the work."
     moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
     names = [name for name, moves in zip(model.fixed.names, moving, strict=False) if moves]
     names = names[1:] if model.fixed.has_intercept and moving[0] and len(names) > 1 else names
+    found = "only censored rows bear on" if censored else "some outcomes are predicted perfectly by"
     return (
-        f"Separation: some outcomes are predicted perfectly by {listing(names)}. The data set no "
+        f"Separation: {found} {listing(names)}. The data set no "
         "limit on the size of that effect, so the prior is doing the work."
     )

@@ -8,15 +8,19 @@ import numpy as np
 
 from poolwise.data.columns import MISSING_MARKS, Labels, read_number
 from poolwise.data.levels import crossed
+from poolwise.data.options import option
 from poolwise.formula.encoding import Predictor
 from poolwise.formula.evaluate import Table
+from poolwise.formula.factors import categorical_of
 from poolwise.formula.matrix import Column
-from poolwise.formula.plan import Plan
+from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.reading import Reading
 from poolwise.formula.report import Report
 from poolwise.formula.rows import Source
 from poolwise.formula.syntax import NAME, Node, column_node
 from poolwise.formula.variables import Factor
+
+_MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."})
 
 
 def describe_columns(reading: Reading, nodes: Iterable[Node]) -> dict[str, Predictor]:
@@ -94,12 +98,25 @@ def _reading_notes(reading: Reading) -> Iterable[str]:
             yield f"{variable.name} is constant: every row has {variable.labels.levels[0]!r}."
 
 
+def _mark_notes(reading: Reading) -> Iterable[str]:
+    """R writes a missing label as NA, which is also a region's code."""
+    levels = {x: v.labels.levels for x, v in reading.variables.items() if isinstance(v, Factor)}
+    levels |= {term[0]: found.levels for term, found in reading.groups.items() if len(term) == 1}
+    for node, own in levels.items():
+        marks = _MARKS.intersection(own)
+        if marks and categorical_of(reading.rows.table, node) is None:
+            yield (
+                f"{plain_name(node)} has the label {min(marks)!r}, which is fitted like any other. "
+                f"If it marks a missing value, read the file with {option('missing', min(marks))}."
+            )
+
+
 def make_report(
     reading: Reading, plan: Plan, columns: Iterable[Column], dot: tuple[str, ...]
 ) -> Report:
     """The account of a model's data. `columns` are those of all its designs."""
     rows = reading.rows
-    notes = [*_reading_notes(reading), *_twin_notes(reading, plan)]
+    notes = [*_reading_notes(reading), *_mark_notes(reading), *_twin_notes(reading, plan)]
     baselines: dict[str, str] = {}
     for node in dict.fromkeys(x.node for column in columns for x in column.parts if x.contrast):
         factor = cast(Factor, reading.variables[node])

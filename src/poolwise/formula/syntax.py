@@ -115,7 +115,6 @@ FUNCTIONS: dict[str, Signature] = {
     "round": Signature("round", 1, ("digits",)),
     "as.numeric": Signature("as.numeric"),
     "ifelse": Signature("ifelse", 3),
-    "interaction": Signature(":", 2),
     "scale": Signature("scale", 1, ("center", "scale", "sd")),
     "impute": Signature("impute", 1, ("missing",)),
     "is_missing": Signature("is_missing", 1, ("missing",)),
@@ -145,5 +144,13 @@ SPELLINGS = {
     "minimum": "pmin",
     "maximum": "pmax",
     "where": "ifelse",
+}
+# What to write in place of other programs' functions.
+ELSEWHERE = {
+    **dict.fromkeys(("bs", "ns", "cr", "te", "t2", "gp"), "For a curve, write s(x)."),
+    "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
+    "trunc": "A response can be censored, with cens(), but not truncated.",
+    "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
+    "gr": "A group is named by its column alone: (1 | group).",
 }
 OPTION_SPELLINGS = {"ref": "reference", "base": "reference", "contr": "contrasts"}

@@ -13,7 +13,7 @@ from poolwise.model.families import (
     zero_inflated,
 )
 from poolwise.model.family import Family
-from poolwise.runtime.errors import one_of
+from poolwise.runtime.errors import InputError, one_of
 
 FAMILIES: tuple[Family, ...] = (
     *gaussian.FAMILIES,
@@ -27,10 +27,22 @@ FAMILIES: tuple[Family, ...] = (
     *ordinal.FAMILIES,
     *zero_inflated.FAMILIES,
 )
+# Other programs' names, which are too unlike ours to be found by their spelling.
+_KNOWN_AS = {
+    "normal": "gaussian",
+    "t": "student_t",
+    **dict.fromkeys(("logistic", "logit", "probit", "binary"), "bernoulli"),
+    **dict.fromkeys(("cumulative", "polr"), "ordinal"),
+    **dict.fromkeys(("nb", "negbin", "negbinomial", "nbinom2"), "negative_binomial"),
+    "zip": "zero_inflated_poisson",
+    "zinb": "zero_inflated_negative_binomial",
+}
 
 
 def find_family(name: str, link: str | None = None) -> Family:
     """The family of that name, with the given link or its default."""
+    if meant := _KNOWN_AS.get(str(name).casefold()):
+        raise InputError(f"Unknown family {name!r}. Did you mean {meant!r}?")
     one_of("family", name, dict.fromkeys(family.name for family in FAMILIES))
     by_link = {family.link.name: family for family in FAMILIES if family.name == name}
     if link is None:
