@@ -57,7 +57,10 @@ def estimates(family, table, seed, unit=1.0, origin=0.0):
     assert fit.converged, fit.verdict
     rows = table.loc[PREDICTED]
     both = [fit.predict_draws(rows, groups=groups) for groups in ("fitted", "new")]
-    draws = (np.hstack(both).reshape(4, -1, 2 * len(rows)) - origin) / unit
+    return with_sizes((np.hstack(both).reshape(4, -1, 2 * len(rows)) - origin) / unit)
+
+
+def with_sizes(draws):
     found = diagnose(draws)
     return draws, np.minimum(found.ess_bulk, found.ess_tail)
 
@@ -68,8 +71,12 @@ def reference(family):
 
 
 def largest_error(family, table, **response):
+    return largest_shift(reference(family), estimates(family, table, 2, **response))
+
+
+def largest_shift(before, after):
     """How far the median and outer quantiles of predictions have moved, in standard errors."""
-    (known, known_ess), (draws, ess) = reference(family), estimates(family, table, 2, **response)
+    (known, known_ess), (draws, ess) = before, after
     chances = np.array([[0.1], [0.5], [0.9]])
     quantiles = np.quantile(known, chances[:, 0], axis=(0, 1))
     shares = (draws[:, :, None] < quantiles).mean(axis=(0, 1))
@@ -96,10 +103,22 @@ def test_the_names_of_levels_do_not_matter(family, names):
         column: TABLE[column].map(dict(zip(sorted(set(TABLE[column])), own, strict=False)))
         for column, own in [("site", names), ("rater", names[::-1])]
     }
-    # This moves the baseline too, which shows only where the prior outweighs the data.
+    # This moves the baseline too.
     arms = sorted("abc", key=lambda arm: names["abc".index(arm)])
     renamed["arm"] = TABLE["arm"].map(dict(zip("abc", arms, strict=True)))
     assert largest_error(family, TABLE.assign(**renamed)) < LIMIT
+
+
+@pytest.mark.parametrize("names", ["bac", "cba"])
+def test_the_baseline_does_not_matter_where_the_prior_does_the_work(names):
+    arm, cured = np.repeat([0, 1, 2], 8), np.repeat([0, 1, 0, 1], [8, 8, 4, 4])
+    found = []
+    for seed, labels in enumerate(["abc", names]):
+        table = pd.DataFrame({"arm": np.array(list(labels))[arm], "cured": cured})
+        with pytest.warns(pw.FitWarning, match="Separation"):
+            fit = pw.fit("cured ~ arm", table, "bernoulli", seed=seed, threads=1)
+        found.append(with_sizes(fit.predict_draws(table[::8]).reshape(4, -1, 3)))
+    assert largest_shift(*found) < LIMIT
 
 
 @every_model

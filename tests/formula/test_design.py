@@ -136,6 +136,7 @@ def test_a_spline_goes_on_along_its_tangent():
         ("hit ~ x + z", "bernoulli", lambda d: d.x > 5, "'x'"),
         ("hit ~ x + z", "bernoulli", lambda d: d.x > 2 * d.z, "'x', 'z'"),
         ("hit ~ x + a", "bernoulli", lambda d: d.hit * (d.a != "q"), "by 'a[q]'."),
+        ("hit ~ x + a", "bernoulli", lambda d: d.hit * (d.a != "r"), "by 'a[r]'."),
         ("hit ~ x + b", "poisson", lambda d: d.n * (d.b == "v"), "by 'b[v]'."),
         ("hit ~ x", "bernoulli", lambda d: 1, "same outcome"),
     ],

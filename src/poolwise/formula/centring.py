@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.formula.contrasts import Ties
 from poolwise.formula.matrix import Column, data_columns
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError
@@ -34,7 +35,7 @@ def mean_squares(matrix: Floats, shares: Floats | None) -> Floats:
     return np.asarray(np.einsum("ij,ij,j->i", matrix, matrix, shares) / matrix.shape[1])
 
 
-def _products(matrix: Floats, left: list[int], right: list[int], shares: Floats | None) -> Floats:
+def products(matrix: Floats, left: list[int], right: list[int], shares: Floats | None) -> Floats:
     """Mean products of two sets of columns, in pieces that stay in the cache."""
     total = np.zeros((len(left), len(right)))
     for rows in _chunks(len(left) + len(right), matrix.shape[1]):
@@ -44,23 +45,38 @@ def _products(matrix: Floats, left: list[int], right: list[int], shares: Floats 
     return np.asarray(total / matrix.shape[1])
 
 
-def _blocks(columns: Sequence[Column]) -> Iterator[tuple[list[int], list[int]]]:
-    """Runs of columns that have the same margins, each with those margins."""
-    level = [place for place, column in enumerate(columns) if column.levelling]
-    runs: list[tuple[list[int], frozenset[str]]] = []
+def _runs(columns: Sequence[Column], ties: Ties) -> list[list[int]]:
+    """The places of each term's columns."""
+    runs: list[list[int]] = []
     for place, column in enumerate(columns):
         if column.levelling or column.penalised:
             continue
         # Each raw power is centred on the lower ones, as if it were a term of its own.
         powers = any(node.head == "poly" and node.flag("raw") for node in column.term)
-        if runs and not powers and columns[place - 1].term == column.term:
-            runs[-1][0].append(place)
+        apart = powers and column.term not in ties.joint
+        if runs and not apart and columns[place - 1].term == column.term:
+            runs[-1].append(place)
         else:
-            runs.append(([place], data_columns(column.term)))
+            runs.append([place])
+    return runs
+
+
+def _blocks(columns: Sequence[Column], ties: Ties) -> Iterator[tuple[list[int], list[int]]]:
+    """Runs of columns that have the same margins, each with those margins."""
+    level = [place for place, column in enumerate(columns) if column.levelling]
+    earlier: list[tuple[list[int], frozenset[str]]] = []
     block: list[int] = []
     shared = level
-    for count, (places, names) in enumerate(runs):
-        margins = level + [place for run, own in runs[:count] if own <= names for place in run]
+    for places in _runs(columns, ties):
+        first = columns[places[0]]
+        names, tangled = data_columns(first.term), first.term in ties.tangled
+        # Which of a tangled term's columns survive, and what they span, depends on the baseline.
+        # What they add to all the earlier ones does not.
+        span = list(range(places[0])) if tangled else []
+        margins = sorted({*level, *span, *(x for run, own in earlier if own <= names for x in run)})
+        earlier.append((span + places, names))
+        if not (level or tangled or any(part.contrast for part in first.parts)):
+            margins = []  # the model depends on the origin, so the priors may too
         if block and margins != shared:
             yield block, shared
             block = []
@@ -78,20 +94,25 @@ def _check_work(margins: list[int], width: int, size: int) -> None:
         )
 
 
-def centre(matrix: Floats, columns: Sequence[Column], shares: Floats | None, move: bool) -> Centred:
-    """Take from each column, in place, its least-squares fit on its margins, if `move` is set."""
+def centre(
+    matrix: Floats, columns: Sequence[Column], shares: Floats | None, ties: Ties | None
+) -> Centred:
+    """Take from each column, in place, its least-squares fit on its margins.
+
+    With None for `ties`, the columns are only measured.
+    """
     raw_sizes = np.sqrt(mean_squares(matrix, shares))
     basis, sizes = np.eye(len(columns)), raw_sizes.copy()
-    blocks = list(_blocks(columns)) if move else []
+    blocks = [] if ties is None else [block for block in _blocks(columns, ties) if block[1]]
     _check_work([len(margins) for _, margins in blocks], *matrix.shape)
     for block, candidates in blocks:
         margins = [place for place in candidates if sizes[place] > 0]
         unit = sizes[margins, None]
-        gram = _products(matrix, margins, margins, shares) / unit / unit.T
+        gram = products(matrix, margins, margins, shares) / unit / unit.T
         inverse = np.linalg.pinv(gram, 1e-13, hermitian=True) if len(margins) > 1 else gram
         own = slice(block[0], block[-1] + 1)
         for _ in range(3):  # a further pass removes what rounding left, when much has cancelled
-            fit = inverse @ (_products(matrix, margins, block, shares) / unit) / unit
+            fit = inverse @ (products(matrix, margins, block, shares) / unit) / unit
             for rows in _chunks(len(margins) + len(block), matrix.shape[1]):
                 matrix[own, rows] -= np.dot(fit.T, matrix[margins, rows])
             basis[:, own] -= basis[:, margins] @ fit
@@ -102,9 +123,16 @@ def centre(matrix: Floats, columns: Sequence[Column], shares: Floats | None, mov
     return Centred(basis, sizes, raw_sizes)
 
 
+def recombine(matrix: Floats, basis: Floats, own: slice, mixing: Floats) -> None:
+    """Replace some columns, in place, by combinations of themselves."""
+    for rows in _chunks(len(mixing), matrix.shape[1]):
+        matrix[own, rows] = mixing.T @ matrix[own, rows]
+    basis[:, own] = basis[:, own] @ mixing
+
+
 def collinear(matrix: Floats, sizes: Floats, among: list[int], shares: Floats | None) -> Bools:
     """Which of some columns are combinations of earlier ones, by a Cholesky that skips them."""
-    gram = _products(matrix, among, among, shares) / sizes[among] / sizes[among, None]
+    gram = products(matrix, among, among, shares) / sizes[among] / sizes[among, None]
     redundant = np.zeros(len(among), np.bool_)
     try:
         if (np.linalg.cholesky(gram).diagonal() ** 2 > _COLLINEAR).all():

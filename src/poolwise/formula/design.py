@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.formula.centring import Centred, centre, collinear, mean_squares
+from poolwise.formula import contrasts
+from poolwise.formula.centring import Centred, centre, collinear, mean_squares, products, recombine
 from poolwise.formula.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.syntax import NAME
 from poolwise.formula.variables import LARGEST, Factor
@@ -32,15 +33,18 @@ class Designer:
         """The design, and the places among `columns` of those that it keeps."""
         kept = list(range(len(columns)))
         move = not independent and any(column.levelling for column in columns)
+        dropped: list[Column] = []
         while True:
             chosen = [columns[place] for place in kept]
             matrix = fill(chosen, self.variables, self.size)
             self._check_range(matrix, chosen)
-            centred = centre(matrix, chosen, self.shares, move)
+            ties = contrasts.find_ties(chosen, dropped, self.variables, self.size)
+            centred = centre(matrix, chosen, self.shares, None if independent else ties)
             redundant = self._redundant(matrix, chosen, centred, where)
             if not redundant:
                 break
             kept = [place for count, place in enumerate(kept) if count not in redundant]
+            dropped += [chosen[count] for count in sorted(redundant)]
             del matrix
         names = tuple(column.name for column in chosen)
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
@@ -50,7 +54,63 @@ class Designer:
             )
         levelling = tuple(place for place, column in enumerate(chosen) if column.levelling)
         spreads = self._spreads(chosen, centred.sizes, move)
-        return Design(names, matrix, centred.basis, spreads, levelling), kept
+        terms = [column.term for column in chosen]
+        joint = tuple(
+            range(first := terms.index(term), first + terms.count(term))
+            for term in ([] if independent else ties.joint)
+        )
+        design = Design(names, matrix, centred.basis, spreads, levelling, joint)
+        for places in joint:
+            self._join(design, places, chosen, dropped)
+        return design, kept
+
+    def _join(
+        self, design: Design, places: range, columns: list[Column], dropped: list[Column]
+    ) -> None:
+        """Turn a term's columns, in place, into those on which its joint prior is independent."""
+        own, every = slice(places.start, places.stop), list(places)
+        if self.on_link_scale or len(columns) > self.size:
+            lost = [column for column in dropped if column.term == columns[places.start].term]
+            members = columns[own] + lost
+            covariance = contrasts.level_covariance(members, self.variables)
+            covariance *= self._amount_covariance(design, columns, members)
+            if lost:
+                shares = self._stand_ins(design.columns[own], lost)
+                covariance = shares @ covariance @ shares.T
+            mixing, design.spreads[own] = contrasts.from_covariance(covariance)
+        else:
+            gram = products(design.columns, every, every, self.shares)
+            mixing, design.spreads[own] = contrasts.from_gram(gram)
+        recombine(design.columns, design.basis, own, mixing)
+
+    def _stand_ins(self, kept: Floats, lost: list[Column]) -> Floats:
+        """Each of a term's columns, kept and then dropped, in terms of the kept: (kept, all)."""
+        sizes = np.sqrt(mean_squares(kept, self.shares))[:, None]
+        weighted = kept / sizes * (1 if self.shares is None else self.shares)
+        overlap = weighted @ fill(lost, self.variables, self.size).T
+        fit = np.linalg.pinv(weighted @ kept.T / sizes.T, 1e-13, hermitian=True) @ overlap / sizes
+        return np.hstack([np.eye(len(kept)), fit])
+
+    def _amount_covariance(
+        self, design: Design, columns: list[Column], members: list[Column]
+    ) -> Floats:
+        """The prior covariance that a term's coefficients would have without its factors."""
+        amounts = [contrasts.amounts(column, self.variables) for column in members]
+        kinds = {kind: count for count, kind in enumerate(dict.fromkeys(amounts))}
+        alone = {frozenset(x.parts): place for place, x in enumerate(columns) if not x.penalised}
+        if all(frozenset(kind) in alone for kind in kinds):
+            places = [alone[frozenset(kind)] for kind in kinds]
+            root = design.basis[np.ix_(places, places)] / design.spreads[places]
+        else:
+            root = np.diag([1 / math.prod(map(self._typical_change, kind)) for kind in kinds])
+        which = [kinds[kind] for kind in amounts]
+        return np.asarray((root @ root.T)[np.ix_(which, which)])
+
+    def _typical_change(self, part: Part) -> float:
+        values = part_values(part, self.variables[part.node])
+        change = values - np.average(values, weights=self.shares)
+        spread = math.sqrt(mean_squares(change[None], self.shares)[0])
+        return self._half_step(part, set(), True) or (spread if np.ptp(values) else 1.0)
 
     def _check_range(self, matrix: Floats, columns: Sequence[Column]) -> None:
         peaks = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))

@@ -73,6 +73,10 @@ def separation_note(model: Model) -> str | None:
     if abs(pulls[counted].mean()) == 1:
         alike = "is censored on the same side" if censored else "has the same outcome"
         return f"Every row {alike}, so the prior is doing the work."
+    for places in model.fixed.joint:  # their centred columns mix the levels
+        sizes = model.fixed.spreads[places]
+        mixing = model.fixed.basis[np.ix_(places, places)]
+        direction[places] = mixing @ (direction[places] / sizes) * sizes
     moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
     names = [name for name, moves in zip(model.fixed.names, moving, strict=False) if moves]
     names = names[1:] if model.fixed.has_intercept and moving[0] and len(names) > 1 else names

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolwise.model import names
-from poolwise.model.model import Model
+from poolwise.model.model import Design, Model
 from poolwise.model.priors import LKJ, Normal, Prior, StudentT, as_prior
 from poolwise.runtime.errors import InputError, listing, suggestion
 
@@ -23,6 +23,15 @@ class Assigned:
     default: bool = True
     on_variance: bool = False  # it is the prior of the parameter's square
     centred: bool = False  # it applies with the design's columns centred, not as reported
+    # Where a factor's coefficients share one default, this one's sd under it. `prior` is then
+    # that of what the term's later coefficients leave open.
+    joint_sd: float | None = None
+
+    @property
+    def stated(self) -> str:
+        """The prior as a reader is told it."""
+        prior = self.prior if self.joint_sd is None else Normal(0, self.joint_sd)
+        return format(prior, "z.3g" if self.default else "") + " on the variance" * self.on_variance
 
 
 @dataclass(frozen=True)
@@ -147,8 +156,28 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
             _check_suits(slot, priors[key])
             on_variance = key not in (slot.name, slot.kind)
             assigned[slot.name] = Assigned(priors[key], default=False, on_variance=on_variance)
+    for places in model.fixed.joint:
+        _settle_joint_prior(model.fixed, places, assigned)
     _keep_one_frame_per_term(model, slots, assigned)
     return assigned
+
+
+def _widening(design: Design, rows: range, columns: range) -> list[float]:
+    """How much wider reported coefficients are than centred ones, by what some columns add."""
+    root = design.basis[np.ix_(rows, columns)] / design.spreads[columns]
+    return list((np.linalg.norm(root, axis=1) * design.spreads[rows]).tolist())
+
+
+def _settle_joint_prior(design: Design, places: range, assigned: dict[str, Assigned]) -> None:
+    """A prior on one contrast must not drag the others along, so it ends their joint default."""
+    members = design.names[places.start : places.stop]
+    whole = all(assigned[name].default for name in members)
+    factors = _widening(design, places, places if whole else range(len(design.names)))
+    for name, factor in zip(members, factors, strict=True):
+        own = assigned[name]
+        if own.default and isinstance(own.prior, Normal):
+            sd = own.prior.sd * factor
+            assigned[name] = replace(own, joint_sd=sd) if whole else Assigned(Normal(0, sd))
 
 
 def _keep_one_frame_per_term(
@@ -161,9 +190,8 @@ def _keep_one_frame_per_term(
         if all(assigned[name].default for name in members):
             continue
         # An uncentred intercept also varies by what the slopes carry out to the origin.
-        widths = np.array([1 / size for size in term.design.spreads])
-        widening = np.linalg.norm(term.design.basis * widths, axis=1) / widths
-        factors = dict(zip(term.sd_names, widening, strict=True))
+        effects = range(len(term.sd_names))
+        factors = dict(zip(term.sd_names, _widening(term.design, effects, effects), strict=True))
         for name in members:
             prior = assigned[name].prior
             if assigned[name].default:

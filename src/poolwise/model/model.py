@@ -18,6 +18,8 @@ class Design:
     Columns are held centred: each has lost its least-squares fit on the earlier columns that are
     marginal to it (the intercept; `x` and `f` for `x:f`). That keeps sums of squares from
     cancelling, and a default prior on a centred coefficient does not depend on anyone's origin.
+    A `joint` term's columns are also combined with each other, so that independent defaults on
+    their centred coefficients make one prior that does not depend on any factor's baseline.
     """
 
     names: tuple[str, ...]
@@ -26,6 +28,7 @@ class Design:
     spreads: Floats  # a typical size of each centred column; 1 for an intercept
     # Columns that set the response's level: the intercept, or the dummies that stand in for it.
     levelling: tuple[int, ...] = ()
+    joint: tuple[range, ...] = ()  # the columns of each such term
 
     @property
     def has_intercept(self) -> bool:

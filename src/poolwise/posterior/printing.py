@@ -20,6 +20,10 @@ _CENTRED = (
     "Centred: the prior applies with the predictors at their averages, not at zero, so where their "
     "scales start does not matter. The estimates are for the predictors as you gave them."
 )
+_JOINT = (
+    "Joint: a factor's coefficients share one prior, the same whichever level is the baseline. "
+    "Shown is what it implies for each, with the other predictors at their averages."
+)
 
 
 def rounded(value: float, spread: float) -> str:
@@ -61,18 +65,16 @@ def model_section(fit: "Fit", about: Description) -> Section:
 
 def _prior_text(assigned: Assigned) -> str:
     origin = "default" if assigned.default else "yours"
-    return (
-        format(assigned.prior, "z.3g" if assigned.default else "")
-        + " on the variance" * assigned.on_variance
-        + f" ({origin}{', centred' * assigned.centred})"
-    )
+    frame = ", centred" * assigned.centred if assigned.joint_sd is None else ", joint"
+    return f"{assigned.stated} ({origin}{frame})"
 
 
 def prior_section(priors: Mapping[str, Assigned]) -> Section:
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
-    sentences = [_CENTRED] * any(assigned.centred for assigned in priors.values())
+    sentences = [_CENTRED] * any(own.centred and not own.joint_sd for own in priors.values())
+    sentences += [_JOINT] * any(own.joint_sd for own in priors.values())
     if any(name.startswith(("sd(", "sigma")) for name in priors):
         sentences.append("A prior on a spread is cut off at zero.")
     rows = [(text, ", ".join(names)) for text, names in sharing.items()]

@@ -7,7 +7,6 @@ import numpy as np
 from poolwise import __version__
 from poolwise.display.rows import encoding_of
 from poolwise.formula import Encoding
-from poolwise.model.assignment import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
 
@@ -74,14 +73,10 @@ def _few(names: list[str]) -> str:
     return joined(names if len(names) < 7 else [*names[:3], f"{len(names) - 3} more"])
 
 
-def _prior(own: Assigned) -> str:
-    return format(own.prior, "z.3g" if own.default else "") + " on the variance" * own.on_variance
-
-
 def _priors(fit: Fit) -> Iterator[str]:
     sharing: dict[tuple[str, bool], list[str]] = {}
     for name, own in fit.priors.items():
-        sharing.setdefault((_prior(own), own.default), []).append(name)
+        sharing.setdefault((own.stated, own.default), []).append(name)
     openings = {False: "We set the priors", True: "We used weakly informative default priors"}
     for default, opening in openings.items():
         told = [
@@ -98,6 +93,8 @@ def _priors(fit: Fit) -> Iterator[str]:
         yield f"Priors were truncated as follows: {bounds}."
     if any(own.centred for own in fit.priors.values()):
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
+    if any(own.joint_sd for own in fit.priors.values()):
+        yield "A factor's contrasts had a joint default that does not depend on its baseline."
     if any(name.startswith(("sd(", "sigma")) for name in fit.priors):
         yield "Priors on standard deviations were truncated at zero."
 
