@@ -94,6 +94,7 @@ def test_the_printed_fit_says_what_was_spent(fit):
     assert f"{fit.verdict.facts['simulations']:,} simulated groups" in text
     assert "1 dropped for missing values (x: 1)" in text
     assert "level:arm[placebo]" in text
+    assert fit.draws("level|g[0]").shape == (1, 4000)
     assert {"acceptance", "effective_size", "failed"} <= fit.verdict.facts.keys()
 
 

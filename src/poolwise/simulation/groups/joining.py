@@ -101,9 +101,10 @@ def refine(
 
 
 def _stretch(
-    ensemble: Ensemble, kept: int, thinning: int, report: Callable[[float], None]
+    ensemble: Ensemble, wanted: int, thinning: int, report: Callable[[float], None]
 ) -> Sample:
     population, deviations = [], []
+    kept = max(-(-wanted // ensemble.spread.shape[1]), 20)
     for index in range(kept):
         for _ in range(thinning):
             ensemble.sweep()
@@ -115,11 +116,15 @@ def _stretch(
     chains = np.array(population).transpose(2, 0, 1)
     found = diagnose(np.ascontiguousarray(chains))
     size = float(np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)).min())
+    size = min(size, wanted)
     mixed = size >= LEAST_ESS and bool(np.all(found.r_hat <= _MOST_R_HAT))
     # Chain after chain, so that the single chain shows the autocorrelation that there is.
     flat = chains.reshape(-1, chains.shape[2]).T
     groups = np.stack(deviations, axis=3).reshape(*deviations[0].shape[:2], -1)
     count = len(ensemble.state.coefficients)
+    if flat.shape[1] > wanted:
+        chosen = np.arange(wanted) * flat.shape[1] // wanted
+        flat, groups = flat[:, chosen], groups[:, :, chosen]
     return Sample(flat[:count], flat[count:], groups, size, mixed)
 
 
@@ -141,8 +146,8 @@ def sample(
             ensemble.sweep()
         ensemble.adapt()
     for stretch in range(_MOST_STRETCHES):
-        result = _stretch(ensemble, max(wanted // chains, 20), 2**stretch, report)
-        if result.mixed:
+        result = _stretch(ensemble, wanted, 2**stretch, report)
+        if result.mixed or wanted < LEAST_ESS:
             break
         ensemble.adapt()
     return result

@@ -32,6 +32,7 @@ _REFINING_SHARE = 0.08
 _LEAST_LEFT_TO_REPEAT = 0.45
 _LEAST_PER_PARAMETER = 150
 _MOST_PARAMETERS = 30
+_MOST_GROUP_VALUES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,11 @@ def _check(hierarchy: Hierarchy, options: Options) -> None:
         raise InputError(
             f"Each group's simulator would take {dimension} parameters, and the limit is "
             f"{_MOST_PARAMETERS}. Simplify the model."
+        )
+    if (options.draws or 0) * groups * len(hierarchy.spread.sds) > _MOST_GROUP_VALUES:
+        raise InputError(
+            f"{options.draws:,} draws of {groups:,} groups' effects are more than the "
+            f"{_MOST_GROUP_VALUES:,} values that can be kept. Ask for fewer draws."
         )
     least = _LEAST_PER_PARAMETER * (dimension + 1) * groups
     if options.simulations < least:
