@@ -1,8 +1,8 @@
 """Fill the kernel cache, so that parallel test workers do not each compile the same code."""
 
 import poolwise as pw
-from poolwise.mcmc.family_call import as_argument
 from poolwise.model.families import FAMILIES
+from poolwise.model.family_call import as_argument
 
 fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)
 fit.predict(kind="outcome")

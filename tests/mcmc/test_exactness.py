@@ -1,5 +1,8 @@
 """Posteriors that are known without sampling."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,12 @@ from scipy import stats
 from scipy.special import expit
 
 import poolwise as pw
-from poolwise.mcmc import collection
+from poolwise.formula import build_model
+from poolwise.mcmc import collection, sampler
+from poolwise.mcmc.blocks import Planner
+from poolwise.mcmc.chains import Chains
+from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.warmup import warm_up
 from support.hard_cases import crossing, effects
 from support.posteriors import disagreements, summarised
 
@@ -99,9 +107,7 @@ def test_a_weight_of_three_is_a_row_three_times(family):
     options = {"family": family, "draws": DRAWS}
     weighted = pw.fit("y | weights(w) ~ x + (1 | g)", data, seed=1, **options)
     repeated = pw.fit("y ~ x + (1 | g)", data.loc[data.index.repeat(data.w)], seed=2, **options)
-    for name, row in repeated.summary().iterrows():
-        expected = summarised(repeated.draws(name).ravel()) | {"ess": row.ess_tail}
-        assert disagreements(weighted.draws(name), expected) == [], name
+    assert_same_posterior(weighted, repeated)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
@@ -131,3 +137,57 @@ def test_past_the_memory_budget_group_effects_are_thinned_and_their_means_are_no
     np.testing.assert_array_equal(thinned.draws("week|woman[5]"), draws[:, ::stride])
     term = thinned.posterior.groups[0]
     assert (term.mean[1, 4], term.sd[1, 4]) == pytest.approx((draws.mean(), draws.std(ddof=1)))
+
+
+def always(monkeypatch, **options):
+    """Sample with these options, whatever warm-up would choose."""
+
+    def overruled(chains):
+        recipe = warm_up(chains)
+        return replace(recipe, options=recipe.options._replace(**options))
+
+    monkeypatch.setattr(sampler, "warm_up", overruled)
+
+
+def assert_same_posterior(fit, other):
+    for name, row in other.summary().iterrows():
+        expected = summarised(other.draws(name).ravel()) | {"ess": min(row.ess_bulk, row.ess_tail)}
+        assert disagreements(fit.draws(name), expected) == [], name
+
+
+@pytest.mark.parametrize(
+    ("family", "remedy", "setting"),
+    [("gaussian", "overshoot", 0.6), ("poisson", "rescales", True), ("ordinal", "rescales", True)],
+)
+def test_a_remedy_leaves_the_posterior_as_it_is(monkeypatch, family, remedy, setting):
+    rng = np.random.default_rng(6)
+    data = crossing(a=30, b=25).sample(frac=0.6 if family == "gaussian" else 0.1, random_state=0)
+    data = data.assign(x=rng.normal(size=len(data)), y=rng.poisson(1.5, len(data)).clip(0, 3))
+    arguments = {"family": family, "priors": {"x": "cauchy(0, 0.1)"}, "draws": DRAWS}
+    always(monkeypatch, **{remedy: 0})
+    plain = pw.fit("y ~ x + (1 | a) + (1 | b)", data, seed=1, **arguments)
+    always(monkeypatch, **{remedy: setting})
+    assert_same_posterior(pw.fit("y ~ x + (1 | a) + (1 | b)", data, seed=2, **arguments), plain)
+
+
+def test_a_total_covariance_in_one_of_two_blocks_is_only_a_change_of_coordinates(monkeypatch):
+    rng = np.random.default_rng(7)
+    data = crossing(patient=200, week=3).assign(rater=rng.integers(100, size=600))
+    data["y"] = rng.normal(size=(200, 3)).cumsum(axis=1).ravel() + effects(rng, data.rater, 0.5)
+    formula = "y ~ C(week) + (0 + C(week) | patient) + (1 | rater)"
+    monkeypatch.setattr(Chains, "replan", lambda self, fill: False)
+    assert len(Planner(Layout(build_model(formula, data).model)).plan()) == 2
+    total = pw.fit(formula, data, draws=1500, seed=1)
+    monkeypatch.setattr(Layout, "overlaps", {})
+    assert_same_posterior(total, pw.fit(formula, data, draws=1500, seed=2))
+
+
+def test_fits_on_several_threads_at_once_do_not_disturb_each_other():
+    data = pw.datasets.load("weight_gain")
+
+    def draws(seed):
+        return pw.fit("gain ~ week + (week | woman)", data, seed=seed).posterior.values
+
+    with ThreadPoolExecutor(3) as pool:
+        for seed, found in enumerate(pool.map(draws, range(6))):
+            np.testing.assert_array_equal(found, draws(seed))

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -45,3 +50,13 @@ def improper_posteriors():
 def test_an_improper_posterior_is_never_called_converged(arguments):
     with pytest.warns(pw.FitWarning):
         assert not pw.fit(**arguments, seed=1).converged
+
+
+@pytest.mark.long
+def test_no_index_is_out_of_bounds(tmp_path):
+    environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "POOLWISE_CACHE": str(tmp_path)}
+    files = [
+        str(Path(__file__).with_name(name)) for name in ("test_exactness.py", "test_hard_cases.py")
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not 9000", *files]
+    assert subprocess.run(command, env=environment, check=False).returncode == 0

@@ -1,8 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+
+import poolwise
 
 # Prints a kernel's result, and whether it came from the cache.
 PROGRAM = """
@@ -13,8 +17,8 @@ print(bool(density._evaluate_in_place.stats.cache_hits))
 """
 
 
-def start(cache):
-    environment = {**os.environ, "POOLWISE_CACHE": str(cache)}
+def start(cache, **more):
+    environment = {**os.environ, "POOLWISE_CACHE": str(cache), **more}
     return subprocess.Popen(
         [sys.executable, "-c", PROGRAM],
         env=environment,
@@ -53,3 +57,18 @@ def test_a_damaged_file_costs_one_recompile(shared_cache):
 def test_a_cache_that_cannot_be_written_is_done_without(tmp_path):
     (tmp_path / "file").touch()  # stops even root, which ignores permissions
     assert output(start(tmp_path / "file" / "cache")) == ["-4.5", "False"]
+
+
+def test_an_edit_to_another_file_recompiles_and_only_old_kernels_are_cleared(tmp_path):
+    source, cache = tmp_path / "source", tmp_path / "cache"
+    shutil.copytree(Path(poolwise.__file__).parent, source / "poolwise")
+    assert output(start(cache, PYTHONPATH=str(source))) == ["-4.5", "False"]
+    (old,), unrelated = cache.iterdir(), cache / "notes"
+    unrelated.mkdir()
+    for folder in (old, unrelated):
+        os.utime(folder, (0, 0))
+    with (source / "poolwise" / "runtime" / "vectormath.py").open("a") as file:
+        file.write("# edited\n")
+    assert output(start(cache, PYTHONPATH=str(source))) == ["-4.5", "False"]
+    assert unrelated.exists()
+    assert not old.exists()

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolwise.mcmc.blocks import BlockPlan
+from poolwise.mcmc.kernels.likelihood import CHUNK
+from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
+from poolwise.mcmc.kernels.state import Chain, Priors, Work
 from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.likelihood import CHUNK
-from poolwise.mcmc.slices import ELLIPSE_ROWS
-from poolwise.mcmc.state import Chain, Priors, Work
 
 _FIRST_STEP = 0.4
 
@@ -52,7 +52,7 @@ def new_work(layout: Layout, plans: Sequence[BlockPlan]) -> Work:
         ellipse=np.zeros((ELLIPSE_ROWS, layout.hypers)),
         matrix=np.zeros(entries),
         multipliers=np.zeros(max(plan.pattern.links.size for plan in plans)),
-        eta=np.zeros(_rows_read(layout)),
+        proposed_eta=np.zeros(_rows_read(layout)),
         score=np.zeros(_rows_read(layout)),
         chunk=np.zeros((3, CHUNK)),
         log_likelihood=np.zeros(1),

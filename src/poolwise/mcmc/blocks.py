@@ -11,8 +11,8 @@ from itertools import combinations
 import numpy as np
 
 from poolwise.mcmc.elimination import Elimination, distinct, eliminate
+from poolwise.mcmc.kernels.state import Pattern
 from poolwise.mcmc.layout import Bundle, Layout
-from poolwise.mcmc.state import Pattern
 from poolwise.mcmc.trunk import choose_trunk
 from poolwise.runtime.arrays import Ints
 
@@ -106,6 +106,9 @@ class Planner:
                 hypers.append(hyper)
         if members or not self._terms:
             hypers += layout.family_hypers
+        if not layout.overlaps.keys() <= {bundle.first for bundle in bundles}:
+            # Sigma is then part of a covariance that this block does not see.
+            hypers = [hyper for hyper in hypers if hyper not in layout.sigma_hypers]
         links = elimination.links
         rows = np.concatenate([nodes, nodes[links["source"]]])
         columns = np.concatenate([nodes, nodes[links["target"]]])

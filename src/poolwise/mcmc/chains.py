@@ -9,13 +9,13 @@ import numpy as np
 from poolwise.mcmc.allocation import new_chain, new_work
 from poolwise.mcmc.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.data import Data
-from poolwise.mcmc.family_call import as_argument
+from poolwise.mcmc.kernels.state import NONE, SWEEPS, Block, Move, Options, Record, Sampler, Scope
+from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.layout import Bundle, Layout
 from poolwise.mcmc.prior_tables import prior_tables
-from poolwise.mcmc.state import NONE, SWEEPS, Block, Move, Options, Record, Sampler, Scope
 from poolwise.mcmc.surrogate import Surrogate
-from poolwise.mcmc.sweep import run_sweeps
 from poolwise.model.assignment import Assigned
+from poolwise.model.family_call import as_argument
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import is_stored, prepare
 from poolwise.runtime.progress import Progress
@@ -118,6 +118,7 @@ class Chains:
         blocks = [Packed(Block._make(fields)) for fields in parts]
         shared = (self._packed_priors, self._packed_rows, self._grams, blocks, self._whole)
         options, stop = Packed(recipe.options), self._workers.stop
+        # Packing checks each field's type, and no two of these share one.
         samplers: list[Any] = [
             Packed(Sampler._make((*shared, options, *own, stop)))
             for own in zip(self._packed_states, self._works, records, strict=False)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from poolwise.mcmc.chains import Chains, Recipe
-from poolwise.mcmc.state import COLLAPSES, JUMPS, MEAN, SQUARES, SWEEPS, Record
+from poolwise.mcmc.kernels.state import FAILURES, JUMPS, MEAN, SQUARES, SWEEPS, Record
 from poolwise.model.draws import GroupDraws
 from poolwise.runtime.arrays import Floats
 
@@ -22,7 +22,7 @@ class Collection:
         self.effects = np.zeros((len(chains), 0, effects))
         self.stride = 1
         self.warm_up = chains.tally(SWEEPS) // len(chains)
-        self._earlier_failures = chains.tally(COLLAPSES)
+        self._earlier_failures = chains.tally(FAILURES)
         self._moments = np.zeros((len(chains), 4, effects))
 
     @property
@@ -33,7 +33,7 @@ class Collection:
     @property
     def failures(self) -> int:
         """Updates that rounding error or overflow has defeated since warm-up."""
-        return self._chains.tally(COLLAPSES) - self._earlier_failures
+        return self._chains.tally(FAILURES) - self._earlier_failures
 
     def extend(self, draws: int) -> None:
         """Sample until each chain has this many."""
@@ -48,6 +48,7 @@ class Collection:
         fresh = np.zeros((chains, draws - earlier, self.trace.shape[2]))
         parts = zip(fresh, self.effects, self._moments, strict=True)
         records = [Record(trace, earlier, self.stride, *rest) for trace, *rest in parts]
+        self._chains.attach()
         self._chains.run(self._recipe, records, "Sampling")
         self.trace = np.concatenate([self.trace, fresh], axis=1)
 

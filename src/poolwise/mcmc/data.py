@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from poolwise.mcmc.kernels.state import Effect, Rows
 from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.state import Effect, Rows
 from poolwise.runtime.arrays import Floats
 
 
@@ -22,7 +22,7 @@ class Data:
         self.observations = model.rows.take(order)
         self.offset = model.offset[order]
         self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
-        self.rows = Rows(*self.observations, self.fixed)
+        self.rows = Rows(**self.observations._asdict(), fixed=self.fixed)
 
         self.effects: dict[int, list[Effect]] = {}  # by each bundle's first coefficient
         count = sum(bundle.size for bundle in layout.bundles)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from poolwise.mcmc.state import LINK, STAGE, UPDATE
+from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE
 from poolwise.runtime.arrays import Ints
 
 _STREAMS = 8

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from poolwise.mcmc.kernels.state import NONE, Covariance, Priors, Pull
 from poolwise.mcmc.layout import Bundle, Layout
-from poolwise.mcmc.state import NONE, Covariance, Priors, Pull
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
-from poolwise.model.density import DENSITY, Density
+from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -76,8 +76,8 @@ def _named_hypers(layout: Layout) -> Iterator[tuple[int, str]]:
 def prior_tables(layout: Layout, priors: Assignment) -> Priors:
     """Refuses a coefficient's prior that is not a scale mixture of normals."""
     pulls = list(_pulls(layout, priors))
-    pull_densities = np.array([density for _, density in pulls], DENSITY)
-    densities = np.array([Density()] * layout.hypers, DENSITY)
+    pull_densities = np.array([density for _, density in pulls], DENSITY_RECORD)
+    densities = np.array([Density()] * layout.hypers, DENSITY_RECORD)
     on_variance = np.zeros(layout.hypers, bool)
     for hyper, name in _named_hypers(layout):
         densities[hyper] = priors[name].prior.density()

@@ -1,12 +1,12 @@
-"""The Student-t distributions that steer the slice steps for the hypers."""
+"""The Student-t distributions that steer the leaps and slice steps of the hypers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from poolwise.mcmc.kernels.state import Move
 from poolwise.mcmc.layout import Layout, covariance_root, sds_and_angles
-from poolwise.mcmc.state import Move
 from poolwise.runtime.arrays import Floats
 
 _POWERS = np.array([0.0, 0.25, 0.5, 1.0])
@@ -29,7 +29,7 @@ class Reference:
     effective: float = 1.0  # the number of independent draws that it rests on
 
     def move(self, hypers: Sequence[int], leaps: int = 0, slices: int = 1) -> Move:
-        """Slice steps for some of the hypers."""
+        """Steps for some of the hypers."""
         at = np.array(hypers, np.uint32)
         factor = np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
         # Heavy tails let chains leave a poor reference; around a good one they waste proposals.

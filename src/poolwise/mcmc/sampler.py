@@ -8,8 +8,8 @@ import numpy as np
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc.chains import Chains
 from poolwise.mcmc.collection import Collection
+from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
 from poolwise.mcmc.warmup import warm_up, warm_up_again
 from poolwise.model import names

@@ -3,9 +3,9 @@
 import numpy as np
 
 from poolwise.mcmc.chains import Chains, Recipe
+from poolwise.mcmc.kernels.state import Options
 from poolwise.mcmc.reference import wide_reference
 from poolwise.mcmc.starts import allowed, scatter, typical_hypers
-from poolwise.mcmc.state import Options
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.model.family import DENSITY
 from poolwise.runtime.arrays import Floats
@@ -30,12 +30,14 @@ def find_posterior(chains: Chains) -> Floats:
         state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
-    trace = chains.explore(_one_at_a_time(chains, hypers, Options(False)), _SWEEPS)
+    trace = chains.explore(_one_at_a_time(chains, hypers, Options(reads_rows=False)), _SWEEPS)
     if not layout.model.family.has_sigma:
         _rein_in(chains, mode)
     if not layout.surrogate_is_exact:
         chains.attach()
-        trace = chains.explore(_one_at_a_time(chains, first.hypers, Options(True, gain=1)), _SWEEPS)
+        trace = chains.explore(
+            _one_at_a_time(chains, first.hypers, Options(reads_rows=True, gain=1)), _SWEEPS
+        )
     return trace
 
 
@@ -95,7 +97,7 @@ def _rein_in(chains: Chains, mode: Floats) -> None:
 
 
 def _go_to_mode(chains: Chains) -> None:
-    recipe = Recipe([[] for _ in chains.plans], Options(False, at_mode=True))
+    recipe = Recipe([[] for _ in chains.plans], Options(reads_rows=False, at_mode=True))
     chains.explore(recipe, 1 if len(chains.plans) == 1 else 3, count=1)
 
 
@@ -110,7 +112,7 @@ def _quasi_likelihood(chains: Chains) -> None:
         before = eta
         chains.use_surrogate(_tangent_surrogate(chains, eta), count=1)
         if step < 3 and any(plan.hypers for plan in chains.plans):
-            recipe = _one_at_a_time(chains, first.hypers, Options(False, at_mode=True))
+            recipe = _one_at_a_time(chains, first.hypers, Options(reads_rows=False, at_mode=True))
             chains.explore(recipe, 3, count=1)
         else:
             _go_to_mode(chains)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from poolwise.mcmc.kernels.state import Priors
 from poolwise.mcmc.layout import Layout, covariance_root, sds_and_angles
-from poolwise.mcmc.state import Priors
 from poolwise.model.assignment import eta_scale
 from poolwise.runtime.arrays import Floats
 

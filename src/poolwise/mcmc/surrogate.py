@@ -12,7 +12,7 @@ from scipy import sparse
 
 from poolwise.mcmc.blocks import BlockPlan
 from poolwise.mcmc.data import Data
-from poolwise.mcmc.state import Chain, Gram
+from poolwise.mcmc.kernels.state import Chain, Gram
 from poolwise.runtime.arrays import Floats
 
 

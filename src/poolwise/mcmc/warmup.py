@@ -12,9 +12,9 @@ import numpy as np
 
 from poolwise.mcmc.blocks import SMALL_FILL
 from poolwise.mcmc.chains import Chains, Recipe
+from poolwise.mcmc.kernels.state import Options
 from poolwise.mcmc.reference import Reference, fit_reference, powered
 from poolwise.mcmc.search import find_posterior
-from poolwise.mcmc.state import Options
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.runtime.arrays import Floats
 
@@ -45,7 +45,9 @@ class _Tuning:
             slices = 1 + len(plan.hypers) // _HYPERS_PER_SLICE
             moves.append([self.reference.move(plan.hypers, leaps, slices)] if plan.hypers else [])
         reads_rows = not chains.layout.surrogate_is_exact
-        return Recipe(moves, Options(reads_rows, False, gain, self.rescales, self.overshoot))
+        return Recipe(
+            moves, Options(reads_rows, gain=gain, rescales=self.rescales, overshoot=self.overshoot)
+        )
 
 
 def warm_up(chains: Chains) -> Recipe:

@@ -31,16 +31,16 @@ class Density(NamedTuple):
     def at(self, values: Floats) -> Floats:
         """The log density at each value."""
         flat = np.array(values, np.float64).ravel()
-        _evaluate_in_place(np.array([self], DENSITY), flat)
+        _evaluate_in_place(np.array([self], DENSITY_RECORD), flat)
         return flat.reshape(np.shape(values))
 
 
-DENSITY = np.dtype([(name, np.float64) for name in Density._fields])
+DENSITY_RECORD = np.dtype([(name, np.float64) for name in Density._fields])
 
 
 @step
 def log_density(density: Any, x: float) -> float:
-    """Evaluate a record of dtype DENSITY."""
+    """Evaluate a record of dtype DENSITY_RECORD."""
     if not density.low < x < density.high:
         return -math.inf
     r = (x - density.location) / density.scale

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from poolwise.mcmc.family_call import as_argument
 from poolwise.model.family import DENSITY, Family, Kernel
+from poolwise.model.family_call import as_argument
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import kernel

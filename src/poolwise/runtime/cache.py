@@ -10,10 +10,13 @@ import functools
 import hashlib
 import os
 import pickle
+import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 import numba.experimental.function_type  # lets a loaded kernel take another as an argument
 import platformdirs
@@ -25,6 +28,10 @@ from numba.core.serialize import dumps
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.files import replacing
 
+# Folders whose constants and types reach kernels. Elsewhere, only files that define kernels do.
+_COMPILED_FROM = {"runtime", "model", "kernels"}
+_PREFIX = "kernels-"
+_KEPT_SECONDS = 90 * 24 * 3600
 _DIGEST_BYTES = 32
 _RUNTIME_SYMBOL = b"NRT_"  # how calls into Numba's memory runtime begin
 
@@ -32,13 +39,26 @@ _RUNTIME_SYMBOL = b"NRT_"  # how calls into Numba's memory runtime begin
 @functools.cache
 def cache_folder() -> Path:
     """Where this version of the kernels is kept. POOLWISE_CACHE moves its parent."""
-    version = hashlib.sha256(f"{sys.version} {numba.__version__}".encode())
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+    settings = sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_"))
+    tools = (sys.version, numba.__version__, llvmlite.__version__, settings)
+    version = hashlib.sha256(repr(tools).encode())
+    package = Path(__file__).parent.parent
+    for path in sorted(package.rglob("*.py")):
         source = path.read_bytes()
-        if b"runtime.compile" in source or b"runtime.cache" in source or b"NamedTuple" in source:
+        if _COMPILED_FROM & set(path.relative_to(package).parts) or b"runtime.compile" in source:
             version.update(source)
     root = os.environ.get("POOLWISE_CACHE") or platformdirs.user_cache_dir("poolwise")
-    return Path(root) / version.hexdigest()[:16]
+    return Path(root) / f"{_PREFIX}{version.hexdigest()[:16]}"
+
+
+def _make_folder() -> None:
+    """A new version also clears away those that nothing has written to for a long while."""
+    folder = cache_folder()
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        for other in folder.parent.glob(_PREFIX + "[0-9a-f]" * 16):
+            if time.time() - other.stat().st_mtime > _KEPT_SECONDS:
+                shutil.rmtree(other, ignore_errors=True)
 
 
 class KernelCache(NullCache):  # type: ignore[misc]
@@ -76,6 +96,6 @@ class KernelCache(NullCache):  # type: ignore[misc]
         payload = dumps(cres._reduce())
         path = self._path(sig, cres.codegen)
         with contextlib.suppress(OSError, InputError):
-            path.parent.mkdir(parents=True, exist_ok=True)
+            _make_folder()
             with replacing(path) as partial:
                 partial.write_bytes(hashlib.sha256(payload).digest() + payload)

@@ -34,6 +34,7 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
                 _PRIVATE_PREFIX
             ):
                 function.linkage = "internal"
+                function.name += ".private"  # or the loader would offer it to later callers
         passes, builder = self._codegen._module_pass_manager()
         passes.run(self._final_module, builder)
 

@@ -183,3 +183,15 @@ def part(_context: Any, vector: Any, _start: Any, _size: Any) -> Any:
         return _view(context, builder, vector, builder.gep(data, [args[1]]), [args[2]])
 
     return vector(vector, types.intp, types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def onward(_context: Any, vector: Any, _start: Any) -> Any:
+    """`vector[start:]` in compiled code, without a slice's clamping."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        whole = context.make_array(vector)(context, builder, args[0])
+        data, size = builder.gep(whole.data, [args[1]]), builder.sub(whole.nitems, args[1])
+        return _view(context, builder, vector, data, [size])
+
+    return vector(vector, types.intp), generate

@@ -1,12 +1,12 @@
 """Passes over the rows, in chunks that stay in the fastest cache."""
 
-from poolwise.mcmc.state import ETA_SUM, SCORE_SUM, WEIGHT_SUM, Sampler, Scope
-from poolwise.mcmc.vectors import add, assign, dot
+from poolwise.mcmc.kernels.state import ETA_SUM, SCORE_SUM, WEIGHT_SUM, Sampler, Scope
+from poolwise.mcmc.kernels.vectors import add, assign, dot
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Kernel
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
+from poolwise.runtime.structs import onward, part
 
 CHUNK = 512
 
@@ -22,12 +22,12 @@ def _call_family(family: Kernel, s: Sampler, first: int, eta: Floats) -> None:
 def _add_change(s: Sampler, scope: Scope, first: int, eta: Floats) -> None:
     for k in range(scope.trunk.size):
         column = scope.trunk[k]
-        add(eta, s.work.change[column], part(s.rows.fixed[column], first, 0))
+        add(eta, s.work.change[column], onward(s.rows.fixed[column], first))
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
-        change, codes = part(s.work.change, effect.first, 0), part(effect.codes, first, 0)
+        change, codes = onward(s.work.change, effect.first), onward(effect.codes, first)
         if effect.values.size:
-            values = part(effect.values, first, 0)
+            values = onward(effect.values, first)
             for i in range(eta.size):
                 eta[i] += values[i] * change[codes[i]]
         else:
@@ -42,7 +42,7 @@ def log_likelihood(family: Kernel, s: Sampler, scope: Scope) -> float:
     total = 0.0
     for first in range(0, count, CHUNK):
         size = CHUNK if first + CHUNK < count else count - first
-        eta = part(work.eta, first, size)
+        eta = part(work.proposed_eta, first, size)
         assign(eta, 1.0, part(s.chain.eta, first, size))
         _add_change(s, scope, first, eta)
         _call_family(family, s, first, eta)
@@ -62,7 +62,7 @@ def add_likelihood_gradient(s: Sampler, scope: Scope) -> None:
         gradient[scope.trunk[k]] += dot(score, s.rows.fixed[scope.trunk[k]])
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
-        sums, codes, values = part(gradient, effect.first, 0), effect.codes, effect.values
+        sums, codes, values = onward(gradient, effect.first), effect.codes, effect.values
         if values.size:
             for i in range(score.size):
                 sums[codes[i]] += values[i] * score[i]

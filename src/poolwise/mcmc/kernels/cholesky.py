@@ -7,11 +7,11 @@ products run along all nodes at once.
 
 import math
 
-from poolwise.mcmc.state import Block, Pattern, Work
-from poolwise.mcmc.vectors import add, dot
+from poolwise.mcmc.kernels.state import Block, Pattern, Work
+from poolwise.mcmc.kernels.vectors import add, dot
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step, view
-from poolwise.runtime.structs import part
+from poolwise.runtime.structs import onward, part
 from poolwise.runtime.vectormath import log
 
 
@@ -37,7 +37,7 @@ def _eliminate_nodes(pattern: Pattern, work: Work) -> None:
     node = link = update = 0
     for k in range(pattern.stages.size):
         stage = pattern.stages[k]
-        pivots, inverses = part(matrix, node, stage.nodes - node), part(roots, node, 0)
+        pivots, inverses = part(matrix, node, stage.nodes - node), onward(roots, node)
         for i in range(pivots.size):
             inverses[i] = 1 / pivots[i]
         for i in range(link, stage.links):

@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 
-from poolwise.mcmc.cholesky import colour, factor, whiten
 from poolwise.mcmc.elimination import eliminate
-from poolwise.mcmc.state import Block, Pattern, Scope, Work
+from poolwise.mcmc.kernels.cholesky import colour, factor, whiten
+from poolwise.mcmc.kernels.state import Block, Pattern, Scope, Work
 from poolwise.runtime.structs import Packed
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from poolwise.model.density import DENSITY
+from poolwise.model.density import DENSITY_RECORD
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.structs import Counts, Flags, Indices, Matrix, Vector
 
@@ -20,7 +20,7 @@ UPDATE = np.dtype([("entry", np.uint32), ("left", np.uint32), ("right", np.uint3
 Stages = Annotated[NDArray[Any], STAGE, 1]
 Links = Annotated[NDArray[Any], LINK, 1]
 Updates = Annotated[NDArray[Any], UPDATE, 1]
-Densities = Annotated[NDArray[Any], DENSITY, 1]
+Densities = Annotated[NDArray[Any], DENSITY_RECORD, 1]
 Censoring = Annotated[Ints, np.int8, 1]
 
 NONE = -1  # in place of an index
@@ -29,7 +29,7 @@ NONE = -1  # in place of an index
 ETA_SUM, SCORE_SUM, WEIGHT_SUM = range(3)
 MEAN, SQUARES, JUMPS, LAST = range(4)
 # Entries of `Chain.tallies`.
-SWEEPS, EVALUATIONS, GRADIENTS, COLLAPSES = range(4)
+SWEEPS, EVALUATIONS, GRADIENTS, FAILURES = range(4)
 
 
 class Covariance(NamedTuple):
@@ -178,7 +178,7 @@ class Work(NamedTuple):
     change: Vector
     gradient: Vector
     # For each row:
-    eta: Vector
+    proposed_eta: Vector
     score: Vector
     chunk: Matrix
     log_likelihood: Vector  # one number

@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.cholesky import whiten
-from poolwise.mcmc.coefficient_priors import log_prior
-from poolwise.mcmc.likelihood import add_likelihood_gradient
-from poolwise.mcmc.state import GRADIENTS, Block, Sampler
-from poolwise.mcmc.target import exact_density
-from poolwise.mcmc.vectors import add, assign, dot
+from poolwise.mcmc.kernels.cholesky import whiten
+from poolwise.mcmc.kernels.coefficient_priors import log_prior
+from poolwise.mcmc.kernels.likelihood import add_likelihood_gradient
+from poolwise.mcmc.kernels.state import GRADIENTS, Block, Sampler
+from poolwise.mcmc.kernels.target import exact_density
+from poolwise.mcmc.kernels.vectors import add, assign, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part

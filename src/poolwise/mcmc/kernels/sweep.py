@@ -4,17 +4,23 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.coefficient_priors import draw_mixture_precisions
-from poolwise.mcmc.hamiltonian import move_noise
-from poolwise.mcmc.hyperpriors import apply_hypers
-from poolwise.mcmc.likelihood import add_to_moments, log_likelihood
-from poolwise.mcmc.slices import move_hypers, rescale
-from poolwise.mcmc.state import COLLAPSES, JUMPS, LAST, MEAN, SQUARES, SWEEPS, Block, Sampler
-from poolwise.mcmc.target import collapse, commit, is_lost_in_rounding, normal_evidence, place
-from poolwise.mcmc.vectors import add, assign, clear
+from poolwise.mcmc.kernels.coefficient_priors import draw_mixture_precisions
+from poolwise.mcmc.kernels.hamiltonian import move_noise
+from poolwise.mcmc.kernels.hyperpriors import apply_hypers
+from poolwise.mcmc.kernels.likelihood import add_to_moments, log_likelihood
+from poolwise.mcmc.kernels.slices import move_hypers, rescale
+from poolwise.mcmc.kernels.state import FAILURES, JUMPS, LAST, MEAN, SQUARES, SWEEPS, Block, Sampler
+from poolwise.mcmc.kernels.target import (
+    collapse,
+    commit,
+    is_lost_in_rounding,
+    normal_evidence,
+    place,
+)
+from poolwise.mcmc.kernels.vectors import add, assign, clear
 from poolwise.model.family import Kernel
 from poolwise.runtime.compile import kernel, step
-from poolwise.runtime.structs import part
+from poolwise.runtime.structs import onward, part
 
 
 @step
@@ -48,11 +54,11 @@ def _update_block(
     block = s.blocks[index]
     density = known if known > -math.inf else _enter(s, block)
     if not density > -math.inf:
-        s.chain.tallies[COLLAPSES] += 1
+        s.chain.tallies[FAILURES] += 1
         return math.nan
     for k in range(len(block.moves)):
         density = move_hypers(rng, family, s, index, block.moves[k], density)
-    s.chain.tallies[COLLAPSES] += is_lost_in_rounding(s, block)
+    s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
     if s.options.reads_rows:
         move_noise(rng, family, s, block, index)
     else:
@@ -73,7 +79,7 @@ def _record_effects(s: Sampler, draw: int) -> None:
         for i in range(covariance.size):
             into = part(s.work.gradient, covariance.first + i * levels, levels)
             for j in range(i, covariance.size):
-                values = part(s.chain.coefficients, covariance.first + j * levels, 0)
+                values = onward(s.chain.coefficients, covariance.first + j * levels)
                 add(into, covariance.basis[i, j], values)
     mean, squares = record.moments[MEAN], record.moments[SQUARES]
     jumps, last = record.moments[JUMPS], record.moments[LAST]

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.coefficient_priors import draw_gamma, log_prior, mixture_correction
-from poolwise.mcmc.hyperpriors import apply_hypers
-from poolwise.mcmc.likelihood import log_likelihood
-from poolwise.mcmc.state import COLLAPSES, EVALUATIONS, Move, Sampler
-from poolwise.mcmc.target import commit, hyper_density
-from poolwise.mcmc.vectors import assign, dot
+from poolwise.mcmc.kernels.coefficient_priors import draw_gamma, log_prior, mixture_correction
+from poolwise.mcmc.kernels.hyperpriors import apply_hypers
+from poolwise.mcmc.kernels.likelihood import log_likelihood
+from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Move, Sampler
+from poolwise.mcmc.kernels.target import commit, hyper_density
+from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
@@ -95,7 +95,7 @@ def move_hypers(
             low, high, angle = _shrink(rng, low, high, angle)
         s.chain.landed[index] += leaping and moved
         if not moved:
-            s.chain.tallies[COLLAPSES] += not leaping
+            s.chain.tallies[FAILURES] += not leaping
             for i in range(move.hypers.size):
                 s.chain.hypers[move.hypers[i]] = s.work.ellipse[_SAVED, i]
     return density if moved else hyper_density(family, s, block)
@@ -131,7 +131,8 @@ def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     for tries in range(_MOST_TRIES + 1):
         giving_up = tries == _MOST_TRIES or s.stop[0]
         prior = _rescaled_prior(s, 0.0 if giving_up else amount)
-        if prior + log_likelihood(family, s, s.whole) > level or giving_up:
+        if level < prior + log_likelihood(family, s, s.whole) < math.inf or giving_up:
+            s.chain.tallies[FAILURES] += giving_up
             s.chain.log_steps[last] += s.options.gain * (0.0 if width > 4 else 0.5)
             break
         s.chain.log_steps[last] -= s.options.gain * 0.5

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.cholesky import corner_row
-from poolwise.mcmc.state import NONE, Block, Sampler, Scope
-from poolwise.mcmc.vectors import clear
+from poolwise.mcmc.kernels.cholesky import corner_row
+from poolwise.mcmc.kernels.state import NONE, Block, Sampler, Scope
+from poolwise.mcmc.kernels.vectors import clear
 from poolwise.model.density import log_density
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part

@@ -2,11 +2,11 @@
 
 import math
 
-from poolwise.mcmc.state import NONE, Covariance, Priors, Sampler, Scope
-from poolwise.mcmc.vectors import assign, dot
+from poolwise.mcmc.kernels.state import NONE, Covariance, Priors, Sampler, Scope
+from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.density import log_density
 from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
+from poolwise.runtime.structs import onward, part
 
 # Correlations stop 1e-12 short of one, where a precision matrix would lose all its digits.
 _LEAST_PIVOT = 1e-6
@@ -50,9 +50,9 @@ def _take_out_residual(s: Sampler, covariance: Covariance) -> None:
     assign(total, 1.0, root)
     for i in range(q):
         for j in range(i + 1):
-            rest = dot(part(total, j * q, j + 1), part(total, i * q, 0))
+            rest = dot(part(total, j * q, j + 1), onward(total, i * q))
             rest -= sigma * sigma * covariance.overlap[i, j]
-            rest -= dot(part(root, j * q, j), part(root, i * q, 0))
+            rest -= dot(part(root, j * q, j), onward(root, i * q))
             root[i * q + j] = rest / root[j * q + j] if j < i else math.sqrt(rest)
 
 
@@ -63,10 +63,10 @@ def _fill_precision(s: Sampler, covariance: Covariance) -> None:
     precision = part(s.work.precisions, covariance.first_slot, q * q)
     for j in range(q - 1, -1, -1):
         for i in range(j, q):
-            rest = dot(part(root, i * q + j, i - j), part(inverse, j * q + j, 0))
+            rest = dot(part(root, i * q + j, i - j), onward(inverse, j * q + j))
             inverse[j * q + i] = ((i == j) - rest) / root[i * q + i]
         for k in range(j, q):
-            entry = dot(part(inverse, j * q + k, q - k), part(inverse, k * q + k, 0))
+            entry = dot(part(inverse, j * q + k, q - k), onward(inverse, k * q + k))
             precision[j * q + k] = precision[k * q + j] = entry
 
 

@@ -8,16 +8,16 @@ around them, and not around zero, keeps sums of squares from cancelling.
 
 import math
 
-from poolwise.mcmc.cholesky import colour, factor, whiten
-from poolwise.mcmc.coefficient_priors import add_prior_precision, log_prior
-from poolwise.mcmc.hyperpriors import apply_hypers
-from poolwise.mcmc.likelihood import log_likelihood
-from poolwise.mcmc.state import Block, Gram, Sampler, Scope
-from poolwise.mcmc.vectors import add, assign, clear, dot
+from poolwise.mcmc.kernels.cholesky import colour, factor, whiten
+from poolwise.mcmc.kernels.coefficient_priors import add_prior_precision, log_prior
+from poolwise.mcmc.kernels.hyperpriors import apply_hypers
+from poolwise.mcmc.kernels.likelihood import log_likelihood
+from poolwise.mcmc.kernels.state import Block, Gram, Sampler, Scope
+from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
+from poolwise.runtime.structs import onward, part
 
 _ROUNDING = 2e-14
 _MOST_CANCELLATION = 1e14  # leaves two digits
@@ -122,16 +122,16 @@ def _subtract_product(gradient: Floats, gram: Gram, change: Floats, scope: Scope
     p = scope.places.size
     for k in range(scope.trunk.size):
         add(gradient, -change[scope.trunk[k]], gram.dense[scope.trunk[k]])
-    grouped = part(gradient, p, 0)
+    grouped = onward(gradient, p)
     for k in range(len(scope.covariances)):
         covariance = scope.covariances[k]
         moved = part(change, covariance.first, covariance.size * covariance.levels)
         for j in range(p):
-            gradient[j] -= dot(moved, part(gram.dense[j], covariance.first, 0))
-        starts = part(gram.starts, covariance.first - p, 0)
+            gradient[j] -= dot(moved, onward(gram.dense[j], covariance.first))
+        starts = onward(gram.starts, covariance.first - p)
         for i in range(moved.size):
             size, amount = starts[i + 1] - starts[i], moved[i]
-            columns, values = part(gram.columns, starts[i], size), part(gram.values, starts[i], 0)
+            columns, values = part(gram.columns, starts[i], size), onward(gram.values, starts[i])
             for j in range(size):
                 grouped[columns[j]] -= amount * values[j]
 
@@ -144,7 +144,7 @@ def _along_change(s: Sampler, scope: Scope, vector: Floats) -> float:
     for k in range(len(scope.covariances)):
         covariance = scope.covariances[k]
         moved = part(s.work.change, covariance.first, covariance.size * covariance.levels)
-        total += dot(moved, part(vector, covariance.first, 0))
+        total += dot(moved, onward(vector, covariance.first))
     return total
 
 
@@ -160,4 +160,4 @@ def commit(s: Sampler, scope: Scope) -> None:
     add(chain.coefficients, 1.0, change)
     clear(change)
     if s.options.reads_rows:
-        assign(chain.eta, 1.0, s.work.eta)
+        assign(chain.eta, 1.0, s.work.proposed_eta)

@@ -1,0 +1,1 @@
+"""The compiled part of the sampler. Nothing here allocates, and no index is checked."""
