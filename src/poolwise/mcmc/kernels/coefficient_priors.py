@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.mcmc.kernels.cholesky import corner_row
 from poolwise.mcmc.kernels.state import NONE, Block, Sampler, Scope
-from poolwise.mcmc.kernels.vectors import clear
+from poolwise.mcmc.kernels.vectors import add, clear
 from poolwise.model.density import log_density
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
@@ -68,11 +68,17 @@ def add_prior_precision(s: Sampler, block: Block) -> None:
         work.matrix[i] += work.precisions[slots[i]]
     for k in range(len(s.priors.pulls)):
         pull = s.priors.pulls[k]
+        first, last = pull.columns[0], pull.columns[pull.columns.size - 1]
+        # A large factor's contrasts lie side by side, and then the inner loop vectorises.
+        in_a_row = block.scope.trunk.size == places.size and last - first < pull.columns.size
         for i in range(pull.columns.size):
             if places[pull.columns[i]] == NONE:
                 continue
             corner = corner_row(block, work, places[pull.columns[i]])
             weight = s.chain.pull_precisions[k] * pull.weights[i]
+            if in_a_row:
+                add(part(corner, first, i + 1), weight, pull.weights)
+                continue
             for j in range(i + 1):
                 if places[pull.columns[j]] != NONE:
                     corner[places[pull.columns[j]]] += weight * pull.weights[j]
