@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from poolwise import InputError
 from poolwise.formula import build_model
 from support.formulas import refusal, table, with_cell
 
@@ -158,3 +159,9 @@ def test_an_effect_that_rests_on_censored_rows_alone_is_noted(side):
     assert "only censored rows bear on 'b[v]'" in notes(table().b == "v")[0]
     assert "Every row is censored" in notes(table().x > 0)[0]
     assert not notes((table().b == "v") & (table().g > 0))
+
+
+def test_a_baseline_with_no_weight_is_refused():
+    data = {"y": [1.0, 2, 4, 3, 7, 5], "f": list("uuvvww")}
+    with pytest.raises(InputError, match=r"f\[u\].*weight zero"):
+        build_model("y | weights(f != 'u') ~ f", data)

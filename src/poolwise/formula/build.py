@@ -22,7 +22,7 @@ from poolwise.formula.separation import separation_note
 from poolwise.formula.summary import describe_columns, make_report
 from poolwise.formula.syntax import Node
 from poolwise.formula.terms import MOST_COLUMNS
-from poolwise.formula.variables import check_cells, smooth_name
+from poolwise.formula.variables import Factor, check_cells, smooth_name
 from poolwise.model import names
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
@@ -155,6 +155,8 @@ def _assemble(
     sums = [plan.fixed, *(group.effects for group in plan.groups)]
     layouts = [lay_out(terms, reading.variables) for terms in sums]
     check_cells(sum(map(len, layouts)), weights.size)
+    if shares is not None:
+        _check_levels_count(reading)
     fixed, kept = designer.design(layouts[0])
     if not fixed.names and not plan.groups:
         raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
@@ -226,6 +228,18 @@ def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[s
     if strata:
         raise InputError(f"The {family.name} family has no sigma. Leave out the sigma formula.")
     return ()
+
+
+def _check_levels_count(reading: Reading) -> None:
+    """Against a baseline that counts for nothing, the other levels' names would mislead."""
+    for variable in reading.variables.values():
+        if isinstance(variable, Factor):
+            totals = np.bincount(variable.labels.codes, reading.observed.weights)
+            if not totals[variable.omitted]:
+                raise InputError(
+                    f"Every row of {variable.column_name(variable.omitted)}, the level that the "
+                    "others are compared with, has weight zero. Leave those rows out of the table."
+                )
 
 
 def _check_identified(model: Model, plan: Plan) -> None:

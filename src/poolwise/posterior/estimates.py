@@ -10,7 +10,7 @@ import pandas as pd
 from poolwise.diagnostics.convergence import Convergence, diagnose
 from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 
 _CHUNK_VALUES = 1 << 18
@@ -36,6 +36,17 @@ def describe(values: Floats, level: float) -> dict[str, Floats]:
         mean = ascending.mean(axis=1)
         sd = ascending.std(axis=1, ddof=1) if size > 1 else np.full(len(mean), np.nan)
     return {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
+
+
+def rests_on_one_draw(values: Floats) -> Bools:
+    """For each column of (draw, column), whether one draw makes up over a quarter of its mean.
+
+    That happens to exp(eta) when the posterior's tail makes its mean infinite, and the average of
+    the draws then estimates nothing. Probabilities, which one draw cannot move far, are exempt.
+    """
+    sizes = np.abs(values)
+    largest = sizes.max(axis=0)
+    return np.asarray((len(values) >= 100) & (largest > 1) & (largest >= 0.25 * sizes.sum(axis=0)))
 
 
 def particle_convergence(values: Floats, facts: Mapping[str, Any]) -> Convergence:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from poolwise.posterior.estimates import central_chances
+from poolwise.posterior.estimates import central_chances, rests_on_one_draw
 from poolwise.posterior.predictive import Predictive
 from poolwise.posterior.quantiles import summarise_rows
 from poolwise.runtime.arrays import Floats
@@ -28,10 +28,16 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
             rows = summarise_rows(chance.reshape(len(chance), -1).T, chances)
             return rows.reshape(-1, len(categories), 4).swapaxes(1, 2).reshape(-1, found.shape[1])
         if kind == "mean":
-            return summarise_rows(distinct.mean(span).T, chances)
-        mean, outcomes = distinct.marginal_outcome(span)
-        rows = summarise_rows(outcomes.T, chances, whole=predictive.discrete)
-        rows[:, 0] = mean
+            rows = summarise_rows(distinct.mean(span).T, chances)
+        else:
+            mean, outcomes = distinct.marginal_outcome(span)
+            rows = summarise_rows(outcomes.T, chances, whole=predictive.discrete)
+            rows[:, 0] = mean
+        # Only a mean well above its median calls for a second look at the draws.
+        if not categories and np.any(
+            (rows[:, 0] > np.fmax(1.3 * rows[:, 1], 1)) & (rows[:, 2] >= 0)
+        ):
+            rows[rests_on_one_draw(distinct.mean(span)), 0] = np.nan
         return rows
 
     if predictive.positions.size:

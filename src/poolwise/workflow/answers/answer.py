@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import label_of, matching_columns
-from poolwise.posterior.estimates import describe
+from poolwise.posterior.estimates import describe, rests_on_one_draw
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
 from poolwise.runtime.arrays import Floats
@@ -50,7 +50,9 @@ class Answer(Printed):
     @cached_property
     def table(self) -> pd.DataFrame:
         """The mean, median, sd and central interval of each row."""
-        return pd.DataFrame(describe(self.draws, self.level), self.index)
+        table = pd.DataFrame(describe(self.draws, self.level), self.index)
+        table.loc[rests_on_one_draw(self.draws), ["mean", "sd"]] = math.nan
+        return table
 
     def probability(self, above: float | None = None, below: float | None = None) -> pd.Series:
         """That each row is over `above` and under `below`; by default, that it is over `null`."""
@@ -93,12 +95,14 @@ class Answer(Printed):
     def sections(self, above: float | None = None) -> list[Section]:
         """The table, with the chance of exceeding `above`, and what was averaged over."""
         above, tail = self.null if above is None else above, 50 * (1 - self.level)
-        headings = [", ".join(self.axes), "mean", "sd", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
+        centre = "median" if self.table["mean"].isna().any() else "mean"
+        headings = [", ".join(self.axes), centre, "sd", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
         rows = []
-        for labels, mean, _, sd, lower, upper in self.table.head(_MOST_PRINTED).itertuples():
+        shown = self.table.head(_MOST_PRINTED)[[centre, "sd", "lower", "upper"]]
+        for labels, value, sd, lower, upper in shown.itertuples():
             label = ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
-            spread = min(sd, (upper - lower) / 3)
-            rows.append([label, *(rounded(x, spread) for x in (mean, sd, lower, upper))])
+            spread = np.fmin(sd, (upper - lower) / 3)
+            rows.append([label, *(rounded(x, spread) for x in (value, sd, lower, upper))])
         if above is not None:
             headings.append(f"P(> {above:g})")
             for row, chance in zip(rows, self.probability(above), strict=False):
