@@ -77,6 +77,11 @@ def matching_columns(names: Sequence[Any], name: object) -> list[int]:
     return found
 
 
+def column_of(frame: pd.DataFrame, name: object) -> pd.Series:
+    """The column that a name means, or a refusal that offers the nearest."""
+    return frame.iloc[:, column_place(frame, name)]
+
+
 def column_place(frame: pd.DataFrame, name: object) -> int:
     """The position of the one column that `name` means."""
     names = frame.columns.tolist()

@@ -4,6 +4,7 @@ import functools
 import io
 import math
 import textwrap
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec
 
@@ -57,6 +58,10 @@ _STYLE: dict[Any, Any] = {
 }
 
 
+# Matplotlib's settings are the whole process's: two threads would restore each other's.
+SETTINGS_LOCK = threading.RLock()
+
+
 class Picture(Figure):
     """A figure that pyplot does not hold on to, and that a notebook shows all the same."""
 
@@ -71,7 +76,7 @@ def styled(draw: Callable[Options, Figure]) -> Callable[Options, Figure]:
 
     @functools.wraps(draw)
     def plot(*arguments: Options.args, **options: Options.kwargs) -> Figure:
-        with mpl.rc_context(_STYLE):
+        with SETTINGS_LOCK, mpl.rc_context(_STYLE):
             figure = draw(*arguments, **options)
             for text in figure.findobj(Text):
                 if "$" in text.get_text():

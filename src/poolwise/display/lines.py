@@ -10,11 +10,11 @@ from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from poolwise.data.columns import find_column
+from poolwise.data.columns import column_of, find_column
 from poolwise.display import marks
 from poolwise.display.canvas import ORANGE, percent
 from poolwise.display.rows import Rows, encoding_of
-from poolwise.display.variables import Variable, column_of
+from poolwise.display.variables import Variable
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT
 from poolwise.runtime.arrays import Floats
 

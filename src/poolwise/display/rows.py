@@ -11,6 +11,7 @@ from poolwise.data.columns import (
     Labels,
     as_labels,
     as_numbers,
+    column_of,
     find_column,
     label_of,
     matching_columns,
@@ -19,7 +20,7 @@ from poolwise.data.frames import as_frame
 from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
 from poolwise.display.marks import evenly, some
-from poolwise.display.variables import Variable, column_of, read_variable
+from poolwise.display.variables import Variable, read_variable
 from poolwise.formula import Encoding, Predictor
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor

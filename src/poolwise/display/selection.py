@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, label_of
+from poolwise.data.columns import as_numbers, column_of, label_of
 from poolwise.display.canvas import COLOURS
-from poolwise.display.variables import column_of
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor

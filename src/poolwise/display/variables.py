@@ -7,7 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
 
-from poolwise.data.columns import Labels, as_labels, as_numbers, column_place, read_number
+from poolwise.data.columns import (
+    Labels,
+    as_labels,
+    as_numbers,
+    column_of,
+    read_number,
+)
 from poolwise.data.kinds import kind_of
 from poolwise.display.canvas import name_ticks, short
 from poolwise.runtime.arrays import Floats, Ints
@@ -44,11 +50,6 @@ class Variable:
             axis.axis_date()
         if titled:
             axis.set_label_text(short(self.name))
-
-
-def column_of(frame: pd.DataFrame, name: object) -> pd.Series:
-    """The column that a name means, or a refusal that offers the nearest."""
-    return frame.iloc[:, column_place(frame, name)]
 
 
 def labels_of(frame: pd.DataFrame, name: object) -> Labels:

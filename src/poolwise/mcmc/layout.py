@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from poolwise.model import names
+from poolwise.model.covariance import named_spreads
 from poolwise.model.model import GroupTerm, Model
 from poolwise.runtime.arrays import Floats
 
@@ -176,15 +177,11 @@ class Layout:
         return reported
 
     def _report_spread(self, bundle: Bundle, hypers: Floats) -> dict[str, Floats]:
-        sd_names = bundle.term.sd_names[bundle.effects]
+        term = bundle.term
         if bundle.size == 1:
-            return {sd_names[0]: hypers[..., bundle.first_hyper]}
+            return {term.sd_names[bundle.effects.start]: hypers[..., bundle.first_hyper]}
         covariance = bundle.basis @ self.covariance(bundle, hypers) @ bundle.basis.T
-        sds = np.sqrt(covariance.diagonal(0, -1, -2))
-        rows, columns = np.triu_indices(bundle.size, 1)
-        cors = covariance[..., rows, columns] / (sds[..., rows] * sds[..., columns])
-        values = np.moveaxis(np.concatenate([sds, cors.clip(-1, 1)], axis=-1), -1, 0)
-        return dict(zip(sd_names + bundle.term.cor_names, values, strict=True))
+        return named_spreads(covariance, term.design.names, term.factor)
 
 
 def _after(earlier: range, count: int) -> range:

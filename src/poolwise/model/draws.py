@@ -40,3 +40,8 @@ class Verdict:
     statement: str  # one or two sentences: what was checked, and what was found
     problems: tuple[str, ...] = ()  # each says what is wrong and what to try
     facts: Mapping[str, Any] = field(default_factory=dict)  # JSON-able: draws, simulations, ...
+
+    @property
+    def sentences(self) -> list[str]:
+        """The statement, then each problem."""
+        return [self.statement, *self.problems]

@@ -57,6 +57,11 @@ class Fit:
         return bool(self.verdict.converged)
 
     @property
+    def imputations(self) -> int:
+        """How many fits `combine` pooled into this one; 0 for a single fit."""
+        return int(self.verdict.facts.get("imputations", 0))
+
+    @property
     def seed(self) -> int:
         """Fitting again with it gives the same draws."""
         return self.settings.seed

@@ -134,7 +134,7 @@ def ratio_section(
 def verdict_section(verdict: Verdict) -> Section:
     """Whether the draws can be trusted."""
     title = "Verdict" if verdict.converged else "NOT CONVERGED: do not rely on these estimates"
-    return Section(title, sentences=[verdict.statement, *verdict.problems])
+    return Section(title, sentences=verdict.sentences)
 
 
 def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
 from poolwise.formula import Built
-from poolwise.model import names
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws
 from poolwise.model.family import Family
 from poolwise.model.observations import Observations
@@ -56,12 +55,9 @@ def total_draws(
         else:
             rows = Observations.of(np.zeros(len(design)), stratum=kinds.strata)
             residual = family.variance(np.zeros(between.shape[:2]), parameters, rows)
-        sds = np.sqrt(between.diagonal(axis1=1, axis2=2) + residual)
+        total = between + residual[..., None] * np.eye(len(design))
         labels = [_label(row, term.effects) for row in kinds.design]
-        for a, label in enumerate(labels):
-            found[f"total {names.sd(label, term.factor)}"] = sds[:, a]
-        for a, b in combinations(range(len(labels)), 2):
-            name = f"total {names.cor(labels[a], labels[b], term.factor)}"
-            found[name] = between[:, a, b] / (sds[:, a] * sds[:, b])
+        for name, spread in named_spreads(total, labels, term.factor).items():
+            found[f"total {name}"] = spread
     values = np.stack(list(found.values()), axis=-1)
     return Draws(tuple(found), values.reshape(*draws.values.shape[:2], -1))

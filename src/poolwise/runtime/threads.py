@@ -1,7 +1,9 @@
 """Running compiled work on threads while the caller stays free to hear Ctrl-C."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from types import TracebackType
 from typing import Self, TypeVar
@@ -60,3 +62,31 @@ class Workers:
             if not running:
                 return [future.result() for future in futures]
             waiting(len(finished))
+
+
+class _BlasLimit:
+    """The limit is the whole process's, so the first to enter sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._undo = contextlib.ExitStack()
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._holders:
+                self._undo.enter_context(threadpool_limits(1))
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                if not self._holders:
+                    self._undo.close()
+
+
+one_blas_thread = _BlasLimit()

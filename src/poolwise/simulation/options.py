@@ -7,7 +7,8 @@ from typing import Self
 
 from poolwise.runtime.errors import whole_number
 from poolwise.runtime.executors import check_executor
-from poolwise.simulation.store import PathLike, checkpoint_path, seed_for
+from poolwise.runtime.files import FilePath
+from poolwise.simulation.store import checkpoint_path, seed_for
 
 SIMULATIONS = 1_000_000
 _MOST_SIMULATIONS = 10**12
@@ -32,7 +33,7 @@ class Options:
         seed: int | None,
         draws: int | None,
         executor: Executor | None,
-        checkpoint: PathLike | None,
+        checkpoint: FilePath | None,
         progress: bool | None,
     ) -> Self:
         """Check a user's options, and fill in those left out."""

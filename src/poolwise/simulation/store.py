@@ -12,10 +12,8 @@ import numpy as np
 
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.runtime.files import replacing
+from poolwise.runtime.files import FilePath, replacing
 from poolwise.runtime.seeds import choose_seed
-
-PathLike = str | os.PathLike[str]
 
 _FORMAT = "poolwise checkpoint 1"
 
@@ -36,14 +34,14 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Floats]]:
     )
 
 
-def checkpoint_path(path: PathLike | None) -> Path | None:
+def checkpoint_path(path: FilePath | None) -> Path | None:
     """A user's option as a path."""
     if path is not None and not isinstance(path, str | os.PathLike):
         raise InputError(f"checkpoint must be the path of a file, not {path!r}.")
     return None if path is None else Path(path).expanduser()
 
 
-def seed_for(checkpoint: PathLike | None, seed: int | None) -> int:
+def seed_for(checkpoint: FilePath | None, seed: int | None) -> int:
     """The user's seed, or else that of the run being resumed, or else a fresh one."""
     path = checkpoint_path(checkpoint)
     if seed is None and path is not None and path.exists():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_labels, column_place, holds_numbers, read_number
+from poolwise.data.columns import as_labels, column_of, holds_numbers, read_number
 from poolwise.data.frames import as_frame
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
@@ -67,7 +67,7 @@ def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
     if data is None:
         frame = fit.data
         try:
-            return frame.iloc[:, column_place(frame, name)]
+            return column_of(frame, name)
         except InputError as error:
             raise InputError(
                 f"{error} A fit keeps only the columns that it uses: for another, pass the table "
@@ -82,7 +82,7 @@ def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
     frame = frame.take(fit.predictor.positions)
     if not frame.index.equals(fit.data.index):
         raise InputError("data must be the table that was fitted, with its index and its order.")
-    return frame.iloc[:, column_place(frame, name)]
+    return column_of(frame, name)
 
 
 def _short(value: float) -> str:

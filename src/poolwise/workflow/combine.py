@@ -31,7 +31,7 @@ def combine(fits: Iterable[Fit]) -> Fit:
     first, parts = fits[0], []
     wanted = _identity(first)
     for number, fit in enumerate(fits, 1):
-        if "imputations" in fit.verdict.facts:
+        if fit.imputations:
             raise InputError(f"Fit {number} is itself combined. Pass all the single fits at once.")
         if differing := [name for name, own in _identity(fit).items() if own != wanted[name]]:
             raise InputError(

@@ -12,9 +12,10 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
+from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
-from poolwise.simulation.store import PathLike, seed_for
+from poolwise.simulation.store import seed_for
 
 MOST_CHAINS = 256
 
@@ -35,7 +36,7 @@ def fit(
     method: str = "exact",
     simulations: int | None = None,
     executor: Executor | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: FilePath | None = None,
 ) -> Fit:
     """Fit a multilevel regression, and return its posterior.
 
@@ -95,7 +96,7 @@ def fit(
     for note in built.report.notes:
         warnings.warn(note, FitWarning, stacklevel=2)
     if not (verdict := result.verdict).converged:
-        warnings.warn(" ".join([verdict.statement, *verdict.problems]), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(verdict.sentences), FitWarning, stacklevel=2)
     return result
 
 
@@ -107,7 +108,7 @@ def fit_quietly(
     threads: int | None = None,
     progress: bool | None = False,
     executor: Executor | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: FilePath | None = None,
 ) -> Fit:
     """Run the engine that the settings name. Notes and problems are left in the result."""
     seed, draws = settings.seed, settings.draws

@@ -7,6 +7,7 @@ import numpy as np
 
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.model.model import GroupTerm, Model
 from poolwise.model.priors import LKJ
@@ -114,19 +115,17 @@ def _in_order(model: Model, source: _Source) -> dict[str, Floats]:
 
 def _covariance(term: GroupTerm, source: _Source) -> dict[str, Floats]:
     sds = np.array([source.draw(name, 0) for name in term.sd_names])
+    found = dict(zip(term.sd_names, sds, strict=True))
     if not term.cor_names or term.cor_names[0] in source.known:
-        correlations = np.array([source.draw(name) for name in term.cor_names])
-    else:
-        prior = source.assigned[term.cor_names[0]].prior
-        assert isinstance(prior, LKJ)
-        roots = prior.draw_factors(source.rng, source.count, len(sds))
-        if source.is_centred(term.cor_names[0]) and not source.known.keys() & set(term.sd_names):
-            roots = term.design.basis @ (sds.T[:, :, None] * roots)
-            sds = np.linalg.norm(roots, axis=2).T
-            roots /= sds.T[:, :, None]
-        first, second = np.triu_indices(len(sds), 1)
-        correlations = np.vecdot(roots[:, first], roots[:, second]).T
-    return dict(zip(term.sd_names + term.cor_names, [*sds, *correlations], strict=True))
+        return found | {name: source.draw(name) for name in term.cor_names}
+    prior = source.assigned[term.cor_names[0]].prior
+    assert isinstance(prior, LKJ)
+    roots = prior.draw_factors(source.rng, source.count, len(sds))
+    moved = source.is_centred(term.cor_names[0]) and not source.known.keys() & found.keys()
+    if moved:
+        roots = term.design.basis @ (sds.T[:, :, None] * roots)
+    spreads = named_spreads(roots @ roots.swapaxes(1, 2), term.design.names, term.factor)
+    return spreads if moved else spreads | found
 
 
 def fresh_effects(

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from poolwise.model import names
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fit import Fit
@@ -78,15 +78,10 @@ def _spreads(
     draws: Draws, term: GroupDraws, mapping: Floats, refusal: InputError
 ) -> dict[str, Floats]:
     matrices = mapping @ covariances(draws, term.factor, term.effects) @ mapping.T
-    sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
-    found = {names.sd(effect, term.factor): sds[:, a] for a, effect in enumerate(term.effects)}
-    for a, b in zip(*np.triu_indices(len(mapping), 1), strict=True):
-        name = names.cor(term.effects[a], term.effects[b], term.factor)
-        correlation = matrices[:, a, b] / (sds[:, a] * sds[:, b])
-        if name in draws.names:
-            found[name] = correlation
-        elif np.abs(correlation).max() > 1e-6:  # independent at one origin, and not at another
-            raise refusal
+    found = named_spreads(matrices, term.effects, term.factor)
+    # Effects that are independent at one origin are not at another.
+    if any(np.abs(found.pop(name)).max() > 1e-6 for name in found.keys() - set(draws.names)):
+        raise refusal
     return found
 
 

@@ -35,7 +35,7 @@ def check_fit(fit: object, name: str = "The first argument") -> Fit:
 
 def check_single(fit: Fit) -> Fit:
     """Refuse a combined fit: its draws come from several tables, and it holds only the first."""
-    if "imputations" in fit.verdict.facts:
+    if fit.imputations:
         raise InputError("This fit pools several imputations. Run this on each of the single fits.")
     return fit
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, column_place, matching_columns
+from poolwise.data.columns import as_numbers, column_of, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model
 from poolwise.formula.factors import declared_levels
@@ -153,7 +153,7 @@ def _check_left_side(plan: Plan, limits: object) -> None:
 
 def _limit(frame: pd.DataFrame, limit: Limit) -> Floats:
     if isinstance(limit, str):
-        return as_numbers(frame.iloc[:, column_place(frame, limit)])
+        return as_numbers(column_of(frame, limit))
     if not isinstance(limit, numbers.Real | None):
         raise InputError(f"A limit is a number, a column's name or None, not {limit!r}.")
     return np.full(len(frame), np.nan if limit is None else limit)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, as_labels, column_place, row_name
+from poolwise.data.columns import Labels, as_labels, column_of, row_name
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import lookalikes
 from poolwise.runtime.arrays import Ints
@@ -53,7 +53,7 @@ def split(
     frame, share, seed = as_frame(data), fraction("test", test), choose_seed(seed)
     codes: Ints = np.arange(len(frame))
     if by is not None:
-        codes = whole_groups(frame.iloc[:, column_place(frame, by)]).codes
+        codes = whole_groups(column_of(frame, by)).codes
     count = int(codes.max(initial=-1)) + 1
     if count < 2:
         units = "rows" if by is None else f"groups of {by!r}"

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from poolwise.data.columns import column_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
 from poolwise.display.lines import Entries, Line, draw_line
@@ -18,7 +19,7 @@ from poolwise.display.rows import (
     settings_text,
 )
 from poolwise.display.selection import Names, as_names, level_places
-from poolwise.display.variables import column_of, labels_of
+from poolwise.display.variables import labels_of
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, fraction

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from poolwise.data.columns import column_of
 from poolwise.data.kinds import kind_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
 from poolwise.display.selection import Names, as_names
-from poolwise.display.variables import column_of
 from poolwise.formula.curves import spline
 from poolwise.formula.syntax import Node
 from poolwise.formula.variables import smooth_name

@@ -11,13 +11,13 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from poolwise.data.columns import Labels, holds_numbers
+from poolwise.data.columns import Labels, column_of, holds_numbers
 from poolwise.data.frames import as_frame
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import COLOURS, INK, short, styled
 from poolwise.display.heatmap import draw_correlations
 from poolwise.display.selection import Names, as_names, level_places
-from poolwise.display.variables import Variable, column_of, labels_of, read_variable
+from poolwise.display.variables import Variable, labels_of, read_variable
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 

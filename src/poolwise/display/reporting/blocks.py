@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from poolwise.display.canvas import SETTINGS_LOCK
 from poolwise.posterior.page import Section
 
 # The browser sets the text, so that it is sharp at any size and in any script.
@@ -32,7 +33,7 @@ class Illustration:
     def of(cls, title: str, figure: Figure, caption: str) -> "Illustration":
         """Render a figure."""
         image = io.BytesIO()
-        with mpl.rc_context(_SAVING), warnings.catch_warnings():
+        with SETTINGS_LOCK, mpl.rc_context(_SAVING), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure.savefig(image, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
         encoded = base64.b64encode(image.getvalue()).decode()

@@ -33,12 +33,12 @@ def computation(fit: Fit) -> Finding:
     headline = "The approximation passed its checks" if is_abc else "The computation converged"
     if not verdict.converged:
         headline = "Not converged: do not rely on these estimates"
-    return Finding(fit.converged, headline, [verdict.statement, *verdict.problems])
+    return Finding(fit.converged, headline, verdict.sentences)
 
 
 def chains(fit: Fit) -> Evidence:
     """The traces that most need a look."""
-    if fit.settings.method == "abc" or "imputations" in fit.verdict.facts:
+    if fit.settings.method == "abc" or fit.imputations:
         caption = "The higher a curve, the more probable the value. There are no chains to compare."
         yield Illustration.of("The posterior", plot.densities(fit), caption)
         return

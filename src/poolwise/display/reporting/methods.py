@@ -107,7 +107,7 @@ def _sampler(fit: Fit) -> Iterator[str]:
         "Carlo method that combines collapsed Gibbs, elliptical slice and split Hamiltonian "
         "updates as the model requires."
     )
-    if imputations := fit.verdict.facts.get("imputations"):
+    if imputations := fit.imputations:
         seeds = joined(map(str, fit.verdict.facts["seeds"]))
         yield (
             f"We fitted each of {imputations} imputed data sets (seeds {seeds}), pooled {draws:,} "

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, as_labels, as_numbers, cell, column_place
+from poolwise.data.columns import Labels, as_labels, as_numbers, cell, column_of
 from poolwise.data.kinds import kind_of, without_missing_marks
 from poolwise.data.levels import lookalikes, match_levels
 from poolwise.runtime.arrays import Bools, Floats, Ints
@@ -16,11 +16,6 @@ from poolwise.simulation.groups.calling import Rows
 
 # By column: a factor's levels, or None for numbers.
 Kinds = Mapping[str, Sequence[str] | None]
-
-
-def column_of(frame: pd.DataFrame, name: str) -> pd.Series:
-    """The column that a name means."""
-    return frame.iloc[:, column_place(frame, name)]
 
 
 def _labels(column: pd.Series) -> Labels:

@@ -1,12 +1,11 @@
 """From the engine's coordinates to named draws, with a verdict on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
-from poolwise.model import names
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
@@ -30,14 +29,10 @@ class Term:
     basis: Floats  # reported deviations = basis @ the engine's
 
 
-def _spreads(term: Term, root: Floats) -> Iterator[tuple[str, Floats]]:
-    root = np.einsum("ij,jkd->ikd", term.basis, root)
-    sds = np.sqrt((root**2).sum(axis=1))
-    for effect, sd in zip(term.effects, sds, strict=True):
-        yield names.sd(effect, term.factor), sd
-    for i, j in combinations(range(len(sds)) if term.correlated else (), 2):
-        name = names.cor(term.effects[i], term.effects[j], term.factor)
-        yield name, (root[i] * root[j]).sum(axis=0) / (sds[i] * sds[j])
+def _spreads(term: Term, root: Floats) -> Iterable[tuple[str, Floats]]:
+    root = np.einsum("ij,jkd->dik", term.basis, root)
+    covariance = root @ root.swapaxes(1, 2)
+    return named_spreads(covariance, term.effects, term.factor, correlated=term.correlated).items()
 
 
 def _simulation_errors(

@@ -9,11 +9,11 @@ import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.simulation.groups.checkpoint import Checkpoint, Position
 from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
 from poolwise.simulation.groups.joining import Estimate, Sample, first_estimate, refine, sample
@@ -159,7 +159,7 @@ def run(hierarchy: Hierarchy, options: Options) -> Outcome:
     _check(hierarchy, options)
     seed = options.seed
     # Sums must not depend on the number of threads. Wild simulations may overflow harmlessly.
-    with Progress(options.progress) as progress, threadpool_limits(1), np.errstate(all="ignore"):
+    with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         work = _Run(hierarchy, options, progress)
         checkpoint = Checkpoint(options.checkpoint, hierarchy, seed, options.simulations)
         start = Position("search", 0, 0, 0, first_estimate(hierarchy, stream(seed, 2)), SEARCH)

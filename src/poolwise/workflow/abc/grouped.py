@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.data.columns import cell, find_column
+from poolwise.data.columns import cell, column_of, find_column
 from poolwise.data.frames import as_frame
 from poolwise.model.priors import LKJ, Prior, as_prior
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.simulated.grouped import GroupedPredictor
-from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names, column_of
+from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
+from poolwise.runtime.files import FilePath
 from poolwise.simulation.calling import check_callable
 from poolwise.simulation.declarations import (
     SCALES,
@@ -33,7 +34,6 @@ from poolwise.simulation.groups.custom import (
 )
 from poolwise.simulation.groups.hierarchy import group_rows
 from poolwise.simulation.options import Options
-from poolwise.simulation.store import PathLike
 from poolwise.workflow.abc.results import as_fit
 
 
@@ -50,7 +50,7 @@ def fit(
     draws: int | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: FilePath | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Fit a hierarchical model that can only be simulated, at a cost linear in the groups.

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, whole_number
+from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.simulation.calling import Simulate, as_numbers, check_callable
 from poolwise.simulation.declarations import cut_offs
 from poolwise.simulation.options import Options
@@ -25,7 +26,6 @@ from poolwise.simulation.plain.problem import Distance, Problem, Runner
 from poolwise.simulation.plain.rejection import reject
 from poolwise.simulation.plain.smc import Sampler
 from poolwise.simulation.plain.space import Space
-from poolwise.simulation.store import PathLike
 from poolwise.workflow.abc.results import as_fit
 
 _KEPT = 1000
@@ -99,7 +99,7 @@ def smc(
     seed: int | None = None,
     executor: Executor | None = None,
     batch: int | None = None,
-    checkpoint: PathLike | None = None,
+    checkpoint: FilePath | None = None,
     progress: bool | None = None,
 ) -> Fit:
     """Close in on the posterior over rounds, with the smallest threshold that the budget allows.
@@ -165,7 +165,7 @@ def _check_count(problem: Problem, count: int, advice: str) -> None:
 def _solve(
     problem: Problem, options: Options, adjust: bool, sampler: Callable[[Runner], Result]
 ) -> Fit:
-    with Progress(options.progress) as progress, threadpool_limits(1), np.errstate(all="ignore"):
+    with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         result = sampler(Runner(problem, options, progress))
         found = conclude(problem.space, result, bool(adjust), stream(options.seed, 2))
     entries, values = problem.space.entries, problem.observed.ravel()

@@ -1,11 +1,10 @@
 """Draws of a simulator's parameters from their priors, for a prior predictive check."""
 
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
-from poolwise.model import names
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws
 from poolwise.model.priors import LKJ
 from poolwise.posterior.fit import Fit
@@ -36,8 +35,7 @@ def simulator_prior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Dra
     found: dict[str, Floats] = {name: own.draw(rng, count) for name, own in parameters.items()}
     for prior in {own.prior for own in fit.priors.values() if isinstance(own.prior, LKJ)}:
         roots = prior.draw_factors(rng, count, len(term.effects))
-        for (a, first), (b, second) in combinations(enumerate(term.effects), 2):
-            found[names.cor(first, second, term.factor)] = np.vecdot(roots[:, a], roots[:, b])
+        found = named_spreads(roots @ roots.swapaxes(1, 2), term.effects, term.factor) | found
     population = Draws(order, np.column_stack([found[name] for name in order])[None])
     effects = fresh_effects(term.factor, term.levels, term.effects, population, rng)
     return replace(population, groups=(effects,))

@@ -24,7 +24,7 @@ def as_fit(
     """It warns, at the user's own line, if the draws cannot be trusted."""
     draws, verdict = found
     if not verdict.converged:
-        message = " ".join([verdict.statement, *verdict.problems])
+        message = " ".join(verdict.sentences)
         warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
     settings = Settings(
         seed=options.seed,

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from poolwise.runtime.threads import Workers, one_blas_thread
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+def test_overlapping_holders_keep_one_blas_thread_and_then_restore_the_rest():
+    np.ones((2, 2)) @ np.ones(2)
+    with threadpool_limits(2):
+        before, first, second = blas_threads(), one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() <= {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == before
+
+
+def test_an_error_in_one_item_stops_the_others():
+    def work(item):
+        while item and not workers.stop[0]:
+            pass
+        return 1 / item
+
+    with pytest.raises(ZeroDivisionError), Workers(2) as workers:
+        workers.map(work, [1, 0])
