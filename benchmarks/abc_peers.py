@@ -232,7 +232,7 @@ def main():
     print("|---|---|---|---|---|---|")
     seeds = range(1, options.seeds + 1)
     for task in options.tasks:
-        run_poolwise(task, BUDGETS[task][0], 0)  # neither tool is timed on its imports
+        run_poolwise(task, BUDGETS[task][0], 0)  # imports are not timed
         for budget in BUDGETS[task]:
             show(task, "poolwise", [run_poolwise(task, budget, seed) for seed in seeds])
             if options.pyabc:
