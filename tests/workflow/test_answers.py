@@ -231,3 +231,10 @@ def test_r_squared(linear, logistic):
         left = (own - anyone).var(axis=1) + noise
         expected = 1 / (1 + noise / own.var(axis=1)), 1 / (1 + left / anyone.var(axis=1))
         assert_allclose(pw.r_squared(fit).draws.T, expected)
+
+
+def test_no_share_is_given_that_only_the_priors_decide(planned):
+    fit = pw.fit("y ~ arm + (0 + C(week) | id)", planned, **QUICK)
+    assert list(pw.r_squared(fit).table.index) == ["marginal"]
+    with pytest.raises(pw.InputError, match="total_covariance"):
+        pw.icc(fit)

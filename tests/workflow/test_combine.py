@@ -87,3 +87,11 @@ def test_a_combined_fit_is_not_scored_on_one_imputation():
     pooled = pw.combine(fits("y ~ x", draws=50))
     with pytest.raises(pw.InputError, match="each of the single fits"):
         pw.loo(pooled)
+
+
+def test_a_predictive_check_sets_the_first_table_against_its_own_draws():
+    tables = [table(0).assign(y=lambda rows, k=k: rows["y"] + 50 * k) for k in range(2)]
+    pooled = pw.combine([pw.fit("y ~ x + (1 | g)", own, seed=1, draws=100) for own in tables])
+    check = pw.predictive_check(pooled)
+    assert check.statistics.loc["mean", "upper"] < tables[0]["y"].mean() + 1
+    assert "first imputed table" in str(check)

@@ -79,3 +79,11 @@ def test_folds_that_do_not_converge_are_reported():
         result = pw.cross_validate(fit, folds=2)
     assert not result.folds["converged"].any()
     assert "in doubt" in result._repr_html_()
+
+
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+def test_a_table_that_was_sorted_and_renumbered_cannot_supply_the_groups():
+    data = pd.DataFrame({"y": np.random.default_rng(0).normal(size=40), "site": np.arange(40) % 4})
+    fit = pw.fit("y ~ 1", data, seed=1, draws=50)
+    with pytest.raises(pw.InputError, match="its order"):
+        pw.cross_validate(fit, "site", data=data.sort_values("site", ignore_index=True))

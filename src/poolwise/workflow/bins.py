@@ -80,9 +80,19 @@ def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
             f"rows. This one has {len(frame):,}."
         )
     frame = frame.take(fit.predictor.positions)
-    if not frame.index.equals(fit.data.index):
+    if not _same_rows(frame, fit):
         raise InputError("data must be the table that was fitted, with its index and its order.")
     return column_of(frame, name)
+
+
+def _same_rows(frame: pd.DataFrame, fit: Fit) -> bool:
+    """An index alone proves little: sorting and renumbering the rows leaves it as it was."""
+    fitted = fit.data
+    for name in fitted.columns.intersection(frame.columns):
+        given, own = column_of(frame, name), fitted[name]
+        if given.dtype == own.dtype and not given.array.equals(own.array):
+            return False
+    return bool(frame.index.equals(fitted.index))
 
 
 def _short(value: float) -> str:

@@ -28,7 +28,7 @@ from poolwise.workflow.discrepancies import Binned, Discrepancy
 from poolwise.workflow.prior_draws import prior_draws
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.replicates import Replicator
-from poolwise.workflow.results import Printed, check_fit, convergence_caveat
+from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
 
 _FALSE_ALARMS = 0.05  # shared between a check's statistics
 _FEWEST_DRAWS, _MOST_DRAWS, _USUAL_VALUES = 400, 1_000, 20_000_000
@@ -161,7 +161,7 @@ def predictive_check(
 def _replicator(
     fit: Fit, request: Request, bins: list[Bins], grouping: Grouping | None, prior: bool
 ) -> Replicator:
-    draws, observed = fit.posterior, fit.predictor.observed()
+    draws, observed = draws_of_own_rows(fit), fit.predictor.observed()
     if prior:
         assert request.draws is not None
         rng = stream(request.seed, _PRIOR)
@@ -246,6 +246,8 @@ def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[st
 
 def _notes(fit: Fit, rows: Predictive, prior: bool) -> list[str]:
     notes = [] if prior else convergence_caveat(fit)
+    if "imputations" in fit.verdict.facts:
+        notes.append("This checks the first imputed table, against the fit to that table alone.")
     if prior:
         notes.append(
             "Priors may allow far more than was seen, and that is no misfit. If the simulated "

@@ -1,8 +1,10 @@
 """What the checks' results have in common: the fit that they ask for, and how they print."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any
 
+from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
 from poolwise.runtime.errors import InputError
@@ -38,6 +40,18 @@ def check_single(fit: Fit) -> Fit:
     if fit.imputations:
         raise InputError("This fit pools several imputations. Run this on each of the single fits.")
     return fit
+
+
+def draws_of_own_rows(fit: Fit) -> Draws:
+    """The draws that were fitted to the rows that a fit holds: of a combined one, the first's."""
+    draws, count = fit.posterior, fit.verdict.facts.get("imputations")
+    if not count:
+        return draws
+    groups = tuple(
+        replace(term, values=term.values[:, : term.values.shape[1] // count])
+        for term in draws.groups
+    )
+    return replace(draws, values=draws.values[:, : draws.values.shape[1] // count], groups=groups)
 
 
 def convergence_caveat(fit: Fit, name: str = "The fit") -> list[str]:

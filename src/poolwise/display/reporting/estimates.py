@@ -82,7 +82,7 @@ def _shares(fit: Fit) -> Iterator[Section]:
     if not fit.groups:
         tables = [explained.table[:1].set_axis(["R²"])]
         meanings = ["The share of the response's variance that the model explains."]
-    else:
+    elif "conditional" in explained.table.index:
         alike = icc(fit)
         tables.append(alike.table.rename("Intraclass correlation, {}".format))
         meanings.append(f"Intraclass correlations. {alike.averaged_over}")

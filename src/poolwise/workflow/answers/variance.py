@@ -41,6 +41,11 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
     if not fit.groups:
         raise InputError("An intraclass correlation needs a group term, such as (1 | group).")
     encoding, rows = predictor.encoding, fit.data
+    if predictor.saturated:
+        raise InputError(
+            "This model cannot tell sigma from the spread between groups, so it has no single "
+            "intraclass correlation. fit.total_covariance() gives the correlation of each pair."
+        )
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
     if grid.selecting:
         raise InputError(f"at sets predictors, and {grid.selecting[0]!r} defines groups.")
@@ -156,6 +161,9 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
         "of that plus the variance that the model leaves. The conditional one counts the group "
         "effects as explained, and the marginal one as left."
     )
+    if predictor.saturated:
+        del found["conditional"]
+        meaning += " There is no conditional one here, as sigma cannot be told from those effects."
     return Answer(
         quantity="Bayesian R-squared",
         axes={"kind": list(found)},
