@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from poolwise import InputError
 from poolwise.model.families import FAMILIES
-from poolwise.posterior import prediction, predictive, products
+from poolwise.posterior.prediction import predictive, products, tables
 from support.made_fits import made_fit, visits
 
 FORMULA = "y ~ x * arm + week + offset(share) + (week | g) + (1 | site)"
@@ -228,6 +228,6 @@ def test_bad_requests_are_refused(options, message):
 
 
 def test_too_many_draws_are_refused_before_they_are_made(monkeypatch):
-    monkeypatch.setattr(prediction, "MOST_VALUES", 1000)
+    monkeypatch.setattr(tables, "MOST_VALUES", 1000)
     with pytest.raises(InputError, match="fewer with draws="):
         made_fit(FORMULA).predict_draws()

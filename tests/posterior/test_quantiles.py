@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from poolwise.posterior.quantiles import summarise_rows
+from poolwise.posterior.prediction.quantiles import summarise_rows
 
 CHANCES = np.array([0.5, 0.025, 0.975, 0.0001, 0.501])
 SHAPES = {

@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from scipy import stats
 
 import poolwise as pw
-from poolwise.posterior import netcdf
+from poolwise.posterior.storage import netcdf
 from support.made_fits import made_fit, visits
 
 FORMULA = "y ~ scale(x) + arm + (week | g)"

@@ -56,7 +56,7 @@ def test_transforms_that_learnt_differently_are_restated_exactly(formula, family
 
 def test_thinned_group_effects_stay_with_their_draws(monkeypatch):
     each, rows = fits("y ~ x + (1 | g)", draws=50), table(0)[:1]
-    monkeypatch.setattr("poolwise.workflow.combine.EFFECT_BYTES", 20_000)
+    monkeypatch.setattr("poolwise.workflow.imputation.combine.EFFECT_BYTES", 20_000)
     pooled = pw.combine(each)
     assert pooled.posterior.stride == 3
     every = np.concatenate([fit.predict_draws(rows) for fit in each])

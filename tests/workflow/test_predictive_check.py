@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import poolwise as pw
-from poolwise.posterior.predictive import Predictive
+from poolwise.posterior.prediction.predictive import Predictive
 from support.made_fits import made_fit, visits
 from support.trials import WELL_SPECIFIED, responses, trial
 

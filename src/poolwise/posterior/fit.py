@@ -12,19 +12,21 @@ from poolwise.diagnostics.convergence import diagnose
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.family import Family
-from poolwise.posterior import estimates, layout, page, prediction, printing
+from poolwise.posterior import estimates, page, printing
 from poolwise.posterior.coda import Coda, coda_summary
 from poolwise.posterior.formula_predictor import FormulaPredictor
-from poolwise.posterior.predictive import Predictive, Request
+from poolwise.posterior.prediction import tables
+from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.settings import Settings
+from poolwise.posterior.storage import arviz
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, one_of
 
 if TYPE_CHECKING:
     import xarray
 
-    from poolwise.posterior.saving import Saved
+    from poolwise.posterior.storage.saving import Saved
 
 _KINDS = ("mean", "outcome")
 _MOST_SCORES_UNASKED = 25_000_000  # rows times draws: 200 MB
@@ -163,7 +165,7 @@ class Fit:
         rows = self.predictive(
             new_data, groups=groups, outcomes=outcomes, seed=seed, threads=threads
         )
-        return prediction.prediction_table(rows, kind, level)
+        return tables.prediction_table(rows, kind, level)
 
     def predict_draws(
         self,
@@ -177,7 +179,7 @@ class Fit:
         """The joint draws of a prediction, (draw, row); no more than `draws`, if that is given."""
         outcomes = one_of("kind", kind, _KINDS) == "outcome"
         rows = self.predictive(new_data, groups=groups, outcomes=outcomes, seed=seed, draws=draws)
-        return prediction.prediction_draws(rows, kind)
+        return tables.prediction_draws(rows, kind)
 
     def to_arviz(self, *, log_likelihood: bool | None = None) -> "xarray.DataTree":
         """The fit as ArviZ reads it. By default it has the log-likelihood, unless that is large."""
@@ -185,11 +187,11 @@ class Fit:
             size = self.predictor.positions.size * self.posterior.values[..., 0].size
             log_likelihood = self.family is not None and 0 < size <= _MOST_SCORES_UNASKED
         scored = self.predictive(response=True) if log_likelihood else None
-        return layout.to_arviz(self.posterior, self.predictor, scored)
+        return arviz.to_arviz(self.posterior, self.predictor, scored)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> "Saved":
         """Write one NetCDF file, with the fitted rows or without. The result says what it holds."""
-        from poolwise.posterior.saving import save
+        from poolwise.posterior.storage.saving import save
 
         return save(self, path, data=data)
 

@@ -12,11 +12,11 @@ from poolwise.data.frames import as_frame
 from poolwise.formula import Built, Encoded, Encoding, Report
 from poolwise.model.draws import Draws
 from poolwise.posterior.estimates import columns_of
-from poolwise.posterior.group_products import GroupProducts, given_labels
-from poolwise.posterior.predictive import Request
+from poolwise.posterior.prediction.group_products import GroupProducts, given_labels
+from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.prediction.products import Product
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.predictor import Description
-from poolwise.posterior.products import Product
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.posterior.totals import Saturated, saturated_terms, total_draws
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Protocol
 import pandas as pd
 
 from poolwise.model.draws import Draws
-from poolwise.posterior.predictive import Predictive, Request
+from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.runtime.arrays import Floats, Ints
 
 

@@ -28,8 +28,8 @@ from poolwise.workflow.classical.regressions import (
     fit_together,
 )
 from poolwise.workflow.fit import fit
-from poolwise.workflow.loo import Loo, quiet_loo, sum_error
 from poolwise.workflow.results import Printed
+from poolwise.workflow.scoring.loo import Loo, quiet_loo, sum_error
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5

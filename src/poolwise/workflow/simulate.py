@@ -1,11 +1,9 @@
-"""Data from a formula, and studies that repeat a simulation many times."""
+"""Data from a formula, a design and chosen parameter values or the priors."""
 
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from concurrent.futures import Executor
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,11 +18,9 @@ from poolwise.formula.syntax import NAME
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import GroupTerm, Model
 from poolwise.posterior.formula_predictor import FormulaPredictor
-from poolwise.posterior.predictive import Request
+from poolwise.posterior.prediction.predictive import Request
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError, listing, suggestion, whole_number
-from poolwise.runtime.executors import map_seeded
-from poolwise.runtime.progress import Progress
+from poolwise.runtime.errors import InputError, listing, suggestion
 from poolwise.runtime.seeds import choose_seed, stream
 from poolwise.workflow.prior_draws import prior_draws
 
@@ -177,42 +173,3 @@ def _left_columns(
     y = y + bool(built.model.categories)
     whole = built.model.family.response != "continuous" and not gaps.any() and y.max() < 2**53
     return {response.name: y.astype(np.int64) if whole else y}
-
-
-def _run_trial(trial: Callable[[int], Any], _: int, rng: np.random.Generator) -> dict[str, Any]:
-    seed = int(rng.integers(2**53))
-    try:
-        found = trial(seed)
-    except Exception as error:
-        error.add_note(f"This was in the trial with seed {seed}.")
-        raise
-    if not isinstance(found, Mapping | pd.Series):
-        raise InputError(f"A trial returns a dict of results, not a {type(found).__name__}.")
-    return {"seed": seed, **dict(found)}
-
-
-def simulation_study(
-    trial: Callable[[int], Mapping[str, Any]],
-    count: int,
-    *,
-    seed: int | None = None,
-    executor: Executor | None = None,
-    progress: bool | None = None,
-) -> pd.DataFrame:
-    """Call `trial(seed)` with `count` independent seeds, and give a row for each dict it returns.
-
-    The result is the same here and on any executor.
-    """
-    count, seed = whole_number("count", count, 1), choose_seed(seed)
-    if not callable(trial):
-        raise InputError("trial is a function that takes a seed and returns a dict of results.")
-    rows = []
-    with Progress(progress) as bar:
-        for row in map_seeded(
-            partial(_run_trial, trial), range(count), seed=seed, executor=executor
-        ):
-            rows.append(row)
-            bar.update("Simulating", len(rows), count)
-    table = pd.DataFrame(rows)
-    table.attrs["seed"] = seed
-    return table

@@ -15,10 +15,10 @@ from poolwise.display.variables import labels_of
 from poolwise.formula.syntax import column_node
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.errors import InputError, listing
-from poolwise.workflow.bins import PREDICTED
-from poolwise.workflow.loo import quiet_loo
-from poolwise.workflow.predictive_check import PredictiveCheck, predictive_check
-from poolwise.workflow.sensitivity import sensitivity
+from poolwise.workflow.checks.bins import PREDICTED
+from poolwise.workflow.checks.predictive_check import PredictiveCheck, predictive_check
+from poolwise.workflow.checks.sensitivity import sensitivity
+from poolwise.workflow.scoring.loo import quiet_loo
 
 Evidence = Iterator[Finding | Block]
 

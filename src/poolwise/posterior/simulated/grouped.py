@@ -12,7 +12,7 @@ from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
 from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.population import covariances, label_key, lower_roots
-from poolwise.posterior.predictive import Request
+from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.predictor import Description
 from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_simulator
 from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names

@@ -9,7 +9,7 @@ import pandas as pd
 
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
-from poolwise.posterior.predictive import Request
+from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.predictor import Description
 from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_simulator
 from poolwise.runtime.arrays import Floats, Ints

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.posterior.predictive import Predictive, Request
+from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from poolwise.model.links import IDENTITY
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.products import sum_of
-from poolwise.posterior.regression import RegressionPredictive
+from poolwise.posterior.prediction.products import sum_of
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
 

@@ -14,8 +14,7 @@ from poolwise.formula.evaluate import Table
 from poolwise.formula.memory import Memory
 from poolwise.formula.operations import LOGICAL, listed
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
-from poolwise.posterior.predictive import GROUPS
+from poolwise.posterior.prediction.predictive import GROUPS
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.answers.answer import KINDS, Answer
@@ -30,7 +29,7 @@ from poolwise.workflow.answers.grid import (
     read_settings,
 )
 from poolwise.workflow.answers.reference import Reference, reference_population
-from poolwise.workflow.results import check_fit, convergence_caveat
+from poolwise.workflow.results import convergence_caveat, formula_of
 
 Columns = str | Sequence[str] | None
 
@@ -153,14 +152,6 @@ def slope(
 
     answer = question.answer(either_side)
     return replace(answer, quantity=f"change per unit of {name} in the {answer.quantity}", null=0.0)
-
-
-def formula_of(fit: object) -> FormulaPredictor:
-    """Refuse anything but a fit of a formula."""
-    predictor = check_fit(fit).predictor
-    if not isinstance(predictor, FormulaPredictor):
-        raise InputError("This needs a fit of a formula. For a simulator, use fit.predict_draws.")
-    return predictor
 
 
 def _as_they_are(rows: pd.DataFrame) -> Versions:

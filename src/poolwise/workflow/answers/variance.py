@@ -15,13 +15,12 @@ from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.population import covariances
-from poolwise.posterior.predictive import Request
+from poolwise.posterior.prediction.predictive import Request
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import make_grid, read_settings
-from poolwise.workflow.answers.questions import formula_of
-from poolwise.workflow.results import convergence_caveat
+from poolwise.workflow.results import convergence_caveat, formula_of
 
 _LATENT = {
     LOGIT: (math.pi**2 / 3, "pi^2/3"),

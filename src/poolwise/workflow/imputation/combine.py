@@ -13,9 +13,8 @@ from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
-from poolwise.workflow.answers.questions import formula_of
-from poolwise.workflow.restating import restated
-from poolwise.workflow.results import check_fit
+from poolwise.workflow.imputation.restating import restated
+from poolwise.workflow.results import check_fit, formula_of
 
 
 def combine(fits: Iterable[Fit]) -> Fit:

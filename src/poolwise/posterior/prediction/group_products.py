@@ -10,8 +10,8 @@ from poolwise.data.columns import Labels, as_labels, matching_columns
 from poolwise.formula import EncodedGroup
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.population import covariances, label_key, lower_roots, stratified_normals
-from poolwise.posterior.predictive import Request
-from poolwise.posterior.products import Product, transpose_levels
+from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.prediction.products import Product, transpose_levels
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.seeds import stream

@@ -20,12 +20,17 @@ from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import choose_seed, stream
 from poolwise.runtime.threads import thread_count
-from poolwise.workflow.bins import fitted_column
-from poolwise.workflow.evaluate import Scored, encoding_for_scores, held_out_rows, scored_fields
+from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import refit
 from poolwise.workflow.results import check_single
-from poolwise.workflow.scores import Forecasts, average_scores, forecast
-from poolwise.workflow.split import whole_groups
+from poolwise.workflow.scoring.evaluate import (
+    Scored,
+    encoding_for_scores,
+    held_out_rows,
+    scored_fields,
+)
+from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
+from poolwise.workflow.scoring.split import whole_groups
 
 _USUAL_FOLDS = 10
 _MOST_SINGLE_GROUPS = 20  # up to so many groups, each is a fold

@@ -13,13 +13,13 @@ from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.errors import InputError, fraction
-from poolwise.workflow.loo import scored_rows
-from poolwise.workflow.new_groups import averaged_over_new
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat
-from poolwise.workflow.scores import Forecasts, forecast, overall_scores
+from poolwise.workflow.scoring.loo import scored_rows
+from poolwise.workflow.scoring.new_groups import averaged_over_new
+from poolwise.workflow.scoring.scores import Forecasts, forecast, overall_scores
 
 _MEANINGS = {
     "accuracy": "the share that is classed correctly",

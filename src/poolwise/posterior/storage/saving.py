@@ -20,16 +20,16 @@ from poolwise.diagnostics.convergence import Convergence
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.model.priors import as_prior
-from poolwise.posterior import layout, netcdf
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
-from poolwise.posterior.netcdf import Variable
 from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.printing import plain
 from poolwise.posterior.settings import Settings
 from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.posterior.simulated.plain import PlainPredictor
-from poolwise.posterior.stored_table import pack_column, unpack_column
+from poolwise.posterior.storage import arviz, netcdf
+from poolwise.posterior.storage.netcdf import Variable
+from poolwise.posterior.storage.stored_table import pack_column, unpack_column
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
@@ -69,7 +69,7 @@ def save(fit: Fit, path: str | os.PathLike[str], *, data: bool) -> Saved:
     if not isinstance(data, bool | np.bool_):
         raise InputError("data says whether the fitted rows are saved: True or False.")
     frame = fit.predictor.data if data else None
-    tree = layout.arviz_tree(fit.posterior, fit.predictor, observed=frame is not None)
+    tree = arviz.arviz_tree(fit.posterior, fit.predictor, observed=frame is not None)
     header, own = _header(fit), _draw_summaries(fit.posterior)
     if frame is not None:
         header["columns"], columns = _pack_table(frame, fit.predictor.positions)
@@ -113,7 +113,7 @@ def _draw_summaries(draws: Draws) -> dict[str, Variable]:
     for name in _CONVERGENCE if draws.convergence else ():
         own[name] = Variable(("parameter",), getattr(draws.convergence, name))
     for index, term in enumerate(draws.groups):
-        name = layout.term_name(index)
+        name = arviz.term_name(index)
         axes = f"{name}_effect", f"{name}_level"
         own |= {f"{name}_mean": Variable(axes, term.mean), f"{name}_sd": Variable(axes, term.sd)}
     return own
@@ -187,13 +187,13 @@ def _restore(read: _Reader, simulator: Any) -> Fit:
 
 
 def _restore_draws(read: _Reader, header: Mapping[str, Any]) -> Draws:
-    values, stride = read(layout.POSTERIOR, layout.POPULATION), header["stride"]
+    values, stride = read(arviz.POSTERIOR, arviz.POPULATION), header["stride"]
     if values.shape[2:] != (len(header["parameters"]),):
         raise ValueError("the draws are not those of the header")
     groups = []
     for index, term in enumerate(header["groups"]):
-        name, levels, effects = layout.term_name(index), term["levels"], term["effects"]
-        kept = read(layout.effects_group(stride), name)
+        name, levels, effects = arviz.term_name(index), term["levels"], term["effects"]
+        kept = read(arviz.effects_group(stride), name)
         if kept.shape != (*values[:, ::stride].shape[:2], len(effects), len(levels)):
             raise ValueError("the group effects are not those of the header")
         mean, sd = read(_OWN, f"{name}_mean"), read(_OWN, f"{name}_sd")

@@ -9,14 +9,14 @@ import pandas as pd
 
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
-from poolwise.posterior.predictive import Predictive, Request
+from poolwise.posterior.prediction.predictive import Predictive, Request
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.seeds import stream
-from poolwise.workflow import discrepancies
-from poolwise.workflow.bins import (
+from poolwise.workflow.checks import discrepancies
+from poolwise.workflow.checks.bins import (
     PREDICTED,
     Bins,
     Grouping,
@@ -24,10 +24,10 @@ from poolwise.workflow.bins import (
     finest_grouping,
     named_bins,
 )
-from poolwise.workflow.discrepancies import Binned, Discrepancy
+from poolwise.workflow.checks.discrepancies import Binned, Discrepancy
+from poolwise.workflow.checks.replicates import Replicator
 from poolwise.workflow.prior_draws import prior_draws
 from poolwise.workflow.refit import model_of
-from poolwise.workflow.replicates import Replicator
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
 
 _FALSE_ALARMS = 0.05  # shared between a check's statistics

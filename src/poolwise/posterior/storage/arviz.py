@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poolwise.model.draws import Draws
-from poolwise.posterior.netcdf import Tree, Variable, as_xarray, coordinate, storable
-from poolwise.posterior.predictive import Predictive
+from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.storage.netcdf import Tree, Variable, as_xarray, coordinate, storable
 from poolwise.runtime.arrays import Floats
 
 if TYPE_CHECKING:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import rounded
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import FitWarning, InputError
-from poolwise.workflow.loo import Loo, quiet_loo, scored_rows, sum_error
 from poolwise.workflow.results import check_fit, convergence_caveat
+from poolwise.workflow.scoring.loo import Loo, quiet_loo, scored_rows, sum_error
 
 _NEGLIGIBLE = 4  # below this difference in elpd, its standard error is itself unreliable
 _COLUMNS = ["elpd", "se", "difference", "difference_se", "p_loo", "unreliable"]

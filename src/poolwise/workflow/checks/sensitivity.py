@@ -20,9 +20,9 @@ from poolwise.posterior.population import covariances
 from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
-from poolwise.workflow.loo import scored_rows
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat
+from poolwise.workflow.scoring.loo import scored_rows
 
 _LEAST_DRAWS = 100
 _FINE, _CONFLICT, _WEAK = "", "prior and data compete", "the data say little"

@@ -9,11 +9,11 @@ from poolwise.formula import EncodedGroup
 from poolwise.model.draws import Draws
 from poolwise.model.family import WEIGHT
 from poolwise.model.observations import Observations
-from poolwise.posterior.group_products import GroupProducts
-from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.population import stratified_normals
-from poolwise.posterior.products import sum_of
-from poolwise.posterior.regression import RegressionPredictive
+from poolwise.posterior.prediction.group_products import GroupProducts
+from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction.products import sum_of
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.seeds import stream
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from poolwise.diagnostics.classification import area_under_curve, calibration
-from poolwise.posterior.prediction import prediction_table
-from poolwise.posterior.regression import RegressionPredictive
+from poolwise.posterior.prediction.regression import RegressionPredictive
+from poolwise.posterior.prediction.tables import prediction_table
 from poolwise.runtime.arrays import Bools, Floats, Ints
-from poolwise.workflow.new_groups import log_scores
+from poolwise.workflow.scoring.new_groups import log_scores
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poolwise.posterior.estimates import central_chances, rests_on_one_draw
-from poolwise.posterior.predictive import Predictive
-from poolwise.posterior.quantiles import summarise_rows
+from poolwise.posterior.prediction.predictive import Predictive
+from poolwise.posterior.prediction.quantiles import summarise_rows
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 

@@ -13,8 +13,8 @@ from poolwise.diagnostics.convergence import mean_sizes
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain, rounded
-from poolwise.posterior.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning, InputError, listing
 from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.posterior.predictive import Predictive
-from poolwise.posterior.regression import RegressionPredictive
+from poolwise.posterior.prediction.predictive import Predictive
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import Workers
-from poolwise.workflow.bins import Bins
+from poolwise.workflow.checks.bins import Bins
 
 _LANES = 32  # each adds up its own spans, so sums do not depend on the number of threads
 _BEYOND_LIMITS = 7_101  # a branch of the seed

@@ -8,11 +8,11 @@ import pandas as pd
 from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
-from poolwise.posterior.averaging import equivalent_eta
-from poolwise.posterior.likelihoods import weighted_log_likelihood
 from poolwise.posterior.population import stratified_normals
-from poolwise.posterior.predictive import Predictive
-from poolwise.posterior.products import Product, sum_of
+from poolwise.posterior.prediction.averaging import equivalent_eta
+from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction.predictive import Predictive
+from poolwise.posterior.prediction.products import Product, sum_of
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
 

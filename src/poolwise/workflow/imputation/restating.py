@@ -16,7 +16,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import covariances
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.workflow.answers.questions import formula_of
+from poolwise.workflow.results import formula_of
 
 _ROUNDING = 1e-8
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from poolwise.runtime.arrays import Floats
-from poolwise.workflow.bins import PREDICTED, Bins
-from poolwise.workflow.replicates import Replicator, Tally
+from poolwise.workflow.checks.bins import PREDICTED, Bins
+from poolwise.workflow.checks.replicates import Replicator, Tally
 
 _LEAST_SPREAD_RATIO = 1.15  # a smaller mismatch is not worth a warning, however certain
 _LEAST_SHIFT = 0.1  # likewise, in usual residuals

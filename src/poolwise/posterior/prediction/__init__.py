@@ -1,0 +1,1 @@
+"""Draws for the rows of a table, a span at a time."""

@@ -1,0 +1,1 @@
+"""Pooling the fits of multiply imputed data."""
