@@ -81,3 +81,17 @@ def test_censored_rows_are_marked_and_not_averaged():
     assert "Censored: below" in words(pw.plot.fitted(fit))
     with pytest.raises(pw.InputError, match="Censored rows"):
         pw.plot.calibration(fit)
+
+
+@pytest.mark.parametrize(
+    ("term", "sigma"), [("(1 | patient)", "~ C(week)"), ("(0 + C(week) | patient)", None)]
+)
+def test_a_spread_for_each_week_is_drawn_at_the_observed_weeks(term, sigma):
+    fit = quick_fit(f"y ~ arm * week + {term}", trial(1), sigma=sigma)
+    mean, outcome = map(band_limits, pw.plot.fitted(fit, "week", by="arm").axes[0].collections[:2])
+    assert len(mean[0]) > 50
+    np.testing.assert_array_equal(outcome[0], range(0, 15, 3))
+    rows = {"week": outcome[0], "arm": "drug"}
+    expected = fit.predict(rows | {"patient": "new"}, kind="outcome", groups="new")
+    np.testing.assert_allclose(outcome[1:], expected[["lower", "upper"]].T)
+    assert len(pw.plot.fitted_groups(fit, "week").axes) == 12

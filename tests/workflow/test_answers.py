@@ -238,3 +238,33 @@ def test_no_share_is_given_that_only_the_priors_decide(planned):
     assert list(pw.r_squared(fit).table.index) == ["marginal"]
     with pytest.raises(pw.InputError, match="total_covariance"):
         pw.icc(fit)
+
+
+@pytest.mark.parametrize(
+    ("term", "sigma"), [("(1 | id)", "~ C(week)"), ("(0 + C(week) | id)", None)]
+)
+@pytest.mark.parametrize("groups", ["average", "typical"])
+def test_a_factor_that_the_mean_ignores_does_not_limit_it(trial, term, sigma, groups):
+    fit = pw.fit(f"y ~ arm * week + {term}", trial, sigma=sigma, **QUICK)
+    start, rate = draws(fit, "Intercept", "week")
+    assert_allclose(pw.slope(fit, "week", by="arm", groups=groups).draws[:, 0], rate, atol=1e-8)
+    between = pw.means(fit, "arm", at={"week": 6}, groups=groups)
+    assert_allclose(between.draws[:, 0], start + 6 * rate)
+    row = {"arm": ["Drug"], "week": [6]}
+    assert_allclose(fit.predict_draws(row, groups=groups)[:, 0], start + 6 * rate)
+    with pytest.raises(pw.InputError, match="not among the levels"):
+        fit.predict(row, groups=groups, kind="outcome")
+
+
+def test_a_factor_that_moves_the_mean_leaves_it_no_slope(trial):
+    data = trial.assign(y=np.exp(trial["y"] / 3))
+    by_sigma = pw.fit("y ~ week + (1 | id)", data, "lognormal", sigma="~ C(week)", **QUICK)
+    by_group = pw.fit("y ~ week + (0 + C(week) | id)", data, "lognormal", **QUICK)
+    for fit, options in (by_sigma, {"groups": "typical"}), (by_group, {}), (by_group, {"by": "id"}):
+        with pytest.raises(pw.InputError, match=r"in steps, through C\(week\)"):
+            pw.slope(fit, "week", **options)
+        with pytest.raises(pw.InputError, match="not among the levels"):
+            pw.means(fit, at={"week": 6}, **options)
+    start, rate, sigma = draws(by_group, "Intercept", "week", "sigma")
+    found = pw.slope(by_group, "week", at={"week": 6}, groups="typical").draws[:, 0]
+    assert_allclose(found, rate * np.exp(start + 6 * rate + sigma**2 / 2), atol=1e-8)

@@ -36,7 +36,17 @@ class Line:
     own_group: bool  # the line is one group's, and not the population's
     shift: float = 0.0  # along a factor's axis, to stand clear of other lines
 
-    def grid(self) -> tuple[Floats, pd.DataFrame]:
+    def _groups(self, kind: str) -> str:
+        return "fitted" if self.own_group else "average" if kind == "mean" else "new"
+
+    def is_stepped(self, kind: str) -> bool:
+        """Whether a prediction reads x as a factor, and so exists only where x was observed."""
+        if self.x.levels or (encoding := encoding_of(self.rows.fit)) is None:
+            return bool(self.x.levels)
+        plan = encoding.mean_plan(self._groups(kind)) if kind == "mean" else encoding.plan
+        return any(node.head == "C" and self.x.name in node.columns for node in plan.expressions)
+
+    def grid(self, kind: str) -> tuple[Floats, pd.DataFrame]:
         """Places along the axis, and a table to predict there."""
         x, column = self.x, column_of(self.rows.frame, self.x.name)
         if encoding_of(self.rows.fit) is None:
@@ -46,9 +56,11 @@ class Line:
             order = fullest[np.argsort(x.values[fullest], kind="stable")]
             return x.values[order], self.rows.frame.iloc[order]
         values: Any
-        if x.levels:
+        if self.is_stepped(kind):
             places, first = np.unique(x.values, return_index=True)
-            places, values = places[~np.isnan(places)], column.iloc[first[~np.isnan(places)]].array
+            first = first[~np.isnan(places)]
+            first = first if x.levels else first[marks.evenly(first.size, _STEPS)]
+            places, values = x.values[first], column.iloc[first].array
         else:
             places = values = np.unique(
                 np.linspace(np.nanmin(x.values), np.nanmax(x.values), _STEPS)
@@ -64,7 +76,7 @@ class Line:
     def predict(self, table: pd.DataFrame, kind: str) -> pd.DataFrame:
         """On the scale of the rows' response."""
         fit, encoding = self.rows.fit, encoding_of(self.rows.fit)
-        groups = "fitted" if self.own_group else "average" if kind == "mean" else "new"
+        groups = self._groups(kind)
         if groups == "new" and encoding:
             # One new group for the whole line, so that its band is smooth.
             table = table.assign(**{name: "new" for name in encoding.grouping if name not in table})
@@ -178,7 +190,7 @@ def category_colours(count: int) -> list[Any]:
 
 def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int) -> Entries:
     """Draw a line, with up to `most` rows in the colour `points`. Return what a key should say."""
-    family, (places, table) = line.rows.fit.family, line.grid()
+    family, (places, table) = line.rows.fit.family, line.grid("mean")
     means, interval = line.predict(table, "mean"), f"{percent(line.level)} interval"
     entries: Entries = {}
     if family and family.response == "ordered":
@@ -191,8 +203,9 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
     entries[f"Mean, with its {interval}"] = _mean(axes, line, places, means, colour)
     if family and family.response == "binary":
         return entries | {"Observed share": _shares(axes, line, line.rows.y, points or colour)}
+    places, table = line.grid("outcome")
     outcomes = line.predict(table, "outcome")
-    if family and not line.x.levels:
+    if family and not line.is_stepped("outcome"):
         outcomes = _steadied(outcomes, means["mean"].to_numpy())
     entries[f"{interval} for a new observation"] = _interval(
         axes, line, places, outcomes, colour, wide=True

@@ -84,8 +84,8 @@ def build_model(
         if response:
             _check_identified(model, plan)
             table.notes.extend(filter(None, [separation_note(model)]))
-        predictors = describe_columns(reading, plan.variables)
-        further = describe_columns(reading, _auxiliary(plan))
+        predictors = describe_columns(reading, plan.variables, plan.fixed)
+        further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     auxiliary = {name: column for name, column in further.items() if name not in predictors}
     encoding = Encoding(
         formula, sigma, chosen, described, predictors, auxiliary, dot, kept, table.memory.facts

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -22,6 +22,7 @@ from poolwise.formula.terms import Terms
 from poolwise.formula.variables import Factor, make_variable, smooth_name, variable_source
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
+from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError
@@ -55,7 +56,7 @@ class Encoded:
     fixed: Floats  # (column, row), uncentred, in the order of the model's names
     offset: Floats
     rows: Observations
-    groups: tuple[EncodedGroup, ...]  # in the order of the model's
+    groups: tuple[EncodedGroup, ...]  # in the order of the model's; none if the plan left them out
 
 
 @dataclass(frozen=True)
@@ -97,14 +98,30 @@ class Encoding:
         known = self.learnt.get("groups", {})
         return {group.name: tuple(known[levels_key(group.factor)]) for group in self.plan.groups}
 
-    def encode(self, data: object, *, response: bool = False, groups: bool = True) -> Encoded:
-        """Encode rows as the fitted ones were. Nothing is learnt from them."""
-        table = self._table(data)
+    def mean_plan(self, groups: str) -> Plan:
+        """The parts that the expected response depends on, for a choice of groups.
+
+        Noise and group effects are centred on eta, so they move a mean only through a curved link.
+        """
+        plan, is_curved = self.plan, self.family.link != IDENTITY
+        without_groups = groups == "typical" or (groups == "average" and not is_curved)
+        return replace(
+            plan,
+            strata=plan.strata if is_curved else (),
+            groups=() if without_groups else plan.groups,
+        )
+
+    def encode(
+        self, data: object, *, response: bool = False, groups: bool = True, plan: Plan | None = None
+    ) -> Encoded:
+        """Encode rows as the fitted ones were, learning nothing. `plan` may be a `mean_plan`."""
+        plan = plan or self.plan
+        table = self._table(data, plan)
         with np.errstate(all="ignore"):
-            reading = read_formula(table, self.plan, self.family, response=response, groups=groups)
-            fixed = self._columns(reading, self.plan.fixed, self.kept[0])
+            reading = read_formula(table, plan, self.family, response=response, groups=groups)
+            fixed = self._columns(reading, plan.fixed, self.kept[0])
             terms = []
-            for group, kept in zip(self.plan.groups, self.kept[1:], strict=True):
+            for group, kept in zip(plan.groups, self.kept[1:], strict=False):
                 codes, levels = reading.groups.get(group.factor, (None, ()))
                 unseen = levels[len(self.learnt["groups"][levels_key(group.factor)]) :]
                 columns = self._columns(reading, group.effects, kept)
@@ -113,7 +130,7 @@ class Encoding:
 
     def prepared(self, data: object) -> pd.DataFrame:
         """Each variable after its transforms, in every row. A missing value leaves a gap."""
-        table = self._table(data)
+        table = self._table(data, self.plan)
         prepared: dict[str, Any] = {}
         with np.errstate(all="ignore"):
             for node in self.plan.variables:
@@ -138,8 +155,8 @@ class Encoding:
                 prepared[call.text] = np.array(read_rows(table, [source]).whole[source])
         return pd.DataFrame(prepared, index=table.frame.index)
 
-    def _table(self, data: object) -> Table:
-        frame = with_fitted_labels(as_frame(data), self.plan, self.learnt)
+    def _table(self, data: object, plan: Plan) -> Table:
+        frame = with_fitted_labels(as_frame(data), plan, self.learnt)
         return Table(frame, Memory(self.learnt, learning=False))
 
     @staticmethod

@@ -48,6 +48,12 @@ class Plan:
         """The variables that define groups."""
         return list(dict.fromkeys(variable for group in self.groups for variable in group.factor))
 
+    @property
+    def expressions(self) -> list[Node]:
+        """Every variable, offset and factor of sigma, with all that is inside them."""
+        nodes = (*self.variables, *self.offsets, *self.strata)
+        return [part for node in nodes for part in node.walk()]
+
 
 def plain_name(node: Node) -> str:
     """A variable's name, without backticks or the C() that makes it a factor."""

@@ -18,20 +18,28 @@ from poolwise.formula.reading import Reading
 from poolwise.formula.report import Report
 from poolwise.formula.rows import Source
 from poolwise.formula.syntax import NAME, Node, column_node
+from poolwise.formula.terms import Terms
 from poolwise.formula.variables import Factor
 
 _MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."})
 
 
-def describe_columns(reading: Reading, nodes: Iterable[Node]) -> dict[str, Predictor]:
-    """The data's columns behind some expressions. One that is ever a factor counts as one."""
+def describe_columns(reading: Reading, nodes: Iterable[Node], fixed: Terms) -> dict[str, Predictor]:
+    """The data's columns behind some expressions.
+
+    One that is ever a factor counts as one, unless the fixed terms have it only as a number.
+    """
     table, selection = reading.rows.table, reading.rows.selection
     nodes = list(nodes)
-    factors = {}
-    for node, variable in reading.variables.items():
+    factors, in_fixed = {}, set(fixed.variables)
+    numeric = (node for node in in_fixed if not isinstance(reading.variables[node], Factor))
+    amounts = {name for node in numeric for name in node.columns}
+    for whole, variable in reading.variables.items():
+        node = whole
         while node.head == "C":
             node = node.operands[0]
-        if node.head == NAME and isinstance(variable, Factor):
+        decides = node.head == NAME and (whole in in_fixed or node.value not in amounts)
+        if decides and isinstance(variable, Factor):
             factors[node.value] = variable.labels
     described = {}
     for name in dict.fromkeys(name for node in nodes for name in node.columns):

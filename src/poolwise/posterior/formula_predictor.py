@@ -139,7 +139,7 @@ class FormulaPredictor:
         products, variances = [Product.shared(fixed, coefficients[chosen])], []
         groups = GroupProducts(draws, request, stride, chosen)
         new_group = np.zeros(positions.size, np.bool_)
-        for term, rows in zip(draws.groups, encoded.groups, strict=True):
+        for term, rows in zip(draws.groups, encoded.groups, strict=False):
             if rows.codes is not None:
                 products.append(groups.fitted(term, rows))
                 new_group |= rows.codes >= len(term.levels)
@@ -186,10 +186,11 @@ class FormulaPredictor:
                 'or choose groups="new" (a group not yet seen), groups="typical" (one with no '
                 'deviation) or groups="average" (the mean over all groups).'
             )
-        trials = encoding.plan.additions.get("trials")
-        if trials and not (request.outcomes or request.response):
+        if request.outcomes or request.response:
+            return encoding.encode(frame, response=request.response, groups=own_effects)
+        if trials := encoding.plan.additions.get("trials"):
             frame = self._with_single_trials(frame, trials.columns)
-        return encoding.encode(frame, response=request.response, groups=own_effects)
+        return encoding.encode(frame, groups=own_effects, plan=encoding.mean_plan(request.groups))
 
     def _with_single_trials(self, frame: pd.DataFrame, columns: Any) -> pd.DataFrame:
         """A probability does not depend on the number of trials, so rows need not give it."""

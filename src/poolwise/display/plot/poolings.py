@@ -49,8 +49,8 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     assert encoding is not None
     x = rows.predictor(x)
     along, held = rows.variable(x), rows.typical()
-    places, table = Line(rows, along, held, result.level, own_group=False).grid()
-    design = encoding.encode(table, groups=False)
+    places, table = Line(rows, along, held, result.level, own_group=False).grid("mean")
+    design = encoding.encode(table, groups=False, plan=encoding.mean_plan("typical"))
     shown = marks.some(len(result.unpooled.estimates), _MOST_GROUPS)
     ends = pd.Series(along.values).groupby(rows.groups(result.by).codes).agg(["min", "max"])
     low, high = ends.to_numpy()[shown].T[..., None]

@@ -27,7 +27,7 @@ class Request:
 
     seed: int
     groups: str = "fitted"
-    outcomes: bool = True  # False: only means are wanted, so trials and se need not be known
+    outcomes: bool = True  # False: only means are wanted, so what they ignore is not read
     response: bool = False  # the observed response is wanted too; rows without it are left out
     draws: int | None = None  # use no more than so many, evenly spaced
     threads: int | None = None

@@ -118,10 +118,10 @@ def slope(
     """How fast the expected response changes with a numeric column, per unit of it, on average."""
     encoding = formula_of(fit).encoding
     name = column_named(encoding, column)
-    nodes = [
-        part for node in (*encoding.plan.variables, *encoding.plan.offsets) for part in node.walk()
-    ]
-    uses = [node for node in nodes if name in node.columns]
+    named = [*(column_named(encoding, x) for x in as_list(by)), *read_settings(encoding, at)]
+    selecting = [x for x in named if x not in mean_columns(encoding)]
+    plan = encoding.mean_plan(_choose_groups(options.get("groups"), selecting))
+    uses = [node for node in plan.expressions if name in node.columns]
     known, jumps = mean_columns(encoding).get(name), [x.text for x in uses if x.head in _JUMPS]
     if known is None or known.kind != "numeric" or jumps:
         reason = (
@@ -186,12 +186,12 @@ class _Question:
         rows = _population_rows(fit, encoding, options.get("data"))
         names = [column_named(encoding, name) for name in varied]
         grid = make_grid(encoding, rows, names, read_settings(encoding, at))
-        groups = _choose_groups(options.get("groups"), grid)
+        groups = _choose_groups(options.get("groups"), grid.selecting)
         averager = Averager(fit, groups, options.get("seed"))
         per, fitted = options.get("per"), groups == "fitted"
         # The fitted rows are known to be complete.
         tried = rows if options.get("data") is not None else rows[:1]
-        asked: Any = {"groups": "fitted" if fitted else "typical", "outcomes": False, "draws": 1}
+        asked: Any = {"groups": groups, "outcomes": False, "draws": 1}
         first = fit.predictive(grid.apply(tried, next(grid.cells())), **asked)
         counts = np.ones(len(rows))
         counts[: len(tried)] = np.bincount(first.positions, minlength=len(tried))
@@ -251,11 +251,11 @@ class _Question:
         return notes
 
 
-def _choose_groups(groups: str | None, grid: Grid) -> str:
+def _choose_groups(groups: str | None, selecting: Sequence[str]) -> str:
     if groups is None:
-        return "fitted" if grid.selecting else "average"
-    if one_of("choice of groups", groups, GROUPS) != "fitted" and grid.selecting:
-        raise InputError(f"An answer for each {grid.selecting[0]} needs groups='fitted'.")
+        return "fitted" if selecting else "average"
+    if one_of("choice of groups", groups, GROUPS) != "fitted" and selecting:
+        raise InputError(f"An answer for each {selecting[0]} needs groups='fitted'.")
     return groups
 
 
