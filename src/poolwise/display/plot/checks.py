@@ -14,7 +14,7 @@ from poolwise.display.rows import encoding_of, main_predictor, response_name, th
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.workflow import predictive_check as checking
+from poolwise.workflow.checks import predictive_check as checking
 from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 20_000
