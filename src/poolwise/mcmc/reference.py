@@ -81,8 +81,9 @@ def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     centre = positions.mean(axis=0)
     deviations = positions - centre
     covariance = deviations.T @ deviations / len(draws)
-    # A hyper that has not moved keeps some room to.
-    variances = covariance.diagonal() + (1e-7 * np.where(powers == 0, 1, centre)) ** 2
+    # A hyper that has not moved gets wide room: slices shrink at once, but never grow.
+    unit = np.where(powers == 0, 1, centre) ** 2
+    variances = np.where(covariance.diagonal() > 1e-24 * unit, covariance.diagonal(), 0.1 * unit)
     correlation = covariance / np.sqrt(np.outer(variances, variances))
     # What could be noise shrinks away; strong correlations barely move.
     expected = _expected_correlation(layout, draws.mean(axis=0))
