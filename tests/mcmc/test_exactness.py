@@ -170,6 +170,7 @@ def test_a_remedy_leaves_the_posterior_as_it_is(monkeypatch, family, remedy, set
     assert_same_posterior(pw.fit("y ~ x + (1 | a) + (1 | b)", data, seed=2, **arguments), plain)
 
 
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
 def test_a_total_covariance_in_one_of_two_blocks_is_only_a_change_of_coordinates(monkeypatch):
     rng = np.random.default_rng(7)
     data = crossing(patient=200, week=3).assign(rater=rng.integers(100, size=600))
