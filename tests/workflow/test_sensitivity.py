@@ -87,3 +87,16 @@ def test_a_splines_own_coefficients_are_not_scaled():
     fit = made_fit("y ~ s(x)", visits(), priors=priors)
     found = log_prior(model_of(fit), fit.priors, fit.posterior)
     assert np.ptp(found - stats.norm.logpdf(fit.draws("sd(s(x))")).ravel()) < 1e-9
+
+
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+def test_totals_are_scored_in_place_of_what_the_data_cannot_tell_apart():
+    fit = pw.fit("y ~ arm + (0 + C(week) | patient)", trial(1), seed=1, draws=200)
+    found, totals = pw.sensitivity(fit), list(fit.totals.names)
+    assert list(found.table.index) == ["Intercept", "arm[placebo]", *totals]
+    assert set(found.unidentified) == set(fit.summary().index[2:])
+    assert "in place of sigma" in found.verdict
+    assert "decide every estimate." not in found.verdict
+    density = log_prior(model_of(fit), fit.priors, fit.posterior)
+    slope = np.cov(fit.draws(totals[0]).ravel(), density)[0, 1] / fit.draws(totals[0]).std()
+    assert found.table.loc[totals[0], "prior_shift"] == pytest.approx(slope * np.log(2), rel=0.05)

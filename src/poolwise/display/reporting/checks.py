@@ -145,11 +145,9 @@ def prior_influence(fit: Fit) -> Evidence:
     if fit.family:
         _check_scoring_is_quick(fit, "pw.sensitivity")
         found = sensitivity(fit)
-        # Beside a total covariance, the priors divide the variation whatever the data.
-        shared = ("sd(", "cor(", "sigma") if fit.totals is not None else ()
-        if names := [name for name in found.sensitive if not name.startswith(shared)]:
+        if names := found.sensitive:
             advice = f"See Priors, below, for {listing(names)}."
             yield Finding(None, "The priors influence some estimates", [found.verdict, advice])
-        elif not shared:
+        else:
             yield Finding(True, "The data outweigh the priors", [found.verdict])
         yield from found.sections()

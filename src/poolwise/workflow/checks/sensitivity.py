@@ -21,7 +21,13 @@ from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.workflow.refit import model_of
-from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat
+from poolwise.workflow.results import (
+    Printed,
+    check_fit,
+    check_single,
+    convergence_caveat,
+    formula_of,
+)
 from poolwise.workflow.scoring.loo import scored_rows
 
 _LEAST_DRAWS = 100
@@ -41,6 +47,7 @@ class Sensitivity(Printed):
     # sds, for each doubling of the priors' power), and diagnosis (empty if there is no concern).
     table: pd.DataFrame
     notes: tuple[str, ...]
+    unidentified: tuple[str, ...] = ()  # parameters for which the table has the totals instead
 
     @property
     def sensitive(self) -> list[str]:
@@ -55,10 +62,14 @@ class Sensitivity(Printed):
             f"Doubling the priors' weight would move {shifts.idxmax()!r} the most, by about "
             f"{shifts.max():.2g} of its posterior sd."
         )
-        if not self.sensitive:
-            return (
-                f"The choice of prior hardly matters here: the data decide every estimate. {most}"
+        if self.unidentified:
+            most += (
+                " The total sds and correlations are scored in place of sigma and the group term's "
+                "own, which the data cannot tell apart: only the priors divide the total."
             )
+        if not self.sensitive:
+            which = "every estimate scored" if self.unidentified else "every estimate"
+            return f"The choice of prior hardly matters here: the data decide {which}. {most}"
         count = f"{len(self.sensitive):,} of {len(self.table):,}"
         return f"The choice of prior matters for {count} parameters. {most}"
 
@@ -82,7 +93,8 @@ class Sensitivity(Printed):
         return [Section("Sensitivity to the priors", rows, headings, sentences)]
 
     def to_json(self) -> dict[str, Any]:
-        content = {name: getattr(self, name) for name in ("verdict", "sensitive", "notes")}
+        told = "verdict", "sensitive", "unidentified", "notes"
+        content = {name: getattr(self, name) for name in told}
         return dict(plain(content | {"parameters": self.table.to_dict("index")}))
 
 
@@ -98,9 +110,15 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
             f"Power-scaling needs at least {_LEAST_DRAWS} draws, and this fit has "
             f"{rows.draw_count}. Fit again with more."
         )
-    shown = [draws.names[place] for place in reported(draws)]
-    prior = power_scale(columns_of(draws, shown).T, log_prior(model_of(fit), fit.priors, draws))
-    kept = columns_of(draws, shown, draws.stride if draws.groups else 1)
+    model, scored = model_of(fit), draws
+    unidentified = _unidentified(fit, model)
+    shown = [name for at in reported(draws) if (name := draws.names[at]) not in unidentified]
+    if fit.totals is not None:
+        shown += fit.totals.names
+        values = np.concatenate([draws.values, fit.totals.values], axis=-1)
+        scored = Draws((*draws.names, *fit.totals.names), values)
+    prior = power_scale(columns_of(scored, shown).T, log_prior(model, fit.priors, draws))
+    kept = columns_of(scored, shown, draws.stride if draws.groups else 1)
     totals = rows.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum(totals, axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
@@ -111,7 +129,16 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
         "diagnosis": np.where(prior.distance < THRESHOLD, _FINE, concern),
     }
     table = pd.DataFrame(columns, index=pd.Index(shown, name="parameter"))
-    return Sensitivity(table, tuple(convergence_caveat(fit)))
+    return Sensitivity(table, tuple(convergence_caveat(fit)), unidentified)
+
+
+def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
+    """The sigmas, and the spreads of each term that has a total covariance."""
+    predictor = formula_of(fit)
+    terms = [model.groups[own.term] for own in predictor.saturated]
+    spreads = [name for term in terms for name in (*term.sd_names, *term.cor_names)]
+    sigmas = predictor.family_parameters[len(predictor.encoding.family.parameters) :]
+    return (*spreads, *sigmas) if terms else ()
 
 
 def log_prior(model: Model, priors: Mapping[str, Assigned], draws: Draws) -> Floats:
