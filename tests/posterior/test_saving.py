@@ -189,3 +189,29 @@ def test_a_full_disk_is_reported_and_leaves_nothing_behind(path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert not list(path.parent.iterdir())
+
+
+def test_a_fit_without_its_rows_asks_for_a_table_only_where_one_helps(path):
+    made_fit(FORMULA).save(path, data=False)
+    fit = pw.load(path)
+    for call in (
+        fit.predict,
+        fit.prepared,
+        lambda data: pw.means(fit, "arm", data=data),
+        lambda data: pw.plot.fitted(fit, "week", data=data),
+    ):
+        with pytest.raises(pw.InputError, match="Pass a table"):
+            call(None)
+        call(visits())
+    for check in (
+        pw.loo,
+        pw.sensitivity,
+        pw.icc,
+        pw.r_squared,
+        lambda fit: fit.to_arviz(log_likelihood=True),
+        lambda fit: pw.cross_validate(fit, data=visits()),
+        lambda fit: pw.predictive_check(fit, data=visits()),
+        lambda fit: pw.predictive_check(fit, by="site", data=visits()),
+    ):
+        with pytest.raises(pw.InputError, match="This needs them: use a fit that was saved with"):
+            check(fit)

@@ -110,9 +110,14 @@ class Rows:
     censoring: Ints
 
     @classmethod
+    def fitted(cls, fit: Fit) -> "Rows":
+        """For a plot that takes no other table."""
+        return cls.of(fit, check_fit(fit).own_rows())
+
+    @classmethod
     def of(cls, fit: Fit, data: Any = None) -> "Rows":
         """The fitted rows, or another table's."""
-        frame = check_fit(fit).data if data is None else as_frame(data)
+        frame = check_fit(fit).own_rows(replaceable=True) if data is None else as_frame(data)
         y, weights = np.full(len(frame), np.nan), np.ones(len(frame))
         censoring = np.zeros(len(frame), np.int8)
         if (encoding := encoding_of(fit)) is None:

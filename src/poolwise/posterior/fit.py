@@ -87,13 +87,15 @@ class Fit:
     @property
     def data(self) -> pd.DataFrame:
         """A copy of the rows and columns that were fitted."""
-        return self._fitted_rows().copy()
+        return self.own_rows().copy()
 
-    def _fitted_rows(self) -> pd.DataFrame:
+    def own_rows(self, *, replaceable: bool = False) -> pd.DataFrame:
+        """`data` without the copy. `replaceable` says that the caller takes a table instead."""
         if self.predictor.data is None:
+            remedy = "Pass a table, or use" if replaceable else "This needs them: use"
             raise InputError(
-                "This fit was saved with data=False, so it has none of its rows. Pass a table, "
-                "or use a fit that was saved with its data."
+                f"This fit was saved with data=False, so it has none of its rows. {remedy} a fit "
+                "that was saved with its data."
             )
         return self.predictor.data
 
@@ -101,7 +103,8 @@ class Fit:
         """The predictors after the formula's transforms, for the fitted rows or for `data`."""
         if not isinstance(self.predictor, FormulaPredictor):
             raise InputError("A simulator takes its columns as they are, so none are prepared.")
-        return self.predictor.encoding.prepared(self._fitted_rows() if data is None else data)
+        rows = self.own_rows(replaceable=True) if data is None else data
+        return self.predictor.encoding.prepared(rows)
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Estimates, central intervals and diagnostics of the population-level parameters."""
@@ -141,7 +144,7 @@ class Fit:
     def predictive(self, data: Any = None, *, seed: int | None = None, **asked: Any) -> Predictive:
         """Draws for a table's rows, a span at a time. The options are the fields of `Request`."""
         request = Request(seed=self.seed if seed is None else seed, **asked)
-        rows = self._fitted_rows() if data is None else data
+        rows = self.own_rows(replaceable=True) if data is None else data
         return self.predictor.predictive(self.posterior, rows, request)
 
     def predict(
@@ -186,7 +189,7 @@ class Fit:
         if log_likelihood is None:
             size = self.predictor.positions.size * self.posterior.values[..., 0].size
             log_likelihood = self.family is not None and 0 < size <= _MOST_SCORES_UNASKED
-        scored = self.predictive(response=True) if log_likelihood else None
+        scored = self.predictive(self.own_rows(), response=True) if log_likelihood else None
         return arviz.to_arviz(self.posterior, self.predictor, scored)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> "Saved":

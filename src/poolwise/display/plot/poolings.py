@@ -45,7 +45,7 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     fit = require_pooling(result).partial
     if x is None and main_predictor(fit) is None:
         return shrinkage(result)
-    rows, encoding = Rows.of(fit), encoding_of(fit)
+    rows, encoding = Rows.fitted(fit), encoding_of(fit)
     assert encoding is not None
     x = rows.predictor(x)
     along, held = rows.variable(x), rows.typical()

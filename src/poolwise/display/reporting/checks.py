@@ -55,7 +55,7 @@ def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
     encoding = encoding_of(fit)
     if not (encoding and encoding.family.has_sigma and column in encoding.predictors):
         return []
-    rows, visit = Rows.of(fit), f"C({column_node(column).text})"
+    rows, visit = Rows.fitted(fit), f"C({column_node(column).text})"
     occasions = labels_of(rows.frame, column)
     for factor in fit.groups if len(occasions.levels) <= _MOST_OCCASIONS else ():
         cells = rows.groups(factor).codes * len(occasions.levels) + occasions.codes

@@ -32,7 +32,7 @@ def _partner(fit: Fit, x: str) -> str | None:
 
 
 def _varies_within_groups(fit: Fit, name: str) -> bool:
-    rows = Rows.of(fit)
+    rows = Rows.fitted(fit)
     codes = rows.groups(next(iter(fit.groups))).codes
     return bool(pd.Series(rows.variable(name).values).groupby(codes).std().median() > 0)
 

@@ -262,7 +262,7 @@ def _choose_groups(groups: str | None, selecting: Sequence[str]) -> str:
 def _population_rows(fit: Fit, encoding: Encoding, data: Any) -> pd.DataFrame:
     """With the columns under the formula's names."""
     if data is None:
-        return fit.data
+        return fit.own_rows(replaceable=True)
     frame, plan = as_frame(data), encoding.plan
     left = [name for call in plan.additions.values() for name in call.columns]
     every = frame.columns.tolist()

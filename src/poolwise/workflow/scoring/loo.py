@@ -77,7 +77,10 @@ def scored_rows(
     fit: Fit, threads: int | None = None, data: Any = None, **asked: Any
 ) -> RegressionPredictive:
     """Rows with their responses: the fitted ones, or those of `data`."""
-    rows = fit.predictive(data, response=True, threads=threads, **asked) if fit.family else None
+    rows = None
+    if fit.family:
+        table = fit.own_rows() if data is None else data
+        rows = fit.predictive(table, response=True, threads=threads, **asked)
     if not isinstance(rows, RegressionPredictive):
         raise InputError(
             "This needs a likelihood, and a model that can only be simulated has none. "
