@@ -215,3 +215,19 @@ def test_a_fit_without_its_rows_asks_for_a_table_only_where_one_helps(path):
     ):
         with pytest.raises(pw.InputError, match="This needs them: use a fit that was saved with"):
             check(fit)
+
+
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+@pytest.mark.parametrize("index", [[f"r{k}" for k in range(40)], pd.date_range("2020", periods=40)])
+def test_a_loaded_fit_knows_its_table_whatever_the_index(path, index):
+    data = visits().assign(y=lambda rows: rows["y"].mask(rows.index == 3)).set_axis(index)
+    fit = pw.fit("y ~ x + (1 | g)", data, seed=1, draws=100)
+    fit.save(path)
+    loaded = pw.load(path)
+    for check in (
+        lambda own, table: pw.predictive_check(own, by="site", data=table),
+        lambda own, table: pw.cross_validate(own, "site", data=table, seed=1),
+    ):
+        assert check(loaded, data).to_json() == check(fit, data).to_json()
+        with pytest.raises(pw.InputError, match="table that was fitted"):
+            check(loaded, data[::-1])

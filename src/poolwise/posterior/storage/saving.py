@@ -29,7 +29,7 @@ from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.posterior.storage import arviz, netcdf
 from poolwise.posterior.storage.netcdf import Variable
-from poolwise.posterior.storage.stored_table import pack_column, unpack_column
+from poolwise.posterior.storage.stored_table import pack_column, stored_index, unpack_column
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
@@ -120,9 +120,7 @@ def _draw_summaries(draws: Draws) -> dict[str, Variable]:
 
 
 def _pack_table(frame: pd.DataFrame, positions: Ints) -> tuple[list[Any], dict[str, Variable]]:
-    """An index of text may hold names that the model never used, so it stays out."""
-    numbered = isinstance(frame.index.dtype, np.dtype) and frame.index.dtype.kind in "iu"
-    arrays = {"position": positions, "index": frame.index.to_numpy() if numbered else positions}
+    arrays = {"position": positions, "index": stored_index(frame.index, positions)}
     described = []
     for place, (name, column) in enumerate(frame.items(), 1):
         about, arrays[f"column_{place}"] = pack_column(column)

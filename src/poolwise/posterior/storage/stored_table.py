@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from poolwise.data.columns import as_categorical, label_of
+from poolwise.runtime.arrays import Ints
 
 
 def _plain(value: Any) -> Any:
@@ -16,6 +17,12 @@ def _plain(value: Any) -> Any:
         return value.item()
     exact = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     return value if exact else label_of(value)
+
+
+def stored_index(index: pd.Index, positions: Ints) -> NDArray[Any]:
+    """An index of text may hold names that the model never used, so positions take its place."""
+    numbered = isinstance(index.dtype, np.dtype) and index.dtype.kind in "iu"
+    return index.to_numpy() if numbered else positions
 
 
 def pack_column(column: pd.Series) -> tuple[dict[str, Any], NDArray[Any]]:

@@ -11,6 +11,7 @@ from poolwise.data.columns import as_labels, column_of, holds_numbers, read_numb
 from poolwise.data.frames import as_frame
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.posterior.storage.stored_table import stored_index
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -92,7 +93,8 @@ def _same_rows(frame: pd.DataFrame, fit: Fit) -> bool:
         given, own = column_of(frame, name), fitted[name]
         if given.dtype == own.dtype and not given.array.equals(own.array):
             return False
-    return bool(frame.index.equals(fitted.index))
+    as_saved = pd.Index(stored_index(frame.index, fit.predictor.positions))
+    return bool(fitted.index.equals(frame.index) or fitted.index.equals(as_saved))
 
 
 def _short(value: float) -> str:
