@@ -231,3 +231,13 @@ def test_too_many_draws_are_refused_before_they_are_made(monkeypatch):
     monkeypatch.setattr(tables, "MOST_VALUES", 1000)
     with pytest.raises(InputError, match="fewer with draws="):
         made_fit(FORMULA).predict_draws()
+
+
+def test_a_probability_needs_no_trials_whatever_else_their_column_does():
+    fit = made_fit("count | trials(n) ~ x + (1 | n)", family="binomial")
+    expected = fit.predict({"x": [1], "n": [7]}, groups="average")
+    assert fit.predict({"x": [1]}, groups="average").equals(expected)
+    with pytest.raises(InputError, match="Only a predicted probability, kind='mean'"):
+        fit.predict({"x": [1]}, groups="average", kind="outcome")
+    with pytest.raises(InputError, match="no column 'n'"):
+        made_fit("count | trials(n) ~ log(n)", family="binomial").predict({"x": [1]})

@@ -107,6 +107,7 @@ class Encoding:
         without_groups = groups == "typical" or (groups == "average" and not is_curved)
         return replace(
             plan,
+            additions={},  # a binomial's mean is per trial
             strata=plan.strata if is_curved else (),
             groups=() if without_groups else plan.groups,
         )

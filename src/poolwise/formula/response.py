@@ -149,7 +149,7 @@ def left_sources(plan: Plan, family: Family, table: Table, response: bool) -> di
     if "trials" in sources and not response and not table.has(sources["trials"].node):
         raise InputError(
             f"The rows need their number of trials, {sources['trials'].node.text}. "
-            "Add that column. The predicted probability is the same for any number in it."
+            "Add that column. Only a predicted probability, kind='mean', does without it."
         )
     return sources
 

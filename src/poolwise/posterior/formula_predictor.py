@@ -188,19 +188,4 @@ class FormulaPredictor:
             )
         if request.outcomes or request.response:
             return encoding.encode(frame, response=request.response, groups=own_effects)
-        if trials := encoding.plan.additions.get("trials"):
-            frame = self._with_single_trials(frame, trials.columns)
         return encoding.encode(frame, groups=own_effects, plan=encoding.mean_plan(request.groups))
-
-    def _with_single_trials(self, frame: pd.DataFrame, columns: Any) -> pd.DataFrame:
-        """A probability does not depend on the number of trials, so rows need not give it."""
-        plan = self.encoding.plan
-        nodes = [*plan.variables, *plan.offsets, *plan.factors, *plan.strata]
-        needed = {name for node in nodes for name in node.columns}
-        if needed.intersection(columns):
-            return frame
-        frame = frame.copy(deep=False)
-        for name in columns:
-            places = matching_columns(frame.columns.tolist(), name)
-            frame[frame.columns[places[0]] if places else name] = 1
-        return frame
