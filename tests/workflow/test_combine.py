@@ -95,3 +95,14 @@ def test_a_predictive_check_sets_the_first_table_against_its_own_draws():
     check = pw.predictive_check(pooled)
     assert check.statistics.loc["mean", "upper"] < tables[0]["y"].mean() + 1
     assert "first imputed table" in str(check)
+
+
+def test_answers_say_that_they_average_over_the_first_table():
+    each = fits("y ~ x + (1 | g)")
+    pooled = pw.combine(each)
+    answer = pw.means(pooled)
+    for own in answer, pw.icc(pooled), pw.r_squared(pooled):
+        assert "first imputed table" in own.averaged_over
+    assert_allclose(answer.draws, pw.means(pooled, data=table(0)).draws)
+    for other in pw.means(pooled, data=table(1)), pw.means(each[0]):
+        assert "imputed" not in other.averaged_over

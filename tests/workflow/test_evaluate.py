@@ -150,3 +150,11 @@ def test_censored_rows_enter_only_the_log_score():
 def test_a_test_set_without_responses_is_refused():
     with pytest.raises(pw.InputError, match="None of the 40 test rows"):
         pw.evaluate(made_fit("y ~ x"), visits().assign(y=np.nan))
+
+
+def test_scores_of_a_transformed_response_say_their_scale():
+    assert (
+        "on the scale of log(share)" in pw.evaluate(made_fit("log(share) ~ x"), visits()).notes[0]
+    )
+    for fit in made_fit("share ~ x"), made_fit("(y > 0) ~ x", family="bernoulli"):
+        assert not pw.evaluate(fit, visits()).notes

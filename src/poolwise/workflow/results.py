@@ -66,3 +66,9 @@ def draws_of_own_rows(fit: Fit) -> Draws:
 def convergence_caveat(fit: Fit, name: str = "The fit") -> list[str]:
     """A sentence, if the fit has not converged."""
     return [] if fit.converged else [f"{name} has not converged, so do not rely on these figures."]
+
+
+def imputation_caveat(fit: Fit) -> list[str]:
+    """A sentence about the rows that a combined fit holds."""
+    text = "The rows averaged over are those of the first imputed table; the draws are of all fits."
+    return [text] if fit.imputations else []

@@ -29,7 +29,7 @@ from poolwise.workflow.answers.grid import (
     read_settings,
 )
 from poolwise.workflow.answers.reference import Reference, reference_population
-from poolwise.workflow.results import convergence_caveat, formula_of
+from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
 
 Columns = str | Sequence[str] | None
 
@@ -169,6 +169,7 @@ class _Question:
     averager: Averager
     quantity: str
     level: float
+    of_own_rows: bool  # and not of a table that was given
 
     @classmethod
     def of(
@@ -202,7 +203,8 @@ class _Question:
             raise InputError("No row has all that the model needs, so there is nothing to average.")
         rows, counts = rows[counts > 0], counts[counts > 0]
         reference = reference_population(encoding, rows, counts, grid, per, fitted)
-        return cls(fit, grid, rows, reference, averager, first.mean_is, options.get("level", 0.95))
+        level, of_own_rows = options.get("level", 0.95), options.get("data") is None
+        return cls(fit, grid, rows, reference, averager, first.mean_is, level, of_own_rows)
 
     def answer(self, versions: Callable[[pd.DataFrame], Versions] = _as_they_are) -> Answer:
         grid, reference, draws = self.grid, self.reference, []
@@ -226,6 +228,8 @@ class _Question:
             *reference.sentences,
             *[_GROUPS_MEAN[self.averager.groups]] * bool(self.fit.groups),
         ]
+        if self.of_own_rows:
+            sentences += imputation_caveat(self.fit)
         if members:
             sentences.append(f"Each {' and '.join(members)} is averaged over its own rows alone.")
         return Answer(

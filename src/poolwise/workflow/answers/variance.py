@@ -20,7 +20,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import make_grid, read_settings
-from poolwise.workflow.results import convergence_caveat, formula_of
+from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
 
 _LATENT = {
     LOGIT: (math.pi**2 / 3, "pi^2/3"),
@@ -63,7 +63,7 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
         quantity="intraclass correlation",
         axes=grid.axes | {"factor": list(parts)},
         draws=np.column_stack(draws),
-        averaged_over=" ".join(sentences),
+        averaged_over=" ".join([*sentences, *imputation_caveat(fit)]),
         at=grid.at,
         level=level,
         notes=tuple(convergence_caveat(fit)),
@@ -167,7 +167,7 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
         quantity="Bayesian R-squared",
         axes={"kind": list(found)},
         draws=np.column_stack(list(found.values())),
-        averaged_over=meaning,
+        averaged_over=" ".join([meaning, *imputation_caveat(fit)]),
         level=level,
         notes=tuple(convergence_caveat(fit)),
     )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
+from poolwise.formula.syntax import NAME
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
@@ -141,7 +142,11 @@ def scored_fields(
         whole = (counts == counts.round()).all() and counts.max() < 2**53
         down, across = (pd.Index(classes, name=name) for name in ("observed", "predicted"))
         confusion = pd.DataFrame(counts.astype(np.int64) if whole else counts, down, across)
+    response = encoding.plan.response
+    is_transformed = not rows.has_classes and response is not None and response.head != NAME
     remarks = {
+        f"Predictions and scores are on the scale of {encoding.response.name}, so they cannot be "
+        "compared with those of a model for the response on another scale.": is_transformed,
         "Each row counts with its weight.": (rows.weights != 1).any(),
         "The log score is of whole rows; the other scores count single trials.": rows.has_classes
         and (rows.observed.sum(axis=1) != 1).any(),
