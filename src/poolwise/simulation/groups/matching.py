@@ -21,11 +21,14 @@ from scipy.linalg import lapack
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.simulation.groups.misfit import Misfit
 from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
+from poolwise.simulation.groups.row_misfit import RowMisfit
 from poolwise.simulation.groups.summaries import Summaries
 
 _CHUNK = 2048
 _RIDGE = 1e-9
 _PRIOR_SIMULATIONS = 0.1
+
+Misfits = list[Misfit | RowMisfit]
 
 
 class Degrees(NamedTuple):
@@ -54,9 +57,7 @@ class Neighbourhood:
     centre: Floats
     root: Floats
     indices: Ints  # among all the simulations
-    misfits: tuple[
-        list[Misfit], list[Misfit]
-    ]  # learned from each half, so that halves differ fully
+    misfits: tuple[Misfits, Misfits]  # learned from each half, so that halves differ fully
 
     def half(self, which: int) -> range:
         """The positions of the first half (0) or of the second (1)."""
@@ -73,7 +74,7 @@ def neighbourhood(
 ) -> Neighbourhood:
     """Keep the `share` of simulations whose summaries' `values` are nearest to the data's."""
     values = np.ascontiguousarray(values.T).clip(-1e100, 1e100)
-    gaps = values - summaries.observed[:, None]
+    gaps = values[: summaries.owners.size] - summaries.observed[: summaries.owners.size, None]
     first = np.abs(gaps[:, :1000])
     scale = np.partition(first, int(0.8 * first.shape[1]), axis=1)[:, int(0.8 * first.shape[1])]
     # Counts can tie with the data so often that the quantile is zero.
@@ -91,16 +92,20 @@ def neighbourhood(
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
     middle = near[len(near) // 2]
     first, second = (
-        [
-            Misfit(x, values[own], summaries.observed[own], half)
-            for own in summaries.misfits.values()
-        ]
-        for half in (slice(middle), slice(middle, None))
+        _misfits(x, values, summaries, half) for half in (slice(middle), slice(middle, None))
     )
     pull = root.T @ kept
     return Neighbourhood(
         x.take(near, axis=1), gaps, weights, pull, centre, root, near, (first, second)
     )
+
+
+def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> Misfits:
+    observed, degree = summaries.observed, summaries.curve_degree
+    return [
+        *(Misfit(x, values[own], observed[own], half) for own in summaries.misfits.values()),
+        *(RowMisfit(x, values[own], observed[own], half, degree) for own in summaries.rows),
+    ]
 
 
 def _linear_posterior(parameters: Floats, gaps: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -144,7 +149,8 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
     dimension, count = len(near.x), len(near.summaries)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     size, misfits, chosen = own + count * each, near.misfits[half], near.half(half)
-    total = np.zeros((size + len(misfits) * (dimension + 1) ** 2 + dimension,) * 2)
+    ends = np.cumsum([0, *(misfit.size for misfit in misfits)])
+    total = np.zeros((size + ends[-1] * (dimension + 1) + dimension,) * 2)
     for start in chosen[::_CHUNK]:
         part = slice(start, min(start + _CHUNK, chosen.stop))
         root, x = np.sqrt(near.weights[part]), near.x[:, part]
@@ -152,8 +158,8 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
         np.multiply(monomials(x, degrees.own - 1), root, out=rows[:own])
         products = rows[own:size].reshape(count, each, len(root))
         np.multiply(near.summaries[:, None, part], rows[:each], out=products)
-        slots = rows[size:-dimension].reshape(-1, dimension + 1, dimension + 1, len(root))
-        for slot, misfit in zip(slots, misfits, strict=True):
+        slots = rows[size:-dimension].reshape(-1, dimension + 1, len(root))
+        for slot, misfit in zip(np.split(slots, ends[1:]), misfits, strict=False):
             np.multiply(misfit.derivatives(x, near.indices[part]), root, out=slot)
         np.multiply(near.pull[:, part], root, out=rows[-dimension:])
         total += rows @ rows.T
@@ -163,7 +169,7 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
 def layout(dimension: int, summaries: int, degrees: Degrees) -> tuple[Ints, Ints]:
     """Each polynomial coefficient's summary (-1 for the log-likelihood's own) and its term.
 
-    The misfits' coefficients follow these, `dimension + 1` for each.
+    The misfits' coefficients follow these.
     """
     own, each = (np.arange(1, term_count(dimension, degree)) for degree in degrees)
     summary = np.concatenate([np.full(own.size, -1), np.repeat(np.arange(summaries), each.size)])
@@ -176,7 +182,7 @@ def _equations(near: Neighbourhood, degrees: Degrees, half: int) -> Equations:
     summary, term = layout(dimension, len(near.summaries), degrees)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     first = np.where(summary < 0, 0, own + summary * each)
-    joint = np.arange(len(near.misfits[half]) * (dimension + 1))
+    joint = np.arange(sum(misfit.size for misfit in near.misfits[half]))
     joint_first = own + len(near.summaries) * each + joint * (dimension + 1)
     table = derivatives(dimension, degrees.own)
     gram, target = np.zeros((term.size + joint.size,) * 2), np.zeros(term.size + joint.size)
@@ -206,7 +212,7 @@ def log_likelihood(near: Neighbourhood, degrees: Degrees, points: Floats) -> Flo
     whole = Equations(first.gram + second.gram, first.target + second.target).solve()
     own = monomials(points, degrees.own)[1:]
 
-    def values(coefficients: Floats, misfits: list[Misfit]) -> Floats:
+    def values(coefficients: Floats, misfits: Misfits) -> Floats:
         joint = np.vstack([own[:0], *(misfit.at_data(points) for misfit in misfits)])
         polynomial = coefficients[: len(own)] @ own
         return np.asarray(polynomial + coefficients[len(whole) - len(joint) :] @ joint)

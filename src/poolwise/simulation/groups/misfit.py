@@ -8,7 +8,7 @@ matching has only to find how much, if anything, such a term says about the like
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
+from poolwise.simulation.groups.polynomials import differentiation, monomials, term_count
 
 _MOST_TERMS = 130
 _MOST_SIMULATIONS = 20_000
@@ -43,10 +43,8 @@ class Misfit:
         self._summaries, self._observed = summaries, observed[:, None]
         x, summaries = (own[:, half][:, :_MOST_SIMULATIONS] for own in (x, summaries))
         self._curve, self._degree = _curve(x, summaries[:-1])
-        table = derivatives(len(x), self._degree)
-        size = self._curve.shape[1]
-        # differentiate[a] turns a polynomial's coefficients into those of its derivative in a.
-        differentiate = table.power[:, :, None] * np.eye(size)[table.lowered]
+        self.size = len(x) + 1
+        differentiate = differentiation(len(x), self._degree)
         self._slopes = self._curve @ differentiate
         self._laplacian = (self._slopes @ differentiate).sum(axis=0)
         logs = np.log(self._distance(monomials(x, self._degree), summaries)[1] + 1e-12)

@@ -55,3 +55,9 @@ def derivatives(variables: int, degree: int) -> Derivatives:
             power[variable, index] += 1
             lowered[variable, index] = position[term[:place] + term[place + 1 :]]
     return Derivatives(power, lowered)
+
+
+def differentiation(variables: int, degree: int) -> Floats:
+    """For each variable, the matrix that takes a row of coefficients to its derivative's."""
+    table = derivatives(variables, degree)
+    return np.asarray(table.power[:, :, None] * np.eye(table.power.shape[1])[table.lowered])

@@ -13,6 +13,7 @@ from poolwise.simulation.groups.polynomials import term_count
 from poolwise.simulation.groups.summaries import (
     COMPRESSED,
     MISFIT,
+    ROW_MISFIT,
     Block,
     Summaries,
     candidate_blocks,
@@ -27,6 +28,8 @@ _MOST_UNKNOWNS_TO_COMPARE = 300
 _MOST_CHANGES = 8
 _MOST_PROMISING = 8  # blocks that stay in the running after each change
 _HOPELESS = 0.15  # a misfit term that leaves so much more loss is not worth helping
+_CLEAR_GAIN = 0.02  # for a row misfit, whose rival would get higher degrees than it is tried at
+_MOST_ROW_CELLS = 1 << 23  # of one group, all of which a row misfit keeps
 _FITS = ("slopes", "design", "scaled design")
 
 
@@ -39,15 +42,23 @@ class Recipe:
     share: float = 0.95  # of the simulations, the nearest to the data
 
     @property
+    def by_row(self) -> bool:
+        """Whether it has a row misfit."""
+        return any(kind == ROW_MISFIT for _, kind in self.blocks)
+
+    @property
     def reach(self) -> float:
         """How wide a proposal it can bear. Width lessens noise, but strains a polynomial."""
+        if self.by_row:
+            return 0.15
         return 1.0 if self.degrees == _LEAN else 0.45
 
     def site_degree(self, dimension: int) -> int:
         """Of the polynomial that holds a group's log-likelihood, misfit terms included."""
-        if all(kind != MISFIT for _, kind in self.blocks):
+        if not self.by_row and all(kind != MISFIT for _, kind in self.blocks):
             return self.degrees.own
-        return max(self.degrees.own, _affordable(Degrees(4, 0), dimension, 0, _MOST_UNKNOWNS).own)
+        wanted = Degrees(6 if self.by_row else 4, 0)
+        return max(self.degrees.own, _affordable(wanted, dimension, 0, _MOST_UNKNOWNS).own)
 
     def within(self, dimension: int, simulations: int) -> "Recipe":
         """With degrees no higher than so many simulations can support."""
@@ -78,7 +89,8 @@ class _Scorer:
         self._halves = halves(near, recipe.degrees)
         self._dimension = len(near.x)
         summary, term = layout(self._dimension, len(near.summaries), recipe.degrees)
-        joint = np.repeat(np.array(list(summaries.misfits), np.intp), self._dimension + 1)
+        owners = [at for at, (_, kind) in enumerate(recipe.blocks) if kind in (MISFIT, ROW_MISFIT)]
+        joint = np.repeat(np.array(owners, np.intp), [misfit.size for misfit in near.misfits[0]])
         self._owner = np.append(np.append(summaries.owners, -1)[summary], joint)
         self._term = np.append(term, np.zeros_like(joint))
         self._blocks = recipe.blocks
@@ -155,29 +167,61 @@ def _with_misfit(
     return None
 
 
-def choose_recipe(trials: Sequence[Trial], observed: Floats, planned: int) -> Recipe:
-    """The best recipe for `planned` simulations of each group. `observed` is the whole response."""
+def _mean_loss(trials: Sequence[Trial], recipe: Recipe, planned: int) -> Callable[..., float]:
+    """The loss over all trials of any of the recipe's blocks, at its degrees or lower ones."""
+    scorers = [_Scorer(trial, recipe, planned) for trial in trials]
+
+    @functools.cache
+    def loss(blocks: frozenset[Block], degrees: Degrees = recipe.degrees) -> float:
+        return float(np.nan_to_num(np.mean([s.loss(blocks, degrees) for s in scorers]), nan=np.inf))
+
+    return loss
+
+
+def _with_row_misfit(
+    trials: Sequence[Trial], rival: Recipe, lean: Recipe | None, view: str, planned: int
+) -> tuple[float, Recipe]:
+    """A row misfit's gain on both rivals, and its recipe. Other blocks only find its neighbours."""
+    own, degrees = (view, ROW_MISFIT), Degrees(rival.degrees.own, 0)
+    rivals = [rival, lean] if lean else [rival]
+    blocks = sorted({block for recipe in rivals for block in recipe.blocks})
+    loss = _mean_loss(trials, Recipe((*blocks, own), rival.degrees), planned)
+    to_beat = min(loss(frozenset(recipe.blocks), recipe.degrees) for recipe in rivals)
+    return to_beat - loss(frozenset({own}), degrees), Recipe((*rival.blocks, own), degrees)
+
+
+def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int) -> Recipe:
+    """The best recipe for `planned` simulations of each of the `groups`."""
+    observed = np.concatenate([group.observed for group in groups])
     dimension, count = trials[0].parameters.shape[0], min(len(t.responses) for t in trials)
     simulated = [trial.responses for trial in trials]
     candidates = candidate_blocks(observed, simulated, trials[0].group.design is not None)
     most = min(count, planned) * dimension / 20
     few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
-    scorers = [_Scorer(trial, Recipe(tuple(candidates), degrees), planned) for trial in trials]
-
-    @functools.cache
-    def loss(blocks: frozenset[Block], degrees: Degrees = degrees) -> float:
-        return float(np.nan_to_num(np.mean([s.loss(blocks, degrees) for s in scorers]), nan=np.inf))
-
+    loss = _mean_loss(trials, Recipe(tuple(candidates), degrees), planned)
     views = [view for view, kind in candidates if kind == "squares"]
     fits = [block for block in candidates if block[0] in views and block[1] in _FITS]
     starts = [frozenset({block, (block[0], "squares")}) for block in fits]
     plain = [block for block in candidates if block[1] != MISFIT]
     margin = 4 / count
-    chosen = _improve(min(starts, key=loss), plain, loss, margin)
+    beginnings = [min(starts, key=loss)]
+    # Sums suffice for many counts, with a step for any pile. One change at a time can miss that.
+    steps = [block for block in candidates if block[0] not in views][:1]
+    if steps:
+        beginnings.append(min((frozenset({fit, *steps}) for fit in fits), key=loss))
+    chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, unless a misfit term does as well with little or no help.
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
     lean = _with_misfit(candidates, loss, loss(chosen), min(_HELPING, degrees), margin)
-    return lean or Recipe(tuple(sorted(chosen)), top)
+    rival = Recipe(tuple(sorted(chosen)), degrees)
+    # Where squared distances need no help, the noise is normal.
+    normal = lean is not None and lean.degrees == _LEAN and lean.blocks[0][0] != COMPRESSED
+    small = planned * max(group.observed.size for group in groups) <= _MOST_ROW_CELLS
+    options = [(_CLEAR_GAIN, lean or replace(rival, degrees=top))]
+    for view in ("plain", "log"):
+        if small and not normal and (view, MISFIT) in candidates:
+            options.append(_with_row_misfit(trials, rival, lean, view, planned))
+    return max(options, key=lambda option: option[0])[1]

@@ -135,9 +135,8 @@ class _Run:
         chosen = by_size[((np.arange(number) + 0.5) * len(groups) / number).astype(int)]
         count = min(budget // number, 12_000)
         trials = self.simulations.trials(at.number, chosen.tolist(), at.estimate.proposal, count)
-        observed = np.concatenate([group.observed for group in groups])
         planned = int(self.left - _REFINING_SHARE * self.each)
-        return replace(at, stage="refine", recipe=choose_recipe(trials, observed, planned))
+        return replace(at, stage="refine", recipe=choose_recipe(trials, groups, planned))
 
     def refine(self, at: Position) -> Position:
         count = int(min(_REFINING_SHARE * self.each, 10_000))

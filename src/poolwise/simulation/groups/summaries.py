@@ -20,6 +20,7 @@ Transform = Callable[[Floats], Floats]
 
 COMPRESSED = "compressed"
 MISFIT = "misfit"
+ROW_MISFIT = "row misfit"
 _STEP = "above "
 _MOST_STEPS = 6
 _ROBUST_STEPS = 3
@@ -221,7 +222,10 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero.
     cuts = values[:-1][:_MOST_STEPS] if whole else values[:1][values[:1] == 0]
-    return blocks + [(f"{_STEP}{float(cut)!r}", "slopes") for cut in cuts if not binary]
+    steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
+    blocks += [(step, "slopes") for step in steps]
+    lowest = ["bends", "scaled design"] if design else ["bends"]
+    return blocks + [(step, kind) for step in steps[:1] for kind in lowest]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:
@@ -238,15 +242,25 @@ class Summaries:
     def __init__(
         self, blocks: Iterable[Block], group: Group, parameters: Floats, responses: Floats
     ) -> None:
-        """Learn from standardised `parameters` (parameter, simulation) and their responses."""
-        self._blocks = list(blocks)
+        """Learn from standardised `parameters` (parameter, simulation) and their responses.
+
+        Row misfits come last among the `blocks`.
+        """
+        blocks = list(blocks)
+        self._blocks = [block for block in blocks if block[1] != ROW_MISFIT]
+        self._row_views = [
+            _transform(view, group.observed, responses)
+            for view, kind in blocks
+            if kind == ROW_MISFIT
+        ]
+        self.curve_degree = 2 if group.design is None else 1
         basis = _orthonormal_terms(parameters)
         self._views = {
             name: _View(name, group, responses, basis, len(parameters))
             for name in dict.fromkeys(name for name, _ in self._blocks)
         }
         parts = self._blocks_of(lambda view: view.learned_from)
-        self.learned_from = np.hstack(parts)
+        self.learned_from = np.hstack(parts + self._rows_of(responses))
         self.observed = self(group.observed[None])[0]
         # For each summary, the position of its block; and the summaries of each misfit block.
         self.owners = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
@@ -255,10 +269,16 @@ class Summaries:
             for index, (_, kind) in enumerate(self._blocks)
             if kind == MISFIT
         }
+        # Whole rows follow the summaries proper, once for each row misfit.
+        self.rows = np.arange(self.owners.size, self.observed.size).reshape(-1, responses.shape[1])
+
+    def _rows_of(self, responses: Floats) -> list[Floats]:
+        return [transform(responses) for transform in self._row_views]
 
     def _blocks_of(self, values_of: Callable[[_View], Floats]) -> list[Floats]:
         values = {name: values_of(view) for name, view in self._views.items()}
         return [_KINDS[kind](self._views[name], values[name]) for name, kind in self._blocks]
 
     def __call__(self, responses: Floats) -> Floats:
-        return np.hstack(self._blocks_of(lambda view: view.whiten(responses)))
+        parts = self._blocks_of(lambda view: view.whiten(responses))
+        return np.hstack(parts + self._rows_of(responses))
