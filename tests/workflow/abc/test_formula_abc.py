@@ -135,3 +135,10 @@ def test_only_the_familys_generator_is_used():
 def test_what_cannot_be_simulated_is_refused(formula, options, message):
     with pytest.raises(pw.InputError, match=message):
         pw.fit(formula, line_data(), **{"method": "abc", **options})
+
+
+def test_a_group_that_the_model_fits_badly_keeps_its_exact_posterior():
+    data = simulated("poisson", 10)
+    data.loc[1, "y"] += 12
+    formula = CASES["poisson"][1]
+    assert not compare(formula, data, 200_000, family="poisson")

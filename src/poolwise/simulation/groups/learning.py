@@ -22,6 +22,7 @@ from poolwise.simulation.groups.summaries import Summaries
 _BATCH_CELLS = 1 << 17
 _HELD_CELLS = 1 << 23
 _HELD_PER_ROW = 2000
+_MOST_ROW_CELLS = 1 << 24  # a row misfit keeps whole simulations, so memory limits their number
 _LONGEST_STEP = 4.0  # of the search, in the proposal's sds
 
 Batch = tuple[Floats, Floats]  # standardised parameters (parameter, simulation), and responses
@@ -159,7 +160,11 @@ def _rough_site(near: Neighbourhood) -> tuple[Floats, tuple[Floats, ...]]:
 def _learn(held: Trial, rest: Iterator[Batch], recipe: Recipe, focus: Floats) -> tuple[Any, ...]:
     """One group's share of `Learned`, in the proposal's standard normal coordinates."""
     summaries = Summaries(recipe.blocks, held.group, held.parameters, held.responses)
-    later = [(parameters, summaries(responses)) for parameters, responses in rest]
+    later, cells = [], summaries.learned_from.size
+    for parameters, responses in rest:
+        if not recipe.by_row or cells < _MOST_ROW_CELLS:
+            later.append((parameters, summaries(responses)))
+            cells += later[-1][1].size
     parameters, values = _join([(held.parameters, summaries.learned_from), *later])
     near = neighbourhood(parameters, values, summaries, recipe.share)
     if recipe.blocks == SEARCH.blocks and recipe.degrees == SEARCH.degrees:

@@ -29,7 +29,7 @@ _MOST_CHANGES = 8
 _MOST_PROMISING = 8  # blocks that stay in the running after each change
 _HOPELESS = 0.15  # a misfit term that leaves so much more loss is not worth helping
 _CLEAR_GAIN = 0.02  # for a row misfit, whose rival would get higher degrees than it is tried at
-_MOST_ROW_CELLS = 1 << 23  # of one group, all of which a row misfit keeps
+_MOST_ROWS = 1000  # of one group, for a row misfit
 _FITS = ("slopes", "design", "scaled design")
 
 
@@ -50,7 +50,7 @@ class Recipe:
     def reach(self) -> float:
         """How wide a proposal it can bear. Width lessens noise, but strains a polynomial."""
         if self.by_row:
-            return 0.15
+            return 0.22
         return 1.0 if self.degrees == _LEAN else 0.45
 
     def site_degree(self, dimension: int) -> int:
@@ -119,10 +119,10 @@ def _improve(
     loss: Callable[[frozenset[Block]], float],
     margin: float,
 ) -> frozenset[Block]:
-    """Add or drop one block at a time, while that helps."""
+    """Add or drop one block at a time, while that helps. Each must be worth the `margin`."""
     for _ in range(_MOST_CHANGES):
         gains = {
-            block: loss(chosen) - loss(chosen ^ {block}) - (0 if block in chosen else margin)
+            block: loss(chosen) - loss(chosen ^ {block}) - (-1 if block in chosen else 1) * margin
             for block in candidates
             if chosen != {block}
         }
@@ -211,6 +211,11 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
     if steps:
         beginnings.append(min((frozenset({fit, *steps}) for fit in fits), key=loss))
     chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
+    # Learned directions are a little noisy, and data far from the simulations magnify that.
+    for view, kind in sorted(chosen):
+        known = chosen - {(view, kind)} | {(view, "design")}
+        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 2 * margin:
+            chosen = known
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, unless a misfit term does as well with little or no help.
@@ -219,7 +224,7 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
     rival = Recipe(tuple(sorted(chosen)), degrees)
     # Where squared distances need no help, the noise is normal.
     normal = lean is not None and lean.degrees == _LEAN and lean.blocks[0][0] != COMPRESSED
-    small = planned * max(group.observed.size for group in groups) <= _MOST_ROW_CELLS
+    small = max(group.observed.size for group in groups) <= _MOST_ROWS
     options = [(_CLEAR_GAIN, lean or replace(rival, degrees=top))]
     for view in ("plain", "log"):
         if small and not normal and (view, MISFIT) in candidates:

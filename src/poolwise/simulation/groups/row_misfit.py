@@ -83,7 +83,7 @@ class RowMisfit:
     def at_data(self, x: Floats) -> Floats:
         """The terms (term, point) for the observed rows."""
         losses = self._losses(self._standardise(x, self._observed)) - self._typical
-        return (losses[:, None] * self._factors(x)[0]).reshape(self.size, -1)
+        return np.asarray(losses[:, None] * self._factors(x)[0]).reshape(self.size, -1)
 
     def derivatives(self, x: Floats, simulations: Ints) -> Floats:
         """(term, coordinate, simulation): each term's gradient, and last its Laplacian."""
