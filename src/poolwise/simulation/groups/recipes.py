@@ -50,7 +50,7 @@ class Recipe:
     def reach(self) -> float:
         """How wide a proposal it can bear. Width lessens noise, but strains a polynomial."""
         if self.by_row:
-            return 0.22
+            return 0.3
         return 1.0 if self.degrees == _LEAN else 0.45
 
     def site_degree(self, dimension: int) -> int:

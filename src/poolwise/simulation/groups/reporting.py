@@ -38,7 +38,7 @@ def _spreads(term: Term, root: Floats) -> Iterable[tuple[str, Floats]]:
 def _simulation_errors(
     hierarchy: Hierarchy, outcome: Outcome, values: Floats
 ) -> tuple[Floats, Floats]:
-    """Each posterior mean's simulation error in posterior sds, and each group's untrusted share.
+    """The simulation error of each mean or sd, in posterior sds, and each group's untrusted share.
 
     An error e in a log-likelihood moves a posterior mean by its covariance with e, and the groups'
     errors are independent.
@@ -49,8 +49,10 @@ def _simulation_errors(
     parameters[:, : sample.deviations.shape[1]] += sample.deviations[:, :, some]
     centred = values[:, some] - values[:, some].mean(axis=1, keepdims=True)
     standard = centred / (centred.std(axis=1, keepdims=True) + 1e-300)
-    shifts = sites.error(parameters) @ standard.T / standard.shape[1]
-    return np.sqrt((shifts**2).sum(axis=0)), sites.untrusted(parameters)
+    # What moves the mean, and what moves the sd: noise in a far tail shows only in the second.
+    influences = np.array([standard.T, (standard.T**2 - 1) / 2])
+    shifts = sites.error(parameters) @ influences / standard.shape[1]
+    return np.linalg.norm(shifts, axis=1).max(axis=0), sites.untrusted(parameters)
 
 
 def _problems(
@@ -92,7 +94,7 @@ def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
     statement = (
         f"Approximate, from {outcome.used:,} simulated groups in {outcome.rounds} rounds"
         f"{failures}; {acceptance:.0%} were accepted. The effective size is "
-        f"{outcome.sample.effective_size:,.0f}, and simulation noise moves a posterior mean by "
+        f"{outcome.sample.effective_size:,.0f}, and simulation noise moves a mean or sd by "
         f"about {max(sizes.max(), 0.01):.2f} sd at worst, apart from what the summaries lose."
     )
     facts = {
