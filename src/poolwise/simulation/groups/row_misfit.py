@@ -12,7 +12,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.simulation.groups.polynomials import differentiation, monomials
 
 _WIDTHS = np.array([1.0, 4, 16, 64, 256])  # in squares of a typical residual
-_MOST_SIMULATIONS = 10_000
+_MOST_SIMULATIONS = 50_000
 _REWEIGHTINGS = 6
 _TINY = 1e-100
 _SHAPE_POWERS = np.array([2, 3, 4])
