@@ -104,6 +104,7 @@ class Chains:
         """Change the surrogate, for all chains or for the first few."""
         self._surrogate = surrogate
         self._grams = [Packed(gram) for gram in surrogate.grams]
+        self._tilts = [Packed(tilt) for tilt in surrogate.tilts]
         self._block_grams = [surrogate.block_gram(plan) for plan in self.plans]
         self.attach(count)
 
@@ -116,7 +117,14 @@ class Chains:
         """Sweep the first chains, one for each record, until their records are full."""
         parts = zip(self._scopes, self._patterns, self._block_grams, recipe.moves, strict=True)
         blocks = [Packed(Block._make(fields)) for fields in parts]
-        shared = (self._packed_priors, self._packed_rows, self._grams, blocks, self._whole)
+        shared = (
+            self._packed_priors,
+            self._packed_rows,
+            self._grams,
+            self._tilts,
+            blocks,
+            self._whole,
+        )
         options, stop = Packed(recipe.options), self._workers.stop
         # Packing checks each field's type, and no two of these share one.
         samplers: list[Any] = [

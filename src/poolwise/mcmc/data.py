@@ -50,6 +50,17 @@ class Data:
         beta, effects = np.split(coefficients, [self.layout.fixed])
         return np.asarray(self.offset + beta @ self.fixed + self.grouped @ effects)
 
+    def gradient(self, score: Floats) -> Floats:
+        """From derivatives in eta to derivatives in the coefficients."""
+        return np.concatenate([self.fixed @ score, self.by_effect @ score])
+
+    def likelihood(self, eta: Floats, hypers: Floats) -> Floats:
+        """The family's density, score and weight for each row, times the row's own weight."""
+        layout, out = self.layout, np.empty((3, eta.size))
+        parameters = layout.family_map @ hypers[layout.family_hypers]
+        layout.model.family.kernel(self.observations, 0, eta, parameters, out)
+        return out * self.rows.weights
+
     def in_stratum(self, values: Floats, stratum: int) -> Floats:
         """The values, with zero for rows of other strata."""
         return values if self.layout.strata == 1 else values * (self.rows.stratum == stratum)

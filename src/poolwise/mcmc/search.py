@@ -65,18 +65,9 @@ def _first_surrogate(chains: Chains) -> Surrogate:
     return _tangent_surrogate(chains, start)
 
 
-def _likelihood(chains: Chains, eta: Floats) -> Floats:
-    """The family's results for each row, weighted, under the first chain's family parameters."""
-    data, layout = chains.data, chains.layout
-    parameters = layout.family_map @ chains.states[0].hypers[layout.family_hypers]
-    out = np.empty((3, eta.size))
-    layout.model.family.kernel(data.observations, 0, eta, parameters, out)
-    return out * data.rows.weights
-
-
 def _tangent_surrogate(chains: Chains, eta: Floats) -> Surrogate:
     """Where the likelihood is nearly straight, extra weight keeps a step from flying off."""
-    _, score, weight = _likelihood(chains, eta)
+    _, score, weight = chains.data.likelihood(eta, chains.states[0].hypers)
     if not chains.layout.model.family.has_sigma:
         weight = np.maximum(weight, np.abs(score) / _LONGEST_PULL)
     return Surrogate(chains.data, eta, score, weight)
@@ -86,7 +77,8 @@ def _rein_in(chains: Chains, mode: Floats) -> None:
     """Move toward the mode any chain that the surrogate let wander where the likelihood forbids."""
 
     def log_likelihood(coefficients: Floats) -> float:
-        return float(_likelihood(chains, chains.data.eta(coefficients))[DENSITY].sum())
+        eta = chains.data.eta(coefficients)
+        return float(chains.data.likelihood(eta, chains.states[0].hypers)[DENSITY].sum())
 
     least = log_likelihood(mode) - 3 * (mode.size + 10)  # a true draw loses 1/2 a coefficient
     for state in chains.states:

@@ -12,8 +12,11 @@ from scipy import sparse
 
 from poolwise.mcmc.blocks import BlockPlan
 from poolwise.mcmc.data import Data
-from poolwise.mcmc.kernels.state import Chain, Gram
+from poolwise.mcmc.kernels.state import Chain, Gram, Tilt
+from poolwise.model.family import SCORE
 from poolwise.runtime.arrays import Floats
+
+_NUDGE = 0.01
 
 
 class Surrogate:
@@ -23,6 +26,7 @@ class Surrogate:
         self._data, self._centre, self._score, self._weight = data, centre, score, weight
         self._squares = []
         self.grams = []
+        self.tilts: list[Tilt] = []
         for stratum in range(data.layout.strata):
             weights = data.in_stratum(weight, stratum)
             weighted = data.fixed * weights
@@ -34,6 +38,20 @@ class Surrogate:
             self.grams.append(
                 Gram(np.ascontiguousarray(dense), starts, columns, square.data, count)
             )
+
+    def follow(self, hypers: Floats) -> None:
+        """Lean with the family's own hypers, around these values.
+
+        More extra zeros, say, call for a higher intercept. Coefficients then move along with such
+        a hyper, where they would otherwise hold it back.
+        """
+        data, layout = self._data, self._data.layout
+        for hyper in (*layout.gap_hypers, *layout.own_hypers):
+            lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
+            at, below = (data.likelihood(self._centre, one)[SCORE] for one in (hypers, lower))
+            slopes = data.gradient((at - below) / _NUDGE)
+            if np.isfinite(slopes).all():
+                self.tilts.append(Tilt(hyper, hypers[hyper], slopes))
 
     def _grouped_square(self, weights: Floats) -> Any:
         grouped = self._data.grouped
@@ -63,5 +81,5 @@ class Surrogate:
         weighted = self._weight * residual
         for stratum in range(data.layout.strata):
             score = data.in_stratum(self._score + weighted, stratum)
-            chain.gradients[stratum] = np.concatenate([data.fixed @ score, data.by_effect @ score])
+            chain.gradients[stratum] = data.gradient(score)
             chain.squares[stratum] = data.in_stratum(weighted, stratum) @ residual

@@ -131,7 +131,9 @@ def _refit_surrogate(chains: Chains, trace: Floats) -> None:
     if layout.sigma_scales_surrogate:
         sigmas = trace[..., layout.fixed :][..., layout.sigma_hypers]
         share = share / np.mean(sigmas**-2.0, axis=(0, 1))[rows.stratum]
-    chains.use_surrogate(Surrogate(chains.data, eta, share * score, share * weight))
+    surrogate = Surrogate(chains.data, eta, share * score, share * weight)
+    surrogate.follow(np.exp(np.log(trace[..., layout.fixed :]).mean(axis=(0, 1))))
+    chains.use_surrogate(surrogate)
 
 
 def _agree_on_steps(chains: Chains) -> None:

@@ -100,6 +100,14 @@ class Gram(NamedTuple):
     rows: float  # how many the stratum has, by weight
 
 
+class Tilt(NamedTuple):
+    """How the surrogate's gradient follows a family's hyper: by slopes * log(hyper / centre)."""
+
+    hyper: int
+    centre: float
+    slopes: Vector  # for each coefficient
+
+
 class Scope(NamedTuple):
     """Some coefficients, to be moved together."""
 
@@ -210,6 +218,7 @@ class Sampler(NamedTuple):
     priors: Priors
     rows: Rows
     grams: tuple[Gram, ...]
+    tilts: tuple[Tilt, ...]
     blocks: tuple[Block, ...]
     whole: Scope
     options: Options

@@ -52,6 +52,11 @@ def collapse(s: Sampler, block: Block) -> tuple[float, float]:
         add(matrix, work.scales[k], block.gram[k])
         for i in range(order.size):
             mean[i] += work.scales[k] * s.chain.gradients[k, order[i]]
+    for k in range(len(s.tilts)):
+        tilt = s.tilts[k]
+        amount = math.log(s.chain.hypers[tilt.hyper] / tilt.centre)
+        for i in range(order.size):
+            mean[i] += amount * tilt.slopes[order[i]]
     add_prior_precision(s, block)
     base += factor(block, work)
     whiten(block, work, mean)
