@@ -96,6 +96,15 @@ FAMILIES_AND_TERMS = {
     "censored lognormal": grouped(
         "positive | cens(censoring)", SIGMA, censored_outside(0, 3), family="lognormal"
     ),
+    "censored student t": grouped(
+        "z | cens(censoring)",
+        SIGMA | {"nu": "gamma(4, 0.7)"},
+        censored_outside(-1, 1.5),
+        family="student_t",
+    ),
+    "censored gamma": grouped(
+        "positive | cens(censoring)", BASE | SHAPE, censored_outside(0.4, 3), family="gamma"
+    ),
     "weights": Scenario(
         "y | weights(n) ~ x + (1 | g)",
         GROUPED.assign(x=GROUPED.x.to_numpy()[::2].repeat(2)),
