@@ -27,7 +27,7 @@ def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
     q sum log sd, is left to the caller.
     """
     q, root = covariance.size, s.work.small[0]
-    hypers = part(s.chain.hypers, covariance.first_hyper, q)
+    hypers = part(s.chain.hypers, covariance.first_hyper, q * (q + 1) // 2)
     angle = q
     jacobian = 0.0
     for i in range(q):
