@@ -46,9 +46,13 @@ class Surrogate:
         a hyper, where they would otherwise hold it back.
         """
         data, layout = self._data, self._data.layout
-        for hyper in (*layout.gap_hypers, *layout.own_hypers):
+        followed = (*layout.gap_hypers, *layout.own_hypers)
+        if not followed:
+            return
+        at = data.likelihood(self._centre, hypers)[SCORE]
+        for hyper in followed:
             lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
-            at, below = (data.likelihood(self._centre, one)[SCORE] for one in (hypers, lower))
+            below = data.likelihood(self._centre, lower)[SCORE]
             slopes = data.gradient((at - below) / _NUDGE)
             if np.isfinite(slopes).all():
                 self.tilts.append(Tilt(hyper, hypers[hyper], slopes))
