@@ -12,47 +12,56 @@ from poolwise.runtime.vectormath import exp, expm1
 
 _TILE = 64  # so many neighbouring draws share one set of nodes
 _REACH = 6.5  # of the nodes, in sds
+_RUN = 16  # nodes between fresh powers: too few for one that underflowed to have come back
 _WIDEST_STEP, _NARROWEST_STEP = 0.8, 0.002
 
 
 @kernel
-def _integrate(eta: Floats, variance: Floats, logistic: bool, out: Floats) -> None:
+def _integrate(eta: Floats, variance: Floats, logistic: bool, work: Floats, out: Floats) -> None:
     """The trapezoid rule in Z, for the logistic or Gumbel F. Arrays are (row, draw).
 
     Its error falls exponentially once the nodes are closer than F's own scale, so the step shrinks
     as the spread grows. Gauss-Hermite nodes cannot do that, and fail at a large spread.
+    Both F are functions of a power of e, which changes by a fixed factor from node to node.
     """
+    sds, factors, powers, sign = work[0], work[1], work[2], -1.0 if logistic else 1.0
     for i in range(eta.shape[0]):
         for first in range(0, eta.shape[1], _TILE):
             tile = slice(first, first + _TILE)
             centre, squared, total = eta[i, tile], variance[i, tile], out[i, tile]
             largest = 0.0
             for d in range(centre.size):
-                total[d] = 0.0
                 largest = squared[d] if squared[d] > largest else largest
             gap = (1.0 if logistic else 0.5) / math.sqrt(largest)
             gap = max(min(gap, _WIDEST_STEP), _NARROWEST_STEP)
-            nodes, mass = int(_REACH / gap) + 1, 0.0
+            for d in range(centre.size):
+                total[d], sds[d] = 0.0, sign * math.sqrt(squared[d])
+                factors[d] = exp(gap * sds[d])
+            nodes, mass = int(_REACH / gap) + 1 if largest > 0 else 0, 0.0
             for node in range(-nodes, nodes + 1):
                 z = node * gap
                 weight = math.exp(-0.5 * z * z)
                 mass += weight
+                if (node + nodes) % _RUN == 0 or gap == _NARROWEST_STEP:
+                    for d in range(centre.size):
+                        powers[d] = exp(sign * centre[d] + z * sds[d])
                 if logistic:
                     for d in range(centre.size):
-                        total[d] += weight / (1 + exp(-centre[d] - z * math.sqrt(squared[d])))
+                        total[d] += weight / (1 + powers[d])
+                        powers[d] *= factors[d]
                 else:
                     for d in range(centre.size):
-                        total[d] -= weight * expm1(-exp(centre[d] + z * math.sqrt(squared[d])))
+                        total[d] -= weight * expm1(-powers[d])
+                        powers[d] *= factors[d]
             for d in range(centre.size):
                 total[d] /= mass
 
 
 def _by_quadrature(link: Link) -> Callable[[Floats, Floats], Floats]:
     def equivalent(eta: Floats, variance: Floats) -> Floats:
-        chance = np.empty(eta.shape[::-1])
-        _integrate(
-            np.ascontiguousarray(eta.T), np.ascontiguousarray(variance.T), link is LOGIT, chance
-        )
+        chance, work = np.empty(eta.shape[::-1]), np.empty((3, _TILE))
+        by_row = np.ascontiguousarray(eta.T), np.ascontiguousarray(variance.T)
+        _integrate(*by_row, link is LOGIT, work, chance)
         return link.forward(chance.T.clip(1e-300, 1 - 1e-16))
 
     return equivalent

@@ -19,6 +19,7 @@ Result = TypeVar("Result")
 GROUPS = ("fitted", "new", "typical", "average")
 _SPAN_VALUES = 1 << 18  # a span's draws stay in the processor's cache
 _SPANS_PER_TASK = 4
+_KEPT_VALUES = 12 * _SPAN_VALUES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +90,9 @@ class Predictive(ABC):
 
     def spans(self) -> list[slice]:
         """The usable rows in pieces, which do not depend on the number of threads."""
+        # glibc keeps twice the largest block that it has seen freed. Without this one, it hands a
+        # span's arrays back to the system, and the next span spends half its time on page faults.
+        np.empty(_KEPT_VALUES)
         size = self.positions.size
         step = max(1, _SPAN_VALUES // (self.draw_count * max(1, len(self.categories))))
         return [slice(first, min(first + step, size)) for first in range(0, size, step)]

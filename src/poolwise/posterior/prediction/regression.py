@@ -1,6 +1,7 @@
 """The draws of a regression for encoded rows: the linear predictor, and what follows from it."""
 
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
@@ -33,37 +34,52 @@ class RegressionPredictive(Predictive):
 
     def eta(self, span: slice) -> Floats:
         """The linear predictor. With groups="average", each row and draw has a group of its own."""
-        eta = self._centre(span)
-        if self.variances:
-            rng = stream(self.request.seed, _ANY_GROUP, span.start or 0)
-            eta += np.sqrt(self._variance(span)) * rng.standard_normal(eta.shape[::-1]).T
-        return eta
+        return self._in_any_group(span, self.centre(span), self.variance(span))
 
-    def _centre(self, span: slice) -> Floats:
+    def centre(self, span: slice) -> Floats:
+        """The linear predictor, less the effects that are averaged over."""
         return sum_of(self.products, span, self.offset[span], self.draw_count)
 
-    def _variance(self, span: slice) -> Floats:
-        start = np.zeros_like(self.offset[span])
-        return np.maximum(sum_of(self.variances, span, start, self.draw_count), 0)
+    def variance(self, span: slice) -> Floats | None:
+        """That of the effects that are averaged over, or None if these rows have none."""
+        if not any(product.columns[:, span].any() for product in self.variances):
+            return None
+        total = sum_of(self.variances, span, np.zeros_like(self.offset[span]), self.draw_count)
+        return np.maximum(total, 0, out=total)
+
+    def _in_any_group(self, span: slice, centre: Floats, variance: Floats | None) -> Floats:
+        """Add random effects to `centre`. It overwrites both arrays."""
+        if variance is not None:
+            rng = stream(self.request.seed, _ANY_GROUP, span.start or 0)
+            effects = np.sqrt(variance, out=variance)
+            effects *= rng.standard_normal(centre.shape[::-1]).T
+            centre += effects
+        return centre
 
     def mean(self, span: slice) -> Floats:
-        if self.variances and self.categories:
-            return np.asarray(self.probabilities(span) @ np.arange(1.0, len(self.categories) + 1))
-        eta = self._centre(span)
-        if self.variances and self.family.link != IDENTITY:
-            eta = equivalent_eta(self.family.link, eta, self._variance(span))
+        is_moved = self.family.link != IDENTITY
+        return self._mean(span, self.centre(span), self.variance(span) if is_moved else None)
+
+    def _mean(self, span: slice, eta: Floats, variance: Floats | None) -> Floats:
+        if variance is not None and self.categories:
+            chances = self._probabilities(eta, variance)
+            return np.asarray(chances @ np.arange(1.0, len(self.categories) + 1))
+        if variance is not None:
+            eta = equivalent_eta(self.family.link, eta, variance)
         rows = self.observations.take(span)
         return self.family.mean(eta, self.parameters, rows._replace(trials=np.ones(rows.y.size)))
 
     def probabilities(self, span: slice) -> Floats:
+        return self._probabilities(self.centre(span), self.variance(span))
+
+    def _probabilities(self, eta: Floats, variance: Floats | None) -> Floats:
         assert self.family.probabilities is not None
-        eta, link = self._centre(span), self.family.link
-        if not self.variances:
+        if variance is None:
             return self.family.probabilities(eta, self.parameters)
         # Averaging moves each threshold by its own amount, so every cell gets its own thresholds.
-        variance = self._variance(span)
+        link = self.family.link
         bounds = [equivalent_eta(link, cut[:, None] - eta, variance) for cut in self.parameters.T]
-        ascending = np.maximum.accumulate(np.stack(bounds, axis=-1), axis=-1)
+        ascending = np.stack(list(accumulate(bounds, np.maximum)), axis=-1)
         return self.family.probabilities(np.zeros((*eta.shape, 1)), ascending)[:, :, 0]
 
     def outcome(self, span: slice) -> Floats:
@@ -78,11 +94,9 @@ class RegressionPredictive(Predictive):
         return weighted_log_likelihood(self.family, self.eta(span), self.parameters, rows)
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
-        eta, rows = self.eta(span), self.observations.take(span)
-        if self.variances:
-            mean = self.mean(span).mean(axis=0) * rows.trials
-        else:
-            mean = self.family.mean(eta, self.parameters, rows).mean(axis=0)
+        centre, variance = self.centre(span), self.variance(span)
+        mean = self._mean(span, centre, variance).mean(axis=0) * self.observations.trials[span]
+        eta = self._in_any_group(span, centre, variance)
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
         self.shared_noise.add(span, eta.T)

@@ -100,8 +100,13 @@ class Replicator:
         found = np.zeros((*residuals.shape[:2], len(self.bins), 2))
         if self.groups is None:
             return found
+        from scipy.sparse import csr_array
+
         opens = np.diff(self.groups[places], prepend=-1) != 0
         starts, group = np.flatnonzero(opens), np.cumsum(opens) - 1
+        members = np.arange(places.size), np.append(starts, places.size)
+        by_row = residuals.transpose(2, 0, 1).reshape(places.size, -1)
+        squares, sums = by_row * by_row, found.reshape(by_row.shape[1], len(self.bins), 2)
         for column, bins in enumerate(self.bins):
             x = bins.scores[bins.codes[places]]
             x -= x[starts][group]  # exactly zero where it does not vary
@@ -109,10 +114,9 @@ class Replicator:
             x *= self.weights[places] > 0
             if x.any():
                 x /= np.sqrt(np.bincount(group, x * x))[group] + 1e-300
-                parts = residuals * x
-                slopes = np.add.reduceat(parts, starts, axis=2)
-                found[..., column, 0] = np.vecdot(slopes, slopes)
-                found[..., column, 1] = np.vecdot(parts, parts)
+                slopes = csr_array((x, *members)) @ by_row
+                sums[:, column, 0] = np.einsum("gd,gd->d", slopes, slopes)
+                sums[:, column, 1] = (x * x) @ squares
         return found
 
     def _residuals(self, span: slice, sides: tuple[Floats, Floats]) -> Floats:
@@ -121,13 +125,13 @@ class Replicator:
         mean = rows.mean(span)
         if isinstance(rows, RegressionPredictive):
             mean = (mean - bool(rows.categories)) * rows.observations.trials[span]
-        residuals = np.empty((2, *mean.shape))
+        residuals = np.empty((mean.shape[1], 2, len(mean))).transpose(1, 2, 0)  # row by row
         for side, y in enumerate(sides):
             np.subtract(y, mean, out=residuals[side])
         # Squares suit counts, and absolute values suit heavy tails. The observed row counts as one
         # more replicate, so that an event too rare for the replicates gets no unfair size.
         power = 2 if rows.discrete else 1
-        observed, replicated = (np.abs(residuals) ** power).mean(axis=1)
+        observed, replicated = (np.square if rows.discrete else np.abs)(residuals).mean(axis=1)
         unit = ((observed + len(mean) * replicated) / (len(mean) + 1)) ** (1 / power)
         residuals /= np.where(unit > 0, unit, 1)
         return residuals

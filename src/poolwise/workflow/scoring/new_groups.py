@@ -1,5 +1,6 @@
 """Integrating over the effects of groups that a fit has not seen."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,14 +9,14 @@ import numpy as np
 from poolwise.formula import EncodedGroup
 from poolwise.model.draws import Draws
 from poolwise.model.family import WEIGHT
-from poolwise.model.observations import Observations
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.group_products import GroupProducts
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
-from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import kernel
 from poolwise.runtime.seeds import stream
+from poolwise.runtime.vectormath import exp, log
 
 _EFFECTS = 7_106  # a branch of the seed
 
@@ -37,47 +38,58 @@ def averaged_over_new(
 
 def log_scores(rows: RegressionPredictive) -> Floats:
     """The log of each row's unweighted likelihood, averaged over draws and over new groups."""
-    rng, count = stream(rows.request.seed, _EFFECTS), rows.draw_count
-    normals = np.empty((count, 1))
-    for half in (normals[::2, 0], normals[1::2, 0]) if rows.variances else ():
+    rng, normals = stream(rows.request.seed, _EFFECTS), np.empty(rows.draw_count)
+    for half in (normals[::2], normals[1::2]) if rows.variances else ():
         half[:] = stratified_normals(rng, half.size)
+    family, typical = rows.family, np.median(rows.parameters, axis=0)
 
     def score(span: slice) -> Floats:
         known = rows.observations.take(span)
         known = known._replace(weights=np.ones(known.y.size))
-        eta, ratios = sum_of(rows.products, span, rows.offset[span], count), np.zeros(1)
-        if rows.variances:
-            variance = sum_of(rows.variances, span, np.zeros(known.y.size), count)
-            effects, ratios = _propose(rows, known, eta, np.sqrt(variance.clip(0)), normals)
-            eta += effects
-        values = weighted_log_likelihood(rows.family, eta, rows.parameters, known)
-        values += ratios
-        peak = np.nan_to_num(values.max(axis=0), neginf=0)
-        values -= peak
-        with np.errstate(divide="ignore"):
-            return np.asarray(peak + np.log(np.exp(values, out=values).mean(axis=0)))
+        eta, ratios = rows.centre(span), rows.variance(span)
+        if ratios is not None:
+            peaks, out = np.array(family.start(known), np.float64), np.empty((3, known.y.size))
+            family.kernel(known, 0, peaks, typical, out)
+            _propose(eta.T, ratios.T, peaks, np.nan_to_num(out[WEIGHT], posinf=0), normals)
+        values = weighted_log_likelihood(family, eta, rows.parameters, known)
+        if ratios is not None:
+            values += ratios
+        found = np.empty(known.y.size)
+        _log_means(values.T, values.max(axis=0), found)
+        return found
 
     return np.concatenate(rows.map(score, "Scoring"))
 
 
+@kernel
 def _propose(
-    rows: RegressionPredictive, known: Observations, eta: Floats, sd: Floats, normals: Floats
-) -> tuple[Floats, Floats]:
-    """An effect for each (draw, row), and the log of its importance ratio.
+    eta: Floats, variance: Floats, peaks: Floats, curvatures: Floats, normals: Floats
+) -> None:
+    """Add an effect to each eta, (row, draw), and turn its variance into its log importance ratio.
 
     Effects drawn from the population alone seldom reach an unusual group, or hit a narrow
     likelihood. So every other draw aims where the row's own response would put its group.
     """
-    family, out = rows.family, np.empty((3, known.y.size))
-    peak = np.array(family.start(known))
-    family.kernel(known, 0, peak, np.median(rows.parameters, axis=0), out)
-    pull = np.nan_to_num(out[WEIGHT], posinf=0) * sd
-    precision = 1 + pull * sd
-    centre, width = pull * (peak - eta) / precision, precision**-0.5
-    z = np.empty_like(eta)
-    z[::2], z[1::2] = normals[::2], centre[1::2] + width[1::2] * normals[1::2]
-    aimed = len(z) // 2 / len(z)
-    gain = 0.5 * (z**2 - ((z - centre) / width) ** 2) - np.log(width)
-    with np.errstate(divide="ignore"):
-        ratios = -np.logaddexp(np.log1p(-aimed), np.log(aimed) + gain)
-    return sd * z, ratios
+    aimed = normals.size // 2 / normals.size
+    for i in range(eta.shape[0]):
+        values, ratios, peak, curvature = eta[i], variance[i], peaks[i], curvatures[i]
+        for d in range(normals.size):
+            sd, root = math.sqrt(ratios[d]), math.sqrt(1 + curvature * ratios[d])
+            centre = curvature * sd * (peak - values[d]) / (root * root)
+            z = centre + normals[d] / root if d % 2 else normals[d]
+            values[d] += sd * z
+            # The aimed density is root e^gain times the population's.
+            gain = 0.5 * (z * z - ((z - centre) * root) ** 2)
+            lesser = exp(-math.fabs(gain))
+            plain, drawn, shift = (lesser, 1.0, gain) if gain > 0 else (1.0, lesser, 0.0)
+            ratios[d] = -shift - log((1 - aimed) * plain + aimed * root * drawn)
+
+
+@kernel
+def _log_means(values: Floats, largest: Floats, out: Floats) -> None:
+    """out[i] = the log of the mean over d of e^values[i, d]."""
+    for i in range(out.size):
+        row, peak, total = values[i], largest[i], 0.0
+        for d in range(row.size):
+            total += exp(row[d] - peak)
+        out[i] = peak + math.log(total / row.size) if math.fabs(peak) < math.inf else peak
