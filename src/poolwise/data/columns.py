@@ -126,11 +126,11 @@ def label_of(value: object) -> str:
     return str(value)
 
 
-def natural_key(label: str) -> tuple[list[Any], bool, str]:
+def natural_key(label: str) -> tuple[tuple[Any, ...], bool, str]:
     """Sorts "Week 2" before "Week 12", and "<5" before "5"."""
     parts: list[Any] = _DIGITS.split(label.casefold().lstrip("<≤>≥= "))
     parts[1::2] = map(float, parts[1::2])
-    return parts, not label.startswith(("<", "≤")), label
+    return tuple(parts), not label.startswith(("<", "≤")), label
 
 
 def as_categorical(column: pd.Series) -> Any:

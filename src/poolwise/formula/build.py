@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import column_place, matching_columns, tidy
+from poolwise.data.columns import matching_columns, tidy
 from poolwise.data.frames import as_frame
 from poolwise.formula import factors
 from poolwise.formula import response as left
@@ -110,7 +110,7 @@ def _check_columns(table: Table, plan: Plan, named: list[str], response: bool) -
     spellings: dict[int, str] = {}
     for name in named:
         if name not in optional:
-            first = spellings.setdefault(column_place(table.frame, name), name)
+            first = spellings.setdefault(table.place(name), name)
             if first != name:
                 raise InputError(f"{first!r} and {name!r} are the same column. Spell it one way.")
     if plan.response in plan.variables:
@@ -265,9 +265,11 @@ def _check_identified(model: Model, plan: Plan) -> None:
 
 
 def _used_frame(reading: Reading, used: list[str]) -> pd.DataFrame:
-    frame = reading.rows.table.frame
-    taken = frame.take([column_place(frame, name) for name in used], axis=1)
-    if reading.rows.size < len(frame):
+    table = reading.rows.table
+    places = [table.place(name) for name in used]
+    taken = table.frame.take(places, axis=1)
+    if reading.rows.size < table.size:
         taken = taken.take(reading.rows.positions)
-    taken.columns = pd.Index(used)
+    if [table.names[place] for place in places] != used or taken.columns.name is not None:
+        taken.columns = pd.Index(used)
     return taken

@@ -37,12 +37,19 @@ class Table:
         self._labels: dict[str, Labels] = {}
         self.number_columns: dict[str, Floats] = {}
         self._series: dict[str, pd.Series] = {}
+        self.names: list[Any] = frame.columns.tolist()
+        self._places = {name: place for place, name in enumerate(self.names)}
+
+    def place(self, name: str) -> int:
+        """The position of the one column that a name means."""
+        if name in self._places and len(self._places) == len(self.names):
+            return self._places[name]
+        return columns.column_place(self.frame, name)
 
     def column(self, name: str) -> pd.Series:
         """A column as it was given."""
         if name not in self._series:
-            found = columns.find_column(self.frame, name)
-            self._series[name] = self.frame[found]
+            self._series[name] = self.frame[self.names[self.place(name)]]
         return self._series[name]
 
     def was_read(self, name: str) -> bool:
@@ -51,8 +58,7 @@ class Table:
 
     def has(self, node: Node) -> bool:
         """Whether all the columns that an expression reads are here."""
-        names = self.frame.columns.tolist()
-        return all(columns.matching_columns(names, name) for name in node.columns)
+        return all(columns.matching_columns(self.names, name) for name in node.columns)
 
     def kind(self, node: Node) -> Kind:
         """What an expression gives, where either numbers or labels would do."""

@@ -43,6 +43,8 @@ class Node:
     @property
     def columns(self) -> list[str]:
         """The columns that it reads."""
+        if self.head == NAME:
+            return [self.value]
         return list(dict.fromkeys(node.value for node in self.walk() if node.head == NAME))
 
     def flag(self, option: str, default: bool = False) -> bool:

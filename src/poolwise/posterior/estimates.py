@@ -13,6 +13,8 @@ from poolwise.model.draws import Draws, GroupDraws
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 
+_SUMMARY = ("mean", "median", "sd", "lower", "upper", "ess_bulk", "ess_tail", "r_hat", "mcse")
+_SUMMARY_COLUMNS = pd.Index(_SUMMARY)  # making it takes longer than filling the table
 _CHUNK_VALUES = 1 << 18
 _MOST_SUGGESTED = 500  # levels compared with a misspelt one
 
@@ -58,12 +60,11 @@ def particle_convergence(values: Floats, facts: Mapping[str, Any]) -> Convergenc
 
 def summary_table(draws: Draws, level: float) -> pd.DataFrame:
     """A row for each reported population-level parameter."""
-    found = vars(draws.convergence or diagnose(draws.values))
-    columns = describe(draws.values, level)
-    columns |= {name: found[name] for name in ("ess_bulk", "ess_tail", "r_hat", "mcse")}
+    found = vars(draws.convergence or diagnose(draws.values)) | describe(draws.values, level)
     shown = reported(draws)
     index = pd.Index([draws.names[at] for at in shown], name="parameter")
-    return pd.DataFrame({name: values[shown] for name, values in columns.items()}, index=index)
+    values = np.array([found[name] for name in _SUMMARY])[:, shown]
+    return pd.DataFrame(values.T, index, _SUMMARY_COLUMNS.copy(), copy=False)
 
 
 def reported(draws: Draws) -> list[int]:
