@@ -55,3 +55,12 @@ def test_an_interrupted_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_a_path_that_cannot_be_written_is_refused(tmp_path):
     with pytest.raises(pw.InputError, match="Cannot write"):
         write_table(pd.DataFrame({"y": [1]}), tmp_path / "absent" / "out.csv")
+
+
+def test_numbers_of_every_size_are_written_as_python_writes_them():
+    rng = np.random.default_rng(1)
+    numbers = rng.normal(size=2000) * 10.0 ** rng.integers(-20, 20, 2000)
+    edges = [1e-4, 0.1, 999999999.5, 3.0, 0.0, -0.0, np.inf, -np.inf, np.nan]
+    frame, text = pd.DataFrame({"x": [*numbers, *edges], "n": 1}), io.StringIO()
+    write_table(frame, text)
+    assert text.getvalue() == frame.to_csv(index=False, lineterminator="\n")

@@ -45,6 +45,8 @@ def find_header(rows: Sequence[Row], columns: Sequence[str]) -> int:
     they never change a result that would have been usable without them.
     """
     guess = _by_layout(rows)
+    if matches(rows[guess], columns) == matches(columns, columns):
+        return guess
     return max([guess, *range(len(rows))], key=lambda at: matches(rows[at], columns))
 
 
