@@ -23,7 +23,7 @@ from poolwise.workflow.scoring.loo import quiet_loo
 Evidence = Iterator[Finding | Block]
 
 _MOST_CHECKED_ROWS = 25_000
-_MOST_SCORED_ROWS = 10_000
+_MOST_SCORED_ROWS = 100_000
 _MOST_RESIDUAL_PLOTS, _MOST_TRACES, _MOST_OCCASIONS = 3, 4, 12
 
 
