@@ -12,7 +12,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import kernel
 from poolwise.runtime.threads import Workers
 
-_TABLE_VALUES = 1 << 25  # past this, each span makes the part of the table that it needs
+_TABLE_VALUES = 1 << 26  # past this, each span makes the part of the table that it needs
 _PIECE_VALUES = 1 << 19
 _TILE = 16
 
