@@ -72,6 +72,21 @@ def test_missed_visits_count_when_time_is_not_set(logistic, planned):
     assert "all 4 values of week" in answer.averaged_over
 
 
+@pytest.mark.parametrize("model", ["linear", "logistic"])
+def test_each_group_is_averaged_over_its_own_rows(model, planned, request):
+    fit = request.getfixturevalue(model)
+    answer = pw.means(fit, ["arm", "id"], at={"id": [41, 3, 17]})
+    for place, (arm, person) in enumerate(answer.table.index):
+        rows = planned[planned["id"] == int(person)].assign(arm=arm)
+        assert_allclose(answer.draws[:, place], fit.predict_draws(rows).mean(axis=1))
+    assert len(answer.table) == 6
+
+
+def test_a_combination_of_groups_without_rows_is_refused(linear):
+    with pytest.raises(pw.InputError, match="No row belongs to site 0 and id 41"):
+        pw.means(linear, at={"site": 0, "id": [3, 41]})
+
+
 def test_irregular_visits_are_averaged_within_subjects(trial):
     fit = pw.fit("y ~ t + (1 | id)", trial, **QUICK)
     a, b = draws(fit, "Intercept", "t")

@@ -124,10 +124,11 @@ class RegressionPredictive(Predictive):
                 codes, values = pd.factorize(key, use_na_sentinel=False)
                 places, kinds = pd.factorize(places * len(values) + codes)
                 count = len(kinds)
-        alike = self if count >= size else self._take(np.unique(places, return_index=True)[1])
+        alike = self if count >= size else self.take(np.unique(places, return_index=True)[1])
         return alike._with_shared_noise() if self.request.outcomes else alike, places
 
-    def _take(self, rows: Ints) -> "RegressionPredictive":
+    def take(self, rows: Ints) -> "RegressionPredictive":
+        """Some of the usable rows."""
         return replace(
             self,
             positions=self.positions[rows],

@@ -35,13 +35,19 @@ class Averager:
     def average(self, versions: Versions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
         weights, family = weights / weights.sum(), self.fit.family
-        if family is not None and family.link == IDENTITY:
-            return np.asarray(sum(self._linear(rows, weights * own) for rows, own in versions))
-        if self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
+        is_curved = family is None or family.link != IDENTITY
+        if is_curved and self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
             found = self._by_sample(versions, weights)
             if found is not None:
                 return found
         return self._in_full(versions, weights)
+
+    def by_group(self, versions: Versions, weights: Floats, codes: Ints) -> list[Floats]:
+        """`average` for the rows of each code, of which none is skipped."""
+        shares = weights / np.bincount(codes, weights)[codes]
+        groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+        parts = [(self._predictive(rows), shares * own) for rows, own in versions]
+        return [np.asarray(sum(_total(x.take(at), own) for x, own in parts)) for at in groups]
 
     def _predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
         asked = {"groups": self.groups, "outcomes": False, "draws": draws}
@@ -49,24 +55,6 @@ class Averager:
         assert isinstance(predictive, RegressionPredictive)
         assert predictive.positions.size == len(rows)
         return predictive
-
-    def _linear(self, rows: pd.DataFrame, weights: Floats) -> Floats:
-        """Sum the columns within each level first, so that no row meets a draw."""
-        predictive = self._predictive(rows)
-        weights = weights[predictive.positions]
-        total = np.full(predictive.draw_count, weights @ predictive.offset)
-        for product in predictive.products:
-            levels = np.flatnonzero(np.bincount(product.codes))
-            sums = np.array(
-                [np.bincount(product.codes, weights * x)[levels] for x in product.columns]
-            )
-            summed = replace(
-                product, columns=sums.reshape(-1, levels.size).astype(float), codes=levels
-            )
-            for first in range(0, levels.size, _SPAN_ROWS):
-                span = slice(first, first + _SPAN_ROWS)
-                total += sum_of([summed], span, np.zeros(levels[span].size), total.size).sum(axis=1)
-        return total[:, None]
 
     def _in_full(self, versions: Versions, weights: Floats, draws: int | None = None) -> Floats:
         parts = (_total(self._predictive(rows, draws), weights * own) for rows, own in versions)
@@ -111,8 +99,24 @@ def _means(predictive: RegressionPredictive, span: slice) -> Floats:
     return predictive.mean(span)[..., None]
 
 
+def _linear_total(predictive: RegressionPredictive, weights: Floats) -> Floats:
+    """Sum the columns within each level first, so that no row meets a draw."""
+    total = np.full(predictive.draw_count, weights @ predictive.offset)
+    for product in predictive.products:
+        levels = np.flatnonzero(np.bincount(product.codes))
+        sums = np.array([np.bincount(product.codes, weights * x)[levels] for x in product.columns])
+        summed = replace(product, columns=sums.reshape(-1, levels.size).astype(float), codes=levels)
+        for first in range(0, levels.size, _SPAN_ROWS):
+            span = slice(first, first + _SPAN_ROWS)
+            total += sum_of([summed], span, np.zeros(levels[span].size), total.size).sum(axis=1)
+    return total[:, None]
+
+
 def _total(predictive: RegressionPredictive, weights: Floats) -> Floats:
+    """`weights` are for all the rows of the table."""
     weights = weights[predictive.positions]
+    if predictive.family.link == IDENTITY:
+        return _linear_total(predictive, weights)
 
     def add_up(span: slice) -> Floats:
         return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))

@@ -12,6 +12,7 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
 from poolwise.data.levels import match_levels
 from poolwise.formula import Encoding, Predictor
+from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, suggestion
 
 MOST_CELLS = 5_000
@@ -75,10 +76,30 @@ class Grid:
         """All of them, with their values."""
         return self.axes | {name: [value] for name, value in self.at.items()}
 
-    def cells(self) -> Iterator[dict[str, Any]]:
-        """In the order of the answer's rows."""
-        columns = self.columns
+    def cells(self, names: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
+        """In the order of the answer's rows. With `names`, those of some columns only."""
+        columns = self.columns if names is None else {x: self.columns[x] for x in names}
         return (dict(zip(columns, values, strict=True)) for values in product(*columns.values()))
+
+    def members(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+        """The rows that are picked out, and each one's place among `cells(selecting)`."""
+        places = np.zeros(len(rows))
+        for name in self.selecting:
+            labels, place = (
+                as_labels(rows[name]),
+                {x: at for at, x in enumerate(self.columns[name])},
+            )
+            own = labels.spread([place.get(level, np.nan) for level in labels.levels])
+            places = places * len(place) + own
+        members = np.flatnonzero(~np.isnan(places))
+        codes = places[members].astype(np.intp)
+        occupied = set(np.unique(codes).tolist())
+        for code, cell in enumerate(self.cells(self.selecting)):
+            if code not in occupied:
+                raise InputError(
+                    f"No row belongs to {' and '.join(f'{x} {cell[x]}' for x in cell)}."
+                )
+        return members, codes
 
     def apply(self, rows: pd.DataFrame, cell: Mapping[str, Any]) -> pd.DataFrame:
         """The rows with a cell's values."""

@@ -7,7 +7,7 @@ from typing import Any, TypedDict, Unpack
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_labels, as_numbers, label_of, matching_columns
+from poolwise.data.columns import as_numbers, label_of, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
 from poolwise.formula.evaluate import Table
@@ -207,20 +207,12 @@ class _Question:
         return cls(fit, grid, rows, reference, averager, first.mean_is, level, of_own_rows)
 
     def answer(self, versions: Callable[[pd.DataFrame], Versions] = _as_they_are) -> Answer:
-        grid, reference, draws = self.grid, self.reference, []
-        members = {name: as_labels(reference.rows[name]) for name in grid.selecting}
-        for cell in grid.cells():
-            rows, weights = reference.rows, reference.weights
-            if members:
-                own = [
-                    x.spread(np.array(x.levels) == cell[name]) == 1 for name, x in members.items()
-                ]
-                rows, weights = rows[np.all(own, axis=0)], weights[np.all(own, axis=0)]
-            if not weights.size:
-                raise InputError(
-                    f"No row belongs to {' and '.join(f'{x} {cell[x]}' for x in members)}."
-                )
-            draws.append(self.averager.average(versions(grid.apply(rows, cell)), weights))
+        grid, reference = self.grid, self.reference
+        if grid.selecting:
+            draws = self._in_each_group(versions)
+        else:
+            each = (versions(grid.apply(reference.rows, cell)) for cell in grid.cells())
+            draws = [self.averager.average(own, reference.weights) for own in each]
         axes, encoding = dict(grid.axes), formula_of(self.fit).encoding
         if encoding.family.probabilities:
             axes[encoding.response.name] = list(encoding.response.categories)
@@ -230,8 +222,8 @@ class _Question:
         ]
         if self.of_own_rows:
             sentences += imputation_caveat(self.fit)
-        if members:
-            sentences.append(f"Each {' and '.join(members)} is averaged over its own rows alone.")
+        if members := " and ".join(grid.selecting):
+            sentences.append(f"Each {members} is averaged over its own rows alone.")
         return Answer(
             quantity=self.quantity,
             axes=axes,
@@ -241,6 +233,18 @@ class _Question:
             level=self.level,
             notes=(*convergence_caveat(self.fit), *reference.notes, *self._extrapolations()),
         )
+
+    def _in_each_group(self, versions: Callable[[pd.DataFrame], Versions]) -> list[Floats]:
+        """The draws of every cell. All the groups' rows are encoded together, for each setting."""
+        grid, reference = self.grid, self.reference
+        members, codes = grid.members(reference.rows)
+        rows, weights = reference.rows.take(members), reference.weights[members]
+        found = {}
+        for setting in grid.cells(name for name in grid.columns if name not in grid.selecting):
+            each = self.averager.by_group(versions(grid.apply(rows, setting)), weights, codes)
+            for group, draws in zip(grid.cells(grid.selecting), each, strict=True):
+                found[frozenset((setting | group).items())] = draws
+        return [found[frozenset(cell.items())] for cell in grid.cells()]
 
     def _extrapolations(self) -> list[str]:
         notes, fitted = [], self.fit.predictor.data
