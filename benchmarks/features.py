@@ -1,95 +1,123 @@
-"""Seconds for each feature around a fit, through Python and the command line.
+"""Seconds for each feature around a fit, through Python and the command line, as a Markdown table.
 
-Run as `python -m benchmarks.features`. Each call is first made on the smaller cases, so that
-compilation and imports are left out of the Python columns. A command's time is its whole process.
+Run as `python -m benchmarks.features`. Kernels are compiled beforehand. A Python call's time leaves
+out imports, and a command's is its whole process. Each is the best of those that fit in a second.
 """
 
+import compileall
 import io
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import chdir
+from functools import partial
 from pathlib import Path
-
-import pandas as pd
+from typing import NamedTuple
 
 import poolwise as pw
-from benchmarks.cases import CASES, Case
+from benchmarks.cases import CASES
 
-# A case, a predictor to ask about, and a grouping factor.
+# A case, a predictor to ask about, and a grouping factor within which it varies.
 INPUTS = {
     "sleepstudy": ("Days", "Subject"),
     "verbagg": ("situ", "id"),
     "insteval": ("service", "d"),
 }
-
-Calls = Iterator[tuple[str, Callable[[], object]]]
-
-
-def _python_calls(case: Case, column: str, group: str, folder: Path) -> Calls:
-    arguments = case.arguments()
-    data, fit = arguments["data"], pw.fit(**arguments, seed=1)
-    at = {column: sorted(data[column].unique())[:2]}
-    truth = fit.summary()["mean"]
-    fixed = f"{case.formula.partition('~')[0]}~ {column}"
-    data.to_csv(folder / "rows.csv", index=False)
-    yield "read_table", lambda: pw.read_table(folder / "rows.csv")
-    yield "fit", lambda: pw.fit(**arguments, seed=1)
-    yield "summary and print", lambda: (fit.summary(), str(fit))
-    yield "group_effects", lambda: fit.group_effects(group)
-    yield "predict", fit.predict
-    yield "predict outcomes", lambda: fit.predict(kind="outcome")
-    yield "contrast", lambda: pw.contrast(fit, column, at=at)
-    yield "save", lambda: fit.save(folder / "fit.nc")
-    yield "load", lambda: pw.load(folder / "fit.nc")
-    yield "loo", lambda: pw.loo(fit)
-    yield "evaluate", lambda: pw.evaluate(fit, data)
-    yield "predictive_check", lambda: pw.predictive_check(fit)
-    yield "sensitivity", lambda: pw.sensitivity(fit)
-    yield "cross_validate, 5 folds", lambda: pw.cross_validate(fit, folds=5, seed=1)
-    yield "pooling", lambda: str(pw.pooling(fixed, data, by=group, family=case.family, seed=1))
-    yield "simulate", lambda: pw.simulate(case.formula, data, family=case.family, parameters=truth)
-    yield "plot.trace", lambda: pw.plot.trace(fit).savefig(io.BytesIO())
-    yield "report", lambda: pw.report(fit, folder / "report.html")
+MOST_REPEATS, REPEAT_SECONDS = 5, 1.0
 
 
-def _commands(case: Case, folder: Path) -> Calls:
-    for words in (
-        ["fit", "rows.csv", case.formula, "--family", case.family, "--seed", "1"],
-        ["summary", "fit.nc"],
-        ["predict", "fit.nc", "rows.csv", "--output", "predictions.csv"],
-        ["report", "fit.nc", "report.html"],
-    ):
-        command = [sys.executable, "-m", "poolwise", *words]
-        yield (
-            f"poolwise {words[0]}",
-            lambda run=command: subprocess.run(run, cwd=folder, check=True, capture_output=True),
-        )
+class Feature(NamedTuple):
+    """A Python call, and the words of the command that does the same, if there is one."""
+
+    call: Callable[[], object]
+    words: tuple[str, ...] = ()
 
 
-def _seconds(calls: Calls) -> dict[str, float]:
-    found = {}
-    for name, call in calls:
-        began = time.perf_counter()
+def _features(name: str) -> dict[str, Feature]:
+    """Fit a case, and write the files that its commands read in the current folder."""
+    (column, group), case = INPUTS[name], CASES[name]
+    data, formula, family = case.table(), case.formula, case.family
+    fit = pw.fit(formula, data, family, seed=1)
+    data.to_csv("rows.csv", index=False)
+    fit.save("fit.nc")
+    fit.save("twin.nc")
+    simple, truth = f"{formula.partition('~')[0]}~ {column}", fit.summary()["mean"]
+    options = "--family", family, "--seed", "1"
+    return {
+        "Read a CSV file": Feature(lambda: pw.read_table("rows.csv")),
+        "Fit": Feature(
+            lambda: pw.fit(formula, data, family, seed=1), ("fit", "rows.csv", formula, *options)
+        ),
+        "Print a fit": Feature(lambda: str(fit), ("summary", "fit.nc")),
+        "Group effects": Feature(lambda: fit.group_effects(group)),
+        "Predict every row": Feature(
+            fit.predict, ("predict", "fit.nc", "rows.csv", "--output", "predictions.csv")
+        ),
+        "Predict outcomes": Feature(lambda: fit.predict(kind="outcome")),
+        "Contrast": Feature(lambda: pw.contrast(fit, column), ("contrast", "fit.nc", column)),
+        "Simulate a table": Feature(
+            lambda: pw.simulate(formula, data, family=family, parameters=truth, seed=1)
+        ),
+        "Three poolings, compared": Feature(
+            lambda: str(pw.pooling(simple, data, by=group, family=family, seed=1)),
+            ("pooling", "rows.csv", simple, "--by", group, *options),
+        ),
+        "Compare two fits by LOO": Feature(
+            lambda: pw.compare({"fit": fit, "twin": fit}), ("compare", "fit.nc", "twin.nc")
+        ),
+        "LOO": Feature(lambda: pw.loo(fit)),
+        "Cross-validate, 5 folds": Feature(lambda: pw.cross_validate(fit, folds=5)),
+        "Evaluate every row": Feature(lambda: pw.evaluate(fit, data)),
+        "Predictive check": Feature(lambda: pw.predictive_check(fit)),
+        "Prior sensitivity": Feature(lambda: pw.sensitivity(fit)),
+        "Trace plot, as PNG": Feature(lambda: pw.plot.trace(fit).savefig(io.BytesIO())),
+        "Report": Feature(lambda: pw.report(fit, "page.html"), ("report", "fit.nc", "page.html")),
+        "Save": Feature(lambda: fit.save("copy.nc")),
+        "Load": Feature(lambda: pw.load("fit.nc")),
+    }
+
+
+def _command(words: tuple[str, ...]) -> None:
+    subprocess.run([sys.executable, "-m", "poolwise", *words], check=True, capture_output=True)
+
+
+def _timed(call: Callable[[], object]) -> str:
+    times: list[float] = []
+    while len(times) < MOST_REPEATS and sum(times) < REPEAT_SECONDS:
+        start = time.perf_counter()
         call()
-        found[name] = time.perf_counter() - began
-    return found
+        times.append(time.perf_counter() - start)
+    best = min(times)
+    return f"{best:.{1 if best >= 1 else 2 if best >= 0.1 else 3}f}"
+
+
+def _columns(name: str) -> tuple[dict[str, str], dict[str, str]]:
+    features = _features(name).items()
+    return (
+        {label: _timed(call) for label, (call, _) in features},
+        {label: _timed(partial(_command, words)) for label, (_, words) in features if words},
+    )
 
 
 def main() -> None:
-    """Print a table with a row for each feature and a column for each case."""
+    """Print a row for each feature, and a Python and a command column for each case."""
     warnings.simplefilter("ignore", pw.FitWarning)
-    table = {}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for name in list(INPUTS)[:2]:
-            _seconds(_python_calls(CASES[name], *INPUTS[name], folder))
-        for name, asked in INPUTS.items():
-            table[name] = _seconds(_python_calls(CASES[name], *asked, folder))
-            table[name] |= _seconds(_commands(CASES[name], folder))
-    print(pd.DataFrame(table).round(3).to_string())
+    compileall.compile_dir(Path(pw.__file__).parent, quiet=2)  # as pip does on installing
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name in list(INPUTS)[:2]:  # between them they need every kernel
+            for feature in _features(name).values():
+                feature.call()
+        in_python, as_commands = zip(*map(_columns, INPUTS), strict=True)
+    sizes = (f"{name}, {len(CASES[name].table()):,} rows" for name in INPUTS)
+    headings = [*(f"Python: {size}" for size in sizes), *(f"Command: {name}" for name in INPUTS)]
+    print("| Seconds |", " | ".join(headings), "|")
+    print("|---|" + "--:|" * len(headings))
+    for label in in_python[0]:
+        cells = (column.get(label, "") for column in (*in_python, *as_commands))
+        print(f"| {label} |", " | ".join(cells), "|")
 
 
 if __name__ == "__main__":
