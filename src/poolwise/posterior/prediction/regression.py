@@ -74,13 +74,14 @@ class RegressionPredictive(Predictive):
 
     def _probabilities(self, eta: Floats, variance: Floats | None) -> Floats:
         assert self.family.probabilities is not None
+        # With draws adjacent in every array, NumPy's inner loops are long.
         if variance is None:
-            return self.family.probabilities(eta, self.parameters)
+            return self.family.probabilities(eta, np.asfortranarray(self.parameters))
         # Averaging moves each threshold by its own amount, so every cell gets its own thresholds.
         link = self.family.link
         bounds = [equivalent_eta(link, cut[:, None] - eta, variance) for cut in self.parameters.T]
-        ascending = np.stack(list(accumulate(bounds, np.maximum)), axis=-1)
-        return self.family.probabilities(np.zeros((*eta.shape, 1)), ascending)[:, :, 0]
+        ascending = np.stack([bound.T for bound in accumulate(bounds, np.maximum)]).T
+        return self.family.probabilities(np.zeros((*eta.shape, 1), order="F"), ascending)[:, :, 0]
 
     def outcome(self, span: slice) -> Floats:
         return self._draw(span, self.eta(span))
