@@ -1,5 +1,6 @@
 """Whole processes, as a user meets them: the first fit after installing, and later ones."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import poolwise
 from benchmarks.cases import CASES
 from benchmarks.programs import WORKERS, bambi_python
 from benchmarks.results import Run
@@ -19,14 +21,15 @@ FIRST, LATER, HELP = "First fit, compilation included", "A later fit", "`--help`
 def time_startup(program: str, repeats: Sequence[int], limit: float) -> Iterator[Run]:
     """Fit weight_gain once with empty caches, then again with those that the first fit left."""
     case = CASES["weight_gain"]
-    poolwise = [sys.executable, "-c", "from poolwise.cli.main import main; exit(main())"]
+    compileall.compile_dir(Path(poolwise.__file__).parent, quiet=2)  # as pip does on installing
+    ours = [sys.executable, "-c", "from poolwise.cli.main import main; exit(main())"]
     command = {
-        "poolwise": [*poolwise, "fit"],
+        "poolwise": [*ours, "fit"],
         "bambi": [bambi_python(), str(WORKERS / "bambi_script.py")],
     }[program] + ["table.csv", case.formula]
     steps = [(FIRST, command, repeats[0]), *((LATER, command, repeat) for repeat in repeats)]
     if program == "poolwise":
-        steps += [(HELP, [*poolwise, "--help"], repeat) for repeat in repeats]
+        steps += [(HELP, [*ours, "--help"], repeat) for repeat in repeats]
 
     with tempfile.TemporaryDirectory() as folder:
         case.table().to_csv(Path(folder) / "table.csv", index=False)
