@@ -4,9 +4,12 @@ import numba
 import numpy as np
 import pytest
 
+from poolwise.mcmc.allocation import new_factor
+from poolwise.mcmc.blocks import BlockPlan
 from poolwise.mcmc.elimination import eliminate
-from poolwise.mcmc.kernels.cholesky import colour, factor, whiten
-from poolwise.mcmc.kernels.state import Block, Pattern, Scope, Work
+from poolwise.mcmc.kernels.cholesky import colour, factorise, whiten
+from poolwise.mcmc.kernels.state import SPAN, Block, Pattern, Scope
+from poolwise.runtime.lanes import LANES
 from poolwise.runtime.structs import Packed
 
 
@@ -16,54 +19,53 @@ def edges_of(matrix):
 
 
 @numba.njit
-def solve(block, work):
-    result = factor(block, work)
-    whiten(block, work, work.mean)
-    colour(block, work, work.mean)
-    return result
+def solve(block, factor, scale, vector):
+    factorise(block, factor, scale)
+    whiten(block, factor, vector)
+    colour(block, factor, vector)
 
 
-def work_for(matrix, links, vector):
-    fields = dict.fromkeys(Work._fields, np.zeros(0))
-    fields |= dict.fromkeys(["small", "ellipse", "chunk"], np.zeros((0, 0)))
-    fields |= {"matrix": matrix, "multipliers": np.zeros(links), "mean": vector}
-    return Work(**fields | {"roots": np.zeros(vector.size)})
+def plan_for(nodes, edges, budget=np.inf):
+    return eliminate(np.zeros(nodes, int), edges, budget)
 
 
 @pytest.mark.parametrize(
-    ("nodes", "trunk", "density"), [(40, 3, 0.05), (25, 0, 0.3), (0, 6, 0), (12, 1, 0), (9, 2, 1)]
+    ("nodes", "trunk", "density"),
+    [(40, 3, 0.05), (25, 0, 0.3), (0, 6, 0), (12, 1, 0), (9, 2, 1), (30, 4, 0.1), (300, 13, 0.003)],
 )
 def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     rng = np.random.default_rng(nodes)
-    size = nodes + trunk
+    size, scale = nodes + trunk, 0.3
     matrix = np.triu(rng.normal(size=(size, size)), 1)
     matrix[:nodes, :nodes] *= rng.random((nodes, nodes)) < density
     matrix += matrix.T + np.diag(1 + np.abs(matrix + matrix.T).sum(axis=1))
-    plan = eliminate(nodes, edges_of(matrix[:nodes, :nodes]), np.inf)
-    order = np.concatenate([plan.order, np.arange(nodes, size)])
+    found = plan_for(nodes, edges_of(matrix[:nodes, :nodes]))
+    order = np.concatenate([found.order, np.arange(nodes, size)])
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
-    sparse_part = [matrix.diagonal()[:nodes], matrix[plan.links["source"], plan.links["target"]]]
-    entries = [*sparse_part, matrix[nodes:, :nodes].ravel(), matrix[nodes:, nodes:].ravel()]
-    work = work_for(np.concatenate(entries), plan.links.size, vector.copy())
-    indices = [
-        np.arange(count, dtype=np.uint32) for count in (size, trunk, nodes + plan.links.size)
-    ]
-    scope = Scope(indices[0], indices[1], np.arange(trunk), (), ())
-    pattern = Pattern(nodes, plan.stages, plan.links, plan.updates, indices[2])
-    result = solve(Packed(Block(scope, pattern, np.zeros((0, 0)), ())), Packed(work))
+    links, nothing = found.links, np.zeros((0, 0))
+    pattern = Pattern(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
+    plan = BlockPlan((), found.order, np.arange(trunk), pattern, ())
+    scope = Scope(plan.trunk.astype(np.uint32), plan.trunk, (), ())
+    block = Block(0, scope, pattern, size, plan.panel_rows, (), *[nothing] * 3, (), False)
+    factor = new_factor(plan)
+    factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]
+    factor.panels[:] = plan.in_panels(matrix[nodes:]).ravel()
+    solved = np.r_[vector, np.full(LANES, np.nan)]  # what lies beyond must not matter
+    solve(Packed(block), Packed(factor), scale, solved)
 
-    assert result == pytest.approx(-0.5 * np.linalg.slogdet(matrix)[1], rel=1e-12)
-    np.testing.assert_allclose(work.mean, np.linalg.solve(matrix, vector), atol=1e-13)
+    log_det = np.linalg.slogdet(scale * matrix)[1]
+    assert factor.log_roots[0] == pytest.approx(-0.5 * log_det, rel=1e-12)
+    np.testing.assert_allclose(solved[:size], np.linalg.solve(scale * matrix, vector), atol=1e-13)
 
 
 def test_nested_factors_cause_no_fill():
     pupil = np.arange(600)
     path = np.array([pupil, 600 + pupil // 20, 630 + pupil // 100])
     edges = np.unique([path[i] * 636 + path[j] for i, j in [(0, 1), (0, 2), (1, 2)]])
-    plan = eliminate(636, edges, np.inf)
+    plan = plan_for(636, edges)
     assert (plan.links.size, plan.stages.size) == (edges.size, 3)
 
 
 def test_planning_gives_up_past_its_budget():
-    assert eliminate(60, edges_of(np.ones((60, 60))), 10_000) is None
+    assert plan_for(60, edges_of(np.ones((60, 60))), 10_000) is None

@@ -33,10 +33,10 @@ every_censoring = pytest.mark.parametrize(
 )
 
 
-def run(family, rows, eta, own, first=0):
+def run(family, rows, eta, own, first=0, kernel="kernel"):
     eta = np.array(eta, float)
     out = np.full((3, eta.size), np.nan)
-    family.kernel(rows, first, eta, np.array(own, float), out)
+    getattr(family, kernel)(rows, first, eta, np.array(own, float), out)
     return out
 
 
@@ -235,3 +235,13 @@ def test_a_wrong_family_or_link_is_refused_with_the_choices():
         find_family("negative binomial")
     with pytest.raises(InputError, match=r"ordinal family.*'logit'"):
         find_family("ordinal", "cloglog")
+
+
+@pytest.mark.parametrize("spread", [1, 30, 1000])
+def test_the_pooled_kernel_differs_only_in_how_it_shares_out_the_density(spread):
+    family = find_family("bernoulli", "logit")
+    eta = np.random.default_rng(0).normal(0, spread, 3000)
+    rows = Observations.of(np.arange(3007) % 3 == 0)
+    plain, pooled = (run(family, rows, eta, [], 7, kernel) for kernel in ("kernel", "pooled"))
+    np.testing.assert_allclose(pooled[1:], plain[1:], rtol=1e-14)
+    assert pooled[0].sum() == pytest.approx(plain[0].sum(), rel=1e-13)

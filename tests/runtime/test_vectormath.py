@@ -1,3 +1,6 @@
+import math
+
+import numba
 import numpy as np
 import pytest
 
@@ -46,3 +49,18 @@ def test_limits_and_nan_come_through(name, results):
 def test_a_log_near_one_recovers_what_rounding_lost():
     found = applied(vectormath.log_near_one, 1 + SMALL / 2, SMALL / 2)
     np.testing.assert_allclose(found, np.log1p(SMALL / 2), rtol=1e-15)
+
+
+@numba.njit
+def sum_of_logs(values):
+    return vectormath.sum_of_logs(values)
+
+
+@pytest.mark.parametrize("values", [SIZES, np.full(5000, 1.999), 1 + UNIT[:7], UNIT[:0]])
+def test_a_sum_of_logs_neither_overflows_nor_drifts(values):
+    assert sum_of_logs(values) == pytest.approx(math.fsum(np.log(values)), rel=1e-13)
+
+
+@pytest.mark.parametrize("odd", [INF, NAN])
+def test_a_sum_of_logs_is_nan_unless_all_are_finite(odd):
+    assert np.isnan(sum_of_logs(np.r_[UNIT, odd, UNIT]))

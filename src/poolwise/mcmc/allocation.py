@@ -1,14 +1,20 @@
-"""A chain's arrays, at the sizes that a model needs."""
+"""The sampler's records, at the sizes that a model needs."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from poolwise.mcmc.blocks import BlockPlan
+from poolwise.mcmc.data import Data
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
-from poolwise.mcmc.kernels.state import Chain, Priors, Work
-from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.kernels.state import NONE, Chain, Factor, Priors, Scope, Work
+from poolwise.mcmc.layout import Bundle, Layout
+from poolwise.mcmc.prior_tables import first_precisions, steady_precision
+from poolwise.runtime.arrays import Ints
+from poolwise.runtime.lanes import LANES, aligned
+from poolwise.runtime.structs import Packed
 
 _FIRST_STEP = 0.4
 
@@ -19,42 +25,80 @@ def _rows_read(layout: Layout) -> int:
 
 def new_chain(layout: Layout, priors: Priors) -> Chain:
     """A state with nothing placed yet."""
-    densities = priors.pull_densities
-    precisions = 2 * (densities["square"] + densities["heavy"]) + densities["absolute"]
     most_blocks = len(layout.model.groups) + 1
     return Chain(
         coefficients=np.zeros(layout.coefficients),
         hypers=np.zeros(layout.hypers),
-        pull_precisions=precisions / densities["scale"] ** 2,
+        pull_precisions=first_precisions(priors),
         gradients=np.zeros((layout.strata, layout.coefficients)),
         squares=np.zeros(layout.strata),
         eta=np.zeros(_rows_read(layout)),
         log_steps=np.full(most_blocks + 1, np.log(_FIRST_STEP)),
         moments=np.zeros((3, _rows_read(layout))),
-        landed=np.zeros(most_blocks, np.int64),
         tallies=np.zeros(4, np.int64),
+    )
+
+
+def new_scope(data: Data, priors: Priors, bundles: Sequence[Bundle], trunk: Ints) -> Packed[Scope]:
+    """The scope of some bundles and some of beta."""
+    places = np.full(data.layout.fixed, NONE, np.int64)
+    places[trunk] = np.arange(trunk.size)
+    by_first = {covariance.first: covariance for covariance in priors.covariances}
+    covariances = tuple(by_first[bundle.first] for bundle in bundles)
+    effects = tuple(effect for bundle in bundles for effect in data.effects[bundle.first])
+    return Packed(Scope(trunk.astype(np.uint32), places, covariances, effects))
+
+
+def new_blocks(data: Data, priors: Priors, plans: Sequence[BlockPlan]) -> list[dict[str, Any]]:
+    """Those fields of each `Block` that depend on neither the surrogate nor the moves."""
+    layout, blocks = data.layout, []
+    steady = steady_precision(layout, priors)
+    for number, plan in enumerate(plans):
+        felt = {hyper for bundle in plan.bundles for hyper in bundle.hypers}
+        felt.update(layout.smooth_hypers, layout.sigma_hypers)
+        blocks.append(
+            {
+                "number": number,
+                "scope": new_scope(data, priors, plan.bundles, plan.trunk),
+                "pattern": Packed(plan.pattern),
+                "size": plan.nodes.size + plan.trunk.size,
+                "panel_rows": plan.panel_rows,
+                "steady": plan.in_panels(steady[plan.trunk][:, plan.trunk]),
+                "keeps_factor": felt <= set(plan.hypers) and not priors.has_mixtures,
+            }
+        )
+    return blocks
+
+
+def new_factor(plan: BlockPlan) -> Factor:
+    """Room for one block's factorisation."""
+    nodes, links = plan.nodes.size, plan.pattern.links.size
+    return Factor(
+        matrix=np.zeros(nodes + links),
+        panels=aligned(plan.panel_rows * (plan.panel_rows - nodes)),
+        multipliers=np.zeros(links),
+        inverses=np.zeros(plan.panel_rows),
+        roots=np.zeros(plan.panel_rows),
+        log_roots=np.zeros(1),
     )
 
 
 def new_work(layout: Layout, plans: Sequence[BlockPlan]) -> Work:
     """Scratch space for the largest of the blocks."""
     widest = max((bundle.size for bundle in layout.bundles), default=0)
-    entries = max(
-        plan.pattern.slots.size + plan.trunk.size * (plan.nodes.size + plan.trunk.size)
-        for plan in plans
-    )
-    vectors = "roots", "mean", "noise", "saved_noise", "momentum", "local", "change", "gradient"
+    vectors = "mean", "noise", "saved_noise", "momentum", "local"
     return Work(
         precisions=np.zeros(layout.slots),
         scales=np.ones(layout.strata),
         family_parameters=np.zeros(len(layout.family_map)),
         small=np.zeros((2, widest**2)),
         ellipse=np.zeros((ELLIPSE_ROWS, layout.hypers)),
-        matrix=np.zeros(entries),
-        multipliers=np.zeros(max(plan.pattern.links.size for plan in plans)),
-        proposed_eta=np.zeros(_rows_read(layout)),
+        factors=tuple(new_factor(plan) for plan in plans),
+        change=np.zeros(layout.coefficients),
+        gradient=np.zeros(layout.coefficients),
+        eta=np.zeros(CHUNK),
         score=np.zeros(_rows_read(layout)),
         chunk=np.zeros((3, CHUNK)),
         log_likelihood=np.zeros(1),
-        **{name: np.zeros(layout.coefficients) for name in vectors},
+        **{name: np.zeros(layout.coefficients + LANES) for name in vectors},
     )

@@ -11,10 +11,11 @@ from itertools import combinations
 import numpy as np
 
 from poolwise.mcmc.elimination import Elimination, distinct, eliminate
-from poolwise.mcmc.kernels.state import Pattern
+from poolwise.mcmc.kernels.state import LINK, SPAN, Pattern
 from poolwise.mcmc.layout import Bundle, Layout
 from poolwise.mcmc.trunk import choose_trunk
-from poolwise.runtime.arrays import Ints
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.lanes import LANES
 
 # A block may take this many times the updates of nested factors of the same sizes, plus a few.
 SMALL_FILL = 8
@@ -30,6 +31,20 @@ class BlockPlan:
     trunk: Ints
     pattern: Pattern
     hypers: tuple[int, ...]  # those that move with the block integrated out
+
+    @property
+    def panel_rows(self) -> int:
+        """One for each node and each of the trunk, which is filled up to whole panels."""
+        return self.nodes.size + -(-self.trunk.size // LANES) * LANES
+
+    def in_panels(self, columns: Floats) -> Floats:
+        """From (trunk column, row) to (panel, entry). The last rows must be the trunk's."""
+        width, rows = columns.shape
+        spare = -width % LANES
+        filled = np.zeros((width + spare, rows + spare))
+        filled[:width, :rows] = columns
+        panels = filled.reshape(len(filled) // LANES, LANES, rows + spare).transpose(0, 2, 1)
+        return panels.reshape(len(panels), LANES * (rows + spare))
 
 
 class Planner:
@@ -49,9 +64,9 @@ class Planner:
             if seed not in covered:
                 members, elimination = self._grow(seed, finest_first, fill)
                 covered.update(members)
-                blocks.append(self._block(members, elimination))
+                blocks.append(self._block(members, elimination, blocks))
         if not any(block.trunk.size == self._layout.fixed for block in blocks):
-            blocks.append(self._block([], self._eliminate_alone([])))
+            blocks.append(self._block([], self._eliminate_alone([]), blocks))
         return blocks
 
     def _grow(self, seed: int, candidates: list[int], fill: float) -> tuple[list[int], Elimination]:
@@ -92,9 +107,13 @@ class Planner:
                 return None
             one, other = np.divmod(cells, grids[second].shape[1])
             edges.append((grids[first][:, None, one] * nodes + grids[second][:, other]).ravel())
-        return eliminate(nodes, np.concatenate(edges), budget)
+        # Every level takes its effects in the same order, which keeps runs of nodes together.
+        turns = [np.arange(len(grid)).repeat(grid.shape[1]) for grid in grids.values()]
+        return eliminate(np.concatenate([edges[0], *turns]), np.concatenate(edges), budget)
 
-    def _block(self, members: list[int], elimination: Elimination) -> BlockPlan:
+    def _block(
+        self, members: list[int], elimination: Elimination, earlier: list[BlockPlan]
+    ) -> BlockPlan:
         layout, model = self._layout, self._layout.model
         bundles = tuple(bundle for bundle in layout.bundles if bundle.term_index in members)
         spans = [np.arange(bundle.first, bundle.coefficients.stop) for bundle in bundles]
@@ -104,17 +123,30 @@ class Planner:
         for smooth, hyper in zip(model.smooths, layout.smooth_hypers, strict=True):
             if np.isin(smooth.columns, trunk).all():
                 hypers.append(hyper)
-        if members or not self._terms:
-            hypers += layout.family_hypers
+        hypers += layout.family_hypers
         if not layout.overlaps.keys() <= {bundle.first for bundle in bundles}:
             # Sigma is then part of a covariance that this block does not see.
             hypers = [hyper for hyper in hypers if hyper not in layout.sigma_hypers]
-        links = elimination.links
-        rows = np.concatenate([nodes, nodes[links["source"]]])
-        columns = np.concatenate([nodes, nodes[links["target"]]])
-        slots = _precision_slots(bundles, rows, columns)
-        pattern = Pattern(nodes.size, elimination.stages, links, elimination.updates, slots)
-        return BlockPlan(bundles, nodes, trunk, pattern, tuple(hypers))
+        # Each hyper moves once, in the finest block that can take it.
+        taken = {hyper for block in earlier for hyper in block.hypers}
+        own = tuple(hyper for hyper in hypers if hyper not in taken)
+        return BlockPlan(bundles, nodes, trunk, _pattern(bundles, nodes, elimination), own)
+
+
+def _pattern(bundles: tuple[Bundle, ...], nodes: Ints, elimination: Elimination) -> Pattern:
+    links = elimination.links
+    rows = np.concatenate([nodes, nodes[links["source"]]])
+    columns = np.concatenate([nodes, nodes[links["target"]]])
+    slots = _precision_slots(bundles, rows, columns)
+    own, between = slots[: nodes.size], np.flatnonzero(slots[nodes.size :]) + nodes.size
+    opens = np.ones(nodes.size + 1, bool)
+    opens[1:-1] = (nodes[1:] != nodes[:-1] + 1) | (own[1:] != own[:-1])
+    bounds = np.flatnonzero(opens)
+    places = bounds[:-1]
+    spans = np.column_stack([places, nodes[places], bounds[1:] - places, own[places]])
+    correlated = np.column_stack([slots[between], between]).astype(np.uint32)
+    program = elimination.stages, links, elimination.updates
+    return Pattern(nodes.size, *program, spans.view(SPAN).ravel(), correlated.view(LINK).ravel())
 
 
 def _updates_if_nested(shapes: list[tuple[int, ...]]) -> int:

@@ -1,29 +1,32 @@
 """A set of chains: their state, what they share, and running them on threads."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from poolwise.mcmc.allocation import new_chain, new_work
+from poolwise.mcmc.allocation import new_blocks, new_chain, new_scope, new_work
 from poolwise.mcmc.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.data import Data
-from poolwise.mcmc.kernels.state import NONE, SWEEPS, Block, Move, Options, Record, Sampler, Scope
+from poolwise.mcmc.kernels.state import SWEEPS, Block, Move, Options, Record, Sampler
 from poolwise.mcmc.kernels.sweep import run_sweeps
-from poolwise.mcmc.layout import Bundle, Layout
+from poolwise.mcmc.layout import Layout
 from poolwise.mcmc.prior_tables import prior_tables
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.model.assignment import Assigned
 from poolwise.model.family_call import as_argument
-from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import is_stored, prepare
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import specialise
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.structs import Packed
 from poolwise.runtime.threads import Workers
 
 _NOTHING = np.zeros((0, 0))
+_WORTH_THREADS = 0.002  # seconds of work
+_ROW_SECONDS = 2e-8  # a first guess at what a sweep costs
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,13 @@ class Recipe:
 
     moves: Sequence[Sequence[Move]]  # for each block
     options: Options
+
+
+def _family_argument(data: Data) -> Any:
+    family = data.layout.model.family
+    if data.layout.surrogate_is_exact:
+        return None
+    return as_argument(family.kernel if data.rows.is_weighted else family.pooled or family.kernel)
 
 
 class Chains:
@@ -55,37 +65,21 @@ class Chains:
         self.generators = [stream(seed, chain) for chain in range(count)]
         self.states = [new_chain(layout, self.priors) for _ in range(count)]
         self._workers, self._progress = workers, progress
-        if not run_sweeps.signatures and not is_stored(run_sweeps):  # type: ignore[attr-defined]
-            progress.update("Compiling the sampler, this once", slow=True)
-        kernel = None if layout.surrogate_is_exact else layout.model.family.kernel
-        self._family = as_argument(kernel)
+        self._family = _family_argument(self.data)
+        self._sweep: Callable[..., None] | None = None
+        self._sweep_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
         self._packed_priors, self._packed_rows = Packed(self.priors), Packed(self.data.rows)
         self._packed_states = [Packed(state) for state in self.states]
-        effects, beta = np.arange(layout.fixed, layout.coefficients), np.arange(layout.fixed)
-        self._whole = self._scope(layout.bundles, effects, beta)
+        self._whole = new_scope(self.data, self.priors, layout.bundles, np.arange(layout.fixed))
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
     def __len__(self) -> int:
         return len(self.states)
 
-    def _scope(self, bundles: Sequence[Bundle], nodes: Ints, trunk: Ints) -> Packed[Scope]:
-        places = np.full(self.layout.fixed, NONE, np.int64)
-        places[trunk] = np.arange(trunk.size)
-        by_first = {covariance.first: covariance for covariance in self.priors.covariances}
-        scope = Scope(
-            coefficients=np.concatenate([nodes, trunk]).astype(np.uint32),
-            trunk=trunk.astype(np.uint32),
-            places=places,
-            covariances=tuple(by_first[bundle.first] for bundle in bundles),
-            effects=tuple(effect for one in bundles for effect in self.data.effects[one.first]),
-        )
-        return Packed(scope)
-
     def _use_plans(self, plans: list[BlockPlan]) -> None:
         self.plans = plans
-        self._scopes = [self._scope(plan.bundles, plan.nodes, plan.trunk) for plan in plans]
-        self._patterns = [Packed(plan.pattern) for plan in plans]
+        self._blocks = new_blocks(self.data, self.priors, plans)
         self._works = [Packed(new_work(self.layout, plans)) for _ in self.states]
 
     def replan(self, fill: float) -> bool:
@@ -105,7 +99,11 @@ class Chains:
         self._surrogate = surrogate
         self._grams = [Packed(gram) for gram in surrogate.grams]
         self._tilts = [Packed(tilt) for tilt in surrogate.tilts]
-        self._block_grams = [surrogate.block_gram(plan) for plan in self.plans]
+        for number, plan in enumerate(self.plans):
+            grams, matrices, panels = surrogate.block_parts(plan)
+            self._blocks[number] |= {"grams": grams, "matrices": matrices, "panels": panels}
+            for work in self._works:
+                work.fields.factors[number].panels[:] = panels[0]
         self.attach(count)
 
     def attach(self, count: int | None = None) -> None:
@@ -115,14 +113,13 @@ class Chains:
 
     def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
         """Sweep the first chains, one for each record, until their records are full."""
-        parts = zip(self._scopes, self._patterns, self._block_grams, recipe.moves, strict=True)
-        blocks = [Packed(Block._make(fields)) for fields in parts]
+        blocks = zip(self._blocks, recipe.moves, strict=True)
         shared = (
             self._packed_priors,
             self._packed_rows,
             self._grams,
             self._tilts,
-            blocks,
+            [Packed(Block(**fields, moves=tuple(moves))) for fields, moves in blocks],
             self._whole,
         )
         options, stop = Packed(recipe.options), self._workers.stop
@@ -132,21 +129,36 @@ class Chains:
             for own in zip(self._packed_states, self._works, records, strict=False)
         ]
         # Compile on this thread, which alone can hear Ctrl-C.
-        prepare(run_sweeps, self.generators[0], self._family, samplers[0])
+        sweep = self._sweep = self._sweep or specialise(
+            run_sweeps,
+            (self.generators[0], self._family, samplers[0]),
+            lambda: self._progress.update("Compiling the sampler, this once", slow=True),
+        )
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
-        self._workers.map(
-            lambda chain: run_sweeps(self.generators[chain], self._family, samplers[chain]),
-            range(len(records)),
-            lambda _: self._progress.update(stage, self.tally(SWEEPS) - before, total),
-        )
+        sweeps = len(records) * len(records[0].trace)
+
+        def run_chain(chain: int) -> float:
+            start = time.thread_time()
+            sweep(self.generators[chain], self._family, samplers[chain])
+            return time.thread_time() - start
+
+        if sweeps * self._sweep_seconds < _WORTH_THREADS:
+            spent = [run_chain(chain) for chain in range(len(records))]
+        else:
+            spent = self._workers.map(
+                run_chain,
+                range(len(records)),
+                lambda _: self._progress.update(stage, self.tally(SWEEPS) - before, total),
+            )
+        self._sweep_seconds = sum(spent) / sweeps
 
     def explore(self, recipe: Recipe, sweeps: int, count: int | None = None) -> Floats:
         """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""
         trace = np.zeros((count or len(self), sweeps, self.layout.fixed + self.layout.hypers))
         before = [state.squares.copy() for state in self.states]
         for state in self.states:
-            state.moments[:], state.landed[:] = 0, 0
+            state.moments[:] = 0
         self.run(recipe, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
         for state, squares in zip(self.states, before, strict=True):
             if self.layout.sigma_scales_surrogate and np.any(state.squares < 1e-4 * squares):

@@ -22,7 +22,11 @@ class Data:
         self.observations = model.rows.take(order)
         self.offset = model.offset[order]
         self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
-        self.rows = Rows(**self.observations._asdict(), fixed=self.fixed)
+        self.rows = Rows(
+            **self.observations._asdict(),
+            fixed=self.fixed,
+            is_weighted=bool(np.any(model.rows.weights != 1)),
+        )
 
         self.effects: dict[int, list[Effect]] = {}  # by each bundle's first coefficient
         count = sum(bundle.size for bundle in layout.bundles)
@@ -47,12 +51,16 @@ class Data:
 
     def eta(self, coefficients: Floats) -> Floats:
         """The linear predictor."""
-        beta, effects = np.split(coefficients, [self.layout.fixed])
-        return np.asarray(self.offset + beta @ self.fixed + self.grouped @ effects)
+        beta, effects = coefficients[: self.layout.fixed], coefficients[self.layout.fixed :]
+        eta: Floats = self.offset + beta @ self.fixed
+        if effects.size:
+            eta += self.grouped @ effects
+        return eta
 
     def gradient(self, score: Floats) -> Floats:
         """From derivatives in eta to derivatives in the coefficients."""
-        return np.concatenate([self.fixed @ score, self.by_effect @ score])
+        grouped = self.by_effect @ score if self.effects else ()
+        return np.concatenate([self.fixed @ score, grouped])
 
     def likelihood(self, eta: Floats, hypers: Floats) -> Floats:
         """The family's density, score and weight for each row, times the row's own weight."""

@@ -15,6 +15,7 @@ from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE
 from poolwise.runtime.arrays import Ints
 
 _STREAMS = 8
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,16 @@ def _pairs_within_runs(sources: Ints) -> tuple[Ints, Ints]:
     return left, np.arange(left.size) - np.repeat(np.cumsum(counts) - counts - starts, counts)
 
 
-def eliminate(nodes: int, edges: Ints, most_updates: float) -> Elimination | None:
-    """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j."""
+def eliminate(turns: Ints, edges: Ints, most_updates: float) -> Elimination | None:
+    """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j.
+
+    Of two neighbours with the same degree, the one with the earlier of the `turns` goes first.
+    """
+    nodes = turns.size
     waiting = np.ones(nodes, bool)
-    tie_break = np.random.default_rng(0).permutation(nodes)  # so that a path is not eaten end first
+    # Remaining ties are broken by a scramble, so that a path is not eaten end first.
+    tie_break = turns + np.arange(nodes) * _GOLDEN_RATIO % 1
+    tie_break /= turns.max(initial=0) + 1
     by_stage: list[list[Ints]] = [[np.zeros(0, np.int64)] for _ in range(5)]
     order, sources, targets, lefts, rights = by_stage
     ends = [(0, 0, 0)]
@@ -64,7 +71,7 @@ def eliminate(nodes: int, edges: Ints, most_updates: float) -> Elimination | Non
         done_nodes, done_links, done_updates = ends[-1]
         low, high = np.divmod(edges, nodes)
         degree = np.bincount(low, minlength=nodes) + np.bincount(high, minlength=nodes)
-        rank = degree * nodes + tie_break
+        rank = degree + tie_break
         chosen = waiting & (degree <= 2 * degree[waiting].min() + 2)
         chosen[np.where(rank[low] > rank[high], low, high)] = False
         updates = int((degree * (degree + 1) // 2)[chosen].sum())

@@ -100,6 +100,11 @@ class Layout:
         return mask
 
     @cached_property
+    def is_spread(self) -> np.ndarray:
+        """A mask over the hypers: the sds of group effects and of splines."""
+        return np.asarray(~self.is_angle & (np.arange(self.hypers) < self.smooth_hypers.stop))
+
+    @cached_property
     def sigma_scales_surrogate(self) -> bool:
         """Whether each row's variance is a multiple of its sigma^2."""
         return bool(self.model.sigma_names) and not self.model.rows.se.any()

@@ -16,9 +16,12 @@ from poolwise.runtime.errors import InputError
 Assignment = Mapping[str, Assigned]
 
 
-def _pull(weights: Floats, threshold: int = NONE, spread: int = NONE) -> Pull:
+def _pull(
+    weights: Floats, density: Density, threshold: int = NONE, spread: int = NONE
+) -> tuple[Pull, Density]:
     columns = np.flatnonzero(weights)
-    return Pull(columns.astype(np.uint32), weights[columns], threshold, spread)
+    is_steady = spread == NONE and not (density.heavy or density.absolute)
+    return Pull(columns.astype(np.uint32), weights[columns], threshold, spread, is_steady), density
 
 
 def _mixture(name: str, assigned: Assigned) -> Density:
@@ -36,13 +39,13 @@ def _pulls(layout: Layout, priors: Assignment) -> Iterator[tuple[Pull, Density]]
     for column, name in enumerate(model.fixed.names):
         if name in priors:
             frame = centred if priors[name].centred else reported
-            yield _pull(frame[column]), _mixture(name, priors[name])
+            yield _pull(frame[column], _mixture(name, priors[name]))
     for index, name in enumerate(model.threshold_names):
         frame = centred if priors[name].centred else reported
-        yield _pull(-frame[0], threshold=index), _mixture(name, priors[name])
+        yield _pull(-frame[0], _mixture(name, priors[name]), threshold=index)
     for smooth, hyper in zip(model.smooths, layout.smooth_hypers, strict=True):
         for column in smooth.columns:
-            yield _pull(centred[column], spread=hyper), Density()
+            yield _pull(centred[column], Density(), spread=hyper)
 
 
 def _covariance(layout: Layout, bundle: Bundle, priors: Assignment) -> Covariance:
@@ -97,3 +100,18 @@ def prior_tables(layout: Layout, priors: Assignment) -> Priors:
         family_map=layout.family_map,
         first_sigma=layout.sigma_hypers.start if layout.sigma_scales_surrogate else NONE,
     )
+
+
+def first_precisions(priors: Priors) -> Floats:
+    """Each pull's precision: for good if it is steady, and otherwise to start with."""
+    densities = priors.pull_densities
+    precisions = 2 * (densities["square"] + densities["heavy"]) + densities["absolute"]
+    return np.asarray(precisions / densities["scale"] ** 2)
+
+
+def steady_precision(layout: Layout, priors: Priors) -> Floats:
+    """The precision matrix of beta that the steady pulls add up to."""
+    weights = np.zeros((len(priors.pulls), layout.fixed))
+    for row, pull in zip(weights, priors.pulls, strict=True):
+        row[pull.columns] = pull.weights * pull.is_steady
+    return np.asarray(weights.T * first_precisions(priors) @ weights)

@@ -11,6 +11,8 @@ from poolwise.runtime.arrays import Floats
 
 _POWERS = np.array([0.0, 0.25, 0.5, 1.0])
 _SEARCH_WIDTH = 1.0
+# A step wastes few tries where the reference is too wide, but stalls where it is too narrow.
+_DF, _WIDENING = 7.0, 1.2
 
 
 def powered(hypers: Floats, powers: Floats) -> Floats:
@@ -26,15 +28,12 @@ class Reference:
     powers: Floats
     centre: Floats
     covariance: Floats
-    effective: float = 1.0  # the number of independent draws that it rests on
 
-    def move(self, hypers: Sequence[int], leaps: int = 0, slices: int = 1) -> Move:
-        """Steps for some of the hypers."""
+    def move(self, hypers: Sequence[int], leaps: int = 0) -> Move:
+        """A step for some of the hypers."""
         at = np.array(hypers, np.uint32)
-        factor = np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
-        # Heavy tails let chains leave a poor reference; around a good one they waste proposals.
-        df = 3 + min(2 * at.size + 1, self.effective / 5)
-        return Move(at, self.powers[at], self.centre[at], factor, df, leaps, slices)
+        factor = _WIDENING * np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
+        return Move(at, self.powers[at], self.centre[at], factor, _DF, leaps)
 
 
 def wide_reference(layout: Layout, hypers: Floats) -> Reference:
@@ -44,13 +43,16 @@ def wide_reference(layout: Layout, hypers: Floats) -> Reference:
     return Reference(powers, powered(hypers, powers), np.diag(widths**2))
 
 
-def _least_skewed_powers(layout: Layout, draws: Floats) -> Floats:
+def _least_skewed_powers(layout: Layout, draws: Floats, effective: float) -> Floats:
     """An sd that may be zero has a long tail in its logarithm, and one of few groups in itself."""
     candidates = powered(draws[:, None] / draws.mean(axis=0), _POWERS[:, None])
     candidates -= candidates.mean(axis=0)
     squares = candidates * candidates
     skews = np.abs((squares * candidates).mean(axis=0)) / (squares.mean(axis=0) ** 1.5 + 1e-300)
-    skews[0] -= np.sqrt(6 / len(draws))  # keep the logarithm unless its skew is more than noise
+    # Short windows miss the shelf that an sd's density has toward zero, which a logarithm makes a
+    # trap. So leave the usual power only for a skew that is more than noise.
+    noise = np.sqrt(6 / min(max(effective, 30), len(draws)))
+    skews += noise * np.abs(_POWERS[:, None] - 0.5 * layout.is_spread)
     return np.where(layout.is_angle, 1.0, _POWERS[skews.argmin(axis=0)])
 
 
@@ -76,7 +78,7 @@ def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:
 
 def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     """From draws (draw, hyper) that are worth `effective` independent ones."""
-    powers = _least_skewed_powers(layout, draws)
+    powers = _least_skewed_powers(layout, draws, effective)
     positions = powered(draws, powers)
     centre = positions.mean(axis=0)
     deviations = positions - centre
@@ -92,4 +94,4 @@ def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     shrink = np.clip(noise / (((correlation - expected)[off] ** 2).sum() + 1e-12), 1e-6, 1)
     correlation = np.where(off, (1 - shrink) * correlation + shrink * expected, 1)
     covariance = correlation * np.sqrt(np.outer(variances, variances))
-    return Reference(powers, centre, covariance, effective)
+    return Reference(powers, centre, covariance)

@@ -5,6 +5,8 @@
 Where the family has a sigma, each stratum's sum is also divided by its sigma^2.
 """
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +15,20 @@ from scipy import sparse
 from poolwise.mcmc.blocks import BlockPlan
 from poolwise.mcmc.data import Data
 from poolwise.mcmc.kernels.state import Chain, Gram, Tilt
-from poolwise.model.family import SCORE
-from poolwise.runtime.arrays import Floats
+from poolwise.model.family import SCORE, WEIGHT
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.structs import Packed
 
 _NUDGE = 0.01
+_NO_GROUPS = sparse.csr_array((0, 0))
+
+
+def _of_columns(gram: Gram, square: Any, columns: Ints) -> Gram:
+    if columns.size == square.shape[0]:
+        return gram
+    kept = square[columns].tocsc()  # it is symmetric
+    starts, indices = kept.indptr.astype(np.int64), columns.astype(np.uint32)[kept.indices]
+    return gram._replace(starts=starts, columns=indices, values=kept.data)
 
 
 class Surrogate:
@@ -40,41 +52,61 @@ class Surrogate:
             )
 
     def follow(self, hypers: Floats) -> None:
-        """Lean with the family's own hypers, around these values.
+        """Lean with the hypers, around these values.
 
-        More extra zeros, say, call for a higher intercept. Coefficients then move along with such
-        a hyper, where they would otherwise hold it back.
+        More extra zeros, say, call for a higher intercept, and a larger sd of log rates for a lower
+        one. Coefficients then move along with such a hyper, where they would hold it back.
         """
-        data, layout = self._data, self._data.layout
-        followed = (*layout.gap_hypers, *layout.own_hypers)
-        if not followed:
+        layout = self._data.layout
+        if not layout.hypers:
             return
-        at = data.likelihood(self._centre, hypers)[SCORE]
-        for hyper in followed:
-            lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
-            below = data.likelihood(self._centre, lower)[SCORE]
-            slopes = data.gradient((at - below) / _NUDGE)
-            if np.isfinite(slopes).all():
+        at = self._data.likelihood(self._centre, hypers)
+        by_row = chain(self._with_family(hypers, at[SCORE]), self._with_sds(hypers, at[WEIGHT]))
+        for hyper, change in by_row:
+            if np.isfinite(slopes := self._data.gradient(change)).all():
                 self.tilts.append(Tilt(hyper, hypers[hyper], slopes))
+
+    def _with_family(self, hypers: Floats, score: Floats) -> Iterator[tuple[int, Floats]]:
+        """How each row's score changes with the logarithm of each of the family's own hypers."""
+        data = self._data
+        for hyper in (*data.layout.gap_hypers, *data.layout.own_hypers):
+            lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
+            yield hyper, (score - data.likelihood(self._centre, lower)[SCORE]) / _NUDGE
+
+    def _with_sds(self, hypers: Floats, weight: Floats) -> Iterator[tuple[int, Floats]]:
+        """Likewise for sds. A variance v of eta adds v / 2 third derivatives to the mean score."""
+        data = self._data
+        if data.layout.model.family.has_sigma:  # then the likelihood is about symmetric
+            return
+        third = (data.likelihood(self._centre - _NUDGE, hypers)[WEIGHT] - weight) / _NUDGE
+        for bundle in data.layout.bundles:
+            for hyper, effect in zip(bundle.hypers, data.effects[bundle.first], strict=False):
+                squares = effect.values**2 if effect.values.size else 1.0
+                own = self._squares[0].diagonal()[effect.first - data.layout.fixed :][
+                    : bundle.levels
+                ]
+                rise = (hypers[hyper] / (1 + own * hypers[hyper] ** 2)) ** 2  # half of dv / dlog sd
+                yield hyper, third * squares * rise[effect.codes]
 
     def _grouped_square(self, weights: Floats) -> Any:
         grouped = self._data.grouped
+        if not grouped.shape[1]:
+            return _NO_GROUPS
         values = grouped.data * np.repeat(weights, np.diff(grouped.indptr))
         weighted = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
-        return self._data.by_effect @ weighted
+        return (self._data.by_effect @ weighted).T.tocsr()  # which sorts each row
 
-    def block_gram(self, plan: BlockPlan) -> Floats:
-        """The block's part of each stratum's Gram matrix, laid out for `cholesky`."""
-        fixed, links = self._data.layout.fixed, plan.pattern.links
-        nodes = plan.nodes - fixed
-        parts = []
+    def block_parts(self, plan: BlockPlan) -> tuple[list[Packed[Gram]], Floats, Floats]:
+        """For each stratum: the block's columns of the Gram matrix, and its `Factor` to be."""
+        links, nodes = plan.pattern.links, plan.nodes - self._data.layout.fixed
+        order = np.concatenate([plan.nodes, plan.trunk])
+        grams, matrices, panels = [], [], []
         for gram, square in zip(self.grams, self._squares, strict=True):
-            parts.append(square.diagonal()[nodes])
-            if links.size:
-                parts.append(square[nodes[links["source"]], nodes[links["target"]]])
-            trunk = gram.dense[plan.trunk]
-            parts += [trunk[:, plan.nodes].ravel(), trunk[:, plan.trunk].ravel()]
-        return np.concatenate(parts).reshape(len(self.grams), -1)
+            grams.append(Packed(_of_columns(gram, square, np.sort(nodes))))
+            linked = square[nodes[links["source"]], nodes[links["target"]]] if links.size else []
+            matrices.append(np.concatenate([square.diagonal()[nodes], linked]))
+            panels.append(plan.in_panels(gram.dense[plan.trunk][:, order]).ravel())
+        return grams, np.array(matrices), np.array(panels)
 
     def attach(self, chain: Chain) -> None:
         """Compute from the rows what a chain afterwards only updates."""

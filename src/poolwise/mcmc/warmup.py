@@ -5,49 +5,52 @@ effective draws to trust. Then everything is frozen, and what follows is a plain
 """
 
 import functools
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from poolwise.mcmc.blocks import SMALL_FILL
 from poolwise.mcmc.chains import Chains, Recipe
-from poolwise.mcmc.kernels.state import Options
+from poolwise.mcmc.kernels.state import Move, Options
 from poolwise.mcmc.reference import Reference, fit_reference, powered
 from poolwise.mcmc.search import find_posterior
 from poolwise.mcmc.surrogate import Surrogate
+from poolwise.model.family import WEIGHT
 from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
-_HYPERS_PER_SLICE = 6
-_UNKNOWN_LANDING = 0.6
-_MISSED_LEAPS = 0.15  # how often a sweep's leaps may all fail
+_HYPERS_PER_STEP = 6
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.7
 _OVERSHOOT = 0.6
+_WORTH_RESCALING = 0.3  # the share that it must add to how far some slow parameter moves
 _LARGEST_FILL = 50 * SMALL_FILL
 
 
 @dataclass
 class _Tuning:
     reference: Reference
-    landing: list[float]  # for each block, the chance that a leap is accepted
     rescales: bool = False
     overshoot: float = 0.0
 
     def recipe(self, chains: Chains, gain: float) -> Recipe:
-        moves = []
-        for plan, landing in zip(chains.plans, self.landing, strict=True):
-            # Enough leaps that one usually lands; slices get a chain out of where none would.
-            leaps = round(math.log(_MISSED_LEAPS) / math.log1p(-landing))
-            leaps = max(min(leaps, len(plan.hypers)), 1)
-            slices = 1 + len(plan.hypers) // _HYPERS_PER_SLICE
-            moves.append([self.reference.move(plan.hypers, leaps, slices)] if plan.hypers else [])
+        moves = [self._moves(plan.hypers) for plan in chains.plans]
         reads_rows = not chains.layout.surrogate_is_exact
         return Recipe(
-            moves, Options(reads_rows, gain=gain, rescales=self.rescales, overshoot=self.overshoot)
+            moves,
+            Options(
+                reads_rows,
+                gain=gain,
+                is_settled=not gain,
+                rescales=self.rescales,
+                overshoot=self.overshoot,
+            ),
         )
+
+    def _moves(self, hypers: tuple[int, ...]) -> list[Move]:
+        steps = 1 + len(hypers) // _HYPERS_PER_STEP
+        return [self.reference.move(hypers, leaps=2 + len(hypers))] * steps if hypers else []
 
 
 def warm_up(chains: Chains) -> Recipe:
@@ -64,7 +67,7 @@ def warm_up_again(chains: Chains, trace: Floats) -> Recipe:
 
 
 def _tune(chains: Chains, reference: Reference, first_window: int) -> Recipe:
-    tuning = _Tuning(reference, [_UNKNOWN_LANDING] * len(chains.plans))
+    tuning = _Tuning(reference)
     window = first_window
     while True:
         sweeps = window * max(4 // len(chains), 1)
@@ -74,8 +77,7 @@ def _tune(chains: Chains, reference: Reference, first_window: int) -> Recipe:
         effective = trace[..., 0].size * (1 - stickiness) / (1 + stickiness)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
         tuning.reference = _reference(chains, trace, of_hypers)
-        tuning.landing = _landing(chains, recipe, trace[..., 0].size)
-        remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, stickiness.max())
+        remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, stickiness)
         widest = max(len(plan.hypers) for plan in chains.plans)
         enough = of_hypers >= 40 + 10 * widest and effective.min() >= _LEAST_EFFECTIVE
         if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
@@ -100,26 +102,37 @@ def _stickiness(chains: Chains, trace: Floats, reference: Reference) -> Floats:
     return stickiness.clip(0, 0.999)
 
 
-def _landing(chains: Chains, recipe: Recipe, sweeps: int) -> list[float]:
-    landed = np.sum([state.landed for state in chains.states], axis=0)
-    tried = [sweeps * sum(move.leaps for move in moves) for moves in recipe.moves]
-    return [(count + 1) / (tries + 2) for count, tries in zip(landed, tried, strict=False)]
-
-
-def _remedy(chains: Chains, tuning: _Tuning, stickiness: float) -> bool:
+def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -> bool:
     """Buy better mixing where it is poor. Returns whether the change needs tuning in its turn."""
-    changed = False
+    changed, stickiness = False, by_column.max()
     if chains.layout.surrogate_is_exact:
         if len(chains.plans) > 1 and stickiness > _OVERSHOOT_ABOVE:
             tuning.overshoot = _OVERSHOOT
-    elif stickiness > _RESCALE_ABOVE and not tuning.rescales:
+    elif not tuning.rescales and _rescaling_helps(chains, trace, by_column):
         tuning.rescales = changed = True
     # A costlier factorisation pays if it costs less than the draws that it saves.
     fill = min(SMALL_FILL * (1 + stickiness) / (1 - stickiness), _LARGEST_FILL)
     if len(chains.plans) > 1 and stickiness > _MERGE_ABOVE and chains.replan(fill):
-        tuning.landing = [_UNKNOWN_LANDING] * len(chains.plans)
         tuning.overshoot, changed = 0.0, True
     return changed
+
+
+def _rescaling_helps(chains: Chains, trace: Floats, stickiness: Floats) -> bool:
+    """Whether the likelihood leaves the overall size loose enough to speed a slow parameter up."""
+    data, scaled = (
+        chains.data,
+        np.append(np.ones(chains.layout.fixed, bool), chains.layout.is_spread),
+    )
+    slow = scaled & (stickiness > _RESCALE_ABOVE)
+    if not slow.any():
+        return False
+    curvatures = [
+        data.likelihood(state.eta, state.hypers)[WEIGHT] @ (state.eta - data.offset) ** 2
+        for state in chains.states
+    ]
+    values = trace[..., slow]
+    moved = (values**2).mean(axis=(0, 1)) / (1 + np.median(curvatures)) / values.var(axis=(0, 1))
+    return bool(np.any(moved > _WORTH_RESCALING * (1 - stickiness[slow])))
 
 
 def _refit_surrogate(chains: Chains, trace: Floats) -> None:

@@ -71,6 +71,8 @@ class Family:
     is_normal: bool = False
     # What exp(coefficient) is called, where it means something: "odds ratio".
     ratio: str | None = None
+    # A quicker kernel for unweighted rows, whose densities are right only in their sum.
+    pooled: Kernel | None = None
     # For an ordered response, probabilities(eta, thresholds) is (..., row, category).
     probabilities: Callable[[Floats, Floats], Floats] | None = None
 

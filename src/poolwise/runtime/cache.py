@@ -71,10 +71,10 @@ class KernelCache(NullCache):  # type: ignore[misc]
         variant = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()
         return cache_folder() / f"{self._name}-{variant[:16]}"
 
-    def has_any(self) -> bool:
-        """Whether some variant of the function is on disk."""
+    def has(self, signature: Any, codegen: Any) -> bool:
+        """Whether this variant of the function is on disk."""
         with contextlib.suppress(OSError):
-            return any(cache_folder().glob(f"{self._name}-*"))
+            return self._path(signature, codegen).is_file()
         return False
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

@@ -4,10 +4,11 @@ Compiled code never allocates: callers pass the workspace. That lets Numba drop 
 which otherwise takes much of both the compile time and the run time of small kernels.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.types.misc import unliteral
 
 from poolwise.runtime.cache import KernelCache
 from poolwise.runtime.linking import HelperPipeline, KernelPipeline
@@ -17,12 +18,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Never all of fastmath: the sampler relies on NaN and infinity.
 _REORDERED = {"contract", "reassoc", "nsz"}
 _AS_WRITTEN = {"contract"}
-_INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "pipeline_class": HelperPipeline}
 
 
 def _compile(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(error_model="numpy", _nrt=False, **options)
     return cast(Function, dispatcher(function))
+
+
+def _helper(function: Function, **options: Any) -> Function:
+    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    dispatcher: Any = _compile(function, pipeline_class=HelperPipeline, **unwrapped, **options)
+    resolve = dispatcher.get_call_template
+    # Numba would compile it again for each constant that a caller passes.
+    dispatcher.get_call_template = lambda args, kws: resolve([*map(unliteral, args)], kws)
+    return cast(Function, dispatcher)
 
 
 def _stored(function: Function, **options: Any) -> Function:
@@ -42,26 +51,26 @@ def callback(function: Function) -> Function:
 
 
 def step(function: Function) -> Function:
-    """Compile a function that only compiled code calls. Sums may be reordered to vectorise."""
-    return _compile(function, fastmath=_REORDERED, **_INTERNAL)
-
-
-def view(function: Function) -> Function:
-    """Compile a function that returns part of an array, which is possible only by inlining it."""
-    return _compile(function, inline="always", **_INTERNAL)
+    """Compile a function that only compiled code calls, never inlined. Sums may be reordered."""
+    return _helper(function, fastmath=_REORDERED)
 
 
 def elementwise(function: Function) -> Function:
     """Compile scalar arithmetic, rounded as written, for inlining into a loop that vectorises."""
-    return _compile(function, fastmath=_AS_WRITTEN, **_INTERNAL, forceinline=True)
+    return _helper(function, fastmath=_AS_WRITTEN, forceinline=True)
 
 
-def is_stored(function: Any) -> bool:
-    """Whether a kernel has been compiled before, so that its first call will be quick."""
-    return bool(function._cache.has_any())
+def specialise(
+    function: Function, arguments: Sequence[object], on_compile: Callable[[], None]
+) -> Function:
+    """Load or compile a kernel for arguments of these types, which its calls then do not check.
 
-
-def prepare(function: Any, *arguments: object) -> None:
-    """Compile or load a kernel that has one signature, that of these arguments."""
-    if not function.signatures:
-        function.compile(tuple(map(numba.typeof, arguments)))
+    `on_compile` is called first if that will take long.
+    """
+    dispatcher: Any = function
+    signature = tuple(map(numba.typeof, arguments))
+    if signature not in dispatcher.overloads:
+        if not dispatcher._cache.has(signature, dispatcher.targetctx.codegen()):
+            on_compile()
+        dispatcher.compile(signature)
+    return cast(Function, dispatcher.overloads[signature].entry_point)

@@ -4,6 +4,7 @@ Numba optimises and assembles every function together with all that it calls, so
 deep goes through LLVM seven times. Here helpers stay unoptimised until a kernel links them in.
 """
 
+import gc
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +15,14 @@ _PRIVATE_PREFIX = "_ZN8poolwise"  # how Numba's symbols for this package begin
 
 
 class _Fragment(JITCodeLibrary):  # type: ignore[misc]
+    def add_ir_module(self, module: Any) -> None:
+        # A loop that is inlined is vectorised and assembled again at each call.
+        for function in module.functions:
+            is_own = function.blocks and function.name.startswith(_PRIVATE_PREFIX)
+            if is_own and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -58,3 +67,13 @@ class KernelPipeline(_Pipeline):
     """For functions that become machine code."""
 
     library = _Whole
+
+    def compile_extra(self, function: Any) -> Any:
+        # Collecting the compiler's millions of small objects takes a tenth of the time.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()

@@ -38,7 +38,7 @@ from numba.extending import (
     register_model,
     unbox,
 )
-from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype
 
 from poolwise.runtime.arrays import Bools, Floats, Ints
 
@@ -51,7 +51,7 @@ Counts = Annotated[Ints, np.int64, 1]
 Flags = Annotated[Bools, np.bool_, 1]
 
 _WORD = ir.IntType(64)
-_SCALARS = {int: types.int64, bool: types.int64, float: types.float64}
+_SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
 
 
 class _Reference(types.Type):  # type: ignore[misc]
@@ -149,13 +149,26 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
 
 
 def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
-    view = context.make_array(kind)(context, builder)
-    itemsize = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    strides = [itemsize]
-    for extent in shape[:0:-1]:
-        strides.insert(0, builder.mul(strides[0], extent))
-    populate_array(view, builder.bitcast(data, view.data.type), shape, strides, itemsize, None)
-    return view._getvalue()
+    """An array over memory that it does not own. Numba's `populate_array` writes far more code."""
+    model = context.data_model_manager[kind]
+    itemsize = _WORD(8 if type(kind.dtype) is _Reference else as_dtype(kind.dtype).itemsize)
+    strides = [itemsize] if kind.ndim == 1 else [builder.mul(itemsize, shape[1]), itemsize]
+    fields = {
+        "nitems": functools.reduce(builder.mul, shape),
+        "itemsize": itemsize,
+        "data": builder.bitcast(data, context.get_value_type(model.get_type("data"))),
+        "shape": cgutils.pack_array(builder, shape),
+        "strides": cgutils.pack_array(builder, strides),
+    }
+    view = model.get_value_type()(None)
+    for name, value in fields.items():
+        view = model.set(builder, view, value, name)
+    return view
+
+
+def field_of(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
+    """An array's `data` or `nitems`, for an intrinsic."""
+    return context.data_model_manager[kind].get(builder, array, name)
 
 
 @lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
@@ -179,7 +192,7 @@ def part(_context: Any, vector: Any, _start: Any, _size: Any) -> Any:
     """`vector[start : start + size]` in compiled code, without a slice's clamping."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        data = context.make_array(vector)(context, builder, args[0]).data
+        data = field_of(context, builder, vector, args[0], "data")
         return _view(context, builder, vector, builder.gep(data, [args[1]]), [args[2]])
 
     return vector(vector, types.intp, types.intp), generate
@@ -190,8 +203,8 @@ def onward(_context: Any, vector: Any, _start: Any) -> Any:
     """`vector[start:]` in compiled code, without a slice's clamping."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        whole = context.make_array(vector)(context, builder, args[0])
-        data, size = builder.gep(whole.data, [args[1]]), builder.sub(whole.nitems, args[1])
+        data, size = (field_of(context, builder, vector, args[0], n) for n in ("data", "nitems"))
+        data, size = builder.gep(data, [args[1]]), builder.sub(size, args[1])
         return _view(context, builder, vector, data, [size])
 
     return vector(vector, types.intp), generate

@@ -6,18 +6,23 @@ Each is good to a few units in the last place, and keeps NaN and infinity.
 import math
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from poolwise.runtime.compile import elementwise
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import elementwise, step
+from poolwise.runtime.structs import part
 
 _LOG2_HIGH = 6.93147180369123816490e-01
 _LOG2_LOW = 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # adding it rounds to a whole number, left in the low bits
 _ROUNDER_BITS = 0x4338000000000000
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
+_EXPONENT_BITS, _FRACTION_BITS, _BITS_OF_ONE = 0x7FF << 52, (1 << 52) - 1, 1023 << 52
 _LEAST_NORMAL = 2.0**-1022
+_MOST_FACTORS = 1008  # below 2 each, so that their product is finite
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -62,8 +67,8 @@ def log_ratio(s: float) -> float:
 def log(x: float) -> float:
     """log x = k log 2 + log m with m near 1. Subnormal numbers count as zero."""
     bits = to_bits(x)
-    biased = (bits - _ROOT_HALF_BITS + (1023 << 52)) & (0x7FF << 52)
-    m = from_bits(bits - biased + (1023 << 52))
+    biased = (bits - _ROOT_HALF_BITS + _BITS_OF_ONE) & _EXPONENT_BITS
+    m = from_bits(bits - biased + _BITS_OF_ONE)
     k = from_bits(((biased >> 52) & 0x7FF) + _ROUNDER_BITS) - (_ROUNDER + 1023)
     value: float = k * _LOG2_HIGH + (k * _LOG2_LOW + log_ratio((m - 1) / (m + 1)))
     value = -math.inf if x < _LEAST_NORMAL else value
@@ -104,3 +109,27 @@ def log_near_one(x: float, less_one: float) -> float:
     """log x, given also x - 1 worked out without the rounding of x."""
     lost = (less_one - (x - 1.0)) * (1.0 - less_one)
     return log(x) + (lost if math.fabs(less_one) < 0.25 else 0.0)
+
+
+@step
+def _sum_of_few_logs(values: Floats) -> float:
+    product, exponents, everything = 1.0, np.uint64(0), 0.0
+    for i in range(values.size):
+        bits = to_bits(values[i])
+        product *= from_bits(bits & _FRACTION_BITS | _BITS_OF_ONE)
+        exponents += np.uint64(bits) >> np.uint64(52)
+        everything += values[i]
+    logarithm = math.log(product) + math.log(2.0) * (float(exponents) - 1023 * values.size)
+    return logarithm if everything < math.inf else math.nan
+
+
+@step
+def sum_of_logs(values: Floats) -> float:
+    """By one logarithm for many values. NaN unless all are finite; none may be negative."""
+    total = 0.0
+    for first in range(0, values.size, _MOST_FACTORS):
+        left = values.size - first
+        total += _sum_of_few_logs(
+            part(values, first, left if left < _MOST_FACTORS else _MOST_FACTORS)
+        )
+    return total

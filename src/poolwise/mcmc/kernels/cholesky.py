@@ -1,106 +1,145 @@
 """A block's precision matrix A = L L', and solves with L.
 
-The group effects are the nodes of a sparse part, factored by the program in a `Pattern`. The trunk
-is a dense border and corner. The border is held one trunk column at a time, so that the costly
-products run along all nodes at once.
+The group effects are the nodes of a sparse part, factored by the program in a `Pattern`. The
+trunk's columns are dense. They are held in panels of `LANES` columns, with one row for each node
+and then for each of the trunk, so that a node's row is one operand.
 """
 
 import math
 
-from poolwise.mcmc.kernels.state import Block, Pattern, Work
-from poolwise.mcmc.kernels.vectors import add, dot
+from poolwise.mcmc.kernels.state import Block, Factor, Pattern
+from poolwise.mcmc.kernels.vectors import clear
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import step, view
+from poolwise.runtime.compile import elementwise, step
+from poolwise.runtime.lanes import LANES, load, store, total, zeros
 from poolwise.runtime.structs import onward, part
-from poolwise.runtime.vectormath import log
+from poolwise.runtime.vectormath import sum_of_logs
+
+_ROWS_IN_CACHE = 256
 
 
-@view
-def border_row(block: Block, work: Work, row: int) -> Floats:
-    """One trunk column's entries against the nodes."""
-    nodes = block.pattern.nodes
-    return part(work.matrix, block.pattern.slots.size + row * nodes, nodes)  # type: ignore[no-any-return]
-
-
-@view
-def corner_row(block: Block, work: Work, row: int) -> Floats:
-    """One trunk column's entries against the trunk. Only the lower triangle is read."""
-    width = block.scope.trunk.size
-    start = block.pattern.slots.size + width * (block.pattern.nodes + row)
-    return part(work.matrix, start, width)  # type: ignore[no-any-return]
+@elementwise
+def entry(block: Block, row: int, column: int) -> int:
+    """Where `factor.panels` has this row of this column of the trunk."""
+    lane = column & (LANES - 1)
+    return (column - lane) * block.panel_rows + row * LANES + lane
 
 
 @step
-def _eliminate_nodes(pattern: Pattern, work: Work) -> None:
-    matrix, multipliers, roots = work.matrix, work.multipliers, work.roots
-    linked = part(matrix, pattern.nodes, pattern.links.size)
+def _eliminate_nodes(pattern: Pattern, factor: Factor) -> None:
+    matrix, multipliers, inverses = factor.matrix, factor.multipliers, factor.inverses
+    linked = onward(matrix, pattern.nodes)
     node = link = update = 0
     for k in range(pattern.stages.size):
         stage = pattern.stages[k]
-        pivots, inverses = part(matrix, node, stage.nodes - node), onward(roots, node)
+        pivots, own = part(matrix, node, stage.nodes - node), onward(inverses, node)
         for i in range(pivots.size):
-            inverses[i] = 1 / pivots[i]
-        for i in range(link, stage.links):
-            multipliers[i] = linked[i] * roots[pattern.links[i].source]
-        for i in range(update, stage.updates):
-            one = pattern.updates[i]
+            own[i] = 1 / pivots[i]
+        links = part(pattern.links, link, stage.links - link)
+        values, own = onward(linked, link), onward(multipliers, link)
+        for i in range(links.size):
+            own[i] = values[i] * inverses[links[i].source]
+        updates = part(pattern.updates, update, stage.updates - update)
+        for i in range(updates.size):
+            one = updates[i]
             matrix[one.entry] -= multipliers[one.left] * linked[one.right]
         node, link, update = stage.nodes, stage.links, stage.updates
-    for i in range(pattern.nodes):
-        roots[i] = math.sqrt(roots[i])
 
 
 @step
-def _whiten_nodes(pattern: Pattern, work: Work, vector: Floats) -> None:
-    links, multipliers, roots = pattern.links, work.multipliers, work.roots
+def _subtract_rows(block: Block, factor: Factor, column: int, first: int, last: int) -> None:
+    """Eliminate some rows from the trunk's rows `column` to `column + LANES`."""
+    left = onward(factor.panels, entry(block, first, column))
+    inverses = part(factor.inverses, first, last - first)
+    for other in range(column, block.scope.trunk.size, LANES):
+        right = onward(factor.panels, entry(block, first, other))
+        tile = onward(factor.panels, entry(block, block.pattern.nodes + column, other))
+        a, b, c, d = load(tile, 0), load(tile, LANES), load(tile, 2 * LANES), load(tile, 3 * LANES)
+        for i in range(inverses.size):
+            scaled, row = inverses[i] * load(right, LANES * i), onward(left, LANES * i)
+            a, b = a - row[0] * scaled, b - row[1] * scaled
+            c, d = c - row[2] * scaled, d - row[3] * scaled
+        store(tile, 0, a)
+        store(tile, LANES, b)
+        store(tile, 2 * LANES, c)
+        store(tile, 3 * LANES, d)
+
+
+@step
+def _eliminate_trunk(block: Block, factor: Factor) -> None:
+    """Each row keeps only what lies right of the diagonal."""
+    nodes, width, panels = block.pattern.nodes, block.scope.trunk.size, factor.panels
+    for i in range(width):
+        column = i - (i & (LANES - 1))
+        if i == column:
+            _subtract_rows(block, factor, column, nodes, nodes + i)
+        inverse = factor.inverses[nodes + i] = 1 / panels[entry(block, nodes + i, i)]
+        clear(part(panels, entry(block, nodes + i, column), i + 1 - column))
+        for below in range(1, column + LANES - i):
+            multiplier = inverse * panels[entry(block, nodes + i, i) + below]
+            for other in range(column, width, LANES):
+                row = onward(panels, entry(block, nodes + i, other))
+                store(row, LANES * below, load(row, LANES * below) - multiplier * load(row, 0))
+
+
+@step
+def factorise(block: Block, factor: Factor, scale: float) -> None:
+    """Factor A / scale in place. `log_roots` ends as NaN if A is not positive definite.
+
+    The rows of the first stage's nodes stay as they are in the panels.
+    """
+    nodes, links, multipliers = block.pattern.nodes, block.pattern.links, factor.multipliers
+    _eliminate_nodes(block.pattern, factor)
+    for column in range(0, block.scope.trunk.size, LANES):
+        panel = onward(factor.panels, entry(block, 0, column))
+        for i in range(links.size):
+            source, target = LANES * links[i].source, LANES * links[i].target
+            store(panel, target, load(panel, target) - multipliers[i] * load(panel, source))
+    for first in range(0, nodes, _ROWS_IN_CACHE):
+        last = first + _ROWS_IN_CACHE if first + _ROWS_IN_CACHE < nodes else nodes
+        for column in range(0, block.scope.trunk.size, LANES):
+            _subtract_rows(block, factor, column, first, last)
+    _eliminate_trunk(block, factor)
+    unscale = 1 / scale
+    for i in range(block.size):
+        factor.roots[i] = math.sqrt(unscale * factor.inverses[i])
+    factor.log_roots[0] = sum_of_logs(part(factor.roots, 0, block.size))
+
+
+@step
+def whiten(block: Block, factor: Factor, vector: Floats) -> None:
+    """vector = inverse(L) vector. It needs `LANES` spare entries."""
+    nodes, links, inverses = block.pattern.nodes, block.pattern.links, factor.inverses
     for i in range(links.size):
-        vector[links[i].target] -= multipliers[i] * vector[links[i].source]
-    for i in range(pattern.nodes):
-        vector[i] *= roots[i]
+        vector[links[i].target] -= factor.multipliers[i] * vector[links[i].source]
+    for own in range(nodes, block.size, LANES):
+        panel = onward(factor.panels, entry(block, 0, own - nodes))
+        one = other = zeros()
+        for i in range(own):  # into two sums by turns, so that neither waits
+            one, other = other, one + (inverses[i] * vector[i]) * load(panel, LANES * i)
+        store(vector, own, load(vector, own) - (one + other))
+        for i in range(own, own + LANES if own + LANES < block.size else block.size):
+            taken = (inverses[i] * vector[i]) * load(panel, LANES * i)
+            store(vector, own, load(vector, own) - taken)
+    for i in range(block.size):
+        vector[i] *= factor.roots[i]
 
 
 @step
-def factor(block: Block, work: Work) -> float:
-    """Factor `work.matrix` in place. Returns -log det L, or NaN if A is not positive definite."""
-    pattern, roots = block.pattern, work.roots
-    _eliminate_nodes(pattern, work)
-    for i in range(block.scope.trunk.size):
-        border, corner = border_row(block, work, i), corner_row(block, work, i)
-        _whiten_nodes(pattern, work, border)
-        for j in range(i + 1):
-            rest = corner[j] - dot(border, border_row(block, work, j))
-            rest -= dot(part(corner, 0, j), corner_row(block, work, j))
-            if j < i:
-                corner[j] = rest * roots[pattern.nodes + j]
-            else:
-                roots[pattern.nodes + i] = 1 / math.sqrt(rest)
-    total = 0.0
-    for i in range(block.scope.coefficients.size):
-        total += log(roots[i])
-    return total if total < math.inf else math.nan
-
-
-@step
-def whiten(block: Block, work: Work, vector: Floats) -> None:
-    """vector = inverse(L) vector."""
-    nodes = block.pattern.nodes
-    _whiten_nodes(block.pattern, work, vector)
-    for i in range(block.scope.trunk.size):
-        rest = vector[nodes + i] - dot(border_row(block, work, i), vector)
-        rest -= dot(part(vector, nodes, i), corner_row(block, work, i))
-        vector[nodes + i] = rest * work.roots[nodes + i]
-
-
-@step
-def colour(block: Block, work: Work, vector: Floats) -> None:
+def colour(block: Block, factor: Factor, vector: Floats) -> None:
     """vector = inverse(L') vector, which turns white noise into noise of covariance inverse(A)."""
-    nodes, links = block.pattern.nodes, block.pattern.links
-    multipliers, roots = work.multipliers, work.roots
-    for i in range(block.scope.trunk.size - 1, -1, -1):
-        vector[nodes + i] *= roots[nodes + i]
-        add(part(vector, nodes, i), -vector[nodes + i], corner_row(block, work, i))
-        add(part(vector, 0, nodes), -vector[nodes + i], border_row(block, work, i))
-    for i in range(nodes):
-        vector[i] *= roots[i]
+    nodes, links, inverses = block.pattern.nodes, block.pattern.links, factor.inverses
+    for i in range(block.size):
+        vector[i] *= factor.roots[i]
+    store(vector, block.size, zeros())
+    for own in range(block.panel_rows - LANES, nodes - 1, -LANES):
+        panel = onward(factor.panels, entry(block, 0, own - nodes))
+        for i in range(
+            own + LANES - 1 if own + LANES < block.size else block.size - 1, own - 1, -1
+        ):
+            vector[i] -= inverses[i] * total(load(vector, own) * load(panel, LANES * i))
+        solved = load(vector, own)
+        for i in range(own):
+            vector[i] -= inverses[i] * total(solved * load(panel, LANES * i))
     for i in range(links.size - 1, -1, -1):
-        vector[links[i].source] -= multipliers[i] * vector[links[i].target]
+        vector[links[i].source] -= factor.multipliers[i] * vector[links[i].target]

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.kernels.cholesky import corner_row
-from poolwise.mcmc.kernels.state import NONE, Block, Sampler, Scope
-from poolwise.mcmc.kernels.vectors import add, clear
+from poolwise.mcmc.kernels.state import NONE, Sampler, Scope
+from poolwise.mcmc.kernels.variates import draw_gamma, draw_normal
+from poolwise.mcmc.kernels.vectors import clear
 from poolwise.model.density import log_density
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import part
@@ -61,30 +61,6 @@ def log_prior(s: Sampler, scope: Scope) -> float:
 
 
 @step
-def add_prior_precision(s: Sampler, block: Block) -> None:
-    """Add the prior's part to the block's precision matrix."""
-    work, slots, places = s.work, block.pattern.slots, block.scope.places
-    for i in range(slots.size):
-        work.matrix[i] += work.precisions[slots[i]]
-    for k in range(len(s.priors.pulls)):
-        pull = s.priors.pulls[k]
-        first, last = pull.columns[0], pull.columns[pull.columns.size - 1]
-        # A large factor's contrasts lie side by side, and then the inner loop vectorises.
-        in_a_row = block.scope.trunk.size == places.size and last - first < pull.columns.size
-        for i in range(pull.columns.size):
-            if places[pull.columns[i]] == NONE:
-                continue
-            corner = corner_row(block, work, places[pull.columns[i]])
-            weight = s.chain.pull_precisions[k] * pull.weights[i]
-            if in_a_row:
-                add(part(corner, first, i + 1), weight, pull.weights)
-                continue
-            for j in range(i + 1):
-                if places[pull.columns[j]] != NONE:
-                    corner[places[pull.columns[j]]] += weight * pull.weights[j]
-
-
-@step
 def mixture_correction(s: Sampler) -> float:
     """What to add to `log_prior` to integrate the mixtures' precisions out."""
     total = 0.0
@@ -98,19 +74,6 @@ def mixture_correction(s: Sampler) -> float:
 
 
 @step
-def draw_gamma(rng: np.random.Generator, shape: float) -> float:
-    """Marsaglia and Tsang's method. Numba's own takes a second to compile."""
-    boost = 1.0 if shape >= 1 else math.exp(math.log(rng.random()) / shape)
-    d = (shape if shape >= 1 else shape + 1) - 1 / 3
-    while True:
-        x = rng.standard_normal()
-        v = 1 + x / math.sqrt(9 * d)
-        v = v * v * v
-        if v > 0 and math.log(rng.random()) < 0.5 * x * x + d - d * v + d * math.log(v):
-            return boost * d * v
-
-
-@step
 def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
     """Gibbs steps: a gamma for Student-t, an inverse Gaussian for Laplace."""
     for k in range(len(s.priors.pulls)):
@@ -119,7 +82,7 @@ def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
         if density.heavy:
             precision = 2 * draw_gamma(rng, density.heavy) / (1 + r * r)
         elif density.absolute:
-            x = rng.standard_normal()
+            x = draw_normal(rng)
             variance = r + 0.5 * (x * x + math.fabs(x) * math.sqrt(x * x + 4 * r))
             nearer = rng.random() * (variance + r) <= variance
             precision = 1 / variance if nearer else variance / (r * r)

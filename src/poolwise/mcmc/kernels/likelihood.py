@@ -1,11 +1,12 @@
 """Passes over the rows, in chunks that stay in the fastest cache."""
 
 from poolwise.mcmc.kernels.state import ETA_SUM, SCORE_SUM, WEIGHT_SUM, Sampler, Scope
-from poolwise.mcmc.kernels.vectors import add, assign, dot
+from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Kernel
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step
+from poolwise.runtime.lanes import LANES, load, store, take
 from poolwise.runtime.structs import onward, part
 
 CHUNK = 512
@@ -20,55 +21,59 @@ def _call_family(family: Kernel, s: Sampler, first: int, eta: Floats) -> None:
 
 @step
 def _add_change(s: Sampler, scope: Scope, first: int, eta: Floats) -> None:
-    for k in range(scope.trunk.size):
-        column = scope.trunk[k]
-        add(eta, s.work.change[column], onward(s.rows.fixed[column], first))
+    add_rows(eta, 1.0, s.work.change, s.rows.fixed, scope.trunk, first)
+    whole = eta.size - (eta.size & (LANES - 1))
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
         change, codes = onward(s.work.change, effect.first), onward(effect.codes, first)
-        if effect.values.size:
-            values = onward(effect.values, first)
-            for i in range(eta.size):
-                eta[i] += values[i] * change[codes[i]]
-        else:
-            for i in range(eta.size):
-                eta[i] += change[codes[i]]
+        values = onward(effect.values, first)
+        for i in range(0, whole, LANES):
+            taken = take(change, codes, i)
+            store(eta, i, load(eta, i) + (load(values, i) * taken if effect.values.size else taken))
+        for i in range(whole, eta.size):
+            eta[i] += change[codes[i]] * (values[i] if effect.values.size else 1.0)
 
 
 @step
-def log_likelihood(family: Kernel, s: Sampler, scope: Scope) -> float:
-    """The log-likelihood at coefficients + change. Leaves it, eta and the scores in `work`."""
+def add_likelihood_gradient(s: Sampler, scope: Scope, first: int, score: Floats) -> None:
+    """work.gradient += D' score, within the scope, for the rows from `first` on."""
+    add_dots(s.work.gradient, 1.0, score, s.rows.fixed, scope.trunk, first)
+    for k in range(len(scope.effects)):
+        effect = scope.effects[k]
+        sums, codes = onward(s.work.gradient, effect.first), onward(effect.codes, first)
+        values = onward(effect.values, first)
+        for i in range(score.size):
+            sums[codes[i]] += score[i] * (values[i] if effect.values.size else 1.0)
+
+
+@step
+def log_likelihood(family: Kernel, s: Sampler, scope: Scope, with_gradient: bool) -> float:
+    """The log-likelihood at coefficients + change. Leaves it and the scores in `work`."""
     work, count = s.work, s.rows.y.size
     total = 0.0
     for first in range(0, count, CHUNK):
-        size = CHUNK if first + CHUNK < count else count - first
-        eta = part(work.proposed_eta, first, size)
-        assign(eta, 1.0, part(s.chain.eta, first, size))
+        eta = part(work.eta, 0, CHUNK if first + CHUNK < count else count - first)
+        assign(eta, 1.0, onward(s.chain.eta, first))
         _add_change(s, scope, first, eta)
         _call_family(family, s, first, eta)
-        weights, score = part(s.rows.weights, first, size), part(work.score, first, size)
-        for i in range(size):
+        weights = onward(s.rows.weights, first if s.rows.is_weighted else 0)  # ones stay in cache
+        score = part(work.score, first, eta.size)
+        for i in range(eta.size):
             total += weights[i] * work.chunk[DENSITY, i]
             score[i] = weights[i] * work.chunk[SCORE, i]
+        if with_gradient:
+            add_likelihood_gradient(s, scope, first, score)
     work.log_likelihood[0] = total
     return total
 
 
 @step
-def add_likelihood_gradient(s: Sampler, scope: Scope) -> None:
-    """work.gradient += D' score, within the scope."""
-    score, gradient = s.work.score, s.work.gradient
-    for k in range(scope.trunk.size):
-        gradient[scope.trunk[k]] += dot(score, s.rows.fixed[scope.trunk[k]])
-    for k in range(len(scope.effects)):
-        effect = scope.effects[k]
-        sums, codes, values = onward(gradient, effect.first), effect.codes, effect.values
-        if values.size:
-            for i in range(score.size):
-                sums[codes[i]] += values[i] * score[i]
-        else:
-            for i in range(score.size):
-                sums[codes[i]] += score[i]
+def move_eta(s: Sampler, scope: Scope) -> None:
+    """Add the change to the chain's eta."""
+    count = s.chain.eta.size
+    for first in range(0, count, CHUNK):
+        size = CHUNK if first + CHUNK < count else count - first
+        _add_change(s, scope, first, part(s.chain.eta, first, size))
 
 
 @step

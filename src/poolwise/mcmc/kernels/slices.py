@@ -4,11 +4,13 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.kernels.coefficient_priors import draw_gamma, log_prior, mixture_correction
+from poolwise.mcmc.kernels.coefficient_priors import log_prior, mixture_correction
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
-from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Move, Sampler
-from poolwise.mcmc.kernels.target import commit, hyper_density
+from poolwise.mcmc.kernels.position import commit
+from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Block, Move, Sampler
+from poolwise.mcmc.kernels.target import hyper_density
+from poolwise.mcmc.kernels.variates import draw_gamma, fill_normal
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.compile import step
@@ -18,7 +20,7 @@ from poolwise.runtime.structs import part
 _MOST_TRIES = 50
 
 # Rows of `Work.ellipse`.
-_HERE, _THERE, _SAVED, _WHITE_HERE, _WHITE_THERE = range(5)
+_HERE, _THERE, _WHITE_HERE, _WHITE_THERE, _SAVED = range(5)
 ELLIPSE_ROWS = 5
 
 
@@ -32,24 +34,30 @@ def _shrink(
 
 
 @step
-def _lay_ellipse(rng: np.random.Generator, s: Sampler, move: Move) -> float:
-    """Draw the ellipse through the current hypers. Returns the log Jacobian of their powers."""
+def _locate(s: Sampler, move: Move) -> tuple[float, float]:
+    """Note where the hypers are. Returns log(Jacobian / reference density), and df + radius^2."""
     ellipse, size = s.work.ellipse, move.hypers.size
-    white_here, white_there = ellipse[_WHITE_HERE], ellipse[_WHITE_THERE]
+    white = ellipse[_WHITE_HERE]
     jacobian, distance = 0.0, move.df
     for i in range(size):
         value, power = s.chain.hypers[move.hypers[i]], move.powers[i]
         logarithm = math.log(value)
         jacobian += (1 - power) * logarithm
         here = (math.exp(power * logarithm) if power else logarithm) - move.centre[i]
-        white_here[i] = (here - dot(part(white_here, 0, i), move.factor[i])) / move.factor[i, i]
-        distance += white_here[i] * white_here[i]
-        ellipse[_HERE, i], ellipse[_SAVED, i] = here, value
-    spread = math.sqrt(distance / (2 * draw_gamma(rng, 0.5 * (move.df + size))))
-    for i in range(size):
-        white_there[i] = spread * rng.standard_normal()
-        ellipse[_THERE, i] = dot(part(white_there, 0, i + 1), move.factor[i])
-    return jacobian + 0.5 * (move.df + size) * math.log(distance)
+        white[i] = (here - dot(part(white, 0, i), move.factor[i])) / move.factor[i, i]
+        distance += white[i] * white[i]
+        ellipse[_HERE, i] = here
+    return jacobian + 0.5 * (move.df + size) * math.log(distance), distance
+
+
+@step
+def _draw_there(rng: np.random.Generator, s: Sampler, move: Move, df: float, sums: float) -> None:
+    """The ellipse's other axis: a normal whose variance is `sums` over a chi-square on `df`."""
+    white = part(s.work.ellipse[_WHITE_THERE], 0, move.hypers.size)
+    fill_normal(rng, white)
+    assign(white, math.sqrt(sums / (2 * draw_gamma(rng, 0.5 * df))), white)
+    for i in range(white.size):
+        s.work.ellipse[_THERE, i] = dot(part(white, 0, i + 1), move.factor[i])
 
 
 @step
@@ -70,35 +78,41 @@ def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
 
 @step
 def move_hypers(
-    rng: np.random.Generator, family: Kernel, s: Sampler, index: int, move: Move, density: float
+    rng: np.random.Generator,
+    family: Kernel | None,
+    s: Sampler,
+    block: Block,
+    move: Move,
+    density: float,
 ) -> float:
-    """Elliptical slice steps around a Student-t (Nishihara, Murray and Adams 2014).
+    """An elliptical slice step around a Student-t (Nishihara, Murray and Adams 2014).
 
-    A leap tries only the quarter turn, which makes it a Metropolis step to a fresh draw.
-    Takes and returns the current `hyper_density` of block `index`.
+    It first tries leaps, which are fresh draws from that Student-t, against the same level. They do
+    not depend on where the chain is, so neither does their all failing.
+    Takes and returns the block's current `hyper_density`.
     """
-    block, moved = s.blocks[index], True
-    for turn in range(move.leaps + move.slices):
-        leaping = turn < move.leaps
-        level = density + _lay_ellipse(rng, s, move) + math.log(rng.random())
-        angle = math.pi * (0.5 if leaping else 2 * rng.random())
-        low, high = angle - 2 * math.pi, angle
-        moved = False
-        for _ in range(1 if leaping else _MOST_TRIES):
-            correction = _go_to_angle(s, move, angle)
-            if correction > -math.inf and not s.stop[0]:
-                s.chain.tallies[EVALUATIONS] += 1
-                proposed = hyper_density(family, s, block)
-                if level < proposed + correction < math.inf:
-                    density, moved = proposed, True
-                    break
+    assign(part(s.work.ellipse[_SAVED], 0, s.chain.hypers.size), 1.0, s.chain.hypers)
+    correction, distance = _locate(s, move)
+    level = density + correction + math.log(rng.random())
+    low, high, angle = 0.0, 0.0, 0.5 * math.pi
+    for tries in range(_MOST_TRIES):
+        if tries < move.leaps:
+            _draw_there(rng, s, move, move.df, move.df)
+        elif tries == move.leaps:
+            _draw_there(rng, s, move, move.df + move.hypers.size, distance)
+            angle = 2 * math.pi * rng.random()
+            low, high = angle - 2 * math.pi, angle
+        else:
             low, high, angle = _shrink(rng, low, high, angle)
-        s.chain.landed[index] += leaping and moved
-        if not moved:
-            s.chain.tallies[FAILURES] += not leaping
-            for i in range(move.hypers.size):
-                s.chain.hypers[move.hypers[i]] = s.work.ellipse[_SAVED, i]
-    return density if moved else hyper_density(family, s, block)
+        correction = _go_to_angle(s, move, angle)
+        if correction > -math.inf and not s.stop[0]:
+            s.chain.tallies[EVALUATIONS] += 1
+            proposed = hyper_density(family, s, block)
+            if level < proposed + correction < math.inf:
+                return proposed
+    s.chain.tallies[FAILURES] += 1
+    assign(s.chain.hypers, 1.0, s.work.ellipse[_SAVED])
+    return hyper_density(family, s, block)
 
 
 @step
@@ -131,10 +145,10 @@ def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     for tries in range(_MOST_TRIES + 1):
         giving_up = tries == _MOST_TRIES or s.stop[0]
         prior = _rescaled_prior(s, 0.0 if giving_up else amount)
-        if level < prior + log_likelihood(family, s, s.whole) < math.inf or giving_up:
+        if level < prior + log_likelihood(family, s, s.whole, False) < math.inf or giving_up:
             s.chain.tallies[FAILURES] += giving_up
             s.chain.log_steps[last] += s.options.gain * (0.0 if width > 4 else 0.5)
             break
         s.chain.log_steps[last] -= s.options.gain * 0.5
         low, high, amount = _shrink(rng, low, high, amount)
-    commit(s, s.whole)
+    commit(family, s, s.whole, s.grams)

@@ -15,10 +15,12 @@ from poolwise.runtime.structs import Counts, Flags, Indices, Matrix, Vector
 
 STAGE = np.dtype([("nodes", np.int64), ("links", np.int64), ("updates", np.int64)])
 LINK = np.dtype([("source", np.uint32), ("target", np.uint32)])
+SPAN = np.dtype([(name, np.int64) for name in ("place", "coefficient", "size", "slot")])
 UPDATE = np.dtype([("entry", np.uint32), ("left", np.uint32), ("right", np.uint32)])
 
 Stages = Annotated[NDArray[Any], STAGE, 1]
 Links = Annotated[NDArray[Any], LINK, 1]
+Spans = Annotated[NDArray[Any], SPAN, 1]
 Updates = Annotated[NDArray[Any], UPDATE, 1]
 Densities = Annotated[NDArray[Any], DENSITY_RECORD, 1]
 Censoring = Annotated[Ints, np.int8, 1]
@@ -53,6 +55,7 @@ class Pull(NamedTuple):
     weights: Vector
     threshold: int  # a family parameter, or NONE
     spread: int  # the hyper that is its sd, or NONE if its density says all
+    is_steady: bool  # a normal of known sd, whose precision never changes
 
 
 class Priors(NamedTuple):
@@ -88,20 +91,22 @@ class Rows(NamedTuple):
     censoring: Censoring
     stratum: Indices
     fixed: Matrix  # (p, row)
+    is_weighted: bool
 
 
 class Gram(NamedTuple):
     """D' W D for one stratum, where D is the whole design and W the surrogate's weights."""
 
     dense: Matrix  # (p, coefficient): the rows of beta
-    starts: Counts  # the group effects' square, as compressed sparse rows
+    # The group effects' square, as compressed sparse rows. Only one scope's columns are there.
+    starts: Counts
     columns: Indices
     values: Vector
     rows: float  # how many the stratum has, by weight
 
 
 class Tilt(NamedTuple):
-    """How the surrogate's gradient follows a family's hyper: by slopes * log(hyper / centre)."""
+    """How the surrogate's gradient follows a hyper: by slopes * tanh(log(hyper / centre))."""
 
     hyper: int
     centre: float
@@ -111,7 +116,6 @@ class Tilt(NamedTuple):
 class Scope(NamedTuple):
     """Some coefficients, to be moved together."""
 
-    coefficients: Indices  # the nodes in the order of elimination, then the trunk
     trunk: Indices  # its part of beta
     places: Counts  # for each of beta, its place in the trunk, or NONE
     covariances: tuple[Covariance, ...]
@@ -125,28 +129,36 @@ class Pattern(NamedTuple):
     stages: Stages  # where each ends
     links: Links
     updates: Updates
-    slots: Indices  # for the diagonal and then each link, its prior precision
+    spans: Spans  # runs of nodes that are runs of one effect's coefficients, with its prior's slot
+    correlated: Links  # from the slot of a prior precision to an entry off the diagonal
 
 
 class Move(NamedTuple):
-    """Steps for some hypers, around a Student-t fitted to their powers."""
+    """A step for some hypers, around a Student-t fitted to their powers."""
 
     hypers: Indices
     powers: Vector  # 0 means the logarithm
     centre: Vector
     factor: Matrix  # lower Cholesky factor of the scale matrix
     df: float
-    leaps: int  # Metropolis tries of a fresh draw from it, which are cheaper when it fits well
-    slices: int
+    leaps: int  # fresh draws from it that a step tries before it falls back on an ellipse
 
 
 class Block(NamedTuple):
     """Coefficients that one factorisation integrates out."""
 
+    number: int
     scope: Scope
     pattern: Pattern
-    gram: Matrix  # (stratum, entry), laid out as `Work.matrix`
+    size: int  # the nodes, in the order of elimination, and then the trunk
+    panel_rows: int  # that, with the trunk filled up to whole panels
+    grams: tuple[Gram, ...]
+    # The block's own part of them, (stratum, entry), laid out as in `Factor`:
+    matrices: Matrix
+    panels: Matrix
+    steady: Matrix  # (panel, entry): the steady pulls' precision, in the trunk's rows
     moves: tuple[Move, ...]
+    keeps_factor: bool  # no other block and no mixture changes its precision
 
 
 class Chain(NamedTuple):
@@ -161,7 +173,17 @@ class Chain(NamedTuple):
     log_steps: Vector  # the log step size of each block's HMC, and last of the rescaling
     moments: Matrix  # sums over warm-up, for the next surrogate
     tallies: Counts
-    landed: Counts  # each block's accepted leaps
+
+
+class Factor(NamedTuple):
+    """A block's precision matrix, over the first stratum's scale, and then its factorisation."""
+
+    matrix: Vector  # among the nodes: the diagonal, then the links
+    panels: Vector  # the trunk's columns
+    multipliers: Vector
+    inverses: Vector  # of the pivots
+    roots: Vector  # of those, with the scale put back
+    log_roots: Vector  # one number: their sum of logs, which is -log det L
 
 
 class Work(NamedTuple):
@@ -172,10 +194,7 @@ class Work(NamedTuple):
     family_parameters: Vector
     small: Matrix  # two q x q matrices
     ellipse: Matrix
-    # The block's precision: diagonal, links, border (trunk x nodes), corner (trunk x trunk).
-    matrix: Vector
-    multipliers: Vector
-    roots: Vector  # pivot^(-1/2)
+    factors: tuple[Factor, ...]  # one for each block
     # In the block's order:
     mean: Vector  # whitened
     noise: Vector
@@ -185,9 +204,8 @@ class Work(NamedTuple):
     # In the order of `coefficients`:
     change: Vector
     gradient: Vector
-    # For each row:
-    proposed_eta: Vector
-    score: Vector
+    score: Vector  # for each row
+    eta: Vector  # for a chunk of rows
     chunk: Matrix
     log_likelihood: Vector  # one number
 
@@ -208,6 +226,7 @@ class Options(NamedTuple):
     reads_rows: bool  # otherwise the surrogate is taken for the likelihood
     at_mode: bool = False  # coefficients go to their conditional mode, not to a draw
     gain: float = 0.0  # how fast step sizes adapt; above zero, moments are summed too
+    is_settled: bool = False  # the chains are in the posterior, so a run may keep one origin
     rescales: bool = False
     overshoot: float = 0.0  # how far a normal block's draw leans to the far side of its mean
 

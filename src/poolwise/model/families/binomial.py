@@ -13,7 +13,8 @@ from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import callback
-from poolwise.runtime.vectormath import exp, expm1, log, log1p_unit, log_near_one
+from poolwise.runtime.structs import part
+from poolwise.runtime.vectormath import exp, expm1, log, log1p_unit, log_near_one, sum_of_logs
 
 
 @callback
@@ -32,6 +33,24 @@ def _logit(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) 
         out[DENSITY, i] = surprises * eta[i] - trials[i] * out[DENSITY, i]
         out[SCORE, i] = surprises + trials[i] * (rare if eta[i] > 0 else -rare)
         out[WEIGHT, i] = trials[i] * rare * likely
+
+
+@callback
+def _pooled_logit(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
+    """For single trials. All rows share one logarithm."""
+    y = rows.y[first:]
+    for i in range(eta.size):
+        out[DENSITY, i] = exp(-math.fabs(eta[i]))
+        out[SCORE, i] = 1 + out[DENSITY, i]
+    logarithm = sum_of_logs(part(out[SCORE], 0, eta.size))
+    for i in range(eta.size):
+        likely = 1 / out[SCORE, i]
+        rare = out[DENSITY, i] * likely
+        surprises = y[i] - 1 if eta[i] > 0 else y[i]
+        out[DENSITY, i] = surprises * eta[i]
+        out[SCORE, i] = surprises + (rare if eta[i] > 0 else -rare)
+        out[WEIGHT, i] = rare * likely
+    out[DENSITY, 0] -= logarithm
 
 
 @callback
@@ -125,7 +144,12 @@ _BINOMIAL = (
 )
 _BERNOULLI = tuple(
     replace(
-        family, name="bernoulli", rules=_bernoulli_rules, response="binary", additions=frozenset()
+        family,
+        name="bernoulli",
+        rules=_bernoulli_rules,
+        response="binary",
+        additions=frozenset(),
+        pooled=_pooled_logit if family.link is LOGIT else None,
     )
     for family in _BINOMIAL
 )

@@ -1,0 +1,49 @@
+"""Making a proposed change the chain's own."""
+
+from poolwise.mcmc.kernels.likelihood import move_eta
+from poolwise.mcmc.kernels.state import Gram, Sampler, Scope
+from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, clear, dot
+from poolwise.model.family import Kernel
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import step
+from poolwise.runtime.structs import onward, part
+
+
+@step
+def _subtract_product(s: Sampler, scope: Scope, gram: Gram, gradient: Floats) -> None:
+    """gradient -= Gram matrix @ change, where change is zero outside the scope."""
+    change, p = s.work.change, scope.places.size
+    add_rows(gradient, -1.0, change, gram.dense, scope.trunk, 0)
+    for k in range(len(scope.covariances)):
+        covariance = scope.covariances[k]
+        moved = part(change, covariance.first, covariance.size * covariance.levels)
+        add_dots(gradient, -1.0, moved, gram.dense, s.whole.trunk, covariance.first)
+    grouped, moved = onward(gradient, p), onward(change, p)
+    for i in range(gram.starts.size - 1):
+        size = gram.starts[i + 1] - gram.starts[i]
+        columns, values = (
+            onward(gram.columns, gram.starts[i]),
+            part(gram.values, gram.starts[i], size),
+        )
+        if size > 16 and columns[size - 1] - columns[0] < size:  # fully crossed
+            grouped[i] -= dot(values, onward(moved, columns[0]))
+            continue
+        total = 0.0
+        for j in range(size):
+            total += values[j] * moved[columns[j]]
+        grouped[i] -= total
+
+
+@step
+def commit(family: Kernel | None, s: Sampler, scope: Scope, grams: tuple[Gram, ...]) -> None:
+    """Move the chain by `work.change`."""
+    chain, change = s.chain, s.work.change
+    for k in range(len(grams)):
+        gradient = chain.gradients[k]
+        before = dot(change, gradient)
+        _subtract_product(s, scope, grams[k], gradient)
+        chain.squares[k] -= before + dot(change, gradient)
+    add(chain.coefficients, 1.0, change)
+    if family is not None:
+        move_eta(s, scope)
+    clear(change)

@@ -1,0 +1,69 @@
+"""Putting a block's precision matrix together, from the surrogate's part and the prior's."""
+
+from poolwise.mcmc.kernels.cholesky import entry, factorise
+from poolwise.mcmc.kernels.state import NONE, Block, Factor, Sampler
+from poolwise.mcmc.kernels.vectors import add, assign
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import step
+from poolwise.runtime.lanes import LANES
+from poolwise.runtime.structs import onward, part
+
+_MOST_CANCELLATION = 1e14  # leaves two digits
+
+
+@step
+def _sum_strata(into: Floats, scales: Floats, strata: Floats, first: int, last: int) -> None:
+    total = part(into, first, last - first)
+    assign(total, 1.0, onward(strata[0], first))
+    for k in range(1, scales.size):
+        add(total, scales[k] / scales[0], onward(strata[k], first))
+
+
+@step
+def _add_prior(s: Sampler, block: Block, factor: Factor, share: float) -> None:
+    pattern, places, precisions = block.pattern, block.scope.places, s.work.precisions
+    for k in range(pattern.spans.size):
+        span = pattern.spans[k]
+        diagonal, precision = part(factor.matrix, span.place, span.size), precisions[span.slot]
+        for i in range(diagonal.size):
+            diagonal[i] += share * precision
+    for i in range(pattern.correlated.size):
+        link = pattern.correlated[i]
+        factor.matrix[link.target] += share * precisions[link.source]
+    for k in range(block.steady.shape[0]):
+        first = entry(block, pattern.nodes, LANES * k)
+        add(part(factor.panels, first, block.steady.shape[1]), share, block.steady[k])
+    for k in range(len(s.priors.pulls)):
+        pull, precision = s.priors.pulls[k], share * s.chain.pull_precisions[k]
+        for i in range(0 if pull.is_steady else pull.columns.size):
+            for j in range(i, pull.columns.size):
+                row, column = places[pull.columns[i]], places[pull.columns[j]]
+                if row != NONE and column != NONE:
+                    at = entry(block, pattern.nodes + row, column)
+                    factor.panels[at] += precision * pull.weights[i] * pull.weights[j]
+
+
+@step
+def refactor(s: Sampler, block: Block) -> None:
+    """Factor the block's precision at the hypers last applied."""
+    factor, scales = s.work.factors[block.number], s.work.scales
+    _sum_strata(factor.matrix, scales, block.matrices, 0, factor.matrix.size)
+    intact = block.pattern.stages[0].nodes if block.pattern.nodes and scales.size == 1 else 0
+    for column in range(0, block.scope.trunk.size, LANES):
+        first, last = entry(block, intact, column), entry(block, block.panel_rows, column)
+        _sum_strata(factor.panels, scales, block.panels, first, last)
+    _add_prior(s, block, factor, 1 / scales[0])
+    factorise(block, factor, scales[0])
+
+
+@step
+def is_lost_in_rounding(s: Sampler, block: Block) -> bool:
+    """Whether some pivot of the trunk is all that is left of a sum with too many more digits."""
+    for i in range(block.scope.trunk.size):
+        row = block.pattern.nodes + i
+        root = s.work.factors[block.number].roots[row]
+        for k in range(s.work.scales.size):
+            whole = s.work.scales[k] * block.panels[k, entry(block, row, i)]
+            if whole * root * root > _MOST_CANCELLATION:
+                return True
+    return False

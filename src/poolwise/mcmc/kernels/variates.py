@@ -1,0 +1,56 @@
+"""Normal and gamma variates from a generator's uniform ones.
+
+Numba's own normals take three times as long as these, and its gammas a second to compile.
+"""
+
+import math
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.compile import elementwise, step
+from poolwise.runtime.structs import onward
+from poolwise.runtime.vectormath import log
+
+
+@elementwise
+def _normal_pair(u: float, v: float) -> tuple[float, float]:
+    """Box and Muller's transform. The angle is doubled twice from one whose sine is a short sum."""
+    radius, x = math.sqrt(-2 * log(1 - u)), (v - 0.5) * (0.5 * math.pi)
+    t = x * x
+    series = 1 / 362880 - t * (1 / 39916800 - t * (1 / 6227020800 - t * (1 / 1307674368000)))
+    sine = x * (1 - t * (1 / 6 - t * (1 / 120 - t * (1 / 5040 - t * series))))
+    sine, cosine = 2 * sine * math.sqrt(1 - sine * sine), 1 - 2 * sine * sine
+    return radius * (1 - 2 * sine * sine), radius * (2 * sine * cosine)
+
+
+@step
+def draw_normal(rng: np.random.Generator) -> float:
+    """One standard normal."""
+    return math.sqrt(-2 * math.log(1 - rng.random())) * math.cos(2 * math.pi * rng.random())
+
+
+@step
+def fill_normal(rng: np.random.Generator, vector: Floats) -> None:
+    """Independent standard normals."""
+    half = vector.size >> 1
+    for i in range(2 * half):
+        vector[i] = rng.random()
+    second = onward(vector, half)
+    for i in range(half):
+        vector[i], second[i] = _normal_pair(vector[i], second[i])
+    if vector.size & 1:
+        second[half] = draw_normal(rng)
+
+
+@step
+def draw_gamma(rng: np.random.Generator, shape: float) -> float:
+    """With a scale of one, by Marsaglia and Tsang's method."""
+    boost = 1.0 if shape >= 1 else math.exp(math.log(rng.random()) / shape)
+    d = (shape if shape >= 1 else shape + 1) - 1 / 3
+    while True:
+        x = draw_normal(rng)
+        v = 1 + x / math.sqrt(9 * d)
+        v = v * v * v
+        if v > 0 and math.log(rng.random()) < 0.5 * x * x + d - d * v + d * math.log(v):
+            return boost * d * v
