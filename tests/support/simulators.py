@@ -120,6 +120,13 @@ def fit_line(simulator=line, data=None, **options):
     return pw.abc.fit(simulator, line_data() if data is None else data, **options)
 
 
+def on_grid(log_density, **axes):
+    grids = [own.ravel() for own in np.meshgrid(*axes.values())]
+    weights = np.exp(log_density(*grids))
+    chosen = np.random.default_rng(0).choice(weights.size, 50_000, p=weights / weights.sum())
+    return {name: own[chosen] for name, own in zip(axes, grids, strict=True)}
+
+
 def faults(fit, exact, shift=0.15, ratio=0.2):
     """Where a fit strays from exact draws, given by name, by more than so many of their sds."""
     found = {}

@@ -16,7 +16,7 @@ from poolwise.display.canvas import ORANGE, percent
 from poolwise.display.rows import Rows, encoding_of
 from poolwise.display.variables import Variable
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 
 Entries = dict[str, Artist | tuple[Artist, ...]]
 
@@ -36,6 +36,11 @@ class Line:
     own_group: bool  # the line is one group's, and not the population's
     shift: float = 0.0  # along a factor's axis, to stand clear of other lines
 
+    @property
+    def comparable(self) -> Bools:
+        """Which rows belong beside the line."""
+        return np.ones(len(self.rows.frame), np.bool_)
+
     def _groups(self, kind: str) -> str:
         return "fitted" if self.own_group else "average" if kind == "mean" else "new"
 
@@ -49,12 +54,6 @@ class Line:
     def grid(self, kind: str) -> tuple[Floats, pd.DataFrame]:
         """Places along the axis, and a table to predict there."""
         x, column = self.x, column_of(self.rows.frame, self.x.name)
-        if encoding_of(self.rows.fit) is None:
-            # A simulator may need a group's whole design, so it gets the fullest one's rows.
-            codes = self.rows.groups(next(iter(self.rows.fit.groups))).codes
-            fullest = np.flatnonzero(codes == pd.Series(x.values).groupby(codes).nunique().idxmax())
-            order = fullest[np.argsort(x.values[fullest], kind="stable")]
-            return x.values[order], self.rows.frame.iloc[order]
         values: Any
         if self.is_stepped(kind):
             places, first = np.unique(x.values, return_index=True)
@@ -150,7 +149,7 @@ def _shares(axes: Axes, line: Line, hits: Floats, colour: str) -> Artist:
 
 
 def _observations(axes: Axes, line: Line, colour: str, most: int) -> Entries:
-    known = np.flatnonzero(np.isfinite(line.rows.y + line.x.values))
+    known = np.flatnonzero(np.isfinite(line.rows.y + line.x.values) & line.comparable)
     if not known.size:
         return {}
     shown = known[marks.some(known.size, most)]

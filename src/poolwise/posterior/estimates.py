@@ -51,10 +51,11 @@ def rests_on_one_draw(values: Floats) -> Bools:
     return np.asarray((len(values) >= 100) & (largest > 1) & (largest >= 0.25 * sizes.sum(axis=0)))
 
 
-def particle_convergence(values: Floats, facts: Mapping[str, Any]) -> Convergence:
+def particle_convergence(draws: Draws, facts: Mapping[str, Any]) -> Convergence:
     """ABC draws are no Markov chain: they have no R-hat, and only the engine knows their worth."""
-    size = np.full(values.shape[-1], float(facts.get("effective_size", np.nan)))
-    error = values.std(axis=(0, 1)) / np.sqrt(size)
+    size = np.full(len(draws.names), float(facts.get("effective_size", np.nan)))
+    noise = np.array([facts.get("simulation_error", {}).get(name, 0.0) for name in draws.names])
+    error = draws.values.std(axis=(0, 1)) * np.sqrt(1 / size + noise**2)
     return Convergence(r_hat=size * np.nan, ess_bulk=size, ess_tail=size, mcse=error)
 
 

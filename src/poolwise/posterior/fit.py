@@ -45,7 +45,7 @@ class Fit:
         settings: Settings,
     ) -> None:
         if settings.method == "abc" and draws.convergence is None:
-            found = estimates.particle_convergence(draws.values, verdict.facts)
+            found = estimates.particle_convergence(draws, verdict.facts)
             draws = replace(draws, convergence=found)
         self.posterior = draws
         self.verdict = verdict

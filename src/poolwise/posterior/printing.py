@@ -69,13 +69,16 @@ def _prior_text(assigned: Assigned) -> str:
     return f"{assigned.stated} ({origin}{frame})"
 
 
-def prior_section(priors: Mapping[str, Assigned]) -> Section:
+def prior_section(fit: "Fit") -> Section:
+    priors = fit.priors
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
     sentences = [_CENTRED] * any(own.centred and not own.joint_sd for own in priors.values())
     sentences += [_JOINT] * any(own.joint_sd for own in priors.values())
-    if any(name.startswith(("sd(", "sigma")) for name in priors):
+    if fit.family is None:
+        sentences += ["A prior on an sd between groups is cut off at zero."] * bool(fit.groups)
+    elif any(name.startswith(("sd(", "sigma")) for name in priors):
         sentences.append("A prior on a spread is cut off at zero.")
     rows = [(text, ", ".join(names)) for text, names in sharing.items()]
     if len(rows) <= _MOST_PRIOR_ROWS:
@@ -142,7 +145,7 @@ def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
     about, summary = fit.predictor.describe(), fit.summary(level=level)
     sections = [model_section(fit, about)]
     if fit.priors:
-        sections.append(prior_section(fit.priors))
+        sections.append(prior_section(fit))
     limits = " and ".join(_limits(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
     sections.append(estimate_section("Estimates", summary, reading, level=level))

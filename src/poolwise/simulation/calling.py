@@ -1,13 +1,14 @@
 """Calling a user's simulator: checking what it returns, and saying which parameters broke it."""
 
 import copy
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import InputError, listing
 
 Named = Mapping[str, Floats]  # parameters by name; the first axis is the simulation
 Simulate = Callable[[Named, np.random.Generator], Any]
@@ -56,6 +57,11 @@ def _blame(error: Exception, parameters: Named, part: slice, where: str) -> Simu
     if count > 1:
         shown = f"a batch of {count:,} draws, though with neither half of it (see .parameters)"
     message = f"The simulator failed{where} with {shown}. {type(error).__name__}: {error}"
+    if count > 1:
+        shapes = listing(f"{name} {own.shape}" for name, own in parameters.items())
+        message += f" It must make a whole batch at once. The parameters' shapes were {shapes}."
+    if isinstance(error, TypeError | IndexError) and re.search("cast|integer", str(error)):
+        message += " Numbers arrive as floats: use .astype(int) or .astype(bool) on them."
     return SimulatorError(message, values)
 
 
@@ -68,23 +74,23 @@ def call(
         result = _attempt(simulate, parameters, slice(None), rng)
     except Exception as error:
         raise _blame(error, parameters, _narrow(simulate, parameters, before), where) from error
-    return as_numbers(result, "The simulator")
+    return real_array(result, "The simulator's result")
 
 
-def as_numbers(result: Any, source: str) -> Floats:
+def real_array(result: Any, source: str) -> Floats:
     """Refuse anything but an array of real numbers."""
     try:
         if result is not None and not np.iscomplexobj(result):
             return np.asarray(result, np.float64)
     except (TypeError, ValueError):
         pass
-    raise InputError(f"{source} must give one array of real numbers, not {result!r:.80}.")
+    raise InputError(f"{source} must be an array of real numbers, not {result!r:.80}.")
 
 
 def check_callable(option: str, function: object) -> None:
     """Refuse anything but a function."""
     if not callable(function):
-        raise InputError(f"{option} must be a function, not a {type(function).__name__}.")
+        raise InputError(f"{option} must be a function, not {function!r:.60}.")
 
 
 def finite_only(parameters: Floats, results: Floats) -> tuple[Floats, Floats]:

@@ -2,14 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from poolwise.model.priors import Prior, as_prior
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.simulation.parameters import Bounds, Parameter
-
-CutOffs = Mapping[str, Sequence[float | None]]
 
 SCALES = {"identity": Bounds(), "log": Bounds(0), "logit": Bounds(0, 1)}
 
@@ -63,6 +61,8 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Paramet
             raise InputError(f"The bounds of {name!r} must be numbers.")
         low, high = max(declared.low, low), declared.high
         declared = declared.prior
+    if isinstance(declared, str) and declared.startswith("half_"):
+        declared, low = declared.removeprefix("half_"), max(low, 0)
     if isinstance(declared, Varying | Population):
         raise InputError(
             f"{name!r} cannot be a {type(declared).__name__} here. Varying is for abc.fit, and "
@@ -80,27 +80,3 @@ def check_names(parameters: object) -> None:
     named = isinstance(parameters, Mapping) and all(isinstance(key, str) for key in parameters)
     if not named or not parameters:
         raise InputError("parameters maps names to priors, such as {'rate': 'exponential(1)'}.")
-
-
-def cut_offs(parameters: Mapping[str, Parameter]) -> CutOffs:
-    """Where priors are truncated, in a form that JSON can hold."""
-    return {
-        name: [float(end) if math.isfinite(end) else None for end in (own.low, own.high)]
-        for name, own in parameters.items()
-        if Bounds(own.low, own.high).sides
-    }
-
-
-def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> Parameter:
-    """The inverse of `cut_offs`, for one parameter."""
-    low, high = cut_off or (None, None)
-    return Parameter(prior, -math.inf if low is None else low, math.inf if high is None else high)
-
-
-def cut_off_text(ends: CutOffs) -> str:
-    """For a printed fit, which says by itself that spreads are positive."""
-    return "; ".join(
-        f"{'' if low is None else f'{low:g} < '}{name}{'' if high is None else f' < {high:g}'}"
-        for name, (low, high) in ends.items()
-        if not (name.startswith("sd(") and (low, high) == (0, None))
-    )

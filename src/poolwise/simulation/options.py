@@ -2,17 +2,29 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 from typing import Self
 
 from poolwise.runtime.errors import whole_number
 from poolwise.runtime.executors import check_executor
-from poolwise.runtime.files import FilePath
+from poolwise.runtime.files import FilePath, check_writable
 from poolwise.simulation.store import checkpoint_path, seed_for
 
 SIMULATIONS = 1_000_000
 _MOST_SIMULATIONS = 10**12
 _MOST_DRAWS = 1_000_000
+
+
+class Branch(IntEnum):
+    """The seed's streams for the plain engine, and for what follows either engine."""
+
+    SIMULATIONS = 0
+    KERNELS = 1
+    DRAWS = 2
+    LOTS = 3
+    NOISE = 7_101
+    NEW_GROUPS = 7_102
 
 
 @dataclass(frozen=True)
@@ -30,20 +42,23 @@ class Options:
     def of(
         cls,
         simulations: int | None,
+        *,
         seed: int | None,
-        draws: int | None,
         executor: Executor | None,
-        checkpoint: FilePath | None,
         progress: bool | None,
+        draws: int | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Check a user's options, and fill in those left out."""
         check_executor(executor)
+        if (path := checkpoint_path(checkpoint)) is not None:
+            check_writable(path)
         budget = SIMULATIONS if simulations is None else simulations
         return cls(
             whole_number("simulations", budget, 1, _MOST_SIMULATIONS),
             seed_for(checkpoint, seed),
             None if draws is None else whole_number("draws", draws, 1, _MOST_DRAWS),
             executor,
-            checkpoint_path(checkpoint),
+            path,
             progress,
         )

@@ -15,7 +15,7 @@ from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
-from poolwise.simulation.store import seed_for
+from poolwise.simulation.store import bind, seed_for
 
 MOST_CHAINS = 256
 
@@ -79,7 +79,7 @@ def fit(
         link=built.model.family.link.name,
         sigma=sigma,
         priors=priors,
-        chains=chains,
+        chains=chains if method == "exact" else 1,
         draws=draws,
         method=method,
         simulations=simulations,
@@ -116,7 +116,19 @@ def fit_quietly(
         from poolwise.simulation.groups.regression import fit_regression
         from poolwise.simulation.options import Options
 
-        options = Options.of(settings.simulations, seed, draws, executor, checkpoint, progress)
+        options = Options.of(
+            settings.simulations,
+            seed=seed,
+            draws=draws,
+            executor=executor,
+            checkpoint=checkpoint,
+            progress=progress,
+        )
+        if options.checkpoint is not None:
+            model = repr(
+                (settings.formula, settings.family, settings.link, settings.sigma, assigned)
+            )
+            bind(options.checkpoint, seed, [model, built.frame.to_csv(index=False).encode()])
         posterior, verdict = fit_regression(built.model, assigned, options)
     else:
         with Progress(progress) as bar:

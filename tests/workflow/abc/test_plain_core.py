@@ -5,10 +5,9 @@ import pytest
 from scipy import stats
 
 import poolwise as pw
-from support.simulators import faults
+from support.simulators import faults, on_grid
 
-RNG = np.random.default_rng(0)
-SAMPLE = RNG.normal(3, 2, 30)
+SAMPLE = np.random.default_rng(0).normal(3, 2, 30)
 NORMAL = {"mean": "normal(0, 10)", "sd": "uniform(0, 10)"}
 ONE = {"theta": "normal(0, 3)"}
 
@@ -21,18 +20,13 @@ def normal_sample(p, rng):
     return rng.normal(p["mean"][:, None], p["sd"][:, None], (p["mean"].size, SAMPLE.size))
 
 
-def on_grid(log_density, **axes):
-    grids = [own.ravel() for own in np.meshgrid(*axes.values())]
-    weights = np.exp(log_density(*grids))
-    chosen = np.random.default_rng(0).choice(weights.size, 50_000, p=weights / weights.sum())
-    return {name: own[chosen] for name, own in zip(axes, grids, strict=True)}
-
-
 def test_a_threshold_accepts_the_share_that_integration_gives():
     fit = pw.abc.rejection(shifted, 2.0, parameters=ONE, threshold=0.1, simulations=10**5, seed=1)
     expected = 10**5 * np.diff(stats.norm(0, np.sqrt(10)).cdf([1.9, 2.1]))[0]
     assert abs(fit.verdict.facts["accepted"] - expected) < 4 * np.sqrt(expected)
-    assert not faults(fit, {"theta": RNG.normal(1.8, np.sqrt(0.9), 50_000)}, 0.1, 0.07)
+    assert not faults(
+        fit, {"theta": np.random.default_rng(0).normal(1.8, np.sqrt(0.9), 50_000)}, 0.1, 0.07
+    )
 
 
 def test_a_threshold_for_each_summary_accepts_a_box():
@@ -67,7 +61,7 @@ def test_a_kept_fraction_is_the_nearest_and_streams_in_bounded_memory():
 
 def test_adjustment_makes_up_for_a_wide_threshold_and_keeps_within_bounds():
     options = {"parameters": {"p": "beta(1, 1)"}, "keep": 0.3, "simulations": 20_000, "seed": 1}
-    exact = {"p": RNG.beta(4, 48, 50_000)}
+    exact = {"p": np.random.default_rng(0).beta(4, 48, 50_000)}
 
     def run(**more):
         return pw.abc.rejection(lambda p, rng: rng.binomial(50, p["p"]), 3, **options, **more)
@@ -181,6 +175,8 @@ def test_a_plain_fit_predicts_checks_and_survives_saving(tmp_path):
         ("rejection", {"threshold": [1, 2]}, "2 thresholds for 1 summaries"),
         ("rejection", {"threshold": 1, "keep": 0.1}, "not both"),
         ("rejection", {"observed": np.nan}, "must be finite"),
+        ("rejection", {"observed": np.inf}, "must be finite"),
+        ("rejection", {"adjust": "none"}, "True or False"),
         ("rejection", {"observed": [1, 2]}, "must return an array of shape"),
         ("rejection", {"summaries": np.mean}, "a row for each"),
         ("rejection", {"parameters": {"b": pw.abc.Population("mu", 1, 3)}}, "earlier single"),

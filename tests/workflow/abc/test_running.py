@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import poolwise as pw
-from support.simulators import fit_line, line, line_data
+from support.simulators import LINE_PARAMETERS, fit_line, line, line_data
 
 
 def noisy(p, rng):
@@ -96,10 +96,22 @@ def test_an_interrupted_run_resumes_to_the_same_draws(kind, expected, tmp_path):
 
 def test_a_checkpoint_of_another_run_or_another_file_is_left_alone(tmp_path):
     path = tmp_path / "run"
+
+    def unmended(p, rows, rng):
+        return 1 / 0 if np.ptp(p["slope"]) else line(p, rows, rng)
+
     with pytest.raises(pw.abc.SimulatorError):
-        fit_line(lambda p, rows, rng: 1 / 0, checkpoint=path)
+        fit_line(unmended, checkpoint=path)
     before = path.read_bytes()
-    for change in {"seed": 2}, {"data": line_data(seed=1)}, {"simulations": 50_000}:
+    for change in (
+        {"seed": 2},
+        {"data": line_data(seed=1)},
+        {"data": line_data().assign(x=lambda data: data.x * 60)},
+        {"simulations": 50_000},
+        {"parameters": dict(reversed(LINE_PARAMETERS.items()))},
+        {"parameters": {**LINE_PARAMETERS, "slope": "normal(3, 0.1)"}},
+        {"simulator": lambda *given: line(*given) / 10},
+    ):
         with pytest.raises(pw.InputError, match="from a run with other"):
             fit_line(checkpoint=path, **change)
     assert path.read_bytes() == before
@@ -109,3 +121,26 @@ def test_a_checkpoint_of_another_run_or_another_file_is_left_alone(tmp_path):
     assert path.read_text() == "x,y\n"
     with pytest.raises(pw.InputError, match="Cannot write"):
         fit_line(lambda p, rows, rng: 1 / 0, checkpoint=tmp_path / "absent" / "run")
+
+
+def test_a_plain_checkpoint_knows_its_simulator_distance_and_priors(tmp_path):
+    usual = {"checkpoint": tmp_path / "run", "distance": lambda s, o: np.abs(s - o).sum(axis=1)}
+    assert_same(fit_plain(**usual), fit_plain(**usual))
+    for change in (
+        {"simulator": lambda p, rng: noisy(p, rng) + 100},
+        {"distance": lambda s, o: np.abs(s - o)[:, 0]},
+        {"summaries": np.sort},
+        {"parameters": {"theta": "normal(0, 3)"}},
+        {"particles": 500},
+    ):
+        with pytest.raises(pw.InputError, match="from a run with other"):
+            fit_plain(**{**usual, **change})
+
+
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+def test_a_formula_checkpoint_knows_its_priors_and_predictors(tmp_path):
+    usual = {"data": line_data(), "checkpoint": tmp_path / "run", "simulations": 10_000}
+    pw.fit("y ~ x + (1 | g)", method="abc", seed=1, **usual)
+    for change in {"priors": {"x": "normal(3, 1)"}}, {"data": line_data().eval("x = -x")}:
+        with pytest.raises(pw.InputError, match="from a run with other"):
+            pw.fit("y ~ x + (1 | g)", method="abc", **{**usual, **change})

@@ -19,6 +19,7 @@ from poolwise.display.rows import (
     settings_text,
 )
 from poolwise.display.selection import Names, as_names, level_places
+from poolwise.display.simulated_lines import SimulatedLine
 from poolwise.display.variables import labels_of
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
@@ -54,15 +55,15 @@ def fitted(
     """The population's mean along `x`, with an interval for it and one for a new observation.
 
     `by` gives a line for each level of another predictor. The rest are held at their median or
-    commonest value, or as `at` says. `data` is drawn in place of the fitted rows.
+    commonest value, or as `at` says; a simulator's are averaged over. `data` is
+    drawn in place of the fitted rows.
     """
     rows, level = Rows.of(fit, data), fraction("level", level)
     x, by = rows.predictor(x), None if by is None else rows.predictor(by)
     held = rows.typical() | {rows.predictor(name): own for name, own in (at or {}).items()}
     if by == x or {x, by} & set(at or {}):
         raise InputError("x, by and at must name different predictors.")
-    if at and encoding_of(fit) is None:
-        raise InputError("A simulator is drawn on its groups' own rows, so it cannot take at=.")
+    kind = Line if encoding_of(fit) else SimulatedLine
     along, parts = rows.variable(x), _split(rows, by)
     apart = _is_ordered(fit) and by is not None  # its colours are taken by the categories
     figure, grid = canvas.panels(len(parts), height=2.6, shared=True) if apart else canvas.panels()
@@ -72,7 +73,7 @@ def fitted(
         axes, part = grid[place * apart], rows.take(own)
         values = held if by is None else held | {by: column_of(part.frame, by).iloc[0]}
         spacing = 0.6 * along.gap / len(parts) if along.levels and not apart else 0
-        line = Line(
+        line = kind(
             part, along.take(own), values, level, False, spacing * (place - (len(parts) - 1) / 2)
         )
         drawn = draw_line(axes, line, colour, None if by else GREY, _MOST_POINTS // len(parts))
@@ -87,6 +88,7 @@ def fitted(
     canvas.note(
         figure,
         "Averaged over groups." if fit.groups else "",
+        line.note if isinstance(line, SimulatedLine) else "",
         f"Held at {settings_text(others)}." if others else "",
         f"Bands are {percent(level)} intervals." if _is_ordered(fit) else "",
         marks.sampled(_MOST_POINTS, len(rows.frame))
@@ -127,7 +129,8 @@ def fitted_groups(
     for code, axes in zip(chosen, grid, strict=True):
         own = known[codes == code]
         part = rows.take(own)
-        line = Line(part, along.take(own), part.typical(groups=True), level, own_group=True)
+        kind = Line if encoding_of(fit) else SimulatedLine
+        line = kind(part, along.take(own), part.typical(groups=True), level, own_group=True)
         entries |= draw_line(axes, line, BLUE, INK, 500)
         axes.set_title(short(f"{factor} {names[code]}", 90 // across), size=8.5)
         along.mark(axes.xaxis, titled=axes in grid[-min(across, len(grid)) :], room=80 // across)

@@ -71,7 +71,7 @@ def _subtitle(fit: Fit) -> str:
 
 
 def _prior_table(fit: Fit) -> Section:
-    printed = prior_section(fit.priors)
+    printed = prior_section(fit)
     rows = [(names, prior) for prior, names in printed.rows]
     return Section("" if rows else printed.title, rows, sentences=printed.sentences)
 

@@ -14,16 +14,17 @@ from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.population import covariances, label_key, lower_roots
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.predictor import Description
+from poolwise.posterior.simulated.cut_offs import CutOffs, cut_off_text
 from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_simulator
 from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
-from poolwise.simulation.declarations import SCALES, CutOffs, cut_off_text, effect_name
+from poolwise.simulation.declarations import SCALES, effect_name
 from poolwise.simulation.groups.calling import simulate_group
 from poolwise.simulation.groups.hierarchy import group_rows
+from poolwise.simulation.options import Branch
 
-_NOISE, _NEW_GROUPS = 7_101, 7_102  # branches of the seed that no engine uses
 _NOT_STORED = ("simulator", "data", "positions")
 
 
@@ -105,12 +106,16 @@ class GroupedPredictor:
         """Draws for a table's rows. Those of one group are simulated together, in their order."""
         request, frame = for_simulator(request, self.simulator), as_frame(data)
         table = self._table(frame, request)
-        usable = table.usable()
+        usable = table.usable(optional=self.response)
         # Rows that differ in a group-level predictor ask about the same group in other conditions.
         keys = np.array([table.numbers(name)[usable] for name in (self.by, *self.group_level)])
         codes = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
         blocks = [usable[own] for own in group_rows(codes) if own.size]
-        positions = np.concatenate([usable[:0], *blocks])
+        wanted = np.isin(np.arange(len(frame)), table.usable())
+        blocks = [own for own in blocks if wanted[own].any()]
+        shown = [own[wanted[own]] for own in blocks]
+        positions = np.concatenate([usable[:0], *shown])
+        simulate = _Blocks(self, draws, table, blocks, request)
         chosen = request.chosen(draws.values.shape[1])
         is_new = table.numbers(self.by)[positions] >= len(draws.groups[0].levels)
         return SimulatedPredictive(
@@ -122,9 +127,10 @@ class GroupedPredictor:
             discrete=self.discrete,
             mean_is=f"expected {self.response}",
             outcome_is=f"new observation of {self.response}",
-            edges=np.cumsum([0, *map(len, blocks)]),
+            edges=np.cumsum([0, *map(len, shown)]),
             chosen=chosen,
-            simulate=_Blocks(self, draws, table, blocks, request),
+            simulate=lambda block, *rest: simulate(block, *rest)[:, wanted[blocks[block]]],
+            inputs=simulate.inputs,
         )
 
 
@@ -154,35 +160,44 @@ class _Blocks:
                 (columns_of(draws, [effect, *slopes]), table.design(used, model.kinds, firsts))
             )
 
-    def _deviations(self, level: int, label: str, chosen: Ints, rng: np.random.Generator) -> Floats:
-        """(draw, effect)"""
-        groups, shape = self._request.groups, self._roots.shape[:2]
-        if groups == "typical":
-            return np.zeros((chosen.size, shape[1]))
+    def _label(self, block: int) -> str:
+        return str(self._table.values(self._model.by, self._blocks[block][:1])[0])
+
+    def _scatter(self, chosen: Ints, noise: Floats) -> Floats:
+        return np.asarray(np.einsum("dab,db->ad", self._roots[chosen], noise))
+
+    def _effects(self, block: int, chosen: Ints) -> Floats:
+        """(effect, draw), on their scales. An average over groups has only their mean."""
+        groups, means = (
+            self._request.groups,
+            np.array(
+                [coefficients[chosen] @ design[:, block] for coefficients, design in self._means]
+            ),
+        )
+        if groups in ("typical", "average"):
+            return means
+        level = int(self._table.numbers(self._model.by)[self._blocks[block][0]])
         if groups == "fitted" and level < len(self._term.levels):
-            return self._term.values[0, chosen, :, level]
-        if groups == "average":  # another group in every repeat
-            noise = rng.standard_normal((chosen.size, shape[1]))
-        else:
-            noise = stream(self._request.seed, _NEW_GROUPS, label_key(label)).standard_normal(
-                shape
-            )[chosen]
-        return np.asarray(np.einsum("dab,db->da", self._roots[chosen], noise))
+            return np.asarray(means + self._term.values[0, chosen, :, level].T)
+        rng = stream(self._request.seed, Branch.NEW_GROUPS, label_key(self._label(block)))
+        return means + self._scatter(chosen, rng.standard_normal(self._roots.shape[:2])[chosen])
+
+    def inputs(self, block: int, chosen: Ints) -> Floats:
+        """(parameter, draw): all that a block's mean depends on."""
+        parts = [self._effects(block, chosen), self._shared[chosen].T]
+        if self._request.groups == "average":
+            parts.append(self._roots[chosen].reshape(chosen.size, -1).T)
+        return np.vstack(parts)
 
     def __call__(self, block: int, chosen: Ints, repeat: int) -> Floats:
-        model, table, rows = self._model, self._table, self._blocks[block]
-        level, label = (
-            int(table.numbers(model.by)[rows[0]]),
-            str(table.values(model.by, rows[:1])[0]),
-        )
-        rng = stream(self._request.seed, _NOISE, label_key(label), repeat)
-        deviations = self._deviations(level, label, chosen, rng).T
+        model, label, effects = self._model, self._label(block), self._effects(block, chosen)
+        rng = stream(self._request.seed, Branch.NOISE, label_key(label), repeat)
+        if self._request.groups == "average":  # another group in every repeat
+            effects = effects + self._scatter(chosen, rng.standard_normal(effects.shape[::-1]))
         parameters = {
-            name: SCALES[scale].value(coefficients[chosen] @ design[:, block] + deviation)
-            for (name, scale), (coefficients, design), deviation in zip(
-                model.scales.items(), self._means, deviations, strict=True
-            )
+            name: SCALES[scale].value(effect)
+            for (name, scale), effect in zip(model.scales.items(), effects, strict=True)
         }
         parameters |= dict(zip(model.shared, self._shared[chosen].T, strict=True))
-        own = table.rows([model.by, *model.columns], rows)
+        own = self._table.rows([model.by, *model.columns], self._blocks[block])
         return simulate_group(model.simulator, parameters, own, label, rng)

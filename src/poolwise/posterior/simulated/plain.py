@@ -11,15 +11,15 @@ from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.predictor import Description
+from poolwise.posterior.simulated.cut_offs import CutOffs, cut_off_text
 from poolwise.posterior.simulated.predictive import SimulatedPredictive, for_simulator
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
-from poolwise.simulation.declarations import CutOffs, cut_off_text, effect_name
+from poolwise.simulation.declarations import effect_name
+from poolwise.simulation.options import Branch
 from poolwise.simulation.plain.problem import simulate_data
 from poolwise.simulation.plain.space import by_name
-
-_PREDICTION = 7_101  # a branch of the seed that no engine uses
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -73,20 +73,26 @@ class PlainPredictor:
                 "without new data."
             )
 
+        shown = np.arange(size)
+        if request.response and self.data is not None:
+            shown = shown[~np.isnan(self.observed())]
+
         def simulate(_: int, chosen: Ints, repeat: int) -> Floats:
             named, rng = (
                 by_name(self.sizes, draws.values[0, chosen].T),
-                stream(request.seed, _PREDICTION, repeat),
+                stream(request.seed, Branch.NOISE, repeat),
             )
-            return simulate_data(self.simulator, named, tuple(self.shape), rng).reshape(-1, size)
+            values = simulate_data(self.simulator, named, tuple(self.shape), rng)
+            return values.reshape(-1, size)[:, shown]
 
         chosen = request.chosen(draws.values.shape[1])
         return SimulatedPredictive(
             request=request,
             index=frame.index,
-            positions=np.arange(size),
+            positions=shown,
             draw_count=chosen.size,
-            edges=np.array([0, size]),
+            edges=np.array([0, shown.size]),
             chosen=chosen,
             simulate=simulate,
+            inputs=lambda _, chosen: draws.values[0, chosen].T,
         )

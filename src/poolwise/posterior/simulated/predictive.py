@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.posterior.prediction.predictive import Predictive, Request
+from poolwise.posterior.simulated.smoothing import smoothed
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -38,6 +39,7 @@ class SimulatedPredictive(Predictive):
     edges: Ints
     chosen: Ints  # among the fit's draws
     simulate: SimulateBlock
+    inputs: Callable[[int, Ints], Floats]  # (parameter, draw): all that a group's mean depends on
 
     def spans(self) -> list[slice]:
         """A group's rows may depend on each other, so they are simulated together."""
@@ -70,23 +72,24 @@ class SimulatedPredictive(Predictive):
         return self._gather(span, lambda group: self._finite(group, self.chosen, 0))
 
     def _mean(self, group: int) -> Floats:
-        """The average of repeated simulations, less the spread that their noise adds."""
+        """The average of repeated simulations, with their noise smoothed out."""
         rows = int(self.edges[group + 1] - self.edges[group])
         together = int(np.clip(_CELLS // (rows * self.draw_count), 1, _REPEATS))
         calls = math.ceil(_REPEATS / together)
         total = squares = np.zeros((self.draw_count, rows))
+        low, high = np.full(rows, np.inf), np.full(rows, -np.inf)
         for call in range(calls):
             values = self._finite(group, np.tile(self.chosen, together), call + 1)
             if call == 0:
-                origin = values[0]
-            values = (values - origin).reshape(together, self.draw_count, rows)
+                origin = values[: self.draw_count]
+            low, high = np.fmin(low, values.min(axis=0)), np.fmax(high, values.max(axis=0))
+            values = values.reshape(together, self.draw_count, rows) - origin
             total, squares = total + values.sum(axis=0), squares + (values**2).sum(axis=0)
         repeats = calls * together
         means = total / repeats
-        noise = (squares / repeats - means**2).mean(axis=0) / (repeats - 1)
-        centre, variance = means.mean(axis=0), means.var(axis=0)
-        kept = np.sqrt(np.maximum(1 - noise / np.where(variance, variance, np.inf), 0))
-        return np.asarray(origin + centre + kept * (means - centre))
+        noise = np.maximum(squares / repeats - means**2, 0) / (repeats - 1)
+        with np.errstate(all="ignore"):
+            return smoothed(self.inputs(group, self.chosen), origin + means, noise).clip(low, high)
 
     def mean(self, span: slice) -> Floats:
         """The expected response."""

@@ -54,10 +54,10 @@ class Table:
         column = self.columns[name]
         return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
-    def usable(self) -> Ints:
-        """The rows in which nothing is missing."""
+    def usable(self, optional: str | None = None) -> Ints:
+        """The rows in which nothing is missing, except perhaps in one column."""
         missing = np.zeros(len(self.frame), np.bool_)
-        for name in self.columns:
+        for name in self.columns.keys() - {optional}:
             missing |= self.missing(name)
         return np.flatnonzero(~missing)
 

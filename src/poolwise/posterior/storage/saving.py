@@ -33,6 +33,7 @@ from poolwise.posterior.storage.stored_table import pack_column, stored_index, u
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
+from poolwise.simulation.calling import check_callable
 
 FORMAT = 1
 _VERSION_ATTRIBUTE = "poolwise_format"
@@ -132,6 +133,8 @@ def load(path: str | os.PathLike[str], *, simulator: Any = None) -> Fit:
     """Read a saved fit. No code in the file is run; a fit's simulator must be passed again."""
     import h5py
 
+    if simulator is not None:
+        check_callable("simulator", simulator)
     source, shown = _as_path(path), repr(str(path))
     try:
         source.open("rb").close()

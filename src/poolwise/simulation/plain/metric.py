@@ -1,136 +1,120 @@
 """How far a simulation is from the data: summaries, learned if need be, scales and a distance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.simulation.calling import as_numbers
+from poolwise.simulation.calling import real_array
+from poolwise.simulation.plain.particles import Particles
 from poolwise.simulation.plain.problem import Batch, Problem
+from poolwise.simulation.plain.summaries import ROUNDING, Stage, spread_of
 
-_MOST_FEATURES = 600
-_OVERALL = 6  # features of a data set as a whole, which come first
-_PENALTIES = 10.0 ** np.arange(-7, 5)
-_LEAST_TO_REFIT = 1000
-_LEAST_EXPLAINED = 0.02
-_SOFTNESS = 3.0  # robust sds, beyond which a value counts only by its logarithm
+_LEAST_TO_REFIT = 1000  # simulations, to learn again from the nearer half of the same ones
+_LEAST_TO_LEARN = 100
 
 
-def _spread(values: Floats) -> Floats:
-    """A robust sd of each column; where most values tie, the plain one; never zero."""
-    robust = 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
-    plain = values.std(axis=0)
-    return np.asarray(np.where(robust > 0, robust, np.where(plain > 0, plain, 1)))
-
-
-def _features(standard: Floats) -> Floats:
-    """The values and their squares; the order statistics and scatter, for exchangeable data."""
-    values = _SOFTNESS * np.arcsinh(standard / _SOFTNESS)
-    count = values.shape[1]
-    ordered = np.sort(values, axis=1)[:, np.unique(np.linspace(0, count - 1, 15).astype(np.intp))]
-    steps = np.diff(values, axis=1)
-    scatter = np.column_stack([values.var(axis=1), (steps**2).mean(axis=1)])
-    blocks = [values, values**2]
-    if 2 * count > _MOST_FEATURES:  # long data are averaged over neighbouring values
-        edges = np.linspace(0, count, _MOST_FEATURES // 2, endpoint=False).astype(np.intp)
-        blocks = [np.add.reduceat(block, edges, axis=1) for block in blocks]
-    overall = [values.mean(axis=1), standard.mean(axis=1), np.sqrt(scatter), np.log(scatter + 1e-6)]
-    return np.column_stack([*overall, ordered, *blocks])
-
-
-def _ridge(features: Floats, targets: Floats, favour: float) -> tuple[Floats, Floats]:
-    """Weights (feature, target) by generalised cross-validation, and the variance they explain.
-
-    The few overall features may take weights `favour` times as large as the many others.
-    """
-    sds = features.std(axis=0) + 1e-12
-    sds[:_OVERALL] /= favour
-    features, count = (features - features.mean(axis=0)) / sds, len(features)
-    targets = (targets - targets.mean(axis=0)) / (targets.std(axis=0) + 1e-300)
-    sizes, vectors = np.linalg.eigh(features.T @ features / count)
-    along = vectors.T @ (features.T @ targets) / count
-    inverse = 1 / (np.maximum(sizes, 0) + _PENALTIES[:, None])
-    left = 1 - (inverse * (2 - sizes * inverse)) @ along**2
-    errors = left / np.maximum(1 - (inverse @ sizes)[:, None] / count, 0.05) ** 2
-    best = errors.argmin(axis=0)
-    return vectors @ (inverse[best].T * along) / sds[:, None], 1 - errors.min(axis=0)
-
-
-def _learn(free: Floats, features: Floats) -> Floats:
-    """Predict each parameter, as Fearnhead and Prangle (2012) do.
-
-    Where a sign cannot be told, the prediction is useless, and that of the square takes its place.
-    """
-    standard = np.arcsinh((free.T - np.median(free, axis=1)) / _spread(free.T) / _SOFTNESS)
-    fits = [_ridge(features, np.hstack([standard, standard**2]), favour) for favour in (1, 300)]
-    weights, explained = (
-        np.where(fits[0][1] > fits[1][1], *pair) for pair in zip(*fits, strict=True)
-    )
-    count = len(free)
-    chosen = np.arange(count) + count * (explained[count:] > 2 * explained[:count] + 0.05)
-    useful = explained[chosen] >= min(_LEAST_EXPLAINED, explained[chosen].max())
-    return np.asarray(weights[:, chosen[useful]])
+def _lengths(gaps: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
 
 
 @dataclass(frozen=True)
 class Metric:
-    """Outputs become summaries by `weights`, if there are any, and are then divided by `scale`."""
+    """Outputs are divided by `scale`, or if there are stages, summarised by the last of them.
 
-    centre: Floats
-    spread: Floats
-    weights: Floats  # (feature, summary), or empty
+    A regression can fold back outside the region that it was learned in, so that far data seem to
+    match. So the regions are nested (Prangle 2017): each stage is learned from, and applies to,
+    only what lies within the reach of all earlier ones. The rest is infinitely far.
+    """
+
     scale: Floats
+    stages: tuple[Stage, ...] = ()
 
     @classmethod
-    def unscaled(cls, scale: Floats) -> "Metric":
-        """The outputs themselves, in the given units."""
-        return cls(np.zeros(0), np.zeros(0), np.zeros(0), scale)
+    def learned(cls, problem: Problem, pilot: Batch, halvings: int = 1) -> "Metric":
+        """Scale the summaries to equal spread. Learn them, if none are given and data are long.
 
-    @classmethod
-    def learned(cls, problem: Problem, pilot: Batch) -> "Metric":
-        """Scale the summaries to equal spread. Learn them, if none are given and data are long."""
+        Only data near the observed need to be told apart well, so they are learned again from the
+        nearer half, up to `halvings` times.
+        """
         values, outputs = pilot
         if problem.distance is not None:
-            return cls.unscaled(np.ones(outputs.shape[1]))
+            return cls(np.ones(outputs.shape[1]))
         if problem.summaries is not None or outputs.shape[1] <= len(values):
-            return cls.unscaled(_spread(outputs))
-        rough = cls._regressed(problem, values, outputs)
-        if len(outputs) < _LEAST_TO_REFIT:
-            return rough
-        # Only data near the observed need to be told apart well.
-        distances = rough.measure(problem, outputs)[1]
-        near = distances <= np.median(distances)
-        return cls._regressed(problem, values[:, near], outputs[near])
+            return cls(spread_of(outputs))
+        metric = cls(np.zeros(0), (Stage.learned(problem, values, outputs),))
+        for _ in range(halvings):
+            if len(outputs) >= _LEAST_TO_REFIT:
+                metric, (values, outputs) = metric._narrowed(problem, (values, outputs))
+        return metric
 
-    @classmethod
-    def _regressed(cls, problem: Problem, values: Floats, outputs: Floats) -> "Metric":
-        # Values on a common scale stay on it, so that their order and scatter keep their meaning.
-        centre, spread = np.median(outputs, axis=0), _spread(outputs)
-        if spread.max() < 2 * spread.min() and np.ptp(centre) < spread.min():
-            centre, spread = (
-                np.full_like(centre, centre.mean()),
-                np.full_like(spread, spread.mean()),
-            )
-        features = _features((outputs - centre) / spread)
-        weights = _learn(problem.space.free(values), features)
-        return cls(centre, spread, weights, _spread(features @ weights))
+    @property
+    def problems(self) -> list[str]:
+        """For the verdict."""
+        if not self.stages or (count := int(self.stages[-1].count)) >= _LEAST_TO_LEARN:
+            return []
+        return [
+            f"The budget was too small: summaries were learned from only {count} simulations. "
+            "Simulate more, or give summaries."
+        ]
 
-    def summaries(self, outputs: Floats) -> Floats:
-        """(simulation, summary), scaled."""
-        if self.weights.size:
-            outputs = _features((outputs - self.centre) / self.spread) @ self.weights
-        return np.asarray(outputs / self.scale)
+    def relearned(self, problem: Problem, pilot: Batch) -> "Metric":
+        """For a later round's simulations."""
+        return self._narrowed(problem, pilot)[0] if self.stages else self.learned(problem, pilot)
 
-    def measure(self, problem: Problem, outputs: Floats) -> tuple[Floats, Floats]:
-        """Each simulation's summaries less the data's, and its distance; NaN counts as far."""
-        gaps = self.summaries(outputs) - self.summaries(problem.target[None])
-        if problem.distance is None or not len(outputs):
-            return gaps, np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
-        distances = as_numbers(problem.distance(outputs, problem.target.copy()), "distance")
-        if distances.shape != (len(outputs),):
-            raise InputError(
-                f"distance must give one number for each of {len(outputs):,} simulations, not an "
-                f"array of shape {distances.shape}."
-            )
-        return gaps, np.where(np.isnan(distances), np.inf, distances)
+    def _narrowed(self, problem: Problem, pilot: Batch) -> tuple["Metric", Batch]:
+        values, outputs = pilot
+        distances = self.measure(problem, outputs)[1]
+        reach = min(np.median(distances), distances[np.isfinite(distances)].max(initial=0))
+        near = distances <= reach + ROUNDING
+        if near.sum() < _LEAST_TO_LEARN or not reach:
+            return self, pilot
+        nearer = values[:, near], outputs[near]
+        last = replace(self.stages[-1], reach=np.array(reach + ROUNDING))
+        stages = *self.stages[:-1], last, Stage.learned(problem, *nearer)
+        return replace(self, stages=stages), nearer
+
+    def measure(
+        self, problem: Problem, outputs: Floats, within: float = np.inf
+    ) -> tuple[Floats, Floats]:
+        """Each simulation's summaries less the data's, and its distance; NaN counts as far.
+
+        Distances beyond `within` may be understated.
+        """
+        if not self.stages:
+            gaps = (outputs - problem.target) / self.scale
+            given = problem.distance is not None and len(outputs)
+            return gaps, _given_distances(problem, outputs) if given else _lengths(gaps)
+        gaps = self.stages[-1].gaps(outputs)
+        distances = _lengths(gaps)
+        for stage in reversed(self.stages[:-1]):
+            near = np.flatnonzero(np.isfinite(distances) & (distances <= within))
+            distances[near[_lengths(stage.gaps(outputs[near])) > stage.reach]] = np.inf
+        return gaps, distances
+
+    def particles(
+        self, problem: Problem, batch: Batch, within: float, rng: np.random.Generator
+    ) -> Particles:
+        """The simulations that are within a distance."""
+        values, outputs = batch
+        gaps, distances = self.measure(problem, outputs, within)
+        near = np.flatnonzero(np.isfinite(distances) & (distances <= within))
+        traits = np.empty((near.size, 0))
+        if self.stages:
+            found = self.stages[-1].traits(np.vstack([problem.target, outputs[near]]))
+            traits = np.where(np.abs(found[1:] - found[0]) < ROUNDING, 0, found[1:] - found[0])
+        return Particles(values.T[near], gaps[near], distances[near], traits, rng.random(near.size))
+
+
+def _given_distances(problem: Problem, outputs: Floats) -> Floats:
+    assert problem.distance is not None
+    distances = real_array(
+        problem.distance(outputs, problem.target.copy()), "The result of distance"
+    )
+    if distances.shape != (len(outputs),):
+        raise InputError(
+            f"distance must give one number for each of {len(outputs):,} simulations, not an "
+            f"array of shape {distances.shape}."
+        )
+    return np.where(np.isnan(distances), np.inf, distances)

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -13,8 +13,8 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
-from poolwise.simulation.calling import Named, Simulate, as_numbers, call, finite_only
-from poolwise.simulation.options import Options
+from poolwise.simulation.calling import Named, Simulate, call, finite_only, real_array
+from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.space import Space, by_name
 
 Distance = Callable[[Floats, Floats], Any]
@@ -36,8 +36,8 @@ def simulate_data(
     """Data sets (simulation, ...), each of the observed shape."""
     count = len(next(iter(parameters.values())))
     data = call(simulate, parameters, rng)
-    single = np.prod(shape) == 1 and data.shape in ((count,), (count, 1))
-    if data.shape != (count, *shape) and not single:
+    found, wanted = ([size for size in own if size != 1] for own in (data.shape[1:], shape))
+    if data.shape[:1] != (count,) or found != wanted:
         raise InputError(
             f"For {count:,} draws, the simulator must return an array of shape {(count, *shape)}, "
             f"one data set like the observed for each, not {data.shape}."
@@ -57,17 +57,28 @@ class Problem:
     batch: int | None = None
 
     def outputs(self, data: Floats) -> Floats:
-        """(simulation, output)"""
+        """(simulation, output). Values that were not observed are left out, or else are NaN."""
+        if (missing := np.isnan(self.observed)).any():
+            data = data[:, ~missing] if self.summaries is None else np.where(missing, np.nan, data)
         if self.summaries is None:
             return data.reshape(len(data), -1)
         with np.errstate(all="ignore"):
-            outputs = as_numbers(self.summaries(data), "summaries")
+            outputs = real_array(self.summaries(data), "The result of summaries")
         if outputs.shape[:1] != data.shape[:1] or not outputs.size:
             raise InputError(
                 f"summaries takes a batch of data sets and must give a row for each, but for shape "
                 f"{data.shape} it gave {outputs.shape}. Reduce along axis=1."
             )
         return outputs.reshape(len(data), -1)
+
+    def simulated(self, parameters: Named, rng: np.random.Generator) -> Floats:
+        """The outputs of a batch."""
+        return self.outputs(simulate_data(self.simulate, parameters, self.observed.shape, rng))
+
+    @property
+    def portable(self) -> "Problem":
+        """What a worker needs."""
+        return replace(self, distance=None)
 
     @functools.cached_property
     def target(self) -> Floats:
@@ -83,9 +94,7 @@ class Problem:
 def _simulate(problem: Problem, source: Source, count: int, rng: np.random.Generator) -> Batch:
     with np.errstate(all="ignore"):
         values = source.draw(rng, count)
-    named = by_name(problem.space.sizes, values)
-    outputs = problem.outputs(simulate_data(problem.simulate, named, problem.observed.shape, rng))
-    return finite_only(values, outputs)
+    return finite_only(values, problem.simulated(by_name(problem.space.sizes, values), rng))
 
 
 class Runner:
@@ -101,8 +110,8 @@ class Runner:
         cells = problem.observed.size + len(problem.space.names)
         size = problem.batch or max(min(_BATCH_CELLS // cells, count // 8), 64)
         sizes, counted = itertools.tee(min(size, count - done) for done in range(0, count, size))
-        task = functools.partial(_simulate, problem, source)
-        path = (0, number)
+        task = functools.partial(_simulate, problem.portable, source)
+        path = (Branch.SIMULATIONS, number)
         results = map_seeded(task, sizes, seed=options.seed, path=path, executor=options.executor)
         with contextlib.closing(results):
             for asked, batch in zip(counted, results, strict=True):

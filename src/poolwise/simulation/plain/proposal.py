@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
+from poolwise.simulation.plain.centring import Centring
 from poolwise.simulation.plain.particles import resample
+from poolwise.simulation.plain.space import Space
 
 _KERNELS = 60
 _MOST_SHAPING = 1000  # particles from which kernels take their shapes
@@ -30,7 +32,7 @@ def _local_covariances(standard: Floats, centres: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Mixture:
-    """On the unbounded coordinates: local kernels, then broad ones, the newest first."""
+    """Local kernels, then broad ones, the newest first."""
 
     shares: Floats
     means: Floats  # (kernel, parameter)
@@ -62,11 +64,6 @@ class Mixture:
         ]
         return cls(np.array(shares), np.vstack([means, old_means]), np.vstack([roots, old_roots]))
 
-    @property
-    def sds(self) -> Floats:
-        """In proportion to those of the particles that it was made from."""
-        return np.asarray(np.linalg.norm(self.roots[_KERNELS], axis=1))
-
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """(parameter, simulation)"""
         kernels = rng.choice(len(self.shares), count, p=self.shares)
@@ -89,3 +86,37 @@ class Mixture:
             top = logs.max(axis=0)
             parts.append(top + np.log(np.exp(np.maximum(logs - top, -100)).sum(axis=0)))
         return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A mixture, on the coordinates of a centring."""
+
+    space: Space
+    centring: Centring
+    mixture: Mixture
+
+    @classmethod
+    def around(
+        cls,
+        space: Space,
+        free: Floats,
+        weights: Floats,
+        last: "Proposal | None",
+        rng: np.random.Generator,
+    ) -> "Proposal":
+        """For particles (parameter, particle) on the unbounded coordinates."""
+        centring = Centring.fitted(space, free, weights)
+        standard = centring.standard(space, free).T
+        return cls(
+            space, centring, Mixture.around(standard, weights, last.mixture if last else None, rng)
+        )
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Values (parameter, simulation)."""
+        return self.space.values(self.centring.free(self.space, self.mixture.draw(rng, count)))
+
+    def log_density(self, free: Floats) -> Floats:
+        """Of the unbounded coordinates, up to a constant that all proposals share."""
+        standard = self.centring.standard(self.space, free)
+        return self.mixture.log_density(standard) + self.centring.log_slope(self.space, free)

@@ -7,6 +7,8 @@ import numpy as np
 
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
+from poolwise.runtime.seeds import stream
+from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.metric import Metric
 from poolwise.simulation.plain.particles import Nearest, Particles, Result, joined
 from poolwise.simulation.plain.problem import Batch, Problem, Runner
@@ -21,14 +23,16 @@ def _most_kept(problem: Problem) -> int:
 def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Particles:
     """With a threshold for each summary, the distance is the largest gap in those units."""
     each = threshold.ndim > 0
-    metric = Metric.unscaled(threshold if each else np.ones(problem.target.size))
+    metric = Metric(threshold if each else np.ones(problem.target.size))
     kept, count, closest = [], 0, np.inf
     for values, outputs in batches:
         gaps, distances = metric.measure(problem, outputs)
         distances = np.abs(gaps).max(axis=1) if each else distances
         closest = distances.min(initial=closest)
-        near = Particles(values.T, gaps, distances).take(distances <= (1 if each else threshold))
-        kept += [near] if len(near) else []
+        near = np.flatnonzero(distances <= (1 if each else threshold))
+        if near.size:
+            no_traits, lots = np.empty((near.size, 0)), np.zeros(near.size)
+            kept.append(Particles(values.T[near], gaps[near], distances[near], no_traits, lots))
         if (count := count + len(near)) > _most_kept(problem):
             raise InputError(
                 f"The threshold accepts more than the {_most_kept(problem):,} simulations that can "
@@ -45,19 +49,22 @@ def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Pa
 
 
 def reject(
-    problem: Problem, runner: Runner, simulations: int, threshold: Floats | None, keep: int
+    problem: Problem, runner: Runner, options: Options, threshold: Floats | None, keep: int
 ) -> Result:
     """Accept what is within the threshold, or if there is none, the nearest `keep`."""
     if threshold is None and keep > _most_kept(problem):
         raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
-    rest = runner.batches(problem.space, simulations, 0)
+    rest = runner.batches(problem.space, options.simulations, 0)
     pilot = runner.pilot(rest)
     batches = itertools.chain([pilot], rest)
     if threshold is not None:
-        particles = _within(problem, batches, threshold)
+        particles, problems = _within(problem, batches, threshold), []
     else:
-        metric, nearest = Metric.learned(problem, pilot), Nearest(keep)
-        for values, outputs in batches:
-            nearest.offer(Particles(values.T, *metric.measure(problem, outputs)))
-        particles = nearest.result()
-    return Result("rejection", particles, None, runner.used, runner.failed, 1)
+        # The last region holds at least four times the share that is kept.
+        finite = options.simulations * (1 - runner.failed / runner.used)
+        metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
+        nearest, rng = Nearest(keep), stream(options.seed, Branch.LOTS)
+        for batch in batches:
+            nearest.offer(metric.particles(problem, batch, nearest.edge, rng))
+        particles, problems = nearest.result(), metric.problems
+    return Result("rejection", particles, None, runner.used, runner.failed, 1, tuple(problems))

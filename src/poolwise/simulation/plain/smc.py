@@ -7,70 +7,27 @@ their proposals.
 """
 
 import itertools
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
-from poolwise.simulation.options import Options
+from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.metric import Metric
 from poolwise.simulation.plain.particles import Nearest, Particles, Result, effective_size
-from poolwise.simulation.plain.problem import Problem, Runner, Source
-from poolwise.simulation.plain.proposal import Mixture
-from poolwise.simulation.plain.space import Space
+from poolwise.simulation.plain.problem import Batch, Problem, Runner
+from poolwise.simulation.plain.proposal import Proposal
+from poolwise.simulation.plain.state import State, load, save
 from poolwise.simulation.store import Store
 
 _ADAPTING_ROUNDS = 12
 _ADAPTING_SHARE = 0.5  # of the budget, at most
 _POOLED_ROUNDS = 4
 _POOL = 6  # particles held, for each that is wanted
+_HEAVIEST = 0.99  # a quantile, so that no one particle takes all the kernels
 _SETTLED = 0.85  # a round that keeps so much of every sd ends the adaptation
-
-
-@dataclass(frozen=True)
-class _Proposal:
-    space: Space
-    mixture: Mixture
-
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        return self.space.values(self.mixture.draw(rng, count))
-
-
-@dataclass(frozen=True)
-class _State:
-    """After a round. `counts` has the simulations from each mixture but the last."""
-
-    number: int
-    adapting: bool
-    counts: list[int]
-    mixtures: list[Mixture]
-    metric: Metric
-    pool: Particles
-
-
-def _save(store: Store, state: _State, runner: Runner) -> None:
-    facts = {name: getattr(state, name) for name in ("number", "adapting", "counts")}
-    records: dict[str, Any] = {"metric": state.metric, "pool": state.pool}
-    records |= {f"mixture{index}": mixture for index, mixture in enumerate(state.mixtures)}
-    arrays = {f"{key}.{name}": a for key, own in records.items() for name, a in vars(own).items()}
-    store.write({**facts, "used": runner.used, "failed": runner.failed}, **arrays)
-
-
-def _load(store: Store, runner: Runner) -> _State | None:
-    if (stored := store.read()) is None:
-        return None
-    facts, arrays = stored
-    runner.used, runner.failed = facts.pop("used"), facts.pop("failed")
-    records: dict[str, dict[str, Floats]] = {}
-    for key, values in arrays.items():
-        records.setdefault(key.partition(".")[0], {})[key.partition(".")[2]] = values
-    metric, pool = Metric(**records.pop("metric")), Particles(**records.pop("pool"))
-    return _State(
-        **facts, mixtures=[Mixture(**own) for own in records.values()], metric=metric, pool=pool
-    )
 
 
 class Sampler:
@@ -89,18 +46,18 @@ class Sampler:
         dimension = len(problem.space.names)
         self._least = max(60, 12 * dimension)  # the effective size that shapes a proposal
         self._count = max(options.simulations // 30, 6 * self._least)
-        needed = max(3 * self._count if self._count == 6 * self._least else 0, 3 * wanted)
+        needed = max(18 * self._least, 3 * wanted)
         if options.simulations < needed:
             raise InputError(
                 f"{options.simulations:,} simulations are too few for {wanted:,} particles of "
                 f"{dimension} parameters. Give at least {needed:,}."
             )
 
-    def _weights(self, pool: Particles, mixtures: list[Mixture], counts: list[int]) -> Floats:
-        if not mixtures:
+    def _weights(self, pool: Particles, proposals: list[Proposal], counts: list[int]) -> Floats:
+        if not proposals:
             return np.ones(len(pool))
         free = self._problem.space.free(pool.values.T)
-        parts = [np.log(n) + q.log_density(free) for n, q in zip(counts, mixtures, strict=False)]
+        parts = [np.log(n) + q.log_density(free) for n, q in zip(counts, proposals, strict=False)]
         logs = self._problem.space.log_prior(free) - np.logaddexp.reduce(parts)
         logs = np.where(np.isfinite(logs), logs, -1e300)
         return np.asarray(np.exp(logs - logs.max()))
@@ -116,49 +73,76 @@ class Sampler:
         count = int(np.searchsorted(pool.distances, max(edge, self._threshold or edge), "right"))
         return pool.take(slice(count)), weights[:count]
 
-    def _round(self, last: _State | None) -> _State:
-        problem, space, budget = self._problem, self._problem.space, self._options.simulations
-        number, mixtures, counts = (
-            (last.number, last.mixtures, last.counts) if last else (0, [], [])
-        )
-        adapting, left = last is None or last.adapting, budget - self._runner.used
-        count = self._count if adapting else left // (_POOLED_ROUNDS - len(counts))
-        source: Source = _Proposal(space, mixtures[-1]) if mixtures else space
-        batches = self._runner.batches(source, count, number)
-        pilot = self._runner.pilot(batches)
-        counts = [*counts, count]
-        share = sum(counts) / (sum(counts) + left - count)
-        size = max(self._least, share * self._wanted, 0.05 * min(count, 20_000) * adapting)
+    def _nearest(
+        self, metric: Metric, batches: Iterable[Batch], size: float, number: int, *held: Particles
+    ) -> Particles:
         nearest = Nearest(_POOL * max(self._wanted, int(size)))
-        if last is not None and not adapting:
-            metric = last.metric
-            if last.counts:
-                nearest.offer(last.pool)
-        elif self._threshold is None:
-            metric = Metric.learned(problem, pilot)
-        else:
-            metric = Metric.unscaled(np.ones(problem.target.size))
-        for values, outputs in itertools.chain([pilot], batches):
-            nearest.offer(Particles(values.T, *metric.measure(problem, outputs)))
-        pool = nearest.result()
-        accepted, weights = self._accept(pool, self._weights(pool, mixtures, counts), size)
-        free = space.free(accepted.values.T).T
-        mixture = Mixture.around(
-            free, weights, mixtures[-1] if mixtures else None, stream(self._options.seed, 1, number)
-        )
-        state = _State(number + 1, False, counts, [*mixtures, mixture], metric, pool)
-        if not adapting:
-            return state
-        shrinking = not mixtures or np.any(mixture.sds < _SETTLED * mixtures[-1].sds)
-        room = self._runner.used + count <= _ADAPTING_SHARE * budget
-        carry_on = bool(shrinking and room and number + 1 < _ADAPTING_ROUNDS)
-        return replace(state, adapting=carry_on, counts=[], mixtures=[mixture])
+        rng = stream(self._options.seed, Branch.LOTS, number)
+        for particles in held:
+            nearest.offer(particles)
+        for batch in batches:
+            nearest.offer(metric.particles(self._problem, batch, nearest.edge, rng))
+        return nearest.result()
 
-    def _final(self, state: _State) -> tuple[Particles, Floats]:
-        weights = self._weights(state.pool, state.mixtures, state.counts)
+    def _shaping(
+        self, pool: Particles, proposals: list[Proposal], counts: list[int], size: float
+    ) -> tuple[Floats, Floats]:
+        """The particles that shape the next proposal, (parameter, particle), and their weights."""
+        accepted, weights = self._accept(pool, self._weights(pool, proposals, counts), size)
+        return self._problem.space.free(accepted.values.T), weights / weights.sum()
+
+    def _proposal(self, free: Floats, weights: Floats, last: State | None) -> Proposal:
+        rng = stream(self._options.seed, Branch.KERNELS, last.number if last else 0)
+        return Proposal.around(
+            self._problem.space, free, weights, last.proposals[-1] if last else None, rng
+        )
+
+    def _adapting_round(self, last: State | None) -> State:
+        problem, runner, count = self._problem, self._runner, self._count
+        number, proposals = (last.number, last.proposals) if last else (0, [])
+        share = count / (self._options.simulations - runner.used)
+        size = max(self._least, share * self._wanted, 0.05 * min(count, 20_000))
+        batches = runner.batches(proposals[0] if proposals else problem.space, count, number)
+        pilot = runner.pilot(batches)
+        if self._threshold is not None:
+            metric = Metric(np.ones(problem.target.size))
+        else:
+            metric = (
+                last.metric.relearned(problem, pilot) if last else Metric.learned(problem, pilot)
+            )
+        pool = self._nearest(metric, itertools.chain([pilot], batches), size, number)
+        free, weights = self._shaping(pool, proposals, [count], size)
+        proposal = self._proposal(free, weights, last)
+        sds = np.sqrt((free.T - free @ weights).T ** 2 @ weights)
+        shrinking = last is None or np.any(sds < _SETTLED * np.array(last.sds))
+        room = runner.used + count <= _ADAPTING_SHARE * self._options.simulations
+        carry_on = bool(shrinking and room and number + 1 < _ADAPTING_ROUNDS)
+        return State(number + 1, carry_on, [], sds.tolist(), [proposal], metric, pool)
+
+    def _pooled_round(self, last: State) -> State:
+        left = self._options.simulations - self._runner.used
+        counts = [*last.counts, left // (_POOLED_ROUNDS - len(last.counts))]
+        size = max(self._least, self._wanted * sum(counts) / (sum(last.counts) + left))
+        batches = self._runner.batches(last.proposals[-1], counts[-1], last.number)
+        metric, held = last.metric, [last.pool] if last.counts else []
+        if metric.stages and not held:  # a round this large teaches the summaries far more
+            pilot = self._runner.pilot(batches)
+            metric, batches = (
+                metric.relearned(self._problem, pilot),
+                itertools.chain([pilot], batches),
+            )
+        pool = self._nearest(metric, batches, size, last.number, *held)
+        free, weights = self._shaping(pool, last.proposals, counts, size)
+        # The pool gains most where particles are heavy, so their weights count twice.
+        wanting = weights * np.minimum(weights, np.quantile(weights, _HEAVIEST))
+        proposals = [*last.proposals, self._proposal(free, wanting, last)]
+        return State(last.number + 1, False, counts, last.sds, proposals, metric, pool)
+
+    def _final(self, state: State) -> tuple[Particles, Floats]:
+        weights = self._weights(state.pool, state.proposals, state.counts)
         return self._accept(state.pool, weights, self._wanted)
 
-    def _finished(self, state: _State) -> bool:
+    def _finished(self, state: State) -> bool:
         if len(state.counts) == _POOLED_ROUNDS:
             return True
         if not state.counts or self._threshold is None:
@@ -169,16 +153,22 @@ class Sampler:
     def run(self) -> Result:
         """Spend the budget, or less if the threshold is reached."""
         problem, options, runner = self._problem, self._options, self._runner
-        identity = [
-            repr((problem.space, options.simulations, self._wanted, self._threshold, problem.batch))
-        ]
-        store = Store(options.checkpoint, options.seed, [*identity, problem.target])
-        state = _load(store, runner)
+        settings = repr((options.simulations, self._wanted, self._threshold, problem.batch))
+        store = Store(options.checkpoint, options.seed, [settings])
+        state = load(store, problem.space, runner)
         while state is None or not self._finished(state):
-            state = self._round(state)
-            _save(store, state, runner)
+            if state is None or state.adapting:
+                state = self._adapting_round(state)
+            else:
+                state = self._pooled_round(state)
+            save(store, state, runner)
         accepted, weights = self._final(state)
-        problems = []
+        problems = state.metric.problems
+        if (size := effective_size(weights)) < self._wanted / 2:
+            problems.append(
+                f"The budget was too small: the effective size is {size:,.0f} of the "
+                f"{self._wanted:,} asked for. Simulate more."
+            )
         if self._threshold is not None and accepted.distances[-1] > self._threshold:
             problems.append(
                 f"The budget was too small to reach the threshold {self._threshold:.3g}. Simulate "

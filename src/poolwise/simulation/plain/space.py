@@ -4,10 +4,11 @@ import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, one_of, suggestion, whole_number
 from poolwise.simulation.calling import Named
 from poolwise.simulation.declarations import SCALES, Population, as_parameter, check_names
@@ -83,6 +84,27 @@ class Space:
         """One for each coordinate."""
         return [member for entry in self.sizes.items() for member in member_names(*entry)]
 
+    @cached_property
+    def members(self) -> Ints:
+        """The coordinates that belong to populations."""
+        sizes = self.sizes.values()
+        return np.flatnonzero(np.repeat([bool(n) for n in sizes], [n or 1 for n in sizes]))
+
+    def populations(self, free: Floats) -> tuple[Floats, Floats]:
+        """Each member's prior mean and variance, (member, simulation). Members are not read."""
+        named, found = by_name(self.sizes, free), [np.empty((2, 0, free.shape[1]))]
+        singles = {
+            name: entry.bounds.value(named[name])
+            for name, entry in self.entries.items()
+            if isinstance(entry, Parameter) and self.members.size
+        }
+        for entry in self.entries.values():
+            if isinstance(entry, Population):
+                found.append(np.empty((2, entry.size, free.shape[1])))
+                found[-1][0], found[-1][1] = _centre_and_sd(entry, singles)
+        mean, sd = np.concatenate(found, axis=1)
+        return mean, sd.clip(1e-100, 1e100) ** 2
+
     @property
     def _bounds(self) -> list[Bounds]:
         return [
@@ -90,6 +112,11 @@ class Space:
             for entry in self.entries.values()
             for _ in range(getattr(entry, "size", 1))
         ]
+
+    @property
+    def logged(self) -> Bools:
+        """Which coordinates are the logarithms of a distance from a bound."""
+        return np.array([own.sides == 1 for own in self._bounds])
 
     def values(self, free: Floats) -> Floats:
         """From the unbounded coordinates."""
@@ -113,12 +140,9 @@ class Space:
 
     def log_prior(self, free: Floats) -> Floats:
         """Of the unbounded coordinates, up to a constant."""
-        values, named = by_name(self.sizes, self.values(free)), by_name(self.sizes, free)
-        total = np.zeros(free.shape[1])
+        named, (mean, variance) = by_name(self.sizes, free), self.populations(free)
+        total = -((free[self.members] - mean) ** 2 / variance + np.log(variance)).sum(axis=0) / 2
         for name, entry in self.entries.items():
             if isinstance(entry, Parameter):
                 total += entry.log_density(named[name])
-            else:
-                mean, sd = _centre_and_sd(entry, values)
-                total -= (((named[name].T - mean) / sd) ** 2 / 2 + np.log(sd)).sum(axis=0)
-        return total
+        return np.asarray(total)

@@ -11,6 +11,7 @@ from poolwise.data.columns import cell, column_of, find_column
 from poolwise.data.frames import as_frame
 from poolwise.model.priors import LKJ, Prior, as_prior
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.simulated.cut_offs import cut_offs
 from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.posterior.simulated.table import Kinds, Table, coefficient_names
 from poolwise.runtime.arrays import Ints
@@ -22,7 +23,6 @@ from poolwise.simulation.declarations import (
     Varying,
     as_parameter,
     check_names,
-    cut_offs,
     effect_name,
 )
 from poolwise.simulation.groups.calling import GroupSimulate
@@ -33,8 +33,10 @@ from poolwise.simulation.groups.custom import (
     priors_of,
 )
 from poolwise.simulation.groups.hierarchy import group_rows
-from poolwise.simulation.options import Options
+from poolwise.simulation.options import SIMULATIONS, Options
+from poolwise.workflow.abc.preparing import prepare_groups
 from poolwise.workflow.abc.results import as_fit
+from poolwise.workflow.abc.unobserved import ObservedOnly, with_unobserved
 
 
 def fit(
@@ -46,7 +48,7 @@ def fit(
     parameters: Mapping[str, Any],
     columns: str | Sequence[str] = (),
     correlation: Prior | str | None = None,
-    simulations: int = 1_000_000,
+    simulations: int = SIMULATIONS,
     draws: int | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
@@ -80,7 +82,14 @@ def fit(
         FitWarning: If the budget was too small, or the simulator cannot produce the data.
     """
     check_callable("simulator", simulator)
-    options = Options.of(simulations, seed, draws, executor, checkpoint, progress)
+    options = Options.of(
+        simulations,
+        seed=seed,
+        draws=draws,
+        executor=executor,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
     varying = _varying(parameters)
     shared = {
         name: as_parameter(name, own) for name, own in parameters.items() if name not in varying
@@ -94,12 +103,16 @@ def fit(
         _check_constant(table, name, by, groups)
     firsts = np.array([rows[0] for rows in groups])
     y = table.numbers(response)
+    seen = usable[~np.isnan(y[usable])]
+    rows = [table.rows([by, *columns], own) for own in groups]
+    if seen.size < usable.size:
+        rows = [with_unobserved(given, y[own]) for given, own in zip(rows, groups, strict=True)]
     model = CustomModel(
-        simulate=simulator,
+        simulate=ObservedOnly(simulator) if seen.size < usable.size else simulator,
         factor=by,
         labels=labels,
-        rows=[table.rows([by, *columns], rows) for rows in groups],
-        observed=[y[rows] for rows in groups],
+        rows=rows,
+        observed=[y[own][~np.isnan(y[own])] for own in groups],
         effects=[_effect(name, own, table, kinds, firsts) for name, own in varying.items()],
         shared=shared,
         correlation=_correlation(correlation),
@@ -108,6 +121,9 @@ def fit(
     used = list(dict.fromkeys(find_column(frame, name) for name in table.columns))
     missing = {name: int(table.missing(name).sum()) for name in table.columns}
     lost = getattr(table.columns[by], "levels", ())[len(labels) :]
+    notes = [f"Every row was dropped for {by} {listing(lost)}."] if lost else []
+    if seen.size < usable.size:
+        notes.append(f"Rows that lack only {response} are simulated, and then left out.")
     predictor = GroupedPredictor(
         simulator=simulator,
         data=frame.iloc[usable][used].copy(),
@@ -120,12 +136,13 @@ def fit(
         predictors={name: list(own.predictors) for name, own in varying.items()},
         shared=list(shared),
         cut_offs=cut_offs(priors_of(model)),
-        discrete=bool(np.all(y[usable] == np.round(y[usable]))),
-        rows=usable.size,
-        dropped=len(frame) - usable.size,
+        discrete=bool(np.all(y[seen] == np.round(y[seen]))),
+        rows=seen.size,
+        dropped=len(frame) - seen.size,
         dropped_by_column={name: count for name, count in missing.items() if count},
-        notes=[f"Every row was dropped for {by} {listing(lost)}."] if lost else [],
+        notes=notes,
     )
+    prepare_groups(model, options)
     return as_fit(fit_custom(model, options), predictor, priors_of(model), options, stacklevel=2)
 
 
@@ -152,7 +169,9 @@ def _read(data: Any, response: str, by: str, others: list[str]) -> tuple[Table, 
     if find_column(frame, response) in [find_column(frame, name) for name in (by, *others)]:
         raise InputError(f"{response!r} is the response, so the simulator cannot take it as well.")
     table = Table.read(frame, {**dict.fromkeys(others), by: True, response: False})
-    usable = table.usable()
+    # A row with no response may still be a step or a dose, so the simulator gets it.
+    groups, usable = table.numbers(by), table.usable(optional=response)
+    usable = usable[np.isin(groups[usable], groups[table.usable()])]
     kinds = table.kinds(usable)
     if len(kinds[by] or ()) < 2:
         raise InputError(

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.simulated.cut_offs import cut_offs
 from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, whole_number
@@ -17,22 +18,23 @@ from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import one_blas_thread
-from poolwise.simulation.calling import Simulate, as_numbers, check_callable
-from poolwise.simulation.declarations import cut_offs
-from poolwise.simulation.options import Options
+from poolwise.simulation.calling import Simulate, check_callable, real_array
+from poolwise.simulation.options import SIMULATIONS, Branch, Options
 from poolwise.simulation.parameters import Parameter
-from poolwise.simulation.plain.particles import Result, conclude
+from poolwise.simulation.plain.particles import Result
 from poolwise.simulation.plain.problem import Distance, Problem, Runner
 from poolwise.simulation.plain.rejection import reject
+from poolwise.simulation.plain.reporting import conclude
 from poolwise.simulation.plain.smc import Sampler
 from poolwise.simulation.plain.space import Space
+from poolwise.workflow.abc.preparing import prepare_plain
 from poolwise.workflow.abc.results import as_fit
 
 _KEPT = 1000
 
 
 def rejection(
-    simulate: Simulate,
+    simulator: Simulate,
     observed: ArrayLike,
     *,
     parameters: Mapping[str, Any],
@@ -40,7 +42,7 @@ def rejection(
     distance: Distance | None = None,
     threshold: ArrayLike | None = None,
     keep: float | None = None,
-    simulations: int = 1_000_000,
+    simulations: int = SIMULATIONS,
     adjust: bool = True,
     seed: int | None = None,
     executor: Executor | None = None,
@@ -50,9 +52,9 @@ def rejection(
     """Draw from the priors, simulate, and accept what lands near the observed data.
 
     Args:
-        simulate: `simulate(parameters, rng)`. Each parameter is an array with an entry for each
+        simulator: `simulator(parameters, rng)`. Each parameter is an array with an entry for each
             simulation, and the result has a data set like `observed` for each.
-        observed: An array of any shape.
+        observed: An array of any shape. NaN marks a value that was not observed.
         parameters: By name: a prior, a `Bounded` prior or a `Population`.
         summaries: From data sets (simulation, ...) to (simulation, summary). If there are none,
             they are learned, unless a threshold or a distance needs the data's own units.
@@ -67,8 +69,8 @@ def rejection(
         batch: Simulations in each call. Lower it to spread a slow simulator over more workers.
         progress: Whether slow work shows a bar.
     """
-    problem = _problem(simulate, observed, parameters, summaries, distance, batch)
-    options = Options.of(simulations, seed, None, executor, None, progress)
+    problem = _problem(simulator, observed, parameters, summaries, distance, batch)
+    options = Options.of(simulations, seed=seed, executor=executor, progress=progress)
     if threshold is not None and keep is not None:
         raise InputError("Give a threshold or a fraction to keep, not both.")
     limits = None if threshold is None else _thresholds(problem, threshold)
@@ -81,12 +83,12 @@ def rejection(
         problem,
         options,
         adjust,
-        lambda run: reject(problem, run, options.simulations, limits, count),
+        lambda run: reject(problem, run, options, limits, count),
     )
 
 
 def smc(
-    simulate: Simulate,
+    simulator: Simulate,
     observed: ArrayLike,
     *,
     parameters: Mapping[str, Any],
@@ -111,8 +113,10 @@ def smc(
 
     The other arguments are those of `rejection`.
     """
-    problem = _problem(simulate, observed, parameters, summaries, distance, batch)
-    options = Options.of(simulations, seed, None, executor, checkpoint, progress)
+    problem = _problem(simulator, observed, parameters, summaries, distance, batch)
+    options = Options.of(
+        simulations, seed=seed, executor=executor, checkpoint=checkpoint, progress=progress
+    )
     wanted = whole_number("particles", particles, 1, 1_000_000)
     _check_count(problem, wanted, "Ask for more particles.")
     if threshold is not None and not isinstance(threshold, numbers.Real):
@@ -124,23 +128,23 @@ def smc(
 
 
 def _problem(
-    simulate: Simulate, observed: Any, parameters: Any, summaries: Any, distance: Any, batch: Any
+    simulator: Simulate, observed: Any, parameters: Any, summaries: Any, distance: Any, batch: Any
 ) -> Problem:
-    check_callable("simulate", simulate)
+    check_callable("simulator", simulator)
     for name, function in ("summaries", summaries), ("distance", distance):
         if function is not None:
             check_callable(name, function)
-    data = np.array(as_numbers(observed, "observed"))
-    if not data.size:
-        raise InputError("observed is empty.")
+    data = np.array(real_array(observed, "observed"))
+    if np.isnan(data).all():
+        raise InputError("observed has no values. At least one must be finite.")
     size = None if batch is None else whole_number("batch", batch, 1)
-    problem = Problem(Space.of(parameters), simulate, data, summaries, distance, size)
+    problem = Problem(Space.of(parameters), simulator, data, summaries, distance, size)
     _ = problem.target  # refuses bad data before anything is simulated
     return problem
 
 
 def _thresholds(problem: Problem, threshold: Any) -> Floats:
-    limits = as_numbers(threshold, "threshold")
+    limits = real_array(threshold, "threshold")
     if not np.all(limits >= 0):
         raise InputError(f"A threshold must be a number that is not negative, not {threshold!r}.")
     if limits.ndim == 0:
@@ -165,9 +169,12 @@ def _check_count(problem: Problem, count: int, advice: str) -> None:
 def _solve(
     problem: Problem, options: Options, adjust: bool, sampler: Callable[[Runner], Result]
 ) -> Fit:
+    if not isinstance(adjust, bool | np.bool_):
+        raise InputError(f"adjust must be True or False, not {adjust!r}.")
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
+        prepare_plain(problem, options)
         result = sampler(Runner(problem, options, progress))
-        found = conclude(problem.space, result, bool(adjust), stream(options.seed, 2))
+        found = conclude(problem.space, result, bool(adjust), stream(options.seed, Branch.DRAWS))
     entries, values = problem.space.entries, problem.observed.ravel()
     priors = {name: own for name, own in entries.items() if isinstance(own, Parameter)}
     predictor = PlainPredictor(

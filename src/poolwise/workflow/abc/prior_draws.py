@@ -8,10 +8,11 @@ from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws
 from poolwise.model.priors import LKJ
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.simulated.cut_offs import restored
 from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.runtime.arrays import Floats
-from poolwise.simulation.declarations import Population, restored
+from poolwise.simulation.declarations import Population
 from poolwise.simulation.plain.space import Space
 from poolwise.workflow.prior_draws import fresh_effects
 

@@ -163,7 +163,8 @@ def default_bins(fit: Fit) -> list[Bins]:
         kinds = {name: used[name].kind == "numeric" for name in used if name not in own}
     else:
         response = predictor.observed()
-        others = (x for x in frame if x not in fit.groups and (frame[x] != response).any())
+        seen = ~np.isnan(response)
+        others = (x for x in frame if x not in fit.groups and (frame[x] != response)[seen].any())
         kinds = dict.fromkeys(map(str, others))
     found: list[Bins] = []
     for name, numeric in kinds.items():

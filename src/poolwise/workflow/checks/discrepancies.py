@@ -49,7 +49,7 @@ def of_response(tally: Tally, source: Replicator, kind: str) -> Iterator[Discrep
         advice = "For extra zeros, try negative_binomial or a zero-inflated family."
         yield Discrepancy("share of zeros", zeros, advice, sides=high)
     # The extremes of rows that stand for many are not those of one replicate each.
-    plain = kind != "ordered" and (source.weights == 1).all()
+    plain = kind != "ordered" and (source.weights[source.places] == 1).all()
     if plain:
         yield Discrepancy("minimum", -tally.peaks[..., 0], _OTHER_FAMILY, sides=low)
         yield Discrepancy("maximum", tally.peaks[..., 1], _OTHER_FAMILY, sides=high)

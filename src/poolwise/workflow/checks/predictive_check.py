@@ -1,7 +1,7 @@
 """Whether data simulated from a model look like the data that it was fitted to."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ from poolwise.workflow.results import Printed, check_fit, convergence_caveat, dr
 _FALSE_ALARMS = 0.05  # shared between a check's statistics
 _FEWEST_DRAWS, _MOST_DRAWS, _USUAL_VALUES = 400, 1_000, 20_000_000
 _MOST_KEPT, _KEPT_VALUES = 50, 5_000_000
+_FOR_SIMULATORS = "Check the data, or let the simulator's output vary in that way."
 _PRIOR = 7_102  # a branch of the seed
 
 
@@ -139,17 +140,23 @@ def predictive_check(
     source = _replicator(fit, request, bins, grouping, prior)
     rows, tally = source.rows, source.tally()
     with np.errstate(all="ignore"):
-        columns, kind = list(discrepancies.binned(tally, source)), _kind(rows, source.observed)
+        columns, kind = (
+            list(discrepancies.binned(tally, source)),
+            _kind(rows, source.observed[source.places]),
+        )
         tests = [
             *discrepancies.of_response(tally, source, kind),
             *_by_column(fit, columns, grouping, kind),
         ]
+        if fit.family is None:
+            tests = [replace(test, advice=_FOR_SIMULATORS) for test in tests]
         table, problems = _judge(tests, prior)
         residuals = discrepancies.residual_table(columns)
+    kept = source.kept[:, ~np.isnan(source.observed)]  # a simulator's rows may lack a response
     return PredictiveCheck(
         prior=prior,
-        observed=source.kept[0],
-        replicated=source.kept[1:],
+        observed=kept[0],
+        replicated=kept[1:],
         statistics=table,
         residuals=residuals,
         draws=rows.draw_count,
@@ -174,13 +181,13 @@ def _replicator(
     groups = grouping.codes if grouping else None
     order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
     rows = fit.predictor.predictive(draws, fit.data.take(order), request)
-    places, weights = order[rows.positions], np.ones(observed.size)
+    places, weights = order[rows.positions], 1.0 * ~np.isnan(observed)
     if isinstance(rows, RegressionPredictive):
         weights[places] = rows.observations.weights
     count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
     kept = np.full((1 + count, observed.size), np.nan)
     return Replicator(
-        rows, places, groups, observed, weights, float(observed.mean()), bins, not prior, kept
+        rows, places, groups, observed, weights, float(np.nanmean(observed)), bins, not prior, kept
     )
 
 
@@ -206,7 +213,7 @@ def _by_column(
 
 def _remedy(fit: Fit, bins: Bins, grouping: Grouping | None, noise: bool = True) -> str:
     if fit.family is None:
-        return "Let the simulator's output vary in that way."
+        return _FOR_SIMULATORS
     if bins.name == PREDICTED:
         return "Try a family whose spread follows its mean in another way."
     name = bins.name if bins.name.isidentifier() else f"`{bins.name}`"
