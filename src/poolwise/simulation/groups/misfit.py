@@ -15,7 +15,10 @@ _MOST_SIMULATIONS = 20_000
 
 
 def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
-    """Regress the fits on the lowest degree of x beyond which only noise is left."""
+    """Regress the fits on a quadratic in x, or on a cubic if that stands out of the noise.
+
+    A bend too faint to see in one group still shifts every group the same way, so it stays in.
+    """
     dimension, count = x.shape
     most = min(_MOST_TERMS, count / 20)
     top = max(d for d in (1, 2, 3) if d == 1 or term_count(dimension, d) <= most)
@@ -23,12 +26,8 @@ def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
     inverse = np.linalg.inv(np.linalg.cholesky(terms @ terms.T))
     parts = inverse @ (terms @ fits.T)
     noise = ((fits**2).sum() - (parts**2).sum()) / count
-    degree = top
-    while degree > 1:
-        last = parts[term_count(dimension, degree - 1) : term_count(dimension, degree)]
-        if (last**2).sum(axis=1).mean() > 4 * noise:
-            break
-        degree -= 1
+    cubic = parts[term_count(dimension, 2) :]
+    degree = 3 if (cubic**2).sum() > 4 * noise * len(cubic) else min(top, 2)
     size = term_count(dimension, degree)
     return parts[:size].T @ inverse[:size, :size], degree
 
