@@ -13,7 +13,8 @@ from poolwise.simulation.groups.sites import Sites
 
 LEAST_ESS = 1000
 _MOST_R_HAT = 1.02
-_MOST_STRETCHES = 4
+_MOST_STRETCHES = 4  # each twice as long as the last
+_MOST_UNASKED_STRETCHES = 7  # when the user has left the number of draws open
 _POSTERIOR_WIDTH = 2.0
 
 
@@ -145,7 +146,7 @@ def sample(
         for _ in range(8):
             ensemble.sweep()
         ensemble.adapt()
-    for stretch in range(_MOST_STRETCHES):
+    for stretch in range(_MOST_STRETCHES if draws else _MOST_UNASKED_STRETCHES):
         result = _stretch(ensemble, wanted, 2**stretch, report)
         if result.mixed or wanted < LEAST_ESS:
             break

@@ -27,7 +27,7 @@ class Quadratics:
 
 @functools.cache
 def _normal_points(dimension: int, degree: int) -> Floats:
-    count = 2 * term_count(dimension, degree) + 20 * degree
+    count = min(6 * term_count(dimension, degree), 1000) + term_count(dimension, degree)
     points = np.random.default_rng(0).standard_normal((dimension, count))
     return np.hstack([points, -points])
 
@@ -42,11 +42,13 @@ def fit_site(
     """The last four arrays of `Sites` for a function of x that gives values and their errors.
 
     The fit is closest under a normal distribution with square root `focus`, where the posterior
-    is expected: any error there would add up over the groups.
+    is expected: any error there would add up over the groups. Other points reach to the edge of
+    the trusted ball, since a bump that a polynomial makes there would trap the chains.
     """
     dimension = len(focus)
-    wide = _normal_points(dimension, degree)
-    points, count = np.hstack([focus @ wide, wide]), wide.shape[1]
+    normal = _normal_points(dimension, degree)
+    stretch = np.minimum(1.5, (np.sqrt(dimension) + _TRUSTED) / np.linalg.norm(normal, axis=0))
+    points, count = np.hstack([focus @ normal, stretch * normal]), normal.shape[1]
     values, terms = function(points), monomials(points, degree)
     weights = np.repeat([1, _FAINT], count)
     coefficients, errors = _project(values * weights, terms * weights)
