@@ -11,6 +11,7 @@ from poolwise.simulation.groups.misfit import Misfit
 from poolwise.simulation.groups.polynomials import derivatives, monomials
 from poolwise.simulation.groups.recipes import Trial, choose_recipe
 from poolwise.simulation.groups.row_misfit import RowMisfit
+from poolwise.simulation.groups.sites import fit_site
 from poolwise.simulation.groups.summaries import Summaries
 
 
@@ -25,7 +26,7 @@ def test_monomials_come_in_order_of_degree_with_their_derivatives():
         np.testing.assert_allclose(found, slope, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [Misfit, functools.partial(RowMisfit, degree=2)])
+@pytest.mark.parametrize("kind", [Misfit, functools.partial(RowMisfit, design=None)])
 def test_misfit_derivatives_match_finite_differences(kind):
     rng, step = np.random.default_rng(0), 1e-4
     x = rng.normal(size=(2, 4000))
@@ -85,3 +86,54 @@ def test_heavy_tails_are_learned_for_data_with_a_far_outlier():
     exact = noise(near.centre[:, None] + near.root @ x).logpdf(observed[:, None]).sum(axis=0)
     assert recipe.by_row
     assert np.std(found - exact) < 0.05 * np.std(exact)
+
+
+def test_a_bend_too_faint_for_one_group_does_not_shift_them_all():
+    rng, peaks = np.random.default_rng(0), []
+    line = np.zeros((4, 2001))
+    line[0] = np.linspace(-0.2, 0.2, 2001)
+    for _ in range(60):
+        x = rng.normal(size=(4, 1000))
+        fits = x + rng.normal(size=x.shape)
+        fits[0] += 0.05 * x[1] ** 2
+        summaries = np.vstack([fits, rng.chisquare(6, 1000)])
+        misfit = Misfit(x, summaries, np.zeros(5), slice(None))
+        peaks.append(line[0, misfit.at_data(line)[0].argmin()])
+    assert abs(np.mean(peaks)) < 0.025
+
+
+def test_a_site_makes_no_bump_at_the_edge_of_where_it_is_trusted():
+    def exact(x):
+        rows = np.linspace(-2, 2, 10)[:, None]
+        residuals = (3 * np.sin(9 * rows) - (x[0] + rows * x[1]) / 2) * np.exp(-x[2] / 5)
+        return stats.t(np.exp(1 + x[3] / 2)).logpdf(residuals).sum(axis=0) - 2 * x[2]
+
+    coefficients = fit_site(lambda x: np.outer([1, 0], exact(x)), 6, 0.6 * np.eye(4))[0]
+    edge = np.random.default_rng(1).normal(size=(4, 5000))
+    edge *= 4 / np.linalg.norm(edge, axis=0)
+    assert np.max(coefficients @ monomials(edge, 6) - exact(edge)) < 2
+
+
+@pytest.mark.parametrize("known_design", [True, False])
+def test_zeros_among_large_counts_keep_what_they_say_about_a_slope(known_design):
+    design = np.array([np.ones(9), np.linspace(-2, 2, 9)])
+    observed = np.array([0.0, 1, 2, 0, 3, 2, 0, 7, 0])
+
+    def mean_and_share(z):
+        return np.exp(0.8 + 0.5 * design[1] + z[:2].T @ design / 5), 1 / (
+            1 + np.exp(1 - z[2:].T / 2)
+        )
+
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((3, 80_000))
+    mean, share = mean_and_share(z)
+    responses = rng.poisson(mean) * (rng.random(mean.shape) > share).astype(float)
+    group = Group("", observed, None, design if known_design else None)
+    recipe = choose_recipe([Trial(group, z[:, :30_000], responses[:30_000])], [group], 80_000)
+    summaries = Summaries(recipe.blocks, group, z, responses)
+    near = neighbourhood(z, summaries.learned_from, summaries, recipe.share)
+    x = rng.normal(0, 0.7, (3, 200))
+    found, _ = log_likelihood(near, recipe.degrees, x)
+    mean, share = mean_and_share(near.centre[:, None] + near.root @ x)
+    exact = np.log(share * (observed == 0) + (1 - share) * stats.poisson(mean).pmf(observed)).sum(1)
+    assert np.std(found - exact) < 0.1 * np.std(exact)

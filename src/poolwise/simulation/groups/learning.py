@@ -173,8 +173,9 @@ def _learn(held: Trial, rest: Iterator[Batch], recipe: Recipe, focus: Floats) ->
         # Accuracy matters round the posterior so far, which is the proposal's centre.
         centre, inverse = np.zeros(len(parameters)), np.linalg.inv(near.root)
         origin = inverse @ near.centre[:, None]
+        tilt = np.outer([0, 1], summaries.gradient_error() @ near.root)
         fits = fit_site(
-            lambda x: log_likelihood(near, recipe.degrees, x - origin),
+            lambda x: log_likelihood(near, recipe.degrees, x - origin) + tilt @ x,
             recipe.site_degree(len(centre)),
             inverse @ focus,
         )

@@ -57,7 +57,7 @@ class Neighbourhood:
     centre: Floats
     root: Floats
     indices: Ints  # among all the simulations
-    misfits: tuple[Misfits, Misfits]  # learned from each half, so that halves differ fully
+    misfits: tuple[Misfits, Misfits]  # for each half
 
     def half(self, which: int) -> range:
         """The positions of the first half (0) or of the second (1)."""
@@ -70,9 +70,12 @@ class Neighbourhood:
 
 
 def neighbourhood(
-    parameters: Floats, values: Floats, summaries: Summaries, share: float
+    parameters: Floats, values: Floats, summaries: Summaries, share: float, apart: bool = True
 ) -> Neighbourhood:
-    """Keep the `share` of simulations whose summaries' `values` are nearest to the data's."""
+    """Keep the `share` of simulations whose summaries' `values` are nearest to the data's.
+
+    Halves that learn their misfits `apart` differ fully, but cannot score each other's solutions.
+    """
     values = np.ascontiguousarray(values.T).clip(-1e100, 1e100)
     gaps = values[: summaries.owners.size] - summaries.observed[: summaries.owners.size, None]
     first = np.abs(gaps[:, :1000])
@@ -91,20 +94,19 @@ def neighbourhood(
     centre, root = _linear_posterior(kept, gaps, weights)
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
     middle = near[len(near) // 2]
-    first, second = (
-        _misfits(x, values, summaries, half) for half in (slice(middle), slice(middle, None))
-    )
-    pull = root.T @ kept
+    parts = [slice(middle), slice(middle, None)] if apart else [slice(None)]
+    misfits = [_misfits(x, values, summaries, part) for part in parts]
+    x, pull = x.take(near, axis=1), root.T @ kept
     return Neighbourhood(
-        x.take(near, axis=1), gaps, weights, pull, centre, root, near, (first, second)
+        x, gaps[summaries.factors], weights, pull, centre, root, near, (misfits[0], misfits[-1])
     )
 
 
 def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> Misfits:
-    observed, degree = summaries.observed, summaries.curve_degree
+    observed, design = summaries.observed, summaries.design
     return [
         *(Misfit(x, values[own], observed[own], half) for own in summaries.misfits.values()),
-        *(RowMisfit(x, values[own], observed[own], half, degree) for own in summaries.rows),
+        *(RowMisfit(x, values[own], observed[own], half, design) for own in summaries.rows),
     ]
 
 

@@ -1,6 +1,7 @@
 """Choosing summaries and polynomial degrees by how well they fit held-out simulations."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -16,21 +17,23 @@ from poolwise.simulation.groups.summaries import (
     ROW_MISFIT,
     Block,
     Summaries,
+    are_whole,
     candidate_blocks,
 )
 
 _LEAN = Degrees(2, 0)
 _HELPING = Degrees(3, 1)
-_RICHEST = Degrees(4, 3)
+_RICHEST = Degrees(5, 3)
 _MOST_TERMS = 130  # of the log-likelihood itself, if it is more than cubic
+_MOST_SITE_TERMS = 210
 _MOST_UNKNOWNS = 800
 _MOST_UNKNOWNS_TO_COMPARE = 300
+_BEGINNINGS = 4
 _MOST_CHANGES = 8
 _MOST_PROMISING = 8  # blocks that stay in the running after each change
-_HOPELESS = 0.15  # a misfit term that leaves so much more loss is not worth helping
-_CLEAR_GAIN = 0.02  # for a row misfit, whose rival would get higher degrees than it is tried at
+_CLEAR_GAIN = 0.01  # for a row misfit, whose rival would get higher degrees than it is tried at
 _MOST_ROWS = 1000  # of one group, for a row misfit
-_FITS = ("slopes", "design", "scaled design")
+_FITS = ("slopes", "design", "scaled design", "design by mean")
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,14 @@ class Recipe:
         """How wide a proposal it can bear. Width lessens noise, but strains a polynomial."""
         if self.by_row:
             return 0.3
-        return 1.0 if self.degrees == _LEAN else 0.45
+        return 1.0 if self.degrees == _LEAN else 0.6
 
     def site_degree(self, dimension: int) -> int:
         """Of the polynomial that holds a group's log-likelihood, misfit terms included."""
         if not self.by_row and all(kind != MISFIT for _, kind in self.blocks):
             return self.degrees.own
-        wanted = Degrees(6 if self.by_row else 4, 0)
-        return max(self.degrees.own, _affordable(wanted, dimension, 0, _MOST_UNKNOWNS).own)
+        affordable = [d for d in (4, 5, 6) if term_count(dimension, d) <= _MOST_SITE_TERMS]
+        return max(self.degrees.own, min(max(affordable, default=3), 6 if self.by_row else 4))
 
     def within(self, dimension: int, simulations: int) -> "Recipe":
         """With degrees no higher than so many simulations can support."""
@@ -85,13 +88,14 @@ class _Scorer:
 
     def __init__(self, trial: Trial, recipe: Recipe, planned: int) -> None:
         summaries = Summaries(recipe.blocks, trial.group, trial.parameters, trial.responses)
-        near = neighbourhood(trial.parameters, summaries.learned_from, summaries, recipe.share)
+        values = summaries.learned_from
+        near = neighbourhood(trial.parameters, values, summaries, recipe.share, apart=False)
         self._halves = halves(near, recipe.degrees)
         self._dimension = len(near.x)
         summary, term = layout(self._dimension, len(near.summaries), recipe.degrees)
         owners = [at for at, (_, kind) in enumerate(recipe.blocks) if kind in (MISFIT, ROW_MISFIT)]
         joint = np.repeat(np.array(owners, np.intp), [misfit.size for misfit in near.misfits[0]])
-        self._owner = np.append(np.append(summaries.owners, -1)[summary], joint)
+        self._owner = np.append(np.append(summaries.owners[summaries.factors], -1)[summary], joint)
         self._term = np.append(term, np.zeros_like(joint))
         self._blocks = recipe.blocks
         self.count = len(trial.responses)
@@ -146,25 +150,37 @@ def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -
     return Degrees(own, each)
 
 
-def _with_misfit(
-    candidates: list[Block],
-    loss: Callable[..., float],
-    to_beat: float,
-    helping: Degrees,
-    margin: float,
+def _lean(
+    candidates: list[Block], loss: Callable[..., float], helping: Degrees, margin: float
 ) -> Recipe | None:
-    """A misfit term, alone or with a few blocks of low degree, if that has less loss."""
+    """The best misfit term alone, if neither other blocks nor higher degrees can help it."""
     misfits = [frozenset({block}) for block in candidates if block[1] == MISFIT]
-    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN), default=None)
-    if alone is None or not loss(alone, helping) < to_beat + _HOPELESS:
+    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN))
+    ((view, _),) = alone
+    if view == COMPRESSED:  # no noise is normal on that scale
         return None
     helpers = [block for block in candidates if block[1] != MISFIT]
     helped = _improve(alone, helpers, functools.partial(loss, degrees=helping), margin)
-    if loss(alone, _LEAN) <= min(loss(helped, helping) + margin, to_beat):
-        return Recipe(tuple(alone), _LEAN)
-    if loss(helped, helping) <= to_beat - margin:
-        return Recipe(tuple(sorted(helped)), helping)
-    return None
+    rival = frozenset({(view, "slopes"), (view, "squares")})
+    to_beat = min(loss(helped, helping) + margin, loss(rival), loss(rival | alone))
+    return Recipe(tuple(alone), _LEAN) if loss(alone, _LEAN) <= to_beat else None
+
+
+def _best_blocks(
+    candidates: list[Block], loss: Callable[..., float], margin: float
+) -> frozenset[Block]:
+    """The summaries that multiply polynomials."""
+    plain = [block for block in candidates if block[1] != MISFIT]
+    # Blocks that suffice together may each do poorly, and one change at a time would miss them.
+    sums = [block for block in plain if block[1] in (*_FITS, "squares")]
+    beginnings = sorted(map(frozenset, itertools.combinations(sums, 2)), key=loss)[:_BEGINNINGS]
+    chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
+    # Learned directions are a little noisy, and data far from the simulations magnify that.
+    for view, kind in sorted(chosen):
+        known = chosen - {(view, kind)} | {(view, "design")}
+        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 2 * margin:
+            chosen = known
+    return chosen
 
 
 def _mean_loss(trials: Sequence[Trial], recipe: Recipe, planned: int) -> Callable[..., float]:
@@ -179,15 +195,13 @@ def _mean_loss(trials: Sequence[Trial], recipe: Recipe, planned: int) -> Callabl
 
 
 def _with_row_misfit(
-    trials: Sequence[Trial], rival: Recipe, lean: Recipe | None, view: str, planned: int
+    trials: Sequence[Trial], rival: Recipe, view: str, planned: int
 ) -> tuple[float, Recipe]:
-    """A row misfit's gain on both rivals, and its recipe. Other blocks only find its neighbours."""
+    """A row misfit's gain on its rival, and its recipe. Other blocks only find its neighbours."""
     own, degrees = (view, ROW_MISFIT), Degrees(rival.degrees.own, 0)
-    rivals = [rival, lean] if lean else [rival]
-    blocks = sorted({block for recipe in rivals for block in recipe.blocks})
-    loss = _mean_loss(trials, Recipe((*blocks, own), rival.degrees), planned)
-    to_beat = min(loss(frozenset(recipe.blocks), recipe.degrees) for recipe in rivals)
-    return to_beat - loss(frozenset({own}), degrees), Recipe((*rival.blocks, own), degrees)
+    loss = _mean_loss(trials, Recipe((*rival.blocks, own), rival.degrees), planned)
+    gain = loss(frozenset(rival.blocks)) - loss(frozenset({own}), degrees)
+    return gain, Recipe((*SEARCH.blocks, own), degrees)
 
 
 def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int) -> Recipe:
@@ -200,33 +214,21 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
     few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
     loss = _mean_loss(trials, Recipe(tuple(candidates), degrees), planned)
-    views = [view for view, kind in candidates if kind == "squares"]
-    fits = [block for block in candidates if block[0] in views and block[1] in _FITS]
-    starts = [frozenset({block, (block[0], "squares")}) for block in fits]
-    plain = [block for block in candidates if block[1] != MISFIT]
     margin = 4 / count
-    beginnings = [min(starts, key=loss)]
-    # Sums suffice for many counts, with a step for any pile. One change at a time can miss that.
-    steps = [block for block in candidates if block[0] not in views][:1]
-    if steps:
-        beginnings.append(min((frozenset({fit, *steps}) for fit in fits), key=loss))
-    chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
-    # Learned directions are a little noisy, and data far from the simulations magnify that.
-    for view, kind in sorted(chosen):
-        known = chosen - {(view, kind)} | {(view, "design")}
-        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 2 * margin:
-            chosen = known
+    # A squared distance can come close to a discrete likelihood, but its errors would add up.
+    whole = all(map(are_whole, simulated))
+    if not whole and (lean := _lean(candidates, loss, min(_HELPING, degrees), margin)):
+        return lean
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
-    # are as high as can be afforded, unless a misfit term does as well with little or no help.
+    # are as high as can be afforded, and a misfit term takes on how scale and place interact.
+    chosen = _best_blocks(candidates, loss, margin)
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
-    lean = _with_misfit(candidates, loss, loss(chosen), min(_HELPING, degrees), margin)
-    rival = Recipe(tuple(sorted(chosen)), degrees)
-    # Where squared distances need no help, the noise is normal.
-    normal = lean is not None and lean.degrees == _LEAN and lean.blocks[0][0] != COMPRESSED
+    with_misfits = [chosen | {block} for block in candidates if block[1] == MISFIT]
+    rival = Recipe(tuple(sorted(min([chosen, *with_misfits], key=loss))), degrees)
+    options = [(_CLEAR_GAIN, replace(rival, degrees=top))]
     small = max(group.observed.size for group in groups) <= _MOST_ROWS
-    options = [(_CLEAR_GAIN, lean or replace(rival, degrees=top))]
     for view in ("plain", "log"):
-        if small and not normal and (view, MISFIT) in candidates:
-            options.append(_with_row_misfit(trials, rival, lean, view, planned))
+        if small and not whole and (view, MISFIT) in candidates:
+            options.append(_with_row_misfit(trials, rival, view, planned))
     return max(options, key=lambda option: option[0])[1]

@@ -25,7 +25,8 @@ from poolwise.simulation.options import Options
 _SEARCH_SHARE = 0.015  # of the budget, in each round of the search
 _MOST_SEARCH_SHARE = 0.4
 _MOST_SEARCH_ROUNDS = 25
-_LONGEST_COMMON_STEP = 0.5  # of all groups together, in sds of the simulations that matched
+# Of all groups together, in sds of the simulations that matched:
+_LONGEST_COMMON_STEP = {"search": 0.5, "refine": 2.0}
 _TRIAL_SHARE = 0.06
 _TRIAL_GROUPS = 6
 _REFINING_SHARE = 0.08
@@ -77,15 +78,15 @@ def _settled(old: Normals, new: Normals, slack: float = 1) -> bool:
     return bool(on_the_whole and max(np.abs(shift).max() / 2.5, np.abs(growth).max()) < slack**0.5)
 
 
-def _damped(proposal: Normals, sites: Sites, start: Normals) -> Normals:
-    """Keep the search near the simulations that matched, and no wider than it began.
+def _damped(proposal: Normals, sites: Sites, start: Normals, longest: float) -> Normals:
+    """Keep a proposal near the simulations that matched, and no wider than the search began.
 
     A rough likelihood has a slope but little curvature. Multiplied over many groups, it would throw
     the next proposal far past the posterior.
     """
     sds = np.linalg.norm(np.linalg.inv(sites.whitening), axis=2)
     common = ((proposal.mean - sites.centre) / sds).mean(axis=0)
-    mean = proposal.mean - sds * (common - common.clip(-_LONGEST_COMMON_STEP, _LONGEST_COMMON_STEP))
+    mean = proposal.mean - sds * (common - common.clip(-longest, longest))
     shrink = np.minimum(1, np.maximum(start.sd, sds) / proposal.sd)
     return Normals(mean, proposal.covariance * shrink[:, None] * shrink[:, :, None])
 
@@ -111,11 +112,9 @@ class _Run:
                 "The search for the posterior collapsed to a point. Check that the simulator adds "
                 "noise to every row, and that it can produce data like yours."
             )
-        if at.stage != "search":
-            return estimate
-        return replace(
-            estimate, proposal=_damped(estimate.proposal, learned.sites, self.hierarchy.start)
-        )
+        longest = _LONGEST_COMMON_STEP[at.stage]
+        proposal = _damped(estimate.proposal, learned.sites, self.hierarchy.start, longest)
+        return replace(estimate, proposal=proposal)
 
     def search(self, at: Position) -> Position:
         count = int(np.clip(_SEARCH_SHARE * self.each, 20 * (self.dimension + 1), 2000))

@@ -13,57 +13,81 @@ from poolwise.simulation.groups.polynomials import differentiation, monomials
 
 _WIDTHS = np.array([1.0, 4, 16, 64, 256])  # in squares of a typical residual
 _MOST_SIMULATIONS = 50_000
-_REWEIGHTINGS = 6
+_STEPS = (500,) * 8 + (3000, _MOST_SIMULATIONS)  # how many simulations each step of the fit takes
+# The mean slopes of the scores for place and for scale, which hardly depend on the noise's tails.
+_PLACE_SLOPE, _SCALE_SLOPE = 0.085, 0.3
+_CELLS = 1 << 14
 _TINY = 1e-100
 _SHAPE_POWERS = np.array([2, 3, 4])
 _OUTLYING = 25  # in squares of a typical residual
+_LARGEST = 1e15  # residual, so that a product of so many rows' squares is finite:
+_FACTORS = 8
 
 
-def _robust_curve(x: Floats, rows: Floats, degree: int) -> tuple[Floats, Floats, Floats]:
-    """Each row's curve and typical residual, and the slopes of the log scale that they share."""
-    terms, linear = monomials(x, degree), monomials(x, 1)
-    to_line = np.linalg.solve(linear @ linear.T, linear)
-    curve = np.zeros((len(rows), len(terms)))
-    curve[:, 0] = np.median(rows[:, :1000], axis=1)
-    for step in range(_REWEIGHTINGS + 1):
-        residuals = rows - curve @ terms
-        logs = np.log(np.abs(residuals) + _TINY)
-        rate = to_line[1:] @ logs.mean(axis=0)
-        sizes = np.exp((logs - rate @ x).mean(axis=1, keepdims=True))
-        if step == _REWEIGHTINGS:
-            break
-        weights = 1 / (6 * np.exp(2 * rate @ x) + (residuals / sizes) ** 2)
-        for own, weight, left in zip(curve, weights, residuals, strict=True):
-            weighted = terms * weight
-            own += np.linalg.lstsq(weighted @ terms.T, weighted @ left)[0]
+def _robust_curve(
+    x: Floats, rows: Floats, degree: int, design: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """Each row's curve and typical residual, and the slopes of the log scale that they share.
+
+    Newton steps on bounded scores. Noise in the slopes adds up over rows, unless a design ties it.
+    """
+    every = monomials(x, degree)
+    curve, rate = np.zeros((len(rows), len(every))), np.zeros(len(x))
+    curve[:, 0] = np.median(rows[:, : _STEPS[0]], axis=1)
+    sizes = np.quantile(np.abs(rows[:, : _STEPS[0]] - curve[:, :1]), 0.7, axis=1)[:, None] + _TINY
+    for count in _STEPS:
+        terms, line = every[:, :count] * np.exp(-rate @ x[:, :count]), x[:, :count]
+        u = rows[:, :count] * terms[0] / sizes - (curve / sizes) @ terms
+        squares = u * u
+        pulls, near = u / (6 + squares), 1 / (1 + squares)
+        curve += np.linalg.lstsq(terms @ terms.T, terms @ pulls.T)[0].T * sizes / _PLACE_SLOPE
+        if design is not None:
+            curve[:, 1:] = design.T @ np.linalg.lstsq(design.T / sizes, curve[:, 1:] / sizes)[0]
+        sizes *= np.exp((0.5 - near.mean(axis=1, keepdims=True)) / _SCALE_SLOPE)
+        share = near.mean(axis=0)
+        rate -= np.linalg.lstsq(line @ line.T, line @ (share - share.mean()))[0] / _SCALE_SLOPE
     return curve, sizes, rate
 
 
-class RowMisfit:
-    """For each width, the sum of log(1 + u^2 / width) over rows, times a polynomial in x.
+def _losses(squares: Floats) -> Floats:
+    """(width, point). Logarithms are slow, so one serves several rows."""
+    total = np.zeros((_WIDTHS.size, squares.shape[1]))
+    for start in range(0, len(squares), _FACTORS):
+        total += np.log((_WIDTHS[:, None, None] + squares[start : start + _FACTORS]).prod(axis=1))
+    return total
 
-    u is a row's residual from its curve, a polynomial of the given degree, over a log-linear scale.
+
+class RowMisfit:
+    """For each width, the sum of log(width + u^2) over rows, times a polynomial in x.
+
+    u is a row's residual from its curve, over a log-linear scale. The curve is a line along the
+    design if there is one, and otherwise a quadratic.
     """
 
-    def __init__(self, x: Floats, rows: Floats, observed: Floats, half: slice, degree: int) -> None:
-        self._rows, self._observed, self._degree = rows, observed[:, None], degree
+    def __init__(
+        self, x: Floats, rows: Floats, observed: Floats, half: slice, design: Floats | None
+    ) -> None:
+        self._rows, self._observed = rows, observed[:, None]
+        self._degree = 2 if design is None else 1
         x, rows = (own[:, half][:, :_MOST_SIMULATIONS] for own in (x, rows))
-        self._curve, self._sizes, self._rate = _robust_curve(x, rows, degree)
-        steps = differentiation(len(x), degree)
+        self._origin = x.mean(axis=1, keepdims=True)
+        x = x - self._origin
+        self._curve, self._sizes, self._rate = _robust_curve(x, rows, self._degree, design)
+        steps = differentiation(len(x), self._degree)
         self._slopes = (self._curve / self._sizes) @ steps
         self._bends = (self._slopes @ steps).sum(axis=0)
         self.size = _WIDTHS.size * (1 + len(x) + _SHAPE_POWERS.size)
-        u = self._standardise(x, rows)
-        self._typical = self._losses(u).mean(axis=1, keepdims=True)
+        some = slice(max(_CELLS * 16 // len(rows), 3000))
+        x, squares = x[:, some], self._standardise(x[:, some], rows[:, some]) ** 2
+        self._typical = _losses(squares).mean(axis=1, keepdims=True)
         # The blend changes most along the direction in which outliers become more common.
-        self._origin = x.mean(axis=1, keepdims=True)
-        outlying = (u**2 / (_OUTLYING + u**2)).mean(axis=0)
-        shape = np.linalg.lstsq((x - self._origin).T, outlying - outlying.mean())[0]
+        outlying = (squares / (_OUTLYING + squares)).mean(axis=0)
+        shape = np.linalg.lstsq(x @ x.T, x @ (outlying - outlying.mean()))[0]
         self._shape = shape / (2 * (shape @ x).std() + _TINY)
 
     def _factors(self, x: Floats) -> tuple[Floats, Floats]:
         """The multiplying terms (term, point), and their gradients and Laplacians."""
-        along, powers = self._shape @ (x - self._origin), _SHAPE_POWERS[:, None]
+        along, powers = self._shape @ x, _SHAPE_POWERS[:, None]
         dimension, count = x.shape
         changes = np.zeros((1 + dimension + powers.size, dimension + 1, count))
         changes[range(1, dimension + 1), range(dimension)] = 1
@@ -74,32 +98,36 @@ class RowMisfit:
 
     def _standardise(self, x: Floats, rows: Floats) -> Floats:
         residuals = (rows - self._curve @ monomials(x, self._degree)) / self._sizes
-        return np.asarray(residuals * np.exp(-self._rate @ x)).clip(-1e50, 1e50)
-
-    @staticmethod
-    def _losses(u: Floats) -> Floats:
-        return np.array([np.log1p(u**2 / width).sum(axis=0) for width in _WIDTHS])
+        return np.asarray(residuals * np.exp(-self._rate @ x)).clip(-_LARGEST, _LARGEST)
 
     def at_data(self, x: Floats) -> Floats:
         """The terms (term, point) for the observed rows."""
-        losses = self._losses(self._standardise(x, self._observed)) - self._typical
+        x = x - self._origin
+        losses = _losses(self._standardise(x, self._observed) ** 2) - self._typical
         return np.asarray(losses[:, None] * self._factors(x)[0]).reshape(self.size, -1)
+
+    def _sums(self, x: Floats, simulations: Ints) -> Floats:
+        """(width, coordinate, simulation): each loss's gradient, its Laplacian, and itself."""
+        u, rate = self._standardise(x, self._rows.take(simulations, axis=1)), self._rate
+        terms = monomials(x, self._degree) * np.exp(-rate @ x)
+        u_gradient = -self._slopes @ terms - rate[:, None, None] * u
+        steepness = np.einsum("arn,arn->rn", u_gradient, u_gradient)
+        u_laplacian = (2 * np.tensordot(rate, self._slopes, 1) - self._bends) @ terms
+        u_laplacian += rate @ rate * u
+        squares = u * u
+        inverse = 2 / (_WIDTHS[:, None, None] + squares)
+        gradient = np.einsum("wrn,arn->wan", inverse, u * u_gradient)
+        laplacian = np.einsum("wrn,rn->wn", inverse, steepness + u * u_laplacian)
+        laplacian -= np.einsum("wrn,wrn,rn->wn", inverse, inverse, squares * steepness)
+        return np.hstack([gradient, laplacian[:, None], _losses(squares)[:, None]])
 
     def derivatives(self, x: Floats, simulations: Ints) -> Floats:
         """(term, coordinate, simulation): each term's gradient, and last its Laplacian."""
-        u, rate = self._standardise(x, self._rows.take(simulations, axis=1)), self._rate
-        terms = monomials(x, self._degree) * np.exp(-rate @ x)
-        slopes = self._slopes @ terms
-        u_gradient = -slopes - rate[:, None, None] * u
-        u_laplacian = 2 * np.tensordot(rate, slopes, 1) - self._bends @ terms + rate @ rate * u
-        inverse = 1 / (_WIDTHS[:, None, None] + u**2)
-        first = 2 * u * inverse
-        gradient = np.einsum("wrn,arn->wan", first, u_gradient)
-        laplacian = np.einsum("wrn,rn->wn", 2 * inverse - first**2, (u_gradient**2).sum(axis=0))
-        laplacian += np.einsum("wrn,rn->wn", first, u_laplacian)
-
+        x, pieces = x - self._origin, -(-simulations.size * len(self._rows) // _CELLS)
+        parts = np.array_split(x, pieces, axis=1), np.array_split(simulations, pieces)
+        sums = np.concatenate(list(map(self._sums, *parts)), axis=2)
         factors, changes = self._factors(x)
-        result = np.hstack([gradient, laplacian[:, None]])[:, None] * factors[:, None]
-        result += (self._losses(u) - self._typical)[:, None, None] * changes
-        result[:, :, -1] += 2 * np.einsum("wan,tan->wtn", gradient, changes[:, :-1])
+        result = sums[:, None, :-1] * factors[:, None]
+        result += (sums[:, -1] - self._typical)[:, None, None] * changes
+        result[:, :, -1] += 2 * np.einsum("wan,tan->wtn", sums[:, :-2], changes[:, :-1])
         return np.asarray(result.reshape(self.size, len(x) + 1, -1))

@@ -22,23 +22,29 @@ COMPRESSED = "compressed"
 MISFIT = "misfit"
 ROW_MISFIT = "row misfit"
 _STEP = "above "
+_PAIR = "plain with "
+_DESIGNS = ["design", "scaled design", "design by mean"]
 _MOST_STEPS = 6
 _ROBUST_STEPS = 3
 _MOST_CORRELATED_ROWS = 400
 _NOISE_MARGIN = 1.15
 
 
-def _are_whole(responses: Floats) -> bool:
+def are_whole(responses: Floats) -> bool:
+    """Whether they are counts or categories, by the first thousand."""
     return bool(np.all(responses[:1000] == np.round(responses[:1000])))
 
 
 def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
+    if name.startswith(_PAIR):
+        other = _transform(name.removeprefix(_PAIR), observed, responses)
+        return lambda y: np.hstack([y, other(y)])
     if name.startswith(_STEP):
         cut = float(name.removeprefix(_STEP))
         return lambda y: (y > cut).astype(np.float64)
     if name == "log":
         smallest = observed[observed > 0].min(initial=observed.max() or 1)
-        shift = 0.5 if _are_whole(responses) else 1e-6 * abs(smallest)
+        shift = 0.5 if are_whole(responses) else 1e-6 * abs(smallest)
         return lambda y: np.log(np.maximum(y, 0) + shift)
     if name == "log complement":
         return lambda y: np.log(np.maximum(1 - y, 1e-12))
@@ -120,6 +126,7 @@ class _View:
             scale = self._scale[:, None]
             self.scaled_design = _span(group.design.T * (scale > 0))
             self.design = _span(self.scaled_design / np.where(scale, scale, np.inf))
+            self.design_by_mean = _span(self.design * responses.mean(axis=0)[:, None])
             span = _span(np.hstack([self.design, self.scaled_design, self.scaled_design * scale]))
             along = span.T @ slopes[:, :linear]
             self.slopes = span @ _directions(along, len(values), along[:, :0], linear)
@@ -195,6 +202,7 @@ _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
     "slopes": lambda view, values: values @ view.slopes,
     "design": lambda view, values: values @ view.design,
     "scaled design": lambda view, values: values @ view.scaled_design,
+    "design by mean": lambda view, values: values @ view.design_by_mean,
     "squares": lambda view, values: _row_sums(values, values),
     MISFIT: _fits_and_scatter,
     "bends": lambda view, values: values @ view.bends,
@@ -212,20 +220,22 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
     values = np.unique(observed)
     low = min(values[0], *(responses.min() for responses in simulated))
     high = max(values[-1], *(responses.max() for responses in simulated))
-    whole = all(map(_are_whole, simulated))
-    binary = whole and high - low <= 1
+    whole = all(map(are_whole, simulated))
+    binary = whole and bool(high - low <= 1)
     share = low >= 0 and high <= 1
     suited = {COMPRESSED: not share, "log": low >= 0, "logit": share, "log complement": share}
     views = ["plain", *(view for view in suited if suited[view] and not binary)]
-    # A squared distance can come close to a discrete likelihood, but its errors would add up.
-    unsuited = [MISFIT] * whole + (["lagged"] if design else ["design", "scaled design"])
+    unsuited = [MISFIT] * binary + (["lagged"] if design else _DESIGNS)
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero.
     cuts = values[:-1][:_MOST_STEPS] if whole else values[:1][values[:1] == 0]
     steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
     blocks += [(step, "slopes") for step in steps]
-    lowest = ["bends", "scaled design"] if design else ["bends"]
-    return blocks + [(step, kind) for step in steps[:1] for kind in lowest]
+    if design:
+        return blocks + [(step, kind) for step in steps[:1] for kind in _DESIGNS]
+    # How much a row should count in one view depends on what another view of it shows.
+    pairs = [_PAIR + view for view in [*steps[:1], *views] if view not in ("plain", COMPRESSED)]
+    return blocks + [(view, kind) for view in pairs for kind in ("slopes", "bends")]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:
@@ -253,7 +263,7 @@ class Summaries:
             for view, kind in blocks
             if kind == ROW_MISFIT
         ]
-        self.curve_degree = 2 if group.design is None else 1
+        self.design = group.design
         basis = _orthonormal_terms(parameters)
         self._views = {
             name: _View(name, group, responses, basis, len(parameters))
@@ -262,6 +272,7 @@ class Summaries:
         parts = self._blocks_of(lambda view: view.learned_from)
         self.learned_from = np.hstack(parts + self._rows_of(responses))
         self.observed = self(group.observed[None])[0]
+        self._group, self._parameters = group, parameters
         # For each summary, the position of its block; and the summaries of each misfit block.
         self.owners = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
         self.misfits = {
@@ -269,8 +280,24 @@ class Summaries:
             for index, (_, kind) in enumerate(self._blocks)
             if kind == MISFIT
         }
+        # The others each multiply a polynomial.
+        self.factors = np.flatnonzero(~np.isin(self.owners, list(self.misfits)))
         # Whole rows follow the summaries proper, once for each row misfit.
         self.rows = np.arange(self.owners.size, self.observed.size).reshape(-1, responses.shape[1])
+
+    def gradient_error(self) -> Floats:
+        """A sample of the error that noise in learned directions puts in the data's score.
+
+        It is what half the simulations make of the part of the data that the directions leave out.
+        """
+        if self.design is not None or self._row_views:
+            return np.zeros(len(self._parameters))
+        signed = self._parameters * np.resize([1, -1], self._parameters.shape[1])
+        errors = [
+            signed @ (view.learned_from @ view.residuals(view.whiten(self._group.observed)))
+            for view in self._views.values()
+        ]
+        return np.asarray(np.mean(errors, axis=0) / signed.shape[1])
 
     def _rows_of(self, responses: Floats) -> list[Floats]:
         return [transform(responses) for transform in self._row_views]
