@@ -43,10 +43,10 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     order = np.concatenate([found.order, np.arange(nodes, size)])
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
-    links, nothing = found.links, np.zeros((0, 0))
+    links, nothing, none = found.links, np.zeros((0, 0)), np.zeros(0, np.uint32)
     pattern = Pattern(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
     plan = BlockPlan((), found.order, np.arange(trunk), pattern, ())
-    scope = Scope(plan.trunk.astype(np.uint32), plan.trunk, (), ())
+    scope = Scope(plan.trunk.astype(np.uint32), plan.trunk, (), none, nothing, ())
     block = Block(0, scope, pattern, size, plan.panel_rows, (), *[nothing] * 3, (), False)
     factor = new_factor(plan)
     factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]

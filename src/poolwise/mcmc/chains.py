@@ -63,7 +63,7 @@ class Chains:
         self.priors = prior_tables(layout, priors)
         self.data = Data(layout)
         self.generators = [stream(seed, chain) for chain in range(count)]
-        self.states = [new_chain(layout, self.priors) for _ in range(count)]
+        self.states = [new_chain(self.data, self.priors) for _ in range(count)]
         self._workers, self._progress = workers, progress
         self._family = _family_argument(self.data)
         self._sweep: Callable[..., None] | None = None
@@ -80,7 +80,7 @@ class Chains:
     def _use_plans(self, plans: list[BlockPlan]) -> None:
         self.plans = plans
         self._blocks = new_blocks(self.data, self.priors, plans)
-        self._works = [Packed(new_work(self.layout, plans)) for _ in self.states]
+        self._works = [Packed(new_work(self.data, plans)) for _ in self.states]
 
     def replan(self, fill: float) -> bool:
         """Take larger blocks, if this much fill allows any. Returns whether it did."""
@@ -111,8 +111,7 @@ class Chains:
         for state in self.states[:count]:
             self._surrogate.attach(state)
 
-    def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
-        """Sweep the first chains, one for each record, until their records are full."""
+    def _samplers(self, recipe: Recipe, records: Sequence[Record]) -> list[Any]:
         blocks = zip(self._blocks, recipe.moves, strict=True)
         shared = (
             self._packed_priors,
@@ -124,10 +123,14 @@ class Chains:
         )
         options, stop = Packed(recipe.options), self._workers.stop
         # Packing checks each field's type, and no two of these share one.
-        samplers: list[Any] = [
+        return [
             Packed(Sampler._make((*shared, options, *own, stop)))
             for own in zip(self._packed_states, self._works, records, strict=False)
         ]
+
+    def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
+        """Sweep the first chains, one for each record, until their records are full."""
+        samplers = self._samplers(recipe, records)
         # Compile on this thread, which alone can hear Ctrl-C.
         sweep = self._sweep = self._sweep or specialise(
             run_sweeps,
@@ -139,9 +142,9 @@ class Chains:
         sweeps = len(records) * len(records[0].trace)
 
         def run_chain(chain: int) -> float:
-            start = time.thread_time()
+            start = time.perf_counter()
             sweep(self.generators[chain], self._family, samplers[chain])
-            return time.thread_time() - start
+            return time.perf_counter() - start
 
         if sweeps * self._sweep_seconds < _WORTH_THREADS:
             spent = [run_chain(chain) for chain in range(len(records))]

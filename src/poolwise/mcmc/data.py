@@ -7,7 +7,25 @@ from scipy import sparse
 
 from poolwise.mcmc.kernels.state import Effect, Rows
 from poolwise.mcmc.layout import Layout
-from poolwise.runtime.arrays import Floats
+from poolwise.mcmc.repeats import find_kinds
+from poolwise.runtime.arrays import Floats, Ints
+
+
+def _rows_to_read(layout: Layout) -> tuple[Ints | slice, Floats]:
+    """Which rows, and their weights. Where every sweep reads them, equal rows become one."""
+    model = layout.model
+    weights = model.rows.weights
+    if layout.surrogate_is_exact:
+        return slice(None), weights
+    columns: list[Any] = [*model.rows._replace(weights=model.offset), *model.fixed.columns]
+    for term in model.groups:
+        columns += [term.codes, *term.design.columns]
+    rows: Ints = np.arange(model.size)
+    if found := find_kinds(columns):
+        rows, weights = found[0], np.bincount(found[1], weights).astype(float)
+    # Sums by group run several times faster when neighbouring rows are in different groups.
+    order = np.random.default_rng(0).permutation(rows.size) if model.groups else slice(None)
+    return rows[order], weights[order]
 
 
 class Data:
@@ -16,22 +34,17 @@ class Data:
     def __init__(self, layout: Layout) -> None:
         model = layout.model
         self.layout = layout
-        # Sums by group run several times faster when neighbouring rows are in different groups.
-        shuffled = bool(model.groups) and not layout.surrogate_is_exact
-        order = np.random.default_rng(0).permutation(model.size) if shuffled else slice(None)
-        self.observations = model.rows.take(order)
+        order, weights = _rows_to_read(layout)
+        self.observations = model.rows.take(order)._replace(weights=weights)
         self.offset = model.offset[order]
         self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
-        self.rows = Rows(
-            **self.observations._asdict(),
-            fixed=self.fixed,
-            is_weighted=bool(np.any(model.rows.weights != 1)),
-        )
+        self.rows = Rows(*self.observations, is_weighted=bool(np.any(weights != 1)))
+        size = weights.size
 
         self.effects: dict[int, list[Effect]] = {}  # by each bundle's first coefficient
         count = sum(bundle.size for bundle in layout.bundles)
-        index_type = np.int32 if model.size * count < 2**31 else np.int64
-        indices, values = np.empty((model.size, count), index_type), np.empty((model.size, count))
+        index_type = np.int32 if size * count < 2**31 else np.int64
+        indices, values = np.empty((size, count), index_type), np.empty((size, count))
         column = 0
         for bundle in layout.bundles:
             codes = bundle.term.codes[order].astype(np.uint32)
@@ -42,12 +55,17 @@ class Data:
                 slopes = by_row[:0] if np.all(by_row == 1) else by_row
                 self.effects[bundle.first].append(Effect(first, codes, slopes))
                 column += 1
-        starts = np.arange(model.size + 1, dtype=index_type) * count
-        shape = (model.size, layout.coefficients - layout.fixed)
+        starts = np.arange(size + 1, dtype=index_type) * count
+        shape = (size, layout.coefficients - layout.fixed)
         entries: Any = (values.ravel(), indices.ravel(), starts)
         self.grouped: Any = sparse.csr_array(entries, shape)
         self.grouped.eliminate_zeros()
         self.by_effect = self.grouped.T.tocsr()
+
+    @property
+    def rows_read(self) -> int:
+        """By a sweep."""
+        return 0 if self.layout.surrogate_is_exact else self.offset.size
 
     def eta(self, coefficients: Floats) -> Floats:
         """The linear predictor."""

@@ -2,7 +2,7 @@
 
 Each stage eliminates, at once, nodes that have fewer neighbours than any neighbour has. For nested
 factors that takes the leaves first and creates no fill; otherwise it is minimum degree. Eliminating
-a node gives one *link* to each neighbour, and one *update* for each pair of its links.
+a node gives one *link* to each neighbour, and one *update* for each pair of different links.
 """
 
 from dataclasses import dataclass
@@ -45,15 +45,15 @@ def _interleaved(count: int) -> Ints:
 
 
 def _pairs_within_runs(sources: Ints) -> tuple[Ints, Ints]:
-    """All (i, j) with i >= j and the same source, for sorted sources."""
+    """All (i, j) with i > j and the same source, for sorted sources."""
     index = np.arange(sources.size)
     starts = np.searchsorted(sources, sources)
-    counts = index - starts + 1
+    counts = index - starts
     left = np.repeat(index, counts)
     return left, np.arange(left.size) - np.repeat(np.cumsum(counts) - counts - starts, counts)
 
 
-def eliminate(turns: Ints, edges: Ints, most_updates: float) -> Elimination | None:
+def eliminate(turns: Ints, edges: Ints, most_steps: float) -> Elimination | None:
     """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j.
 
     Of two neighbours with the same degree, the one with the earlier of the `turns` goes first.
@@ -74,19 +74,19 @@ def eliminate(turns: Ints, edges: Ints, most_updates: float) -> Elimination | No
         rank = degree + tie_break
         chosen = waiting & (degree <= 2 * degree[waiting].min() + 2)
         chosen[np.where(rank[low] > rank[high], low, high)] = False
-        updates = int((degree * (degree + 1) // 2)[chosen].sum())
-        if done_updates + max(updates, edges.size) > most_updates:
+        steps = int((degree * (degree + 1) // 2)[chosen].sum())
+        if done_links + done_updates + max(steps, edges.size) > most_steps:
             return None
 
         touched = chosen[low] | chosen[high]
         keys = np.where(chosen[low], edges, high * nodes + low)[touched]
         source, target = np.divmod(np.sort(keys), nodes)
         left, right = _pairs_within_runs(source)
-        fill = (target[right] * nodes + target[left])[left != right]
+        fill = target[right] * nodes + target[left]
         edges = distinct(np.concatenate([edges[~touched], fill]))
         waiting &= ~chosen
 
-        link_order, update_order = _interleaved(source.size), _interleaved(updates)
+        link_order, update_order = _interleaved(source.size), _interleaved(left.size)
         link_index = np.empty_like(link_order)
         link_index[link_order] = done_links + np.arange(source.size)
         order.append(np.flatnonzero(chosen))
@@ -94,7 +94,9 @@ def eliminate(turns: Ints, edges: Ints, most_updates: float) -> Elimination | No
         targets.append(target[link_order])
         lefts.append(link_index[left[update_order]])
         rights.append(link_index[right[update_order]])
-        ends.append((done_nodes + order[-1].size, done_links + source.size, done_updates + updates))
+        ends.append(
+            (done_nodes + order[-1].size, done_links + source.size, done_updates + left.size)
+        )
 
     sequence = np.concatenate(order)
     place = np.empty_like(sequence)
@@ -111,12 +113,11 @@ def eliminate(turns: Ints, edges: Ints, most_updates: float) -> Elimination | No
 def _address_updates(nodes: int, links: NDArray[Any], left: Ints, right: Ints) -> NDArray[Any]:
     """Each update lands on the entry that joins the targets of its two links."""
     first, second = links["target"][left].astype(np.int64), links["target"][right].astype(np.int64)
-    entry, off = first.copy(), first != second
-    if off.any():
-        keys = links["source"].astype(np.int64) * nodes + links["target"]
-        wanted = np.minimum(first, second)[off] * nodes + np.maximum(first, second)[off]
-        by_key = np.argsort(keys)
-        entry[off] = nodes + by_key[np.searchsorted(keys[by_key], wanted)]
     updates = np.empty(left.size, UPDATE)
-    updates["entry"], updates["left"], updates["right"] = entry, left, right
+    updates["left"], updates["right"] = left, right
+    if left.size:
+        keys = links["source"].astype(np.int64) * nodes + links["target"]
+        wanted = np.minimum(first, second) * nodes + np.maximum(first, second)
+        by_key = np.argsort(keys)
+        updates["entry"] = nodes + by_key[np.searchsorted(keys[by_key], wanted)]
     return updates

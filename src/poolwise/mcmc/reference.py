@@ -78,6 +78,8 @@ def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:
 
 def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     """From draws (draw, hyper) that are worth `effective` independent ones."""
+    if not layout.hypers:
+        return wide_reference(layout, draws[0])
     powers = _least_skewed_powers(layout, draws, effective)
     positions = powered(draws, powers)
     centre = positions.mean(axis=0)

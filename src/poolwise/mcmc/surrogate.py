@@ -27,8 +27,12 @@ def _of_columns(gram: Gram, square: Any, columns: Ints) -> Gram:
     if columns.size == square.shape[0]:
         return gram
     kept = square[columns].tocsc()  # it is symmetric
-    starts, indices = kept.indptr.astype(np.int64), columns.astype(np.uint32)[kept.indices]
-    return gram._replace(starts=starts, columns=indices, values=kept.data)
+    lengths = np.diff(kept.indptr)
+    targets = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+    kept = kept[:, targets]
+    indices = columns.astype(np.uint32)[kept.indices]
+    sparse_part = targets.astype(np.uint32), kept.indptr.astype(np.int64), indices, kept.data
+    return Gram(gram.dense, *sparse_part, gram.rows)
 
 
 class Surrogate:
@@ -46,9 +50,10 @@ class Surrogate:
             square = self._grouped_square(weights)
             count = data.in_stratum(data.rows.weights, stratum).sum()
             starts, columns = square.indptr.astype(np.int64), square.indices.astype(np.uint32)
+            targets = np.arange(square.shape[0], dtype=np.uint32)
             self._squares.append(square)
             self.grams.append(
-                Gram(np.ascontiguousarray(dense), starts, columns, square.data, count)
+                Gram(np.ascontiguousarray(dense), targets, starts, columns, square.data, count)
             )
 
     def follow(self, hypers: Floats) -> None:

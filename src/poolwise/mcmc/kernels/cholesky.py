@@ -38,7 +38,8 @@ def _eliminate_nodes(pattern: Pattern, factor: Factor) -> None:
         links = part(pattern.links, link, stage.links - link)
         values, own = onward(linked, link), onward(multipliers, link)
         for i in range(links.size):
-            own[i] = values[i] * inverses[links[i].source]
+            multiplier = own[i] = values[i] * inverses[links[i].source]
+            matrix[links[i].target] -= multiplier * values[i]
         updates = part(pattern.updates, update, stage.updates - update)
         for i in range(updates.size):
             one = updates[i]

@@ -70,7 +70,7 @@ def move_noise(rng: np.random.Generator, family: Kernel, s: Sampler, block: Bloc
     assign(part(work.saved_noise, 0, block.size), 1.0, noise)
     fill_normal(rng, momentum)
     start = log_prior(s, block.scope) + work.log_likelihood[0]
-    add_likelihood_gradient(s, block.scope, 0, work.score)
+    add_likelihood_gradient(s, block.scope)
     kinetic, level, risen = 0.5 * dot(momentum, momentum), math.log(rng.random()), 0.0
     for taken in range(_CHANCES * steps + 1):
         if taken:

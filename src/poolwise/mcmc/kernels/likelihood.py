@@ -1,10 +1,10 @@
 """Passes over the rows, in chunks that stay in the fastest cache."""
 
 from poolwise.mcmc.kernels.state import ETA_SUM, SCORE_SUM, WEIGHT_SUM, Sampler, Scope
-from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign
+from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign, clear
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Kernel
 from poolwise.model.observations import Observations
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import step
 from poolwise.runtime.lanes import LANES, load, store, take
 from poolwise.runtime.structs import onward, part
@@ -20,30 +20,65 @@ def _call_family(family: Kernel, s: Sampler, first: int, eta: Floats) -> None:
 
 
 @step
-def _add_change(s: Sampler, scope: Scope, first: int, eta: Floats) -> None:
-    add_rows(eta, 1.0, s.work.change, s.rows.fixed, scope.trunk, first)
-    whole = eta.size - (eta.size & (LANES - 1))
-    for k in range(len(scope.effects)):
-        effect = scope.effects[k]
-        change, codes = onward(s.work.change, effect.first), onward(effect.codes, first)
-        values = onward(effect.values, first)
-        for i in range(0, whole, LANES):
-            taken = take(change, codes, i)
-            store(eta, i, load(eta, i) + (load(values, i) * taken if effect.values.size else taken))
-        for i in range(whole, eta.size):
-            eta[i] += change[codes[i]] * (values[i] if effect.values.size else 1.0)
+def _add_taken(into: Floats, table: Floats, codes: Ints, values: Floats) -> None:
+    """into += table[codes] * values, where no values stand for ones."""
+    whole = into.size - (into.size & (LANES - 1))
+    for i in range(0, whole, LANES):
+        taken = take(table, codes, i)
+        store(into, i, load(into, i) + (load(values, i) * taken if values.size > 0 else taken))
+    for i in range(whole, into.size):
+        into[i] += table[codes[i]] * (values[i] if values.size > 0 else 1.0)
 
 
 @step
-def add_likelihood_gradient(s: Sampler, scope: Scope, first: int, score: Floats) -> None:
-    """work.gradient += D' score, within the scope, for the rows from `first` on."""
-    add_dots(s.work.gradient, 1.0, score, s.rows.fixed, scope.trunk, first)
+def _add_sums(table: Floats, vector: Floats, codes: Ints, values: Floats) -> None:
+    """The transpose of `_add_taken`."""
+    for i in range(vector.size):
+        table[codes[i]] += vector[i] * (values[i] if values.size > 0 else 1.0)
+
+
+@step
+def _add_product(s: Sampler, scope: Scope, first: int, into: Floats) -> None:
+    """into += design @ change, for the kinds from `first` on."""
+    add_rows(into, 1.0, s.work.change, scope.fixed, scope.trunk, first)
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
-        sums, codes = onward(s.work.gradient, effect.first), onward(effect.codes, first)
-        values = onward(effect.values, first)
-        for i in range(score.size):
-            sums[codes[i]] += score[i] * (values[i] if effect.values.size else 1.0)
+        change = onward(s.work.change, effect.first)
+        _add_taken(into, change, onward(effect.codes, first), onward(effect.values, first))
+
+
+@step
+def _add_gradient(s: Sampler, scope: Scope, first: int, score: Floats) -> None:
+    """work.gradient += design' @ score, for the kinds from `first` on."""
+    add_dots(s.work.gradient, 1.0, score, scope.fixed, scope.trunk, first)
+    for k in range(len(scope.effects)):
+        effect = scope.effects[k]
+        sums = onward(s.work.gradient, effect.first)
+        _add_sums(sums, score, onward(effect.codes, first), onward(effect.values, first))
+
+
+@step
+def _add_change(s: Sampler, scope: Scope, first: int, eta: Floats) -> None:
+    """To a chunk of eta. The chunks must come in order."""
+    if not scope.kinds.size:
+        _add_product(s, scope, first, eta)
+        return
+    by_kind = part(s.work.by_kind, 0, scope.fixed.shape[1])
+    if first == 0:
+        clear(by_kind)
+        _add_product(s, scope, 0, by_kind)
+    _add_taken(eta, by_kind, onward(scope.kinds, first), part(eta, 0, 0))
+
+
+@step
+def add_likelihood_gradient(s: Sampler, scope: Scope) -> None:
+    """work.gradient += that of the log-likelihood last evaluated, within the scope."""
+    score = s.work.score
+    if scope.kinds.size:
+        score = part(s.work.by_kind, 0, scope.fixed.shape[1])
+        clear(score)
+        _add_sums(score, s.work.score, scope.kinds, part(score, 0, 0))
+    _add_gradient(s, scope, 0, score)
 
 
 @step
@@ -61,8 +96,10 @@ def log_likelihood(family: Kernel, s: Sampler, scope: Scope, with_gradient: bool
         for i in range(eta.size):
             total += weights[i] * work.chunk[DENSITY, i]
             score[i] = weights[i] * work.chunk[SCORE, i]
-        if with_gradient:
-            add_likelihood_gradient(s, scope, first, score)
+        if with_gradient and not scope.kinds.size:  # while the chunk's design is in the cache
+            _add_gradient(s, scope, first, score)
+    if with_gradient and scope.kinds.size:
+        add_likelihood_gradient(s, scope)
     work.log_likelihood[0] = total
     return total
 

@@ -19,19 +19,19 @@ def _subtract_product(s: Sampler, scope: Scope, gram: Gram, gradient: Floats) ->
         moved = part(change, covariance.first, covariance.size * covariance.levels)
         add_dots(gradient, -1.0, moved, gram.dense, s.whole.trunk, covariance.first)
     grouped, moved = onward(gradient, p), onward(change, p)
-    for i in range(gram.starts.size - 1):
+    for i in range(gram.targets.size):
         size = gram.starts[i + 1] - gram.starts[i]
         columns, values = (
             onward(gram.columns, gram.starts[i]),
             part(gram.values, gram.starts[i], size),
         )
         if size > 16 and columns[size - 1] - columns[0] < size:  # fully crossed
-            grouped[i] -= dot(values, onward(moved, columns[0]))
+            grouped[gram.targets[i]] -= dot(values, onward(moved, columns[0]))
             continue
         total = 0.0
         for j in range(size):
             total += values[j] * moved[columns[j]]
-        grouped[i] -= total
+        grouped[gram.targets[i]] -= total
 
 
 @step

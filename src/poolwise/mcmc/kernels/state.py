@@ -90,7 +90,6 @@ class Rows(NamedTuple):
     weights: Vector
     censoring: Censoring
     stratum: Indices
-    fixed: Matrix  # (p, row)
     is_weighted: bool
 
 
@@ -99,6 +98,7 @@ class Gram(NamedTuple):
 
     dense: Matrix  # (p, coefficient): the rows of beta
     # The group effects' square, as compressed sparse rows. Only one scope's columns are there.
+    targets: Indices  # the rows, by length, so that the processor foresees where each ends
     starts: Counts
     columns: Indices
     values: Vector
@@ -119,6 +119,9 @@ class Scope(NamedTuple):
     trunk: Indices  # its part of beta
     places: Counts  # for each of beta, its place in the trunk, or NONE
     covariances: tuple[Covariance, ...]
+    # Its design has a column for each kind of row, where many rows look alike to it.
+    kinds: Indices  # each row's; empty if every row is its own kind
+    fixed: Matrix  # (p, kind)
     effects: tuple[Effect, ...]
 
 
@@ -205,6 +208,7 @@ class Work(NamedTuple):
     change: Vector
     gradient: Vector
     score: Vector  # for each row
+    by_kind: Vector
     eta: Vector  # for a chunk of rows
     chunk: Matrix
     log_likelihood: Vector  # one number

@@ -1,0 +1,31 @@
+"""Finding the rows of a design that are alike, so that work on them is done once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolwise.mcmc.elimination import distinct
+from poolwise.runtime.arrays import Floats, Ints
+
+_LEAST_ROWS = 500
+_MOST_SHARE = 0.4  # of kinds to rows; beyond it there is little to save
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def find_kinds(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints] | None:
+    """One row of each kind, in their order, and each row's kind. None unless many are alike."""
+    if not columns or columns[0].size < _LEAST_ROWS:
+        return None
+    keys = np.zeros(columns[0].size, np.uint64)
+    for column in columns:
+        keys ^= column.astype(np.float64).view(np.uint64)
+        keys ^= keys >> np.uint64(32)
+        keys *= _MIXER
+    if distinct(keys).size > _MOST_SHARE * keys.size:
+        return None
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    twins = firsts[kinds]
+    if not all(np.array_equal(column, column[twins]) for column in columns):
+        return None  # two kinds share a key
+    firsts.sort()
+    return firsts, np.searchsorted(firsts, twins)
