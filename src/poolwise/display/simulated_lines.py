@@ -15,6 +15,7 @@ from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import listing
 
 _MOST_DESIGNS = 24
+_MOST_PLACES = 8  # for an x that is constant within groups
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class SimulatedLine(Line):
 
     A column that is constant within groups, such as a dose, takes each group's value in turn,
     unless it is held. So the line averages over the designs of the rows that are drawn beside it.
+    If x itself is such a column, the groups keep all their rows, and are moved to each value of x.
     """
 
     @cached_property
@@ -66,7 +68,8 @@ class SimulatedLine(Line):
     @property
     def note(self) -> str:
         """What became of the other columns."""
-        averaged = [name for name, is_constant in self._others.items() if is_constant]
+        between = self._is_between_groups
+        averaged = [name for name, is_constant in self._others.items() if is_constant or between]
         copied = [name for name in self._others if name not in averaged]
         parts = [f"Each group has its own {listing(averaged)}."] * bool(averaged)
         if copied:
@@ -79,39 +82,47 @@ class SimulatedLine(Line):
         table = self.rows.frame.iloc[self._fullest].assign(**self.held)
         places = self.x.values if self._is_between_groups else self.x.values[self._fullest]
         places = np.unique(places[np.isfinite(places)])
-        return places[marks.evenly(places.size, 12)] if self._is_between_groups else places, table
+        return places[
+            marks.evenly(places.size, _MOST_PLACES)
+        ] if self._is_between_groups else places, table
 
-    def _designs(self, table: pd.DataFrame, most: int) -> list[pd.DataFrame]:
+    def _designs(self, table: pd.DataFrame) -> list[pd.DataFrame]:
         constant = [name for name, is_constant in self._others.items() if is_constant]
         firsts = self.rows.frame[constant].groupby(self._codes).first().dropna()
         if self.own_group or not constant or firsts.empty:
             return [table]
         ordered = firsts.sort_values(constant)
-        count = min(most, len(ordered))
+        count = min(_MOST_DESIGNS, len(ordered))
         chosen = ordered.iloc[(2 * np.arange(count) + 1) * len(ordered) // (2 * count)]
         return [table.assign(**own) for own in chosen.to_dict("records")]  # type: ignore[arg-type]
 
-    def _draws(self, table: pd.DataFrame, kind: str, places: Floats, most: int) -> Floats:
-        """(draw, place). Rows at one place count as designs do: means average and outcomes pool."""
-        designs, fit, groups = self._designs(table, most), self.rows.fit, self._groups(kind)
+    def _draws(self, designs: list[pd.DataFrame], kind: str, places: Floats) -> Floats:
+        """(draw, place), from the designs' rows at each place: means average, and outcomes pool."""
         if not self.own_group:  # each design is a group of its own
-            by = find_column(table, self._predictor.by)
+            by = find_column(designs[0], self._predictor.by)
             designs = [own.assign(**{by: f"new {at}"}) for at, own in enumerate(designs)]
-        draws = fit.predict_draws(pd.concat(designs), kind=kind, groups=groups, draws=1000)
-        codes = np.tile(np.unique(places, return_inverse=True)[1], len(designs))
-        parts = [draws[:, codes == code] for code in range(codes.max() + 1)]
+        table, groups = pd.concat(designs), self._groups(kind)
+        draws = self.rows.fit.predict_draws(table, kind=kind, groups=groups, draws=1000)
+        parts = [draws[:, places == place] for place in np.unique(places)]
         if kind == "mean":
             return np.column_stack([own.mean(axis=1) for own in parts])
         size = max(own.size for own in parts)
         return np.column_stack([np.resize(own, size) for own in parts])
 
-    def predict(self, table: pd.DataFrame, kind: str) -> pd.DataFrame:
-        """A row for each of the grid's places."""
-        if not self._is_between_groups:
-            draws = self._draws(table, kind, self.x.values[self._fullest], _MOST_DESIGNS)
-            return pd.DataFrame(describe(draws, self.level))
+    def _moved_groups(self, kind: str) -> Floats:
+        frame, codes = self.rows.frame.assign(**self.held), np.unique(self._codes)
+        groups = [frame[self._codes == at] for at in codes[marks.evenly(codes.size, _MOST_DESIGNS)]]
         column, found = column_of(self.rows.frame, self.x.name), []
         for place in self.grid(kind)[0]:
-            moved = table.assign(**{self.x.name: column.iloc[np.argmax(self.x.values == place)]})
-            found.append(self._draws(moved, kind, np.zeros(len(table)), _MOST_DESIGNS // 3))
-        return pd.DataFrame(describe(np.hstack(found), self.level))
+            value = {self.x.name: column.iloc[np.argmax(self.x.values == place)]}
+            designs = [own.assign(**value) for own in groups]
+            found.append(self._draws(designs, kind, np.zeros(sum(map(len, groups)))))
+        return np.hstack(found)
+
+    def predict(self, table: pd.DataFrame, kind: str) -> pd.DataFrame:
+        """A row for each of the grid's places."""
+        if self._is_between_groups:
+            return pd.DataFrame(describe(self._moved_groups(kind), self.level))
+        designs = self._designs(table)
+        places = np.tile(self.x.values[self._fullest], len(designs))
+        return pd.DataFrame(describe(self._draws(designs, kind, places), self.level))

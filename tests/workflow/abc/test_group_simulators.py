@@ -76,7 +76,7 @@ def coverage(groups, trials, simulations):
 @pytest.mark.parametrize(("groups", "trials", "simulations"), [(10, 100, 10**5), (200, 40, 10**6)])
 def test_intervals_of_the_drug_model_cover(groups, trials, simulations):
     found = coverage(groups, trials, simulations)
-    print(found.round(3).to_dict(), f"population: {found.drop('groups').mean():.3f}")
+    assert found.min() >= 0.9 - 3 * np.sqrt(0.09 / trials)
     assert 0.85 <= found.drop("groups").mean() <= 0.95
     assert 0.85 <= found["groups"] <= 0.95
 

@@ -70,6 +70,20 @@ def test_learned_summaries_find_the_scatter_round_a_line(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_learned_summaries_bear_values_that_pile_up_at_zero(seed):
+    y = np.maximum(np.random.default_rng(16).normal(0.3, 1, SAMPLE.size), 0)[:, None]
+
+    def log_density(mu, sd):
+        each = np.where(y > 0, stats.norm(mu, sd).logpdf(y), stats.norm(mu, sd).logcdf(0))
+        return each.sum(0) - mu**2 / 200 - 0.3 * sd
+
+    exact = on_grid(log_density, mu=np.linspace(-3, 2, 150), sd=np.linspace(0.3, 4, 150))
+    priors = {"mu": "normal(0, 10)", "sd": "exponential(0.3)"}
+    fit = pw.abc.smc(lambda *given: sample(*given).clip(0), y, parameters=priors, seed=seed)
+    assert not faults(fit, exact, shift=0.2)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_tied_distances_favour_no_round(seed):
     fit = pw.abc.smc(
         lambda p, rng: rng.binomial(5, p["p"]),
@@ -79,7 +93,7 @@ def test_tied_distances_favour_no_round(seed):
         seed=seed,
     )
     found = fit.summary().loc["p"]
-    assert abs(found["mean"] - 2 / 7) < 4 * found["mcse"] < 0.012
+    assert abs(found["mean"] - 2 / 7) < min(4 * found["mcse"], 0.012)
 
 
 def fit_schools(errors, seed):

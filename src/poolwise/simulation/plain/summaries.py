@@ -8,10 +8,11 @@ from poolwise.runtime.arrays import Floats
 from poolwise.simulation.plain.problem import Problem
 
 _MOST_FEATURES = 600
-_OVERALL = 9  # features of a data set as a whole, which come first
+_OVERALL = 10  # features of a data set as a whole, which come first
 _PENALTIES = 10.0 ** np.arange(-7, 5)
 ROUNDING = 1e-9  # equal data can get summaries this far apart
 _LEAST_EXPLAINED = 0.02
+_TAMED = 0.05
 _RARE = 0.002
 _BEYOND = 0.1  # of a feature's range: how far past its rare values it is believed
 _SOFTNESS = 3.0  # robust sds, beyond which a value counts only by its logarithm
@@ -22,6 +23,20 @@ def spread_of(values: Floats) -> Floats:
     robust = 1.4826 * np.median(np.abs(values - np.median(values, axis=0)), axis=0)
     plain = values.std(axis=0)
     return np.asarray(np.where(robust > 0, robust, np.where(plain > 0, plain, 1)))
+
+
+def _centre_and_spread(outputs: Floats) -> tuple[Floats, Floats]:
+    """For each output. Medians would jump between outputs where many values tie, as at zero.
+
+    Values on a common scale stay on it, so that their order and scatter keep their meaning.
+    """
+    tamed = outputs.clip(*np.quantile(outputs, [_TAMED, 1 - _TAMED], axis=0))
+    for values in tamed, outputs:
+        centre, spread = values.mean(axis=0), values.std(axis=0)
+        if spread.max() < 2 * spread.min() and np.ptp(centre) < spread.min():
+            return np.full_like(centre, centre.mean()), np.full_like(spread, spread.mean())
+    varies = np.ptp(tamed, axis=0) > 0
+    return tamed.mean(axis=0), np.where(varies, tamed.std(axis=0), spread_of(outputs))
 
 
 def _mean_square(values: Floats) -> Floats:
@@ -42,8 +57,10 @@ def _noise_and_directions(free: Floats, standard: Floats) -> tuple[Floats, Float
     return noise, vectors[:, sizes > 3 * np.sqrt(len(noise))]
 
 
-def _features(standard: Floats, noise: Floats, directions: Floats) -> Floats:
+def _features(outputs: Floats, scales: Floats, directions: Floats) -> Floats:
     """The values and their squares; the order statistics and scatter, for exchangeable data."""
+    centre, spread, noise = scales
+    standard = (outputs - centre) / spread
     values = _SOFTNESS * np.arcsinh(standard / _SOFTNESS)
     count = values.shape[1]
     ordered = np.sort(values, axis=1)[:, np.unique(np.linspace(0, count - 1, 15).astype(np.intp))]
@@ -57,7 +74,7 @@ def _features(standard: Floats, noise: Floats, directions: Floats) -> Floats:
         edges = np.linspace(0, count, _MOST_FEATURES // 2, endpoint=False).astype(np.intp)
         blocks = [np.add.reduceat(block, edges, axis=1) for block in blocks]
     overall = [values.mean(axis=1), standard.mean(axis=1), np.sqrt(scatter), np.log(scatter + 1e-6)]
-    return np.column_stack([*overall, lagged, ordered, *blocks])
+    return np.column_stack([*overall, lagged, (outputs == 0).mean(axis=1), ordered, *blocks])
 
 
 def _ridge(features: Floats, targets: Floats, favour: float) -> tuple[Floats, Floats]:
@@ -98,9 +115,7 @@ def _learn(free: Floats, features: Floats) -> Floats:
 class Stage:
     """Summaries learned in one region of the data, and how far the next one's region reaches."""
 
-    centre: Floats
-    spread: Floats
-    noise: Floats
+    scales: Floats  # (3, output): centre, spread and noise
     directions: Floats
     ends: Floats  # (2, feature): where features are cut off, so that no regression extrapolates
     weights: Floats  # (feature, summary), scaled to equal spread
@@ -111,30 +126,28 @@ class Stage:
     @classmethod
     def learned(cls, problem: Problem, values: Floats, outputs: Floats) -> "Stage":
         """By regression of the parameters on features of the outputs."""
-        # Values on a common scale stay on it, so that their order and scatter keep their meaning.
-        centre, spread = np.median(outputs, axis=0), spread_of(outputs)
-        if spread.max() < 2 * spread.min() and np.ptp(centre) < spread.min():
-            centre, spread = (np.full_like(own, own.mean()) for own in (centre, spread))
+        centre, spread = _centre_and_spread(outputs)
         free, standard = problem.space.free(values), (outputs - centre) / spread
         noise, directions = _noise_and_directions(free, standard)
-        features = _features(standard, noise, directions)
+        scales = np.array([centre, spread, noise])
+        features = _features(outputs, scales, directions)
         ends = np.quantile(features, [_RARE, 1 - _RARE], axis=0)
         ends += _BEYOND * (ends - ends[::-1])
         features = features.clip(*ends)
         weights = _learn(free, features)
         weights = weights / spread_of(features @ weights)
-        own = _features((problem.target[None] - centre) / spread, noise, directions).clip(*ends)
+        own = _features(problem.target[None], scales, directions).clip(*ends)
         reach, count = np.array(np.inf), np.array(len(outputs))
-        return cls(centre, spread, noise, directions, ends, weights, own @ weights, reach, count)
+        return cls(scales, directions, ends, weights, own @ weights, reach, count)
 
     def gaps(self, outputs: Floats) -> Floats:
         """(simulation, summary): from the data's."""
-        features = _features((outputs - self.centre) / self.spread, self.noise, self.directions)
+        features = _features(outputs, self.scales, self.directions)
         gaps = features.clip(*self.ends) @ self.weights - self.origin
         return np.where(np.abs(gaps) < ROUNDING, 0, gaps)
 
     def traits(self, outputs: Floats) -> Floats:
         """Extremes and scatter. A few regressions can match any data, but these cannot."""
-        standard = (outputs - self.centre) / self.spread
+        standard = (outputs - self.scales[0]) / self.scales[1]
         scatter = standard.std(axis=1), np.diff(standard, axis=1).std(axis=1)
         return np.column_stack([standard.min(axis=1), standard.max(axis=1), *scatter])
