@@ -20,7 +20,7 @@ from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
-_HYPERS_PER_STEP = 6
+_LEAPS, _HYPERS_PER_STEP = 5, 6
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.7
 _OVERSHOOT = 0.6
@@ -50,7 +50,7 @@ class _Tuning:
 
     def _moves(self, hypers: tuple[int, ...]) -> list[Move]:
         steps = 1 + len(hypers) // _HYPERS_PER_STEP
-        return [self.reference.move(hypers, leaps=2 + len(hypers))] * steps if hypers else []
+        return [self.reference.move(hypers, _LEAPS)] * steps if hypers else []
 
 
 def warm_up(chains: Chains) -> Recipe:
@@ -79,7 +79,7 @@ def _tune(chains: Chains, reference: Reference, first_window: int) -> Recipe:
         tuning.reference = _reference(chains, trace, of_hypers)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, stickiness)
         widest = max(len(plan.hypers) for plan in chains.plans)
-        enough = of_hypers >= 40 + 10 * widest and effective.min() >= _LEAST_EFFECTIVE
+        enough = of_hypers >= 35 + 5 * widest and effective.min() >= _LEAST_EFFECTIVE
         if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
             _agree_on_steps(chains)
             return tuning.recipe(chains, gain=0)

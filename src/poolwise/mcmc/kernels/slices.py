@@ -95,7 +95,7 @@ def move_hypers(
     correction, distance = _locate(s, move)
     level = density + correction + math.log(rng.random())
     low, high, angle = 0.0, 0.0, 0.5 * math.pi
-    for tries in range(_MOST_TRIES):
+    for tries in range(move.leaps + _MOST_TRIES):
         if tries < move.leaps:
             _draw_there(rng, s, move, move.df, move.df)
         elif tries == move.leaps:

@@ -12,11 +12,7 @@ from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import is_lost_in_rounding
 from poolwise.mcmc.kernels.slices import move_hypers, rescale
 from poolwise.mcmc.kernels.state import FAILURES, JUMPS, LAST, MEAN, SQUARES, SWEEPS, Block, Sampler
-from poolwise.mcmc.kernels.target import (
-    collapse,
-    normal_evidence,
-    place,
-)
+from poolwise.mcmc.kernels.target import collapse, normal_evidence, place
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import add, assign, clear
 from poolwise.model.family import Kernel
@@ -114,9 +110,8 @@ def run_sweeps(rng: np.random.Generator, family: Kernel | None, s: Sampler) -> N
         for index in range(len(s.blocks)):
             block = s.blocks[index]
             if not density > -math.inf:
-                density = _enter(
-                    s, block, sweep > 0 and block.keeps_factor and not options.rescales
-                )
+                is_factored = sweep > 0 and block.keeps_factor and not options.rescales
+                density = _enter(s, block, is_factored)
             density = _update_block(rng, family, s, block, density)
             if not (carries and sweep + 1 < len(s.record.trace)):
                 commit(family, s, block.scope, block.grams)
