@@ -1,9 +1,11 @@
 import datetime
+import io
 import pickle
 import subprocess
 import sys
 
 import arviz_stats
+import h5netcdf
 import h5py
 import numpy as np
 import pandas as pd
@@ -103,6 +105,32 @@ def test_a_fit_without_its_rows_still_predicts(path):
     assert list(loaded.to_arviz()) == ["posterior"]
     with pytest.raises(pw.InputError, match="data=False"):
         loaded.predict()
+
+
+def test_the_file_is_laid_out_as_a_netcdf_library_would_write_it(path):
+    tree = {
+        group: netcdf.coordinate("name", ["a", "b"])
+        | {"x": netcdf.Variable(("bare", "name"), np.ones((3, 2)), {"factor": "g"})}
+        for group in ("one", "two")
+    }
+    path.write_bytes(netcdf.as_bytes(tree, {}))
+    with h5netcdf.File(other := io.BytesIO(), "w") as file:
+        for group_name, variables in tree.items():
+            group = file.create_group(group_name)
+            group.dimensions = {"name": 2, "bare": 3}
+            group.create_variable("name", ("name",), h5py.string_dtype())
+            group.create_variable("x", ("bare", "name"), data=variables["x"].values)
+            group["x"].attrs["factor"] = "g"
+
+    def layout(stored):
+        plain = {key: str(value) for key, value in stored.attrs.items() if "_LIST" not in key}
+        return stored.shape, stored.dtype, plain, [axis.keys() for axis in stored.dims]
+
+    with h5py.File(path) as ours, h5py.File(other) as theirs:
+        for group in tree:
+            assert list(ours[group]) == list(theirs[group])
+            for name in theirs[group]:
+                assert layout(ours[group][name]) == layout(theirs[group][name])
 
 
 def test_arviz_reads_the_file(path):
