@@ -11,6 +11,7 @@ from poolwise.model.families import FAMILIES, find_family
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
 from support.distributions import REFERENCES, case, exact
+from support.likelihoods import pointwise
 
 
 def label(family):
@@ -51,7 +52,7 @@ def simulate(family, eta, side=OBSERVED):
 
 
 def log_likelihood(family, rows, eta, own):
-    return family.log_likelihood(eta[None], np.array([own], float), rows)[0]
+    return pointwise(family, eta[None], np.array([own], float), rows)[0]
 
 
 @every_censoring
@@ -204,7 +205,7 @@ def test_category_probabilities_are_the_likelihoods_however_small(family):
     chances = family.probabilities(eta, thresholds)
     assert chances.shape == (1, 3, 4)
     for category in range(4):
-        expected = family.log_likelihood(eta, thresholds, Observations.of([category] * 3))
+        expected = pointwise(family, eta, thresholds, Observations.of([category] * 3))
         np.testing.assert_allclose(chances[..., category], np.exp(expected), rtol=1e-11)
 
 

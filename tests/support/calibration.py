@@ -15,6 +15,7 @@ from poolwise.formula import build_model
 from poolwise.mcmc.sampler import sample
 from poolwise.model import names
 from poolwise.model.assignment import assign_priors
+from support.likelihoods import pointwise
 
 LIMIT = 4.0  # standard errors
 _DRAWS, _THINNING = 60, 4
@@ -81,10 +82,8 @@ def _quantities(model, values, effects):
     found = dict(values)
     for term, drawn in zip(model.groups, effects, strict=True):
         found[f"first effect of {term.sd_names[-1]}"] = drawn[:, -1, 0]
-    pointwise = model.family.log_likelihood(
-        *_eta_and_parameters(model, values, effects), model.rows
-    )
-    return {**found, "log-likelihood": pointwise @ model.rows.weights}
+    by_row = pointwise(model.family, *_eta_and_parameters(model, values, effects), model.rows)
+    return {**found, "log-likelihood": by_row @ model.rows.weights}
 
 
 def _replicate(scenario, model, priors, believed, seed):

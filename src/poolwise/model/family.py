@@ -76,15 +76,6 @@ class Family:
     # For an ordered response, probabilities(eta, thresholds) is (..., row, category).
     probabilities: Callable[[Floats, Floats], Floats] | None = None
 
-    def log_likelihood(self, eta: Floats, parameters: Floats, rows: Observations) -> Floats:
-        """Each row's log-likelihood, unweighted, for `eta` (draw, row) and (draw, parameter)."""
-        result = np.empty(eta.shape)
-        out = np.empty((3, eta.shape[1]))
-        for draw, (values, own) in enumerate(zip(eta, parameters, strict=True)):
-            self.kernel(rows, 0, np.array(values, np.float64), np.array(own, np.float64), out)
-            result[draw] = out[DENSITY]
-        return result + self.constant(rows)
-
     def __reduce__(self) -> tuple[Any, ...]:
         from poolwise.model.families import find_family
 
