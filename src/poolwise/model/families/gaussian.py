@@ -59,17 +59,29 @@ def _kernel(rows: Observations, first: int, eta: Floats, sigmas: Floats, out: Fl
     score_normal(rows, first, eta.size, sigmas, out)
 
 
+def _squares(sigmas: Floats, rows: Observations) -> Floats:
+    """sigma^2 + se^2, with one column for all rows if they are alike."""
+    if not sigmas.shape[-1]:
+        return rows.se**2
+    squares = sigmas**2 if sigmas.shape[-1] == 1 else (sigmas**2)[..., rows.stratum]
+    return squares + rows.se**2 if rows.se.any() else squares
+
+
 def squared_scale(eta: Floats, sigmas: Floats, rows: Observations) -> Floats:
     """sigma^2 + se^2, in the shape of `eta`."""
-    sigma = sigmas[..., rows.stratum] if sigmas.shape[-1] else 0.0
-    return np.broadcast_to(sigma**2 + rows.se**2, eta.shape)
+    return np.broadcast_to(_squares(sigmas, rows), eta.shape)
+
+
+def noise_scale(sigmas: Floats, rows: Observations) -> Floats:
+    """The root of `squared_scale`, in a shape that broadcasts to that of eta."""
+    return np.sqrt(_squares(sigmas, rows))
 
 
 def draw_normal(
     rng: np.random.Generator, eta: Floats, sigmas: Floats, rows: Observations
 ) -> Floats:
     """eta, with noise."""
-    return eta + np.sqrt(squared_scale(eta, sigmas, rows)) * rng.standard_normal(eta.shape)
+    return eta + noise_scale(sigmas, rows) * rng.standard_normal(eta.shape)
 
 
 FAMILIES = (

@@ -95,12 +95,16 @@ def _rules(rows: Observations) -> Iterator[Rule]:
 
 def _ordinal(link: Link, kernel: Kernel, ratio: str | None) -> Family:
     def probabilities(eta: Floats, thresholds: Floats) -> Floats:
-        ends = np.full((*thresholds.shape[:-1], 1), _FAR)
-        bounds = np.concatenate([-ends, thresholds, ends], axis=-1)[..., None, :] - eta[..., None]
+        bounds = thresholds[..., None, :] - eta[..., None]
         # F less 1 where F is near 1, so that small probabilities keep their digits.
         above = bounds > 0
         tails = link.inverse(-np.abs(bounds))
-        return np.asarray(np.diff(np.where(above, -tails, tails)) + np.diff(above))
+        signed = np.where(above, -tails, tails)
+        chances = np.empty_like(bounds, shape=(*bounds.shape[:-1], bounds.shape[-1] + 1))
+        chances[..., 0] = signed[..., 0] + above[..., 0]
+        np.add(np.diff(signed), np.diff(above), out=chances[..., 1:-1])
+        chances[..., -1] = ~above[..., -1] - signed[..., -1]
+        return chances
 
     def mean(eta: Floats, thresholds: Floats, _: Observations) -> Floats:
         total = np.ones(eta.shape)

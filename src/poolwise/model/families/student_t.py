@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poolwise.model.families.censoring import censor, rows_to_search
-from poolwise.model.families.gaussian import set_precisions, squared_scale
+from poolwise.model.families.gaussian import noise_scale, set_precisions, squared_scale
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, FamilyParameter
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
@@ -54,7 +54,7 @@ def _variance(eta: Floats, parameters: Floats, rows: Observations) -> Floats:
 
 
 def _draw(rng: np.random.Generator, eta: Floats, parameters: Floats, rows: Observations) -> Floats:
-    scale = np.sqrt(squared_scale(eta, parameters[..., 1:], rows))
+    scale = noise_scale(parameters[..., 1:], rows)
     return eta + scale * rng.standard_t(parameters[..., :1], eta.shape)
 
 
