@@ -1,5 +1,6 @@
 """Pareto-smoothed importance sampling (Vehtari and others 2024), for many rows of draws at once."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from poolwise.runtime.vectormath import exp, expm1, log, log1p
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
 _SAFE_EXPONENT = 690.0
+_BLOCK = 16  # a loop over a multiple of this has no slow remainder after its vectors
 
 
 class LeaveOneOut(NamedTuple):
@@ -23,8 +25,8 @@ class LeaveOneOut(NamedTuple):
 
 class _Workspace(NamedTuple):
     weights: Floats  # (draw,), of which the largest is 1
-    candidates: Floats  # (draw + 1,): weights that may be in the tail
-    ranks: Ints  # (draw,)
+    candidates: Floats  # (draw + block,): weights that may be in the tail
+    ranks: Ints  # (draw + block,)
     top: Floats  # (1 + tail,): the largest weight outside the tail, and then the tail, ascending
     smoothed: Floats  # (tail,)
     quantiles: Floats  # (tail,): those of the standard exponential
@@ -37,19 +39,25 @@ def reliable_k(draws: int) -> float:
     return min(1 - 1 / math.log10(draws), 0.7)
 
 
+@functools.lru_cache(4)
+def _grids(tail: int) -> tuple[Floats, Floats]:
+    grid = 30 + math.isqrt(tail)
+    return -np.log1p(-np.arange(0.5, tail) / tail), (1 - np.sqrt(grid / np.arange(0.5, grid))) / 3
+
+
 def _workspace(draws: int, efficiency: float) -> _Workspace:
     tail = int(3 * math.sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
     tail = min(tail, draws - 1)
-    grid = 30 + math.isqrt(tail)
+    quantiles, offsets = _grids(tail)
     return _Workspace(
         weights=np.empty(draws),
-        candidates=np.empty(draws + 1),
-        ranks=np.empty(draws, np.intp),
+        candidates=np.empty(draws + _BLOCK),
+        ranks=np.empty(draws + _BLOCK, np.intp),
         top=np.empty(tail + 1),
         smoothed=np.empty(tail),
-        quantiles=-np.log1p(-np.arange(0.5, tail) / tail),
-        offsets=(1 - np.sqrt(grid / np.arange(0.5, grid))) / 3,
-        trials=np.empty((3, grid)),
+        quantiles=quantiles,
+        offsets=offsets,
+        trials=np.empty((3, offsets.size)),
     )
 
 
@@ -73,13 +81,13 @@ def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) ->
     draws, tail = weights.size, smoothed.size
     for i in range(values.shape[0]):
         row, low = values[i], least[i]
-        for d in range(draws):
-            weights[d] = exp(low - row[d])
-        out[1, i] = _log_mean_density(row, low, weights)
+        mean, sd, inverse = _set_weights(row, low, weights)
+        out[1, i] = low + math.log(inverse) if inverse < math.inf else _log_mean_exp(row)
         if not math.fabs(low) < math.inf:
             out[0, i], out[2, i] = low, math.inf
             continue
-        total = _find_top(work)
+        bound, count = _bound(weights, top.size, mean, sd)
+        total = _find_top(work, bound, count)
         out[2, i] = _smooth(work)
         ratios = float(draws - tail)
         for j in range(tail):
@@ -89,13 +97,24 @@ def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) ->
 
 
 @step
-def _log_mean_density(row: Floats, low: float, weights: Floats) -> float:
-    total = 0.0
+def _set_weights(row: Floats, low: float, weights: Floats) -> tuple[float, float, float]:
+    """Return their mean and sd, and the mean of their inverses."""
+    total, squares, inverses = 0.0, 0.0, 0.0
     for d in range(row.size):
-        total += 1 / weights[d]
-    if total < math.inf:
-        return low + math.log(total / row.size)
-    total, high = 0.0, low
+        weights[d] = exp(low - row[d])
+    for d in range(row.size):
+        weight = weights[d]
+        total += weight
+        squares += weight * weight
+        inverses += 1 / weight
+    mean = total / row.size
+    variance = squares / row.size - mean * mean
+    return mean, math.sqrt(variance) if variance > 0 else 0.0, inverses / row.size
+
+
+@step
+def _log_mean_exp(row: Floats) -> float:
+    total, high = 0.0, -math.inf
     for d in range(row.size):
         high = row[d] if row[d] > high else high
     for d in range(row.size):
@@ -112,17 +131,11 @@ def _count_above(values: Floats, bound: float) -> int:
 
 
 @step
-def _bound(weights: Floats, wanted: int) -> tuple[Any, Any]:
+def _bound(weights: Floats, wanted: int, mean: float, stride: float) -> tuple[Any, Any]:
     """A value that a few more than `wanted` weights exceed, by bisection, and how many do.
 
     If fewer exceed it, then it is itself one of many tied weights.
     """
-    total, squares = 0.0, 0.0
-    for d in range(weights.size):
-        total += weights[d]
-        squares += weights[d] * weights[d]
-    mean = total / weights.size
-    stride = math.sqrt(max(squares / weights.size - mean * mean, 0.0))
     low, high, above_high, probe = -1.0, 1.0, 0, mean + 1.5 * stride
     while True:
         if not low < probe < high:
@@ -139,28 +152,28 @@ def _bound(weights: Floats, wanted: int) -> tuple[Any, Any]:
 
 
 @step
-def _find_top(work: _Workspace) -> float:
+def _find_top(work: _Workspace, bound: float, count: int) -> float:
     """Fill `top`, and return the sum of the weights outside the tail."""
     weights, candidates, ranks, top = work.weights, work.candidates, work.ranks, work.top
-    bound, count = _bound(weights, top.size)
     place = np.uint64(0)
     for d in range(weights.size):
         candidates[place] = weights[d]
         place += np.uint64(weights[d] > bound)
     # Counting ranks vectorises and never branches. As the tail grows with the square root of the
     # draws, it is linear in them.
-    chosen = candidates[:count]
-    for j in range(count):
-        ranks[j] = 0
-    for j in range(0, count, 2):
-        first, second = chosen[j], chosen[j + 1] if j + 1 < count else 0.0
-        for k in range(count):
-            ranks[k] += np.intp(first > chosen[k]) + np.intp(second > chosen[k])
+    padded = (count + _BLOCK - 1) & -_BLOCK
+    for j in range(padded):
+        ranks[j], candidates[j] = 0, candidates[j] if j < count else 0.0
+    for j in range(0, count, 4):
+        a, b, c, e = candidates[j], candidates[j + 1], candidates[j + 2], candidates[j + 3]
+        for k in range(padded):
+            own = candidates[k]
+            ranks[k] += np.intp(a > own) + np.intp(b > own) + np.intp(c > own) + np.intp(e > own)
     for j in range(top.size):
         top[j] = -1.0 if top.size - j <= count else bound
     for j in range(count):
         if ranks[j] < top.size:
-            top[top.size - 1 - ranks[j]] = chosen[j]
+            top[top.size - 1 - ranks[j]] = candidates[j]
     for j in range(top.size - 2, -1, -1):
         top[j] = top[j + 1] if top[j] < 0 else top[j]  # ties share a rank, and leave gaps
     cutoff, body, below = top[0], 0.0, 0

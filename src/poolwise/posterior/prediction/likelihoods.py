@@ -5,6 +5,7 @@ import numpy as np
 from poolwise.model.family import DENSITY, Family, Kernel
 from poolwise.model.family_call import as_argument
 from poolwise.model.observations import Observations
+from poolwise.model.special import LOG_ROOT_TWO_PI
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import kernel
 
@@ -17,10 +18,28 @@ def weighted_log_likelihood(
 ) -> Floats:
     """Each row's log-likelihood times its weight, (draw, row). It may overwrite `eta`."""
     values = np.require(eta.T, np.float64, ["C", "W"])
+    if family.is_normal and parameters.size and not (rows.se.any() or rows.censoring.any()):
+        sigmas = np.array(parameters.T, np.float64, order="C")
+        levels, constant = -np.log(sigmas), family.constant(rows) - LOG_ROOT_TWO_PI
+        _replace_normal(rows._replace(y=family.start(rows)), 1 / sigmas, levels, constant, values)
+        return values.T
     own = np.require(parameters, np.float64, ["C", "W"])
     tile, out = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
     _replace(as_argument(family.kernel), rows, own, family.constant(rows), values, (tile, out))
     return values.T
+
+
+@kernel
+def _replace_normal(
+    rows: Observations, inverses: Floats, levels: Floats, constant: Floats, values: Floats
+) -> None:
+    """`_replace` for normal rows, given 1 / sigma and its log as (stratum, draw). Nothing turns."""
+    for i in range(values.shape[0]):
+        run, inverse, level = values[i], inverses[rows.stratum[i]], levels[rows.stratum[i]]
+        y, weight, own = rows.y[i], rows.weights[i], constant[i]
+        for d in range(run.size):
+            z = (y - run[d]) * inverse[d]
+            run[d] = weight * (level[d] + own - 0.5 * z * z) if weight > 0 else 0.0
 
 
 @kernel

@@ -15,6 +15,10 @@ from poolwise.runtime.threads import Workers
 _TABLE_VALUES = 1 << 26  # past this, each span makes the part of the table that it needs
 _PIECE_VALUES = 1 << 19
 _TILE = 16
+_AT_ONCE = 4  # products; a fixed number, so that one compiled kernel serves every model
+
+_Part = tuple[Floats, Ints, Floats]  # the columns of all rows, a span's codes, and their table
+_NO_PART = np.empty((0, 0)), np.empty(0, np.intp), np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,8 @@ class Product:
         threads: int | None,
     ) -> "Product":
         """Make the table once, for the levels that occur, if it fits in memory."""
-        levels, places = np.unique(codes, return_inverse=True)
+        occurs = np.bincount(codes) > 0
+        levels, places = np.flatnonzero(occurs), (np.cumsum(occurs) - 1)[codes]
         if levels.size * len(columns) * draws > _TABLE_VALUES:
             return cls(_plain(columns), codes.astype(np.intp), fill)
         table = np.empty((levels.size, len(columns), draws))
@@ -59,15 +64,15 @@ class Product:
         """Some of the rows."""
         return Product(_plain(self.columns[:, rows]), self.codes[rows], self.table)
 
-    def add(self, span: slice, out: Floats) -> None:
-        """Add the span's products to `out`, which is (row, draw)."""
+    def part(self, span: slice, draws: int) -> _Part:
+        """What a span of the rows needs."""
         codes, table = self.codes[span], self.table
         if callable(table):
             fill = table
             levels, codes = np.unique(codes, return_inverse=True)
-            table = np.empty((levels.size, len(self.columns), out.shape[1]))
+            table = np.empty((levels.size, len(self.columns), draws))
             fill(levels, table)
-        _add_products(table, codes, self.columns, span.indices(self.codes.size)[0], out)
+        return self.columns, codes, table
 
 
 def _plain(values: Floats) -> Floats:
@@ -77,34 +82,50 @@ def _plain(values: Floats) -> Floats:
 def sum_of(products: list[Product], span: slice, start: Floats, draws: int) -> Floats:
     """(draw, row): each row's `start` plus its products."""
     total = np.empty((start.size, draws))
-    total[:] = start[:, None]
-    for product in products:
-        product.add(span, total)
+    _accumulate(products, span, _plain(start), total)
     return total.T
 
 
-@kernel
-def _add_products(table: Floats, codes: Ints, columns: Floats, first: int, out: Floats) -> None:
-    """out[i, d] += the sum over e of columns[e, first + i] table[codes[i], e, d].
+def add_to(total: Floats, product: Product, span: slice) -> None:
+    """Add the span's products to `total`, which is (draw, row) as `sum_of` gives it."""
+    _accumulate([product], span, np.empty(0), total.T)
 
+
+def _accumulate(products: list[Product], span: slice, start: Floats, out: Floats) -> None:
+    for at in range(0, len(products) or 1, _AT_ONCE):
+        parts = [product.part(span, out.shape[1]) for product in products[at : at + _AT_ONCE]]
+        parts += [_NO_PART] * (_AT_ONCE - len(parts))
+        _add_products(tuple(parts), span.start or 0, start[:0] if at else start, out)
+
+
+@kernel
+def _add_products(parts: tuple[_Part, ...], first: int, start: Floats, out: Floats) -> None:
+    """out[i, d] += the sum over parts and e of columns[e, first + i] table[codes[i], e, d].
+
+    A row begins at start[i], if there is one, and is finished while it is in the nearest cache.
     Zeros, which fill most of a factor's columns, are skipped, and the rest go four to a pass.
     """
-    for i in range(codes.size):
-        total, u, x = out[i], table[codes[i]], columns[:, first + i]
-        a = b = c = -1  # effects that wait for a fourth
-        for e in range(x.size):
-            if x[e] != 0 and c < 0:
-                a, b, c = e, a, b
-            elif x[e] != 0:
-                xa, xb, xc, xe, ua, ub, uc, ue = x[a], x[b], x[c], x[e], u[a], u[b], u[c], u[e]
-                for d in range(total.size):
-                    total[d] += xa * ua[d] + xb * ub[d] + xc * uc[d] + xe * ue[d]
-                a = b = c = -1
-        while a >= 0:
-            xa, ua = x[a], u[a]
+    for i in range(out.shape[0]):
+        total = ua = ub = uc = out[i]
+        xa = xb = xc = 0.0  # effects that wait for a fourth
+        is_new, value = start.size > 0, start[i] if start.size else 0.0
+        for p in range(len(parts)):
+            columns, codes, table = parts[p]
+            for e in range(columns.shape[0]):
+                x, u = columns[e, first + i], table[codes[i], e]
+                if x != 0 and xc == 0:
+                    xa, xb, xc, ua, ub, uc = x, xa, xb, u, ua, ub
+                elif x != 0:
+                    for d in range(total.size):
+                        so_far = value if is_new else total[d]
+                        total[d] = so_far + xa * ua[d] + xb * ub[d] + xc * uc[d] + x * u[d]
+                    xa, xb, xc, is_new = 0.0, 0.0, 0.0, False
+        for d in range(total.size if is_new else 0):
+            total[d] = value
+        while xa != 0:
             for d in range(total.size):
                 total[d] += xa * ua[d]
-            a, b, c = b, c, -1
+            xa, xb, xc, ua, ub = xb, xc, 0.0, ub, uc
 
 
 @kernel

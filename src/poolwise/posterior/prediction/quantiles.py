@@ -1,5 +1,6 @@
 """Means and quantiles of many rows of draws, in a few passes over each row and with no sort."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ class _Workspace(NamedTuple):
     keys: Ints  # (draw,): the values, standardised and rounded
     flags: Ints  # (draw, rounded up to eights): a byte for each, set if it is a candidate
     words: Ints  # the same memory, eight flags at a time
+    flagged: Ints  # (word,): the places of the words that have a flag
     candidates: Floats  # (draw,)
     guesses: Ints  # (rank,): the key near which the previous row had that rank
 
@@ -29,23 +31,32 @@ def summarise_rows(values: Floats, chances: Floats, *, whole: bool = False) -> F
     With `whole`, a quantile is the least draw that reaches its chance, so that counts stay counts.
     """
     rows, size = values.shape
-    position = np.ceil(chances * size - 1e-9).clip(1) - 1 if whole else chances * (size - 1)
-    below, above = np.floor(position).astype(np.intp), np.ceil(position).astype(np.intp)
-    ranks = np.array(sorted({*below.tolist(), *above.tolist()}))
-    found = np.empty((rows, ranks.size + 1))
+    ranks, places, shares = _plan(size, tuple(chances.tolist()), whole)
     words = np.zeros(-(-size // 8), np.uint64)
-    keys, guesses = np.empty(size, np.int16), np.zeros_like(ranks)
-    work = _Workspace(keys, words.view(np.uint8), words, np.empty(size), guesses)
+    keys, guesses = np.empty(size, np.int16), np.zeros(ranks.size, np.intp)
+    flagged = np.empty(words.size, np.uint32)
+    work = _Workspace(keys, words.view(np.uint8), words, flagged, np.empty(size), guesses)
+    found = np.empty((ranks.size + 1, rows))
     _order_statistics(np.require(values, np.float64, ["C", "W"]), ranks, work, found)
-    low, high = found[:, ranks.searchsorted(below)], found[:, ranks.searchsorted(above)]
+    low, high = found[places]
     with np.errstate(invalid="ignore"):
-        between = np.where(low == high, low, low + (position - below) * (high - low))
-    return np.concatenate([found[:, -1:], between], axis=1)
+        return np.transpose(np.where(low == high, low, low + shares * (high - low)))
+
+
+@functools.lru_cache(8)
+def _plan(size: int, chances: tuple[float, ...], whole: bool) -> tuple[Ints, Ints, Floats]:
+    """The ranks to find, the two findings that each column lies between, and how far along."""
+    wanted = np.array(chances)
+    position = np.ceil(wanted * size - 1e-9).clip(1) - 1 if whole else wanted * (size - 1)
+    ends = np.array([np.floor(position), np.ceil(position)], np.intp)
+    ranks = np.array(sorted(set(ends.ravel().tolist())))
+    places = np.insert(ranks.searchsorted(ends), 0, ranks.size, axis=1)
+    return ranks, places, np.append(0.0, position - ends[0])[:, None]
 
 
 @kernel
 def _order_statistics(values: Floats, ranks: Ints, work: _Workspace, out: Floats) -> None:
-    """out[i] = the values of row i at ascending `ranks`, counted from 0, and then its mean.
+    """out[:, i] = the values of row i at ascending `ranks`, counted from 0, and then its mean.
 
     Counting passes find a range of keys that holds a rank and few others. Only the values in that
     range are put in order, so the answer is exact however the keys were rounded.
@@ -53,7 +64,7 @@ def _order_statistics(values: Floats, ranks: Ints, work: _Workspace, out: Floats
     for i in range(values.shape[0]):
         row = values[i]
         mean = _set_keys(row, work.keys)
-        out[i, ranks.size] = mean
+        out[ranks.size, i] = mean
         before = through = settled = np.int64(0)
         for j in range(ranks.size):
             if ranks[j] >= through:
@@ -64,7 +75,7 @@ def _order_statistics(values: Floats, ranks: Ints, work: _Workspace, out: Floats
             place = ranks[j] - before
             if place >= settled:
                 settled = _select(work.candidates, settled, through - before, place)
-            out[i, j] = math.nan if math.isnan(mean) else work.candidates[place]
+            out[j, i] = math.nan if math.isnan(mean) else work.candidates[place]
 
 
 @step
@@ -113,11 +124,15 @@ def _bracket(keys: Ints, rank: int, probe: int) -> tuple[Any, Any, Any, Any]:
 @step
 def _gather(row: Floats, low: int, high: int, work: _Workspace) -> None:
     keys, flags, words, candidates = work.keys, work.flags, work.words, work.candidates
-    least, bound = np.int16(low), np.int16(high)
+    least, bound, flagged = np.int16(low), np.int16(high), work.flagged
     for d in range(row.size):
         flags[d] = (keys[d] >= least) & (keys[d] < bound)
-    count = np.uint64(0)
-    for w in range(words.size):
+    count = filled = np.uint64(0)
+    for w in range(words.size):  # few words have a flag, and a branch could not foresee which
+        flagged[filled] = w
+        filled += np.uint64(words[w] != 0)
+    for k in range(filled):
+        w = flagged[k]
         word = words[w]
         while word:
             candidates[count] = row[np.uint64(8 * w + (trailing_zeros(np.int64(word)) >> 3))]

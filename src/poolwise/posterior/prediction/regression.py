@@ -1,6 +1,7 @@
 """The draws of a regression for encoded rows: the linear predictor, and what follows from it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +14,7 @@ from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.averaging import equivalent_eta
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
-from poolwise.posterior.prediction.products import Product, sum_of
+from poolwise.posterior.prediction.products import Product, add_to, sum_of
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
 
@@ -66,8 +67,11 @@ class RegressionPredictive(Predictive):
             return np.asarray(chances @ np.arange(1.0, len(self.categories) + 1))
         if variance is not None:
             eta = equivalent_eta(self.family.link, eta, variance)
-        rows = self.observations.take(span)
-        return self.family.mean(eta, self.parameters, rows._replace(trials=np.ones(rows.y.size)))
+        return self.family.mean(eta, self.parameters, self._single_trials.take(span))
+
+    @cached_property
+    def _single_trials(self) -> Observations:
+        return self.observations._replace(trials=np.ones(self.positions.size))
 
     def probabilities(self, span: slice) -> Floats:
         return self._probabilities(self.centre(span), self.variance(span))
@@ -100,7 +104,7 @@ class RegressionPredictive(Predictive):
         eta = self._in_any_group(span, centre, variance)
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
-        self.shared_noise.add(span, eta.T)
+        add_to(eta, self.shared_noise, span)
         return mean, eta
 
     def _with_shared_noise(self) -> "RegressionPredictive":
