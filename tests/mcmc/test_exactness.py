@@ -10,6 +10,7 @@ from scipy import stats
 from scipy.special import expit
 
 import poolwise as pw
+from poolwise.diagnostics.convergence import diagnose
 from poolwise.formula import build_model
 from poolwise.mcmc import collection, sampler
 from poolwise.mcmc.blocks import Planner
@@ -17,7 +18,7 @@ from poolwise.mcmc.chains import Chains
 from poolwise.mcmc.layout import Layout
 from poolwise.mcmc.warmup import warm_up
 from support.hard_cases import crossing, effects
-from support.posteriors import disagreements, summarised
+from support.posteriors import LIMIT, disagreements, summarised
 
 DRAWS = 4000
 
@@ -192,3 +193,17 @@ def test_fits_on_several_threads_at_once_do_not_disturb_each_other():
     with ThreadPoolExecutor(3) as pool:
         for seed, found in enumerate(pool.map(draws, range(6))):
             np.testing.assert_array_equal(found, draws(seed))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize("shape", [0.1, 0.03])
+def test_an_sd_reaches_as_near_zero_as_its_prior_asks(family, shape):
+    data = crossing(g=10, repeat=8).assign(y=np.random.default_rng(3).poisson(4, 80))
+    priors = {"sd": f"gamma({shape}, 1)"}
+    fit = pw.fit("y ~ 1 + (1 | g)", data, family, priors=priors, draws=5 * DRAWS, seed=1)
+    # Where the data cannot tell an sd from zero, its power `shape` is uniform, as in the prior.
+    shares = (fit.draws("sd(Intercept|g)") / 1e-3) ** shape
+    cuts = np.array([0.05, 0.25, 0.5])
+    surplus = (shares[..., None] < cuts) - cuts * (shares[..., None] < 1)
+    assert np.mean(shares < 1) > 0.4
+    assert np.all(np.abs(surplus.mean(axis=(0, 1))) < LIMIT * diagnose(surplus).mcse)

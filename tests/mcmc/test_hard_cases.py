@@ -55,8 +55,7 @@ def test_an_improper_posterior_is_never_called_converged(arguments):
 @pytest.mark.long
 def test_no_index_is_out_of_bounds(tmp_path):
     environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "POOLWISE_CACHE": str(tmp_path)}
-    files = [
-        str(Path(__file__).with_name(name)) for name in ("test_exactness.py", "test_hard_cases.py")
-    ]
+    topics = "exactness", "factorisation", "hard_cases", "repeats"
+    files = [str(Path(__file__).with_name(f"test_{topic}.py")) for topic in topics]
     command = [sys.executable, "-m", "pytest", "-q", "-k", "not 9000", *files]
     assert subprocess.run(command, env=environment, check=False).returncode == 0

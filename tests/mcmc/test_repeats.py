@@ -7,7 +7,7 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.formula import build_model
-from poolwise.mcmc import allocation, repeats
+from poolwise.mcmc import repeats, scopes
 from poolwise.mcmc.data import Data
 from poolwise.mcmc.layout import Layout
 from poolwise.mcmc.repeats import find_kinds
@@ -54,7 +54,7 @@ def test_a_design_read_by_kind_gives_the_same_draws(monkeypatch):
 
     summaries = []
     for finder in (spy, lambda columns: None):
-        monkeypatch.setattr(allocation, "find_kinds", finder)
+        monkeypatch.setattr(scopes, "find_kinds", finder)
         with pytest.warns(pw.FitWarning):
             summaries.append(pw.fit(**arguments).summary()["mean"])
     assert any(found)

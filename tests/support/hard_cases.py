@@ -168,3 +168,10 @@ def unstructured_covariance_with_dropout(rng):
     data["y"] = rng.normal(size=(80, 4)).cumsum(axis=1).ravel()
     data = data[data.week <= rng.choice(4, 80, p=[0.1, 0.1, 0.2, 0.6])[data.patient]]
     return {"formula": "y ~ C(week) + (0 + C(week) | patient)", "data": data}
+
+
+@case
+def sixty_sigmas(rng):
+    data = crossing(site=60, repeat=10)
+    data["y"] = rng.normal(0, np.exp(effects(rng, data.site, 0.5)))
+    return {"formula": "y ~ 1", "data": data, "sigma": "~ C(site)"}

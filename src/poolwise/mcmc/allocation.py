@@ -1,7 +1,6 @@
-"""The sampler's records, at the sizes that a model needs."""
+"""A chain's arrays, at the sizes that a model needs."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -9,13 +8,9 @@ from poolwise.mcmc.blocks import BlockPlan
 from poolwise.mcmc.data import Data
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
-from poolwise.mcmc.kernels.state import NONE, Chain, Effect, Factor, Priors, Scope, Work
-from poolwise.mcmc.layout import Bundle
-from poolwise.mcmc.prior_tables import first_precisions, steady_precision
-from poolwise.mcmc.repeats import find_kinds
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.mcmc.kernels.state import Chain, Factor, Priors, Work
+from poolwise.mcmc.prior_tables import first_precisions
 from poolwise.runtime.lanes import LANES, aligned
-from poolwise.runtime.structs import Packed
 
 _FIRST_STEP = 0.4
 
@@ -37,54 +32,6 @@ def new_chain(data: Data, priors: Priors) -> Chain:
     )
 
 
-def new_scope(data: Data, priors: Priors, bundles: Sequence[Bundle], trunk: Ints) -> Packed[Scope]:
-    """The scope of some bundles and some of beta."""
-    places = np.full(data.layout.fixed, NONE, np.int64)
-    places[trunk] = np.arange(trunk.size)
-    by_first = {covariance.first: covariance for covariance in priors.covariances}
-    covariances = tuple(by_first[bundle.first] for bundle in bundles)
-    effects = tuple(effect for bundle in bundles for effect in data.effects[bundle.first])
-    design = _by_kind(data, trunk, effects)
-    return Packed(Scope(trunk.astype(np.uint32), places, covariances, *design))
-
-
-def _by_kind(
-    data: Data, trunk: Ints, effects: tuple[Effect, ...]
-) -> tuple[Ints, Floats, tuple[Effect, ...]]:
-    columns: list[Floats | Ints] = [data.fixed[column] for column in trunk]
-    columns += [part for effect in effects for part in effect[1:] if part.size]
-    found = find_kinds(columns) if data.rows_read else None
-    if found is None:
-        return np.zeros(0, np.uint32), data.fixed, effects
-    firsts, kinds = found
-    few = (
-        Effect(first, codes[firsts], values[firsts[: values.size]])
-        for first, codes, values in effects
-    )
-    return kinds.astype(np.uint32), np.ascontiguousarray(data.fixed[:, firsts]), tuple(few)
-
-
-def new_blocks(data: Data, priors: Priors, plans: Sequence[BlockPlan]) -> list[dict[str, Any]]:
-    """Those fields of each `Block` that depend on neither the surrogate nor the moves."""
-    layout, blocks = data.layout, []
-    steady = steady_precision(layout, priors)
-    for number, plan in enumerate(plans):
-        felt = {hyper for bundle in plan.bundles for hyper in bundle.hypers}
-        felt.update(layout.smooth_hypers, layout.sigma_hypers)
-        blocks.append(
-            {
-                "number": number,
-                "scope": new_scope(data, priors, plan.bundles, plan.trunk),
-                "pattern": Packed(plan.pattern),
-                "size": plan.nodes.size + plan.trunk.size,
-                "panel_rows": plan.panel_rows,
-                "steady": plan.in_panels(steady[plan.trunk][:, plan.trunk]),
-                "keeps_factor": felt <= set(plan.hypers) and not priors.has_mixtures,
-            }
-        )
-    return blocks
-
-
 def new_factor(plan: BlockPlan) -> Factor:
     """Room for one block's factorisation."""
     nodes, links = plan.nodes.size, plan.pattern.links.size
@@ -99,7 +46,7 @@ def new_factor(plan: BlockPlan) -> Factor:
 
 
 def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
-    """Scratch space for the largest of the blocks."""
+    """One chain's scratch space."""
     layout = data.layout
     widest = max((bundle.size for bundle in layout.bundles), default=0)
     vectors = "mean", "noise", "saved_noise", "momentum", "local"

@@ -10,11 +10,11 @@ from itertools import combinations
 
 import numpy as np
 
-from poolwise.mcmc.elimination import Elimination, distinct, eliminate
+from poolwise.mcmc.elimination import Elimination, eliminate
 from poolwise.mcmc.kernels.state import LINK, SPAN, Pattern
 from poolwise.mcmc.layout import Bundle, Layout
 from poolwise.mcmc.trunk import choose_trunk
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.arrays import Floats, Ints, distinct
 from poolwise.runtime.lanes import LANES
 
 # A block may take this many times the updates of nested factors of the same sizes, plus a few.
@@ -145,8 +145,14 @@ def _pattern(bundles: tuple[Bundle, ...], nodes: Ints, elimination: Elimination)
     places = bounds[:-1]
     spans = np.column_stack([places, nodes[places], bounds[1:] - places, own[places]])
     correlated = np.column_stack([slots[between], between]).astype(np.uint32)
-    program = elimination.stages, links, elimination.updates
-    return Pattern(nodes.size, *program, spans.view(SPAN).ravel(), correlated.view(LINK).ravel())
+    return Pattern(
+        nodes=nodes.size,
+        stages=elimination.stages,
+        links=links,
+        updates=elimination.updates,
+        spans=spans.view(SPAN).ravel(),
+        correlated=correlated.view(LINK).ravel(),
+    )
 
 
 def _updates_if_nested(shapes: list[tuple[int, ...]]) -> int:

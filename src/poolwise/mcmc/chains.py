@@ -1,5 +1,6 @@
 """A set of chains: their state, what they share, and running them on threads."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.mcmc.allocation import new_blocks, new_chain, new_scope, new_work
+from poolwise.mcmc.allocation import new_chain, new_work
 from poolwise.mcmc.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.data import Data
-from poolwise.mcmc.kernels.state import SWEEPS, Block, Move, Options, Record, Sampler
+from poolwise.mcmc.kernels.state import SWEEPS, Move, Options, Record, Sampler, Tilt
 from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.layout import Layout
 from poolwise.mcmc.prior_tables import prior_tables
+from poolwise.mcmc.scopes import new_blocks, new_scope
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.model.assignment import Assigned
 from poolwise.model.family_call import as_argument
@@ -21,12 +23,12 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import specialise
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
-from poolwise.runtime.structs import Packed
+from poolwise.runtime.structs import packed
 from poolwise.runtime.threads import Workers
 
 _NOTHING = np.zeros((0, 0))
 _WORTH_THREADS = 0.002  # seconds of work
-_ROW_SECONDS = 2e-8  # a first guess at what a sweep costs
+_ROW_SECONDS = 2e-8  # a first guess at what a step costs
 
 
 @dataclass(frozen=True)
@@ -60,17 +62,18 @@ class Chains:
         progress: Progress,
     ) -> None:
         self.layout = layout
-        self.priors = prior_tables(layout, priors)
+        self.priors = packed(prior_tables(layout, priors))
         self.data = Data(layout)
         self.generators = [stream(seed, chain) for chain in range(count)]
-        self.states = [new_chain(self.data, self.priors) for _ in range(count)]
+        self.states = [packed(new_chain(self.data, self.priors)) for _ in range(count)]
         self._workers, self._progress = workers, progress
         self._family = _family_argument(self.data)
         self._sweep: Callable[..., None] | None = None
-        self._sweep_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
-        self._packed_priors, self._packed_rows = Packed(self.priors), Packed(self.data.rows)
-        self._packed_states = [Packed(state) for state in self.states]
-        self._whole = new_scope(self.data, self.priors, layout.bundles, np.arange(layout.fixed))
+        self._step_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
+        self._rows = packed(self.data.rows)
+        self._whole = packed(
+            new_scope(self.data, self.priors, layout.bundles, np.arange(layout.fixed))
+        )
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
@@ -80,7 +83,7 @@ class Chains:
     def _use_plans(self, plans: list[BlockPlan]) -> None:
         self.plans = plans
         self._blocks = new_blocks(self.data, self.priors, plans)
-        self._works = [Packed(new_work(self.data, plans)) for _ in self.states]
+        self._works = [packed(new_work(self.data, plans)) for _ in self.states]
 
     def replan(self, fill: float) -> bool:
         """Take larger blocks, if this much fill allows any. Returns whether it did."""
@@ -88,44 +91,48 @@ class Chains:
             return False
         self._fill = fill
         plans = self._planner.plan(fill)
-        if [plan.hypers for plan in plans] == [plan.hypers for plan in self.plans]:
+        if [plan.nodes.size for plan in plans] == [plan.nodes.size for plan in self.plans]:
             return False
         self._use_plans(plans)
-        self.use_surrogate(self._surrogate)
+        self._complete_blocks()
+        self.attach()
         return True
 
-    def use_surrogate(self, surrogate: Surrogate, count: int | None = None) -> None:
+    def use_surrogate(
+        self, surrogate: Surrogate, count: int | None = None, tilts: Sequence[Tilt] = ()
+    ) -> None:
         """Change the surrogate, for all chains or for the first few."""
-        self._surrogate = surrogate
-        self._grams = [Packed(gram) for gram in surrogate.grams]
-        self._tilts = [Packed(tilt) for tilt in surrogate.tilts]
-        for number, plan in enumerate(self.plans):
-            grams, matrices, panels = surrogate.block_parts(plan)
-            self._blocks[number] |= {"grams": grams, "matrices": matrices, "panels": panels}
-            for work in self._works:
-                work.fields.factors[number].panels[:] = panels[0]
+        self._surrogate, self._tilts = surrogate, tuple(map(packed, tilts))
+        self._complete_blocks()
         self.attach(count)
+
+    def _complete_blocks(self) -> None:
+        self._blocks = list(map(self._surrogate.complete, self._blocks, self.plans))
+        for work in self._works:
+            for factor, block in zip(work.factors, self._blocks, strict=True):
+                factor.panels[:] = block.panels[0]  # sweeps renew only the rows that they change
 
     def attach(self, count: int | None = None) -> None:
         """Compute afresh from the rows all that follows from the chains' coefficients."""
         for state in self.states[:count]:
             self._surrogate.attach(state)
 
-    def _samplers(self, recipe: Recipe, records: Sequence[Record]) -> list[Any]:
-        blocks = zip(self._blocks, recipe.moves, strict=True)
-        shared = (
-            self._packed_priors,
-            self._packed_rows,
-            self._grams,
-            self._tilts,
-            [Packed(Block(**fields, moves=tuple(moves))) for fields, moves in blocks],
-            self._whole,
+    def _samplers(self, recipe: Recipe, records: Sequence[Record]) -> list[Sampler]:
+        parts = zip(self._blocks, recipe.moves, strict=True)
+        sampler = functools.partial(
+            Sampler,
+            priors=self.priors,
+            rows=self._rows,
+            grams=tuple(self._surrogate.grams),
+            tilts=self._tilts,
+            blocks=tuple(packed(block._replace(moves=tuple(moves))) for block, moves in parts),
+            whole=self._whole,
+            options=packed(recipe.options),
+            stop=self._workers.stop,
         )
-        options, stop = Packed(recipe.options), self._workers.stop
-        # Packing checks each field's type, and no two of these share one.
         return [
-            Packed(Sampler._make((*shared, options, *own, stop)))
-            for own in zip(self._packed_states, self._works, records, strict=False)
+            packed(sampler(chain=chain, work=work, record=record))
+            for chain, work, record in zip(self.states, self._works, records, strict=False)
         ]
 
     def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
@@ -139,14 +146,14 @@ class Chains:
         )
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
-        sweeps = len(records) * len(records[0].trace)
+        steps = len(records) * len(records[0].trace) * (1 + sum(map(len, recipe.moves)))
 
         def run_chain(chain: int) -> float:
             start = time.perf_counter()
             sweep(self.generators[chain], self._family, samplers[chain])
             return time.perf_counter() - start
 
-        if sweeps * self._sweep_seconds < _WORTH_THREADS:
+        if steps * self._step_seconds < _WORTH_THREADS:
             spent = [run_chain(chain) for chain in range(len(records))]
         else:
             spent = self._workers.map(
@@ -154,7 +161,7 @@ class Chains:
                 range(len(records)),
                 lambda _: self._progress.update(stage, self.tally(SWEEPS) - before, total),
             )
-        self._sweep_seconds = sum(spent) / sweeps
+        self._step_seconds = sum(spent) / steps
 
     def explore(self, recipe: Recipe, sweeps: int, count: int | None = None) -> Floats:
         """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""

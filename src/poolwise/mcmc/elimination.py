@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE
-from poolwise.runtime.arrays import Ints
+from poolwise.runtime.arrays import Ints, distinct
 
 _STREAMS = 8
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
@@ -29,12 +29,6 @@ class Elimination:
     stages: NDArray[Any]
     links: NDArray[Any]
     updates: NDArray[Any]
-
-
-def distinct(keys: Ints) -> Ints:
-    """The sorted distinct values. For integers this is several times faster than `np.unique`."""
-    keys = np.sort(keys)
-    return np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
 
 
 def _interleaved(count: int) -> Ints:

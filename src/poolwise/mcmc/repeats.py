@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poolwise.mcmc.elimination import distinct
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.arrays import Floats, Ints, distinct
 
 _LEAST_ROWS = 500
 _MOST_SHARE = 0.4  # of kinds to rows; beyond it there is little to save

@@ -15,6 +15,7 @@ from poolwise.mcmc.kernels.state import Move, Options
 from poolwise.mcmc.reference import Reference, fit_reference, powered
 from poolwise.mcmc.search import find_posterior
 from poolwise.mcmc.surrogate import Surrogate
+from poolwise.mcmc.tilts import find_tilts
 from poolwise.model.family import WEIGHT
 from poolwise.runtime.arrays import Floats
 
@@ -42,7 +43,7 @@ class _Tuning:
             Options(
                 reads_rows,
                 gain=gain,
-                is_settled=not gain,
+                may_carry=not gain,
                 rescales=self.rescales,
                 overshoot=self.overshoot,
             ),
@@ -145,8 +146,8 @@ def _refit_surrogate(chains: Chains, trace: Floats) -> None:
         sigmas = trace[..., layout.fixed :][..., layout.sigma_hypers]
         share = share / np.mean(sigmas**-2.0, axis=(0, 1))[rows.stratum]
     surrogate = Surrogate(chains.data, eta, share * score, share * weight)
-    surrogate.follow(np.exp(np.log(trace[..., layout.fixed :]).mean(axis=(0, 1))))
-    chains.use_surrogate(surrogate)
+    typical = np.exp(np.log(trace[..., layout.fixed :]).mean(axis=(0, 1)))
+    chains.use_surrogate(surrogate, tilts=find_tilts(chains.data, eta, typical))
 
 
 def _agree_on_steps(chains: Chains) -> None:

@@ -13,9 +13,9 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.structs import field_of
+from poolwise.runtime.structs import address_of
 
-LANES = 4
+LANES = 4  # kernels are written out for this many
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _INDEX = ir.IntType(32)
 
@@ -65,8 +65,8 @@ _define((operator.mul,), "fmul")
 
 
 def _address(context: Any, builder: Any, kind: Any, vector: Any, start: Any) -> Any:
-    data = field_of(context, builder, kind, vector, "data")
-    return builder.bitcast(builder.gep(data, [start]), _VECTOR.as_pointer())
+    first = address_of(context, builder, kind, vector, start, start.type(LANES))
+    return builder.bitcast(first, _VECTOR.as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -94,12 +94,13 @@ def take(_context: Any, vector: Any, indices: Any, _start: Any) -> Any:
     """`vector[indices[start : start + LANES]]`, for unsigned indices."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        data = field_of(context, builder, vector, args[0], "data")
-        first = builder.gep(field_of(context, builder, indices, args[1], "data"), [args[2]])
+        word = args[2].type
+        first = address_of(context, builder, indices, args[1], args[2], word(LANES))
         values = _VECTOR(ir.Undefined)
         for lane in map(_INDEX, range(LANES)):
-            index = builder.zext(builder.load(builder.gep(first, [lane])), ir.IntType(64))
-            values = builder.insert_element(values, builder.load(builder.gep(data, [index])), lane)
+            index = builder.zext(builder.load(builder.gep(first, [lane])), word)
+            value = builder.load(address_of(context, builder, vector, args[0], index, word(1)))
+            values = builder.insert_element(values, value, lane)
         return values
 
     return _lanes(vector, indices, types.intp), generate

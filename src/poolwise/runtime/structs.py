@@ -18,6 +18,7 @@ from typing import (
     Generic,
     NamedTuple,
     TypeVar,
+    cast,
     get_args,
     get_origin,
     get_type_hints,
@@ -27,7 +28,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
 from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
@@ -104,6 +105,9 @@ class Packed(Generic[Fields]):
             words += self._words(getattr(fields, name), field)
         self.address = self._store(words)
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.fields, name)
+
     @property
     def _numba_type_(self) -> Any:
         return _Reference(type(self.fields))
@@ -130,6 +134,11 @@ class Packed(Generic[Fields]):
             raise TypeError(f"{type(self.fields).__name__} needs a {kind.__name__}")
         self._held.append(packed)
         return packed.address
+
+
+def packed(fields: Fields) -> Fields:
+    """A `Packed`, typed as the tuple whose fields it still gives."""
+    return cast(Fields, Packed(fields))
 
 
 @unbox(_Reference)  # type: ignore[untyped-decorator]
@@ -166,9 +175,17 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     return view
 
 
-def field_of(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
-    """An array's `data` or `nitems`, for an intrinsic."""
+def _field_of(context: Any, builder: Any, kind: Any, array: Any, name: str) -> Any:
     return context.data_model_manager[kind].get(builder, array, name)
+
+
+def address_of(context: Any, builder: Any, kind: Any, array: Any, start: Any, size: Any) -> Any:
+    """That of `array[start]`. Where Numba checks bounds, `size` entries must follow."""
+    if config.BOUNDSCHECK:
+        length = _field_of(context, builder, kind, array, "nitems")
+        for end in (start, builder.add(start, size)):
+            cgutils.do_boundscheck(context, builder, end, builder.add(length, _WORD(1)))
+    return builder.gep(_field_of(context, builder, kind, array, "data"), [start])
 
 
 @lower_getattr_generic(_Reference)  # type: ignore[untyped-decorator]
@@ -192,8 +209,8 @@ def part(_context: Any, vector: Any, _start: Any, _size: Any) -> Any:
     """`vector[start : start + size]` in compiled code, without a slice's clamping."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        data = field_of(context, builder, vector, args[0], "data")
-        return _view(context, builder, vector, builder.gep(data, [args[1]]), [args[2]])
+        data = address_of(context, builder, vector, *args)
+        return _view(context, builder, vector, data, [args[2]])
 
     return vector(vector, types.intp, types.intp), generate
 
@@ -203,8 +220,8 @@ def onward(_context: Any, vector: Any, _start: Any) -> Any:
     """`vector[start:]` in compiled code, without a slice's clamping."""
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        data, size = (field_of(context, builder, vector, args[0], n) for n in ("data", "nitems"))
-        data, size = builder.gep(data, [args[1]]), builder.sub(size, args[1])
+        size = builder.sub(_field_of(context, builder, vector, args[0], "nitems"), args[1])
+        data = address_of(context, builder, vector, args[0], args[1], size)
         return _view(context, builder, vector, data, [size])
 
     return vector(vector, types.intp), generate

@@ -111,6 +111,12 @@ def log_near_one(x: float, less_one: float) -> float:
     return log(x) + (lost if math.fabs(less_one) < 0.25 else 0.0)
 
 
+@elementwise
+def lesser(a: int, b: int) -> int:
+    """`min`, which is slow to compile."""
+    return a if a < b else b
+
+
 @step
 def _sum_of_few_logs(values: Floats) -> float:
     product, exponents, everything = 1.0, np.uint64(0), 0.0
@@ -128,8 +134,5 @@ def sum_of_logs(values: Floats) -> float:
     """By one logarithm for many values. NaN unless all are finite; none may be negative."""
     total = 0.0
     for first in range(0, values.size, _MOST_FACTORS):
-        left = values.size - first
-        total += _sum_of_few_logs(
-            part(values, first, left if left < _MOST_FACTORS else _MOST_FACTORS)
-        )
+        total += _sum_of_few_logs(part(values, first, lesser(_MOST_FACTORS, values.size - first)))
     return total

@@ -13,7 +13,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import elementwise, step
 from poolwise.runtime.lanes import LANES, load, store, total, zeros
 from poolwise.runtime.structs import onward, part
-from poolwise.runtime.vectormath import sum_of_logs
+from poolwise.runtime.vectormath import lesser, sum_of_logs
 
 _ROWS_IN_CACHE = 256
 
@@ -97,7 +97,7 @@ def factorise(block: Block, factor: Factor, scale: float) -> None:
             source, target = LANES * links[i].source, LANES * links[i].target
             store(panel, target, load(panel, target) - multipliers[i] * load(panel, source))
     for first in range(0, nodes, _ROWS_IN_CACHE):
-        last = first + _ROWS_IN_CACHE if first + _ROWS_IN_CACHE < nodes else nodes
+        last = lesser(first + _ROWS_IN_CACHE, nodes)
         for column in range(0, block.scope.trunk.size, LANES):
             _subtract_rows(block, factor, column, first, last)
     _eliminate_trunk(block, factor)
@@ -119,7 +119,7 @@ def whiten(block: Block, factor: Factor, vector: Floats) -> None:
         for i in range(own):  # into two sums by turns, so that neither waits
             one, other = other, one + (inverses[i] * vector[i]) * load(panel, LANES * i)
         store(vector, own, load(vector, own) - (one + other))
-        for i in range(own, own + LANES if own + LANES < block.size else block.size):
+        for i in range(own, lesser(own + LANES, block.size)):
             taken = (inverses[i] * vector[i]) * load(panel, LANES * i)
             store(vector, own, load(vector, own) - taken)
     for i in range(block.size):
@@ -135,9 +135,7 @@ def colour(block: Block, factor: Factor, vector: Floats) -> None:
     store(vector, block.size, zeros())
     for own in range(block.panel_rows - LANES, nodes - 1, -LANES):
         panel = onward(factor.panels, entry(block, 0, own - nodes))
-        for i in range(
-            own + LANES - 1 if own + LANES < block.size else block.size - 1, own - 1, -1
-        ):
+        for i in range(lesser(own + LANES, block.size) - 1, own - 1, -1):
             vector[i] -= inverses[i] * total(load(vector, own) * load(panel, LANES * i))
         solved = load(vector, own)
         for i in range(own):

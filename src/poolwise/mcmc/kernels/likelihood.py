@@ -8,6 +8,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import step
 from poolwise.runtime.lanes import LANES, load, store, take
 from poolwise.runtime.structs import onward, part
+from poolwise.runtime.vectormath import lesser
 
 CHUNK = 512
 
@@ -25,16 +26,16 @@ def _add_taken(into: Floats, table: Floats, codes: Ints, values: Floats) -> None
     whole = into.size - (into.size & (LANES - 1))
     for i in range(0, whole, LANES):
         taken = take(table, codes, i)
-        store(into, i, load(into, i) + (load(values, i) * taken if values.size > 0 else taken))
+        store(into, i, load(into, i) + (load(values, i) * taken if values.size else taken))
     for i in range(whole, into.size):
-        into[i] += table[codes[i]] * (values[i] if values.size > 0 else 1.0)
+        into[i] += table[codes[i]] * (values[i] if values.size else 1.0)
 
 
 @step
 def _add_sums(table: Floats, vector: Floats, codes: Ints, values: Floats) -> None:
     """The transpose of `_add_taken`."""
     for i in range(vector.size):
-        table[codes[i]] += vector[i] * (values[i] if values.size > 0 else 1.0)
+        table[codes[i]] += vector[i] * (values[i] if values.size else 1.0)
 
 
 @step
@@ -44,7 +45,8 @@ def _add_product(s: Sampler, scope: Scope, first: int, into: Floats) -> None:
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
         change = onward(s.work.change, effect.first)
-        _add_taken(into, change, onward(effect.codes, first), onward(effect.values, first))
+        values = onward(effect.values, first if effect.values.size else 0)
+        _add_taken(into, change, onward(effect.codes, first), values)
 
 
 @step
@@ -54,7 +56,8 @@ def _add_gradient(s: Sampler, scope: Scope, first: int, score: Floats) -> None:
     for k in range(len(scope.effects)):
         effect = scope.effects[k]
         sums = onward(s.work.gradient, effect.first)
-        _add_sums(sums, score, onward(effect.codes, first), onward(effect.values, first))
+        values = onward(effect.values, first if effect.values.size else 0)
+        _add_sums(sums, score, onward(effect.codes, first), values)
 
 
 @step
@@ -87,7 +90,7 @@ def log_likelihood(family: Kernel, s: Sampler, scope: Scope, with_gradient: bool
     work, count = s.work, s.rows.y.size
     total = 0.0
     for first in range(0, count, CHUNK):
-        eta = part(work.eta, 0, CHUNK if first + CHUNK < count else count - first)
+        eta = part(work.eta, 0, lesser(CHUNK, count - first))
         assign(eta, 1.0, onward(s.chain.eta, first))
         _add_change(s, scope, first, eta)
         _call_family(family, s, first, eta)
@@ -109,7 +112,7 @@ def move_eta(s: Sampler, scope: Scope) -> None:
     """Add the change to the chain's eta."""
     count = s.chain.eta.size
     for first in range(0, count, CHUNK):
-        size = CHUNK if first + CHUNK < count else count - first
+        size = lesser(CHUNK, count - first)
         _add_change(s, scope, first, part(s.chain.eta, first, size))
 
 
@@ -118,7 +121,7 @@ def add_to_moments(family: Kernel, s: Sampler) -> None:
     """Add the current state to the sums from which warm-up builds the next surrogate."""
     moments, chunk, count = s.chain.moments, s.work.chunk, s.rows.y.size
     for first in range(0, count, CHUNK):
-        size = CHUNK if first + CHUNK < count else count - first
+        size = lesser(CHUNK, count - first)
         eta = part(s.chain.eta, first, size)
         _call_family(family, s, first, eta)
         add(part(moments[ETA_SUM], first, size), 1.0, eta)

@@ -102,7 +102,7 @@ class Gram(NamedTuple):
     starts: Counts
     columns: Indices
     values: Vector
-    rows: float  # how many the stratum has, by weight
+    weight: float  # of all the stratum's rows
 
 
 class Tilt(NamedTuple):
@@ -230,7 +230,7 @@ class Options(NamedTuple):
     reads_rows: bool  # otherwise the surrogate is taken for the likelihood
     at_mode: bool = False  # coefficients go to their conditional mode, not to a draw
     gain: float = 0.0  # how fast step sizes adapt; above zero, moments are summed too
-    is_settled: bool = False  # the chains are in the posterior, so a run may keep one origin
+    may_carry: bool = False  # the chains are in the posterior, so a run may keep one origin
     rescales: bool = False
     overshoot: float = 0.0  # how far a normal block's draw leans to the far side of its mean
 

@@ -2,8 +2,8 @@
 
 Under the surrogate, the block's coefficients given all else are normal with precision A = L L'. So
 they are written as the chain's coefficients plus change = inverse(L') (mean + noise), and the moves
-work on the hypers and the noise. The chain's own coefficients stay put until `commit`. Expanding
-around them, and not around zero, keeps sums of squares from cancelling.
+work on the hypers and the noise. The chain's own coefficients are only an origin, which `commit`
+moves. Expanding around a point near the mean, and not around zero, keeps squares from cancelling.
 """
 
 import math
@@ -12,6 +12,7 @@ from poolwise.mcmc.kernels.cholesky import colour, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
+from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import refactor
 from poolwise.mcmc.kernels.state import Block, Sampler, Scope
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
@@ -20,7 +21,8 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import step
 from poolwise.runtime.structs import onward, part
 
-_ROUNDING = 2e-14
+_FAR = 1e9  # a squared distance from the origin at which the density has lost half its digits
+_MOST_ORIGINS = 12  # each gains sixteen digits
 
 
 @step
@@ -71,25 +73,21 @@ def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]
 
 @step
 def normal_evidence(s: Sampler, block: Block) -> float:
-    """The rest of log p(hypers | other blocks), after `collapse`, if the surrogate is the truth.
-
-    Where an sd is proposed millions of times too small for the chain's coefficients, the terms are
-    huge and cancel. Erring low by their rounding error keeps such a proposal from passing by luck.
-    """
+    """The rest of log p(hypers | other blocks), after `collapse`, if the surrogate is the truth."""
     mean = part(s.work.mean, 0, block.size)
-    total = (1 - _ROUNDING) * dot(mean, mean)
+    total = dot(mean, mean)
     for k in range(len(s.grams)):
         scale = s.work.scales[k]
-        total += s.grams[k].rows * math.log(scale) - scale * math.fabs(s.chain.squares[k])
+        total += s.grams[k].weight * math.log(scale) - scale * math.fabs(s.chain.squares[k])
     return 0.5 * total
 
 
 @step
-def place(s: Sampler, block: Block) -> None:
-    """Set `work.change` from the noise."""
+def place(s: Sampler, block: Block, share: float) -> None:
+    """Set `work.change` from this share of the noise."""
     work = s.work
     for i in range(block.size):
-        work.local[i] = work.mean[i] + work.noise[i]
+        work.local[i] = work.mean[i] + share * work.noise[i]
     colour(block, work.factors[block.number], work.local)
     for k in range(block.pattern.spans.size):
         span = block.pattern.spans[k]
@@ -101,16 +99,26 @@ def place(s: Sampler, block: Block) -> None:
 @step
 def exact_density(family: Kernel, s: Sampler, block: Block, with_gradient: bool) -> float:
     """The log-likelihood plus the prior's exponent, at the coefficients that the noise gives."""
-    place(s, block)
+    place(s, block, 1.0)
     return log_prior(s, block.scope) + log_likelihood(family, s, block.scope, with_gradient)
 
 
 @step
 def hyper_density(family: Kernel | None, s: Sampler, block: Block) -> float:
-    """log p(hypers | noise, other blocks), up to a constant."""
-    base, exponent = collapse(s, block, False)
-    if not base > -math.inf:
-        return -math.inf
-    if family is not None and s.options.reads_rows:
-        return base + exact_density(family, s, block, False)
-    return base + exponent + normal_evidence(s, block)
+    """log p(hypers | noise, other blocks), up to a constant.
+
+    If an sd is far too small for the origin's effects, the origin first moves to the mean.
+    """
+    mean = part(s.work.mean, 0, block.size)
+    for origins in range(_MOST_ORIGINS):
+        base, exponent = collapse(s, block, origins > 0)
+        distance = dot(mean, mean) if base > -math.inf else math.nan
+        if distance < _FAR:
+            if family is not None and s.options.reads_rows:
+                return base + exact_density(family, s, block, False)
+            return base + exponent + normal_evidence(s, block)
+        if not distance < math.inf:
+            break
+        place(s, block, 0.0)
+        commit(family, s, block.scope, block.grams)
+    return -math.inf
