@@ -8,7 +8,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.simulation.plain.problem import Problem
 
 _MOST_FEATURES = 600
-_OVERALL = 10  # features of a data set as a whole, which come first
+_OVERALL = 14  # features of a data set as a whole, which come first
 _PENALTIES = 10.0 ** np.arange(-7, 5)
 ROUNDING = 1e-9  # equal data can get summaries this far apart
 _LEAST_EXPLAINED = 0.02
@@ -57,6 +57,14 @@ def _noise_and_directions(free: Floats, standard: Floats) -> tuple[Floats, Float
     return noise, vectors[:, sizes > 3 * np.sqrt(len(noise))]
 
 
+def _unscaled(outputs: Floats) -> list[Floats]:
+    """What only the data's own units show: zeros, logarithms, and the steps of a path."""
+    zeros, positive = outputs == 0, outputs.min(axis=1, keepdims=True) > 0
+    logs, steps = np.log(np.where(positive, outputs, 1)), np.diff(outputs, axis=1)
+    scatter = (np.log(own.std(axis=1) + 1e-6) for own in (logs, steps))
+    return [zeros.mean(axis=1), logs.mean(axis=1), steps.mean(axis=1), *scatter]
+
+
 def _features(outputs: Floats, scales: Floats, directions: Floats) -> Floats:
     """The values and their squares; the order statistics and scatter, for exchangeable data."""
     centre, spread, noise = scales
@@ -74,7 +82,7 @@ def _features(outputs: Floats, scales: Floats, directions: Floats) -> Floats:
         edges = np.linspace(0, count, _MOST_FEATURES // 2, endpoint=False).astype(np.intp)
         blocks = [np.add.reduceat(block, edges, axis=1) for block in blocks]
     overall = [values.mean(axis=1), standard.mean(axis=1), np.sqrt(scatter), np.log(scatter + 1e-6)]
-    return np.column_stack([*overall, lagged, (outputs == 0).mean(axis=1), ordered, *blocks])
+    return np.column_stack([*overall, lagged, *_unscaled(outputs), ordered, *blocks])
 
 
 def _ridge(features: Floats, targets: Floats, favour: float) -> tuple[Floats, Floats]:
