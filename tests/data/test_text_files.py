@@ -308,3 +308,23 @@ def test_any_text_gives_a_table_or_a_refusal(read, pieces, pad):
         return
     assert len(table) > 0
     assert table.columns.is_unique
+
+
+def test_only_the_wanted_columns_are_kept_and_the_others_still_count(tmp_path):
+    path = tmp_path / "wide.csv"
+    path.write_text("id;Dose;height\na;1,234;1,5\nb;2,345;1,75\nc;3,456;2\n")
+    found = pw.read_table(path, columns=["dose"], others=False)
+    assert found.to_dict("list") == {"Dose": [1.234, 2.345, 3.456]}
+    assert list(pw.read_table(path, columns=["does"], others=False)) == ["id", "Dose", "height"]
+    path.write_text(path.read_text() + "Total;7,035;5,25\n")
+    with pytest.raises(pw.InputError, match="Line 5 looks like a summary"):
+        pw.read_table(path, columns=["dose"], others=False)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
+def test_leaving_out_columns_changes_none_of_the_rest(tmp_path, name):
+    (TABLE.to_csv if name.endswith("csv") else TABLE.to_parquet)(tmp_path / name, index=False)
+    options = {"columns": ["gain", "id"], "labels": ["site", "id"], "missing": {"week": 13}}
+    whole = pw.read_table(tmp_path / name, **options)
+    found = pw.read_table(tmp_path / name, others=False, **options)
+    pd.testing.assert_frame_equal(found, whole[["id", "gain"]])

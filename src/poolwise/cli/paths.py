@@ -31,11 +31,11 @@ def table_path(name: str) -> str:
     return str(pw.datasets.path(name)) if bundled else name
 
 
-def read_data(arguments: Namespace, columns: Iterable[str]) -> "pd.DataFrame":
+def read_data(arguments: Namespace, columns: Iterable[str], *, others: bool) -> "pd.DataFrame":
     """The command's table, whose header should hold these columns."""
     name = table_path(arguments.data)
     try:
-        return pw.read_table(name, columns=columns, **reader_options(arguments))
+        return pw.read_table(name, columns=columns, others=others, **reader_options(arguments))
     except InputError as error:
         if name.isidentifier() and not os.path.lexists(name):
             bundled = ", ".join(pw.datasets.names())

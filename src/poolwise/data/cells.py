@@ -1,8 +1,9 @@
 """From a grid of text to typed columns. Which cells are missing, and which are numbers?"""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -130,11 +131,13 @@ def _numbers_or_text(column: _Numerals, style: Style, written: Cells) -> "pd.Ser
 
 def _spellings(column: _Numerals, style: Style, written: Cells) -> list[str]:
     """What numbers do not show of their cells: marks such as NA, and numerals such as 1.10."""
-    marks = written.filter(column.cells.is_null()).drop_null().unique()
+    marks = []
+    if column.cells.null_count > written.null_count:
+        marks = written.filter(column.cells.is_null()).drop_null().unique().to_pylist()
     cells = column.cells.filter(pc.less_equal(pc.binary_length(column.cells), _LONGEST_ID))
     cells = cells if column.floats is not None and style is POINT else style.respell(cells)
     unusual = cells.filter(pc.match_substring_regex(cells, _UNUSUAL)).unique()
-    return [*marks.to_pylist(), *unusual.to_pylist()]
+    return [*marks, *unusual.to_pylist()]
 
 
 def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd.Series[Any]":
@@ -168,31 +171,37 @@ def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
             )
 
 
-def type_columns(grid: Grid, options: ReadOptions) -> pd.DataFrame:
-    """Numbers and dates where that loses nothing, and text elsewhere."""
+def type_columns(grid: Grid, options: ReadOptions, names: Sequence[str]) -> pd.DataFrame:
+    """These columns, as numbers and dates where that loses nothing, and as text elsewhere."""
     _refuse_totals(grid, options.labels)
-    written = {
-        name: _blank(cells, [label_of(code) for code in options.missing[name]])
-        for name, cells in grid.columns.items()
-    }
-    known = {
-        name: _blank(written[name], _MISSING) for name in written if name not in options.labels
-    }
-    numerals = {name: found for name, cells in known.items() if (found := _numerals(cells))}
-    evidence = {column.styles[0] for column in numerals.values() if column.is_evidence}
+
+    @cache
+    def read(name: str) -> tuple[Cells, Cells, _Numerals | None]:
+        """The cells less the user's codes, those less the usual marks too, and their numerals."""
+        written = _blank(grid.columns[name], [label_of(code) for code in options.missing[name]])
+        if name in options.labels:
+            return written, written, None
+        known = _blank(written, _MISSING)
+        return written, known, _numerals(known)
+
+    @cache
+    def evidence() -> set[Style]:
+        columns = (read(name)[2] for name in grid.columns)
+        return {column.styles[0] for column in columns if column and column.is_evidence}
+
     typed, spellings = {}, {}
-    for name, cells in written.items():
-        if name in numerals:
-            column = numerals[name]
+    for name in names:
+        cells, known, column = read(name)
+        if column:
             style = column.styles[0]
             if len(column.styles) > 1:
                 stated = {".": POINT, ",": COMMA}.get(options.decimal or "")
-                style = stated or _settle(name, column, evidence, grid)
+                style = stated or _settle(name, column, evidence(), grid)
             typed[name] = _numbers_or_text(column, style, cells)
             if (kind := typed[name].dtype.kind) in "if":
                 spellings[name] = _spellings(column, style, cells) if kind == "f" else []
-        elif name in known:
-            typed[name] = _dates_or_text(known[name], cells, options.date_format)
+        elif name not in options.labels:
+            typed[name] = _dates_or_text(known, cells, options.date_format)
         else:
             typed[name] = _as_text(cells)
     frame = pd.DataFrame(typed, copy=False)

@@ -1,5 +1,6 @@
 """Text files: finding the separator and the table, and checking that every row lines up."""
 
+import contextlib
 import csv
 import gzip
 import io
@@ -13,6 +14,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from poolwise.data.cells import Grid
 from poolwise.data.header import SAMPLE_ROWS, Row, extent, find_header, make_grid, matches
@@ -21,6 +23,7 @@ from poolwise.data.options import ReadOptions, option
 from poolwise.runtime.errors import InputError
 
 _SEPARATORS = "\t;|,"  # the earlier is less likely to be there for another reason
+_BLOCK_BYTES = 1 << 24  # each block is a chunk of every column, so a wide file needs large ones
 _DECLARATION = re.compile(r'"?sep=(.)"?[^\w\n]*$', re.IGNORECASE | re.MULTILINE)
 
 
@@ -122,6 +125,33 @@ def _parse(table: str, layout: _Layout, *, clip: bool) -> list[Cells]:
     return list(pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).columns)
 
 
+def _parse_plain(table: str, layout: _Layout) -> list[Cells] | None:
+    """Arrow is much quicker than pandas, and agrees with it on full rows with no quotes."""
+    if '"' in table or layout.separator == " ":
+        return None
+    names = [str(place) for place in range(len(layout.header))]
+    with contextlib.suppress(pa.ArrowInvalid):
+        parsed = pyarrow.csv.read_csv(
+            pa.BufferReader(table.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
+            pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+        return list(parsed.columns)
+    return None
+
+
+def _parse_checked(table: str, layout: _Layout, pad: bool) -> list[Cells]:
+    try:
+        columns = _parse(table, layout, clip=False)
+    except pd.errors.ParserError:
+        _check_rows(table, layout, pad)
+        return _parse(table, layout, clip=True)
+    if not _is_regular(table, layout, columns):
+        _check_rows(table, layout, pad)
+    return columns
+
+
 def _is_regular(table: str, layout: _Layout, columns: list[Cells]) -> bool:
     """Whether each line is one row with every cell, given that pandas found none with too many."""
     rows, separators = len(columns[0]), table.count(layout.separator)
@@ -167,13 +197,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
         raise InputError(f"{where} is empty. A table needs a header, and rows below it.")
     table = _table_text(text, layout)
     del text
-    try:
-        columns = _parse(table, layout, clip=False)
-        if not _is_regular(table, layout, columns):
-            _check_rows(table, layout, options.pad)
-    except pd.errors.ParserError:
-        _check_rows(table, layout, options.pad)
-        columns = _parse(table, layout, clip=True)
+    columns = _parse_plain(table, layout) or _parse_checked(table, layout, options.pad)
 
     def line(row: int) -> int:
         return next(islice(_records(table, layout.separator, layout.line), row, None))[0]

@@ -1,9 +1,8 @@
 """Which of a sheet's first rows names the columns, and the grid of cells below it."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate, takewhile
 from statistics import median_high
 
@@ -20,12 +19,13 @@ from poolwise.runtime.errors import InputError
 Row = Sequence[str]  # stripped cells
 SAMPLE_ROWS = 200
 
+_EMPTY = pa.scalar("")
 _NUMBER = re.compile(POINT.pattern.replace("[.]", "[.,]"))
 
 
 def extent(row: Row) -> int:
     """The number of cells up to the last that is not empty."""
-    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+    return next((size for size in range(len(row), 0, -1) if row[size - 1]), 0)
 
 
 def matches(row: Row, columns: Sequence[str]) -> int:
@@ -55,11 +55,17 @@ def _by_layout(rows: Sequence[Row]) -> int:
     used = [at for at, row in enumerate(rows) if any(row)]
     body = [rows[at] for at in used[len(used) // 2 :]]
     width = median_high(map(extent, body))
-    numbers = {at: {p for p, cell in enumerate(rows[at]) if _NUMBER.match(cell)} for at in used}
-    counts = Counter(place for at in used[len(used) // 2 :] for place in numbers[at])
-    numeric = {place for place, count in counts.items() if 2 * count > len(body)}
+
+    @cache
+    def is_numeric(place: int) -> bool:
+        cells = (row[place] for row in body if place < len(row))
+        return 2 * sum(bool(_NUMBER.match(cell)) for cell in cells) > len(body)
+
+    def holds_data(row: Row) -> bool:
+        return any(_NUMBER.match(cell) and is_numeric(place) for place, cell in enumerate(row))
+
     wide = [at for at in used if extent(rows[at]) >= width or 2 * sum(map(bool, rows[at])) > width]
-    data = next((at for at in wide if numbers[at] & numeric), wide[0])
+    data = next((at for at in wide if holds_data(rows[at])), wide[0])
     above = list(takewhile(lambda at: at < data, used))
     if not above or (wide[0] == data and not only_numbers(rows[data])):
         return wide[0]
@@ -97,7 +103,7 @@ def make_grid(
 
 def _stripped(cells: Cells) -> Cells:
     cells = pc.utf8_trim_whitespace(cells)
-    empty = pc.equal(cells, "")
+    empty = pc.equal(cells, _EMPTY)
     return pc.if_else(empty, None, cells) if anywhere(empty) else cells
 
 

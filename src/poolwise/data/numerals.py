@@ -64,6 +64,8 @@ def without_loss(cells: Cells, floats: Cells) -> Cells | None:
     """The cells as ints or floats, unless that would drop a zero or a digit, or merge labels."""
     written, values = cells.drop_null(), floats.drop_null().to_numpy()
     whole = values == np.round(values)
+    if values.size and not whole.any():
+        return None if _merges(written, values) else floats
     digits = pc.ascii_ltrim(written if whole.all() else written.filter(whole), "+-")
     is_integer = np.asarray(pc.ascii_is_decimal(digits), bool)
     padded = np.asarray(pc.and_(pc.starts_with(digits, "0"), pc.not_equal(digits, "0")), bool)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from poolwise.data import formats
 from poolwise.data.cells import Grid, type_columns
-from poolwise.data.columns import as_labels, find_column, label_of, read_number
+from poolwise.data.columns import as_labels, find_column, label_of, matching_columns, read_number
 from poolwise.data.delimited import read_delimited
 from poolwise.data.options import ReadOptions, option
 from poolwise.runtime.errors import InputError, one_of, whole_number
@@ -31,6 +31,7 @@ def read_table(
     pad: bool = False,
     sheet: str | int | None = None,
     columns: Iterable[str] | None = None,
+    others: bool = True,
 ) -> pd.DataFrame:
     """Read CSV and its like, a spreadsheet, Parquet, Feather, Stata, SPSS or SAS.
 
@@ -47,7 +48,9 @@ def read_table(
         header_line: The line that names the columns, counted from 1.
         pad: Read a line with too few cells as lacking its last ones.
         sheet: A spreadsheet's sheet, by name or counted from 1. By default, the first table.
-        columns: Names that the header should hold, which help to find it. All columns are read.
+        columns: Names that the header should hold, which help to find it.
+        others: False leaves out all but `columns`, which is quicker. If the header lacks any of
+            those, every column is kept.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}.")
@@ -65,7 +68,7 @@ def read_table(
         columns=tuple(map(str, _several(columns))),
     )
     try:
-        return _read(Path(os.path.expanduser(path)), options)  # noqa: PTH111 (Path's can raise)
+        return _read(Path(os.path.expanduser(path)), options, others)  # noqa: PTH111 (Path's can raise)
     except InputError as error:
         raise InputError(f"Cannot read {os.fspath(path)!r}. {error}") from None
     except OSError as error:
@@ -106,13 +109,25 @@ def _check_is_file(path: Path) -> None:
         raise InputError(f"There is no such file. {advice}")
 
 
-def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
+def _wanted(names: list[str], columns: tuple[str, ...]) -> list[str]:
+    """All of them unless each column is there, so that a later refusal can offer the nearest."""
+    found = [matching_columns(names, column) for column in columns]
+    if not found or not all(found):
+        return names
+    return [names[place] for place in sorted(set().union(*found))]
+
+
+def _read(path: Path, options: ReadOptions, others: bool) -> pd.DataFrame:
     _check_is_file(path)
     table = formats.read_binary(path, options)
     if table is None:
         table = read_delimited(path, options)
-    options = _by_column(options, list(table.columns))
-    frame = type_columns(table, options) if isinstance(table, Grid) else table
+    names = list(table.columns)
+    options, kept = _by_column(options, names), names if others else _wanted(names, options.columns)
+    if isinstance(table, Grid):
+        frame = type_columns(table, options, kept)
+    else:
+        frame = table if kept == names else table.filter(kept)
     for name in frame.columns:
         if options.missing[name]:
             frame[name] = _without_codes(frame[name], options.missing[name])

@@ -53,9 +53,11 @@ def run(arguments: Namespace) -> bool:
     paths.check_outputs([paths.table_path(arguments.data)], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
-    from poolwise.formula import columns_named
+    from poolwise.formula.plan import columns_named, has_dot
 
-    data, test = paths.read_data(arguments, columns_named(arguments.formula, arguments.sigma)), None
+    columns = columns_named(arguments.formula, arguments.sigma)
+    columns += [] if arguments.holdout_by is None else [arguments.holdout_by]
+    data, test = paths.read_data(arguments, columns, others=has_dot(arguments.formula)), None
     if arguments.holdout is not None:
         data, test = pw.split(data, arguments.holdout, by=arguments.holdout_by, seed=arguments.seed)
         model["seed"] = data.attrs["seed"]  # so that the one that is printed repeats both

@@ -28,9 +28,10 @@ def run(arguments: Namespace) -> bool:
     paths.check_outputs([paths.table_path(arguments.data)], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
-    from poolwise.formula import columns_named
+    from poolwise.formula.plan import columns_named, has_dot
 
-    data = paths.read_data(arguments, [*columns_named(arguments.formula), arguments.by])
+    columns = [*columns_named(arguments.formula), arguments.by]
+    data = paths.read_data(arguments, columns, others=has_dot(arguments.formula))
     result = pw.pooling(arguments.formula, data, arguments.by, level=arguments.level, **model)
     try:
         show(result.to_json() if arguments.json else repr(result).replace(*_ELSEWHERE))

@@ -45,7 +45,7 @@ def run(arguments: Namespace) -> bool:
         raise InputError("--output writes CSV, and --json prints JSON. Choose one.")
     fit = load_fit(arguments.fit)
     predictors = _predictors(fit)
-    data = paths.read_data(arguments, predictors or fit.groups)
+    data = paths.read_data(arguments, predictors or fit.groups, others=True)
     asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
     predictions = fit.predict(data, **asked)
     if empty := int(predictions.iloc[:, 0].isna().sum()):
