@@ -17,7 +17,6 @@ from poolwise.simulation.groups.summaries import (
     ROW_MISFIT,
     Block,
     Summaries,
-    are_whole,
     candidate_blocks,
 )
 
@@ -155,9 +154,9 @@ def _lean(
 ) -> Recipe | None:
     """The best misfit term alone, if neither other blocks nor higher degrees can help it."""
     misfits = [frozenset({block}) for block in candidates if block[1] == MISFIT]
-    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN))
-    ((view, _),) = alone
-    if view == COMPRESSED:  # no noise is normal on that scale
+    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN), default=frozenset())
+    view = min(alone)[0] if alone else None
+    if view is None or view == COMPRESSED:  # no noise is normal on that scale
         return None
     helpers = [block for block in candidates if block[1] != MISFIT]
     helped = _improve(alone, helpers, functools.partial(loss, degrees=helping), margin)
@@ -178,7 +177,7 @@ def _best_blocks(
     # Learned directions are a little noisy, and data far from the simulations magnify that.
     for view, kind in sorted(chosen):
         known = chosen - {(view, kind)} | {(view, "design")}
-        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 2 * margin:
+        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 8 * margin:
             chosen = known
     return chosen
 
@@ -215,20 +214,18 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
     loss = _mean_loss(trials, Recipe(tuple(candidates), degrees), planned)
     margin = 4 / count
-    # A squared distance can come close to a discrete likelihood, but its errors would add up.
-    whole = all(map(are_whole, simulated))
-    if not whole and (lean := _lean(candidates, loss, min(_HELPING, degrees), margin)):
+    if lean := _lean(candidates, loss, min(_HELPING, degrees), margin):
         return lean
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, and a misfit term takes on how scale and place interact.
-    chosen = _best_blocks(candidates, loss, margin)
+    chosen = _best_blocks(candidates, loss, margin / 4)
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
     with_misfits = [chosen | {block} for block in candidates if block[1] == MISFIT]
     rival = Recipe(tuple(sorted(min([chosen, *with_misfits], key=loss))), degrees)
     options = [(_CLEAR_GAIN, replace(rival, degrees=top))]
     small = max(group.observed.size for group in groups) <= _MOST_ROWS
     for view in ("plain", "log"):
-        if small and not whole and (view, MISFIT) in candidates:
+        if small and (view, MISFIT) in candidates:
             options.append(_with_row_misfit(trials, rival, view, planned))
     return max(options, key=lambda option: option[0])[1]

@@ -30,8 +30,7 @@ _MOST_CORRELATED_ROWS = 400
 _NOISE_MARGIN = 1.15
 
 
-def are_whole(responses: Floats) -> bool:
-    """Whether they are counts or categories, by the first thousand."""
+def _are_whole(responses: Floats) -> bool:
     return bool(np.all(responses[:1000] == np.round(responses[:1000])))
 
 
@@ -44,7 +43,7 @@ def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
         return lambda y: (y > cut).astype(np.float64)
     if name == "log":
         smallest = observed[observed > 0].min(initial=observed.max() or 1)
-        shift = 0.5 if are_whole(responses) else 1e-6 * abs(smallest)
+        shift = 0.5 if _are_whole(responses) else 1e-6 * abs(smallest)
         return lambda y: np.log(np.maximum(y, 0) + shift)
     if name == "log complement":
         return lambda y: np.log(np.maximum(1 - y, 1e-12))
@@ -220,12 +219,13 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
     values = np.unique(observed)
     low = min(values[0], *(responses.min() for responses in simulated))
     high = max(values[-1], *(responses.max() for responses in simulated))
-    whole = all(map(are_whole, simulated))
-    binary = whole and bool(high - low <= 1)
+    whole = all(map(_are_whole, simulated))
+    binary = whole and high - low <= 1
     share = low >= 0 and high <= 1
     suited = {COMPRESSED: not share, "log": low >= 0, "logit": share, "log complement": share}
     views = ["plain", *(view for view in suited if suited[view] and not binary)]
-    unsuited = [MISFIT] * binary + (["lagged"] if design else _DESIGNS)
+    # A squared distance can come close to a discrete likelihood, but its errors would add up.
+    unsuited = [MISFIT] * whole + (["lagged"] if design else _DESIGNS)
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero.
     cuts = values[:-1][:_MOST_STEPS] if whole else values[:1][values[:1] == 0]
