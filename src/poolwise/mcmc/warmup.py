@@ -21,7 +21,7 @@ from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
-_LEAPS, _HYPERS_PER_STEP = 5, 6
+_LEAPS, _HYPERS_PER_STEP = 5, 8
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.7
 _OVERSHOOT = 0.6
