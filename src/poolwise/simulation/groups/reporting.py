@@ -41,7 +41,7 @@ def _simulation_errors(
     """The simulation error of each mean or sd, in posterior sds, and each group's untrusted share.
 
     An error e in a log-likelihood moves a posterior mean by its covariance with e, and the groups'
-    errors are independent. The chains add their own.
+    errors are independent.
     """
     sample, sites = outcome.sample, outcome.learned.sites
     some = slice(None, None, -(-values.shape[1] // _ERROR_DRAWS))
@@ -52,8 +52,7 @@ def _simulation_errors(
     # What moves the mean, and what moves the sd: noise in a far tail shows only in the second.
     influences = np.array([standard.T, (standard.T**2 - 1) / 2])
     shifts = sites.error(parameters) @ influences / standard.shape[1]
-    variances = (shifts**2).sum(axis=1).max(axis=0) + 1 / max(sample.effective_size, 1)
-    return np.sqrt(variances), sites.untrusted(parameters)
+    return np.linalg.norm(shifts, axis=1).max(axis=0), sites.untrusted(parameters)
 
 
 def _problems(
