@@ -8,6 +8,7 @@ import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import kernel, step
+from poolwise.runtime.structs import part
 from poolwise.runtime.vectormath import exp, expm1, log, log1p
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
@@ -218,14 +219,15 @@ def _fit_pareto(excess: Floats, work: _Workspace) -> float:
         return math.nan
     for g in range(b.size):
         b[g], product[g], sums[g] = offsets[g] / quartile + 1 / largest, 1.0, 0.0
-    reach = max(math.log(1 - b[0] * largest), -math.log(1 - b[b.size - 1] * largest))
-    run = int(max(1.0, min(_SAFE_EXPONENT / reach, size)))
+    rise, fall = math.log(1 - b[0] * largest), -math.log(1 - b[b.size - 1] * largest)
+    safe = _SAFE_EXPONENT / (fall if fall > rise else rise)
+    run = size if safe >= size else np.intp(safe) if safe > 1 else 1
     for first in range(0, size, run):
-        part = excess[first : first + run]
+        some = part(excess, first, run if first + run < size else size - first)
         for g in range(b.size):
             total, slope = 1.0, b[g]
-            for j in range(part.size):
-                total *= 1 - slope * part[j]
+            for j in range(some.size):
+                total *= 1 - slope * some[j]
             product[g] = total
         for g in range(b.size):
             sums[g] += log(product[g])

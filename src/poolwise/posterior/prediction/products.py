@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import kernel
+from poolwise.runtime.compile import kernel, step
 from poolwise.runtime.threads import Workers
 
 _TABLE_VALUES = 1 << 26  # past this, each span makes the part of the table that it needs
@@ -51,8 +51,8 @@ class Product:
         if levels.size * len(columns) * draws > _TABLE_VALUES:
             return cls(_plain(columns), codes.astype(np.intp), fill)
         table = np.empty((levels.size, len(columns), draws))
-        step = max(1, _PIECE_VALUES // (len(columns) * draws))
-        pieces = [slice(first, first + step) for first in range(0, levels.size, step)]
+        size = max(1, _PIECE_VALUES // (len(columns) * draws))
+        pieces = [slice(first, first + size) for first in range(0, levels.size, size)]
         if len(pieces) > 1:
             with Workers(threads) as workers:
                 workers.map(lambda piece: fill(levels[piece], table[piece]), pieces)
@@ -116,9 +116,7 @@ def _add_products(parts: tuple[_Part, ...], first: int, start: Floats, out: Floa
                 if x != 0 and xc == 0:
                     xa, xb, xc, ua, ub, uc = x, xa, xb, u, ua, ub
                 elif x != 0:
-                    for d in range(total.size):
-                        so_far = value if is_new else total[d]
-                        total[d] = so_far + xa * ua[d] + xb * ub[d] + xc * uc[d] + x * u[d]
+                    _add_four((xa, xb, xc, x), (ua, ub, uc, u), is_new, value, total)
                     xa, xb, xc, is_new = 0.0, 0.0, 0.0, False
         for d in range(total.size if is_new else 0):
             total[d] = value
@@ -126,6 +124,15 @@ def _add_products(parts: tuple[_Part, ...], first: int, start: Floats, out: Floa
             for d in range(total.size):
                 total[d] += xa * ua[d]
             xa, xb, xc, ua, ub = xb, xc, 0.0, ub, uc
+
+
+@step
+def _add_four(
+    x: tuple[float, ...], u: tuple[Floats, ...], is_new: bool, start: float, total: Floats
+) -> None:
+    for d in range(total.size):
+        so_far = start if is_new else total[d]
+        total[d] = so_far + x[0] * u[0][d] + x[1] * u[1][d] + x[2] * u[2][d] + x[3] * u[3][d]
 
 
 @kernel
