@@ -93,6 +93,8 @@ def test_a_file_saved_another_way_gives_the_same_table(read, variant, columns):
         ("g,y\na,1\nb,2\nc,6\nMean,3\nSD,2.6\n", "Line 5 looks like a summary.*'Mean'", None),
         ("y\tx\n1\t2.5\t3\n2\t3.5\t4\n", "row.names=FALSE", None),
         (CLEAN + "\nTotal,,42.071,\n", "Line 6 looks like a summary.*'Total'", None),
+        ("g,y\nTotal,9\na,1\nb,2\nc,6\n", "Line 2 looks like a summary of the rows below", None),
+        ("id,y\nMean,3\n1,1\n2,2\n3,6\n", "Line 2 looks like a summary.*'Mean'", None),
         (CLEAN + "Mean,all,14,3\n", "Line 5 looks like a summary.*'Mean'", None),
         (CLEAN.replace("north", "north\0"), "Line 3 has a NUL", None),
         ("1,2\n3,4\n", r"Line 1 starts the table, with numbers.*--header-line 1", None),
@@ -328,3 +330,10 @@ def test_leaving_out_columns_changes_none_of_the_rest(tmp_path, name):
     whole = pw.read_table(tmp_path / name, **options)
     found = pw.read_table(tmp_path / name, others=False, **options)
     pd.testing.assert_frame_equal(found, whole[["id", "gain"]])
+
+
+@pytest.mark.parametrize("labels", [["Average", "Good", "Poor"], ["Total", "LDL", "Total"]])
+def test_a_first_row_may_have_a_label_that_only_sounds_like_a_summary(tmp_path, labels):
+    path = tmp_path / "ratings.csv"
+    path.write_text("kind,y\n" + "".join(f"{label},1\n" for label in labels))
+    assert pw.read_table(path)["kind"].tolist() == labels

@@ -152,22 +152,31 @@ def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd
     return _as_text(written)
 
 
+def _summary_row(cells: Cells, has_gaps: bool) -> int | None:
+    """The row that this column labels as a summary of the others: one of the last, or the first."""
+    row = len(cells) - 1
+    while row > max(len(cells) - 8, 0) and _STATISTIC.fullmatch(cells[row].as_py() or ""):
+        row -= 1  # a mean may have its sd and the like below it
+    for at, others in ((row, cells[:row]), (0, cells[1:])):
+        label = cells[at].as_py() or ""
+        if len(others) < 2 or not _TOTAL.fullmatch(label) or anywhere(pc.equal(others, label)):
+            continue
+        # "Average" is also a rating, so it needs a second sign.
+        is_set_apart = at > 0 and (has_gaps or at < len(cells) - 1)
+        if "total" in label.casefold() or is_set_apart or anywhere(POINT.fits(others)):
+            return at
+    return None
+
+
 def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
     has_gaps = not all(cells[-1].is_valid for cells in grid.columns.values())
     for name, cells in grid.columns.items():
-        row = len(cells) - 1
-        while row > max(len(cells) - 8, 0) and _STATISTIC.fullmatch(cells[row].as_py() or ""):
-            row -= 1  # a mean may have its sd and the like below it
-        last, above = cells[row].as_py(), cells[:row]
-        if name in labels or len(above) < 2 or not _TOTAL.fullmatch(last or ""):
-            continue
-        # "Average" is also a rating, so it needs a second sign.
-        stands_out = "total" in last.casefold() or has_gaps or anywhere(POINT.fits(above))
-        if (stands_out or row < len(cells) - 1) and not anywhere(pc.equal(above, last)):
+        if name not in labels and (row := _summary_row(cells, has_gaps)) is not None:
             raise InputError(
-                f"Line {grid.line(row):,} looks like a summary of the rows above: it "
-                f"has {last!r} in column {name!r}. Delete the line, or if that is a label like "
-                f"any other, give {option('labels', name)}."
+                f"Line {grid.line(row):,} looks like a summary of the rows "
+                f"{'above' if row else 'below'}: it has {cells[row].as_py()!r} in column {name!r}. "
+                f"Delete the line, or if that is a label like any other, give "
+                f"{option('labels', name)}."
             )
 
 
