@@ -72,8 +72,8 @@ def _vaccine_trials() -> pd.DataFrame:
     return data.assign(effect=np.log(ratio), error=np.sqrt(variance))
 
 
-# The product is a column because Bambi misfits `a:b` as a group slope here.
-_MAXIMAL = "y ~ a + b + ab + (a + b + ab | subject) + (a + b + ab | item)"
+# The product is a column because Bambi misfits `a:c` as a group slope. rstanarm forbids a `b`.
+_MAXIMAL = "y ~ a + c + ac + (a + c + ac | subject) + (a + c + ac | item)"
 _LOGISTIC = "y ~ x + treated + (1 | group)"
 _CROSSED = "y ~ x + (1 | user) + (1 | item)"
 _SLEEP = "Reaction ~ Days + (Days | Subject)"

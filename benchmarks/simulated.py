@@ -18,13 +18,13 @@ def maximal(binary: bool, subjects: int = 48, items: int = 40) -> pd.DataFrame:
     """A 2 x 2 Latin square, with all four effects varying, correlated, by subject and by item."""
     rng = np.random.default_rng(SEED)
     subject, item = np.divmod(np.arange(subjects * items), items)
-    a, b = np.array(np.divmod((subject + item) % 4, 2)) - 0.5
-    design = np.column_stack([np.ones(len(a)), a, b, a * b])
+    a, c = np.array(np.divmod((subject + item) % 4, 2)) - 0.5
+    design = np.column_stack([np.ones(len(a)), a, c, a * c])
     root = np.linalg.cholesky(0.7 * np.eye(4) + 0.3) * np.array([[1.0], [0.6], [0.4], [0.3]])
     by_subject, by_item = (rng.normal(size=(count, 4)) @ root.T for count in (subjects, items))
     coefficients = np.array([0.2, 0.5, -0.3, 0.2]) + by_subject[subject] + by_item[item]
     y = _respond(rng, (design * coefficients).sum(axis=1), binary)
-    return pd.DataFrame({"y": y, "a": a, "b": b, "ab": a * b, "subject": subject, "item": item})
+    return pd.DataFrame({"y": y, "a": a, "c": c, "ac": a * c, "subject": subject, "item": item})
 
 
 def many_predictors(predictors: int = 100, groups: int = 2000, rows: int = 20_000) -> pd.DataFrame:
