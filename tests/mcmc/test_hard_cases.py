@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import poolwise as pw
-from support.hard_cases import CASES, crossing
+from support.hard_cases import CASES, crossing, effects
 
 HOPELESS = "sd_1e7_times_sigma"
 
@@ -59,3 +59,13 @@ def test_no_index_is_out_of_bounds(tmp_path):
     files = [str(Path(__file__).with_name(f"test_{topic}.py")) for topic in topics]
     command = [sys.executable, "-m", "pytest", "-q", "-k", "not 9000", *files]
     assert subprocess.run(command, env=environment, check=False).returncode == 0
+
+
+@pytest.mark.parametrize(("patients", "sd"), [(12, 1), (40, 0.3), (150, 0.3)])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_an_unstructured_covariance_converges_however_weak(patients, sd, seed):
+    """Sigma may be anywhere down to zero here, where rounding error must not hold a chain."""
+    rng = np.random.default_rng(1)
+    data = crossing(patient=patients, week=3)
+    data["y"] = rng.normal(effects(rng, data.patient, sd), 0.6)
+    assert pw.fit("y ~ C(week) + (0 + C(week) | patient)", data, seed=seed).converged

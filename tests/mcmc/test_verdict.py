@@ -74,10 +74,13 @@ def test_draws_past_the_memory_limit_are_refused():
 
 
 def test_a_badly_tuned_run_warms_up_again(monkeypatch):
+    def misplaced(move):
+        centre = move.centre + 3 * move.factor.diagonal()
+        return move._replace(centre=centre, factor=move.factor / 30)
+
     def mistuned(chains):
         recipe = warm_up(chains)
-        narrow = [[move._replace(factor=move.factor / 30) for move in own] for own in recipe.moves]
-        return replace(recipe, moves=narrow)
+        return replace(recipe, moves=[list(map(misplaced, own)) for own in recipe.moves])
 
     monkeypatch.setattr(sampler, "warm_up", mistuned)
     fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)

@@ -10,6 +10,8 @@ from poolwise.model.covariance import named_spreads
 from poolwise.model.model import GroupTerm, Model
 from poolwise.runtime.arrays import Floats
 
+_FEW_GROUPS = 100
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -127,11 +129,13 @@ class Layout:
 
         With one row for each group and effect, as in `(0 + C(week) | patient)`, the data fix only
         S + sigma^2 overlap. The bundle's hypers then describe that total, which removes the ridge.
+        But it makes a funnel of an sd near zero, which is the worse of the two in a small sample.
         """
         if not self.sigma_scales_surrogate or self.strata > 1:
             return {}
         for bundle in self.bundles:
-            if (occasions := self.model.occasions(bundle.term)) is not None:
+            occasions = self.model.occasions(bundle.term)
+            if occasions is not None and not _may_vanish(self.model, bundle.term):
                 inverse = np.linalg.inv(bundle.term.design.columns[:, occasions])
                 return {bundle.first: np.asarray(inverse.T @ inverse)}
         return {}
@@ -187,6 +191,18 @@ class Layout:
             return {term.sd_names[bundle.effects.start]: hypers[..., bundle.first_hyper]}
         covariance = bundle.basis @ self.covariance(bundle, hypers) @ bundle.basis.T
         return named_spreads(covariance, term.design.names, term.factor)
+
+
+def _may_vanish(model: Model, term: GroupTerm) -> bool:
+    """Whether the groups are few, and their rows not clearly correlated."""
+    if len(term.levels) > _FEW_GROUPS:
+        return False
+    y, design = model.family.start(model.rows) - model.offset, model.fixed.columns.T
+    residuals = y - design @ np.linalg.lstsq(design, y)[0]
+    sums, sizes = np.bincount(term.codes, residuals), np.bincount(term.codes)
+    squares, pairs = residuals @ residuals, sizes @ (sizes - 1)
+    # The correlation within groups, against 2 / sqrt(groups)
+    return bool((sums @ sums - squares) * y.size * np.sqrt(sizes.size) <= 2 * squares * pairs)
 
 
 def _after(earlier: range, count: int) -> range:

@@ -53,7 +53,8 @@ def _least_skewed_powers(layout: Layout, draws: Floats, effective: float) -> Flo
     # trap. So leave the usual power only for a skew that is more than noise.
     noise = np.sqrt(6 / min(max(effective, 30), len(draws)))
     skews += noise * np.abs(_POWERS[:, None] - 0.5 * layout.is_spread)
-    return np.where(layout.is_angle, 1.0, _POWERS[skews.argmin(axis=0)])
+    piles_up = draws.min(axis=0) < 1e-6 * draws.max(axis=0)  # as only an unbounded density does
+    return np.where(layout.is_angle, 1.0, _POWERS[skews.argmin(axis=0)] * ~piles_up)
 
 
 def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:

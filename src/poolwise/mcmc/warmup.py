@@ -23,7 +23,8 @@ _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of f
 _LEAST_EFFECTIVE = 30
 _LEAPS, _HYPERS_PER_STEP = 5, 8
 # Autocorrelations that call for a remedy.
-_RESCALE_ABOVE, _OVERSHOOT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.7
+_RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
+_MOST_REPEATS = 8
 _OVERSHOOT = 0.6
 _WORTH_RESCALING = 0.3  # the share that it must add to how far some slow parameter moves
 _LARGEST_FILL = 50 * SMALL_FILL
@@ -34,6 +35,7 @@ class _Tuning:
     reference: Reference
     rescales: bool = False
     overshoot: float = 0.0
+    repeats: int = 1  # of the steps for the hypers
 
     def recipe(self, chains: Chains, gain: float) -> Recipe:
         moves = [self._moves(plan.hypers) for plan in chains.plans]
@@ -50,7 +52,7 @@ class _Tuning:
         )
 
     def _moves(self, hypers: tuple[int, ...]) -> list[Move]:
-        steps = 1 + len(hypers) // _HYPERS_PER_STEP
+        steps = self.repeats * (1 + len(hypers) // _HYPERS_PER_STEP)
         return [self.reference.move(hypers, _LEAPS)] * steps if hypers else []
 
 
@@ -109,6 +111,9 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
     if chains.layout.surrogate_is_exact:
         if len(chains.plans) > 1 and stickiness > _OVERSHOOT_ABOVE:
             tuning.overshoot = _OVERSHOOT
+        # With all else integrated out, only their own steps can be holding the hypers back.
+        if len(chains.plans) == 1 and stickiness > _REPEAT_ABOVE and tuning.repeats < _MOST_REPEATS:
+            tuning.repeats, changed = 2 * tuning.repeats, True
     elif not tuning.rescales and _rescaling_helps(chains, trace, by_column):
         tuning.rescales = changed = True
     # A costlier factorisation pays if it costs less than the draws that it saves.

@@ -58,12 +58,15 @@ def refactor(s: Sampler, block: Block) -> None:
 
 @step
 def is_lost_in_rounding(s: Sampler, block: Block) -> bool:
-    """Whether some pivot of the trunk is all that is left of a sum with too many more digits."""
-    for i in range(block.scope.trunk.size):
-        row = block.pattern.nodes + i
-        root = s.work.factors[block.number].roots[row]
-        for k in range(s.work.scales.size):
-            whole = s.work.scales[k] * block.panels[k, entry(block, row, i)]
-            if whole * root * root > _MOST_CANCELLATION:
-                return True
-    return False
+    """Whether some pivot is all that is left of a sum with too many more digits."""
+    nodes, roots, lost = block.pattern.nodes, s.work.factors[block.number].roots, 0
+    leaves = block.pattern.stages[0].nodes if nodes else 0
+    for k in range(s.work.scales.size):
+        most = _MOST_CANCELLATION / s.work.scales[k]
+        wholes, own = part(block.matrices[k], leaves, nodes - leaves), onward(roots, leaves)
+        for i in range(wholes.size):
+            lost += wholes[i] * own[i] * own[i] > most
+        for i in range(block.scope.trunk.size):
+            root = roots[nodes + i]
+            lost += block.panels[k, entry(block, nodes + i, i)] * root * root > most
+    return lost > 0

@@ -8,6 +8,7 @@ from poolwise.mcmc.kernels.coefficient_priors import log_prior, mixture_correcti
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
 from poolwise.mcmc.kernels.position import commit
+from poolwise.mcmc.kernels.precision import is_lost_in_rounding
 from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Block, Move, Sampler
 from poolwise.mcmc.kernels.target import hyper_density
 from poolwise.mcmc.kernels.variates import draw_gamma, fill_normal
@@ -109,7 +110,9 @@ def move_hypers(
             s.chain.tallies[EVALUATIONS] += 1
             proposed = hyper_density(family, s, block)
             if level < proposed + correction < math.inf:
-                return proposed
+                if not is_lost_in_rounding(s, block):
+                    return proposed
+                s.chain.tallies[FAILURES] += 1  # it may have passed by luck, or deserved to
     s.chain.tallies[FAILURES] += 1
     assign(s.chain.hypers, 1.0, s.work.ellipse[_SAVED])
     return hyper_density(family, s, block)

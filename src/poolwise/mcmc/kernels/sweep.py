@@ -55,7 +55,8 @@ def _update_block(
         return math.nan
     for k in range(len(block.moves)):
         density = move_hypers(rng, family, s, block, block.moves[k], density)
-    s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
+    if not len(block.moves):  # a move checks this itself
+        s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
     if family is not None and s.options.reads_rows:
         return density + move_noise(rng, family, s, block)
     _draw_noise(rng, s, block)
