@@ -206,10 +206,14 @@ def error_of(task, result):
 
 def run_apart(python, task, budget, seed):
     command = [python, __file__, "--as-pyabc", task, str(budget), str(seed)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    ended = subprocess.run(command, check=False, stdout=subprocess.PIPE)
+    return None if ended.returncode else json.loads(ended.stdout)
 
 
 def show(task, tool, results):
+    if None in results:
+        print(f"| {task} | {tool} | failed on {results.count(None)} of {len(results)} | | | |")
+        return
     used, seconds = (statistics.median(r[key] for r in results) for key in ("used", "seconds"))
     error = statistics.median(error_of(task, result) for result in results)
     cells = f"{used:,.0f} | {error:.3f} | {seconds:.2f} | {1e6 * seconds / used:.1f}"

@@ -26,7 +26,7 @@ _LEAPS, _HYPERS_PER_STEP = 5, 8
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
 _MOST_REPEATS = 8
 _OVERSHOOT = 0.6
-_WORTH_RESCALING = 0.3  # the share that it must add to how far some slow parameter moves
+_WORTH_RESCALING = 0.5  # the share that it must add to how far some slow parameter moves
 _LARGEST_FILL = 50 * SMALL_FILL
 
 
