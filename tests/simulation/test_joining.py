@@ -20,13 +20,14 @@ def draw(estimates, precision, spread, steering_error=1.0):
     coefficients[:, 1 + size :] = -precision / 2 * np.eye(size)[np.triu_indices(size)]
     # The whitening is tiny, so that the region where the sites are trusted is huge.
     sites = Sites(
-        2,
         estimates,
         eye / 1e3,
         coefficients * 1e6,
         0 * coefficients,
         0 * estimates,
         eye * precision * 1e6 * steering_error,
+        boundary=0 * estimates,
+        degree=2,
     )
     hierarchy = Hierarchy(
         groups=(Group("", ones, None),) * groups,

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, listing
 
 Named = Mapping[str, Floats]  # parameters by name; the first axis is the simulation
 Simulate = Callable[[Named, np.random.Generator], Any]
 
 MOST_OVERSHOOT = 0.25  # more, and the data count as outside what the simulator can produce
-_LARGEST = 1e100  # a larger result counts as failed: its square would soon overflow
+LARGEST = 1e100  # a larger result counts as failed: its square would soon overflow
 
 
 class SimulatorError(InputError):
@@ -93,12 +93,17 @@ def check_callable(option: str, function: object) -> None:
         raise InputError(f"{option} must be a function, not {function!r:.60}.")
 
 
+def succeeded(results: Floats) -> Bools:
+    """Which simulations did not fail, among (simulation, result)."""
+    if max(results.max(), -results.min()) < LARGEST:
+        return np.ones(len(results), bool)
+    return np.asarray(np.all(np.abs(results) < LARGEST, axis=1))
+
+
 def finite_only(parameters: Floats, results: Floats) -> tuple[Floats, Floats]:
     """Drop the failed simulations from (parameter, simulation) and (simulation, result)."""
-    if max(results.max(), -results.min()) < _LARGEST:
-        return parameters, results
-    valid = np.all(np.abs(results) < _LARGEST, axis=1)
-    return parameters[:, valid], results[valid]
+    valid = succeeded(results)
+    return (parameters, results) if valid.all() else (parameters[:, valid], results[valid])
 
 
 def overshoot(simulated: Floats, observed: Floats) -> float:

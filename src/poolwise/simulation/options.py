@@ -17,12 +17,15 @@ _MOST_DRAWS = 1_000_000
 
 
 class Branch(IntEnum):
-    """The seed's streams for the plain engine, and for what follows either engine."""
+    """The seed's streams for the engines, and for what follows them."""
 
     SIMULATIONS = 0
     KERNELS = 1
     DRAWS = 2
     LOTS = 3
+    REFINING = 1  # the hierarchical engine's names for the same three
+    START = 2
+    JOINING = 3
     NOISE = 7_101
     NEW_GROUPS = 7_102
 

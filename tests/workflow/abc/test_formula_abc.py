@@ -142,3 +142,20 @@ def test_a_group_that_the_model_fits_badly_keeps_its_exact_posterior():
     data.loc[1, "y"] += 12
     formula = CASES["poisson"][1]
     assert not compare(formula, data, 200_000, family="poisson")
+
+
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
+@pytest.mark.parametrize("simulations", [10**5, pytest.param(10**6, marks=pytest.mark.long)])
+def test_low_counts_and_an_uncentred_year_are_right_or_the_budget_is_blamed(simulations):
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(20), rng.integers(1, 12, 20))
+    x, year = rng.normal(size=g.size), 2000 + rng.integers(0, 20, g.size)
+    y = rng.poisson(np.exp(-0.7 + 0.4 * x + rng.normal(0, 0.7, 20)[g]))
+    model = "y ~ x + year + (1 | g)", {"y": y, "x": x, "year": year, "g": g}, "poisson"
+    exact = population_draws(pw.fit(*model, draws=5000, seed=0))
+    fit = pw.fit(*model, method="abc", simulations=simulations, seed=1)
+    if simulations < 10**6:
+        assert "The budget was too small" in fit.verdict.problems[0]
+    else:
+        assert fit.converged
+        assert not faults(fit, exact)

@@ -165,7 +165,7 @@ def test_failed_simulations_are_rejected_and_counted():
     assert fit.verdict.facts["failed"] == pytest.approx(24_000, rel=0.03)
     assert not faults(fit, simulators.population_draws(fit_line(seed=2)), shift=0.2)
     assert np.isfinite(fit.predict_draws(kind="outcome", draws=500)).all()
-    with pytest.raises(pw.InputError, match=r"Only 0 of .* were finite"):
+    with pytest.raises(pw.InputError, match=r"None of .* gave finite values"):
         fit_line(lambda p, rows, rng: line(p, rows, rng) * np.nan)
 
 

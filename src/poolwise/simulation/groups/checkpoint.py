@@ -1,34 +1,49 @@
-"""Saving a hierarchical run after each round, and carrying on from there."""
+"""Saving a hierarchical run as it goes, and carrying on from there."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
 
 from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
 from poolwise.simulation.groups.joining import Estimate
+from poolwise.simulation.groups.learning import Checks, Learned
 from poolwise.simulation.groups.matching import Degrees
 from poolwise.simulation.groups.recipes import Recipe
+from poolwise.simulation.groups.sites import Site, stacked
 from poolwise.simulation.store import Store
+
+_SITE = "site_"
+
+
+class Stage(StrEnum):
+    """What a round is for."""
+
+    SEARCH = "search"
+    TRIAL = "trial"
+    REFINE = "refine"
+    FINAL = "final"
 
 
 @dataclass(frozen=True)
 class Position:
-    """All that is needed to carry on after a round."""
+    """All that is needed to carry on after a round, or after a group in the last round."""
 
-    stage: str  # of the next round: search, trial, refine or final
+    stage: Stage  # of the next round
     number: int
     used: int
     failed: int
+    left: int  # simulations for each group, when that round begins
     estimate: Estimate
     recipe: Recipe
+    learned: tuple[Learned, ...] = ()  # the groups that the last round has finished
 
 
 class Checkpoint:
-    """A file of positions for one model, data set, seed and budget. With no path it does nothing.
+    """A file of positions for one seed and budget. With no path it does nothing.
 
-    A position only says where to simulate next, and the last round is never stored. So a simulator
-    may be mended between runs: the posterior always comes from the one that was given last.
+    The model, the data and the simulator are tied to the file beforehand, by `store.bind`.
     """
 
     def __init__(
@@ -40,16 +55,18 @@ class Checkpoint:
 
     def save(self, at: Position) -> None:
         """Replace what the file holds."""
-        estimate, recipe = at.estimate, at.recipe
-        facts = {"stage": at.stage, "number": at.number, "used": at.used, "failed": at.failed}
+        estimate, sites = at.estimate, stacked([own.site for own in at.learned])
+        facts = {name: getattr(at, name) for name in ("number", "used", "failed", "left", "stage")}
         self._store.write(
-            {**facts, "blocks": recipe.blocks, "degrees": recipe.degrees, "share": recipe.share},
+            facts
+            | {"recipe": asdict(at.recipe), "checks": [asdict(own.checks) for own in at.learned]},
             mean=estimate.proposal.mean,
             covariance=estimate.proposal.covariance,
             posterior_covariance=estimate.posterior_covariance,
             spread=estimate.spread,
             coefficient_mean=estimate.coefficient_mean,
             coefficient_sd=estimate.coefficient_sd,
+            **{_SITE + name: values for name, values in sites.items()},
         )
 
     def resume(self, start: Position) -> Position:
@@ -59,7 +76,16 @@ class Checkpoint:
             self.save(start)
             return start
         facts, arrays = stored
-        blocks = tuple((view, kind) for view, kind in facts.pop("blocks"))
-        recipe = Recipe(blocks, Degrees(*facts.pop("degrees")), facts.pop("share"))
-        proposal = Normals(arrays.pop("mean"), arrays.pop("covariance"))
-        return Position(**facts, estimate=Estimate(proposal, **arrays), recipe=recipe)
+        recipe = facts.pop("recipe")
+        recipe |= {
+            "blocks": tuple(map(tuple, recipe["blocks"])),
+            "degrees": Degrees(*recipe["degrees"]),
+        }
+        sites = {name: arrays.pop(_SITE + name) for name in stacked([])}
+        learned = tuple(
+            Learned(Site(**{name: own[index] for name, own in sites.items()}), Checks(**checks))
+            for index, checks in enumerate(facts.pop("checks"))
+        )
+        estimate = Estimate(Normals(arrays.pop("mean"), arrays.pop("covariance")), **arrays)
+        stage = Stage(facts.pop("stage"))
+        return Position(stage, **facts, estimate=estimate, recipe=Recipe(**recipe), learned=learned)

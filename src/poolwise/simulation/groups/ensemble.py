@@ -24,16 +24,21 @@ def _cholesky(matrix: Floats) -> Floats:
     """Lower factors of matrices on the first two axes. Rounding cannot make a pivot vanish."""
     lower = np.zeros_like(matrix)
     for j in range(len(matrix)):
-        column = matrix[j:, j] - np.einsum("ik...,k...->i...", lower[j:, :j], lower[j, :j])
+        column = lower[j:, j]
+        column[:] = matrix[j:, j]
+        if j:
+            column -= np.einsum("ik...,k...->i...", lower[j:, :j], lower[j, :j])
         column[0] = np.maximum(column[0], 1e-12 * np.abs(matrix[j, j]))
-        lower[j:, j] = column / np.sqrt(column[0])
+        column /= np.sqrt(column[0])
     return lower
 
 
 def _forward(lower: Floats, right: Floats) -> Floats:
     """Solve lower @ x = right, in place."""
     for i in range(len(lower)):
-        if i:
+        if i == 1:
+            right[1] -= lower[1, 0] * right[0]
+        elif i:
             right[i] -= np.einsum("k...,k...->...", lower[i, :i], right[:i])
         right[i] /= lower[i, i]
     return right
@@ -184,18 +189,23 @@ class Ensemble:
         log_weight = self._hierarchy.spread.log_prior(spread) + jacobian
         return _Factors(spread, root, lower, joint, pulled, log_weight)
 
-    def _place(self, factors: _Factors, noise: Floats, group_noise: Floats) -> State:
-        change = _backward(factors.joint, factors.pulled + noise)
-        gradient = self._cross[:, :, -1:] - self._cross[:, :, :-1] @ change
+    def _groups_at(
+        self, factors: _Factors, coefficients: Floats, group_noise: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """`State`'s deviations, parameters and log density by group."""
+        gradient = self._cross[:, :, -1:] - self._cross[:, :, :-1] @ (coefficients - self._origin)
         pulled = _forward(factors.lower, np.einsum("aic,gac->igc", factors.root, gradient))
         standard = _backward(factors.lower, pulled + group_noise)
         deviations = np.einsum("aic,igc->gac", factors.root, standard)
-        coefficients = self._origin + change
         parameters = self._hierarchy.maps @ coefficients
         parameters[:, : len(standard)] += deviations
-        by_group = self._sites.log_likelihood(parameters) - (standard**2).sum(axis=0) / 2
-        log_prior = self._hierarchy.log_prior(coefficients)
-        return State(coefficients, deviations, parameters, by_group, log_prior)
+        squares = np.einsum("igc,igc->gc", standard, standard)
+        return deviations, parameters, self._sites.log_likelihood(parameters) - squares / 2
+
+    def _place(self, factors: _Factors, noise: Floats, group_noise: Floats) -> State:
+        coefficients = self._origin + _backward(factors.joint, factors.pulled + noise)
+        groups = self._groups_at(factors, coefficients, group_noise)
+        return State(coefficients, *groups, self._hierarchy.log_prior(coefficients))
 
     def _accept(self, gain: Floats) -> Bools:
         return gain > -self._rng.standard_exponential(gain.shape)
@@ -212,14 +222,14 @@ class Ensemble:
     def _move_groups(self) -> None:
         old, noise = self.state, self._group_noise
         fresh = _turn(noise, self._rng.standard_normal(noise.shape), self._rng, noise.shape[2:])
-        new = self._place(self._factors, self._noise, fresh)
-        accepted = self._accept(new.by_group - old.by_group + (fresh**2 - noise**2).sum(axis=0) / 2)
+        deviations, parameters, by_group = self._groups_at(self._factors, old.coefficients, fresh)
+        accepted = self._accept(by_group - old.by_group + (fresh**2 - noise**2).sum(axis=0) / 2)
         self._group_noise = np.where(accepted, fresh, noise)
         self.state = replace(
             old,
-            deviations=np.where(accepted[:, None], new.deviations, old.deviations),
-            parameters=np.where(accepted[:, None], new.parameters, old.parameters),
-            by_group=np.where(accepted, new.by_group, old.by_group),
+            deviations=np.where(accepted[:, None], deviations, old.deviations),
+            parameters=np.where(accepted[:, None], parameters, old.parameters),
+            by_group=np.where(accepted, by_group, old.by_group),
         )
 
     def walk(self) -> None:

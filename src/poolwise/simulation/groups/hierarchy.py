@@ -98,6 +98,11 @@ class Normals:
         """(group, parameter)"""
         return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
 
+    @cached_property
+    def root(self) -> Floats:
+        """The covariance's lower Cholesky factors."""
+        return np.asarray(np.linalg.cholesky(self.covariance), np.float64)
+
 
 @dataclass(frozen=True)
 class Hierarchy:

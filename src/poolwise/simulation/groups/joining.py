@@ -12,6 +12,7 @@ from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
 from poolwise.simulation.groups.sites import Sites
 
 LEAST_ESS = 1000
+_LEAST_JUDGED = 4000  # draws; if fewer are wanted, they are thinned from these
 _MOST_R_HAT = 1.02
 _MOST_STRETCHES = 4  # each twice as long as the last
 _MOST_UNASKED_STRETCHES = 7  # when the user has left the number of draws open
@@ -101,32 +102,38 @@ def refine(
     return Estimate(proposal, posterior.covariance, ensemble.spread, coefficients.mean(axis=1), sd)
 
 
+_Draw = tuple[Floats, Floats]  # of all chains: the coefficients and the spread, and the deviations
+
+
 def _stretch(
-    ensemble: Ensemble, wanted: int, thinning: int, report: Callable[[float], None]
-) -> Sample:
-    population, deviations = [], []
-    kept = max(-(-wanted // ensemble.spread.shape[1]), 20)
-    for index in range(kept):
+    ensemble: Ensemble, count: int, thinning: int, report: Callable[[float], None]
+) -> list[_Draw]:
+    kept = []
+    for index in range(count):
         for _ in range(thinning):
             ensemble.sweep()
         if index % 4 == 0:
             ensemble.walk()
-        population.append(np.vstack([ensemble.state.coefficients, ensemble.spread]))
-        deviations.append(ensemble.state.deviations)
-        report(index / kept)
+        state = ensemble.state
+        kept.append((np.vstack([state.coefficients, ensemble.spread]), state.deviations))
+        report(index / count)
+    return kept
+
+
+def _judge(kept: list[_Draw], coefficients: int, wanted: int) -> Sample:
+    population, deviations = zip(*kept, strict=True)
     chains = np.array(population).transpose(2, 0, 1)
     found = diagnose(np.ascontiguousarray(chains))
     size = float(np.nan_to_num(np.minimum(found.ess_bulk, found.ess_tail)).min())
-    size = min(size, wanted)
+    size = min(size, chains[..., 0].size)
     mixed = size >= LEAST_ESS and bool(np.all(found.r_hat <= _MOST_R_HAT))
     # Chain after chain, so that the single chain shows the autocorrelation that there is.
     flat = chains.reshape(-1, chains.shape[2]).T
     groups = np.stack(deviations, axis=3).reshape(*deviations[0].shape[:2], -1)
-    count = len(ensemble.state.coefficients)
     if flat.shape[1] > wanted:
         chosen = np.arange(wanted) * flat.shape[1] // wanted
         flat, groups = flat[:, chosen], groups[:, :, chosen]
-    return Sample(flat[:count], flat[count:], groups, size, mixed)
+    return Sample(flat[:coefficients], flat[coefficients:], groups, min(size, wanted), mixed)
 
 
 def sample(
@@ -140,15 +147,21 @@ def sample(
     """Run until the chains have mixed, or to a cap. Few groups leave long tails: more draws."""
     groups = len(hierarchy.groups)
     wanted = draws or int(np.clip(250_000 // groups, 4000, 40_000))
-    chains = int(np.clip(wanted // 125, 16, 400))
+    judged = max(wanted, _LEAST_JUDGED)
+    chains = int(np.clip(judged // 125, 16, 400))
     ensemble = _warm(hierarchy, sites, last, chains, rng)
     for _ in range(2):
         for _ in range(8):
             ensemble.sweep()
         ensemble.adapt()
+    count = -(-judged // chains)
+    kept: list[_Draw] = []
     for stretch in range(_MOST_STRETCHES if draws else _MOST_UNASKED_STRETCHES):
-        result = _stretch(ensemble, wanted, 2**stretch, report)
-        if result.mixed or wanted < LEAST_ESS:
+        # The last stretch, thinned, is the first half of this one, unless it was only a warm-up.
+        kept += _stretch(ensemble, count - len(kept), 2**stretch, report)
+        result = _judge(kept, len(hierarchy.coefficient_guess), wanted)
+        if result.mixed:
             break
+        kept = kept[::2] if result.effective_size >= LEAST_ESS else []
         ensemble.adapt()
     return result

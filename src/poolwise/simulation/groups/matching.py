@@ -9,7 +9,8 @@ Integration by parts (Hyvarinen 2005) turns the squared error of the model's gra
 
 which is quadratic in the coefficients and needs no density for y: counts, skewed noise and
 dependent rows are all alike to it. Weights that depend on y alone leave p(x | y) as it is, so they
-can favour simulations near the data.
+can favour simulations near the data. The parts leave no term behind only if p(x | y) is
+smooth: `failures` deals with a simulator that cuts it off.
 """
 
 from dataclasses import dataclass
@@ -19,12 +20,15 @@ import numpy as np
 from scipy.linalg import lapack
 
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.simulation.calling import LARGEST
+from poolwise.simulation.groups.failures import Boundary
 from poolwise.simulation.groups.misfit import Misfit
 from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
 from poolwise.simulation.groups.row_misfit import RowMisfit
 from poolwise.simulation.groups.summaries import Summaries
 
 _CHUNK = 2048
+_MOST_TO_PLACE = 30_000  # simulations that set the coordinates
 _RIDGE = 1e-9
 _PRIOR_SIMULATIONS = 0.1
 
@@ -70,13 +74,18 @@ class Neighbourhood:
 
 
 def neighbourhood(
-    parameters: Floats, values: Floats, summaries: Summaries, share: float, apart: bool = True
+    parameters: Floats,
+    values: Floats,
+    summaries: Summaries,
+    share: float,
+    boundary: Boundary | None = None,
+    apart: bool = True,
 ) -> Neighbourhood:
     """Keep the `share` of simulations whose summaries' `values` are nearest to the data's.
 
     Halves that learn their misfits `apart` differ fully, but cannot score each other's solutions.
     """
-    values = np.ascontiguousarray(values.T).clip(-1e100, 1e100)
+    values = np.clip(values.T, -LARGEST, LARGEST, out=np.empty(values.shape[::-1]))
     gaps = values[: summaries.owners.size] - summaries.observed[: summaries.owners.size, None]
     first = np.abs(gaps[:, :1000])
     scale = np.partition(first, int(0.8 * first.shape[1]), axis=1)[:, int(0.8 * first.shape[1])]
@@ -90,16 +99,18 @@ def neighbourhood(
     edge = 1.001 * edge + 1e-6  # ties at the edge stay in
     near = np.flatnonzero(distances < edge)
     weights = 1 - (distances[near] / edge) ** 2
-    gaps, kept = gaps.take(near, axis=1), parameters.take(near, axis=1)
-    centre, root = _linear_posterior(kept, gaps, weights)
+    kept, some = parameters.take(near, axis=1), slice(_MOST_TO_PLACE)
+    centre, root = _linear_posterior(kept[:, some], gaps.take(near[some], axis=1), weights[some])
+    gaps = gaps[summaries.factors].take(near, axis=1)
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
     middle = near[len(near) // 2]
     parts = [slice(middle), slice(middle, None)] if apart else [slice(None)]
     misfits = [_misfits(x, values, summaries, part) for part in parts]
+    if boundary is not None:
+        fading, gradient = boundary.fading(kept)
+        weights, kept = weights * fading, kept - gradient
     x, pull = x.take(near, axis=1), root.T @ kept
-    return Neighbourhood(
-        x, gaps[summaries.factors], weights, pull, centre, root, near, (misfits[0], misfits[-1])
-    )
+    return Neighbourhood(x, gaps, weights, pull, centre, root, near, (misfits[0], misfits[-1]))
 
 
 def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> Misfits:
@@ -114,13 +125,14 @@ def _linear_posterior(parameters: Floats, gaps: Floats, weights: Floats) -> tupl
     """Mean at the data, and root of the residual covariance, by weighted linear regression."""
     columns = np.vstack([gaps, parameters])
     mean = columns @ weights / weights.sum()
-    columns = (columns - mean[:, None]) * np.sqrt(weights / weights.sum())
+    columns -= mean[:, None]
+    columns *= np.sqrt(weights / weights.sum())
     moments, k = columns @ columns.T, len(gaps)
     slopes = np.linalg.solve(moments[:k, :k] + 1e-6 * np.eye(k), moments[:k, k:])
     covariance = moments[k:, k:] - moments[k:, :k] @ slopes
     covariance /= max(1 - (k + 1) / len(weights), 0.5)
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(len(parameters)))
-    return mean[k:] - mean[:k] @ slopes, root
+    return mean[k:] - mean[:k] @ slopes, root.astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True)
@@ -153,10 +165,11 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
     size, misfits, chosen = own + count * each, near.misfits[half], near.half(half)
     ends = np.cumsum([0, *(misfit.size for misfit in misfits)])
     total = np.zeros((size + ends[-1] * (dimension + 1) + dimension,) * 2)
+    room = np.empty(len(total) * min(_CHUNK, len(chosen)))
     for start in chosen[::_CHUNK]:
         part = slice(start, min(start + _CHUNK, chosen.stop))
         root, x = np.sqrt(near.weights[part]), near.x[:, part]
-        rows = np.empty((len(total), len(root)))
+        rows = room[: len(total) * len(root)].reshape(len(total), -1)
         np.multiply(monomials(x, degrees.own - 1), root, out=rows[:own])
         products = rows[own:size].reshape(count, each, len(root))
         np.multiply(near.summaries[:, None, part], rows[:each], out=products)

@@ -8,9 +8,14 @@ matching has only to find how much, if anything, such a term says about the like
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.simulation.groups.polynomials import differentiation, monomials, term_count
+from poolwise.simulation.groups.polynomials import (
+    MOST_TERMS,
+    SIMULATIONS_PER_TERM,
+    differentiation,
+    monomials,
+    term_count,
+)
 
-_MOST_TERMS = 130
 _MOST_SIMULATIONS = 20_000
 
 
@@ -20,7 +25,7 @@ def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
     A bend too faint to see in one group still shifts every group the same way, so it stays in.
     """
     dimension, count = x.shape
-    most = min(_MOST_TERMS, count / 20)
+    most = min(MOST_TERMS, count / SIMULATIONS_PER_TERM)
     top = max(d for d in (1, 2, 3) if d == 1 or term_count(dimension, d) <= most)
     terms = monomials(x, top)
     inverse = np.linalg.inv(np.linalg.cholesky(terms @ terms.T))

@@ -3,11 +3,14 @@
 import functools
 import math
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
+
+MOST_TERMS = 130  # of a polynomial of high degree that is fitted to one group's simulations
+SIMULATIONS_PER_TERM = 20
 
 
 def term_count(variables: int, degree: int) -> int:
@@ -39,15 +42,31 @@ class Derivatives:
     lowered: Ints
 
 
+def _positions(variables: int, degree: int) -> dict[tuple[int, ...], int]:
+    """Where each term is among the `monomials`, by the variables that it multiplies."""
+    terms = (combinations_with_replacement(range(variables), size) for size in range(degree + 1))
+    return {term: index for index, term in enumerate(chain.from_iterable(terms))}
+
+
+def as_products(coefficients: Floats, variables: int, degree: int) -> Floats:
+    """For each row, the A that makes its polynomial m' A m, where m has only half the degree.
+
+    For an odd degree, the m on the left stops one degree short.
+    """
+    position, low = _positions(variables, degree), degree // 2
+    shape = term_count(variables, low), term_count(variables, degree - low)
+    left = [position[term[: len(term) // 2]] for term in position]
+    right = [position[term[len(term) // 2 :]] for term in position]
+    matrices = np.zeros((len(coefficients), *shape))
+    matrices[:, left, right] = coefficients
+    return matrices
+
+
 @functools.cache
 def derivatives(variables: int, degree: int) -> Derivatives:
     """How to differentiate the terms of `monomials`."""
-    terms = [
-        term
-        for size in range(degree + 1)
-        for term in combinations_with_replacement(range(variables), size)
-    ]
-    position = {term: index for index, term in enumerate(terms)}
+    position = _positions(variables, degree)
+    terms = list(position)
     power = np.zeros((variables, len(terms)))
     lowered = np.zeros((variables, len(terms)), np.intp)
     for index, term in enumerate(terms):

@@ -2,15 +2,23 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.simulation.groups.failures import Failures
 from poolwise.simulation.groups.hierarchy import Group
-from poolwise.simulation.groups.matching import Degrees, Equations, halves, layout, neighbourhood
-from poolwise.simulation.groups.polynomials import term_count
+from poolwise.simulation.groups.matching import (
+    Degrees,
+    Equations,
+    Neighbourhood,
+    halves,
+    layout,
+    neighbourhood,
+)
+from poolwise.simulation.groups.polynomials import MOST_TERMS, SIMULATIONS_PER_TERM, term_count
 from poolwise.simulation.groups.summaries import (
     COMPRESSED,
     MISFIT,
@@ -23,10 +31,10 @@ from poolwise.simulation.groups.summaries import (
 _LEAN = Degrees(2, 0)
 _HELPING = Degrees(3, 1)
 _RICHEST = Degrees(5, 3)
-_MOST_TERMS = 130  # of the log-likelihood itself, if it is more than cubic
 _MOST_SITE_TERMS = 210
 _MOST_UNKNOWNS = 800
 _MOST_UNKNOWNS_TO_COMPARE = 300
+_SHARE = 0.95  # of the simulations, the nearest to the data
 _BEGINNINGS = 4
 _MOST_CHANGES = 8
 _MOST_PROMISING = 8  # blocks that stay in the running after each change
@@ -35,13 +43,17 @@ _MOST_ROWS = 1000  # of one group, for a row misfit
 _FITS = ("slopes", "design", "scaled design", "design by mean")
 
 
+Loss = Callable[..., float]  # of a set of blocks, and optionally of lower degrees
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How to learn each group's likelihood."""
 
     blocks: tuple[Block, ...]
     degrees: Degrees
-    share: float = 0.95  # of the simulations, the nearest to the data
+    share: float = _SHARE
+    rough: bool = False  # whether a linear regression stands in for score matching
 
     @property
     def by_row(self) -> bool:
@@ -65,12 +77,12 @@ class Recipe:
     def within(self, dimension: int, simulations: int) -> "Recipe":
         """With degrees no higher than so many simulations can support."""
         summaries = dimension + len(self.blocks)
-        most = simulations * dimension / 20
+        most = simulations * dimension / SIMULATIONS_PER_TERM
         return replace(self, degrees=_affordable(self.degrees, dimension, summaries, most))
 
 
 # While the proposal is far too wide, or in the wrong place, only a rough direction is needed.
-SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1))
+SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), rough=True)
 
 
 @dataclass(frozen=True)
@@ -80,26 +92,49 @@ class Trial:
     group: Group
     parameters: Floats  # (parameter, simulation), standardised
     responses: Floats
+    failures: Failures = field(default_factory=Failures)
+
+
+class _Summarised:
+    """A trial's simulations near its data, with the summaries of some blocks."""
+
+    def __init__(self, trial: Trial, blocks: Sequence[Block]) -> None:
+        summaries = Summaries(blocks, trial.group, trial.parameters, trial.responses)
+        values, boundary = summaries.learned_from, trial.failures.boundary
+        self._near = neighbourhood(
+            trial.parameters, values, summaries, _SHARE, boundary, apart=False
+        )
+        self._factors = [blocks[at] for at in summaries.owners[summaries.factors]]
+        self._misfits = [block for block in blocks if block[1] in (MISFIT, ROW_MISFIT)]
+        self.count = len(trial.responses)
+
+    def only(self, blocks: Sequence[Block]) -> tuple[Neighbourhood, Ints, Ints]:
+        """With fewer blocks; and the position among them of each summary's, and each misfit's."""
+        near = self._near
+        rows = [at for at, block in enumerate(self._factors) if block in blocks]
+        kept = [at for at, block in enumerate(self._misfits) if block in blocks]
+        misfits = [near.misfits[0][at] for at in kept]
+        return (
+            replace(near, summaries=near.summaries[rows], misfits=(misfits, misfits)),
+            np.array([blocks.index(self._factors[at]) for at in rows], np.intp),
+            np.array([blocks.index(self._misfits[at]) for at in kept], np.intp),
+        )
 
 
 class _Scorer:
     """One trial's equations for a recipe, from which any smaller recipe can be scored."""
 
-    def __init__(self, trial: Trial, recipe: Recipe, planned: int) -> None:
-        summaries = Summaries(recipe.blocks, trial.group, trial.parameters, trial.responses)
-        values = summaries.learned_from
-        near = neighbourhood(trial.parameters, values, summaries, recipe.share, apart=False)
+    def __init__(self, trial: _Summarised, recipe: Recipe, planned: int) -> None:
+        near, factors, misfits = trial.only(recipe.blocks)
         self._halves = halves(near, recipe.degrees)
         self._dimension = len(near.x)
         summary, term = layout(self._dimension, len(near.summaries), recipe.degrees)
-        owners = [at for at, (_, kind) in enumerate(recipe.blocks) if kind in (MISFIT, ROW_MISFIT)]
-        joint = np.repeat(np.array(owners, np.intp), [misfit.size for misfit in near.misfits[0]])
-        self._owner = np.append(np.append(summaries.owners[summaries.factors], -1)[summary], joint)
+        joint = np.repeat(misfits, [misfit.size for misfit in near.misfits[0]])
+        self._owner = np.append(np.append(factors, -1)[summary], joint)
         self._term = np.append(term, np.zeros_like(joint))
         self._blocks = recipe.blocks
-        self.count = len(trial.responses)
         # Noise in the coefficients is paid for as it will be with the planned simulations.
-        self._noise_weight = max(self.count / 2 / planned, 0.2)
+        self._noise_weight = max(trial.count / 2 / planned, 0.2)
 
     def _unknowns(self, blocks: frozenset[Block], degrees: Degrees) -> Ints:
         own, each = (term_count(self._dimension, degree) for degree in degrees)
@@ -141,7 +176,7 @@ def _improve(
 def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -> Degrees:
     """The degrees, lowered in turn until they leave at most so many unknowns."""
     own, each = degrees
-    while own > 3 and term_count(dimension, own) > _MOST_TERMS:
+    while own > 3 and term_count(dimension, own) > MOST_TERMS:
         own -= 1
     each = min(each, own - 1)
     while own > 2 and Degrees(own, each).unknowns(dimension, summaries) > most:
@@ -150,24 +185,26 @@ def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -
 
 
 def _lean(
-    candidates: list[Block], loss: Callable[..., float], helping: Degrees, margin: float
+    candidates: list[Block], scoring: Callable[[Recipe], Loss], degrees: Degrees, margin: float
 ) -> Recipe | None:
     """The best misfit term alone, if neither other blocks nor higher degrees can help it."""
     misfits = [frozenset({block}) for block in candidates if block[1] == MISFIT]
-    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN), default=frozenset())
-    view = min(alone)[0] if alone else None
-    if view is None or view == COMPRESSED:  # no noise is normal on that scale
+    if not misfits:
         return None
-    helpers = [block for block in candidates if block[1] != MISFIT]
-    helped = _improve(alone, helpers, functools.partial(loss, degrees=helping), margin)
+    loss = scoring(Recipe(tuple(candidates), min(_HELPING, degrees)))
+    alone = min(misfits, key=functools.partial(loss, degrees=_LEAN))
+    if (view := min(alone)[0]) == COMPRESSED:  # no noise is normal on that scale
+        return None
+    helped = _improve(alone, [block for block in candidates if block[1] != MISFIT], loss, margin)
+    if not loss(alone, _LEAN) <= loss(helped) + margin:
+        return None
     rival = frozenset({(view, "slopes"), (view, "squares")})
-    to_beat = min(loss(helped, helping) + margin, loss(rival), loss(rival | alone))
+    richer = scoring(Recipe(tuple(sorted(rival | alone)), degrees))
+    to_beat = min(richer(rival), richer(rival | alone))
     return Recipe(tuple(alone), _LEAN) if loss(alone, _LEAN) <= to_beat else None
 
 
-def _best_blocks(
-    candidates: list[Block], loss: Callable[..., float], margin: float
-) -> frozenset[Block]:
+def _best_blocks(candidates: list[Block], loss: Loss, margin: float) -> frozenset[Block]:
     """The summaries that multiply polynomials."""
     plain = [block for block in candidates if block[1] != MISFIT]
     # Blocks that suffice together may each do poorly, and one change at a time would miss them.
@@ -182,7 +219,7 @@ def _best_blocks(
     return chosen
 
 
-def _mean_loss(trials: Sequence[Trial], recipe: Recipe, planned: int) -> Callable[..., float]:
+def _mean_loss(trials: Iterable[_Summarised], recipe: Recipe, planned: int) -> Loss:
     """The loss over all trials of any of the recipe's blocks, at its degrees or lower ones."""
     scorers = [_Scorer(trial, recipe, planned) for trial in trials]
 
@@ -198,7 +235,8 @@ def _with_row_misfit(
 ) -> tuple[float, Recipe]:
     """A row misfit's gain on its rival, and its recipe. Other blocks only find its neighbours."""
     own, degrees = (view, ROW_MISFIT), Degrees(rival.degrees.own, 0)
-    loss = _mean_loss(trials, Recipe((*rival.blocks, own), rival.degrees), planned)
+    both = Recipe((*rival.blocks, own), rival.degrees)
+    loss = _mean_loss((_Summarised(trial, both.blocks) for trial in trials), both, planned)
     gain = loss(frozenset(rival.blocks)) - loss(frozenset({own}), degrees)
     return gain, Recipe((*SEARCH.blocks, own), degrees)
 
@@ -209,16 +247,18 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
     dimension, count = trials[0].parameters.shape[0], min(len(t.responses) for t in trials)
     simulated = [trial.responses for trial in trials]
     candidates = candidate_blocks(observed, simulated, trials[0].group.design is not None)
-    most = min(count, planned) * dimension / 20
+    most = min(count, planned) * dimension / SIMULATIONS_PER_TERM
     few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
-    loss = _mean_loss(trials, Recipe(tuple(candidates), degrees), planned)
+    summarised = [_Summarised(trial, candidates) for trial in trials]
+    scoring = functools.partial(_mean_loss, summarised, planned=planned)
     margin = 4 / count
-    if lean := _lean(candidates, loss, min(_HELPING, degrees), margin):
+    if lean := _lean(candidates, scoring, degrees, margin):
         return lean
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, and a misfit term takes on how scale and place interact.
+    loss = scoring(Recipe(tuple(candidates), degrees))
     chosen = _best_blocks(candidates, loss, margin / 4)
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
     with_misfits = [chosen | {block} for block in candidates if block[1] == MISFIT]

@@ -43,7 +43,7 @@ def _simulation_errors(
     An error e in a log-likelihood moves a posterior mean by its covariance with e, and the groups'
     errors are independent.
     """
-    sample, sites = outcome.sample, outcome.learned.sites
+    sample, sites = outcome.sample, outcome.sites
     some = slice(None, None, -(-values.shape[1] // _ERROR_DRAWS))
     parameters = hierarchy.maps @ sample.coefficients[:, some]
     parameters[:, : sample.deviations.shape[1]] += sample.deviations[:, :, some]
@@ -58,10 +58,16 @@ def _simulation_errors(
 def _problems(
     outcome: Outcome, labels: Sequence[str], errors: Mapping[str, float], untrusted: Floats
 ) -> Iterator[str]:
-    if outside := np.flatnonzero(outcome.learned.outside > MOST_OVERSHOOT).tolist():
+    if outside := [at for at, own in enumerate(outcome.checks) if own.outside > MOST_OVERSHOOT]:
         yield (
             f"The data of {listing(labels[index] for index in outside)} lie outside what the "
             "simulator produced. Check those rows, the priors, and that the simulator adds noise."
+        )
+    if abrupt := [label for label, own in zip(labels, outcome.checks, strict=True) if own.abrupt]:
+        yield (
+            f"For {listing(abrupt)}, the simulator fails far more often at some parameter values "
+            "than at others, along no clear boundary, and that can distort the posterior. Mend "
+            "the simulator there, or rule those values out with abc.Bounded or a `scale`."
         )
     worst = max(errors, key=errors.__getitem__)
     if not errors[worst] <= _MOST_ERROR:
@@ -89,7 +95,7 @@ def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
     errors = dict(zip(draws.names, sizes.tolist(), strict=True))
     labels = [group.label for group in hierarchy.groups]
     problems = tuple(_problems(outcome, labels, errors, untrusted))
-    acceptance = float(outcome.learned.effective_sizes.sum() / outcome.used)
+    acceptance = sum(own.effective_size for own in outcome.checks) / outcome.used
     failures = f", of which {outcome.failed:,} failed and were rejected" if outcome.failed else ""
     statement = (
         f"Approximate, from {outcome.used:,} simulated groups in {outcome.rounds} rounds"

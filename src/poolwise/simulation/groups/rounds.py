@@ -6,6 +6,7 @@ gives the likelihoods that the posterior rests on.
 """
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,23 +15,25 @@ from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import one_blas_thread
-from poolwise.simulation.groups.checkpoint import Checkpoint, Position
+from poolwise.simulation.groups.checkpoint import Checkpoint, Position, Stage
 from poolwise.simulation.groups.hierarchy import Hierarchy, Normals
 from poolwise.simulation.groups.joining import Estimate, Sample, first_estimate, refine, sample
-from poolwise.simulation.groups.learning import Learned, Simulations
+from poolwise.simulation.groups.learning import Checks, Learned, learn
 from poolwise.simulation.groups.recipes import SEARCH, Recipe, choose_recipe
+from poolwise.simulation.groups.runner import Round, Runner
 from poolwise.simulation.groups.sites import Sites
-from poolwise.simulation.options import Options
+from poolwise.simulation.options import Branch, Options
 
 _SEARCH_SHARE = 0.015  # of the budget, in each round of the search
 _MOST_SEARCH_SHARE = 0.4
 _MOST_SEARCH_ROUNDS = 25
 # Of all groups together, in sds of the simulations that matched:
-_LONGEST_COMMON_STEP = {"search": 0.5, "refine": 2.0}
+_LONGEST_COMMON_STEP = {Stage.SEARCH: 0.5, Stage.REFINE: 2.0}
 _TRIAL_SHARE = 0.06
 _TRIAL_GROUPS = 6
 _REFINING_SHARE = 0.08
 _LEAST_LEFT_TO_REPEAT = 0.45
+_MOST_SAVES = 50  # in the last round
 _LEAST_PER_PARAMETER = 150
 _MOST_PARAMETERS = 30
 _MOST_GROUP_VALUES = 200_000_000
@@ -41,7 +44,8 @@ class Outcome:
     """The posterior, and how it was reached."""
 
     sample: Sample
-    learned: Learned
+    sites: Sites
+    checks: list[Checks]
     recipe: Recipe
     rounds: int
     used: int
@@ -78,7 +82,7 @@ def _settled(old: Normals, new: Normals, slack: float = 1) -> bool:
     return bool(on_the_whole and max(np.abs(shift).max() / 2.5, np.abs(growth).max()) < slack**0.5)
 
 
-def _damped(proposal: Normals, sites: Sites, start: Normals, longest: float) -> Normals:
+def _restrained(proposal: Normals, sites: Sites, start: Normals, longest: float) -> Normals:
     """Keep a proposal near the simulations that matched, and no wider than the search began.
 
     A rough likelihood has a slope but little curvature. Multiplied over many groups, it would throw
@@ -96,24 +100,26 @@ class _Run:
         self.hierarchy, self.options = hierarchy, options
         self.groups, self.dimension = hierarchy.start.mean.shape
         self.each = options.simulations // self.groups
-        self.simulations = Simulations(
-            hierarchy.groups,
-            options.seed,
-            options.executor,
-            lambda used: progress.update("Simulating", used, options.simulations),
-        )
+        self.runner = Runner(hierarchy.groups, options, progress)
+
+    def _learn(self, at: Position, count: int) -> Iterator[Learned]:
+        plan = Round(at.number, at.estimate.proposal, count, at.stage == Stage.FINAL)
+        runs = self.runner.simulate(plan, range(self.groups), len(at.learned))
+        for index, (held, rest) in enumerate(runs, len(at.learned)):
+            yield learn(held, rest, at.recipe, at.estimate, index)
 
     def _refined(self, at: Position, count: int, reach: float = 0.5) -> Estimate:
-        learned = self.simulations.learn(at.number, at.estimate, count, at.recipe)
-        rng = stream(self.options.seed, 1, at.number)
-        estimate = refine(self.hierarchy, learned.sites, at.estimate, reach, rng)
+        learned = list(self._learn(at, count))
+        sites = Sites.of([own.site for own in learned], at.recipe.site_degree(self.dimension))
+        rng = stream(self.options.seed, Branch.REFINING, at.number)
+        estimate = refine(self.hierarchy, sites, at.estimate, reach, rng)
         if not np.isfinite(estimate.proposal.covariance).all():
             raise InputError(
                 "The search for the posterior collapsed to a point. Check that the simulator adds "
                 "noise to every row, and that it can produce data like yours."
             )
         longest = _LONGEST_COMMON_STEP[at.stage]
-        proposal = _damped(estimate.proposal, learned.sites, self.hierarchy.start, longest)
+        proposal = _restrained(estimate.proposal, sites, self.hierarchy.start, longest)
         return replace(estimate, proposal=proposal)
 
     def search(self, at: Position) -> Position:
@@ -124,7 +130,7 @@ class _Run:
         spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
         done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
         done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
-        return replace(at, stage="trial" if done else "search", estimate=estimate)
+        return replace(at, stage=Stage.TRIAL if done else Stage.SEARCH, estimate=estimate)
 
     def trial(self, at: Position) -> Position:
         groups = self.hierarchy.groups
@@ -132,10 +138,10 @@ class _Run:
         number = int(np.clip(budget // 3000, 1, min(_TRIAL_GROUPS, len(groups))))
         by_size = np.argsort([group.observed.size for group in groups], kind="stable")
         chosen = by_size[((np.arange(number) + 0.5) * len(groups) / number).astype(int)]
-        count = min(budget // number, 12_000)
-        trials = self.simulations.trials(at.number, chosen.tolist(), at.estimate.proposal, count)
+        plan = Round(at.number, at.estimate.proposal, min(budget // number, 12_000))
+        trials = [held for held, _ in self.runner.simulate(plan, chosen.tolist())]
         planned = int(self.left - _REFINING_SHARE * self.each)
-        return replace(at, stage="refine", recipe=choose_recipe(trials, groups, planned))
+        return replace(at, stage=Stage.REFINE, recipe=choose_recipe(trials, groups, planned))
 
     def refine(self, at: Position) -> Position:
         count = int(min(_REFINING_SHARE * self.each, 10_000))
@@ -144,12 +150,23 @@ class _Run:
         # Summaries chosen for a proposal that was far off are chosen again, while funds last.
         again = not _settled(at.estimate.proposal, estimate.proposal, slack=3)
         again = again and self.left > _LEAST_LEFT_TO_REPEAT * self.each
-        return replace(at, stage="trial" if again else "final", estimate=estimate)
+        return replace(at, stage=Stage.TRIAL if again else Stage.FINAL, estimate=estimate)
+
+    def final(self, at: Position, checkpoint: Checkpoint) -> tuple[Learned, ...]:
+        learned = list(at.learned)
+        for found in self._learn(at, at.left):
+            learned.append(found)
+            if (self.groups - len(learned)) % -(-self.groups // _MOST_SAVES) == 0:
+                checkpoint.save(replace(self.counted(at), learned=tuple(learned)))
+        return tuple(learned)
+
+    def counted(self, at: Position) -> Position:
+        return replace(at, used=self.runner.used, failed=self.runner.failed)
 
     @property
     def left(self) -> int:
         """Simulations that each group can still have."""
-        return (self.options.simulations - self.simulations.used) // len(self.hierarchy.groups)
+        return (self.options.simulations - self.runner.used) // len(self.hierarchy.groups)
 
 
 def run(hierarchy: Hierarchy, options: Options) -> Outcome:
@@ -160,18 +177,19 @@ def run(hierarchy: Hierarchy, options: Options) -> Outcome:
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         work = _Run(hierarchy, options, progress)
         checkpoint = Checkpoint(options.checkpoint, hierarchy, seed, options.simulations)
-        start = Position("search", 0, 0, 0, first_estimate(hierarchy, stream(seed, 2)), SEARCH)
-        at = checkpoint.resume(start)
-        simulations = work.simulations
-        simulations.used, simulations.failed = at.used, at.failed
-        steps = {"search": work.search, "trial": work.trial, "refine": work.refine}
-        while at.stage != "final":
-            at = steps[at.stage](at)
-            at = replace(at, number=at.number + 1, used=simulations.used, failed=simulations.failed)
+        estimate = first_estimate(hierarchy, stream(seed, Branch.START))
+        at = checkpoint.resume(Position(Stage.SEARCH, 0, 0, 0, work.left, estimate, SEARCH))
+        runner = work.runner
+        runner.used, runner.failed = at.used, at.failed
+        steps = {Stage.SEARCH: work.search, Stage.TRIAL: work.trial, Stage.REFINE: work.refine}
+        while at.stage != Stage.FINAL:
+            at = work.counted(steps[at.stage](at))
+            at = replace(at, number=at.number + 1, left=work.left)
             checkpoint.save(at)
-        learned = simulations.learn(at.number, at.estimate, work.left, at.recipe)
+        learned = work.final(at, checkpoint)
+        sites = Sites.of([own.site for own in learned], at.recipe.site_degree(work.dimension))
         joining = functools.partial(progress.update, "Joining the groups")
-        drawn = sample(
-            hierarchy, learned.sites, at.estimate, options.draws, stream(seed, 3), joining
-        )
-    return Outcome(drawn, learned, at.recipe, at.number + 1, simulations.used, simulations.failed)
+        rng = stream(seed, Branch.JOINING)
+        drawn = sample(hierarchy, sites, at.estimate, options.draws, rng, joining)
+    checks = [own.checks for own in learned]
+    return Outcome(drawn, sites, checks, at.recipe, at.number + 1, runner.used, runner.failed)

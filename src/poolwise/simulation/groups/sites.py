@@ -1,18 +1,20 @@
-"""Every group's learned log-likelihood, in one form that is quick to evaluate."""
+"""Every group's learned log-likelihood, or site, in one form that is quick to evaluate."""
 
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
-from poolwise.simulation.groups.polynomials import derivatives, monomials, term_count
+from poolwise.simulation.groups.failures import boundary_degree
+from poolwise.simulation.groups.polynomials import as_products, derivatives, monomials, term_count
 
 # In sds of the simulations that matched the data, beyond their typical radius:
 _TRUSTED = 2.0  # further out, terms above the second degree stop growing
 _WALL = 3.5  # further out, nothing was simulated, and the likelihood is made to fall
-_CELLS = 1 << 17
+_CELLS = 1 << 16
 _FAINT = 0.02  # the weight of points outside the focus
 
 
@@ -36,10 +38,23 @@ def _project(values: Floats, terms: Floats) -> Floats:
     return np.asarray(np.linalg.solve(terms @ terms.T, terms @ values.T).T)
 
 
-def fit_site(
-    function: Callable[[Floats], Floats], degree: int, focus: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The last four arrays of `Sites` for a function of x that gives values and their errors.
+def fit_polynomial(function: Callable[[Floats], Floats], dimension: int, degree: int) -> Floats:
+    """The coefficients of a function that is a polynomial."""
+    points = _normal_points(dimension, degree)
+    return _project(function(points), monomials(points, degree))
+
+
+class Polynomial(NamedTuple):
+    """A log-likelihood in x."""
+
+    coefficients: Floats
+    errors: Floats  # like the coefficients: a sample of their simulation error
+    gradient: Floats  # this and the next describe the closest concave quadratic
+    precision: Floats
+
+
+def fit_site(function: Callable[[Floats], Floats], degree: int, focus: Floats) -> Polynomial:
+    """The polynomial for a function of x that gives two rows: values, and their errors.
 
     The fit is closest under a normal distribution with square root `focus`, where the posterior
     is expected: any error there would add up over the groups. Other points reach to the edge of
@@ -58,20 +73,71 @@ def fit_site(
     curvature = (table.power * table.power[:, table.lowered]) @ quadratic
     sizes, vectors = np.linalg.eigh(-curvature)
     precision = vectors * np.maximum(sizes, 0) @ vectors.T
-    return coefficients, errors, quadratic[1 : dimension + 1], precision
+    return Polynomial(coefficients, errors, quadratic[1 : dimension + 1], precision)
 
 
 @dataclass(frozen=True)
-class Sites:
-    """Polynomials in x = whitening @ (parameters - centre), one for each group."""
+class Site:
+    """A `Polynomial` in x = whitening @ (parameters - centre)."""
+
+    centre: Floats
+    whitening: Floats
+    coefficients: Floats
+    errors: Floats
+    gradient: Floats
+    precision: Floats
+    boundary: Floats  # the log odds that the simulator works, as a polynomial; zero if it has none
+
+
+def stacked(sites: Sequence[Site]) -> dict[str, Floats]:
+    """Each field's arrays, with the group as their first axis."""
+    return {own.name: np.array([getattr(site, own.name) for site in sites]) for own in fields(Site)}
+
+
+class _Polynomials:
+    """One for each group, as a function from x (group, parameter, chain) to (group, chain)."""
+
+    def __init__(self, coefficients: Floats, dimension: int, degree: int) -> None:
+        self._matrices = as_products(coefficients, dimension, degree)
+        self._degree = degree - degree // 2
+
+    def __call__(self, x: Floats) -> Floats:
+        (groups, left, right), chains = self._matrices.shape, x.shape[2]
+        values, step = np.empty((groups, chains)), max(1, _CELLS // (right * chains))
+        for start in range(0, groups, step):
+            part = slice(start, start + step)
+            terms = monomials(np.ascontiguousarray(x[part].swapaxes(0, 1)), self._degree).swapaxes(
+                0, 1
+            )
+            np.einsum(
+                "gtc,gtc->gc", terms[:, :left], self._matrices[part] @ terms, out=values[part]
+            )
+        return values
+
+
+@dataclass(frozen=True)
+class Sites(Site):
+    """Every group's site: each array has the group as its first axis."""
 
     degree: int
-    centre: Floats  # (group, parameter)
-    whitening: Floats  # (group, parameter, parameter)
-    coefficients: Floats  # (group, term)
-    errors: Floats  # like the coefficients: a sample of their simulation error
-    gradient: Floats  # this and the next describe the closest concave quadratic in x
-    precision: Floats
+
+    @classmethod
+    def of(cls, sites: Sequence[Site], degree: int) -> Self:
+        """From each group's own."""
+        return cls(**stacked(sites), degree=degree)
+
+    @functools.cached_property
+    def _values(self) -> _Polynomials:
+        return _Polynomials(self.coefficients, self.centre.shape[1], self.degree)
+
+    @functools.cached_property
+    def _odds(self) -> _Polynomials | None:
+        size = self.centre.shape[1]
+        return (
+            _Polynomials(self.boundary, size, boundary_degree(size))
+            if self.boundary.any()
+            else None
+        )
 
     @functools.cached_property
     def quadratics(self) -> Quadratics:
@@ -88,15 +154,6 @@ class Sites:
         radius, typical = np.sqrt(np.einsum("gac,gac->gc", x, x)), np.sqrt(x.shape[1])
         return x, radius - typical, (typical + _TRUSTED) / np.maximum(radius, typical + _TRUSTED)
 
-    def _polynomial(self, coefficients: Floats, x: Floats) -> Floats:
-        values = np.empty((len(x), 1, x.shape[2]))
-        step = max(1, _CELLS // (coefficients.shape[1] * x.shape[2]))
-        for start in range(0, len(x), step):
-            part = slice(start, start + step)
-            terms = monomials(np.ascontiguousarray(x[part].swapaxes(0, 1)), self.degree)
-            np.matmul(coefficients[part, None], terms.swapaxes(0, 1), out=values[part])
-        return values[:, 0]
-
     def log_likelihood(self, parameters: Floats) -> Floats:
         """At `parameters` (group, parameter, chain), as (group, chain)."""
         x, excess, shrink = self._standardise(parameters)
@@ -104,12 +161,15 @@ class Sites:
         square = np.einsum("gac,gac->gc", x, self.precision @ x)
         onward = (1 - shrink) * linear - (1 - shrink**2) * square / 2
         wall = np.maximum(excess - _WALL, 0) ** 2 / 2
-        return np.asarray(self._polynomial(self.coefficients, x * shrink[:, None]) + onward - wall)
+        x *= shrink[:, None]
+        if self._odds is not None:
+            wall += np.logaddexp(0, -self._odds(x))
+        return np.asarray(self._values(x) + onward - wall)
 
     def error(self, parameters: Floats) -> Floats:
         """A sample of the simulation error in `log_likelihood`."""
         x, _, shrink = self._standardise(parameters)
-        return self._polynomial(self.errors, x * shrink[:, None])
+        return _Polynomials(self.errors, x.shape[1], self.degree)(x * shrink[:, None])
 
     def untrusted(self, parameters: Floats) -> Floats:
         """For each group, the share of `parameters` that lie where little was simulated."""

@@ -13,7 +13,7 @@ import numpy as np
 from poolwise.model.links import LOGIT
 from poolwise.runtime.arrays import Floats
 from poolwise.simulation.groups.hierarchy import Group
-from poolwise.simulation.groups.polynomials import monomials, term_count
+from poolwise.simulation.groups.polynomials import SIMULATIONS_PER_TERM, monomials, term_count
 
 Block = tuple[str, str]  # a view's name, and the kind of summary
 Transform = Callable[[Floats], Floats]
@@ -134,7 +134,8 @@ class _View:
 
     def whiten(self, responses: Floats) -> Floats:
         """Responses (simulation, row), scaled so that their noise is white."""
-        values = (self._transform(responses) - self._mean) * self._scale
+        values = self._transform(responses) - self._mean
+        values *= self._scale
         return values if self._whitening is None else values @ self._whitening
 
     def residuals(self, values: Floats) -> Floats:
@@ -227,8 +228,9 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
     # A squared distance can come close to a discrete likelihood, but its errors would add up.
     unsuited = [MISFIT] * whole + (["lagged"] if design else _DESIGNS)
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
-    # Categories, and counts or amounts that pile up at zero.
-    cuts = values[:-1][:_MOST_STEPS] if whole else values[:1][values[:1] == 0]
+    # Categories, and counts or amounts that pile up at zero or at a limit of detection.
+    piled = values[0] == 0 or sum(np.count_nonzero(own == values[0]) for own in simulated) > 1
+    cuts = values[:-1][:_MOST_STEPS] if whole else values[: int(piled)]
     steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
     blocks += [(step, "slopes") for step in steps]
     if design:
@@ -241,7 +243,9 @@ def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool
 def _orthonormal_terms(parameters: Floats) -> Floats:
     """Linear terms, then quadratic ones if simulations allow: (term, simulation), mean square 1."""
     dimension, count = parameters.shape
-    terms = monomials(parameters, 2 if count >= 20 * term_count(dimension, 2) else 1)
+    terms = monomials(
+        parameters, 2 if count >= SIMULATIONS_PER_TERM * term_count(dimension, 2) else 1
+    )
     factor = np.linalg.cholesky(terms @ terms.T / count)
     return np.asarray(np.linalg.inv(factor)[1:] @ terms)
 

@@ -1,0 +1,49 @@
+"""Batches of simulations: cutting a budget into them, counting them, and holding the first few."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.progress import Progress
+
+# Of those that did not fail: parameters (parameter, simulation) and results (simulation, result).
+Batch = tuple[Floats, Floats]
+AnyBatch = TypeVar("AnyBatch", bound=tuple[Floats, ...])  # one that begins like a `Batch`
+
+
+def sizes(count: int, most: int) -> Iterator[int]:
+    """The sizes of batches that make up `count`."""
+    return (min(most, count - done) for done in range(0, count, most))
+
+
+def first(batches: Iterator[AnyBatch], wanted: int) -> list[AnyBatch]:
+    """The fewest batches that hold so many simulations, or else all."""
+    held, total = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (total := total + len(batch[1])) >= wanted:
+            break
+    return held
+
+
+def join(batches: Sequence[tuple[Floats, ...]]) -> Batch:
+    """Several batches as one."""
+    return np.hstack([batch[0] for batch in batches]), np.vstack([batch[1] for batch in batches])
+
+
+class Tally:
+    """Counts the simulations that were asked for, and those that failed."""
+
+    def __init__(self, budget: int, progress: Progress) -> None:
+        self._budget, self._progress = budget, progress
+        self.used = self.failed = 0
+
+    def counted(self, asked: Iterable[int], batches: Iterator[AnyBatch]) -> Iterator[AnyBatch]:
+        """The next of the `batches`, one for each size that was asked for."""
+        for size, batch in zip(asked, batches, strict=False):
+            self.used += size
+            self.failed += size - len(batch[1])
+            self._progress.update("Simulating", self.used, self._budget)
+            yield batch
