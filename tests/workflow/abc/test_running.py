@@ -91,7 +91,7 @@ def test_an_interrupted_run_resumes_to_the_same_draws(kind, expected, tmp_path):
 
     with pytest.raises(KeyboardInterrupt):
         run(counting(0.7 * total), checkpoint=tmp_path / "run")
-    lost = 0.6 if kind == "smc" else 0.15  # a round, or one group's part of the last round
+    lost = 0.6 if kind == "plain" else 0.15  # a round, or one group's part of the last round
     again = counting((0.3 + lost) * total)
     assert_same(run(again, checkpoint=tmp_path / "run", seed=None), expected[kind])
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
+from poolwise.simulation.batches import Batch
 from poolwise.simulation.calling import real_array
 from poolwise.simulation.plain.particles import Particles
-from poolwise.simulation.plain.problem import Batch, Problem
+from poolwise.simulation.plain.problem import Problem
 from poolwise.simulation.plain.summaries import ROUNDING, Stage, spread_of
 
 _LEAST_TO_REFIT = 1000  # simulations, to learn again from the nearer half of the same ones

@@ -13,12 +13,12 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
+from poolwise.simulation.batches import Batch, Tally, first, join, sizes
 from poolwise.simulation.calling import Named, Simulate, call, finite_only, real_array
 from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.space import Space, by_name
 
 Distance = Callable[[Floats, Floats], Any]
-Batch = tuple[Floats, Floats]  # values (parameter, simulation) and outputs (simulation, output)
 
 _BATCH_CELLS = 1 << 18
 
@@ -97,40 +97,32 @@ def _simulate(problem: Problem, source: Source, count: int, rng: np.random.Gener
     return finite_only(values, problem.simulated(by_name(problem.space.sizes, values), rng))
 
 
-class Runner:
-    """Runs batches, and counts what was asked for and what failed."""
+class Runner(Tally):
+    """Simulates in batches."""
 
     def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
-        self._problem, self._options, self._progress = problem, options, progress
-        self.used = self.failed = 0
+        super().__init__(options.simulations, progress)
+        self._problem, self._options = problem, options
 
     def batches(self, source: Source, count: int, number: int) -> Iterator[Batch]:
         """The simulations that did not fail, among `count` for round `number`."""
         problem, options = self._problem, self._options
         cells = problem.observed.size + len(problem.space.names)
         size = problem.batch or max(min(_BATCH_CELLS // cells, count // 8), 64)
-        sizes, counted = itertools.tee(min(size, count - done) for done in range(0, count, size))
+        sent, asked = itertools.tee(sizes(count, size))
         task = functools.partial(_simulate, problem.portable, source)
         path = (Branch.SIMULATIONS, number)
-        results = map_seeded(task, sizes, seed=options.seed, path=path, executor=options.executor)
+        results = map_seeded(task, sent, seed=options.seed, path=path, executor=options.executor)
         with contextlib.closing(results):
-            for asked, batch in zip(counted, results, strict=True):
-                self.used += asked
-                self.failed += asked - len(batch[1])
-                self._progress.update("Simulating", self.used, options.simulations)
-                yield batch
+            yield from self.counted(asked, results)
 
     def pilot(self, batches: Iterator[Batch]) -> Batch:
         """The first batches, joined: enough to learn summaries and scales from."""
         wanted = np.clip((1 << 22) // self._problem.target.size, 500, 20_000)
-        held, total = [], 0
-        for batch in batches:
-            held.append(batch)
-            if (total := total + len(batch[1])) >= wanted:
-                break
-        if total < len(self._problem.space.names) + 2:
+        held = first(batches, wanted)
+        if (total := sum(len(batch[1]) for batch in held)) < len(self._problem.space.names) + 2:
             raise InputError(
                 f"Only {total:,} simulations were finite, of {self.used:,} so far: too few for "
                 "the parameters. Narrow the priors to where the simulator works, or simulate more."
             )
-        return np.hstack([batch[0] for batch in held]), np.vstack([batch[1] for batch in held])
+        return join(held)

@@ -8,10 +8,11 @@ import numpy as np
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
+from poolwise.simulation.batches import Batch
 from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.metric import Metric
 from poolwise.simulation.plain.particles import Nearest, Particles, Result, joined
-from poolwise.simulation.plain.problem import Batch, Problem, Runner
+from poolwise.simulation.plain.problem import Problem, Runner
 
 _MOST_CELLS = 20_000_000  # of what is kept: 160 MB
 
