@@ -1,8 +1,7 @@
 import numba
 import numpy as np
-import pytest
 
-from poolwise.runtime.lanes import LANES, aligned, load, store, take, total, zeros
+from poolwise.runtime.lanes import LANES, load, store, take, total, zeros
 
 
 @numba.njit
@@ -20,9 +19,3 @@ def test_lanes_compute_as_slices_do():
     expected = 2 * values[1:5] - values[indices[2:]] * values[3:7]
     assert mix(values, indices, into) == expected.sum()
     assert into.tolist() == [-1, *expected, -1]
-
-
-@pytest.mark.parametrize("size", [1, 4, 13, 100_000])
-def test_aligned_arrays_start_on_a_whole_group_of_lanes(size):
-    array = aligned(size)
-    assert (array.size, array.ctypes.data % (8 * LANES), array.any()) == (size, 0, False)

@@ -10,9 +10,25 @@ from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
 from poolwise.mcmc.kernels.state import Chain, Factor, Priors, Work
 from poolwise.mcmc.prior_tables import first_precisions
-from poolwise.runtime.lanes import LANES, aligned
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.lanes import LANES
 
 _FIRST_STEP = 0.4
+_LINE = 16  # floats that processors fetch together
+
+
+def _zeros(shape: int | tuple[int, int]) -> Floats:
+    """On cache lines of its own, so that threads do not take them from each other."""
+    size = shape if isinstance(shape, int) else shape[0] * shape[1]
+    room = np.zeros(size + 2 * _LINE)
+    start = -(room.ctypes.data // room.itemsize) % _LINE
+    return room[start : start + size].reshape(shape)
+
+
+def _copy(values: Floats) -> Floats:
+    own = _zeros(values.size)
+    own[:] = values
+    return own
 
 
 def new_chain(data: Data, priors: Priors) -> Chain:
@@ -20,15 +36,15 @@ def new_chain(data: Data, priors: Priors) -> Chain:
     layout = data.layout
     most_blocks = len(layout.model.groups) + 1
     return Chain(
-        coefficients=np.zeros(layout.coefficients),
-        hypers=np.zeros(layout.hypers),
-        pull_precisions=first_precisions(priors),
-        gradients=np.zeros((layout.strata, layout.coefficients)),
-        squares=np.zeros(layout.strata),
-        eta=np.zeros(data.rows_read),
-        log_steps=np.full(most_blocks + 1, np.log(_FIRST_STEP)),
-        moments=np.zeros((3, data.rows_read)),
-        tallies=np.zeros(4, np.int64),
+        coefficients=_zeros(layout.coefficients),
+        hypers=_zeros(layout.hypers),
+        pull_precisions=_copy(first_precisions(priors)),
+        gradients=_zeros((layout.strata, layout.coefficients)),
+        squares=_zeros(layout.strata),
+        eta=_zeros(data.rows_read),
+        log_steps=_copy(np.full(most_blocks + 1, np.log(_FIRST_STEP))),
+        moments=_zeros((3, data.rows_read)),
+        tallies=_zeros(4).view(np.int64),
     )
 
 
@@ -36,12 +52,12 @@ def new_factor(plan: BlockPlan) -> Factor:
     """Room for one block's factorisation."""
     nodes, links = plan.nodes.size, plan.pattern.links.size
     return Factor(
-        matrix=np.zeros(nodes + links),
-        panels=aligned(plan.panel_rows * (plan.panel_rows - nodes)),
-        multipliers=np.zeros(links),
-        inverses=np.zeros(plan.panel_rows),
-        roots=np.zeros(plan.panel_rows),
-        log_roots=np.zeros(1),
+        matrix=_zeros(nodes + links),
+        panels=_zeros(plan.panel_rows * (plan.panel_rows - nodes)),
+        multipliers=_zeros(links),
+        inverses=_zeros(plan.panel_rows),
+        roots=_zeros(plan.panel_rows),
+        log_roots=_zeros(1),
     )
 
 
@@ -51,18 +67,18 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
     widest = max((bundle.size for bundle in layout.bundles), default=0)
     vectors = "mean", "noise", "saved_noise", "momentum", "local"
     return Work(
-        precisions=np.zeros(layout.slots),
-        scales=np.ones(layout.strata),
-        family_parameters=np.zeros(len(layout.family_map)),
-        small=np.zeros((2, widest**2)),
-        ellipse=np.zeros((ELLIPSE_ROWS, layout.hypers)),
+        precisions=_zeros(layout.slots),
+        scales=_copy(np.ones(layout.strata)),
+        family_parameters=_zeros(len(layout.family_map)),
+        small=_zeros((2, widest**2)),
+        ellipse=_zeros((ELLIPSE_ROWS, layout.hypers)),
         factors=tuple(new_factor(plan) for plan in plans),
-        change=np.zeros(layout.coefficients),
-        gradient=np.zeros(layout.coefficients),
-        by_kind=np.zeros(data.rows_read),
-        eta=np.zeros(CHUNK),
-        score=np.zeros(data.rows_read),
-        chunk=np.zeros((3, CHUNK)),
-        log_likelihood=np.zeros(1),
-        **{name: np.zeros(layout.coefficients + LANES) for name in vectors},
+        change=_zeros(layout.coefficients),
+        gradient=_zeros(layout.coefficients),
+        by_kind=_zeros(data.rows_read),
+        eta=_zeros(CHUNK),
+        score=_zeros(data.rows_read),
+        chunk=_zeros((3, CHUNK)),
+        log_likelihood=_zeros(1),
+        **{name: _zeros(layout.coefficients + LANES) for name in vectors},
     )

@@ -7,12 +7,10 @@ registers the processor has.
 import operator
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from poolwise.runtime.arrays import Floats
 from poolwise.runtime.structs import address_of
 
 LANES = 4  # kernels are written out for this many
@@ -32,12 +30,6 @@ class _Model(models.PrimitiveModel):  # type: ignore[misc]
 
 
 _lanes = _Lanes()
-
-
-def aligned(size: int) -> Floats:
-    """Zeros in which no group of lanes straddles two cache lines."""
-    room = np.zeros(size + LANES)
-    return room[-(room.ctypes.data // room.itemsize) % LANES :][:size]
 
 
 def _spread(builder: Any, value: Any) -> Any:
