@@ -27,7 +27,8 @@ from poolwise.runtime.structs import packed
 from poolwise.runtime.threads import Workers
 
 _NOTHING = np.zeros((0, 0))
-_WORTH_THREADS = 0.002  # seconds of work
+# Seconds of work that are worth handing to threads, and that are too long to ignore Ctrl-C for.
+_WORTH_THREADS, _WORTH_WATCHING = 0.002, 0.03
 _ROW_SECONDS = 2e-8  # a first guess at what a step costs
 
 
@@ -153,7 +154,8 @@ class Chains:
             sweep(self.generators[chain], self._family, samplers[chain])
             return time.perf_counter() - start
 
-        if steps * self._step_seconds < _WORTH_THREADS:
+        brief = _WORTH_THREADS if self._workers.count > 1 else _WORTH_WATCHING
+        if steps * self._step_seconds < brief:
             spent = [run_chain(chain) for chain in range(len(records))]
         else:
             spent = self._workers.map(
