@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.simulation.calling import LARGEST
 from poolwise.simulation.groups.failures import Boundary
@@ -70,7 +71,7 @@ class Neighbourhood:
     @property
     def effective_size(self) -> float:
         """How many equally weighted simulations these are worth."""
-        return float(self.weights.sum() ** 2 / (self.weights @ self.weights))
+        return effective_size(self.weights)
 
 
 def neighbourhood(

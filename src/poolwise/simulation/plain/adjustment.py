@@ -8,9 +8,9 @@ with several parameters such a valley bars only an adjustment that would fill it
 
 import numpy as np
 
+from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.simulation.plain.modes import LEAST_MODE, modes
-from poolwise.simulation.plain.particles import effective_size
 
 _OVERLAPPING = 0.5
 _PER_SUMMARY = 10  # particles needed for each regression coefficient

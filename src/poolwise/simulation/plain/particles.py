@@ -68,11 +68,6 @@ class Nearest:
         return nearest
 
 
-def effective_size(weights: Floats) -> float:
-    """How many equally weighted particles these are worth."""
-    return float(weights.sum() ** 2 / (weights @ weights))
-
-
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling, in random order."""
     points = (rng.random() + np.arange(count)) / count * weights.sum()

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolwise.diagnostics.convergence import Convergence
+from poolwise.diagnostics.weights import effective_size
 from poolwise.model.draws import Draws, Verdict
 from poolwise.runtime.arrays import Floats
 from poolwise.simulation.calling import MOST_OVERSHOOT
 from poolwise.simulation.plain.adjustment import adjust, linear_shifts
 from poolwise.simulation.plain.centring import Centring
 from poolwise.simulation.plain.modes import modes
-from poolwise.simulation.plain.particles import Particles, Result, effective_size, resample
+from poolwise.simulation.plain.particles import Particles, Result, resample
 from poolwise.simulation.plain.space import Space
 
 _LEAST_SIZE = 200

@@ -11,13 +11,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
 from poolwise.simulation.batches import Batch
 from poolwise.simulation.options import Branch, Options
 from poolwise.simulation.plain.metric import Metric
-from poolwise.simulation.plain.particles import Nearest, Particles, Result, effective_size
+from poolwise.simulation.plain.particles import Nearest, Particles, Result
 from poolwise.simulation.plain.problem import Problem, Runner
 from poolwise.simulation.plain.proposal import Proposal
 from poolwise.simulation.plain.state import State, load, save
