@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import kernel, step
 from poolwise.runtime.structs import part
-from poolwise.runtime.vectormath import exp, expm1, log, log1p
+from poolwise.runtime.vectormath import exp, expm1, lesser, log, log1p
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
 _SAFE_EXPONENT = 690.0
@@ -223,7 +223,7 @@ def _fit_pareto(excess: Floats, work: _Workspace) -> float:
     safe = _SAFE_EXPONENT / (fall if fall > rise else rise)
     run = size if safe >= size else np.intp(safe) if safe > 1 else 1
     for first in range(0, size, run):
-        some = part(excess, first, run if first + run < size else size - first)
+        some = part(excess, first, lesser(int(run), size - first))
         for g in range(b.size):
             total, slope = 1.0, b[g]
             for j in range(some.size):

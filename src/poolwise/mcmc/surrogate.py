@@ -72,10 +72,10 @@ class Surrogate:
     def complete(self, block: Block, plan: BlockPlan) -> Block:
         """The block with its part of each stratum's Gram matrix."""
         links, nodes = plan.pattern.links, plan.nodes - self._data.layout.fixed
-        order = np.concatenate([plan.nodes, plan.trunk])
+        order, columns = np.concatenate([plan.nodes, plan.trunk]), np.sort(nodes)
         grams, matrices, panels = [], [], []
         for gram, square in zip(self.grams, self._squares, strict=True):
-            grams.append(_of_columns(gram, square, np.sort(nodes)))
+            grams.append(_of_columns(gram, square, columns))
             linked = square[nodes[links["source"]], nodes[links["target"]]] if links.size else []
             matrices.append(np.concatenate([square.diagonal()[nodes], linked]))
             panels.append(plan.in_panels(gram.dense[plan.trunk][:, order]).ravel())

@@ -125,10 +125,8 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
 
 def _rescaling_helps(chains: Chains, trace: Floats, stickiness: Floats) -> bool:
     """Whether the likelihood leaves the overall size loose enough to speed a slow parameter up."""
-    data, scaled = (
-        chains.data,
-        np.append(np.ones(chains.layout.fixed, bool), chains.layout.is_spread),
-    )
+    data, layout = chains.data, chains.layout
+    scaled = np.append(np.ones(layout.fixed, bool), layout.is_spread)
     slow = scaled & (stickiness > _RESCALE_ABOVE)
     if not slow.any():
         return False

@@ -10,6 +10,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import kernel, step
 from poolwise.runtime.structs import part
+from poolwise.runtime.vectormath import lesser
 
 _TOP_KEY = 32_767  # keys are 16-bit, so that one instruction compares many of them
 _KEYS_PER_SD = 4096
@@ -110,8 +111,7 @@ def _bracket(keys: Ints, rank: int, probe: int) -> tuple[Any, Any, Any, Any]:
             probe = (low + high) >> 1
         count = 0
         for first in range(0, keys.size, _TOP_KEY):
-            left = keys.size - first
-            some = part(keys, first, left if left < _TOP_KEY else _TOP_KEY)
+            some = part(keys, first, lesser(_TOP_KEY, keys.size - first))
             bound, below = np.int16(probe), np.int16(0)
             for d in range(some.size):
                 below = np.int16(below + np.int16(some[d] < bound))
