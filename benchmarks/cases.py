@@ -168,7 +168,7 @@ FAMILY_CASES = {
         note="the known errors enter as an offset on log sigma",
     ),
     "weights": Case(
-        "child | weights(frequency) ~ parent + gp",
+        "child | weights(frequency, scale=FALSE) ~ parent + gp",
         _public("HistData::PearsonLee"),
         bambi={"formula": "weighted(child, frequency) ~ parent + gp"},
     ),

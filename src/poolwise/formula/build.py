@@ -76,6 +76,8 @@ def build_model(
             and not plan.additions.keys() - {"weights"}
         ):
             left.refuse_two_values(plan.response, reading.observed.y)
+        if response and "weights" in plan.additions:
+            left.refuse_survey_weights(plan.additions["weights"], reading.observed.weights)
         if chosen.response == "ordered" and not response:
             _declare_categories(table, plan, categories)
         described = left.describe_response(table, plan.response, chosen, response)

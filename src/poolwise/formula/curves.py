@@ -13,16 +13,16 @@ _CHUNK = 16_384
 _EVENNESS = 0.1  # how far knots move from quantiles toward even spacing, which keeps them apart
 
 
-def learn_polynomial(x: Floats, degree: int) -> dict[str, Any]:
+def learn_polynomial(x: Floats, frequencies: Floats, degree: int) -> dict[str, Any]:
     """The three-term recurrence of polynomials that are orthonormal over `x`, as R's poly."""
-    centre = float(x.mean())
+    centre = float(np.average(x, weights=frequencies))
     x = x - centre
-    shifts, norms = [], [float(np.sqrt(x.size))]
+    shifts, norms = [], [float(np.sqrt(frequencies.sum()))]
     before, current = np.zeros(x.size), np.full(x.size, 1 / norms[0])
     for _ in range(degree):
-        shifts.append(float(current @ (x * current)))
+        shifts.append(float(frequencies @ (x * current**2)))
         following = (x - shifts[-1]) * current - norms[-1] * before
-        norms.append(float(np.linalg.norm(following)))
+        norms.append(float(np.sqrt(frequencies @ following**2)))
         before, current = current, following / norms[-1]
     return {"centre": centre, "shifts": shifts, "norms": norms}
 
@@ -45,7 +45,7 @@ def _radial(u: Floats, knots: Floats) -> Floats:
     return np.vstack([np.ones(u.size), u, np.abs(gaps) * gaps * (gaps + 3 * (u - inside))])
 
 
-def learn_spline(x: Floats, distinct: Floats, size: int) -> dict[str, Any]:
+def learn_spline(x: Floats, frequencies: Floats, distinct: Floats, size: int) -> dict[str, Any]:
     """A natural cubic spline with `size` knots, less its straight line.
 
     f(u) = sum_j d_j |u - knot_j|^3, with d orthogonal to 1 and to the knots, has a roughness
@@ -62,7 +62,8 @@ def learn_spline(x: Floats, distinct: Floats, size: int) -> dict[str, Any]:
     weights[2:, 2:] = (free @ directions / np.sqrt(roughness)).T
     learnt = {"low": low, "width": width, "knots": knots.tolist(), "weights": weights}
     columns = spline(x, learnt)
-    gram = columns @ columns.T / x.size
+    columns *= np.sqrt(frequencies)
+    gram = columns @ columns.T / frequencies.sum()
     line = np.linalg.solve(gram[:2, :2], gram[:2, 2:])
     # A rotation keeps the coefficients independent, and makes the columns orthogonal too.
     variances, rotation = np.linalg.eigh(gram[2:, 2:] - gram[2:, :2] @ line)

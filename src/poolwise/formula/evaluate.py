@@ -4,7 +4,6 @@ Among numbers, NaN means missing and infinity means undefined, as the log of zer
 through every operation, so that the first drops its row and the second is refused.
 """
 
-from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -18,6 +17,7 @@ from poolwise.data.levels import lookalike_key, match_levels
 from poolwise.formula import syntax
 from poolwise.formula.memory import Memory
 from poolwise.formula.operations import LOGICAL, OPERATIONS, SPECIAL, rowwise
+from poolwise.formula.statistics import Statistic
 from poolwise.formula.syntax import CONSTANT, NAME, Node
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError
@@ -32,7 +32,8 @@ class Table:
         self.frame = frame
         self.size = len(frame)
         self.memory = memory
-        self.fitted: Bools | slice = slice(None)  # the rows that statistics are learnt from
+        # How many times each row counts in what is learnt: weight times trials, or 0 if dropped.
+        self.frequencies: Floats = np.broadcast_to(1.0, self.size)
         self.notes: list[str] = []
         self._labels: dict[str, Labels] = {}
         self.number_columns: dict[str, Floats] = {}
@@ -116,13 +117,12 @@ class Table:
             return rowwise(operation, *operands)
         return reduce(lambda left, right: rowwise(operation, left, right), operands)
 
-    def statistic(self, key: str, values: Floats, summarise: Callable[[Floats], Any]) -> float:
+    def statistic(self, key: str, values: Floats, summarise: Statistic) -> float:
         """A summary of the fitted rows' values, which new rows reuse."""
 
         def learn() -> float:
-            known = values[self.fitted]
-            known = known[np.isfinite(known)]
-            return float(summarise(known)) if known.size else np.nan
+            known = np.isfinite(values) & (self.frequencies > 0)
+            return summarise(values[known], self.frequencies[known]) if known.any() else np.nan
 
         return self.memory.recall("statistic", key, learn)
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from poolwise.data.columns import label_of
 from poolwise.data.levels import lookalike_key, match_levels
-from poolwise.formula import syntax
+from poolwise.formula import statistics, syntax
+from poolwise.formula.statistics import STATISTICS, Statistic
 from poolwise.formula.syntax import CONSTANT, LIST, NAME, NEGATE, Node
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, suggestion
@@ -133,29 +134,26 @@ def _round(table: Table, node: Node) -> Floats:
 
 def _summary(table: Table, node: Node) -> Floats:
     values = table.numbers(node.operands[0])
-    found = table.statistic(node.key, values, syntax.STATISTICS[node.head])
+    found = table.statistic(node.key, values, STATISTICS[node.head])
     return np.where(np.isinf(values) & table.memory.learning, np.inf, found)
 
 
 def _scale(table: Table, node: Node) -> Floats:
     """As in R, `center` and `scale` are each TRUE, FALSE or the number to use."""
 
-    def setting(option: str, values: Floats, learn: Callable[[Floats], Any], off: float) -> float:
+    def setting(option: str, values: Floats, learn: Statistic, off: float) -> float:
         if isinstance(node.options.get(option), float):
             return node.number(option, off)
         wanted = node.flag(option, node.head in ("scale", option))
         return table.statistic(f"{option} of {node.key}", values, learn) if wanted else off
 
-    def spread(known: Floats) -> float:
-        return float(np.sqrt(known @ known / max(known.size - 1, 1))) or 1.0
-
-    def middle(known: Floats) -> float:
-        return float(np.clip(known.mean(), known.min(), known.max()))  # exact for a constant
+    def spread(known: Floats, frequencies: Floats) -> float:
+        return statistics.root_mean_square(known, frequencies) or 1.0
 
     values = table.numbers(node.operands[0])
     if (sd := node.number("sd", 1)) <= 0:
         raise InputError(f"In {node.text}, sd must be above zero.")
-    centred = values - setting("center", values, middle, 0.0)
+    centred = values - setting("center", values, statistics.mean, 0.0)
     size = setting("scale", centred, spread, 1.0)
     return rowwise(lambda known: known / size * sd, centred)
 
@@ -170,7 +168,7 @@ def _with_gaps(table: Table, node: Node) -> Floats:
 
 def _impute(table: Table, node: Node) -> Floats:
     values = _with_gaps(table, node)
-    median = table.statistic(node.key, values, np.median)
+    median = table.statistic(node.key, values, statistics.median)
     if np.isnan(median):
         raise InputError(f"{node.text} has no measured value to take a median from.")
     return np.where(np.isnan(values), median, values)
@@ -183,7 +181,7 @@ def _is_missing(table: Table, node: Node) -> Floats:
 
 
 SPECIAL: dict[str, Callable[[Table, Node], Floats]] = {
-    **dict.fromkeys(syntax.STATISTICS, _summary),
+    **dict.fromkeys(STATISTICS, _summary),
     "==": _equality,
     "!=": _equality,
     "%in%": _within,

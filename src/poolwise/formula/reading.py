@@ -47,12 +47,13 @@ def read_formula(
     grouping = [Source(node, Table.labels) for node in plan.factors if groups]
     strata = [Source(node, Table.value) for node in plan.strata]
     right = map(variable_source, plan.variables)
-    rows = read_rows(table, [*left.values(), *right, *offsets, *grouping, *strata])
+    counts = [left[field] for field in ("weights", "trials") if field in left]
+    rows = read_rows(table, [*left.values(), *right, *offsets, *grouping, *strata], counts)
     if table.memory.learning and not rows.size:
-        counts = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]
+        gaps = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]
         raise InputError(
             f"No row is complete: of {table.size:,} rows, values are missing for "
-            f"{', '.join(counts) or 'a term in all'}. Leave out or impute the emptiest columns."
+            f"{', '.join(gaps) or 'a term in all'}. Leave out or impute the emptiest columns."
         )
     variables = {node: make_variable(rows, node) for node in plan.variables}
     offset = np.zeros(rows.size)

@@ -19,6 +19,7 @@ class Report:
     baselines: dict[str, str]  # by factor, the level that its coefficients are compared with
     dot: tuple[str, ...]  # the columns that "." stands for
     notes: tuple[str, ...]  # whole sentences
+    weighted_rows: float | None = None  # how many rows the weights stand for, if there are any
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts, lists, text and numbers."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from poolwise.data.columns import Labels, as_labels, cell, holds_numbers, label_of, read_number
 from poolwise.data.kinds import without_missing_marks
-from poolwise.formula import factors
+from poolwise.formula import factors, statistics
 from poolwise.formula.evaluate import Table
 from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.rows import Rows, Source
@@ -124,6 +124,18 @@ def _read_censoring(table: Table, node: Node) -> Floats:
     return labels.spread(np.array(sides, np.float64))
 
 
+def _read_scaled_weights(table: Table, node: Node) -> Floats:
+    weights = table.numbers(node)
+    average = table.statistic(f"mean weight {node.key}", weights, statistics.mean)
+    return weights / average if average > 0 else weights
+
+
+def _addition_source(call: Node) -> Source:
+    if call.head == "weights" and call.flag("scale"):
+        return Source(call.operands[0], _read_scaled_weights)
+    return Source(call.operands[0], _read_censoring if call.head == "cens" else Table.numbers)
+
+
 def response_source(node: Node, family: Family) -> Source:
     """How the family reads its response."""
     if family.response == "ordered":
@@ -143,9 +155,7 @@ def left_sources(plan: Plan, family: Family, table: Table, response: bool) -> di
         # New rows may lack what only came with the response: they have one trial, and no error.
         optional = not table.memory.learning and (name == "se" or plan.paired)
         if response or (name in ("trials", "se") and (table.has(node) or not optional)):
-            sources[_FIELDS[name]] = Source(
-                node, _read_censoring if name == "cens" else Table.numbers
-            )
+            sources[_FIELDS[name]] = _addition_source(call)
     if "trials" in sources and not response and not table.has(sources["trials"].node):
         raise InputError(
             f"The rows need their number of trials, {sources['trials'].node.text}. "
@@ -249,6 +259,21 @@ def _check_response(
         node = compound("+", node.text, node, sources["trials"].node)
     for rule in family.rules(observed):
         _demand(rows, node, rule.broken, f"The {family.name} family needs {rule.demand}", remedy)
+
+
+def refuse_survey_weights(call: Node, weights: Floats) -> None:
+    """Taken for counts, survey weights would claim the certainty of a census."""
+    if "scale" in call.options or weights.mean() <= 2:
+        return
+    if (np.abs(weights - np.round(weights)) > 1e-9 * weights).any():
+        inner = call.operands[0].text
+        raise InputError(
+            f"The weights in {inner} have fractions and average {weights.mean():,.6g}, as survey "
+            f"weights do. As counts, they would make {weights.size:,} rows stand for "
+            f"{weights.sum():,.0f}, and every interval too narrow. For survey weights, write "
+            f"weights({inner}, scale=TRUE), which divides them by their mean. If they are counts, "
+            f"write weights({inner}, scale=FALSE)."
+        )
 
 
 def refuse_two_values(node: Node, y: Floats) -> None:

@@ -1,6 +1,6 @@
 """Evaluate all that a model needs, and keep the rows in which none of it is missing."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -37,6 +37,11 @@ class Rows:
     def selection(self) -> Ints | slice:
         """An index that takes them from a column, with no copy if they are all of it."""
         return slice(None) if self.size == self.usable.size else self.positions
+
+    @property
+    def frequencies(self) -> Floats:
+        """How many observations each of a fit's rows stands for: its weight times its trials."""
+        return self.table.frequencies[self.selection]
 
     def value(self, source: Source) -> Value:
         """A source's values, or its labels without the levels that only other rows have."""
@@ -80,17 +85,26 @@ def _missing(value: Value) -> Bools:
     return value.codes < 0 if isinstance(value, Labels) else np.isnan(value)
 
 
-def read_rows(table: Table, sources: Iterable[Source]) -> Rows:
-    """Read every source. What transforms learn, they learn from the usable rows alone."""
+def read_rows(table: Table, sources: Iterable[Source], counts: Sequence[Source] = ()) -> Rows:
+    """Read every source. What transforms learn, they learn from the usable rows alone.
+
+    `counts` are those of the sources whose product says how many observations a row stands for.
+    """
     values = {source: source.read(table, source.node) for source in dict.fromkeys(sources)}
     usable = np.ones(table.size, np.bool_)
     for value in values.values():
         usable &= ~_missing(value)
-    if not usable.all() and usable.any() and table.memory.forget("statistic"):
-        table.fitted = usable.copy()
-        values = {source: source.read(table, source.node) for source in values}
-        for value in values.values():
-            usable &= ~_missing(value)
+    if table.memory.learning and usable.any() and (counts or not usable.all()):
+        has_learnt = table.memory.forget("statistic")
+        table.frequencies = usable.astype(np.float64)
+        # Within the counts themselves, as in weights(w / mean(w)), each row counts once.
+        product = np.prod([source.read(table, source.node) for source in counts], axis=0)
+        counted = np.where(usable & np.isfinite(product) & (product > 0), product, 0.0)
+        table.frequencies = counted if counted.any() else table.frequencies
+        if has_learnt:
+            values = {source: source.read(table, source.node) for source in values}
+            for value in values.values():
+                usable &= ~_missing(value)
     for source, value in values.items():
         if not isinstance(value, Labels) and (undefined := np.isinf(value) & usable).any():
             raise table.undefined(source.node, int(np.argmax(undefined)))

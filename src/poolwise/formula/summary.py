@@ -30,7 +30,7 @@ def describe_columns(reading: Reading, nodes: Iterable[Node], fixed: Terms) -> d
     One that is ever a factor counts as one, unless the fixed terms have it only as a number.
     """
     table, selection = reading.rows.table, reading.rows.selection
-    nodes = list(nodes)
+    nodes, frequencies = list(nodes), reading.rows.frequencies
     factors, in_fixed = {}, set(fixed.variables)
     numeric = (node for node in in_fixed if not isinstance(reading.variables[node], Factor))
     amounts = {name for node in numeric for name in node.columns}
@@ -45,13 +45,13 @@ def describe_columns(reading: Reading, nodes: Iterable[Node], fixed: Terms) -> d
     for name in dict.fromkeys(name for node in nodes for name in node.columns):
         if name in table.number_columns and name not in factors:
             values = table.number_columns[name][selection]
-            if not np.isfinite(mean := values.mean()):
-                known = values[np.isfinite(values)]
-                mean = np.nan_to_num(known.mean()) if known.size else 0.0
+            if not np.isfinite(mean := np.average(values, weights=frequencies)):
+                known = np.isfinite(values)
+                mean = np.nan_to_num(frequencies[known] @ values[known] / frequencies[known].sum())
             described[name] = Predictor(name, "numeric", float(mean))
         else:
             codes, levels = factors.get(name) or table.labels(column_node(name)).take(selection)
-            commonest = levels[np.bincount(codes + 1)[1:].argmax()] if levels else ""
+            commonest = levels[np.bincount(codes + 1, frequencies)[1:].argmax()] if levels else ""
             described[name] = Predictor(name, "factor", commonest, levels)
     return described
 
@@ -123,7 +123,7 @@ def make_report(
     reading: Reading, plan: Plan, columns: Iterable[Column], dot: tuple[str, ...]
 ) -> Report:
     """The account of a model's data. `columns` are those of all its designs."""
-    rows = reading.rows
+    rows, is_weighted = reading.rows, "weights" in plan.additions
     notes = [*_reading_notes(reading), *_mark_notes(reading), *_twin_notes(reading, plan)]
     baselines: dict[str, str] = {}
     for node in dict.fromkeys(x.node for column in columns for x in column.parts if x.contrast):
@@ -143,5 +143,6 @@ def make_report(
         lost_groups=_lost_groups(reading, plan),
         baselines=baselines,
         dot=dot,
+        weighted_rows=float(reading.observed.weights.sum()) if is_weighted else None,
         notes=tuple(dict.fromkeys([*notes, *rows.table.notes])),
     )

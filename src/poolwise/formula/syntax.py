@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolwise.formula.statistics import STATISTICS
 from poolwise.runtime.errors import InputError
 
 NAME, CONSTANT, LIST, DOT, NEGATE = "<name>", "<constant>", "<list>", ".", "<negate>"
@@ -98,13 +99,6 @@ ELEMENTWISE: dict[str, Any] = {
     "logit": lambda p: np.log(p) - np.log1p(-p),
     "inv_logit": lambda x: 1 / (1 + np.exp(-x)),
 }
-STATISTICS: dict[str, Any] = {
-    "mean": np.mean,
-    "median": np.median,
-    "sd": lambda values: np.std(values, ddof=1) if values.size > 1 else 0.0,
-    "min": np.min,
-    "max": np.max,
-}
 ADDITIONS = ("trials", "se", "weights", "cens")
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
@@ -123,6 +117,7 @@ FUNCTIONS: dict[str, Signature] = {
     "poly": Signature("poly", 1, ("degree", "raw")),
     "s": Signature("s", 1, ("k", "bs")),
     "se": Signature("se", 1, ("sigma",)),
+    "weights": Signature("weights", 1, ("scale",)),
     "C": Signature("C", 1, ("contrasts", "levels", *_FACTOR_OPTIONS)),
     "factor": Signature("C", 1, ("levels", "contrasts", *_FACTOR_OPTIONS)),
     "relevel": Signature("C", 1, ("reference",)),

@@ -92,8 +92,8 @@ def make_variable(rows: Rows, node: Node) -> Variable:
     return Numeric((parameter_name(node),), value[None])
 
 
-def _distinct(node: Node, x: Floats, least: int) -> Floats:
-    distinct = np.unique(x)
+def _distinct(rows: Rows, node: Node, x: Floats, least: int) -> Floats:
+    distinct = np.unique(x[rows.frequencies > 0])
     if distinct.size < least:
         raise InputError(
             f"{node.text} needs at least {least} different values of {node.operands[0].text}, "
@@ -113,8 +113,8 @@ def _polynomial(rows: Rows, node: Node, x: Floats) -> Numeric:
         return Numeric(names, x ** np.arange(1, degree + 1)[:, None])
 
     def learn() -> dict[str, object]:
-        _distinct(node, x, degree + 1)
-        return curves.learn_polynomial(x, degree)
+        _distinct(rows, node, x, degree + 1)
+        return curves.learn_polynomial(x, rows.frequencies, degree)
 
     return Numeric(names, curves.polynomial(x, rows.table.memory.recall("curve", node.key, learn)))
 
@@ -126,8 +126,8 @@ def _spline(rows: Rows, node: Node, x: Floats) -> Numeric:
     check_cells(2 * knots, x.size)
 
     def learn() -> dict[str, object]:
-        distinct = _distinct(node, x, 3)
-        return curves.learn_spline(x, distinct, min(knots, distinct.size))
+        distinct = _distinct(rows, node, x, 3)
+        return curves.learn_spline(x, rows.frequencies, distinct, min(knots, distinct.size))
 
     penalised = curves.spline(x, rows.table.memory.recall("curve", node.key, learn))
     return Numeric((f"{smooth_name(node)}[linear]",), x[None], penalised)

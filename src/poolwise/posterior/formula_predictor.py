@@ -106,6 +106,7 @@ class FormulaPredictor:
         return Description(
             title="Bayesian regression",
             rows=report.rows_used,
+            weighted_rows=report.weighted_rows,
             dropped=report.rows_given - report.rows_used,
             dropped_by_column=report.dropped,
             details=details,

@@ -17,6 +17,7 @@ class Description:
 
     title: str
     rows: int
+    weighted_rows: float | None = None  # how many rows the weights stand for, if there are any
     dropped: int = 0
     dropped_by_column: Mapping[str, int] = field(default_factory=dict)
     details: Mapping[str, str] = field(default_factory=dict)  # {"Formula": ..., "Family": ...}

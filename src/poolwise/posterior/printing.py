@@ -43,6 +43,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def _weights_text(total: float | None) -> str:
+    if total is None:
+        return ""
+    return f"stand for {total:,.0f} rows" if total >= 100 else f"stand for {total:.3g} rows"
+
+
 def model_section(fit: "Fit", about: Description) -> Section:
     rows = f"{about.rows:,} used"
     if about.dropped:
@@ -51,6 +57,7 @@ def model_section(fit: "Fit", about: Description) -> Section:
     lines = {
         **about.details,
         "Rows": rows,
+        "Weights": _weights_text(about.weighted_rows),
         "Groups": ", ".join(f"{name} ({count:,})" for name, count in fit.groups.items()),
         "Baselines": ", ".join(f"{name} = {level}" for name, level in about.baselines.items()),
     }
@@ -182,6 +189,7 @@ def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
         "family": fit.family.name if fit.family else None,
         "link": fit.family.link.name if fit.family else None,
         "rows": about.rows,
+        "weighted_rows": about.weighted_rows,
         "dropped": about.dropped,
         "dropped_by_column": about.dropped_by_column,
         "groups": fit.groups,
