@@ -49,3 +49,30 @@ def test_effective_sizes_for_the_mean_equal_those_of_arviz():
     values[:, 1:] += 0.7 * values[:, :-1]
     expected = array_stats.ess(values, chain_axis=0, draw_axis=1, method="mean")
     np.testing.assert_allclose(mean_sizes(values), expected)
+
+
+@pytest.mark.parametrize("size", [1e-300, 1e-16, 1e-12, 1e-8, 1e-4])
+def test_rows_predicted_with_near_certainty_are_scored(size):
+    normal = np.random.default_rng(3).standard_normal((40, 1600))
+    tails = np.exp(np.linspace(0.01, 30, 40)[:, None] * (normal - normal.max(axis=1)[:, None]))
+    values = -size * np.vstack([tails, 1 - tails, normal > -2, normal > 2])
+    found = leave_one_out(values)
+    np.testing.assert_allclose(found.elpd, values.mean(axis=1), atol=size + 1e-13)
+    np.testing.assert_allclose(found.heaviest, 1 / 1600, rtol=2e-4)
+
+
+def test_values_that_are_not_finite_spoil_only_their_row():
+    values = np.random.default_rng(4).normal(0, 0.1, (6, 400))
+    values[0, 3], values[1], values[2], values[3, :390] = np.nan, -np.inf, np.inf, np.inf
+    values[4] *= 1e308
+    found = leave_one_out(values)
+    assert np.isposinf(found.pareto_k[:5]).all()
+    assert found.elpd[5] == leave_one_out(values[5:]).elpd[0]
+
+
+def test_another_density_is_averaged_with_the_smoothed_weights():
+    values = log_likelihoods(1600)[:4]
+    smoothed = np.array([array_stats.psislw(row, r_eff=1.0)[0] for row in 1.7 * values])
+    found = leave_one_out(1.7 * values, scored=values)
+    np.testing.assert_allclose(found.elpd, logsumexp(smoothed + values, axis=1), atol=1e-8)
+    np.testing.assert_allclose(found.within, logsumexp(values, axis=1) - np.log(1600))

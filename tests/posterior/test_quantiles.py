@@ -34,3 +34,13 @@ def test_infinity_keeps_its_place_and_nan_spoils_only_its_row():
     values[0, 90:], values[1, 7] = np.inf, np.nan
     expected = [[np.inf, 50, np.inf], [np.nan] * 3, [50, 50, 97.5]]
     assert_allclose(summarise_rows(values, np.array([0.5, 0.975])), expected)
+
+
+def test_any_mixture_of_ties_infinities_and_nan_is_summarised():
+    rng = np.random.default_rng(1)
+    pool = np.array([np.nan, np.inf, -np.inf, 0.0, 5e-324, 1e308, 1.0])
+    values = np.array([rng.choice(rng.choice(pool, 3), 301) for _ in range(200)])
+    found, clean = summarise_rows(values, CHANCES, whole=True), np.isfinite(values).all(axis=1)
+    expected = np.quantile(values[clean], CHANCES, axis=1, method="inverted_cdf").T
+    assert_array_equal(found[clean, 1:], expected)
+    assert np.isnan(found[np.isnan(values).any(axis=1)]).all()

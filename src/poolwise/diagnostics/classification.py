@@ -7,6 +7,7 @@ import numpy as np
 from poolwise.runtime.arrays import Floats
 
 _MOST_STEPS = 100
+_MOST_HALVINGS = 1100  # they bring any finite step to nothing
 
 
 def area_under_curve(chance: Floats, events: Floats, others: Floats) -> float:
@@ -50,7 +51,9 @@ def _logistic(columns: Floats, offset: Floats, events: Floats, others: Floats) -
         if np.abs(step).max() < 1e-7 * (1 + np.abs(found).max()):
             return [float(value) for value in found + step]
         bound = loss(found) * (1 + 1e-12)
-        while loss(found + step) > bound:
+        for _ in range(_MOST_HALVINGS):
+            if not loss(found + step) > bound:
+                break
             step /= 2
         found += step
     return [math.nan] * len(columns)

@@ -9,11 +9,13 @@ import numpy as np
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.compile import kernel, step
 from poolwise.runtime.structs import part
-from poolwise.runtime.vectormath import exp, expm1, lesser, log, log1p
+from poolwise.runtime.vectormath import exp, expm1, from_bits, lesser, log, log1p, to_bits
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
 _SAFE_EXPONENT = 690.0
 _BLOCK = 16  # a loop over a multiple of this has no slow remainder after its vectors
+_STRIDES = 8
+_HALVINGS = 64  # of the range between two numbers' bits
 
 
 class LeaveOneOut(NamedTuple):
@@ -22,6 +24,7 @@ class LeaveOneOut(NamedTuple):
     elpd: Floats  # its log predictive density, given the other rows
     within: Floats  # the same, given all rows
     pareto_k: Floats  # NaN if the largest weights are all equal; infinite if no tail fits them
+    heaviest: Floats  # the share of the weight that one draw has, at most
 
 
 class _Workspace(NamedTuple):
@@ -62,18 +65,26 @@ def _workspace(draws: int, efficiency: float) -> _Workspace:
     )
 
 
-def leave_one_out(log_likelihood: Floats, efficiency: float = 1.0) -> LeaveOneOut:
-    """Score each row of (row, draw). `efficiency` is the effective share of the draws."""
+def leave_one_out(
+    log_likelihood: Floats, efficiency: float = 1.0, scored: Floats | None = None
+) -> LeaveOneOut:
+    """Score each row of (row, draw). `efficiency` is the effective share of the draws.
+
+    `scored` is the log density to average, if it is not the log-likelihood that is taken out.
+    """
     rows, draws = log_likelihood.shape
     assert draws >= LEAST_DRAWS
-    found = np.empty((3, rows))
+    found = np.empty((4, rows))
     values = np.require(log_likelihood, np.float64, ["C", "W"])
-    _score_rows(values, values.min(axis=1), _workspace(draws, efficiency), found)
+    others = values[:0] if scored is None else np.require(scored, np.float64, ["C", "W"])
+    _score_rows(values, values.min(axis=1), others, _workspace(draws, efficiency), found)
     return LeaveOneOut(*found)
 
 
 @kernel
-def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) -> None:
+def _score_rows(
+    values: Floats, least: Floats, scored: Floats, work: _Workspace, out: Floats
+) -> None:
     """With weights w = e^least / p and their smoothed form v, elpd = least + log(sum v/w / sum v).
 
     Outside the tail v = w, so only the tail's weights need to be known one by one.
@@ -85,7 +96,7 @@ def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) ->
         mean, sd, inverse = _set_weights(row, low, weights)
         out[1, i] = low + math.log(inverse) if inverse < math.inf else _log_mean_exp(row)
         if not math.fabs(low) < math.inf:
-            out[0, i], out[2, i] = low, math.inf
+            out[0, i], out[2, i], out[3, i] = low, math.inf, 1.0
             continue
         bound, count = _bound(weights, top.size, mean, sd)
         total = _find_top(work, bound, count)
@@ -94,7 +105,24 @@ def _score_rows(values: Floats, least: Floats, work: _Workspace, out: Floats) ->
         for j in range(tail):
             total += smoothed[j]
             ratios += smoothed[j] / top[j + 1] if top[j + 1] > 0 else 1.0
-        out[0, i] = low + math.log(ratios / total)
+        out[0, i], out[3, i] = low + math.log(ratios / total), 1 / (mean * draws)
+        if scored.size:
+            out[0, i], out[1, i] = _smoothed_log_mean(scored[i], work), _log_mean_exp(scored[i])
+
+
+@step
+def _smoothed_log_mean(row: Floats, work: _Workspace) -> float:
+    """log(sum v e^row / sum v). A weight in the tail finds its smoothed form v by its rank."""
+    weights, top = work.weights, work.top
+    high, weighted, total = -math.inf, 0.0, 0.0
+    for d in range(row.size):
+        high = row[d] if row[d] > high else high
+        if weights[d] > top[0]:
+            weights[d] = work.smoothed[top.size - 2 - _count_above(top, weights[d])]
+    for d in range(row.size):
+        weighted += weights[d] * exp(row[d] - high)
+        total += weights[d]
+    return high + math.log(weighted / total)
 
 
 @step
@@ -133,16 +161,16 @@ def _count_above(values: Floats, bound: float) -> int:
 
 @step
 def _bound(weights: Floats, wanted: int, mean: float, stride: float) -> tuple[Any, Any]:
-    """A value that a few more than `wanted` weights exceed, by bisection, and how many do.
+    """A value that a few more than `wanted` weights exceed, and how many do.
 
-    If fewer exceed it, then it is itself one of many tied weights.
+    It takes a few strides and then bisects. If fewer exceed it, it is one of many tied weights.
     """
     low, high, above_high, probe = -1.0, 1.0, 0, mean + 1.5 * stride
-    while True:
-        if not low < probe < high:
-            probe = 0.0 if low < 0 else 0.5 * (low + high) if low > 0 else high / 16
+    for tries in range(_STRIDES + _HALVINGS):
+        if tries >= _STRIDES or not max(low, 0.0) < probe < high:
+            probe = 0.0 if low < 0 else from_bits((to_bits(low) + to_bits(high)) >> 1)
             if not low < probe < high:
-                return high, above_high
+                break
         count = _count_above(weights, probe)
         if wanted <= count <= wanted + wanted // 4:
             return probe, count
@@ -150,6 +178,7 @@ def _bound(weights: Floats, wanted: int, mean: float, stride: float) -> tuple[An
             high, above_high, probe = probe, count, probe - 0.4 * stride
         else:
             low, probe = probe, probe + 0.4 * stride
+    return high, above_high
 
 
 @step

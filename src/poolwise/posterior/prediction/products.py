@@ -120,7 +120,7 @@ def _add_products(parts: tuple[_Part, ...], first: int, start: Floats, out: Floa
                     xa, xb, xc, is_new = 0.0, 0.0, 0.0, False
         for d in range(total.size if is_new else 0):
             total[d] = value
-        while xa != 0:
+        for _ in range((xa != 0) + (xb != 0) + (xc != 0)):
             for d in range(total.size):
                 total[d] += xa * ua[d]
             xa, xb, xc, ua, ub = xb, xc, 0.0, ub, uc

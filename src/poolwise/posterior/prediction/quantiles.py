@@ -106,7 +106,9 @@ def _bracket(keys: Ints, rank: int, probe: int) -> tuple[Any, Any, Any, Any]:
     """
     low, high, before, through = -_TOP_KEY, _TOP_KEY, 0, keys.size
     stride = _FIRST_STRIDE
-    while through - before > _FEW and high - low > 1:
+    for _ in range(2 * _TOP_KEY):  # each pass rules out a key at least
+        if through - before <= _FEW or high - low <= 1:
+            break
         if not low < probe < high:
             probe = (low + high) >> 1
         count = 0
@@ -137,7 +139,9 @@ def _gather(row: Floats, low: int, high: int, work: _Workspace) -> None:
     for k in range(filled):
         w = flagged[k]
         word = words[w]
-        while word:
+        for _ in range(8):
+            if not word:
+                break
             candidates[count] = row[np.uint64(8 * w + (trailing_zeros(np.int64(word)) >> 3))]
             count += np.uint64(1)
             word &= word - np.uint64(1)
@@ -146,7 +150,9 @@ def _gather(row: Floats, low: int, high: int, work: _Workspace) -> None:
 @step
 def _select(values: Floats, low: Any, high: Any, place: int) -> Any:
     """Quickselect within values[low:high]. Return the end of the run of ties at `place`."""
-    while high - low > 1:
+    for _ in range(values.size):  # each pass rules out its pivot at least
+        if high - low <= 1:
+            break
         pivot = values[(low + high) >> 1]
         less = _move_forward(values, low, high, pivot, False)
         if place < less:

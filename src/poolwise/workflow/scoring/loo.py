@@ -106,7 +106,7 @@ def quiet_loo(fit: Fit, threads: int | None = None) -> Loo:
     efficiency = _efficiency(fit.posterior)
 
     def score(span: slice) -> Floats:
-        return np.array(psis.leave_one_out(rows.log_likelihood(span).T, efficiency))
+        return np.array(psis.leave_one_out(rows.log_likelihood(span).T, efficiency)[:3])
 
     elpd, within, k = np.concatenate(rows.map(score, "Leaving out rows"), axis=1)
     columns = {"elpd": elpd, "p_loo": within - elpd, "pareto_k": k}
