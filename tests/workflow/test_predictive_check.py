@@ -90,6 +90,51 @@ def test_wide_default_priors_are_no_misfit(left):
     assert pw.predictive_check(fit, prior=True).passed
 
 
+@pytest.mark.parametrize("common", [0, 8, 20])
+def test_a_value_that_most_rows_have_gets_a_bin_to_itself(common):
+    x = np.r_[np.full(170, common), np.linspace(0.5, 19.5, 30)]
+    fit = made_fit("y ~ x", {"x": x, "y": np.sin(np.arange(200))})
+    bins = pw.predictive_check(fit).residuals.set_index("level")["rows"]
+    assert (bins[str(common)], bins.sum()) == (170, 200)
+    assert len(bins) >= 5
+
+
+def test_a_frequency_table_is_checked_as_the_rows_that_it_stands_for():
+    table = pd.DataFrame({"y": range(9), "n": [90, 30, 20, 20, 15, 15, 10, 0, 0]})
+    rows = table.loc[table.index.repeat(table["n"])]
+    values = {"family": "poisson", "values": {"Intercept": np.log(rows["y"].mean())}}
+    weighted, plain = (
+        pw.predictive_check(made_fit(formula, data, **values, shape=(2, 200)))
+        for formula, data in [("y | weights(n) ~ 1", table), ("y ~ 1", rows)]
+    )
+    pd.testing.assert_frame_equal(weighted.statistics, plain.statistics)
+    assert {"share of zeros", "residual spread"} <= flagged(weighted)
+
+
+def test_vast_weights_are_checked_on_a_sample_of_their_rows():
+    table = pd.DataFrame({"y": [0, 1], "n": [3e12, 1e12]})
+    values = {"Intercept": np.log(1 / 3)}
+    check = pw.predictive_check(
+        made_fit("y | weights(n) ~ 1", table, family="bernoulli", values=values)
+    )
+    assert check.passed
+    assert abs(check.observed.mean() - 0.25) < 0.006
+    assert "a random 100,000 of the 4,000,000,000,000 rows" in check.notes[-1]
+
+
+def test_successes_leave_the_residuals_of_their_single_trials():
+    table = pd.DataFrame({"x": np.linspace(-2, 2, 20), "n": [20, 200] * 10})
+    table["k"] = (table["n"] * (0.2 + 0.15 * table["x"] ** 2)).round()
+    rows = table.loc[table.index.repeat(table["n"])]
+    rows = rows.assign(y=rows.groupby(level=0).cumcount() < rows["k"])
+    counts = pw.predictive_check(pw.fit("k | trials(n) ~ x", table, "binomial", seed=1))
+    trials = pw.predictive_check(pw.fit("y ~ x", rows, "bernoulli", seed=1))
+    assert "residual mean by x" in flagged(counts) & flagged(trials)
+    by_x, same = counts.residuals.query("column == 'x'"), ["level", "centre", "rows"]
+    pd.testing.assert_frame_equal(by_x[same], trials.residuals[same])
+    np.testing.assert_allclose(by_x["mean"], trials.residuals["mean"], atol=0.03)
+
+
 @dataclass(kw_only=True, eq=False)
 class Noise(Predictive):
     def mean(self, span):

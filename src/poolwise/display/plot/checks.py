@@ -19,7 +19,6 @@ from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 20_000
 _MOST_BARS = 40
-_REPLICATES = 400
 
 
 def _draw_densities(axes: Axes, observed: Floats, replicated: Floats, weights: Floats) -> Entries:
@@ -63,12 +62,12 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
     """The picture of a check that has been made."""
     figure, (axes,) = canvas.panels(height=3)
     observed, replicated = check.observed, np.nan_to_num(check.replicated).clip(-1e150, 1e150)
-    encoding, name, weights = encoding_of(fit), short(response_name(fit)), np.ones(observed.size)
+    encoding, name, weights = encoding_of(fit), short(response_name(fit)), check.weights
     names: tuple[str, ...] = ()
     censored = False
     if encoding:
         rows = encoding.encode(fit.data, response=True, groups=False).rows
-        names, weights = encoding.response.categories, rows.weights
+        names = encoding.response.categories
         censored = bool(rows.censoring.any())
     if (replicated == replicated.round()).all():
         entries = _draw_shares(axes, observed, replicated, weights, names)
@@ -88,7 +87,7 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
 def predictive_check(fit: Fit, *, prior: bool = False) -> Figure:
     """The response's distribution beside data simulated from the fit, or from its priors."""
     part, sample = (check_fit(fit), "") if prior else thinned(check_fit(fit), _MOST_ROWS)
-    check = checking.predictive_check(part, prior=prior, draws=_REPLICATES // 2)
+    check = checking.predictive_check(part, prior=prior)
     return draw_replicates(part, check, sample)
 
 
@@ -134,6 +133,6 @@ def residuals(fit: Fit, x: str | None = None, *, data: Any = None) -> Figure:
     if x is None:
         raise InputError("This model has no predictor. Name a column to compare residuals by.")
     part, sample = thinned(check_fit(fit), _MOST_ROWS)
-    check = checking.predictive_check(part, by=[x], data=data, draws=_REPLICATES)
+    check = checking.predictive_check(part, by=[x], data=data)
     is_binary = "share of events" in check.statistics.index  # its mean settles its spread
     return draw_residuals(check.residuals, sample, spread=not is_binary)

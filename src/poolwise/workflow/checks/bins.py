@@ -14,6 +14,7 @@ from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.storage.stored_table import stored_index
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
+from poolwise.workflow.checks.units import Units
 
 PREDICTED = "the prediction"
 _MOST_COLUMNS = 10  # unless they are asked for by name
@@ -47,9 +48,9 @@ class Grouping:
     codes: Ints  # each row's group
 
 
-def finest_grouping(fit: Fit) -> Grouping | None:
+def finest_grouping(fit: Fit, units: Units) -> Grouping | None:
     """The factor with the most groups, among those with two rows or more to a group."""
-    frame, predictor = fit.data, fit.predictor
+    frame, predictor = fit.own_rows().take(units.rows), fit.predictor
     factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
     if not factors:
         return None
@@ -101,16 +102,30 @@ def _short(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
-def _from_numbers(name: str, values: Floats) -> Bins:
+def cut(values: Floats, weights: Floats, ranges: int) -> Ints:
+    """Each finite value's place among about so many ranges of like weight, none of them empty.
+
+    A value that would fill a range, such as a common zero, has one to itself.
+    """
+    _, places = np.unique(values, return_inverse=True)
+    masses = np.bincount(places, weights)
+    common = masses * ranges >= masses.sum()
+    rest = np.where(common, 0, masses)
+    middles = (rest.cumsum() - rest / 2) / (rest.sum() or 1)
+    parts = np.floor(middles * max(ranges - common.sum(), 1))
+    opens = common[1:] | common[:-1] | (parts[1:] > parts[:-1])
+    return np.asarray(np.append(0, opens.cumsum())[places])
+
+
+def _from_numbers(name: str, values: Floats, weights: Floats) -> Bins:
     known = np.isfinite(values)
-    distinct = np.unique(values[known])
+    distinct, places = np.unique(values[known], return_inverse=True)
     if distinct.size > _MOST_VALUES:
-        starts = np.quantile(values[known], np.arange(_RANGES) / _RANGES, method="inverted_cdf")
-        # A value that fills a range alone, such as a common zero, must not swallow the next.
-        after = distinct[np.minimum(distinct.searchsorted(starts) + 1, distinct.size - 1)]
-        distinct = np.unique(np.where(starts == np.roll(starts, 1), after, starts))
-    codes = np.where(known, distinct.searchsorted(values, "right") - 1, distinct.size)
-    ranges = pd.Series(np.where(known, values, np.nan)).groupby(codes).agg(["min", "max", "mean"])
+        places = cut(values[known], weights[known], _RANGES)
+    codes = np.full(values.size, places.max(initial=-1) + 1)
+    codes[known], values = places, np.where(known, values, np.nan)
+    ranges = pd.Series(values).groupby(codes).agg(["min", "max"])
+    centres = np.bincount(codes, values * weights) / np.bincount(codes, weights)
     labels = [
         "missing"
         if np.isnan(low)
@@ -119,16 +134,19 @@ def _from_numbers(name: str, values: Floats) -> Bins:
         else f"{_short(low)} to {_short(high)}"
         for low, high in zip(ranges["min"], ranges["max"], strict=True)
     ]
-    return Bins(name, codes, tuple(labels), ranges["mean"].to_numpy())
+    return Bins(name, codes, tuple(labels), centres)
 
 
-def _from_column(name: str, column: "pd.Series[Any]", numeric: bool | None) -> Bins | None:
+def _from_column(
+    name: str, column: "pd.Series[Any]", numeric: bool | None, units: Units
+) -> Bins | None:
     """None for a factor with too many levels."""
+    column = column.take(units.rows)
     if column.dtype.kind in "mM":
         column = (column - column.min()) / pd.Timedelta(days=1)
     if holds_numbers(column) and column.dtype.kind != "b" if numeric is None else numeric:
         numbers = pd.to_numeric(column, errors="coerce")
-        return _from_numbers(name, numbers.to_numpy(np.float64, na_value=np.nan))
+        return _from_numbers(name, numbers.to_numpy(np.float64, na_value=np.nan), units.sizes)
     codes, levels = as_labels(column)
     if (codes < 0).any():
         codes, levels = np.where(codes < 0, len(levels), codes), (*levels, "missing")
@@ -138,12 +156,12 @@ def _from_column(name: str, column: "pd.Series[Any]", numeric: bool | None) -> B
     return Bins(name, codes, levels, values if np.isfinite(values).all() else values * np.nan)
 
 
-def named_bins(fit: Fit, by: str | Sequence[str], data: Any) -> list[Bins]:
+def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> list[Bins]:
     """For the columns that a user names."""
     found = []
     for name in dict.fromkeys(by if isinstance(by, list | tuple) else [by]):
         numeric = False if name in fit.groups else None
-        bins = _from_column(str(name), fitted_column(fit, str(name), data), numeric)
+        bins = _from_column(str(name), fitted_column(fit, str(name), data), numeric, units)
         if bins is None or len(bins.labels) < 2:
             raise InputError(
                 f"To compare residuals by {name!r}, it must be a number that varies or have from 2 "
@@ -153,7 +171,7 @@ def named_bins(fit: Fit, by: str | Sequence[str], data: Any) -> list[Bins]:
     return found
 
 
-def default_bins(fit: Fit) -> list[Bins]:
+def default_bins(fit: Fit, units: Units) -> list[Bins]:
     """For the model's first few predictors, and for what they predict together."""
     frame, predictor = fit.data, fit.predictor
     kinds: dict[str, bool | None]
@@ -168,12 +186,14 @@ def default_bins(fit: Fit) -> list[Bins]:
         kinds = dict.fromkeys(map(str, others))
     found: list[Bins] = []
     for name, numeric in kinds.items():
-        bins = _from_column(name, frame[name], numeric) if len(found) < _MOST_COLUMNS else None
+        if len(found) == _MOST_COLUMNS:
+            break
+        bins = _from_column(name, frame[name], numeric, units)
         found += [bins] if bins and len(bins.labels) > 1 else []
     if len(kinds) > 1 and isinstance(predictor, FormulaPredictor):
         # A typical group's: bins made from a group's own estimate would depend on its residuals.
         rows = fit.predictive(groups="typical", outcomes=False, draws=16)
         means = np.concatenate(rows.map(lambda span: np.median(rows.mean(span), axis=0)))
-        bins = _from_numbers(PREDICTED, means[np.argsort(rows.positions)])
+        bins = _from_numbers(PREDICTED, means[np.argsort(rows.positions)][units.rows], units.sizes)
         found += [bins] if len(bins.labels) > 1 else []
     return found

@@ -66,31 +66,32 @@ def of_response(tally: Tally, source: Replicator, kind: str) -> Iterator[Discrep
         yield Discrepancy("largest residual", _steadied(tally.peaks[..., 2]), advice, sides=(1,))
 
 
+def _centred(values: Floats, counts: Floats) -> Floats:
+    return np.asarray(values - np.average(values, axis=-1, weights=counts, keepdims=True))
+
+
 @dataclass(frozen=True)
 class Binned:
     """The residuals in one column's bins."""
 
     bins: Bins
-    counts: Floats  # (bin,): the weight of their rows
+    counts: Floats  # (bin,): how many observations they hold, each trial being one
+    rows: Floats  # (bin,): the weight of their rows, each of which has one residual
     means: Floats  # (side, draw, bin), in usual residuals
     spreads: Floats  # the same, as multiples of the replicates' average
     trends: Floats  # (side, draw): what a line in each group explains, over what chance would
 
-    def _centred(self, values: Floats) -> Floats:
-        return np.asarray(values - np.average(values, axis=2, weights=self.counts)[..., None])
-
-    def _unevenness(self, values: Floats) -> Floats:
+    def _unevenness(self, values: Floats, counts: Floats) -> Floats:
         """The sum of squares between bins. A steady rise or fall counts as much as all the rest."""
-        centred = self._centred(values)
-        x = self.bins.scores - np.average(self.bins.scores, weights=self.counts)
-        trend = (centred @ (self.counts * x)) ** 2 / (self.counts @ x**2 or 1)
+        centred, x = _centred(values, counts), _centred(self.bins.scores, counts)
+        trend = (centred @ (counts * x)) ** 2 / (counts @ x**2 or 1)
         extra = 0 if np.isnan(self.bins.centres).all() and not self.trends.any() else x.size - 2
-        return np.asarray(centred**2 @ self.counts + extra * trend)
+        return np.asarray(centred**2 @ counts + extra * trend)
 
-    def _extremes(self, values: Floats, form: str) -> tuple[str, float, float]:
+    def _extremes(self, values: Floats, counts: Floats, form: str) -> tuple[str, float, float]:
         """The highest and the lowest bin, each judged by how sure its departure is."""
         observed = values[0].mean(axis=0)
-        sure = self._centred(values)[0].mean(axis=0) * np.sqrt(self.counts)
+        sure = _centred(observed, counts) * np.sqrt(counts)
         high, low = int(sure.argmax()), int(sure.argmin())
         name, labels = self.bins.name, self.bins.labels
         words = (
@@ -101,13 +102,13 @@ class Binned:
 
     def of_mean(self) -> Discrepancy:
         """Whether the model follows the response across the bins."""
-        name, (words, high, low) = self.bins.name, self._extremes(self.means, "+.2f")
+        name, (words, high, low) = self.bins.name, self._extremes(self.means, self.counts, "+.2f")
         remedy = f"a curve, as in s({name}), or an interaction"
         if name == PREDICTED or np.isnan(self.bins.centres).all():
             remedy = "another term, an interaction or another link"
         return Discrepancy(
             f"residual mean by {name}",
-            self._unevenness(self.means),
+            self._unevenness(self.means, self.counts),
             f"Try {remedy}.",
             f"The model misses a pattern in {name}: in units of a usual residual, the residuals "
             f"average {words}.",
@@ -117,11 +118,11 @@ class Binned:
 
     def of_spread(self, remedy: str) -> Discrepancy:
         """Whether the response strays from the model as far in each bin as the model says."""
-        words, high, low = self._extremes(self.spreads, ".2f")
-        overall = np.average(self.spreads, axis=2, weights=self.counts)
+        words, high, low = self._extremes(self.spreads, self.rows, ".2f")
+        overall = np.average(self.spreads, axis=2, weights=self.rows)
         return Discrepancy(
             f"residual spread by {self.bins.name}",
-            self._unevenness(self.spreads) / overall**2,
+            self._unevenness(self.spreads, self.rows) / overall**2,
             f"Intervals will be too narrow where it is high. {remedy}",
             f"The residual spread changes with {self.bins.name}: as a multiple of what the model "
             f"expects, it is {words}.",
@@ -155,13 +156,16 @@ def binned(tally: Tally, source: Replicator) -> Iterator[Binned]:
     first = 1
     for column, bins in enumerate(source.bins):
         own = slice(first, first := first + len(bins.labels))
-        counts = np.bincount(bins.codes, source.weights).astype(np.float64)
+        counts, rows = (
+            np.bincount(bins.codes, source.weights * own).astype(np.float64)
+            for own in (source.trials, 1)
+        )
         sizes, expected = tally.sizes[..., own], tally.sizes[1, :, own].mean(axis=0)
         means = tally.residuals[..., own] / np.where(counts > 0, counts, 1)
         spreads = np.divide(sizes, expected, out=np.ones(sizes.shape), where=expected > 0)
         explained, by_chance = np.moveaxis(tally.trends[:, :, column], 2, 0)
         trends = explained / np.where(by_chance > 0, by_chance, 1)
-        yield Binned(bins, counts, *map(_steadied, (means, spreads, trends)))
+        yield Binned(bins, counts, rows, *map(_steadied, (means, spreads, trends)))
 
 
 def residual_table(columns: Sequence[Binned]) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import choose_seed, stream
 from poolwise.workflow.checks import discrepancies
 from poolwise.workflow.checks.bins import (
     PREDICTED,
@@ -26,6 +26,7 @@ from poolwise.workflow.checks.bins import (
 )
 from poolwise.workflow.checks.discrepancies import Binned, Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
+from poolwise.workflow.checks.units import Units, units_of
 from poolwise.workflow.prior_draws import prior_draws
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
@@ -42,8 +43,10 @@ class PredictiveCheck(Printed):
     """The fitted rows beside replicates of them, in the same groups."""
 
     prior: bool  # the replicates come from the priors alone
-    observed: Floats  # (row,), as in `Fit.data`. Ordinal categories count from 0.
+    # (row,), as in `Fit.data`, with a row repeated as often as a whole weight says.
+    observed: Floats  # Ordinal categories count from 0.
     replicated: Floats  # (replicate, row): up to 50 of those that were made
+    weights: Floats  # (row,): 1, unless the fit's weights are fractional
     # By name: observed; replicated, lower and upper (the replicates' median and 95% range);
     # p_above (the chance that a replicate's exceeds the observed); and flagged.
     statistics: pd.DataFrame
@@ -125,19 +128,23 @@ def predictive_check(
         seed: None means that of the fit.
         threads: None means all cores. It never changes the result.
     """
-    size = len(check_fit(fit).data)
-    if draws is None:
-        draws = int(np.clip(_USUAL_VALUES // size, _FEWEST_DRAWS, _MOST_DRAWS))
     if prior and by is not None:
         raise InputError("by compares residuals, and there are none under the priors alone.")
-    seed, draws = (
-        fit.seed if seed is None else seed,
-        whole_number("draws", draws, _FEWEST_DRAWS // 2, 100_000),
-    )
+    seed = check_fit(fit).seed if seed is None else choose_seed(seed)
+    units = units_of(fit, seed)
+    if draws is None:
+        draws = int(np.clip(_USUAL_VALUES // units.rows.size, _FEWEST_DRAWS, _MOST_DRAWS))
+    draws = whole_number("draws", draws, _FEWEST_DRAWS // 2, 100_000)
     request = Request(seed=seed, draws=draws, threads=threads, response=True)
-    bins = [] if prior else default_bins(fit) if by is None else named_bins(fit, by, data)
-    grouping = finest_grouping(fit)
-    source = _replicator(fit, request, bins, grouping, prior)
+    bins = (
+        []
+        if prior
+        else default_bins(fit, units)
+        if by is None
+        else named_bins(fit, by, data, units)
+    )
+    grouping = finest_grouping(fit, units)
+    source = _replicator(fit, request, units, bins, grouping, prior)
     rows, tally = source.rows, source.tally()
     with np.errstate(all="ignore"):
         columns, kind = (
@@ -152,23 +159,29 @@ def predictive_check(
             tests = [replace(test, advice=_FOR_SIMULATORS) for test in tests]
         table, problems = _judge(tests, prior)
         residuals = discrepancies.residual_table(columns)
-    kept = source.kept[:, ~np.isnan(source.observed)]  # a simulator's rows may lack a response
+    known = ~np.isnan(source.observed)  # a simulator's rows may lack a response
     return PredictiveCheck(
         prior=prior,
-        observed=kept[0],
-        replicated=kept[1:],
+        observed=source.kept[0, known],
+        replicated=source.kept[1:, known],
+        weights=source.weights[known],
         statistics=table,
         residuals=residuals,
         draws=rows.draw_count,
         problems=tuple(problems),
-        notes=tuple(_notes(fit, rows, prior)),
+        notes=(*_notes(fit, rows, prior), *units.notes),
     )
 
 
 def _replicator(
-    fit: Fit, request: Request, bins: list[Bins], grouping: Grouping | None, prior: bool
+    fit: Fit,
+    request: Request,
+    units: Units,
+    bins: list[Bins],
+    grouping: Grouping | None,
+    prior: bool,
 ) -> Replicator:
-    draws, observed = draws_of_own_rows(fit), fit.predictor.observed()
+    draws, observed = draws_of_own_rows(fit), fit.predictor.observed()[units.rows]
     if prior:
         assert request.draws is not None
         rng = stream(request.seed, _PRIOR)
@@ -180,14 +193,21 @@ def _replicator(
             draws = prior_draws(model_of(fit), fit.priors, request.draws, rng)
     groups = grouping.codes if grouping else None
     order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
-    rows = fit.predictor.predictive(draws, fit.data.take(order), request)
-    places, weights = order[rows.positions], 1.0 * ~np.isnan(observed)
-    if isinstance(rows, RegressionPredictive):
-        weights[places] = rows.observations.weights
+    rows = fit.predictor.predictive(draws, fit.own_rows().take(units.rows[order]), request)
+    places, weights = order[rows.positions], units.weights * ~np.isnan(observed)
     count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
     kept = np.full((1 + count, observed.size), np.nan)
     return Replicator(
-        rows, places, groups, observed, weights, float(np.nanmean(observed)), bins, not prior, kept
+        rows,
+        places,
+        groups,
+        observed,
+        weights,
+        units.trials,
+        float(np.nanmean(observed)),
+        bins,
+        not prior,
+        kept,
     )
 
 
@@ -260,10 +280,7 @@ def _notes(fit: Fit, rows: Predictive, prior: bool) -> list[str]:
             "Priors may allow far more than was seen, and that is no misfit. If the simulated "
             "extremes are impossible, narrower priors would say so."
         )
-    if isinstance(rows, RegressionPredictive):
-        if rows.observations.censoring.any():
-            filled = "stand at their limits" if prior else "are drawn from beyond their limits"
-            notes.append(f"Simulated values are not censored. Censored ones {filled}.")
-        if (rows.observations.weights != 1).any():
-            notes.append("Each row is simulated once, and counts with its weight.")
+    if isinstance(rows, RegressionPredictive) and rows.observations.censoring.any():
+        filled = "stand at their limits" if prior else "are drawn from beyond their limits"
+        notes.append(f"Simulated values are not censored. Censored ones {filled}.")
     return notes

@@ -25,8 +25,8 @@ class Tally(NamedTuple):
 
     sums: Floats  # then (3,): of y - origin, of its square, and of whether y is 0
     peaks: Floats  # then (3,): the largest -y, y and absolute residual
-    residuals: Floats  # then (bin,): their sum in each bin. The first holds all rows.
-    sizes: Floats  # the same for absolute residuals
+    residuals: Floats  # then (bin,): their sum over each bin's trials. The first holds all rows.
+    sizes: Floats  # the same for absolute residuals, over its rows
     # Then (column, 2): the sum of squares that a line in each group would explain, and what that
     # would be on average if the same residuals had random signs.
     trends: Floats
@@ -44,13 +44,14 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Replicator:
-    """Every array but `places` has an entry for each fitted row, in the table's order."""
+    """Every array but `places` has an entry for each unit, in the table's order."""
 
     rows: Predictive
     places: Ints  # where each of `rows` is in the table. A group's rows are together.
     groups: Ints | None
     observed: Floats
     weights: Floats
+    trials: Floats
     origin: float  # near the mean, so that sums of squares do not cancel
     bins: Sequence[Bins]
     posterior: bool  # only then do residuals, and values beyond a censoring limit, mean something
@@ -90,7 +91,9 @@ class Replicator:
         if not self.posterior:
             return Tally(sums, peaks, *np.zeros((3, 2, count, 1)))
         residuals = self._residuals(span, sides)
-        signed, trends = residuals @ member, self._trends(places, residuals)
+        # The residuals of n single trials add up to sqrt(n) times that of their count.
+        signed = residuals @ (member * np.sqrt(self.trials[places, None]))
+        trends = self._trends(places, residuals)
         np.abs(residuals, out=residuals)
         peaks[..., 2] = residuals.max(axis=2)
         return Tally(sums, peaks, signed, residuals @ member, trends)
@@ -105,13 +108,14 @@ class Replicator:
         opens = np.diff(self.groups[places], prepend=-1) != 0
         starts, group = np.flatnonzero(opens), np.cumsum(opens) - 1
         members = np.arange(places.size), np.append(starts, places.size)
+        trials = self.trials[places]
         by_row = residuals.transpose(2, 0, 1).reshape(places.size, -1)
         squares, sums = by_row * by_row, found.reshape(by_row.shape[1], len(self.bins), 2)
         for column, bins in enumerate(self.bins):
             x = bins.scores[bins.codes[places]]
             x -= x[starts][group]  # exactly zero where it does not vary
-            x -= (np.bincount(group, x) / np.bincount(group))[group]
-            x *= self.weights[places] > 0
+            x -= (np.bincount(group, x * trials) / np.bincount(group, trials))[group]
+            x *= np.sqrt(trials) * (self.weights[places] > 0)
             if x.any():
                 x /= np.sqrt(np.bincount(group, x * x))[group] + 1e-300
                 slopes = csr_array((x, *members)) @ by_row
