@@ -117,11 +117,12 @@ def test_group_effects_stand_beside_their_own_unpooled_estimates(poolings):
     order = [label.get_text() for label in axes.get_yticklabels()]
     table = weight_fit().group_effects().query("effect == 'week'").set_index("level").loc[order]
     bars = [bar[:, 0] for bar in axes.collections[0].get_segments()]
-    np.testing.assert_allclose(bars, table[["total_lower", "total_upper"]])
+    np.testing.assert_allclose(bars, table[["deviation_lower", "deviation_upper"]])
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), table["deviation"])
     (crosses,) = (line for line in axes.lines if line.get_marker() == "x")
     rows = WEIGHTS.dropna().set_index("woman")
     slopes = [np.polyfit(rows.week[int(woman)], rows.gain[int(woman)], 1)[0] for woman in order]
-    np.testing.assert_allclose(crosses.get_xdata(), slopes)
+    np.testing.assert_allclose(crosses.get_xdata() + weight_fit().draws("week").mean(), slopes)
 
 
 def test_the_poolings_show_every_separate_line_and_less_spread_when_pooled(poolings):

@@ -156,3 +156,15 @@ def test_the_formula_may_say_what_varies_or_use_a_dot():
 def test_what_cannot_be_compared_is_refused(epil, formula, by, message):
     with pytest.raises(pw.InputError, match=message):
         pw.pooling(formula, epil, by=by)
+
+
+@pytest.mark.parametrize("terms", ["arm + (0 + arm | g)", "0 + arm + (1 | g)"])
+def test_partial_estimates_give_each_groups_predictions_however_its_terms_are_coded(terms):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"g": np.repeat(range(6), 8), "arm": ["a", "b"] * 24})
+    data["y"] = 10 + 3 * data["g"] * (1 + (data["arm"] == "b")) + rng.normal(size=48)
+    result = pw.pooling(f"y ~ {terms}", data, by="g", seed=1)
+    first, second = result.table["partial"].to_numpy().reshape(6, 2).T
+    means = result.partial.predict(data.drop_duplicates(["g", "arm"]))["mean"].to_numpy()
+    np.testing.assert_allclose(first, means[::2])
+    np.testing.assert_allclose(second + first * terms.startswith("arm"), means[1::2])

@@ -50,6 +50,12 @@ def response_label(fit: Fit) -> str:
     return f"{name}, per trial" if encoding and "trials" in encoding.family.additions else name
 
 
+def link_scale(fit: Fit) -> str:
+    """Words that end a sentence about coefficients, where those are not on the response's scale."""
+    link = fit.family.link.name if fit.family else "identity"
+    return "" if link == "identity" else f", on the {link} scale"
+
+
 def predictors_of(fit: Fit) -> dict[str, Predictor]:
     """The columns that a formula's predictions depend on, besides the groups."""
     encoding = encoding_of(fit)

@@ -10,6 +10,8 @@ import pandas as pd
 from poolwise.diagnostics.convergence import Convergence, diagnose
 from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws
+from poolwise.posterior.counterparts import counterparts
+from poolwise.posterior.predictor import Predictor
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 
@@ -109,7 +111,9 @@ def _likely_levels(label: str, levels: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen))
 
 
-def group_table(draws: Draws, factor: str | None, level: float) -> pd.DataFrame:
+def group_table(
+    draws: Draws, predictor: Predictor, factor: str | None, level: float
+) -> pd.DataFrame:
     """A row for each level and effect: its deviation, and that plus the shared coefficient."""
     factors = list(dict.fromkeys(term.factor for term in draws.groups))
     if not factors:
@@ -117,27 +121,49 @@ def group_table(draws: Draws, factor: str | None, level: float) -> pd.DataFrame:
     if factor is None and len(factors) > 1:
         raise InputError(f"Say which grouping factor. {suggestion('', factors)}")
     factor = factors[0] if factor is None else one_of("grouping factor", factor, factors)
-    tables = [
-        _effect_table(draws, term, at, level)
-        for term in draws.groups
-        if term.factor == factor
-        for at in range(len(term.effects))
-    ]
+    shared, zero, tables = shared_draws(draws, predictor, factor), _zeros(draws), []
+    for effect, (term, at) in effects_of(draws, factor).items():
+        columns: dict[str, Any] = {"level": term.levels, "effect": effect}
+        for name, shift in ("deviation", zero), ("total", shared.get(effect, zero * np.nan)):
+            found = describe_levels(draws, factor, {effect: 1}, shift, level)
+            columns |= {name + suffix: values for suffix, values in found.items()}
+        tables.append(pd.DataFrame(columns | {"deviation_sd": term.sd[at]}))
     return pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
 
 
-def _effect_table(draws: Draws, term: GroupDraws, at: int, level: float) -> pd.DataFrame:
-    effect = term.effects[at]
-    shared = np.zeros(draws.values.shape[:2])
-    if effect in draws.names:
-        shared = parameter_draws(draws, effect)
-    step = max(1, _CHUNK_VALUES // term.values[:, :, 0, 0].size)
-    chunks = [term.values[:, :, at, i : i + step] for i in range(0, len(term.levels), step)]
-    columns: dict[str, Any] = {"level": term.levels, "effect": effect}
-    for name, shift in ("deviation", np.zeros_like(shared)), ("total", shared):
-        parts = [describe(chunk + shift[:, :: draws.stride, None], level) for chunk in chunks]
-        columns[name] = term.mean[at] + shift.mean()
-        for statistic in ("sd", "lower", "upper"):
-            columns[f"{name}_{statistic}"] = np.concatenate([part[statistic] for part in parts])
-    columns["deviation_sd"] = term.sd[at]
-    return pd.DataFrame(columns)
+def _zeros(draws: Draws) -> Floats:
+    return np.zeros(draws.values.shape[:2])
+
+
+def effects_of(draws: Draws, factor: str) -> dict[str, tuple[GroupDraws, int]]:
+    """Each effect that varies by a factor, with its term and its place there."""
+    terms = (term for term in draws.groups if term.factor == factor)
+    return {effect: (term, at) for term in terms for at, effect in enumerate(term.effects)}
+
+
+def shared_draws(draws: Draws, predictor: Predictor, factor: str) -> dict[str, Floats]:
+    """(chain, draw) of what each effect deviates from, for the effects that have a total."""
+    if (encoding := getattr(predictor, "encoding", None)) is None:
+        pairs = {x: x if x in draws.names else None for x in effects_of(draws, factor)}
+    else:
+        pairs = counterparts(encoding, factor)
+    # A dropped column has no coefficient, and nor has an ordinal model's intercept.
+    return {
+        effect: _zeros(draws) if name is None else parameter_draws(draws, name)
+        for effect, name in pairs.items()
+        if name is None or name in draws.names
+    }
+
+
+def describe_levels(
+    draws: Draws, factor: str, multiples: Mapping[str, float], shared: Floats, level: float
+) -> dict[str, Floats]:
+    """`shared` plus multiples of each level's deviations: the mean, _sd, _lower and _upper."""
+    effects, kept = effects_of(draws, factor), shared[:, :: draws.stride, None]
+    parts = [(*effects[name], multiple) for name, multiple in multiples.items()]
+    step, chunks = max(1, _CHUNK_VALUES // kept.size), []
+    for first in range(0, len(parts[0][0].levels), step):
+        own = (x * term.values[:, :, at, first : first + step] for term, at, x in parts)
+        chunks.append(describe(sum(own, kept), level))
+    found = {f"_{x}": np.concatenate([own[x] for own in chunks]) for x in ("sd", "lower", "upper")}
+    return {"": shared.mean() + sum(x * term.mean[at] for term, at, x in parts)} | found

@@ -119,8 +119,8 @@ class Fit:
         return estimates.parameter_draws(self.posterior, name)
 
     def group_effects(self, factor: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
-        """A row for each level and effect, as a deviation and as the total coefficient."""
-        return estimates.group_table(self.posterior, factor, level)
+        """A row for each level and effect, as a deviation and, if it has one, as a total."""
+        return estimates.group_table(self.posterior, self.predictor, factor, level)
 
     @cached_property
     def totals(self) -> Draws | None:

@@ -1,6 +1,6 @@
 """One regression three ways: for all rows together, for each group alone, and in between."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from poolwise.formula import Built, build_model, columns_named
 from poolwise.formula.parser import parse
 from poolwise.formula.plan import has_dot, make_plan
 from poolwise.formula.syntax import column_node
-from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.estimates import columns_of, describe, describe_levels
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import estimate_section, plain, rounded, verdict_section
@@ -47,6 +47,8 @@ class Pooling(Printed):
     level: float
     # (2, row): each fitted row's log density when it is left out, pooled and unpooled
     classical_scores: Floats = field(repr=False)
+    # Coefficient by group effect: how much of each deviation adds to each coefficient
+    mixing: pd.DataFrame = field(repr=False)
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -61,15 +63,10 @@ class Pooling(Printed):
             "unpooled": own["estimate"].to_numpy(),
             **{f"unpooled_{name}": own[name].to_numpy() for name in ("se", "lower", "upper")},
         }
-        effects = self.partial.group_effects(level=self.level)
-        varying = dict(iter(effects.groupby("effect")))
-        shared = self.partial.summary(level=self.level).reindex(names)
+        partial = list(_group_coefficients(self.partial, self.by, self.mixing, self.level))
         for suffix in "", "_sd", "_lower", "_upper":
-            values = np.tile(shared[suffix[1:] or "mean"], (len(levels), 1))
-            for place, name in enumerate(names):
-                if name in varying:
-                    values[:, place] = varying[name][f"total{suffix}"]
-            columns[f"partial{suffix}"] = values.ravel()
+            each = [np.broadcast_to(found[suffix], len(levels)) for found in partial]
+            columns[f"partial{suffix}"] = np.column_stack(each).ravel()
         columns["problem"] = self.unpooled.groups["problem"].to_numpy().repeat(len(names))
         return pd.DataFrame(columns)
 
@@ -208,7 +205,42 @@ def pooling(
         partial=partial,
         level=level,
         classical_scores=np.array([pooled_scores, unpooled_scores]),
+        mixing=_mixing(built),
     )
+
+
+def _mixing(built: Built) -> pd.DataFrame:
+    """The group terms' columns as sums of the fixed ones, which `(0 + arm | g)` codes otherwise."""
+    names, encoded = built.model.fixed.names, built.encoding.encode(built.frame)
+    effects = [name for term in built.model.groups for name in term.design.names]
+    fixed, sizes = encoded.fixed, np.linalg.norm(encoded.fixed, axis=1)
+    mixing = np.zeros((len(names), len(effects)))
+    for own, column in zip(
+        mixing.T, (x for term in encoded.groups for x in term.columns), strict=True
+    ):
+        own[:] = (fixed == column).all(axis=1)
+        if not own.any():
+            parts, noise = (
+                np.linalg.lstsq(fixed.T / sizes, column)[0],
+                1e-8 * np.linalg.norm(column),
+            )
+            if np.linalg.norm(parts / sizes @ fixed - column) < noise:
+                own[:] = parts / sizes * (np.abs(parts) > noise)
+    return pd.DataFrame(mixing, list(names), effects)
+
+
+def _group_coefficients(
+    fit: Fit, by: str, mixing: pd.DataFrame, level: float
+) -> Iterator[dict[str, Floats]]:
+    """Each coefficient in every group. An ordinal model's intercept is a deviation alone."""
+    draws = fit.posterior
+    for name, row in mixing.to_dict("index").items():
+        shared = fit.draws(str(name)) if name in draws.names else np.zeros(draws.values.shape[:2])
+        if multiples := {str(effect): x for effect, x in row.items() if x}:
+            yield describe_levels(draws, by, multiples, shared, level)
+        else:
+            found = describe(shared[..., None], level)
+            yield {"": found["mean"]} | {f"_{key}": own for key, own in found.items()}
 
 
 def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:

@@ -1,9 +1,9 @@
-"""Each group's own coefficients."""
+"""How far each group lies from the population."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -11,10 +11,11 @@ from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, percent, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.plot.poolings import require_pooling
-from poolwise.display.rows import choose_factor
+from poolwise.display.rows import choose_factor, link_scale
 from poolwise.display.selection import Names, as_names
 from poolwise.model.draws import GroupDraws
-from poolwise.posterior.estimates import central_chances
+from poolwise.model.names import INTERCEPT
+from poolwise.posterior.estimates import central_chances, effects_of, shared_draws
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
@@ -25,57 +26,34 @@ _MOST_BOXED, _MOST_NAMED, _MOST_DRAWN = 20, 80, 200  # groups
 _MOST_EFFECTS = 12
 
 
-@dataclass(frozen=True)
-class _Effect:
-    """One coefficient that varies between groups."""
-
-    name: str
-    term: GroupDraws
-    shared: Floats | None  # (chain, kept draw) of the population's coefficient, if it has one
-
-    @property
-    def means(self) -> Floats:
-        return np.asarray(self.term.mean[self.term.effects.index(self.name)])
-
-    def quantiles(self, levels: Ints, chances: list[float]) -> Floats:
-        draws = self.term.values[:, :, self.term.effects.index(self.name)][..., levels]
-        total = draws if self.shared is None else draws + self.shared[..., None]
-        return np.asarray(np.quantile(total, chances, axis=(0, 1)))
-
-
-def _effects(fit: Fit, factor: str) -> dict[str, _Effect]:
-    draws = fit.posterior
-    return {
-        name: _Effect(
-            name, term, fit.draws(name)[:, :: draws.stride] if name in draws.names else None
-        )
-        for term in draws.groups
-        if term.factor == factor
-        for name in term.effects
-    }
-
-
-def _draw_effect(axes: Axes, effect: _Effect, shown: Ints, heights: Ints, level: float) -> Entries:
-    chances = [*central_chances(level), 0.25, 0.75]
-    median, lower, upper, first, third = effect.quantiles(shown, chances)
+def _draw_effect(
+    axes: Axes, term: GroupDraws, at: int, shown: Ints, heights: Ints, level: float
+) -> Entries:
+    chances, means = [*central_chances(level)[1:], 0.25, 0.75], term.mean[at, shown]
+    lower, upper, first, third = np.quantile(term.values[:, :, at, shown], chances, axis=(0, 1))
     few = shown.size <= _MOST_NAMED
     whiskers = axes.hlines(heights, lower, upper, color=BLUE if few else COLOURS[5], lw=0.8)
-    label = f"Median, with {percent(level)} interval"
     if shown.size <= _MOST_BOXED:
         look = {"facecolor": "#CFE3F1", "edgecolor": BLUE, "linewidth": 0.8, "zorder": 2}
-        boxes = axes.barh(heights, third - first, 0.5, first, **look)  # type: ignore[arg-type]
-        axes.vlines(median, heights - 0.25, heights + 0.25, color=BLUE, zorder=3)
+        boxes = axes.barh(heights, third - first, 0.5, first, **look)
+        axes.vlines(means, heights - 0.25, heights + 0.25, color=BLUE, zorder=3)
         axes.use_sticky_edges = False
-        entries: Entries = {
-            f"Median, with 50% and {percent(level)} intervals": (whiskers, boxes[0])
-        }
+        entries: Entries = {f"Mean, with 50% and {percent(level)} intervals": (whiskers, boxes[0])}
     else:
-        (centres,) = axes.plot(median, heights, "o", color=BLUE, markersize=3 if few else 1.5)
-        entries = {label: (whiskers, centres)}
-    centre = 0.0 if effect.shared is None else float(np.median(effect.shared))
-    entries["Population"] = axes.axvline(centre, color=INK, linewidth=0.8, linestyle="--")
-    axes.set_title(short(effect.name, 22) + ", as a deviation" * (effect.shared is None))
+        (centres,) = axes.plot(means, heights, "o", color=BLUE, markersize=3 if few else 1.5)
+        entries = {f"Mean, with {percent(level)} interval": (whiskers, centres)}
+    entries["Population"] = axes.axvline(0, color=INK, linewidth=0.8, linestyle="--")
+    axes.set_title(short(term.effects[at], 28))
     return entries
+
+
+def _unpooled_deviations(fit: Fit, result: Pooling) -> pd.DataFrame:
+    """Each group's own estimates less the population's, for the effects that both fits have."""
+    shared = shared_draws(fit.posterior, fit.predictor, result.by)
+    centres = {name: own.mean() for name, own in shared.items()}
+    if fit.family and fit.family.response == "ordered":
+        centres[INTERCEPT] = 0.0  # each group's is a shift from the thresholds already
+    return (result.unpooled.estimates - pd.Series(centres)).dropna(axis=1, how="all")
 
 
 def _draw_unpooled(axes: Axes, estimates: Floats, heights: Ints) -> Entries:
@@ -100,10 +78,10 @@ def group_effects(
     unpooled: Pooling | None = None,
     level: float = 0.95,
 ) -> Figure:
-    """Each group's coefficients: box plots for a few groups, and ranked intervals for many.
+    """Each group's deviations: box plots for a few groups, and ranked intervals for many.
 
     With the result of `pw.pooling`, in place of the fit or as `unpooled`, each group's own
-    estimate is drawn beside them.
+    estimate, less the population's, is drawn beside them.
     """
     if isinstance(fit, Pooling):
         unpooled = fit if unpooled is None else unpooled
@@ -114,22 +92,24 @@ def group_effects(
             raise InputError(f"The unpooled estimates are for {by!r}, not for {factor!r}.")
         factor = by
     factor = choose_factor(check_fit(fit), factor)
-    known = _effects(fit, factor)
+    known = effects_of(fit.posterior, factor)
     names = [one_of("effect", name, known) for name in as_names(effects, _MOST_EFFECTS, "effects")]
     chosen = [known[name] for name in names or list(known)[:_MOST_EFFECTS]]
-    levels = chosen[0].term.levels
+    levels = chosen[0][0].levels
+    alone = pd.DataFrame() if unpooled is None else _unpooled_deviations(fit, unpooled)
     size, named = len(levels), len(levels) <= _MOST_NAMED
     height = 0.8 + size * (0.26 if size <= _MOST_BOXED else 0.11) if named else 3.4
     figure, grid = canvas.panels(len(chosen), height=height)
     entries: Entries = {}
-    for axes, effect in zip(grid, chosen, strict=True):
-        order = np.argsort((chosen[0] if named else effect).means, kind="stable")
+    for axes, (term, at) in zip(grid, chosen, strict=True):
+        ranked, place = chosen[0] if named else (term, at)
+        order = np.argsort(ranked.mean[place], kind="stable")
         order = np.arange(size)[::-1] if size <= 10 else order
         ranks = marks.evenly(size, _MOST_DRAWN)
-        entries |= _draw_effect(axes, effect, order[ranks], ranks + 1, level)
-        if unpooled is not None and effect.name in unpooled.unpooled.estimates:
-            alone = unpooled.unpooled.estimates[effect.name].reindex(levels).to_numpy()
-            entries |= _draw_unpooled(axes, alone[order[ranks]], ranks + 1)
+        entries |= _draw_effect(axes, term, at, order[ranks], ranks + 1, level)
+        if term.effects[at] in alone:
+            own = alone[term.effects[at]].reindex(levels).to_numpy()
+            entries |= _draw_unpooled(axes, own[order[ranks]], ranks + 1)
         axes.set_ylim(0.4 - 0.01 * size, 0.6 + 1.01 * size)
         if not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_yticks([])
@@ -141,6 +121,7 @@ def group_effects(
             axes.set_ylabel(f"{short(factor)}, by rank")
     canvas.note(
         figure,
+        f"Deviations from the population{link_scale(fit)}.",
         f"{_MOST_DRAWN} of {size:,} groups, evenly spaced in rank." * (size > _MOST_DRAWN),
         f"{len(chosen)} of {len(known)} effects." * (len(chosen) < len(known)),
     )

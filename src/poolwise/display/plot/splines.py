@@ -10,6 +10,7 @@ from poolwise.data.columns import column_of
 from poolwise.data.kinds import kind_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
+from poolwise.display.rows import link_scale
 from poolwise.display.selection import Names, as_names
 from poolwise.formula.curves import spline
 from poolwise.formula.syntax import Node
@@ -68,7 +69,6 @@ def smooth(fit: Fit, terms: Names = None, *, level: float = 0.95) -> Figure:
     figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3)
     for name, axes in zip(names, grid, strict=True):
         _draw_curve(axes, fit, name, known[name], level)
-    link = fit.family.link.name
-    scale = "" if link == "identity" else f", on the {link} scale"
+    scale = link_scale(fit)
     canvas.note(figure, f"Difference from the average{scale}, with its {percent(level)} interval.")
     return figure

@@ -72,7 +72,7 @@ def picture_blocks(fit: Fit) -> Iterator[Block]:
         yield Illustration.of("Curves", plot.smooth(fit), caption)
     for factor in list(fit.groups)[:_MOST_FACTORS]:
         caption = (
-            f"Each level of {factor} has coefficients of its own. Those with few rows are drawn "
-            "toward the population's value, which is the dashed line."
+            f"How far each level of {factor} lies from the population, which is the dashed line. "
+            "Those with few rows are drawn toward it."
         )
         yield Illustration.of(f"Each {factor}", plot.group_effects(fit, factor), caption)
