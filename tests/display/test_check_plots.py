@@ -34,3 +34,23 @@ def test_a_check_of_many_rows_uses_a_sample_and_leaves_the_fit_whole():
     fit = quick_fit("y ~ x", {"x": x[0], "y": x.sum(axis=0)})
     assert "This uses a random 20,000 of the 21,000 rows." in words(pw.plot.residuals(fit))
     assert len(fit.data) == 21_000
+
+
+def test_a_means_interval_leaves_out_the_spread_of_the_predictions():
+    rng = np.random.default_rng(1)
+    x = rng.uniform(0, 100, 400)
+    fit = quick_fit("y ~ x", {"x": x, "y": rng.normal(x)})
+    (bar,) = pw.plot.calibration(fit, bins=1).axes[0].collections[0].get_segments()
+    np.testing.assert_allclose(np.ptp(bar[:, 1]), 2 * 1.96 / np.sqrt(400), rtol=0.1)
+
+
+def test_vague_priors_leave_the_observed_counts_their_bars():
+    (axes,) = pw.plot.predictive_check(family_fit("clumped", "negative_binomial"), prior=True).axes
+    assert sum(bar.get_height() > 0 for bar in axes.patches) > 3
+
+
+def test_the_residuals_are_those_of_the_check():
+    fit = family_fit("clumped", "negative_binomial")
+    dots = (x for x in pw.plot.residuals(fit, "x").axes[1].lines if x.get_linestyle() == "None")
+    drawn = dict(np.vstack([line.get_xydata() for line in dots]))
+    assert drawn == pw.predictive_check(fit, by="x").residuals["mean"].to_dict()

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import poolwise as pw
+from support.made_fits import made_fit, visits
 from support.pictures import band_limits, family_fit, quick_fit, weight_fit, words
 from support.trials import responses, trial
 
@@ -95,3 +96,103 @@ def test_a_spread_for_each_week_is_drawn_at_the_observed_weeks(term, sigma):
     expected = fit.predict(rows | {"patient": "new"}, kind="outcome", groups="new")
     np.testing.assert_allclose(outcome[1:], expected[["lower", "upper"]].T)
     assert len(pw.plot.fitted_groups(fit, "week").axes) == 12
+
+
+def centres(axes):
+    return [line for line in axes.lines if line.get_markerfacecolor() == "white"]
+
+
+@pytest.mark.parametrize(
+    ("left", "family"),
+    [
+        ("y", "gaussian"),
+        ("event | weights(n)", "bernoulli"),
+        ("count | trials(n)", "binomial"),
+        ("share", "lognormal"),
+        ("count", "zero_inflated_poisson"),
+    ],
+)
+@pytest.mark.parametrize(
+    "options", [{}, {"at": {"week": 1}}, {"per": "row", "level": 0.8}, {"data": visits()[3:20]}]
+)
+def test_a_line_is_the_table_of_means(left, family, options):
+    fit = made_fit(f"{left} ~ x * arm * site + week + (1 | g)", visits()[4:], family=family)
+    (axes,) = pw.plot.fitted(fit, "x", by="arm", **options).axes
+    bands = [own for own in axes.collections if own.get_alpha() == 0.3]
+    for line, band, arm in zip(centres(axes), bands, ["drug", "placebo"], strict=True):
+        at = options.get("at", {}) | {"x": line.get_xdata(), "arm": arm}
+        table = pw.means(fit, **options | {"at": at}).table
+        np.testing.assert_allclose(line.get_ydata(), table["mean"])
+        np.testing.assert_allclose(band_limits(band)[1:], table[["lower", "upper"]].T)
+
+
+def test_an_interaction_is_not_reversed_by_the_commonest_level():
+    rng = np.random.default_rng(1)
+    site = np.repeat(["a", "b", "c"], [80, 60, 60])
+    data = pd.DataFrame({"site": site, "arm": ["control", "drug"] * 100})
+    data["y"] = (data.arm == "drug") * np.where(site == "a", -1, 3) + rng.normal(0, 0.1, 200)
+    (line,) = centres(pw.plot.fitted(quick_fit("y ~ arm * site", data), "arm").axes[0])
+    np.testing.assert_allclose(line.get_ydata(), [0, 0.4 * -1 + 0.6 * 3], atol=0.05)
+
+
+def test_an_ordinals_categories_are_the_table_of_means():
+    fit = made_fit("grade ~ arm + x + (1 | g)", family="ordinal")
+    heights = [line.get_ydata() for line in centres(pw.plot.fitted(fit, "arm").axes[0])]
+    np.testing.assert_allclose(np.ravel(heights, "F"), pw.means(fit, "arm").table["mean"])
+
+
+def test_a_groups_line_is_its_row_of_means_along_a_column_that_changes_in_it():
+    data = visits().assign(age=lambda data: data["g"] ** 2)
+    fit = made_fit("count ~ age + week + x + (1 | g) + (1 | site)", data, family="poisson")
+    (axes,) = pw.plot.fitted_groups(fit, factor="g", levels=[3]).axes
+    week, heights = centres(axes)[0].get_data()
+    np.testing.assert_allclose(heights, pw.means(fit, at={"g": 3, "week": week}).table["mean"])
+
+
+def test_a_steep_rise_gets_more_places():
+    data = {"x": np.linspace(0, 100, 50), "y": np.arange(50) > 0}
+    fit = made_fit("y ~ x", data, family="bernoulli", values={"Intercept": -5, "x": 10})
+    x, heights = centres(pw.plot.fitted(fit).axes[0])[0].get_data()
+    between = np.linspace(0, 2, 50)
+    truth = 1 / (1 + np.exp(5 - 10 * between))
+    np.testing.assert_allclose(np.interp(between, x, heights), truth, atol=0.01)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "binomial"])
+def test_the_pale_band_holds_its_share_of_the_points(family):
+    rng = np.random.default_rng(1)
+    x, z = rng.normal(size=(2, 1500))
+    n, eta = rng.integers(20, 200, 1500), 0.5 * x + 0.7 * z
+    y = {
+        "gaussian": rng.normal(eta, 0.2),
+        "poisson": rng.poisson(20 * np.exp(eta)),
+        "binomial": rng.binomial(n, 1 / (1 + np.exp(-eta))),
+    }[family]
+    left = "y | trials(n)" if family == "binomial" else "y"
+    fit = quick_fit(f"{left} ~ x + z", {"x": x, "z": z, "n": n, "y": y}, family)
+    (axes,) = pw.plot.fitted(fit, "x").axes
+    (places, lower, upper), heights = band_limits(axes.collections[1]), axes.lines[-1].get_ydata()
+    inside = (heights >= np.interp(x, places, lower)) & (heights <= np.interp(x, places, upper))
+    assert 0.92 < inside.mean() < 0.975
+
+
+def test_shares_follow_the_line_where_another_predictor_confounds_them():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=4000)
+    z = x + rng.normal(size=4000)
+    fit = quick_fit("y ~ x + z", {"x": x, "z": z, "y": rng.logistic(2 * z) > 0}, "bernoulli")
+    shares = pw.plot.fitted(fit, "x").axes[0].lines[-1].get_ydata()
+    np.testing.assert_allclose(shares, 0.5, atol=0.07)
+
+
+def test_pooled_lines_are_averaged_over_their_own_rows():
+    data = visits(each=12).assign(y=lambda data: np.exp(data["y"]))
+    result = pw.pooling("y ~ x + week + (1 | g)", data, by="g", family="lognormal", seed=1)
+    first, _, last = pw.plot.pooling(result, "week").axes
+    week, pooled = first.lines[-1].get_data()
+    a, b, c = result.pooled.coefficients["estimate"]
+    scale = np.exp(a + b * data["x"] + result.pooled.sigma**2 / 2).mean()
+    np.testing.assert_allclose(pooled, scale * np.exp(c * week))
+    table = pw.means(result.partial, "week", by="g", at={"week": week}).table
+    drawn = np.concatenate(last.collections[0].get_segments())[:, 1]
+    np.testing.assert_allclose(drawn, table["mean"])

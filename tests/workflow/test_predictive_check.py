@@ -135,6 +135,11 @@ def test_successes_leave_the_residuals_of_their_single_trials():
     np.testing.assert_allclose(by_x["mean"], trials.residuals["mean"], atol=0.03)
 
 
+def test_failures_are_no_predictor_to_compare_residuals_by():
+    fit = made_fit("cbind(count, n) ~ x", family="binomial")
+    assert set(pw.predictive_check(fit).residuals["column"]) == {"x"}
+
+
 @dataclass(kw_only=True, eq=False)
 class Noise(Predictive):
     def mean(self, span):

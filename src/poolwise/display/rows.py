@@ -1,4 +1,4 @@
-"""A fit's rows as plots need them: their response, their groups and their typical values."""
+"""A fit's rows as plots need them: their response, their predictors and their groups."""
 
 import copy
 from dataclasses import dataclass, replace
@@ -26,7 +26,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
-from poolwise.workflow.results import check_fit
+from poolwise.workflow.results import check_fit, formula_of
 
 
 def encoding_of(fit: Fit) -> Encoding | None:
@@ -95,14 +95,21 @@ def main_predictor(fit: Fit) -> str | None:
     return min(encoding.predictors.values(), key=rank).name if encoding.predictors else None
 
 
+def with_rows(fit: Fit, rows: Ints) -> Fit:
+    """The same posterior of a formula, with only some of its rows."""
+    part, predictor = copy.copy(fit), formula_of(fit)
+    data, positions = fit.own_rows().iloc[rows], predictor.positions[rows]
+    part.predictor = replace(predictor, data=data, positions=positions)
+    return part
+
+
 def thinned(fit: Fit, most: int) -> tuple[Fit, str]:
     """The same posterior with no more than so many of its rows, and a sentence if it has fewer."""
-    data, positions = fit.predictor.data, fit.predictor.positions
-    if data is None or len(data) <= most or not isinstance(fit.predictor, FormulaPredictor):
+    data = fit.predictor.data
+    if data is None or len(data) <= most or encoding_of(fit) is None:
         return fit, ""
-    part, rows = copy.copy(fit), some(len(data), most)
-    part.predictor = replace(fit.predictor, data=data.iloc[rows], positions=positions[rows])
-    return part, f"This uses a random {most:,} of the {len(data):,} rows."
+    told = f"This uses a random {most:,} of the {len(data):,} rows."
+    return with_rows(fit, some(len(data), most)), told
 
 
 @dataclass(frozen=True)
@@ -112,7 +119,8 @@ class Rows:
     fit: Fit
     frame: pd.DataFrame
     y: Floats  # a binomial's is a share, and an ordinal's counts from 0; NaN where not known
-    weights: Floats  # how many observations the row stands for
+    copies: Floats  # how many rows it stands for
+    trials: Floats
     censoring: Ints
 
     @classmethod
@@ -124,7 +132,7 @@ class Rows:
     def of(cls, fit: Fit, data: Any = None) -> "Rows":
         """The fitted rows, or another table's."""
         frame = check_fit(fit).own_rows(replaceable=True) if data is None else as_frame(data)
-        y, weights = np.full(len(frame), np.nan), np.ones(len(frame))
+        y, (copies, trials) = np.full(len(frame), np.nan), np.ones((2, len(frame)))
         censoring = np.zeros(len(frame), np.int8)
         if (encoding := encoding_of(fit)) is None:
             y = as_numbers(column_of(frame, response_name(fit)))
@@ -132,20 +140,18 @@ class Rows:
             encoded = encoding.encode(frame, response=True, groups=False)
             usable, seen = encoded.usable, encoded.rows
             y[usable] = seen.y / np.where(seen.trials, seen.trials, np.nan)
-            weights[usable] = seen.trials * seen.weights
+            copies[usable], trials[usable] = seen.weights, seen.trials
             censoring[usable] = seen.censoring
-        return cls(fit, frame, y, weights, censoring)
+        return cls(fit, frame, y, copies, trials, censoring)
 
     @property
-    def has_groups(self) -> bool:
-        """Whether the table says which groups its rows are in."""
-        encoding = encoding_of(self.fit)
-        names = encoding.grouping if encoding else self.fit.groups
-        return all(matching_columns(list(self.frame), name) for name in names)
+    def weights(self) -> Floats:
+        """How many observations each row stands for."""
+        return self.copies * self.trials
 
     def take(self, rows: Ints) -> "Rows":
         """Some of them."""
-        picked = self.y[rows], self.weights[rows], self.censoring[rows]
+        picked = self.y[rows], self.copies[rows], self.trials[rows], self.censoring[rows]
         return Rows(self.fit, self.frame.iloc[rows], *picked)
 
     def predictor(self, name: str | None) -> str:
@@ -185,35 +191,18 @@ class Rows:
         codes[encoded.usable] = term.codes
         return Labels(codes, (*terms[place].levels, *term.new_levels))
 
-    def typical(self, *, groups: bool = False) -> dict[str, Any]:
-        """Each predictor's median or commonest value, and the commonest groups if asked for."""
-        held: dict[Any, Any] = {}
-        for name, own in predictors_of(self.fit).items():
-            column = column_of(self.frame, name)
-            held[name] = _commonest(column) if own.kind == "factor" else _median(column)
-        encoding = encoding_of(self.fit)
-        if groups and encoding:
-            names = list(encoding.grouping)
-            labels = pd.DataFrame({name: column_of(self.frame, name) for name in names})
-            held |= labels.value_counts().index[:1].to_frame().astype(object).iloc[0].to_dict()
-        return held
-
-
-def _commonest(column: pd.Series) -> Any:
-    codes, _ = as_labels(column)
-    return column.iloc[int(np.argmax(codes == np.bincount(codes + 1, minlength=2)[1:].argmax()))]
-
-
-def _median(column: pd.Series) -> Any:
-    """A value that occurs, so that a count stays whole and a date stays a date."""
-    values = as_numbers(column)
-    middle = np.count_nonzero(~np.isnan(values)) // 2
-    return column.iloc[int(np.argpartition(values, middle)[middle])]
+    def changing_within(self, factor: str) -> str | None:
+        """A predictor that has several values in most groups: the main one, if it does."""
+        encoding, codes = encoding_of(self.fit), self.groups(factor).codes
+        for name in filter(
+            None, [main_predictor(self.fit), *(encoding.predictors if encoding else ())]
+        ):
+            if pd.Series(self.variable(name).values).groupby(codes).nunique().median() > 1:
+                return name
+        return None
 
 
 def settings_text(held: dict[str, Any]) -> str:
-    """Such as "age = 40, arm = Drug", or a few words if there are many."""
-    if len(held) > 5:
-        return "the other predictors' typical values"
+    """Such as "age = 40, arm = Drug"."""
     texts = (f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in held.values())
     return ", ".join(f"{short(a, 20)} = {short(b, 20)}" for a, b in zip(held, texts, strict=True))

@@ -18,7 +18,7 @@ _MOST_DESIGNS = 24
 _MOST_PLACES = 8  # for an x that is constant within groups
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SimulatedLine(Line):
     """It follows the rows of the group with most values of x.
 
@@ -77,7 +77,7 @@ class SimulatedLine(Line):
             parts.append(f"All take {listing(copied)} from {self._predictor.by} {group}.")
         return " ".join(parts)
 
-    def grid(self, kind: str) -> tuple[Floats, pd.DataFrame]:
+    def _grid(self) -> tuple[Floats, pd.DataFrame]:
         """Places along the axis, and the table that gives them, still in its own order."""
         table = self.rows.frame.iloc[self._fullest].assign(**self.held)
         places = self.x.values if self._is_between_groups else self.x.values[self._fullest]
@@ -113,16 +113,23 @@ class SimulatedLine(Line):
         frame, codes = self.rows.frame.assign(**self.held), np.unique(self._codes)
         groups = [frame[self._codes == at] for at in codes[marks.evenly(codes.size, _MOST_DESIGNS)]]
         column, found = column_of(self.rows.frame, self.x.name), []
-        for place in self.grid(kind)[0]:
+        for place in self._grid()[0]:
             value = {self.x.name: column.iloc[np.argmax(self.x.values == place)]}
             designs = [own.assign(**value) for own in groups]
             found.append(self._draws(designs, kind, np.zeros(sum(map(len, groups)))))
         return np.hstack(found)
 
-    def predict(self, table: pd.DataFrame, kind: str) -> pd.DataFrame:
-        """A row for each of the grid's places."""
+    def _predict(self, kind: str) -> pd.DataFrame:
+        places, table = self._grid()
         if self._is_between_groups:
-            return pd.DataFrame(describe(self._moved_groups(kind), self.level))
+            return pd.DataFrame(describe(self._moved_groups(kind), self.level), places)
         designs = self._designs(table)
-        places = np.tile(self.x.values[self._fullest], len(designs))
-        return pd.DataFrame(describe(self._draws(designs, kind, places), self.level))
+        draws = self._draws(designs, kind, np.tile(self.x.values[self._fullest], len(designs)))
+        return pd.DataFrame(describe(draws, self.level), places)
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        return self._predict("mean")
+
+    def outcomes(self) -> pd.DataFrame:
+        return self._predict("outcome")

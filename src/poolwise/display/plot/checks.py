@@ -19,11 +19,19 @@ from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 20_000
 _MOST_BARS = 40
+_REACH = 4  # how far an axis goes beyond the data, in their own widths
+
+
+def _limits(observed: Floats, replicated: Floats) -> tuple[float, float]:
+    """Room for both, unless the replicates of vague priors would leave the data no width."""
+    low, high = marks.bulk(observed)
+    least, most = marks.bulk(replicated, tail=0.02)
+    reach = _REACH * (high - low)
+    return float(np.clip(least, low - reach, low)), float(np.clip(most, high, high + reach))
 
 
 def _draw_densities(axes: Axes, observed: Floats, replicated: Floats, weights: Floats) -> Entries:
-    ends = np.array([marks.bulk(observed), marks.bulk(replicated, tail=0.02)])
-    limits = ends.min(), ends.max()
+    limits = _limits(observed, replicated)
     curves = [np.column_stack(marks.density(own, limits, weights)) for own in replicated]
     copies = marks.strands(axes, curves, COLOURS[5], alpha=0.35)
     (seen,) = axes.plot(*marks.density(observed, limits, weights), color=INK, linewidth=2)
@@ -35,7 +43,8 @@ def _draw_shares(
     axes: Axes, observed: Floats, replicated: Floats, weights: Floats, names: tuple[str, ...]
 ) -> Entries:
     """For whole numbers. Many may share a bar, but not the least, which is often zero."""
-    low, high = (0, len(names) - 1) if names else marks.bulk(np.append(observed, replicated), 0.02)
+    low, high = (0, len(names) - 1) if names else _limits(observed, replicated)
+    low = max(low, min(observed.min(), replicated.min()))
     step = np.ceil((high - low + 1) / _MOST_BARS)
     starts = np.append(np.floor(low), np.arange(np.floor(low) + 1, high + 1, step))
     widths = np.diff(starts, append=starts[-1] + step)
@@ -69,10 +78,12 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
         rows = encoding.encode(fit.data, response=True, groups=False).rows
         names = encoding.response.categories
         censored = bool(rows.censoring.any())
+    top = max(observed.max(), np.quantile(replicated, 0.98))
     if (replicated == replicated.round()).all():
         entries = _draw_shares(axes, observed, replicated, weights, names)
-    elif observed.min() > 0 < replicated.min() and observed.max() > 10 * np.median(observed):
-        entries = _draw_densities(axes, np.log10(observed), np.log10(replicated), weights)
+    elif observed.min() > 0 <= replicated.min() and top > 10 * np.median(observed):
+        logged = np.log10(observed), np.log10(replicated.clip(1e-300))
+        entries = _draw_densities(axes, *logged, weights)
         name = f"log10({name})"
     else:
         entries = _draw_densities(axes, observed, replicated, weights)

@@ -1,6 +1,7 @@
 """Fitted lines with their bands, for the population and for single groups."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,22 @@ from poolwise.data.columns import column_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
 from poolwise.display.lines import Entries, Line, draw_line
+from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
     Rows,
     choose_factor,
     encoding_of,
     response_label,
     settings_text,
+    with_rows,
 )
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.simulated_lines import SimulatedLine
-from poolwise.display.variables import labels_of
+from poolwise.display.variables import Variable, labels_of
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
-from poolwise.runtime.errors import InputError, fraction
+from poolwise.runtime.errors import InputError, fraction, listing
+from poolwise.workflow.answers.grid import as_list
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
 _MOST_POINTS = 3_000
@@ -42,6 +46,30 @@ def _split(rows: Rows, by: str | None) -> dict[str, Ints]:
     return {f"{by} = {own}": np.flatnonzero(codes == code) for code, own in enumerate(levels)}
 
 
+def _line(population: Rows, axis: Variable, options: Mapping[str, Any], **fields: Any) -> Line:
+    if encoding_of(population.fit) is None:
+        return SimulatedLine(**fields)
+    return RegressionLine(population=population, axis=axis, options=options, **fields)
+
+
+def _held(rows: Rows, at: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(at or {}, Mapping) or any(len(as_list(x)) != 1 for x in (at or {}).values()):
+        raise InputError("at gives columns one value each, as in {'age': 40}. For several, use by.")
+    return {rows.predictor(name): as_list(own)[0] for name, own in (at or {}).items()}
+
+
+def _averaging(lines: list[Line], whose: str) -> list[str]:
+    """Sentences on the other columns, and on gaps."""
+    if isinstance(lines[0], SimulatedLine):
+        return [] if lines[0].own_group else [lines[0].note]
+    names = dict.fromkeys(name for line in lines for name in line.averaged)
+    return [
+        f"Averaged over {whose} {listing(names)}, as in pw.means." if names else "",
+        "The data cannot estimate the mean where none is drawn."
+        * any(line.means.isna().any(axis=None) for line in lines),
+    ]
+
+
 @styled
 def fitted(
     fit: Fit,
@@ -50,52 +78,60 @@ def fitted(
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
     data: Any = None,
+    per: str | None = None,
     level: float = 0.95,
 ) -> Figure:
     """The population's mean along `x`, with an interval for it and one for a new observation.
 
-    `by` gives a line for each level of another predictor. The rest are held at their median or
-    commonest value, or as `at` says; a simulator's are averaged over. `data` is
+    The mean is that of `pw.means`, with the same `by`, `at`, `data` and `per`. `data` is also
     drawn in place of the fitted rows.
     """
     rows, level = Rows.of(fit, data), fraction("level", level)
     x, by = rows.predictor(x), None if by is None else rows.predictor(by)
-    held = rows.typical() | {rows.predictor(name): own for name, own in (at or {}).items()}
-    if by == x or {x, by} & set(at or {}):
+    held, options = _held(rows, at), {"data": data, "per": per}
+    if by == x or {x, by} & set(held):
         raise InputError("x, by and at must name different predictors.")
-    kind = Line if encoding_of(fit) else SimulatedLine
     along, parts = rows.variable(x), _split(rows, by)
     apart = _is_ordered(fit) and by is not None  # its colours are taken by the categories
     figure, grid = canvas.panels(len(parts), height=2.6, shared=True) if apart else canvas.panels()
-    lines: Entries = {}
+    lines: list[Line] = []
+    keys: Entries = {}
     entries: Entries = {}
     for place, ((label, own), colour) in enumerate(zip(parts.items(), COLOURS, strict=False)):
         axes, part = grid[place * apart], rows.take(own)
         values = held if by is None else held | {by: column_of(part.frame, by).iloc[0]}
         spacing = 0.6 * along.gap / len(parts) if along.levels and not apart else 0
-        line = kind(
-            part, along.take(own), values, level, False, spacing * (place - (len(parts) - 1) / 2)
+        shift = spacing * (place - (len(parts) - 1) / 2)
+        line = _line(
+            rows,
+            along,
+            options,
+            rows=part,
+            x=along.take(own),
+            held=values,
+            level=level,
+            shift=shift,
         )
+        lines.append(line)
         drawn = draw_line(axes, line, colour, None if by else GREY, _MOST_POINTS // len(parts))
         entries = drawn | entries
         if apart:
             axes.set_title(short(label, 28))
         elif by:
-            lines[label] = Line2D([], [], color=colour, linewidth=3)
+            keys[label] = Line2D([], [], color=colour, linewidth=3)
         along.mark(axes.xaxis, room=80 // min(len(grid), 3))
     grid[0].set_ylabel(response_label(fit))
-    others = {name: value for name, value in held.items() if name not in (x, by)}
     canvas.note(
         figure,
         "Averaged over groups." if fit.groups else "",
-        line.note if isinstance(line, SimulatedLine) else "",
-        f"Held at {settings_text(others)}." if others else "",
+        *_averaging(lines, "the rows'"),
+        f"Held at {settings_text(held)}." if held else "",
         f"Bands are {percent(level)} intervals." if _is_ordered(fit) else "",
         marks.sampled(_MOST_POINTS, len(rows.frame))
-        if "Observed" in " ".join(entries) and "Observed share" not in entries
+        if fit.family is None or fit.family.response not in ("binary", "ordered")
         else "",
     )
-    canvas.legend(figure, lines | entries)
+    canvas.legend(figure, keys | entries)
     return figure
 
 
@@ -115,7 +151,8 @@ def fitted_groups(
     see an interval at each row whose response is missing.
     """
     rows, level = Rows.of(fit, data), fraction("level", level)
-    x, factor = rows.predictor(x), choose_factor(fit, factor)
+    factor = choose_factor(fit, factor)
+    x = rows.predictor(rows.changing_within(factor) if x is None else x)
     along, groups = rows.variable(x), rows.groups(factor)
     known = np.flatnonzero(np.isfinite(along.values) & (groups.codes >= 0))
     codes, names = groups.take(known)
@@ -126,11 +163,18 @@ def fitted_groups(
     height = 3.0 if len(chosen) == 1 else 6 / across
     figure, grid = canvas.panels(len(chosen), across=across, height=height, shared=True)
     entries: Entries = {}
+    lines, encoding = [], encoding_of(fit)
+    columns = [name for name in encoding.group_columns[factor] if name != x] if encoding else []
     for code, axes in zip(chosen, grid, strict=True):
         own = known[codes == code]
         part = rows.take(own)
-        kind = Line if encoding_of(fit) else SimulatedLine
-        line = kind(part, along.take(own), part.typical(groups=True), level, own_group=True)
+        if encoding and data is None:
+            part = replace(part, fit=with_rows(fit, own))
+        held = {name: column_of(part.frame, name).iloc[0] for name in columns}
+        options = {"data": None if data is None else part.frame}
+        axis = along.take(own)
+        line = _line(part, axis, options, rows=part, x=axis, held=held, level=level, own_group=True)
+        lines.append(line)
         entries |= draw_line(axes, line, BLUE, INK, 500)
         axes.set_title(short(f"{factor} {names[code]}", 90 // across), size=8.5)
         along.mark(axes.xaxis, titled=axes in grid[-min(across, len(grid)) :], room=80 // across)
@@ -138,7 +182,7 @@ def fitted_groups(
     canvas.note(
         figure,
         f"{len(chosen)} of {len(names):,} groups." if len(chosen) < len(names) else "",
-        "Other columns are held at each group's typical values." * (len(line.held) > 2),
+        *_averaging(lines, "each group's own"),
     )
     canvas.legend(figure, entries)
     return figure

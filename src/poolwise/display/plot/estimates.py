@@ -139,9 +139,9 @@ def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
     figure, (spread, links) = canvas.panels(2, height=2.8)
     spread.vlines(range(size), sds["lower"], sds["upper"], color=BLUE)
     spread.plot(range(size), sds["median"], "o", color=BLUE)
-    spread.set(title=f"Total sd, with {percent(level)} interval", ylim=(0, None))
+    spread.set(title=f"Total sd: median, with {percent(level)} interval", ylim=(0, None))
     spread.set_xlim(-0.5, size - 0.5)
     canvas.name_ticks(spread.xaxis, labels, room=30)
     draw_correlations(links, matrix, labels)
-    links.set_title("Total correlation")
+    links.set_title("Total correlation: median")
     return figure

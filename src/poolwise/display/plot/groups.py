@@ -34,7 +34,12 @@ def _draw_effect(
     few = shown.size <= _MOST_NAMED
     whiskers = axes.hlines(heights, lower, upper, color=BLUE if few else COLOURS[5], lw=0.8)
     if shown.size <= _MOST_BOXED:
-        look = {"facecolor": "#CFE3F1", "edgecolor": BLUE, "linewidth": 0.8, "zorder": 2}
+        look: dict[str, Any] = {
+            "facecolor": "#CFE3F1",
+            "edgecolor": BLUE,
+            "linewidth": 0.8,
+            "zorder": 2,
+        }
         boxes = axes.barh(heights, third - first, 0.5, first, **look)
         axes.vlines(means, heights - 0.25, heights + 0.25, color=BLUE, zorder=3)
         axes.use_sticky_edges = False

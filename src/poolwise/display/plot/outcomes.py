@@ -13,10 +13,11 @@ from poolwise.display.rows import Rows, encoding_of, response_label
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
+from poolwise.workflow.checks.bins import cut
 from poolwise.workflow.results import check_fit
 
 _MOST_ROWS, _MOST_DOTS = 50_000, 2_000
-_DRAWS = 400  # enough for a posterior mean, which is all that is drawn
+_MOST_VALUES = 20_000_000  # rows times draws: at least 400 draws, enough for a posterior mean
 _FEWEST_IN_BIN = 8
 _MOST_CATEGORIES = 12
 _Z = 1.96
@@ -26,16 +27,15 @@ def _draw_bins(
     axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
 ) -> Entries:
     """The mean outcome among rows with similar predictions. A share has Wilson's interval."""
-    bins = max(1, min(bins, x.size // _FEWEST_IN_BIN))
-    edges = np.quantile(x, np.arange(1, bins) / bins)
-    _, codes = np.unique(np.searchsorted(edges, x, "right"), return_inverse=True)
+    codes = cut(x, weights, int(max(1, min(bins, weights.sum() // _FEWEST_IN_BIN))))
     sizes = np.bincount(codes, weights)
     centres, means = (np.bincount(codes, own * weights) / sizes for own in (x, y))
     if shares:
         middle = (means * sizes + _Z**2 / 2) / (sizes + _Z**2)
         reach = _Z * np.sqrt(means * (1 - means) * sizes + _Z**2 / 4) / (sizes + _Z**2)
     else:
-        squares = np.bincount(codes, weights * (y - means[codes]) ** 2)
+        # The predictions' own spread within a bin is no noise.
+        squares = np.bincount(codes, weights * (y - x - (means - centres)[codes]) ** 2)
         middle, reach = means, _Z * np.sqrt(squares / np.maximum(sizes - 1, 1) / sizes)
     bars = axes.vlines(centres, middle - reach, middle + reach, color=BLUE, zorder=3)
     (dots,) = axes.plot(centres, means, "o", color=BLUE, markersize=5, zorder=4)
@@ -98,7 +98,10 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
 
 def _predictions(rows: Rows, groups: str) -> Floats:
     """(row, category), or (row, 1): the posterior mean; NaN where there is none."""
-    asked = rows.fit.predictive(rows.frame, groups=groups, outcomes=False, draws=_DRAWS)
+    draws = (
+        max(_MOST_VALUES // len(rows.frame), 1) if rows.fit.family else _MOST_VALUES // _MOST_ROWS
+    )
+    asked = rows.fit.predictive(rows.frame, groups=groups, outcomes=False, draws=draws)
     draw = asked.probabilities if asked.categories else asked.mean
     found = np.full((len(rows.frame), len(asked.categories) or 1), np.nan)
     if asked.positions.size:

@@ -9,14 +9,15 @@ from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, GREY, INK, ORANGE, short, styled
-from poolwise.display.lines import Entries, Line
-from poolwise.display.rows import Rows, encoding_of, main_predictor, response_label, settings_text
+from poolwise.display.lines import Entries
+from poolwise.display.pooling_lines import MOST_GROUPS, PoolingLines
+from poolwise.display.rows import Rows, main_predictor, response_label
 from poolwise.display.selection import Names, as_names
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError, one_of
+from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.pooling import WAYS, Pooling
+from poolwise.workflow.results import formula_of
 
-_MOST_GROUPS = 300
 _TITLES = ("Pooled: one fit for all", "Unpooled: each group alone", "Partially pooled")
 
 
@@ -45,43 +46,33 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     fit = require_pooling(result).partial
     if x is None and main_predictor(fit) is None:
         return shrinkage(result)
-    rows, encoding = Rows.fitted(fit), encoding_of(fit)
-    assert encoding is not None
-    x = rows.predictor(x)
-    along, held = rows.variable(x), rows.typical()
-    places, table = Line(rows, along, held, result.level, own_group=False).grid("mean")
-    design = encoding.encode(table, groups=False, plan=encoding.mean_plan("typical"))
-    shown = marks.some(len(result.unpooled.estimates), _MOST_GROUPS)
-    ends = pd.Series(along.values).groupby(rows.groups(result.by).codes).agg(["min", "max"])
+    rows = Rows.fitted(fit)
+    along = rows.variable(rows.predictor(x))
+    lines = PoolingLines(result, rows, along)
+    places, shown, heights = lines.places, lines.shown, {way: lines.heights(way) for way in WAYS}
+    ends = pd.Series(along.values).groupby(lines.codes).agg(["min", "max"])
+    is_ordered = formula_of(fit).encoding.family.response == "ordered"
     low, high = ends.to_numpy()[shown].T[..., None]
     margin = 0 if along.levels else np.ptp(places) / places.size
     covered = (places >= low - margin) & (places <= high + margin)
-    is_ordered = encoding.family.response == "ordered"
 
     figure, grid = canvas.panels(3, height=2.8, shared=True)
     points = marks.some(len(rows.frame), 2_000)
-    for axes, title, (way, found) in zip(grid, _TITLES, _estimates(result).items(), strict=True):
-        eta = found.to_numpy()[shown] @ design.fixed + design.offset
-        heights = eta if is_ordered else encoding.family.link.inverse(eta)
-        if way == "pooled":
-            pooled = heights[0]
-        else:
-            lines = np.stack(np.broadcast_arrays(places, np.where(covered, heights, np.nan)), -1)
-            marks.strands(axes, lines, BLUE if way == "partial" else ORANGE, zorder=3)
-        if not is_ordered:
-            marks.dots(axes, along.values[points], rows.y[points], markersize=2, alpha=0.3)
-        axes.plot(places, pooled, color=INK, zorder=4)
-        if way == "partial":
-            axes.set_ylim(
-                _padded(np.append(lines[..., 1], [] if is_ordered else rows.y[points]), 0)
-            )
+    points = points[(rows.weights[points] > 0) & (not is_ordered)]
+    for axes, title, way in zip(grid, _TITLES, WAYS, strict=True):
+        if way != "pooled":
+            own = np.stack(np.broadcast_arrays(places, np.where(covered, heights[way], np.nan)), -1)
+            marks.strands(axes, own, BLUE if way == "partial" else ORANGE, zorder=3)
+        marks.dots(axes, along.values[points], rows.y[points], markersize=2, alpha=0.3)
+        axes.plot(places, heights["pooled"][0], color=INK, zorder=4)
         axes.set_title(title)
         along.mark(axes.xaxis, room=26)
+    grid[0].set_ylim(_padded(np.append(own[..., 1], rows.y[points]), 0))
     grid[0].set_ylabel("Linear predictor" if is_ordered else response_label(fit))
-    others = {name: value for name, value in held.items() if name != x}
+    others = lines.line.averaged
     canvas.note(
         figure,
-        f"Lines are held at {settings_text(others)}." if others else "",
+        f"Each line is averaged over its own rows' {listing(others)}." if others else "",
         marks.sampled(shown.size, len(ends), "groups"),
         _without_fit(result),
     )
@@ -134,7 +125,7 @@ def shrinkage(result: Pooling, effects: Names = None) -> Figure:
 
     figure = canvas.blank(6)
     grid = figure.add_gridspec(2, len(spreads), height_ratios=[2.4, 1])
-    top, shown = figure.add_subplot(grid[0, :]), marks.some(len(groups), _MOST_GROUPS)
+    top, shown = figure.add_subplot(grid[0, :]), marks.some(len(groups), MOST_GROUPS)
     if len(names) > 1:
         entries = _draw_moves(top, alone[shown, :2], together[shown, :2])
         top.axvline(pooled[0, 0], color=INK, linestyle="--", linewidth=1)
@@ -144,6 +135,9 @@ def shrinkage(result: Pooling, effects: Names = None) -> Figure:
         canvas.whole_ticks(top.xaxis)
     up = min(len(names), 2) - 1
     entries["Pooled"] = top.axhline(pooled[0, up], color=INK, linestyle="--", linewidth=1)
+    for axis, value in zip("yx", pooled[0, up::-1], strict=False):
+        low, high = _padded(np.append(getattr(top, f"get_{axis}lim")(), value), 0)
+        top.set(**{f"{axis}lim": (low, high)})
     top.set(xlabel=short(names[0]) if up else "Rows in the group", ylabel=short(names[up]))
     for place, (name, spread) in enumerate(spreads.items()):
         axes = figure.add_subplot(grid[1, place])

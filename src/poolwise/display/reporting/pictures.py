@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import pandas as pd
-
 from poolwise.display import plot
 from poolwise.display.plot.splines import smooth_terms
 from poolwise.display.reporting.blocks import Block, Illustration
@@ -31,12 +29,6 @@ def _partner(fit: Fit, x: str) -> str | None:
     return next((name for name, count in counts if count <= _MOST_LEVELS), None)
 
 
-def _varies_within_groups(fit: Fit, name: str) -> bool:
-    rows = Rows.fitted(fit)
-    codes = rows.groups(next(iter(fit.groups))).codes
-    return bool(pd.Series(rows.variable(name).values).groupby(codes).std().median() > 0)
-
-
 def _lines(fit: Fit, main: str) -> Iterator[Block]:
     encoding, response = encoding_of(fit), response_name(fit)
     has_outcomes = fit.family is None or fit.family.response not in ("binary", "ordered")
@@ -49,9 +41,9 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
         waiting = [name for name in waiting if name != by]
         title = f"{response} by {x}" + f" and {by}" * bool(by)
         yield Illustration.of(title, plot.fitted(fit, x, by=by), caption)
-    if len(fit.groups) == 1 and _varies_within_groups(fit, main):
+    if len(fit.groups) == 1 and (along := Rows.fitted(fit).changing_within(*fit.groups)):
         own = "Each group's own fit, which borrows strength from the others."
-        yield Illustration.of("Single groups", plot.fitted_groups(fit, main), own)
+        yield Illustration.of("Single groups", plot.fitted_groups(fit, along), own)
 
 
 def picture_blocks(fit: Fit) -> Iterator[Block]:

@@ -119,6 +119,7 @@ def cut(values: Floats, weights: Floats, ranges: int) -> Ints:
 
 def _from_numbers(name: str, values: Floats, weights: Floats) -> Bins:
     known = np.isfinite(values)
+    places: Ints
     distinct, places = np.unique(values[known], return_inverse=True)
     if distinct.size > _MOST_VALUES:
         places = cut(values[known], weights[known], _RANGES)
@@ -177,7 +178,10 @@ def default_bins(fit: Fit, units: Units) -> list[Bins]:
     kinds: dict[str, bool | None]
     if isinstance(predictor, FormulaPredictor):
         used = {**predictor.encoding.predictors, **predictor.encoding.auxiliary}
-        own = predictor.encoding.response.columns
+        # The failures of cbind(successes, failures) are as much the response as its successes.
+        trials = predictor.encoding.plan.additions.get("trials")
+        counts = set(trials.columns if trials else ()).difference(predictor.encoding.predictors)
+        own = {*predictor.encoding.response.columns, *counts}
         kinds = {name: used[name].kind == "numeric" for name in used if name not in own}
     else:
         response = predictor.observed()

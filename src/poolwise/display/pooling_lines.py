@@ -1,0 +1,107 @@
+"""The expected response along a predictor, with complete, no and partial pooling."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from poolwise.display import marks
+from poolwise.display.regression_lines import STEPS, RegressionLine
+from poolwise.display.rows import Rows, with_rows
+from poolwise.display.variables import Variable
+from poolwise.model.observations import Observations
+from poolwise.posterior.estimates import columns_of
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.workflow.answers.grid import MOST_CELLS, mean_columns
+from poolwise.workflow.answers.questions import means
+from poolwise.workflow.pooling import Pooling
+from poolwise.workflow.results import formula_of
+
+MOST_GROUPS = 300
+_USUAL_CELLS = 3_000  # groups times places
+_MOST_AVERAGED = 50_000  # rows
+
+
+@dataclass(frozen=True)
+class PoolingLines:
+    """Each line is averaged over its own rows. An ordinal model's is its linear predictor."""
+
+    result: Pooling
+    rows: Rows
+    x: Variable
+
+    @cached_property
+    def line(self) -> RegressionLine:
+        """The partial fit's, for the whole population."""
+        rows, x, level = self.rows, self.x, self.result.level
+        return RegressionLine(
+            rows=rows, x=x, held={}, level=level, population=rows, axis=x, options={}
+        )
+
+    @cached_property
+    def codes(self) -> Ints:
+        """Each row's group."""
+        return self.rows.groups(self.result.by).codes
+
+    @cached_property
+    def places(self) -> Floats:
+        """Fewer for many groups."""
+        count = min(len(self.result.unpooled.groups), MOST_GROUPS)
+        return self.line.places("mean", min(STEPS, _USUAL_CELLS // count))
+
+    @cached_property
+    def shown(self) -> Ints:
+        """The groups that get a line."""
+        most = min(MOST_GROUPS, MOST_CELLS // self.places.size)
+        return marks.some(len(self.result.unpooled.groups), most)
+
+    def heights(self, way: str) -> Floats:
+        """(shown group, place), or one line for the pooled fit."""
+        if way == "pooled":
+            own = marks.some(self.codes.size, _MOST_AVERAGED)
+            return self._from_estimates(way, own, np.zeros_like(own))
+        own, encoding = (
+            np.flatnonzero(np.isin(self.codes, self.shown)),
+            formula_of(self.rows.fit).encoding,
+        )
+        if way == "unpooled" or encoding.family.probabilities:
+            return self._from_estimates(way, own, self.shown.searchsorted(self.codes[own]))
+        at = {self.result.by: self.result.unpooled.groups.index[self.shown].tolist()}
+        if self.x.name in mean_columns(encoding):
+            at[self.x.name] = self.line.values(self.places)
+        table = means(with_rows(self.rows.fit, own), at=at).table
+        return table["mean"].to_numpy().reshape(self.shown.size, -1)
+
+    def _from_estimates(self, way: str, own: Ints, lines: Ints) -> Floats:
+        """`lines` says which line each of the `own` rows belongs to."""
+        encoding, rows, codes = (
+            formula_of(self.rows.fit).encoding,
+            self.rows.take(own),
+            self.codes[own],
+        )
+        table = self.result.table[way].to_numpy(np.float64)
+        estimates = table.reshape(self.result.unpooled.estimates.shape)[codes]
+        parameters, plan, heights = self._parameters(way)[codes], encoding.mean_plan("typical"), []
+        for value in self.line.values(self.places):
+            design = encoding.encode(
+                rows.frame.assign(**{self.x.name: value}), groups=False, plan=plan
+            )
+            mean = np.vecdot(estimates, design.fixed.T) + design.offset
+            with np.errstate(all="ignore"):
+                if not encoding.family.probabilities:
+                    mean = encoding.family.mean(mean[:, None], parameters, Observations.of([0]))[
+                        :, 0
+                    ]
+                heights.append(
+                    np.bincount(lines, rows.weights * mean) / np.bincount(lines, rows.weights)
+                )
+        return np.array(heights).T
+
+    def _parameters(self, way: str) -> Floats:
+        """(group, parameter): the family's. Where a fit has none of its own, the partial fit's."""
+        fit, pooled, groups = self.rows.fit, self.result.pooled, self.result.unpooled.groups
+        names = list(formula_of(fit).family_parameters)
+        if way == "pooled":
+            groups = groups[[]].assign(**{"sigma": pooled.sigma, **pooled.parameters})
+        own = groups.reindex(columns=names).to_numpy(np.float64)
+        return np.where(np.isnan(own), np.median(columns_of(fit.posterior, names), axis=0), own)

@@ -1,0 +1,220 @@
+"""A fitted line of a formula: what `means` answers along a predictor."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import column_of
+from poolwise.display import marks
+from poolwise.display.lines import Line
+from poolwise.display.rows import Rows, predictors_of
+from poolwise.display.variables import Variable
+from poolwise.formula import Encoding
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.seeds import stream
+from poolwise.workflow.answers.grid import mean_columns
+from poolwise.workflow.answers.questions import means
+from poolwise.workflow.results import formula_of
+
+STEPS, _FEWEST_STEPS = 60, 9
+_USUAL_WORK = 2e8  # inverse links in one line
+_ROW_WORK, _NODES = 100, 15  # the same, to encode a row and to integrate over groups
+_HALVINGS, _BEND = 5, 0.01  # a bend is a share of the line's height
+_DRAWS, _SIMULATED_ROWS = 200, 150
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegressionLine(Line):
+    """Columns that are not held are averaged over.
+
+    An observation is moved by as much as its own row's mean differs from the line: by the ratio
+    under a log link. Simulated ones are moved alike, so the band is the one for the points.
+    Those of a beta or a binomial response stay, since they would leave its range.
+    """
+
+    population: Rows  # what is averaged over; its fit has these rows, unless they are `data`
+    axis: Variable  # x in the population
+    options: Mapping[str, Any]  # of `means`
+
+    @property
+    def _encoding(self) -> Encoding:
+        return formula_of(self.rows.fit).encoding
+
+    @cached_property
+    def _moving(self) -> list[str]:
+        """The columns besides x that the mean depends on."""
+        names = [*mean_columns(self._encoding), *self._encoding.grouping * self.own_group]
+        return [name for name in dict.fromkeys(names) if name != self.x.name]
+
+    @cached_property
+    def averaged(self) -> list[str]:
+        """Those that are not held, and that vary."""
+        free = {x: column_of(self.population.frame, x) for x in self._moving if x not in self.held}
+        return [name for name, own in free.items() if own.ne(own.iloc[0]).any()]
+
+    def is_stepped(self, kind: str) -> bool:
+        """Whether a prediction reads x as a factor or a count, so exists only where x was seen."""
+        encoding = self._encoding
+        plan = encoding.mean_plan(self._groups(kind)) if kind == "mean" else encoding.plan
+        as_factor = (node.head == "C" and self.x.name in node.columns for node in plan.expressions)
+        trials = plan.additions.get("trials")
+        return bool(self.x.levels or any(as_factor) or (trials and self.x.name in trials.columns))
+
+    def places(self, kind: str, steps: int = STEPS) -> Floats:
+        """Where along the axis to predict."""
+        x = self.axis.values if self.x.levels else self.x.values
+        places = np.unique(x[np.isfinite(x)])
+        if self.x.levels or not places.size:
+            return places
+        if self.is_stepped(kind):
+            return places[marks.evenly(places.size, steps)]
+        return np.unique(np.linspace(places[0], places[-1], steps))
+
+    def values(self, places: Floats) -> list[Any]:
+        """What the column x holds at these places. A date counts days."""
+        if not self.x.levels:
+            return list(places.tolist())
+        seen, first = np.unique(self.axis.values, return_index=True)
+        column = column_of(self.population.frame, self.x.name)
+        return column.iloc[first[seen.searchsorted(places)]].tolist()
+
+    def _answer(self, places: Floats) -> pd.DataFrame:
+        # Trials and known errors move a new observation, and not the mean.
+        at = {name: own for name, own in self.held.items() if name in self._moving}
+        if self.x.name in mean_columns(self._encoding):
+            at[self.x.name] = self.values(places)
+        groups = self._groups("mean")
+        answer = means(self.population.fit, at=at, groups=groups, level=self.level, **self.options)
+        columns = pd.Index(["mean", "lower", "upper"])
+        values = answer.table[columns].to_numpy()
+        if self._encoding.family.probabilities:
+            columns = pd.MultiIndex.from_product([self._encoding.response.categories, columns])
+        rows = np.broadcast_to(values.reshape(-1, len(columns)), (places.size, len(columns)))
+        return pd.DataFrame(rows, places, columns)
+
+    @property
+    def _first_steps(self) -> int:
+        """Fewer where each is an average over many different rows."""
+        frame, fit, family = self.population.frame, self.rows.fit, self._encoding.family
+        if self.own_group:  # one of many small panels
+            return _FEWEST_STEPS
+        if not self.averaged:
+            return STEPS
+        sample = frame.iloc[marks.some(len(frame))]
+        kinds = pd.DataFrame(
+            {x: column_of(sample, x).array for x in self.averaged}
+        ).drop_duplicates()
+        work = _ROW_WORK * len(kinds) * len(frame) / len(sample)
+        if family.link.name != "identity":
+            nodes = _NODES if fit.groups and family.link.name in ("logit", "cloglog") else 1
+            categories = len(self._encoding.response.categories) if family.probabilities else 1
+            work += len(kinds) * fit.posterior.values[..., 0].size * nodes * categories
+        return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))
+
+    @cached_property
+    def means(self) -> pd.DataFrame:
+        """With more places where the line bends."""
+        found = self._answer(self.places("mean", self._first_steps))
+        for _ in range(0 if self.is_stepped("mean") else _HALVINGS):
+            if not (middles := _bent_steps(found)).size or len(found) > 2 * STEPS:
+                break
+            found = pd.concat([found, self._answer(middles)]).sort_index()
+        return found
+
+    def outcomes(self) -> pd.DataFrame:
+        """For a row of the population that is given the held values."""
+        places, sample = self.places("outcome"), self._sample()
+        table = sample.iloc[np.tile(np.arange(len(sample)), places.size)].reset_index(drop=True)
+        table[self.x.name] = pd.Series(self.values(places)).repeat(len(sample)).array
+        if len(sample) == 1 and not self._is_adjusted:
+            limits = self._limits(table)
+        else:
+            groups = self._groups("mean")
+            draws = self.rows.fit.predict_draws(table, kind="outcome", groups=groups, draws=_DRAWS)
+            draws = self._moved(table, places.repeat(len(sample)), draws / self._trials(table))
+            by_place = pd.DataFrame(draws.T.reshape(places.size, -1).T)
+            limits = by_place.quantile([(1 - self.level) / 2, (1 + self.level) / 2]).to_numpy()
+        if not self.is_stepped("outcome"):
+            limits = _steadied(limits, self._height(places))
+        return pd.DataFrame(limits.T, places, ["lower", "upper"])
+
+    def _sample(self) -> pd.DataFrame:
+        """Rows that stand for the population, with the held values; one, if all are alike."""
+        rows = self.population
+        names = [x for x in [*predictors_of(rows.fit), *self._moving] if x != self.x.name]
+        free = {x: column_of(rows.frame, x).array for x in names if x not in self.held}
+        table = pd.DataFrame(free, range(len(rows.frame)))
+        chances = rows.copies * table.notna().all(axis=1).to_numpy() + 1e-300
+        table = table.iloc[stream(0).choice(len(table), _SIMULATED_ROWS, p=chances / chances.sum())]
+        if not free or len(table.drop_duplicates()) == 1:
+            table = table[:1]
+        return pd.DataFrame({**table.reset_index(drop=True), **self.held}, range(len(table)))
+
+    def _trials(self, table: pd.DataFrame) -> Floats:
+        trials = np.ones(len(table))
+        if "trials" in self._encoding.family.additions:
+            encoded = self._encoding.encode(table, groups=False)
+            trials[encoded.usable] = encoded.rows.trials
+        return np.where(trials > 0, trials, np.nan)
+
+    def _limits(self, table: pd.DataFrame) -> Floats:
+        """(2, row): the interval for a new observation."""
+        # One new group for the whole line, so that its band is smooth.
+        absent = [x for x in self._encoding.grouping if x not in table and not self.own_group]
+        table, groups = table.assign(**dict.fromkeys(absent, "new")), self._groups("outcome")
+        found = self.rows.fit.predict(table, kind="outcome", groups=groups, level=self.level)
+        return np.asarray(found[["lower", "upper"]].to_numpy(np.float64).T / self._trials(table))
+
+    def _height(self, places: Floats) -> Floats:
+        return np.asarray(np.interp(places, self.means.index, self.means["mean"]))
+
+    @cached_property
+    def _is_adjusted(self) -> bool:
+        family = self._encoding.family
+        if family.link.name not in ("identity", "log") and family.response != "binary":
+            return False
+        frame, held = self.rows.frame, {x: self.held[x] for x in self._moving if x in self.held}
+        return bool(self.averaged) or any(column_of(frame, x).ne(held[x]).any() for x in held)
+
+    def _moved(self, table: pd.DataFrame, places: Floats, values: Floats) -> Floats:
+        """`values` is (..., row)."""
+        if not self._is_adjusted:
+            return values
+        asked: Any = {"groups": self._groups("mean"), "draws": _DRAWS}
+        own, line = self.rows.fit.predict_draws(table, **asked).mean(axis=0), self._height(places)
+        with np.errstate(all="ignore"):
+            is_ratio = self._encoding.family.link.name == "log"
+            return np.asarray(values * line / own if is_ratio else values + line - own)
+
+    def adjusted(self, shown: Ints) -> Floats | None:
+        rows, places = self.rows.take(shown), self.x.values[shown]
+        return self._moved(rows.frame, places, rows.y) if self._is_adjusted else None
+
+    def missed(self, shown: Ints) -> Floats | None:
+        table = self.rows.frame.iloc[shown]
+        return self._moved(table, self.x.values[shown], self._limits(table))
+
+
+def _bent_steps(found: pd.DataFrame) -> Floats:
+    """The middle of each step beside a place that lies well off its neighbours' chord."""
+    x, y = found.index.to_numpy(np.float64), found.to_numpy()
+    along = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
+    height = np.fmax.reduce(y, axis=None) - np.fmin.reduce(y, axis=None)
+    with np.errstate(invalid="ignore"):
+        bent = (np.abs(y[:-2] + along * (y[2:] - y[:-2]) - y[1:-1]) > _BEND * height).any(axis=1)
+    places = np.flatnonzero(bent)
+    return np.setdiff1d([(x[places] + x[places + 1]) / 2, (x[places + 1] + x[places + 2]) / 2], x)
+
+
+def _steadied(limits: Floats, mean: Floats) -> Floats:
+    """Take the Monte Carlo ripple out of a band's edges, and leave its course and width."""
+    kernel, edges = np.array([1, 4, 6, 4, 1]) / 16, []
+    for limit in limits:
+        reach = np.convolve(np.pad(limit - mean, 2, "reflect", reflect_type="odd"), kernel, "valid")
+        steady = np.clip(mean + reach, np.fmin.reduce(limit), np.fmax.reduce(limit))
+        edges.append(np.where(np.isnan(steady), limit, steady))
+    return np.array(edges)
