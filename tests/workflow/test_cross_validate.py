@@ -87,3 +87,62 @@ def test_a_table_that_was_sorted_and_renumbered_cannot_supply_the_groups():
     fit = pw.fit("y ~ 1", data, seed=1, draws=50)
     with pytest.raises(pw.InputError, match="its order"):
         pw.cross_validate(fit, "site", data=data.sort_values("site", ignore_index=True))
+
+
+def counted_and_single():
+    """Successes out of trials; the same as weighted outcomes; and as one row for each trial."""
+    data = pd.DataFrame({"x": [-1.0, 0, 1, 2], "k": [2, 9, 14, 25], "n": [20, 30, 25, 28]})
+    both = data.loc[data.index.repeat(2)].assign(event=np.tile([1, 0], 4)).reset_index(drop=True)
+    both["w"] = np.where(both["event"], both["k"], both["n"] - both["k"])
+    return data, both[["x", "event", "w"]], both.loc[both.index.repeat(both["w"])]
+
+
+def test_counts_are_dealt_to_folds_as_their_single_rows_are():
+    data, both, single = counted_and_single()
+    expected, *found = (
+        pw.cross_validate(pw.fit(*model, seed=1), folds=3)
+        for model in [
+            ("event ~ scale(x)", single, "bernoulli"),
+            ("event | weights(1 * w) ~ .", both, "bernoulli"),
+            ("cbind(k, n - k) ~ scale(x)", data, "binomial"),
+        ]
+    )
+    for result in found:
+        assert list(result.folds["rows"]) == list(result.folds["scored"]) == [35, 34, 34]
+        assert result.pointwise["observations"].sum() == 103
+        assert result.scores["log_score"] == pytest.approx(expected.scores["log_score"], abs=0.003)
+        assert result.scores["brier"] == pytest.approx(expected.scores["brier"], abs=0.001)
+
+
+def test_a_row_with_a_survey_weight_is_in_one_fold():
+    data = visits().assign(w=np.resize([100, 250, 900], 40))
+    result = pw.cross_validate(pw.fit("y | weights(w, scale=TRUE) ~ x", data, seed=1), folds=2)
+    assert list(result.pointwise.index) == list(data.index)
+
+
+def test_vast_counts_are_dealt_without_being_listed():
+    data = {"k": [2e9, 3e9], "n": [8e9, 9e9], "x": [0, 1]}
+    result = pw.cross_validate(pw.fit("k | trials(n) ~ x", data, "binomial", seed=1), folds=2)
+    assert result.folds["scored"].sum() == 17e9
+    entropy = 8 * stats.bernoulli.entropy(1 / 4) + 9 * stats.bernoulli.entropy(1 / 3)
+    assert result.scores["log_score"] == pytest.approx(-entropy / 17, abs=1e-5)
+
+
+@pytest.mark.parametrize("left", ["k | trials(n)", "cbind(k, failures)", "event | weights(w)"])
+def test_a_split_shares_out_counts_as_it_does_their_single_rows(left):
+    data, both, single = counted_and_single()
+    table = both if "weights" in left else data.assign(failures=data["n"] - data["k"])
+    parts = pw.split(table, 0.3, formula=f"{left} ~ x", seed=1)
+    for part, expected in zip(parts, pw.split(single, 0.3, seed=1), strict=True):
+        if "weights" in left:
+            part = part.assign(k=part["event"] * part["w"], n=part["w"])
+        elif "failures" in left:
+            part = part.assign(n=part["k"] + part["failures"])
+        totals = expected.groupby("x")["event"].agg(["sum", "size"])
+        np.testing.assert_array_equal(part.groupby("x")[["k", "n"]].sum(), totals)
+
+
+@pytest.mark.parametrize("weights", ["weights(n, scale=TRUE)", "weights(share)"])
+def test_a_split_keeps_a_row_with_a_survey_weight_whole(weights):
+    found = pw.split(visits(), formula=f"y | {weights} ~ x", seed=1)
+    pd.testing.assert_frame_equal(found.test, pw.split(visits(), seed=1).test)

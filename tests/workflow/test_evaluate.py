@@ -75,9 +75,8 @@ def test_trials_and_weights_count_as_repeated_rows():
             ("count | trials(n) ~ x", data, "binomial"),
         ]
     )
-    rows = stats.binom.logpmf(data["count"], data["n"], special.expit(data["x"] - 0.4))
     assert weighted.scores == pytest.approx(single.scores)
-    assert counted.scores == pytest.approx(single.scores | {"log_score": rows.mean()})
+    assert counted.scores == pytest.approx(single.scores)
     np.testing.assert_array_equal(counted.confusion, single.confusion)
 
 

@@ -30,6 +30,7 @@ from poolwise.workflow.classical.regressions import (
 from poolwise.workflow.fit import fit
 from poolwise.workflow.results import Printed
 from poolwise.workflow.scoring.loo import Loo, quiet_loo, sum_error
+from poolwise.workflow.scoring.units import whole_rows
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5
@@ -72,7 +73,7 @@ class Pooling(Printed):
 
     @cached_property
     def _loo(self) -> Loo:
-        return quiet_loo(self.partial)
+        return quiet_loo(self.partial, divide=whole_rows)
 
     @cached_property
     def held_out(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ import pandas as pd
 from poolwise.formula import Built, build_model
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
+from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import InputError
@@ -19,9 +20,14 @@ def _build(given: Settings, rows: pd.DataFrame) -> Built:
     return build_model(given.formula, rows, family=given.family, link=given.link, sigma=given.sigma)
 
 
+def built_of(fit: Fit) -> Built:
+    """The fitted model, with all that it learnt from the rows."""
+    return _build(fit.settings, fit.data)
+
+
 def model_of(fit: Fit) -> Model:
     """The arrays that were fitted, which say what a centred prior applies to."""
-    return _build(fit.settings, fit.data).model
+    return built_of(fit).model
 
 
 def refit(settings: Settings, rows: pd.DataFrame, seed: int, threads: int | None) -> Fit:
@@ -29,3 +35,10 @@ def refit(settings: Settings, rows: pd.DataFrame, seed: int, threads: int | None
     built = _build(settings, rows)
     assigned = assign_priors(built.model, settings.priors)
     return fit_quietly(built, assigned, replace(settings, seed=seed), threads=threads)
+
+
+def reweighted(fit: Fit, built: Built, rows: Observations, seed: int, threads: int | None) -> Fit:
+    """Fit the same columns and priors, until convergence, to rows with other weights or counts."""
+    changed = replace(built, model=replace(built.model, rows=rows))
+    settings = replace(fit.settings, seed=seed, draws=None)
+    return fit_quietly(changed, fit.priors, settings, threads=threads)

@@ -16,6 +16,8 @@ USAGE = "FIT FIT..."
 def describe(parser: ArgumentParser) -> None:
     about = "two or more files from poolwise fit --save"
     parser.add_argument("fits", nargs="+", metavar="FIT", help=about)
+    about = "the most refits for each fit, for rows that sway it (default: 5 to 200, by its size)"
+    parser.add_argument("--refits", type=int, metavar="N", help=about)
     options.add_json(parser)
     options.add_threads(parser.add_argument)
 
@@ -28,8 +30,9 @@ def run(arguments: Namespace) -> bool:
     from poolwise.posterior.printing import plain
 
     fits = {path: pw.load(path) for path in arguments.fits}
-    table = pw.compare(fits, threads=arguments.threads)
+    table = pw.compare(fits, refits=arguments.refits, threads=arguments.threads)
     converged = all(fit.converged for fit in fits.values())
-    content = {"best": table.index[0], "converged": converged, "models": table.to_dict("index")}
+    best = None if table["unreliable"].any() else table.index[0]
+    content = {"best": best, "converged": converged, "models": table.to_dict("index")}
     console.show(plain(content | table.attrs) if arguments.json else repr(table))
     return converged

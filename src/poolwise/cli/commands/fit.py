@@ -59,7 +59,8 @@ def run(arguments: Namespace) -> bool:
     columns += [] if arguments.holdout_by is None else [arguments.holdout_by]
     data, test = paths.read_data(arguments, columns, others=has_dot(arguments.formula)), None
     if arguments.holdout is not None:
-        data, test = pw.split(data, arguments.holdout, by=arguments.holdout_by, seed=arguments.seed)
+        how = {"by": arguments.holdout_by, "formula": arguments.formula, "seed": arguments.seed}
+        data, test = pw.split(data, arguments.holdout, **how)
         model["seed"] = data.attrs["seed"]  # so that the one that is printed repeats both
     fit = pw.fit(arguments.formula, data, **model)
     try:

@@ -1,19 +1,20 @@
-"""Ranking fits of the same rows by how well they predict them."""
+"""Ranking fits of the same observations by how well they predict them."""
 
 import warnings
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import rounded
-from poolwise.runtime.arrays import Ints
-from poolwise.runtime.errors import FitWarning, InputError
-from poolwise.workflow.results import check_fit, convergence_caveat
-from poolwise.workflow.scoring.loo import Loo, quiet_loo, scored_rows, sum_error
+from poolwise.runtime.errors import FitWarning, InputError, listing
+from poolwise.workflow.results import check_fit, check_single, convergence_caveat
+from poolwise.workflow.scoring.evaluate import encoding_for_scores
+from poolwise.workflow.scoring.loo import Loo, score_units, scored_rows, sum_error
+from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, pair
 
 _NEGLIGIBLE = 4  # below this difference in elpd, its standard error is itself unreliable
 _COLUMNS = ["elpd", "se", "difference", "difference_se", "p_loo", "unreliable"]
@@ -29,7 +30,7 @@ class Comparison(pd.DataFrame):
                 str(name),
                 *(rounded(row[key], min(row["se"], 9)) for key in _COLUMNS[:2]),
                 *(rounded(row[key], min(row["difference_se"], 9)) for key in _COLUMNS[2:4]),
-                f"{row['p_loo']:.1f}",
+                rounded(row["p_loo"], 1),
                 f"{row['unreliable']:,}",
             ]
             for name, row in self.to_dict("index").items()
@@ -46,76 +47,79 @@ class Comparison(pd.DataFrame):
         return as_html(self.sections()) if self._is_intact() else self.to_html()
 
 
-def compare(fits: Mapping[str, Fit], *, threads: int | None = None) -> Comparison:
-    """Rank fits by PSIS-LOO: a row for each name, best first.
+def compare(
+    fits: Mapping[str, Fit], *, refits: int | None = None, threads: int | None = None
+) -> Comparison:
+    """Rank fits by their leave-one-out scores: a row for each name, best first.
 
-    `difference` is a fit's elpd less the best one's, and `unreliable` counts its rows with too
-    high a Pareto k.
+    `difference` is a fit's elpd less the best one's. `unreliable` counts the rows that could not be
+    scored within `refits`, which is as in `loo`. If there are any, there is no ranking: the fits
+    keep their order, and the differences and that fit's scores are NaN.
 
     Raises:
-        InputError: If the fits were not made on the same rows and response.
+        InputError: If the fits were not made on the same observations and response.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("Give two or more fits by name: pw.compare({'a': fit1, 'b': fit2}).")
-    rows = {name: scored_rows(check_fit(fit, repr(name)), threads) for name, fit in fits.items()}
-    first = next(iter(fits))
-    orders = {name: _alignment(rows[first].index, own.index) for name, own in rows.items()}
-    for name in fits:
-        problem = _mismatch(fits[first], fits[name], rows[first], rows[name], orders[name])
-        if problem:
-            raise InputError(f"{first!r} and {name!r} cannot be compared: {problem}")
-    counted = rows[first].observations.weights > 0
-    del rows
-    scores = {name: quiet_loo(fit, threads) for name, fit in fits.items()}
-    names = sorted(scores, key=lambda name: -scores[name].elpd)
-    each = {name: scores[name].pointwise["elpd"].to_numpy()[orders[name]] for name in names}
-    cells = []
-    for name in names:
-        own, gaps = scores[name], (each[name] - each[names[0]])[counted]
-        cells.append([own.elpd, own.se, gaps.sum(), sum_error(gaps), own.p_loo, own.unreliable])
+    candidates = _candidates(fits)
+
+    @cache
+    def paired(one: str, other: str) -> Pairs:
+        try:
+            return pair(candidates[one], candidates[other])
+        except Mismatch as problem:
+            raise InputError(f"{one!r} and {other!r} cannot be compared: {problem}") from None
+
+    given = list(fits)
+    for name in given[1:]:
+        paired(given[0], name)
+    results, scores = {}, {}
+    for name, fit in fits.items():
+        units = candidates[name].units
+        results[name], scores[name] = score_units(fit, scored_rows(fit, threads), units, refits)
+    doubtful = [name for name in given if results[name].unreliable]
+    names = given if doubtful else sorted(given, key=lambda name: -results[name].elpd)
+
+    def difference(name: str) -> tuple[float, float]:
+        if doubtful or name == names[0]:
+            return (np.nan, np.nan) if doubtful else (0.0, 0.0)
+        one, other = sorted([name, names[0]], key=given.index)
+        pairs = paired(one, other)
+        gaps = scores[one].elpd[pairs.first] - scores[other].elpd[pairs.second]
+        error = sum_error(gaps, pairs.counts, candidates[one].units.worth[pairs.first])
+        return results[name].elpd - results[names[0]].elpd, error
+
+    cells = [_cells(results[name], difference(name)) for name in names]
     table = Comparison(cells, index=pd.Index(names, name="model"), columns=_COLUMNS)
-    problems = [text for name in names for text in _problems(name, fits[name], scores[name])]
-    scope = dict.fromkeys(text for name in names for text in scores[name].scope)
-    table.attrs["notes"] = [*_ranking(table), *scope, *problems]
+    problems = [text for name in names for text in convergence_caveat(fits[name], repr(name))]
+    if doubtful:
+        problems.append(f"There is no ranking, as {listing(doubtful)} cannot be scored reliably.")
+        problems += [f"In {name!r}: {results[name].problems[-1]}" for name in doubtful]
+    scope = dict.fromkeys(text for name in names for text in results[name].scope)
+    table.attrs["notes"] = (
+        [*problems, *scope] if doubtful else [*_ranking(table), *scope, *problems]
+    )
     if problems:
         warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
     return table
 
 
-def _alignment(wanted: pd.Index, given: pd.Index) -> Ints:
-    """Where each wanted row is, if the given ones are the same in another order."""
-    if len(wanted) == len(given) and wanted.is_unique and given.is_unique:
-        places = given.get_indexer(wanted)
-        if (places >= 0).all():
-            return places
-    return np.arange(len(given))
+def _candidates(fits: Mapping[str, Fit]) -> dict[str, Candidate]:
+    """Trials are taken apart, unless some fit predicts only their total."""
+    encodings = {
+        name: encoding_for_scores(check_single(check_fit(fit, repr(name))))
+        for name, fit in fits.items()
+    }
+    singly = all(
+        "trials" in own.family.additions or len(own.response.categories) == 2
+        for own in encodings.values()
+    )
+    return {name: Candidate.of(fit, encodings[name], trials=singly) for name, fit in fits.items()}
 
 
-def _mismatch(
-    one: Fit, other: Fit, rows: RegressionPredictive, others: RegressionPredictive, order: Ints
-) -> str | None:
-    remedy = "Drop the rows in which any of the models' columns is missing, and fit each again."
-    if rows.positions.size != order.size:
-        return f"they were fitted to {rows.positions.size:,} and {order.size:,} rows. {remedy}"
-    same_table = one.predictor.describe().dropped == other.predictor.describe().dropped > 0
-    if same_table and not rows.index.equals(others.index[order]):
-        return f"they were fitted to different rows. {remedy}"
-    first, second = rows.observations, others.observations.take(order)
-    if not np.allclose(first.y, second.y, rtol=1e-12, atol=0):
-        return (
-            "their responses differ, so they score different rows, or the same rows on different "
-            "scales. Fit each to the same rows and response. In place of log(y) ~, use y ~ with "
-            "family='lognormal'."
-        )
-    if rows.discrete != others.discrete:
-        return (
-            f"of the {rows.family.name} and {others.family.name} families, one gives probabilities "
-            "and the other densities. Compare their errors with pw.cross_validate."
-        )
-    for field in ("weights", "censoring"):
-        if not np.array_equal(getattr(first, field), getattr(second, field)):
-            return f"their rows differ in {field}. Give both the same left-hand side."
-    return None
+def _cells(own: Loo, difference: tuple[float, float]) -> list[float]:
+    elpd, se, p_loo = [np.nan] * 3 if own.unreliable else [own.elpd, own.se, own.p_loo]
+    return [elpd, se, *difference, p_loo, own.unreliable]
 
 
 def _ranking(table: pd.DataFrame) -> list[str]:
@@ -132,14 +136,3 @@ def _ranking(table: pd.DataFrame) -> list[str]:
         "more than twice its standard error."
     )
     return [*sentences, rule]
-
-
-def _problems(name: str, fit: Fit, score: Loo) -> list[str]:
-    problems = convergence_caveat(fit, repr(name))
-    if score.unreliable:
-        problems.append(
-            f"In {name!r}, Pareto k is above {score.k_limit:.2f} in {score.unreliable:,} of "
-            f"{len(score.pointwise):,} rows, so its elpd may be too high. pw.loo names the rows, "
-            "and pw.cross_validate refits."
-        )
-    return problems

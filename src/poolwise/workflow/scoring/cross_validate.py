@@ -1,6 +1,7 @@
 """Cross-validation by refitting, with rows or whole groups left out."""
 
 import warnings
+from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
 from poolwise.posterior.settings import Settings
-from poolwise.runtime.arrays import Bools, Ints
+from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, whole_number
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
@@ -23,6 +24,7 @@ from poolwise.runtime.threads import thread_count
 from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import refit
 from poolwise.workflow.results import check_single
+from poolwise.workflow.scoring.dealing import Counted, deal
 from poolwise.workflow.scoring.evaluate import (
     Scored,
     encoding_for_scores,
@@ -31,6 +33,7 @@ from poolwise.workflow.scoring.evaluate import (
 )
 from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
 from poolwise.workflow.scoring.split import whole_groups
+from poolwise.workflow.scoring.units import Units
 
 _USUAL_FOLDS = 10
 _MOST_SINGLE_GROUPS = 20  # up to so many groups, each is a fold
@@ -53,7 +56,10 @@ class CrossValidation(Scored):
         if self.leave_out is None:
             known = ", so this scores another row of a known group" * (self.by_group is not None)
             scope = f"Rows were left out at random{known}."
-        title = f"Cross-validation of {len(self.pointwise):,} rows in {len(self.folds):,} folds"
+            if "observations" in self.pointwise:
+                scope += " Weights and trials were dealt as the single rows that they stand for."
+        size = self.folds["scored"].sum()
+        title = f"Cross-validation of {size:,} rows in {len(self.folds):,} folds"
         method = f"Each fold learnt its own transforms and default priors (seed {self.seed})."
         sections = self._sections(title, scope, method, *self.problems)
         if (table := self.by_group) is not None:
@@ -81,8 +87,9 @@ class CrossValidation(Scored):
 
 class _Fold(NamedTuple):
     settings: Settings
-    frame: pd.DataFrame
-    held: Bools
+    training: pd.DataFrame
+    test: pd.DataFrame  # every row, with the counts that are held out
+    held: Floats  # each row's observations that are held out
     familiar: Bools  # every factor level of the row occurs in training
     classes: tuple[str, ...]  # of an ordinal response, in the whole table
     observed: Ints  # and each row's
@@ -91,7 +98,9 @@ class _Fold(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    forecasts: Forecasts | None
+    held: int  # observations
+    forecasts: Forecasts | None = None
+    scored: Floats = np.zeros(0)  # observations in each of the forecasts' rows
     converged: bool = False
     notes: tuple[str, ...] = ()
     failure: str | None = None
@@ -114,7 +123,7 @@ def cross_validate(
 
     Args:
         fit: A fit of a formula, with its rows.
-        leave_out: A column whose groups are left out whole. None leaves out single rows.
+        leave_out: A column whose groups are left out whole. None leaves out single observations.
         folds: None means 10, or one for each group if there are at most 20.
         seed: None means that of the fit. Fits of the same rows and seed get the same folds.
         data: The table that was fitted, if the model does not use the column `leave_out`.
@@ -133,35 +142,42 @@ def cross_validate(
     threads = thread_count(1 if executor and threads is None else threads)
     factor = next(iter(fit.groups), None) if leave_out is None else leave_out
     groups = None if factor is None else _groups(fit, encoding, factor, data)
-    fold_of = _deal(len(frame), None if leave_out is None else groups, folds, seed)
-    count, factors = int(fold_of.max()) + 1, _factor_codes(encoding, frame)
+    counted = Counted.of(fit.settings, encoding, frame)
+    count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
+    factors = _factor_codes(encoding, frame)
     classes = encoding.response.categories if encoding.family.probabilities else ()
     observed = fit.predictor.observed().astype(np.intp) if classes else np.zeros(0, np.intp)
-    items = (
-        _Fold(
-            fit.settings, frame, held, _familiar(factors, held), classes, observed, level, threads
+
+    def fold(counts: Floats) -> _Fold:
+        (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
+        training, familiar = rest[kept > 0], _familiar(factors, kept > 0)
+        return _Fold(
+            counted.settings, training, test, held, familiar, classes, observed, level, threads
         )
-        for held in (fold_of == fold for fold in range(count))
-    )
+
+    items = map(fold, dealt)
     outcomes = []
     with Progress(progress) as bar:
         for outcome in map_seeded(_run, items, seed=seed, path=(_FITTING,), executor=executor):
             outcomes.append(outcome)
             bar.update("Cross-validating", len(outcomes), count)
-    table = _fold_table(fold_of, outcomes, fit)
+    table = _fold_table(outcomes, fit)
     problems = _problems(table, outcomes)
     parts = [outcome.forecasts for outcome in outcomes if outcome.forecasts]
     if not parts:
         raise InputError(f"No row could be scored. {' '.join(problems)}")
     if problems:
         warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
-    rows = Forecasts.joined(parts)
+    rows, order = Forecasts.joined(parts)
+    sizes = np.concatenate([outcome.scored for outcome in outcomes])[order]
     content = scored_fields(encoding, rows, frame.index, cutoff, level)
-    content["pointwise"]["fold"] = fold_of[rows.positions] + 1
+    content["pointwise"]["fold"] = table.index.repeat([x.scored.size for x in outcomes])[order]
+    if counted.columns:
+        content["pointwise"]["observations"] = sizes.astype(np.int64)
     return CrossValidation(
         **content,
         leave_out=leave_out,
-        by_group=None if groups is None else _by_group(rows, cutoff, groups, str(factor)),
+        by_group=None if groups is None else _by_group(rows, sizes, cutoff, groups, str(factor)),
         folds=table,
         seed=seed,
         problems=tuple(problems),
@@ -175,16 +191,24 @@ def _groups(fit: Fit, encoding: Encoding, name: str, data: Any) -> Labels:
     return whole_groups(fitted_column(fit, name, data))
 
 
-def _deal(size: int, groups: Labels | None, folds: int | None, seed: int) -> Ints:
-    """Each row's fold."""
-    units = size if groups is None else len(groups.levels)
-    if units < 2:
+def _deal(
+    units: Units, groups: Labels | None, folds: int | None, seed: int
+) -> tuple[int, Iterator[Floats]]:
+    """The number of folds, and how many observations of each unit each one holds out."""
+    counts = units.counts
+    if groups is not None:  # one whose rows have no weight is in no fold
+        counts = np.where(np.bincount(groups.codes[units.rows]), 1.0, 0.0)
+    size = int(counts.sum())
+    if size < 2:
         raise InputError("Cross-validation needs at least two rows, or groups, to leave out.")
     if folds is None:
-        singly = groups is not None and units <= _MOST_SINGLE_GROUPS
-        folds = units if singly else min(_USUAL_FOLDS, units)
-    dealt = stream(seed, _DEALING).permutation(units) % whole_number("folds", folds, 2, units)
-    return dealt if groups is None else dealt[groups.codes]
+        singly = groups is not None and size <= _MOST_SINGLE_GROUPS
+        folds = size if singly else min(_USUAL_FOLDS, size)
+    folds = whole_number("folds", folds, 2, size)
+    dealt = deal(stream(seed, _DEALING), counts, folds)
+    if groups is None:
+        return folds, dealt
+    return folds, (units.counts * held[groups.codes[units.rows]] for held in dealt)
 
 
 def _factor_codes(encoding: Encoding, frame: pd.DataFrame) -> list[Ints]:
@@ -194,33 +218,36 @@ def _factor_codes(encoding: Encoding, frame: pd.DataFrame) -> list[Ints]:
     return [strata, *(column.cat.codes.to_numpy() for _, column in factors.items())]
 
 
-def _familiar(factors: list[Ints], held: Bools) -> Bools:
-    return np.asarray(np.all([np.isin(codes, codes[~held]) for codes in factors], axis=0))
+def _familiar(factors: list[Ints], kept: Bools) -> Bools:
+    return np.asarray(np.all([np.isin(codes, codes[kept]) for codes in factors], axis=0))
 
 
 def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
+    held = int(fold.held.sum())
     try:
-        fit = refit(fold.settings, fold.frame[~fold.held], int(rng.integers(2**31)), fold.threads)
+        fit = refit(fold.settings, fold.training, int(rng.integers(2**31)), fold.threads)
         learnt = encoding_for_scores(fit).response.categories
         places = [fold.classes.index(name) for name in learnt] if fold.classes else []
-        wanted = fold.held & fold.familiar & (np.isin(fold.observed, places) if places else True)
+        wanted = (fold.held > 0) & fold.familiar
+        wanted &= np.isin(fold.observed, places) if places else True
         found = None
         if wanted.any():
-            found = forecast(held_out_rows(fit, fold.frame[wanted], fold.threads)[0], fold.level)
+            found = forecast(held_out_rows(fit, fold.test[wanted], fold.threads)[0], fold.level)
             found = replace(found, positions=np.flatnonzero(wanted)[found.positions])
     except InputError as error:
-        return _Outcome(None, failure=str(error))
+        return _Outcome(held, failure=str(error))
     if found and places:
         widen = np.eye(len(fold.classes))[places]
         found = replace(found, observed=found.observed @ widen, predicted=found.predicted @ widen)
-    return _Outcome(found, fit.converged, (*fit.verdict.problems, *fit.predictor.describe().notes))
+    notes = (*fit.verdict.problems, *fit.predictor.describe().notes)
+    return _Outcome(held, found, fold.held[found.positions if found else []], fit.converged, notes)
 
 
-def _fold_table(fold_of: Ints, outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
+def _fold_table(outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
     usual = fit.predictor.describe().notes
     columns = {
-        "rows": np.bincount(fold_of),
-        "scored": [x.forecasts.positions.size if x.forecasts else 0 for x in outcomes],
+        "rows": [x.held for x in outcomes],
+        "scored": [int(x.scored.sum()) for x in outcomes],
         "converged": [x.converged for x in outcomes],
         "notes": [x.failure or " ".join(n for n in x.notes if n not in usual) for x in outcomes],
     }
@@ -255,9 +282,10 @@ def _problems(table: pd.DataFrame, outcomes: list[_Outcome]) -> list[str]:
     return problems
 
 
-def _by_group(rows: Forecasts, cutoff: float, groups: Labels, name: str) -> pd.DataFrame:
+def _by_group(
+    rows: Forecasts, sizes: Floats, cutoff: float, groups: Labels, name: str
+) -> pd.DataFrame:
     codes, count = groups.codes[rows.positions], len(groups.levels)
-    columns = {"rows": np.bincount(codes, minlength=count)} | average_scores(
-        rows, cutoff, codes, count
-    )
+    totals = np.bincount(codes, sizes, count).astype(np.int64)
+    columns = {"rows": totals} | average_scores(rows, cutoff, codes, count)
     return pd.DataFrame(columns, index=pd.Index(groups.levels, name=name))

@@ -148,7 +148,7 @@ def scored_fields(
         f"Predictions and scores are on the scale of {encoding.response.name}, so they cannot be "
         "compared with those of a model for the response on another scale.": is_transformed,
         "Each row counts with its weight.": (rows.weights != 1).any(),
-        "The log score is of whole rows; the other scores count single trials.": rows.has_classes
+        "Every score counts single trials.": rows.has_classes
         and (rows.observed.sum(axis=1) != 1).any(),
         "AUC, Brier score and calibration are averaged over the cuts between classes, with being "
         "above the cut as the event.": len(classes) > 2,

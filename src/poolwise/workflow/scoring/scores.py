@@ -12,6 +12,7 @@ from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.tables import prediction_table
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.workflow.scoring.new_groups import log_scores
+from poolwise.workflow.scoring.units import single_units
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Forecasts:
 
     positions: Ints  # in the table
     weights: Floats
-    log_score: Floats  # the log of the posterior mean of the row's likelihood
+    log_score: Floats  # the log predictive density of an observation; the mean over any trials
     new_group: Bools
     # For classes, (row, class): how many trials fell in each, and its probability. For amounts,
     # the response (NaN if it is censored), and (row, 3): the mean and an interval's limits.
@@ -33,11 +34,11 @@ class Forecasts:
         return self.observed.ndim == 2
 
     @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all the parts, in the order of their positions."""
+    def joined(cls, parts: Sequence[Self]) -> tuple[Self, Ints]:
+        """The rows of all the parts in the order of their positions, and that order."""
         arrays = [np.concatenate([getattr(part, x.name) for part in parts]) for x in fields(cls)]
-        order = np.argsort(arrays[0])
-        return cls(*(array[order] for array in arrays))
+        order = np.argsort(arrays[0], kind="stable")
+        return cls(*(array[order] for array in arrays)), order
 
     def called(self, cutoff: float) -> Ints:
         """The class that is predicted: of two, by the cut-off; of more, the most probable."""
@@ -81,7 +82,15 @@ def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
         table = prediction_table(rows, "outcome", level)
         predicted = table[["mean", "lower", "upper"]].to_numpy()[rows.positions]
     new = np.zeros(known.y.size, np.bool_) if rows.new_group is None else rows.new_group
-    return Forecasts(rows.positions, known.weights, log_scores(rows), new, observed, predicted)
+    return Forecasts(rows.positions, known.weights, _per_trial(rows), new, observed, predicted)
+
+
+def _per_trial(rows: RegressionPredictive) -> Floats:
+    """Each row's mean log score, with its trials predicted one at a time."""
+    known = rows.observations
+    units = single_units(known._replace(weights=np.ones(known.y.size)))
+    scores = log_scores(units.predictive(rows)) if units.rows.size else np.zeros(0)
+    return units.by_row(scores, known.y.size) / np.maximum(known.trials, 1)
 
 
 def _above(by_class: Floats) -> Floats:
@@ -103,7 +112,8 @@ def _losses(rows: Forecasts, cutoff: float) -> dict[str, tuple[Floats, Floats]]:
         y, (mean, lower, upper) = rows.observed, rows.predicted.T
         exact, inside = 1.0 * ~np.isnan(y), 1.0 * ((lower <= y) & (y <= upper))
         found = {"rmse": ((y - mean) ** 2, exact), "coverage": (inside, exact)}
-    return found | {"log_score": (rows.log_score, np.ones(rows.log_score.size))}
+        trials = np.ones(y.size)
+    return found | {"log_score": (rows.log_score * trials, trials)}
 
 
 def average_scores(rows: Forecasts, cutoff: float, groups: Ints, count: int) -> dict[str, Floats]:

@@ -1,16 +1,21 @@
-"""Holding rows, or whole groups, out of a table."""
+"""Holding observations, or whole groups, out of a table."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, as_labels, column_of, row_name
+from poolwise.data.columns import Labels, as_labels, column_of, find_column, holds_numbers, row_name
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import lookalikes
-from poolwise.runtime.arrays import Ints
+from poolwise.formula.plan import make_plan
+from poolwise.formula.syntax import NAME, Node
+from poolwise.model.observations import Observations
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction
 from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.workflow.scoring.dealing import deal
+from poolwise.workflow.scoring.units import Units, single_units
 
 _SPLIT = 7_103  # a branch of the seed
 
@@ -40,27 +45,95 @@ def whole_groups(column: "pd.Series[Any]") -> Labels:
 
 
 def split(
-    data: Any, test: float = 0.25, *, by: str | None = None, seed: int | None = None
+    data: Any,
+    test: float = 0.25,
+    *,
+    by: str | None = None,
+    formula: str | None = None,
+    seed: int | None = None,
 ) -> Split:
     """Divide a table at random: `train, test = pw.split(data, seed=1)`.
 
     Args:
         data: A pandas or Polars frame, an Arrow table or a dict of columns.
-        test: The share of the rows, or of the groups, to hold out.
+        test: The share of the observations, or of the groups, to hold out.
         by: A column whose groups are kept whole, so that the test groups are new to the model.
+        formula: The one to be fitted. If its weights or trials are columns of counts, they are
+            shared out one observation at a time, so a row can be in both parts.
         seed: None means a fresh one, which each part records in `attrs["seed"]`.
     """
     frame, share, seed = as_frame(data), fraction("test", test), choose_seed(seed)
-    codes: Ints = np.arange(len(frame))
-    if by is not None:
-        codes = whole_groups(column_of(frame, by)).codes
-    count = int(codes.max(initial=-1)) + 1
-    if count < 2:
-        units = "rows" if by is None else f"groups of {by!r}"
-        raise InputError(f"A split needs at least two {units}, and the data has {count}.")
-    size = min(max(round(share * count), 1), count - 1)
-    held = (stream(seed, _SPLIT).permutation(count) < size)[codes]
-    parts = Split(frame.take(np.flatnonzero(~held)), frame.take(np.flatnonzero(held)))
+
+    def held_out(counts: Floats, what: str) -> Floats:
+        if (count := int(counts.sum())) < 2:
+            raise InputError(f"A split needs at least two {what}, and the data has {count}.")
+        size = min(max(round(share * count), 1), count - 1)
+        return next(deal(stream(seed, _SPLIT), counts, np.array([size, count - size], np.float64)))
+
+    if by is None and formula is not None and (columns := _count_columns(frame, formula)):
+        units = single_units(_observations(frame, columns))
+        held = held_out(units.counts, "observations")
+        parts = Split(*(_holding(frame, columns, units, x) for x in (units.counts - held, held)))
+    else:
+        codes = np.arange(len(frame)) if by is None else whole_groups(column_of(frame, by)).codes
+        what = "rows" if by is None else f"groups of {by!r}"
+        held = held_out(np.ones(codes.max(initial=-1) + 1), what)[codes]
+        parts = Split(frame.take(np.flatnonzero(held == 0)), frame.take(np.flatnonzero(held)))
     for part in parts:
         part.attrs["seed"] = seed
     return parts
+
+
+def _count_columns(frame: pd.DataFrame, formula: str) -> dict[str, Any]:
+    """The columns that can be shared out, by their role: weights, or successes and another."""
+    plan = make_plan(formula, dot=[str(name) for name in frame.columns])
+
+    def holds_counts(node: Node) -> bool:
+        if node.head != NAME or not holds_numbers(column := column_of(frame, node.value)):
+            return False
+        values = column.dropna().to_numpy(np.float64)
+        return bool((np.isfinite(values) & (values >= 0) & (values == values.round())).all())
+
+    choices: list[dict[str, Node]] = []
+    if (call := plan.additions.get("weights")) and not call.flag("scale"):
+        choices.append({"weights": call.operands[0]})
+    if (call := plan.additions.get("trials")) and plan.response:
+        total = call.operands[0]
+        is_sum = plan.paired and total.head == "+"
+        other = {"failures": total.operands[1]} if is_sum else {"trials": total}
+        choices.append({"successes": plan.response} | other)
+    nodes = {
+        k: v for own in choices if all(map(holds_counts, own.values())) for k, v in own.items()
+    }
+    return {role: find_column(frame, node.value) for role, node in nodes.items()}
+
+
+def _observations(frame: pd.DataFrame, columns: dict[str, Any]) -> Observations:
+    """A row with a count missing stands for none."""
+    read = {role: frame[x].to_numpy(np.float64, na_value=np.nan) for role, x in columns.items()}
+    y = read.get("successes", np.zeros(len(frame)))
+    trials = y + read["failures"] if "failures" in read else read.get("trials", 1.0)
+    if (y > trials).any():
+        where = row_name(frame.index, int(np.argmax(y > trials)))
+        raise InputError(
+            f"Column {columns['successes']!r} has more successes than trials in {where}."
+        )
+    weights = np.where(np.isnan(y + trials), 0, read.get("weights", 1.0))
+    return Observations.of(
+        np.nan_to_num(y), trials=np.nan_to_num(trials), weights=np.nan_to_num(weights)
+    )
+
+
+def _holding(
+    frame: pd.DataFrame, columns: dict[str, Any], units: Units, counts: Floats
+) -> pd.DataFrame:
+    """The rows that hold so many observations of each unit."""
+    totals = units.totals(counts, len(frame))
+    successes = units.totals(counts * units.outcomes.y, len(frame))
+    values = {"successes": successes, "failures": totals - successes, "trials": totals}
+    values["weights"] = np.ones(len(frame)) if "successes" in columns else totals
+    kept = np.flatnonzero(totals)
+    part = frame.take(kept)
+    for role, name in columns.items():
+        part[name] = values[role][kept].astype(np.int64)
+    return part
