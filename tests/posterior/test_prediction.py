@@ -138,7 +138,7 @@ def test_the_average_is_the_integral_over_groups_and_the_mean_of_new_outcomes(fa
     expected = np.tensordot(weights / weights.sum(), each, 1)
     assert_allclose(fit.predictive(data, groups="average").mean(span), expected, rtol=1e-6)
     for groups in ("new", "average"):
-        outcomes = fit.predict_draws(data, kind="outcome", groups=groups) + bool(rows.categories)
+        outcomes = fit.predict_draws(data, kind="outcome", groups=groups)
         assert abs(outcomes.mean() - expected.mean()) < 4 * outcomes.std() / 100
     found = fit.predict(data, kind="outcome", groups="average")["mean"]
     assert_allclose(found, expected.mean(), rtol=1e-6)

@@ -180,8 +180,8 @@ def test_unreadable_files_are_refused(path):
     refused("Cannot read .*No such file")
     made_fit(FORMULA).save(path)
     with h5py.File(path, "a") as file:
-        file.attrs["poolwise_format"] = 2
-    refused("format 2, which is newer")
+        file.attrs["poolwise_format"] = 3
+    refused("format 3, which is newer")
     path.write_bytes(path.read_bytes()[:-1000])
     refused("damaged or incomplete")
     xarray.Dataset({"a": 1}).to_netcdf(path, engine="h5netcdf")

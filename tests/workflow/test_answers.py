@@ -65,19 +65,20 @@ def test_each_subject_counts_once_dropouts_included(linear, planned, trial):
     assert_allclose(by_row.draws[:, 0], a + 12 * week + trial["age"].mean() * age)
 
 
-def test_missed_visits_count_when_time_is_not_set(logistic, planned):
-    expected = logistic.predict_draws(planned.assign(arm="Drug"), groups="average").mean(axis=1)
+def test_a_time_that_is_not_set_ranges_over_each_subjects_own_rows(logistic, trial):
+    each = logistic.predict_draws(trial.assign(arm="Drug"), groups="average")
+    expected = np.average(each, axis=1, weights=1 / trial.groupby("id")["y"].transform("size"))
     answer = pw.means(logistic, at={"arm": "Drug"})
     assert_allclose(answer.draws[:, 0], expected)
-    assert "all 4 values of week" in answer.averaged_over
+    assert "own rows give its values of week" in answer.averaged_over
 
 
 @pytest.mark.parametrize("model", ["linear", "logistic"])
-def test_each_group_is_averaged_over_its_own_rows(model, planned, request):
+def test_each_group_is_averaged_over_its_own_rows(model, trial, request):
     fit = request.getfixturevalue(model)
     answer = pw.means(fit, ["arm", "id"], at={"id": [41, 3, 17]})
     for place, (arm, person) in enumerate(answer.table.index):
-        rows = planned[planned["id"] == int(person)].assign(arm=arm)
+        rows = trial[trial["id"] == int(person)].assign(arm=arm)
         assert_allclose(answer.draws[:, place], fit.predict_draws(rows).mean(axis=1))
     assert len(answer.table) == 6
 
@@ -135,8 +136,8 @@ def test_other_choices_of_groups_match_prediction(linear, logistic, planned, gro
 
 
 def test_a_grouping_column_picks_its_own_rows(linear, planned):
-    expected = linear.predict_draws(planned[planned["site"] == 2]).mean(axis=1)
-    assert_allclose(pw.means(linear, "site").draws[:, 2], expected)
+    expected = linear.predict_draws(planned.query("site == 2 and week == 12")).mean(axis=1)
+    assert_allclose(pw.means(linear, "site", at={"week": 12}).draws[:, 2], expected)
     own = pw.slope(linear, "age", at={"id": 7})
     assert_allclose(own.draws[:, 0], draws(linear, "age"), atol=1e-8)
 

@@ -103,6 +103,6 @@ def test_answers_say_that_they_average_over_the_first_table():
     answer = pw.means(pooled)
     for own in answer, pw.icc(pooled), pw.r_squared(pooled):
         assert "first imputed table" in own.averaged_over
-    assert_allclose(answer.draws, pw.means(pooled, data=table(0)).draws)
+    assert_allclose(answer.draws, pw.means(pooled, data=table(0), groups="average").draws)
     for other in pw.means(pooled, data=table(1)), pw.means(each[0]):
         assert "imputed" not in other.averaged_over

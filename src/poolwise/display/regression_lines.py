@@ -87,7 +87,7 @@ class RegressionLine(Line):
         at = {name: own for name, own in self.held.items() if name in self._moving}
         if self.x.name in mean_columns(self._encoding):
             at[self.x.name] = self.values(places)
-        groups = self._groups("mean")
+        groups = "fitted" if self.own_group else None
         answer = means(self.population.fit, at=at, groups=groups, level=self.level, **self.options)
         columns = pd.Index(["mean", "lower", "upper"])
         values = answer.table[columns].to_numpy()

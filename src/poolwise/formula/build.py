@@ -11,6 +11,7 @@ from poolwise.formula import factors
 from poolwise.formula import response as left
 from poolwise.formula.design import Designer
 from poolwise.formula.encoding import Encoding
+from poolwise.formula.estimability import find_estimability
 from poolwise.formula.evaluate import Table
 from poolwise.formula.identities import with_written_groups
 from poolwise.formula.matrix import Column, lay_out
@@ -89,8 +90,9 @@ def build_model(
         predictors = describe_columns(reading, plan.variables, plan.fixed)
         further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     auxiliary = {name: column for name, column in further.items() if name not in predictors}
+    learnt = table.memory.facts, find_estimability(reading, plan, kept)
     encoding = Encoding(
-        formula, sigma, chosen, described, predictors, auxiliary, dot, kept, table.memory.facts
+        formula, sigma, chosen, described, predictors, auxiliary, dot, kept, *learnt
     )
     report = make_report(reading, plan, (column for layout in layouts for column in layout), dot)
     used = _used_frame(reading, [name for name in (*named, *dot) if table.was_read(name)])

@@ -1,7 +1,7 @@
 """How a fitted formula turns new rows into arrays."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -10,6 +10,13 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.frames import as_frame
+from poolwise.formula.estimability import (
+    Estimability,
+    Gaps,
+    find_estimability,
+    measure_gaps,
+    why_not_estimable,
+)
 from poolwise.formula.evaluate import Table
 from poolwise.formula.identities import with_fitted_labels
 from poolwise.formula.matrix import fill, lay_out
@@ -57,6 +64,26 @@ class Encoded:
     offset: Floats
     rows: Observations
     groups: tuple[EncodedGroup, ...]  # in the order of the model's; none if the plan left them out
+    gaps: Gaps | None = None  # None if the fit can estimate any row
+    withheld: str = ""  # a sentence, if `estimable` left rows out
+
+    def estimable(self) -> "Encoded":
+        """Without the rows that the fit cannot estimate, unless they count for nothing."""
+        if self.gaps is None:
+            return self
+        lost = self.gaps.broken.any(axis=0) & (self.rows.weights * self.rows.trials > 0)
+        if not lost.any():
+            return self
+        usable, left = self.usable.copy(), np.flatnonzero(~lost)
+        usable[self.usable] = ~lost
+        groups = tuple(
+            replace(x, codes=None if x.codes is None else x.codes[left], columns=x.columns[:, left])
+            for x in self.groups
+        )
+        arrays = self.fixed[:, left], self.offset[left], self.rows.take(left)
+        reason = why_not_estimable(self.gaps.names, self.gaps.broken)
+        withheld = f"{lost.sum():,} of the {usable.size:,} rows cannot be predicted: {reason}"
+        return Encoded(usable, *arrays, groups, self.gaps.take(left), withheld)
 
 
 @dataclass(frozen=True)
@@ -73,6 +100,7 @@ class Encoding:
     # Which of its possible columns each design has: the fixed one, and then each group term's.
     kept: tuple[tuple[int, ...], ...] = field(repr=False)
     learnt: dict[str, dict[str, Any]] = field(repr=False)
+    estimability: Estimability = field(repr=False)
 
     @cached_property
     def plan(self) -> Plan:
@@ -113,13 +141,32 @@ class Encoding:
         )
 
     def encode(
-        self, data: object, *, response: bool = False, groups: bool = True, plan: Plan | None = None
+        self,
+        data: object,
+        *,
+        response: bool = False,
+        groups: bool | Collection[str] = True,
+        plan: Plan | None = None,
+        withhold: bool = True,
     ) -> Encoded:
-        """Encode rows as the fitted ones were, learning nothing. `plan` may be a `mean_plan`."""
+        """Encode rows as the fitted ones were, learning nothing.
+
+        `groups` says whether the grouping factors are read, or which. `plan` may be a `mean_plan`.
+        With their `response`, rows are to be scored, so by default only estimable ones are usable.
+        """
         plan = plan or self.plan
-        table = self._table(data, plan)
+        named = [
+            x for x in plan.groups if (groups if isinstance(groups, bool) else x.name in groups)
+        ]
+        if named:  # every term's effects are read, so the other terms borrow a factor
+            borrowed = (
+                x if x in named else x._replace(factor=named[0].factor) for x in plan.groups
+            )
+            read = replace(plan, groups=tuple(borrowed))
         with np.errstate(all="ignore"):
-            reading = read_formula(table, plan, self.family, response=response, groups=groups)
+            reading = self.read(
+                data, read if named else plan, response=response, groups=bool(named)
+            )
             fixed = self._columns(reading, plan.fixed, self.kept[0])
             terms = []
             for group, kept in zip(plan.groups, self.kept[1:], strict=False):
@@ -127,7 +174,23 @@ class Encoding:
                 unseen = levels[len(self.learnt["groups"][levels_key(group.factor)]) :]
                 columns = self._columns(reading, group.effects, kept)
                 terms.append(EncodedGroup(group.name, codes, unseen, columns))
-        return Encoded(reading.rows.usable, fixed, reading.offset, reading.observed, tuple(terms))
+            designs = dict(enumerate([plan.fixed, *(group.effects for group in plan.groups)]))
+            gaps = measure_gaps(self.estimability.relations, designs, reading)
+        usable = reading.rows.usable
+        encoded = Encoded(usable, fixed, reading.offset, reading.observed, tuple(terms), gaps)
+        return encoded.estimable() if response and withhold else encoded
+
+    def estimability_in(self, rows: pd.DataFrame) -> Estimability:
+        """What a fit to these rows could estimate, with this encoding's columns."""
+        with np.errstate(all="ignore"):
+            return find_estimability(
+                self.read(rows, self.plan, response=True), self.plan, self.kept
+            )
+
+    def read(self, data: object, plan: Plan, *, response: bool, groups: bool = False) -> Reading:
+        """The variables of a plan, in new rows."""
+        table = self._table(data, plan)
+        return read_formula(table, plan, self.family, response=response, groups=groups)
 
     def prepared(self, data: object) -> pd.DataFrame:
         """Each variable after its transforms, in every row. A missing value leaves a gap."""
@@ -178,6 +241,7 @@ class Encoding:
             "dot": self.dot,
             "kept": self.kept,
             "learnt": self.learnt,
+            "estimability": vars(self.estimability),
         }
         return dict(json.loads(json.dumps(stored)))
 
@@ -195,6 +259,7 @@ class Encoding:
                 dot=tuple(stored["dot"]),
                 kept=tuple(tuple(map(int, places)) for places in stored["kept"]),
                 learnt={topic: dict(facts) for topic, facts in stored["learnt"].items()},
+                estimability=Estimability.from_json(stored["estimability"]),
             )
             if len(encoding.kept) != len(encoding.plan.groups) + 1:
                 raise ValueError("its designs are not those of its formula")

@@ -1,7 +1,7 @@
 """The predictor of a fit that came from a formula."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, Encoded, Encoding, Report
 from poolwise.model.draws import Draws
+from poolwise.model.links import IDENTITY
 from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.prediction.group_products import GroupProducts, given_labels
 from poolwise.posterior.prediction.predictive import Request
@@ -20,6 +21,11 @@ from poolwise.posterior.predictor import Description
 from poolwise.posterior.totals import Saturated, saturated_terms, total_draws
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
+
+UNTESTED = (
+    "This fit dropped collinear columns, and an earlier version saved it without its rows, so "
+    "what it can estimate is not known. Fit the model again."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -117,8 +123,9 @@ class FormulaPredictor:
         )
 
     def observed(self) -> Floats:
-        """The response of each fitted row. An ordinal's counts from 0."""
-        return self.encoding.encode(self.data, response=True, groups=False).rows.y
+        """The response of each fitted row. An ordinal's counts from 1."""
+        y = self.encoding.read(self.data, self.encoding.plan, response=True).observed.y
+        return y + 1 if self.encoding.family.probabilities else y
 
     def totals(self, draws: Draws) -> Draws | None:
         """The total covariance of each term that saturates the rows."""
@@ -130,7 +137,10 @@ class FormulaPredictor:
     def predictive(self, draws: Draws, data: Any, request: Request) -> RegressionPredictive:
         """The draws for a table's rows."""
         frame, family = as_frame(data), self.encoding.family
-        encoded = self._encode(frame, request)
+        encoded = self._with_relevant_gaps(self._encode(frame, request), request)
+        encoded = encoded.estimable() if request.withhold else encoded
+        if request.response and encoded.withheld and not encoded.usable.any():
+            raise InputError(encoded.withheld)
         positions = np.flatnonzero(encoded.usable)
         own_effects = request.groups == "fitted" and bool(draws.groups)
         stride = draws.stride if own_effects else 1
@@ -147,7 +157,7 @@ class FormulaPredictor:
             elif request.groups == "new":
                 labels = given_labels(frame, self.encoding.group_columns[term.factor], positions)
                 products.append(groups.effects(term, rows.columns, labels))
-            elif request.groups == "average":
+            elif request.groups != "typical":
                 variances.append(groups.variance(term, rows.columns))
         return RegressionPredictive(
             request=request,
@@ -158,6 +168,8 @@ class FormulaPredictor:
             categories=self.encoding.response.categories if family.probabilities else (),
             discrete=family.response != "continuous",
             **self._quantities(),
+            caveat=encoded.withheld or UNTESTED * (not self.encoding.estimability.complete),
+            gaps=encoded.gaps,
             family=family,
             parameters=columns_of(draws, self.family_parameters, stride)[chosen],
             observations=encoded.rows,
@@ -179,14 +191,30 @@ class FormulaPredictor:
 
     def _encode(self, frame: pd.DataFrame, request: Request) -> Encoded:
         encoding, given = self.encoding, frame.columns.tolist()
-        own_effects = request.groups == "fitted"
-        absent = [name for name in encoding.grouping if not matching_columns(given, name)]
-        if own_effects and absent:
+        named = {
+            factor: columns
+            for factor, columns in encoding.group_columns.items()
+            if request.groups == "fitted" and factor not in request.integrated
+        }
+        needed = dict.fromkeys(name for columns in named.values() for name in columns)
+        if absent := [name for name in needed if not matching_columns(given, name)]:
             raise InputError(
                 f"The data has no column {listing(absent)} to say which group a row is in. Add it, "
                 'or choose groups="new" (a group not yet seen), groups="typical" (one with no '
                 'deviation) or groups="average" (the mean over all groups).'
             )
         if request.outcomes or request.response:
-            return encoding.encode(frame, response=request.response, groups=own_effects)
-        return encoding.encode(frame, groups=own_effects, plan=encoding.mean_plan(request.groups))
+            return encoding.encode(frame, response=request.response, groups=named, withhold=False)
+        return encoding.encode(frame, groups=named, plan=encoding.mean_plan(request.groups))
+
+    def _with_relevant_gaps(self, encoded: Encoded, request: Request) -> Encoded:
+        """A group term's gaps matter only where its effects do, and cancel only within a group."""
+        if (gaps := encoded.gaps) is None:
+            return encoded
+        moved = request.outcomes or self.encoding.family.link != IDENTITY
+        spread = request.groups == "new" or (request.groups != "typical" and moved)
+        values = gaps.values.copy()
+        for design, term in enumerate(encoded.groups, 1):
+            unrelated = spread if term.codes is None else 0.75 + np.sin(term.codes**2.0) / 4
+            values[gaps.designs == design] *= unrelated
+        return replace(encoded, gaps=gaps._replace(values=values))

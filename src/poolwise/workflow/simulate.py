@@ -168,8 +168,7 @@ def _left_columns(
         y = np.select([y <= low, y > high], [low, high], y)
         return {response.name: y, censoring.columns[0]: sides}
     if built.model.categories and plan.response and declared_levels(plan.response):
-        codes, levels = np.where(gaps, -1, y).astype(np.intp), pd.Index(response.categories)
+        codes, levels = np.where(gaps, -1, y - 1).astype(np.intp), pd.Index(response.categories)
         return {response.name: pd.Categorical.from_codes(codes, levels, ordered=True)}
-    y = y + bool(built.model.categories)
     whole = built.model.family.response != "continuous" and not gaps.any() and y.max() < 2**53
     return {response.name: y.astype(np.int64) if whole else y}

@@ -80,7 +80,8 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
         censored = bool(rows.censoring.any())
     top = max(observed.max(), np.quantile(replicated, 0.98))
     if (replicated == replicated.round()).all():
-        entries = _draw_shares(axes, observed, replicated, weights, names)
+        first = bool(fit.family and fit.family.probabilities)  # ordinal categories count from 1
+        entries = _draw_shares(axes, observed - first, replicated - first, weights, names)
     elif observed.min() > 0 <= replicated.min() and top > 10 * np.median(observed):
         logged = np.log10(observed), np.log10(replicated.clip(1e-300))
         entries = _draw_densities(axes, *logged, weights)

@@ -28,6 +28,8 @@ class Request:
 
     seed: int
     groups: str = "fitted"
+    integrated: tuple[str, ...] = ()  # with "fitted", the factors that are averaged over even so
+    withhold: bool = True  # False: rows that cannot be estimated stay, and the caller tests them
     outcomes: bool = True  # False: only means are wanted, so what they ignore is not read
     response: bool = False  # the observed response is wanted too; rows without it are left out
     draws: int | None = None  # use no more than so many, evenly spaced
@@ -62,6 +64,7 @@ class Predictive(ABC):
     discrete: bool = False  # outcomes are whole numbers
     mean_is: str = "expected response"
     outcome_is: str = "new observation"
+    caveat: str = ""  # why some rows were left out as not estimable, or could not be tested
 
     @abstractmethod
     def mean(self, span: slice) -> Floats:
@@ -69,7 +72,7 @@ class Predictive(ABC):
 
     @abstractmethod
     def outcome(self, span: slice) -> Floats:
-        """A new observation. A binomial's counts successes; an ordinal's counts from 0."""
+        """A new observation. A binomial's counts successes; an ordinal's counts from 1."""
 
     def probabilities(self, span: slice) -> Floats:
         """(draw, row, category), where there are categories."""

@@ -7,6 +7,7 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
+from poolwise.formula.estimability import Gaps
 from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
@@ -32,6 +33,7 @@ class RegressionPredictive(Predictive):
     products: list[Product]  # they sum to eta
     variances: list[Product]  # they sum to eta's variance between groups, if that is averaged over
     shared_noise: Product | None = None
+    gaps: Gaps | None = None
 
     def eta(self, span: slice) -> Floats:
         """The linear predictor. With groups="average", each row and draw has a group of its own."""
@@ -92,7 +94,8 @@ class RegressionPredictive(Predictive):
 
     def _draw(self, span: slice, eta: Floats) -> Floats:
         rng = stream(self.request.seed, _OUTCOMES, span.start or 0)
-        return self.family.draw(rng, eta, self.parameters, self.observations.take(span))
+        drawn = self.family.draw(rng, eta, self.parameters, self.observations.take(span))
+        return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
         rows = self.observations.take(span)
@@ -142,4 +145,5 @@ class RegressionPredictive(Predictive):
             offset=self.offset[rows],
             products=[product.take(rows) for product in self.products],
             variances=[product.take(rows) for product in self.variances],
+            gaps=None if self.gaps is None else self.gaps.take(rows),
         )

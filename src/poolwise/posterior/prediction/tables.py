@@ -1,6 +1,7 @@
 """Predictions as users get them: a table of intervals, or the draws."""
 
 import math
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,14 +10,20 @@ from poolwise.posterior.estimates import central_chances, rests_on_one_draw
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.quantiles import summarise_rows
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import FitWarning, InputError
 
 MOST_VALUES = 500_000_000
 _STATISTICS = ["mean", "median", "lower", "upper"]
 
 
+def _warn(predictive: Predictive) -> None:
+    if predictive.caveat and not predictive.request.response:  # scores give their own account
+        warnings.warn(predictive.caveat, FitWarning, stacklevel=4)
+
+
 def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.DataFrame:
     """A row for each row of the table, empty where it cannot be predicted."""
+    _warn(predictive)
     chances, categories = central_chances(level), predictive.categories
     by_category = kind == "mean" and bool(categories)
     found = np.full((len(predictive.index), 4 * (len(categories) if by_category else 1)), np.nan)
@@ -46,7 +53,7 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
     table = pd.DataFrame(found, index=predictive.index, columns=columns)
     if categories and not by_category:
         for name in _STATISTICS[1:]:
-            codes = table[name].fillna(-1).to_numpy(np.intp)
+            codes = table[name].fillna(0).to_numpy(np.intp) - 1
             table[name] = pd.Categorical.from_codes(codes, pd.Index(categories), ordered=True)
     if predictive.new_group is not None:
         marks = np.zeros(len(table), np.bool_)
@@ -58,6 +65,7 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
 
 def prediction_draws(predictive: Predictive, kind: str) -> Floats:
     """(draw, row), or (draw, row, category); NaN for a row that cannot be predicted."""
+    _warn(predictive)
     shape = [predictive.draw_count, len(predictive.index)]
     make = predictive.mean if kind == "mean" else predictive.outcome
     if kind == "mean" and predictive.categories:

@@ -27,7 +27,7 @@ from poolwise.posterior.printing import plain
 from poolwise.posterior.settings import Settings
 from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.posterior.simulated.plain import PlainPredictor
-from poolwise.posterior.storage import arviz, netcdf
+from poolwise.posterior.storage import arviz, format_1, netcdf
 from poolwise.posterior.storage.netcdf import Variable
 from poolwise.posterior.storage.stored_table import pack_column, stored_index, unpack_column
 from poolwise.runtime.arrays import Ints
@@ -35,7 +35,7 @@ from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
 from poolwise.simulation.calling import check_callable
 
-FORMAT = 1
+FORMAT = 2
 _VERSION_ATTRIBUTE = "poolwise_format"
 _OWN = "poolwise"  # the group for all that ArviZ has no place for
 _CONVERGENCE = ("r_hat", "ess_bulk", "ess_tail", "mcse")
@@ -144,8 +144,10 @@ def load(path: str | os.PathLike[str], *, simulator: Any = None) -> Fit:
         raise InputError(f"{shown} is not a saved fit, or its start is damaged.")
     try:
         with h5py.File(source, locking=False) as file:
-            _check_version(file.attrs.get(_VERSION_ATTRIBUTE), shown)
-            return _restore(lambda group, name: np.asarray(file[group][name][()]), simulator)
+            version = _version(file.attrs.get(_VERSION_ATTRIBUTE), shown)
+            return _restore(
+                lambda group, name: np.asarray(file[group][name][()]), simulator, version
+            )
     except InputError:
         raise
     except (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
@@ -154,7 +156,7 @@ def load(path: str | os.PathLike[str], *, simulator: Any = None) -> Fit:
         ) from error
 
 
-def _check_version(stored: Any, shown: str) -> None:
+def _version(stored: Any, shown: str) -> int:
     if stored is None:
         raise InputError(f"{shown} is not a saved fit: poolwise did not write it.")
     version = int(np.asarray(stored).item())
@@ -163,9 +165,10 @@ def _check_version(stored: Any, shown: str) -> None:
             f"{shown} has format {version}, which is newer than the format {FORMAT} that this "
             "version reads. Upgrade poolwise."
         )
+    return version
 
 
-def _restore(read: _Reader, simulator: Any) -> Fit:
+def _restore(read: _Reader, simulator: Any, version: int) -> Fit:
     header = json.loads(read(_OWN, "header").tobytes())
     frame, positions = None, np.zeros(0, np.intp)
     if header["columns"] is not None:
@@ -175,10 +178,13 @@ def _restore(read: _Reader, simulator: Any) -> Fit:
         }
         frame, positions = pd.DataFrame(columns, read(_OWN, "index")), read(_OWN, "position")
     predictor, verdict = header["predictor"], header["verdict"]
+    restore = PREDICTORS[predictor["kind"]]
+    if version == 1 and predictor["kind"] == FormulaPredictor.kind:
+        restore = format_1.formula_predictor
     return Fit(
         draws=_restore_draws(read, header),
         verdict=Verdict(**verdict | {"problems": tuple(verdict["problems"])}),
-        predictor=PREDICTORS[predictor["kind"]](predictor["content"], frame, positions, simulator),
+        predictor=restore(predictor["content"], frame, positions, simulator),
         priors={
             name: Assigned(**own | {"prior": as_prior(own["prior"])})
             for name, own in header["priors"].items()

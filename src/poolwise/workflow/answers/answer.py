@@ -2,6 +2,7 @@
 
 import math
 import numbers
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,17 +11,21 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import label_of, matching_columns
+from poolwise.formula.estimability import why_not_estimable
 from poolwise.posterior.estimates import describe, rests_on_one_draw
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 from poolwise.workflow.answers.grid import place_among
+from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.answers.ratios import Ratios
 from poolwise.workflow.results import Printed
 
 # What joins two labels, and the value that means "no difference".
 KINDS = {"difference": ("-", 0.0), "ratio": ("/", 1.0)}
 _MOST_PRINTED = 60
+_GROSS = 0.2  # a disagreement, as a share of the larger figure
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -29,15 +34,66 @@ class Answer(Printed):
 
     quantity: str  # "expected gain"
     axes: dict[str, list[Any]]  # the labels; the last varies fastest
-    draws: Floats = field(repr=False)  # (draw, row of the table), with the chains end to end
+    computed: Floats  # `draws`, with whatever the arithmetic gave for rows that are not estimable
     averaged_over: str
     at: dict[str, Any] = field(default_factory=dict)  # columns that have one value throughout
     null: float | None = None  # the value that means "no effect"
     level: float = 0.95
-    notes: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()  # the notes that its contrasts inherit
+    leeway: Leeway | None = None  # None if the fit can estimate everything
+    ratios: Ratios = field(default_factory=Ratios)
+    for_fitted_groups: "Answer | None" = None  # if that may be far from this population average
 
     def __post_init__(self) -> None:
         fraction("level", self.level)
+
+    @cached_property
+    def estimable(self) -> Bools:
+        """Which rows the data can tell."""
+        if self.leeway is None:
+            return np.ones(self.computed.shape[1], np.bool_)
+        return np.asarray(~self.leeway.broken.any(axis=0))
+
+    @cached_property
+    def draws(self) -> Floats:
+        """(draw, row of the table), with the chains end to end. NaN where not estimable."""
+        if self.estimable.all():
+            return self.computed
+        return np.where(self.estimable, self.computed, np.nan)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What else the reader must know."""
+        notes = list(self.remarks)
+        if self.leeway is not None and not self.estimable.all():
+            reason = why_not_estimable(self.leeway.names, self.leeway.broken)
+            lost, size = (~self.estimable).sum(), self.estimable.size
+            notes.append(f"Not estimable in {lost:,} of the {size:,} rows: {reason}")
+        if (other := self._disagreeing) is not None:
+            ours, theirs = self.table["median"].to_numpy(), other.table["median"].to_numpy()
+            at = int(np.nanargmax(np.abs(ours - theirs)))
+            where = f" for {self._label(self.index[at])}" * (len(ours) > 1)
+            notes.append(
+                f"The median{where} is {ours[at]:.3g} in the population of groups, but "
+                f"{theirs[at]:.3g} in the fitted groups. Under this link the population's average "
+                "leans on the tails of the normal distribution of group effects, beyond the groups "
+                "that were seen. For these groups alone, use groups='fitted'."
+            )
+        return tuple(notes)
+
+    @cached_property
+    def _disagreeing(self) -> "Answer | None":
+        """The answer for the fitted groups, if it is grossly different."""
+        if (other := self.for_fitted_groups) is None:
+            return None
+        ours, theirs = self.table["median"].to_numpy(), other.table["median"].to_numpy()
+        spread = describe(other.draws, 0.68)
+        beyond = (ours < spread["lower"]) | (ours > spread["upper"])
+        return other if (beyond & differ(ours, theirs, _GROSS)).any() else None
+
+    @staticmethod
+    def _label(labels: Any) -> str:
+        return ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
 
     @property
     def index(self) -> pd.Index:
@@ -62,7 +118,8 @@ class Answer(Printed):
         if not all(isinstance(x, numbers.Real) and not math.isnan(x) for x in limits):
             raise InputError("Give a number to compare with, as in probability(above=2).")
         inside = (self.draws > limits[0]) & (self.draws < limits[1])
-        return pd.Series(inside.mean(axis=0), self.index, name="probability")
+        chances = np.where(self.estimable, inside.mean(axis=0), np.nan)
+        return pd.Series(chances, self.index, name="probability")
 
     def contrast(self, column: str, reference: Any = None, *, kind: str = "difference") -> "Answer":
         """Compare each value of a column with the reference, which by default is the first."""
@@ -75,49 +132,83 @@ class Answer(Printed):
         if len(labels) < 2:
             raise InputError(f"A contrast needs two values of {name!r}: at={{{name!r}: [a, b]}}.")
         base = 0 if reference is None else place_among(name, reference, labels)
-        if kind == "ratio" and not (self.draws > 0).all():
-            raise InputError(
-                f"The {self.quantity} may be zero or negative, so a ratio has no meaning. "
-                "Use a difference, or a family with a log link."
+        shape = list(map(len, self.axes.values()))
+
+        def split(values: Floats) -> tuple[Floats, Floats]:
+            cube, axis = values.reshape(len(values), *shape), found[0] + 1
+            others, own = np.broadcast_arrays(np.delete(cube, base, axis), cube.take([base], axis))
+            return others.reshape(len(cube), -1), own.reshape(len(cube), -1)
+
+        quantity, operation = self.quantity, kind
+        if kind == "difference":
+            computed = np.subtract(*split(self.computed))
+        elif self.ratios.base is not None:
+            quantity, operation = f"geometric mean of {self.ratios.of}", "difference"
+            computed = self.ratios.base ** np.subtract(*split(self.computed))
+        else:
+            self._check_ratio()
+            with np.errstate(divide="ignore", invalid="ignore"):  # in rows that are not estimable
+                computed = np.divide(*split(self.computed))
+        leeway = self.leeway and self.leeway.contrast(split, operation)
+        if leeway and leeway.cancels:
+            leeway = replace(leeway, cancels=kind)
+        other = None
+        with suppress(InputError):
+            other = self.for_fitted_groups and self.for_fitted_groups.contrast(
+                column, reference, kind=kind
             )
-        cube = self.draws.reshape(-1, *map(len, self.axes.values()))
-        others, own = np.delete(cube, base, found[0] + 1), cube.take([base], found[0] + 1)
         shown = [label_of(label) for label in labels]
         pairs = [f"{label} {sign} {shown[base]}" for at, label in enumerate(shown) if at != base]
         return replace(
             self,
-            quantity=f"{kind} by {name} in the {self.quantity}",
+            quantity=f"{kind} by {name} in the {quantity}",
             axes=self.axes | {name: pairs},
-            draws=(others / own if kind == "ratio" else others - own).reshape(len(cube), -1),
+            computed=computed,
             null=null,
+            leeway=leeway,
+            ratios=Ratios(),
+            for_fitted_groups=other,
         )
+
+    def _check_ratio(self) -> None:
+        if self.ratios.refusal:
+            raise InputError(self.ratios.refusal)
+        if not (self.computed[:, self.estimable] > 0).all():
+            raise InputError(
+                f"The {self.quantity} may be zero or negative, so a ratio has no meaning. "
+                "Use a difference, or a family with a log link."
+            )
 
     def sections(self, above: float | None = None) -> list[Section]:
         """The table, with the chance of exceeding `above`, and what was averaged over."""
-        above, tail = self.null if above is None else above, 50 * (1 - self.level)
-        centre = "median" if self.table["mean"].isna().any() else "mean"
+        above = self.null if above is None else above
+        settings = ", ".join(f"{name} = {label_of(value)}" for name, value in self.at.items())
+        title = self.quantity[0].upper() + self.quantity[1:] + f", at {settings}" * bool(settings)
+        hidden = len(self.table) - _MOST_PRINTED
+        rest = [f"The other {hidden:,} rows are in .table."] * (hidden > 0)
+        found = [Section(title, *self._cells(above), [*rest, self.averaged_over, *self.notes])]
+        if (other := self._disagreeing) is not None:
+            found.append(Section("The same, in the fitted groups alone", *other._cells(above)))
+        return found
+
+    def _cells(self, above: float | None) -> tuple[list[list[str]], list[str]]:
+        """The rows of the printed table, and its headings."""
+        tail = 50 * (1 - self.level)
+        centre = "median" if self.table["mean"][self.estimable].isna().any() else "mean"
         headings = [", ".join(self.axes), centre, "sd", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
         rows = []
         shown = self.table.head(_MOST_PRINTED)[[centre, "sd", "lower", "upper"]]
-        for labels, value, sd, lower, upper in shown.itertuples():
-            label = ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
+        for (labels, value, sd, lower, upper), known in zip(
+            shown.itertuples(), self.estimable, strict=False
+        ):
             spread = np.fmin(sd, (upper - lower) / 3)
-            rows.append([label, *(rounded(x, spread) for x in (value, sd, lower, upper))])
+            middle, *others = (rounded(x, spread) for x in (value, sd, lower, upper))
+            rows.append([self._label(labels), middle if known else "not estimable", *others])
         if above is not None:
             headings.append(f"P(> {above:g})")
             for row, chance in zip(rows, self.probability(above), strict=False):
-                row.append(
-                    "> 0.999"
-                    if chance > 0.999
-                    else "< 0.001"
-                    if chance < 0.001
-                    else f"{chance:.3f}"
-                )
-        settings = ", ".join(f"{name} = {label_of(value)}" for name, value in self.at.items())
-        title = self.quantity[0].upper() + self.quantity[1:] + f", at {settings}" * bool(settings)
-        hidden = len(self.table) - len(rows)
-        rest = [f"The other {hidden:,} rows are in .table."] * bool(hidden)
-        return [Section(title, rows, headings, [*rest, self.averaged_over, *self.notes])]
+                row.append(_chance(chance))
+        return rows, headings
 
     def to_json(self, above: float | None = None) -> dict[str, Any]:
         """What it prints, at full precision, as a dict that is valid JSON."""
@@ -130,4 +221,17 @@ class Answer(Printed):
             for own, row in zip(labels, table.to_dict("records"), strict=True)
         ]
         told = {name: getattr(self, name) for name in ("quantity", "at", "averaged_over", "notes")}
+        if (other := self._disagreeing) is not None:
+            told["fitted_groups"] = other.to_json(above)["rows"]
         return dict(plain(told | {"level": self.level, "above": above, "rows": rows}))
+
+
+def differ(ours: Floats, theirs: Floats, share: float) -> Bools:
+    """Whether they are further apart than a share of the larger."""
+    return np.asarray(np.abs(ours - theirs) > share * np.maximum(np.abs(ours), np.abs(theirs)))
+
+
+def _chance(chance: float) -> str:
+    if math.isnan(chance):
+        return ""
+    return "> 0.999" if chance > 0.999 else "< 0.001" if chance < 0.001 else f"{chance:.3f}"

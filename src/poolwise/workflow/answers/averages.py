@@ -1,23 +1,26 @@
 """Draws of a weighted sum of the expected response over rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import IDENTITY, LOG
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
+from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.results import formula_of
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 1_000
 _TOLERANCE = 1e-3  # of a shortcut, in posterior sds
 _SAMPLING = 7_101  # a branch of the seed
 _SPAN_ROWS = 128
+_ENCODED_ROWS = 200_000  # at once
 
 # Versions of the same rows, each with a multiplier for every row. A mean needs one version, and a
 # slope two.
@@ -31,6 +34,8 @@ class Averager:
     fit: Fit
     groups: str
     seed: int | None
+    integrated: tuple[str, ...] = ()  # with "fitted", the factors that are averaged over even so
+    draws: int | None = None
 
     def average(self, versions: Versions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
@@ -45,20 +50,61 @@ class Averager:
     def by_group(self, versions: Versions, weights: Floats, codes: Ints) -> list[Floats]:
         """`average` for the rows of each code, of which none is skipped."""
         shares = weights / np.bincount(codes, weights)[codes]
-        groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
         parts = [(self._predictive(rows), shares * own) for rows, own in versions]
-        return [np.asarray(sum(_total(x.take(at), own) for x, own in parts)) for at in groups]
+        return [
+            np.asarray(sum(_total(x.take(at), own) for x, own in parts)) for at in _rows_of(codes)
+        ]
+
+    def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
+        """That of each code's average; none if every row can be estimated."""
+        link = formula_of(self.fit).encoding.family.link
+        if not any(formula_of(self.fit).encoding.estimability.relations):
+            return []
+        # Under a log link, a gap that two means share is a factor of both.
+        is_product = link == LOG and len(versions) == 1
+        cancels = "difference" if link == IDENTITY else "ratio" if is_product else None
+        parts, sizes = [], []
+        for part, _ in self._pieces(versions, weights, 1):
+            if part.gaps is None:
+                return []
+            parts.append(part.gaps)
+            sizes += (
+                [part.mean(slice(0, part.positions.size))[0].clip(1e-150, 1e150)]
+                if is_product
+                else []
+            )
+        gaps = parts[0]._replace(
+            values=np.hstack([x.values for x in parts]),
+            rounding=np.hstack([x.rounding for x in parts]),
+        )
+        weights = weights * np.concatenate(sizes) if is_product else weights
+        shares = weights / np.bincount(codes, weights)[codes]
+        signed = np.concatenate([shares * own for _, own in versions])
+        each = _rows_of(np.tile(codes, len(versions)))
+        return [Leeway.of_sum(gaps.take(at), signed[at], cancels) for at in each]
+
+    def predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
+        """For the rows that have no missing value, estimable or not."""
+        asked = {"groups": self.groups, "integrated": self.integrated, "draws": draws or self.draws}
+        found = self.fit.predictive(rows, seed=self.seed, outcomes=False, withhold=False, **asked)
+        assert isinstance(found, RegressionPredictive)
+        return found
 
     def _predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
-        asked = {"groups": self.groups, "outcomes": False, "draws": draws}
-        predictive = self.fit.predictive(rows, seed=self.seed, **asked)
-        assert isinstance(predictive, RegressionPredictive)
+        predictive = self.predictive(rows, draws)
         assert predictive.positions.size == len(rows)
         return predictive
 
+    def _pieces(
+        self, versions: Versions, weights: Floats, draws: int | None
+    ) -> Iterator[tuple[RegressionPredictive, Floats]]:
+        for rows, own in versions:
+            for first in range(0, len(rows), _ENCODED_ROWS):
+                piece = slice(first, first + _ENCODED_ROWS)
+                yield self._predictive(rows.iloc[piece], draws), weights[piece] * own[piece]
+
     def _in_full(self, versions: Versions, weights: Floats, draws: int | None = None) -> Floats:
-        parts = (_total(self._predictive(rows, draws), weights * own) for rows, own in versions)
-        return np.asarray(sum(parts))
+        return np.asarray(sum(_total(*piece) for piece in self._pieces(versions, weights, draws)))
 
     def _each_row(self, versions: Versions, sample: Ints, draws: int) -> Floats:
         """(draw, category, row) for a sample of the rows."""
@@ -91,6 +137,10 @@ class Averager:
                 return self._in_full([(rows.take(sample), x[sample]) for rows, x in versions], own)
             size *= 4
         return None
+
+
+def _rows_of(codes: Ints) -> list[Ints]:
+    return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
 
 
 def _means(predictive: RegressionPredictive, span: slice) -> Floats:

@@ -1,19 +1,19 @@
 """The population that an answer averages over: which rows, and how much each of them counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, natural_key
 from poolwise.formula import Encoding
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.answers.grid import Grid, mean_columns
+from poolwise.workflow.answers.nesting import Follower, followers_of
 
 ROW = "row"
-_MOST_FILLED = 5  # a schedule of which less than one visit in so many was kept is no schedule
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,14 @@ class Reference:
     weights: Floats
     sentences: tuple[str, ...]
     notes: tuple[str, ...]
+    followers: tuple[tuple[Follower, Floats], ...]  # each with its cells' shares
+
+    def given(self, grid: Grid, cell: Mapping[str, Any]) -> tuple[pd.DataFrame, Floats]:
+        """The rows with a cell's values, and their weights."""
+        rows, weights = grid.apply(self.rows, cell), self.weights
+        for follower, shares in self.followers:
+            rows, weights = follower.spread(rows, weights, shares)
+        return rows, weights
 
 
 def _codes(rows: pd.DataFrame, columns: Iterable[str]) -> Ints:
@@ -42,8 +50,10 @@ def _follows(codes: Ints, leader: Ints) -> bool:
     return bool(np.array_equal(partner[leader], codes))
 
 
-def _subjects(encoding: Encoding, rows: pd.DataFrame, per: str | None) -> tuple[str, Ints | None]:
-    """By default, the grouping factor with the most levels that is neither rows nor visits."""
+def _subjects(
+    encoding: Encoding, rows: pd.DataFrame, counts: Floats, per: str | None
+) -> tuple[str, Ints | None]:
+    """By default, the grouping factor with the most levels that names no observations or visits."""
     factors = {name: set(own) for name, own in encoding.group_columns.items()}
     present = {name: own for name, own in factors.items() if own <= set(rows.columns)}
     if per in factors and per not in present:
@@ -56,46 +66,14 @@ def _subjects(encoding: Encoding, rows: pd.DataFrame, per: str | None) -> tuple[
         rest = factors[name].difference(encoding.predictors)
         if rest == factors[name] or rest not in factors.values():  # subject:week is a visit
             codes = _codes(rows, sorted(factors[name]))
-            if codes.max() + 1 < len(rows):
+            if codes.max() + 1 < _observations(counts):
                 return name, codes
     return ROW, None
 
 
-def _schedule(rows: pd.DataFrame, subjects: Ints, varying: dict[str, Ints]) -> str | None:
-    """A column such as the visit: no subject repeats a value, and some subject has them all."""
-    counts = np.bincount(subjects)
-    if counts.size * counts.max() > _MOST_FILLED * len(rows):
-        return None
-    for name, codes in varying.items():
-        if (
-            codes.max() + 1 == counts.max()
-            and np.bincount(subjects * counts.max() + codes).max() == 1
-        ):
-            return name
-    return None
-
-
-def _in_time_order(column: pd.Series, codes: Ints) -> Ints:
-    values = column.iloc[np.unique(codes, return_index=True)[1]]
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        order = np.argsort(values.cat.codes.to_numpy())
-    elif values.dtype.kind in "OU":
-        keys = [natural_key(str(value)) for value in values]
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__))
-    else:
-        order = np.argsort(as_numbers(values))
-    return np.argsort(order)[codes]
-
-
-def _completed(rows: pd.DataFrame, subjects: Ints, visits: Ints, timed: list[str]) -> pd.DataFrame:
-    """Every subject at every visit. A missed one copies the last before it, or else the first."""
-    known = np.full((subjects.max() + 1, visits.max() + 1), np.nan)
-    known[subjects, visits] = np.arange(len(rows))
-    sources = pd.DataFrame(known.T).ffill().bfill().to_numpy(np.intp).T.ravel()
-    examples = np.tile(np.unique(visits, return_index=True)[1], len(known))
-    return pd.DataFrame(
-        {name: rows[name].array.take(examples if name in timed else sources) for name in rows}
-    )
+def _observations(counts: Floats) -> int:
+    """How many the rows stand for. Weights with fractions do not count anything."""
+    return int(counts.sum()) if (counts == np.round(counts)).all() else counts.size
 
 
 def _joined(names: Sequence[str]) -> str:
@@ -104,11 +82,11 @@ def _joined(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _left_behind(varying: dict[str, Ints], grid: Grid, free: list[str]) -> list[str]:
+def _left_behind(varying: dict[str, Ints], grid: Grid, free: list[str], size: int) -> list[str]:
     """A column such as week_squared, which should have been set along with week."""
     notes = []
     for name in filter(varying.__contains__, grid.columns):
-        repeats = 3 * (varying[name].max() + 1) <= varying[name].size
+        repeats = 3 * (varying[name].max() + 1) <= size
         tied = [x for x in free if repeats and x in varying and _follows(varying[x], varying[name])]
         if tied:
             notes.append(
@@ -124,46 +102,38 @@ def reference_population(
     counts: Floats,
     grid: Grid,
     per: str | None,
-    fitted: bool,
+    apart: Sequence[str],
 ) -> Reference:
-    """`counts` is the observations that each row stands for. `fitted` keeps the groups apart."""
+    """`counts` is the observations that each row stands for. `apart` is columns of groups."""
+    followers = followers_of(encoding, grid.columns)
     columns = [name for name in mean_columns(encoding) if name in rows]
-    free = [name for name in columns if name not in grid.columns]
-    unit, subjects = _subjects(encoding, rows, per)
-    size = len(rows) if subjects is None else subjects.max() + 1
+    fixed = {*grid.columns, *(follower.name for follower in followers)}
+    free = [name for name in columns if name not in fixed]
+    unit, subjects = _subjects(encoding, rows, counts, per)
     varying = {name: _codes(rows, [name]) for name in columns}
-    sentences = [f"Averaged over the {size:,} rows"]
+    observed, size, notes = free, _observations(counts), []
     if subjects is None:
-        sentences[0] += "." if (counts == 1).all() else ", by their weights and trials."
+        weighted = "" if (counts == 1).all() else ", by their weights and trials"
+        sentences = [f"Averaged over the {len(rows):,} rows{weighted}."]
     else:
-        sentences = [f"Averaged over the {size:,} groups of {unit}, each counted once."]
+        totals = np.bincount(subjects, counts)
+        sentences = [f"Averaged over the {totals.size:,} groups of {unit}, each counted once."]
         varying = {name: own for name, own in varying.items() if not _follows(own, subjects)}
-        counts = counts / np.bincount(subjects, counts)[subjects]
-    notes = _left_behind(varying, grid, free)
-    observed = free
-    time = None if subjects is None else _schedule(rows, subjects, varying)
-    if subjects is not None and time:
-        visits = _in_time_order(rows[time], varying[time])
-        timed = [name for name, own in varying.items() if _follows(own, visits)]
-        if missed := size * (visits.max() + 1) - len(rows):
-            rows = _completed(rows, subjects, visits, timed)
-        counts, observed = np.ones(len(rows)), [name for name in free if name not in timed]
-        if time in free:
-            gaps = f", the {missed:,} that were missed included" * bool(missed)
-            sentences.append(f"Each counts at all {visits.max() + 1} values of {time}{gaps}.")
-        if missed and (carried := [name for name in observed if name in varying]):
-            sentences.append(f"Carried forward where a {time} was missed: {_joined(carried)}.")
-    elif subjects is not None and (own := [name for name in free if name in varying]):
-        sentences.append(f"Each one's own rows give its values of {_joined(own)}.")
-        observed = [name for name in free if name not in own]
-    if per is None and subjects is not None and not time and np.ptp(np.bincount(subjects)):
-        notes.append("The groups differ in size. To count each row once instead, use per='row'.")
+        counts = counts / totals[subjects]
+        if own := [name for name in free if name in varying]:
+            sentences.append(f"Each one's own rows give its values of {_joined(own)}.")
+            observed = [name for name in free if name not in own]
+        if per is None and np.ptp(totals) > 1e-9 * totals.max():
+            notes.append("The groups differ in size. To count each row once, use per='row'.")
+    notes += _left_behind(varying, grid, free, size)
     if given := [name for name in grid.columns if name not in grid.selecting]:
         sentences.append(f"All of them are given the same {_joined(given)}.")
+    sentences += [follower.sentence for follower in followers]
     if observed:
         sentences.append(f"Left as observed: {_joined(observed)}.")
-    kept = list(dict.fromkeys([*free, *(encoding.grouping if fitted else ())]))
+    kept = list(dict.fromkeys([*free, *apart]))
     kinds = _codes(rows, kept)
     distinct = rows[kept].take(np.unique(kinds, return_index=True)[1]).reset_index(drop=True)
     weights = np.asarray(np.bincount(kinds, counts), np.float64)
-    return Reference(distinct, weights, tuple(sentences), tuple(notes))
+    shares = tuple((follower, follower.shares(rows, counts)) for follower in followers)
+    return Reference(distinct, weights, tuple(sentences), tuple(notes), shares)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.formula import Encoded
+from poolwise.formula import Encoded, Encoding
 from poolwise.model.family import Family
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from poolwise.model.observations import Observations
@@ -20,6 +20,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import make_grid, read_settings
+from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
 
 _LATENT = {
@@ -48,31 +49,56 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
     if grid.selecting:
         raise InputError(f"at sets predictors, and {grid.selecting[0]!r} defines groups.")
-    draws = []
+    draws, leeways = [], []
     for cell in grid.cells():
-        encoded = encoding.encode(grid.apply(rows, cell), response=True, groups=False)
+        encoded = encoding.encode(
+            grid.apply(rows, cell), response=True, groups=False, withhold=False
+        )
         between = _between_groups(fit, encoded)
         total = sum(between.values())
         within, meaning = _within_groups(fit, predictor, encoded, np.asarray(total))
         parts = between | ({"all groups": total} if len(between) > 1 else {})
         draws += [part / (total + within) for part in parts.values()]
+        leeways += _leeway(encoding, encoded)
     sentences = [f"Each is the variance between groups, over that of all groups plus {meaning}."]
     if any(term.effects != ("Intercept",) for term in fit.posterior.groups):
         sentences.append("With slopes the variance differs between rows, and its mean is used.")
     return Answer(
         quantity="intraclass correlation",
         axes=grid.axes | {"factor": list(parts)},
-        draws=np.column_stack(draws),
+        computed=np.column_stack(draws),
+        leeway=Leeway.joined(leeways, len(parts)) if leeways else None,
         averaged_over=" ".join([*sentences, *imputation_caveat(fit)]),
         at=grid.at,
         level=level,
-        notes=tuple(convergence_caveat(fit)),
+        remarks=tuple(convergence_caveat(fit)),
     )
+
+
+def _shares(rows: Observations) -> Floats:
+    """Each row counts as the observations that it stands for."""
+    counts = rows.weights * rows.trials
+    return np.asarray(counts / counts.sum())
+
+
+def _leeway(encoding: Encoding, encoded: Encoded) -> list[Leeway]:
+    """The fixed terms matter only where the residual variance depends on the average row."""
+    if (gaps := encoded.gaps) is None:
+        return []
+    shares, family = _shares(encoded.rows), encoding.family
+    fixed = Leeway.of_sum(gaps, shares, "difference").broken[:, 0]
+    fixed &= not (family.has_sigma or _is_latent(family))
+    broken = np.where(gaps.designs > 0, gaps.broken @ shares, fixed)[:, None]
+    return [Leeway(gaps.names, broken, np.zeros_like(broken), None)]
+
+
+def _is_latent(family: Family) -> bool:
+    return family.response != "continuous" and family.link in _LATENT
 
 
 def _between_groups(fit: Fit, encoded: Encoded) -> dict[str, Floats]:
     """The mean over rows of z' Sigma z, for each factor."""
-    shares = encoded.rows.weights / encoded.rows.weights.sum()
+    shares = _shares(encoded.rows)
     found: dict[str, Floats] = {}
     for term, rows in zip(fit.posterior.groups, encoded.groups, strict=True):
         products = (rows.columns * shares) @ rows.columns.T
@@ -86,11 +112,11 @@ def _within_groups(
 ) -> tuple[Floats | float, str]:
     """The variance of an observation on the scale of eta, and how that is defined."""
     family, rows = predictor.encoding.family, encoded.rows
-    if family.response != "continuous" and family.link in _LATENT:
+    if _is_latent(family):
         variance, text = _LATENT[family.link]
         return variance, f"{text}, that of one outcome on the latent {family.link.name} scale"
     parameters = columns_of(fit.posterior, predictor.family_parameters)
-    shares = rows.weights / rows.weights.sum()
+    shares = _shares(rows)
     if family.has_sigma:
         return _residual_variance(family, parameters, rows, shares)
     fixed = encoded.fixed[len(encoded.fixed) - len(predictor.coefficients) :] @ shares
@@ -136,16 +162,14 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
     request = Request(seed=fit.seed, response=True, draws=draws)
     own = predictor.predictive(paired, data, request)
     anyone = predictor.predictive(paired, data, replace(request, groups="average"))
-    weights = own.observations.weights * (own.observations.trials > 0)
-    shares = weights / weights.sum()
+    shares = _shares(own.observations)
     origin = own.mean(slice(0, 1))  # keeps the squares from cancelling
 
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
         conditional, marginal = own.mean(span) - origin, anyone.mean(span) - origin
-        noise = (
-            own.family.variance(own.eta(span), own.parameters, rows)
-            / np.maximum(rows.trials, 1) ** 2
+        noise = own.family.variance(own.eta(span), own.parameters, rows) / np.maximum(
+            rows.trials, 1
         )
         three = conditional, marginal, conditional - marginal
         residual = noise[:, part > 0] @ part[part > 0]
@@ -166,14 +190,18 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
     return Answer(
         quantity="Bayesian R-squared",
         axes={"kind": list(found)},
-        draws=np.column_stack(list(found.values())),
+        computed=np.column_stack(list(found.values())),
         averaged_over=" ".join([meaning, *imputation_caveat(fit)]),
         level=level,
-        notes=tuple(convergence_caveat(fit)),
+        remarks=tuple(convergence_caveat(fit)),
     )
 
 
 def _scale(family: Family) -> str:
     if family.probabilities:
         return "expected category, numbered from 1,"
-    return "expected proportion" if "trials" in family.additions else "expected response"
+    return (
+        "probability of success in one trial"
+        if "trials" in family.additions
+        else "expected response"
+    )

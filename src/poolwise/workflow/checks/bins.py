@@ -196,7 +196,7 @@ def default_bins(fit: Fit, units: Units) -> list[Bins]:
         found += [bins] if bins and len(bins.labels) > 1 else []
     if len(kinds) > 1 and isinstance(predictor, FormulaPredictor):
         # A typical group's: bins made from a group's own estimate would depend on its residuals.
-        rows = fit.predictive(groups="typical", outcomes=False, draws=16)
+        rows = fit.predictive(groups="typical", outcomes=False, draws=16, withhold=False)
         means = np.concatenate(rows.map(lambda span: np.median(rows.mean(span), axis=0)))
         bins = _from_numbers(PREDICTED, means[np.argsort(rows.positions)][units.rows], units.sizes)
         found += [bins] if len(bins.labels) > 1 else []

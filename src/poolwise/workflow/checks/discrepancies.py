@@ -38,7 +38,7 @@ def _steadied(values: Floats) -> Floats:
 def of_response(tally: Tally, source: Replicator, kind: str) -> Iterator[Discrepancy]:
     """Those that suit a binary, count, ordered or continuous response."""
     moved, squares, zeros = np.moveaxis(tally.sums, 2, 0) / source.weights.sum()
-    mean = source.origin + moved + (kind == "ordered")
+    mean = source.origin + moved
     yield Discrepancy("share of events" if kind == "binary" else "mean", mean, _OTHER_FAMILY)
     if kind == "binary":
         return

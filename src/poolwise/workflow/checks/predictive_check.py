@@ -44,7 +44,7 @@ class PredictiveCheck(Printed):
 
     prior: bool  # the replicates come from the priors alone
     # (row,), as in `Fit.data`, with a row repeated as often as a whole weight says.
-    observed: Floats  # Ordinal categories count from 0.
+    observed: Floats  # Ordinal categories count from 1.
     replicated: Floats  # (replicate, row): up to 50 of those that were made
     weights: Floats  # (row,): 1, unless the fit's weights are fractional
     # By name: observed; replicated, lower and upper (the replicates' median and 95% range);

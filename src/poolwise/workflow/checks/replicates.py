@@ -128,7 +128,7 @@ class Replicator:
         rows = self.rows
         mean = rows.mean(span)
         if isinstance(rows, RegressionPredictive):
-            mean = (mean - bool(rows.categories)) * rows.observations.trials[span]
+            mean = mean * rows.observations.trials[span]
         residuals = np.empty((mean.shape[1], 2, len(mean))).transpose(1, 2, 0)  # row by row
         for side, y in enumerate(sides):
             np.subtract(y, mean, out=residuals[side])

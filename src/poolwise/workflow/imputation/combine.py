@@ -13,7 +13,7 @@ from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
-from poolwise.workflow.imputation.restating import restated
+from poolwise.workflow.imputation.restating import restated, shared_estimability
 from poolwise.workflow.results import check_fit, formula_of
 
 
@@ -44,10 +44,11 @@ def combine(fits: Iterable[Fit]) -> Fit:
         "transforms learnt are those of the first."
     )
     report = replace(predictor.report, notes=(*predictor.report.notes, note))
+    encoding = replace(predictor.encoding, estimability=shared_estimability(fits))
     return Fit(
         draws=_pooled(parts),
         verdict=_verdict(fits),
-        predictor=replace(predictor, report=report),
+        predictor=replace(predictor, encoding=encoding, report=report),
         priors=first.priors,
         settings=first.settings,
     )

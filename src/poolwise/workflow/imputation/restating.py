@@ -4,11 +4,14 @@ scale(x) has a different mean and sd in each imputed table, so its coefficients 
 units. Where one design is a linear map of the other, the same map carries the draws across.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 import pandas as pd
 
+from poolwise.formula.estimability import Estimability
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.estimates import columns_of
@@ -29,16 +32,35 @@ def _refusal(label: str, what: str) -> InputError:
     )
 
 
+def _learnt_alike(fit: Fit, like: Fit) -> bool:
+    own, other = (formula_of(x).encoding.learnt for x in (fit, like))
+    return all(own.get(topic) == other.get(topic) for topic in ("statistic", "curve"))
+
+
+def shared_estimability(fits: Sequence[Fit]) -> Estimability:
+    """What every one of the fits can estimate, in the columns of the first."""
+    first = formula_of(fits[0]).encoding
+    each = [formula_of(fit).encoding.estimability for fit in fits]
+    for place, fit in enumerate(fits):
+        if any(each[place].relations) and not _learnt_alike(fit, fits[0]):
+            each[place] = first.estimability_in(fit.data)
+    relations = tuple(
+        tuple({repr(one[:3]): one for own in design for one in own}.values())
+        for design in zip_longest(*(own.relations for own in each), fillvalue=())
+    )
+    return replace(each[0], relations=relations, complete=all(own.complete for own in each))
+
+
 def restated(fit: Fit, like: Fit, label: str) -> Draws:
     """Draws that predict with the encoding of `like` as those of `fit` do with its own."""
     predictor, draws = formula_of(fit), fit.posterior
-    encodings = predictor.encoding, formula_of(like).encoding
-    if all(
-        encodings[0].learnt.get(x) == encodings[1].learnt.get(x) for x in ("statistic", "curve")
-    ):
+    if _learnt_alike(fit, like):
         return draws
+    encodings = predictor.encoding, formula_of(like).encoding
     rows = pd.concat([fit.data, like.data], ignore_index=True)
-    own, other = (encoding.encode(rows, response=True, groups=False) for encoding in encodings)
+    own, other = (
+        encoding.encode(rows, response=True, groups=False, withhold=False) for encoding in encodings
+    )
     for what, a, b in ("response", own.rows.y, other.rows.y), ("offset", own.offset, other.offset):
         if not np.allclose(a, b, rtol=_ROUNDING, atol=0):
             raise _refusal(label, f"the {what}")

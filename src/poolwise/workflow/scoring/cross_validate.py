@@ -146,7 +146,7 @@ def cross_validate(
     count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
     factors = _factor_codes(encoding, frame)
     classes = encoding.response.categories if encoding.family.probabilities else ()
-    observed = fit.predictor.observed().astype(np.intp) if classes else np.zeros(0, np.intp)
+    observed = fit.predictor.observed().astype(np.intp) - 1 if classes else np.zeros(0, np.intp)
 
     def fold(counts: Floats) -> _Fold:
         (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))

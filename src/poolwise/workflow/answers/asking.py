@@ -1,0 +1,259 @@
+"""A question's settings, the population that they apply to, and the averages that answer it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import as_numbers, label_of, matching_columns
+from poolwise.data.frames import as_frame
+from poolwise.formula import Encoding
+from poolwise.formula.evaluate import Table
+from poolwise.formula.memory import Memory
+from poolwise.model.links import IDENTITY
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.formula_predictor import UNTESTED
+from poolwise.posterior.prediction.predictive import GROUPS
+from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.errors import InputError, one_of
+from poolwise.runtime.seeds import stream
+from poolwise.workflow.answers.answer import Answer, differ
+from poolwise.workflow.answers.averages import Averager, Versions
+from poolwise.workflow.answers.grid import (
+    Grid,
+    column_named,
+    make_grid,
+    mean_columns,
+    number_of,
+    read_settings,
+)
+from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.answers.nesting import followers_of
+from poolwise.workflow.answers.reference import ROW, Reference, reference_population
+from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
+
+_GROUPS_MEAN = {
+    "average": "Group effects are integrated out: this is for the whole population of groups.",
+    "typical": "Group effects are zero: this is for a typical group.",
+    "fitted": "Group effects are those of the fitted groups: this is for these groups alone.",
+    "new": "Group effects are drawn afresh: this is for one group that has not been seen.",
+}
+_WIDE = "The model has more coefficients than rows, so the priors decide much of this."
+# A first look for a disagreement between the population of groups and the fitted ones.
+_GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 4, 40
+_WORTH_A_LOOK = 0.1  # as a share of the larger mean
+_FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second look spends
+_SAMPLING = 7_107  # a branch of the seed
+
+Vary = Callable[[pd.DataFrame], Versions]
+
+
+class Options(TypedDict, total=False):
+    """What every question takes."""
+
+    groups: str | None  # "average", "typical", "fitted" or "new"
+    per: str | None  # the grouping factor whose levels count once each, or "row"
+    data: Any  # the rows to average over, in place of the fitted ones
+    level: float
+    seed: int | None  # for groups that are new
+
+
+def _as_they_are(rows: pd.DataFrame) -> Versions:
+    return [(rows, np.ones(len(rows)))]
+
+
+@dataclass(frozen=True)
+class Question:
+    """Some settings, and the population to apply them to."""
+
+    fit: Fit
+    grid: Grid
+    rows: pd.DataFrame
+    population: Callable[[Sequence[str]], Reference]  # given the grouping columns to keep apart
+    reference: Reference
+    averager: Averager
+    quantity: str
+    level: float
+    of_own_rows: bool  # and not of a table that was given
+    left_out: int  # rows of that table with a missing value
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        varied: list[str],
+        at: object,
+        options: Options,
+        needed: tuple[str, Callable[[pd.DataFrame], Bools]] | None = None,
+    ) -> "Question":
+        """`needed` is a column that must have been measured, and a test of that."""
+        encoding, of_own_rows = formula_of(fit).encoding, options.get("data") is None
+        for option in options:
+            one_of("option", option, [*Options.__annotations__, "at", "by"])
+        if not encoding.estimability.complete:
+            raise InputError(UNTESTED)
+        rows = _population_rows(fit, encoding, options.get("data"))
+        names = [column_named(encoding, name) for name in varied]
+        grid = make_grid(encoding, rows, names, read_settings(encoding, at))
+        averager = _averager(fit, rows, grid, options)
+        tried = rows[:1] if of_own_rows else rows  # the fitted rows are known to be complete
+        followers = {x.name: x.cells[x.name].iloc[0] for x in followers_of(encoding, grid.columns)}
+        first = averager.predictive(grid.apply(tried, next(grid.cells()) | followers), 1)
+        counts = np.ones(len(rows))
+        counts[: len(tried)] = np.bincount(first.positions, minlength=len(tried))
+        left_out = len(tried) - first.positions.size
+        counts *= _observation_counts(encoding, rows)
+        if needed and needed[0] not in grid.columns:
+            counts *= needed[1](rows)
+        if not counts.any():
+            raise InputError("No row has all that the model needs, so there is nothing to average.")
+        rows, counts = rows[counts > 0], counts[counts > 0]
+        per = options.get("per") or (None if of_own_rows else ROW)
+        population = partial(reference_population, encoding, rows, counts, grid, per)
+        apart = [x for x in encoding.grouping if averager.groups == "fitted" and x in rows]
+        about = first.mean_is, options.get("level", 0.95), of_own_rows, left_out
+        return cls(fit, grid, rows, population, population(apart), averager, *about)
+
+    def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
+        """`prefix` goes before the name of the mean, and the `fields` are those of `Answer`."""
+        answer = self._answer(vary, prefix, fields)
+        if (fitted := self._for_fitted_groups(vary, answer)) is None:
+            return answer
+        return replace(answer, for_fitted_groups=fitted._answer(vary, prefix, fields))
+
+    def _answer(self, vary: Vary, prefix: str, fields: dict[str, Any]) -> Answer:
+        grid, encoding = self.grid, formula_of(self.fit).encoding
+        draws, leeways = self._each_cell(vary)
+        axes = dict(grid.axes)
+        if encoding.family.probabilities:
+            axes[encoding.response.name] = list(encoding.response.categories)
+        remarks = [*convergence_caveat(self.fit), *[_WIDE] * encoding.estimability.wide]
+        if self.left_out:
+            remarks.append(f"Rows with a missing value are left out: {self.left_out:,}.")
+        return Answer(
+            quantity=prefix + self.quantity,
+            axes=axes,
+            computed=np.hstack(draws),
+            averaged_over=" ".join(self._sentences()),
+            at=grid.at,
+            level=self.level,
+            remarks=(*remarks, *self.reference.notes, *self._extrapolations()),
+            leeway=Leeway.joined(leeways, draws[0].shape[1]) if leeways else None,
+            **fields,
+        )
+
+    def _each_cell(self, vary: Vary) -> tuple[list[Floats], list[Leeway]]:
+        """All the selected groups' rows are encoded together, for each setting."""
+        grid, averager = self.grid, self.averager
+        draws: dict[object, Floats] = {}
+        leeways: dict[object, Leeway] = {}
+        for setting in grid.cells(name for name in grid.columns if name not in grid.selecting):
+            rows, weights = self.reference.given(grid, setting)
+            if grid.selecting:
+                members, codes = grid.members(rows)
+                versions, weights = vary(rows.take(members)), weights[members]
+                each = averager.by_group(versions, weights, codes)
+            else:
+                versions, codes = vary(rows), np.zeros(len(rows), np.intp)
+                each = [averager.average(versions, weights)]
+            keys = [frozenset((setting | group).items()) for group in grid.cells(grid.selecting)]
+            draws |= zip(keys, each, strict=True)
+            leeways |= zip(keys, averager.leeways(versions, weights, codes), strict=False)
+        order = [frozenset(cell.items()) for cell in grid.cells()]
+        return [draws[key] for key in order], [leeways[key] for key in order if leeways]
+
+    def _for_fitted_groups(self, vary: Vary, answer: Answer) -> "Question | None":
+        """The same question of the fitted groups, if a glance says that they answer otherwise."""
+        encoding, cells = formula_of(self.fit).encoding, list(self.grid.cells())
+        is_moved = bool(self.fit.groups) and encoding.family.link != IDENTITY
+        if not (is_moved and self.of_own_rows and self.averager.groups == "average"):
+            return None
+        reference = sample = self.population(encoding.grouping)
+        if len(reference.rows) > _GLANCED_ROWS:
+            shares = reference.weights / reference.weights.sum()
+            chosen = stream(0, _SAMPLING).choice(shares.size, _GLANCED_ROWS, p=shares)
+            sample = replace(
+                reference, rows=reference.rows.take(chosen), weights=np.ones(chosen.size)
+            )
+        glance = replace(self.averager, groups="fitted", draws=_GLANCED_DRAWS)
+        cube = answer.draws.reshape(len(answer.draws), len(cells), -1)
+        for at in np.unique(np.linspace(0, len(cells) - 1, _GLANCED_CELLS).round().astype(int)):
+            rows, weights = sample.given(self.grid, cells[at])
+            theirs = np.median(glance.average(vary(rows), weights), axis=0)
+            if differ(np.median(cube[:, at], axis=0), theirs, _WORTH_A_LOOK).any():
+                affordable = _FITTED_VALUES // (len(reference.rows) * cube[0].size)
+                draws = min(max(affordable, _GLANCED_DRAWS), _FITTED_DRAWS)
+                return replace(self, reference=reference, averager=replace(glance, draws=draws))
+        return None
+
+    def _sentences(self) -> list[str]:
+        sentences, integrated = list(self.reference.sentences), self.averager.integrated
+        if self.averager.groups == "fitted" and not self.of_own_rows and self.fit.groups:
+            named = " and ".join(name for name in self.fit.groups if name not in integrated)
+            sentences.append(f"Each row has the effects of its own {named}.")
+            sentences += [f"Those of {' and '.join(integrated)} are integrated out."] * bool(
+                integrated
+            )
+        elif self.fit.groups:
+            sentences.append(_GROUPS_MEAN[self.averager.groups])
+        if self.of_own_rows:
+            sentences += imputation_caveat(self.fit)
+        if members := " and ".join(self.grid.selecting):
+            sentences.append(f"Each {members} is averaged over its own rows alone.")
+        return sentences
+
+    def _extrapolations(self) -> list[str]:
+        notes, fitted = [], self.fit.predictor.data
+        for name, values in self.grid.columns.items():
+            if name in self.grid.numeric and fitted is not None:
+                seen = as_numbers(fitted[name])
+                low, high = np.nanmin(seen), np.nanmax(seen)
+                if beyond := [x for x in values if not low <= number_of(name, x) <= high]:
+                    notes.append(
+                        f"{name} = {label_of(beyond[0])} is beyond the fitted rows' range."
+                    )
+        return notes
+
+
+def _averager(fit: Fit, rows: pd.DataFrame, grid: Grid, options: Options) -> Averager:
+    """By default, a given table's rows have the effects of whichever groups it names."""
+    groups, seed = options.get("groups"), options.get("seed")
+    if groups is not None:
+        if one_of("choice of groups", groups, GROUPS) != "fitted" and grid.selecting:
+            raise InputError(f"An answer for each {grid.selecting[0]} needs groups='fitted'.")
+        return Averager(fit, groups, seed)
+    factors = formula_of(fit).encoding.group_columns
+    absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
+    named = options.get("data") is not None and len(absent) < len(factors)
+    return (
+        Averager(fit, "fitted", seed, absent)
+        if named or grid.selecting
+        else Averager(fit, "average", seed)
+    )
+
+
+def _population_rows(fit: Fit, encoding: Encoding, data: Any) -> pd.DataFrame:
+    """With the columns under the formula's names."""
+    if data is None:
+        return fit.own_rows(replaceable=True)
+    frame, plan = as_frame(data), encoding.plan
+    left = [name for call in plan.additions.values() for name in call.columns]
+    every = frame.columns.tolist()
+    places = {
+        x: matching_columns(every, x) for x in [*mean_columns(encoding), *encoding.grouping, *left]
+    }
+    found = {name: frame.iloc[:, own[0]].array for name, own in places.items() if own}
+    return pd.DataFrame(found, index=frame.index)
+
+
+def _observation_counts(encoding: Encoding, rows: pd.DataFrame) -> Floats:
+    """Each row's weight times its trials, so that aggregating the data changes no answer."""
+    counts, table = np.ones(len(rows)), Table(rows, Memory(encoding.learnt, learning=False))
+    for name in "weights", "trials":
+        call = encoding.plan.additions.get(name)
+        if call and table.has(call):
+            counts *= np.nan_to_num(table.numbers(call.operands[0]), posinf=0).clip(0)
+    return counts

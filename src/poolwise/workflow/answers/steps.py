@@ -1,0 +1,133 @@
+"""Whether the expected response jumps as a numeric column changes.
+
+A comparison in a formula may make a step, or only a bend: (x > 4) * (x - 4) has no jump. So each
+term is computed on both sides of every point at which something in it switches.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import Labels
+from poolwise.formula import Encoding
+from poolwise.formula.evaluate import Table
+from poolwise.formula.memory import Memory
+from poolwise.formula.operations import LOGICAL, listed
+from poolwise.formula.plan import Plan
+from poolwise.formula.reading import offset_source
+from poolwise.formula.rows import Source
+from poolwise.formula.syntax import CONSTANT, LIST, Node, compound
+from poolwise.formula.variables import variable_source
+from poolwise.runtime.arrays import Floats, Ints
+from poolwise.workflow.answers.leeway import STEP
+
+_SWITCHES = {*LOGICAL, "%in%", "%/%", "sign", "floor", "ceiling", "round"}
+_MOST_ROWS, _MOST_VALUES = 200, 33
+_HALVINGS = 60
+_JUMP = 1e-6  # of the term's range
+
+
+def find_step(
+    encoding: Encoding, plan: Plan, name: str, rows: pd.DataFrame, values: Floats
+) -> str | None:
+    """A term that jumps somewhere among a column's `values`, or at a constant that it names."""
+    for term in _terms(plan):
+        sources = [source for source in term if name in source.node.columns]
+        for node in (node for source in sources for node in source.node.walk()):
+            if node.head == "C" and name in node.columns and not any(_switches(node, name)):
+                return node.text
+        switches = [switch for source in sources for switch in _switches(source.node, name)]
+        if switches and _jumps(encoding, sources, switches, name, rows, values):
+            return ":".join(source.node.text for source in sources)
+    return None
+
+
+def _terms(plan: Plan) -> Iterator[list[Source]]:
+    for terms in (plan.fixed, *(group.effects for group in plan.groups)):
+        yield from (list(map(variable_source, term)) for term in terms.terms)
+    yield from ([offset_source(call)] for call in plan.offsets)
+    yield [Source(node, Table.value) for node in plan.strata]
+
+
+def _switches(whole: Node, name: str) -> Iterator[Node]:
+    """Expressions that are constant between the points at which `whole` may jump."""
+    for node in (node for node in whole.walk() if name in node.columns):
+        if node.head in _SWITCHES:
+            yield node
+        elif node.head == "%%":
+            yield compound("%/%", node.text, *node.operands)
+        elif node.head == "ifelse" and name in node.operands[0].columns:
+            yield compound("!", node.text, node.operands[0])
+
+
+def _jumps(
+    encoding: Encoding,
+    sources: list[Source],
+    switches: list[Node],
+    name: str,
+    rows: pd.DataFrame,
+    values: Floats,
+) -> bool:
+    others = list({other for source in sources for other in source.node.columns} - {name})
+    rows = rows[others].drop_duplicates() if others else rows.iloc[:1, :0]
+    rows = rows.iloc[:: 1 + len(rows) // _MOST_ROWS]
+    points = _points(switches, values)
+
+    def table(which: Ints, x: Floats) -> Table:
+        return Table(rows.take(which).assign(**{name: x}), Memory(encoding.learnt, learning=False))
+
+    which, x = np.repeat(np.arange(len(rows)), points.size), np.tile(points, len(rows))
+    with np.errstate(all="ignore"):
+        everywhere = table(which, x)
+        amounts = _product(everywhere, sources)[0]
+        limit = _JUMP * np.ptp(np.append(amounts[np.isfinite(amounts)], 0))
+        for switch in switches:
+            states = everywhere.numbers(switch)
+            changes = np.diff(states)
+            at = np.flatnonzero(np.isfinite(changes) & (changes != 0) & (np.diff(which) == 0))
+            if not at.size:
+                continue
+            ends = _close_in(switch, partial(table, which[at]), x[at], x[at + 1])
+            amounts, cells = _product(table(np.tile(which[at], 2), np.append(*ends)), sources)
+            (below, above), same = np.split(amounts, 2), np.equal(*np.split(cells, 2)).all(axis=1)
+            rise = np.where(same, np.abs(above - below), np.abs(above) + np.abs(below))
+            if (rise[np.isfinite(rise)] > limit).any():
+                return True
+    return False
+
+
+def _points(switches: list[Node], values: Floats) -> Floats:
+    """Some of the values, with each constant of the formula and its neighbours."""
+    written = (x.value for node in switches for x in node.walk() if x.head in (CONSTANT, LIST))
+    constants = np.array([x for own in written for x in listed(own) if isinstance(x, float)])
+    values = np.unique(values[np.isfinite(values)])
+    some = np.quantile(values, np.linspace(0, 1, _MOST_VALUES), method="nearest")
+    near = STEP * (np.ptp(values) or 1.0)
+    return np.unique(np.concatenate([some, constants, constants - near, constants + near]))
+
+
+def _close_in(
+    switch: Node, table: Callable[[Floats], Table], low: Floats, high: Floats
+) -> tuple[Floats, Floats]:
+    """Narrow each interval to one over which the switch still changes."""
+    first = table(low).numbers(switch)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        same = table(middle).numbers(switch) == first
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    return low, high
+
+
+def _product(table: Table, sources: list[Source]) -> tuple[Floats, Ints]:
+    """The product of a term's numbers in each row, and (row, factor) for its factors' levels."""
+    amounts = np.ones(table.size)
+    cells: list[Ints] = [np.zeros(table.size, np.intp)]
+    for source in sources:
+        value = source.read(table, source.node)
+        if isinstance(value, Labels):
+            cells.append(value.codes)
+        else:
+            amounts = amounts * value
+    return amounts, np.column_stack(cells)
