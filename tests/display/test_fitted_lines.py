@@ -196,3 +196,10 @@ def test_pooled_lines_are_averaged_over_their_own_rows():
     table = pw.means(result.partial, "week", by="g", at={"week": week}).table
     drawn = np.concatenate(last.collections[0].get_segments())[:, 1]
     np.testing.assert_allclose(drawn, table["mean"])
+
+
+def test_a_group_of_weight_zero_gets_no_line():
+    data = visits().assign(w=lambda data: 1 * (data["g"] != 3))
+    result = pw.pooling("y | weights(w) ~ week", data, by="g", seed=1)
+    assert len(pw.plot.fitted_groups(result.partial).axes) == 7
+    assert len(pw.plot.pooling(result).axes[2].collections[0].get_paths()) == 7

@@ -140,6 +140,14 @@ def test_failures_are_no_predictor_to_compare_residuals_by():
     assert set(pw.predictive_check(fit).residuals["column"]) == {"x"}
 
 
+@pytest.mark.parametrize("written", [lambda days: days, lambda days: days.strftime("%Y-%m-%d")])
+def test_dates_are_binned_as_dates(written):
+    data = {"day": written(pd.date_range("2020-01-01", periods=100)), "y": np.sin(range(100))}
+    for by in None, "day":
+        levels = pw.predictive_check(made_fit("y ~ day", data), by=by).residuals["level"]
+        assert levels[0] == "2020-01-01 to 2020-01-20"
+
+
 @dataclass(kw_only=True, eq=False)
 class Noise(Predictive):
     def mean(self, span):

@@ -53,7 +53,8 @@ class PoolingLines:
     def shown(self) -> Ints:
         """The groups that get a line."""
         most = min(MOST_GROUPS, MOST_CELLS // self.places.size)
-        return marks.some(len(self.result.unpooled.groups), most)
+        observed = np.unique(self.codes[self.rows.weights > 0])
+        return observed[marks.some(observed.size, most)]
 
     def heights(self, way: str) -> Floats:
         """(shown group, place), or one line for the pooled fit."""

@@ -154,7 +154,7 @@ def fitted_groups(
     factor = choose_factor(fit, factor)
     x = rows.predictor(rows.changing_within(factor) if x is None else x)
     along, groups = rows.variable(x), rows.groups(factor)
-    known = np.flatnonzero(np.isfinite(along.values) & (groups.codes >= 0))
+    known = np.flatnonzero(np.isfinite(along.values) & (groups.codes >= 0) & (rows.weights > 0))
     codes, names = groups.take(known)
     if not names:
         raise InputError(f"No row has both {x!r} and {factor!r}.")

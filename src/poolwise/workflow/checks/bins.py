@@ -1,14 +1,15 @@
 """The fitted rows in a few bins, by the levels of a column or along it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_labels, column_of, holds_numbers, read_number
+from poolwise.data.columns import as_labels, as_numbers, column_of, holds_numbers, read_number
 from poolwise.data.frames import as_frame
+from poolwise.data.kinds import kind_of
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.storage.stored_table import stored_index
@@ -102,6 +103,10 @@ def _short(value: float) -> str:
     return f"{value:.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def _date(days: float) -> str:
+    return str(np.datetime64(round(days * 1440), "m")).removesuffix("T00:00")
+
+
 def cut(values: Floats, weights: Floats, ranges: int) -> Ints:
     """Each finite value's place among about so many ranges of like weight, none of them empty.
 
@@ -117,7 +122,9 @@ def cut(values: Floats, weights: Floats, ranges: int) -> Ints:
     return np.asarray(np.append(0, opens.cumsum())[places])
 
 
-def _from_numbers(name: str, values: Floats, weights: Floats) -> Bins:
+def _from_numbers(
+    name: str, values: Floats, weights: Floats, label: Callable[[float], str] = _short
+) -> Bins:
     known = np.isfinite(values)
     places: Ints
     distinct, places = np.unique(values[known], return_inverse=True)
@@ -130,9 +137,9 @@ def _from_numbers(name: str, values: Floats, weights: Floats) -> Bins:
     labels = [
         "missing"
         if np.isnan(low)
-        else _short(low)
+        else label(low)
         if low == high
-        else f"{_short(low)} to {_short(high)}"
+        else f"{label(low)} to {label(high)}"
         for low, high in zip(ranges["min"], ranges["max"], strict=True)
     ]
     return Bins(name, codes, tuple(labels), centres)
@@ -143,11 +150,11 @@ def _from_column(
 ) -> Bins | None:
     """None for a factor with too many levels."""
     column = column.take(units.rows)
-    if column.dtype.kind in "mM":
-        column = (column - column.min()) / pd.Timedelta(days=1)
-    if holds_numbers(column) and column.dtype.kind != "b" if numeric is None else numeric:
-        numbers = pd.to_numeric(column, errors="coerce")
-        return _from_numbers(name, numbers.to_numpy(np.float64, na_value=np.nan), units.sizes)
+    if numeric is None:
+        numeric = column.dtype.kind in "mM" or (holds_numbers(column) and column.dtype.kind != "b")
+    if numeric:
+        label = _date if kind_of(column) == "date" else _short
+        return _from_numbers(name, as_numbers(column), units.sizes, label)
     codes, levels = as_labels(column)
     if (codes < 0).any():
         codes, levels = np.where(codes < 0, len(levels), codes), (*levels, "missing")
@@ -157,11 +164,19 @@ def _from_column(
     return Bins(name, codes, levels, values if np.isfinite(values).all() else values * np.nan)
 
 
+def _predictor_kinds(fit: Fit) -> dict[str, bool | None]:
+    """Whether a formula reads each of its columns as numbers."""
+    if not isinstance(fit.predictor, FormulaPredictor):
+        return {}
+    used = {**fit.predictor.encoding.predictors, **fit.predictor.encoding.auxiliary}
+    return {name: own.kind == "numeric" for name, own in used.items()}
+
+
 def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> list[Bins]:
     """For the columns that a user names."""
-    found = []
+    found, kinds = [], _predictor_kinds(fit)
     for name in dict.fromkeys(by if isinstance(by, list | tuple) else [by]):
-        numeric = False if name in fit.groups else None
+        numeric = False if name in fit.groups else kinds.get(name) or None
         bins = _from_column(str(name), fitted_column(fit, str(name), data), numeric, units)
         if bins is None or len(bins.labels) < 2:
             raise InputError(
@@ -177,12 +192,11 @@ def default_bins(fit: Fit, units: Units) -> list[Bins]:
     frame, predictor = fit.data, fit.predictor
     kinds: dict[str, bool | None]
     if isinstance(predictor, FormulaPredictor):
-        used = {**predictor.encoding.predictors, **predictor.encoding.auxiliary}
         # The failures of cbind(successes, failures) are as much the response as its successes.
         trials = predictor.encoding.plan.additions.get("trials")
         counts = set(trials.columns if trials else ()).difference(predictor.encoding.predictors)
         own = {*predictor.encoding.response.columns, *counts}
-        kinds = {name: used[name].kind == "numeric" for name in used if name not in own}
+        kinds = {name: kind for name, kind in _predictor_kinds(fit).items() if name not in own}
     else:
         response = predictor.observed()
         seen = ~np.isnan(response)
