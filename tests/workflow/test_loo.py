@@ -76,6 +76,12 @@ def test_a_saved_fit_is_refitted_alike_on_any_number_of_threads(tmp_path):
     pd.testing.assert_frame_equal(first.pointwise, second.pointwise)
 
 
+def test_a_formula_that_subtracts_a_column_is_refitted():
+    data = with_outlier().assign(id=range(13))
+    first, second = (pw.loo(pw.fit(f"y ~ {x}", data, seed=1)) for x in ("x", ". - id"))
+    assert second.elpd == pytest.approx(first.elpd)
+
+
 def test_past_the_budget_the_rows_are_named():
     with pytest.warns(pw.FitWarning, match="Pareto k .* 1 of 13 rows.*'12'.*budget is 0"):
         result = pw.loo(pw.fit("y ~ x", with_outlier(), seed=1), refits=0)

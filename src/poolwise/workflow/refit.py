@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from poolwise.formula import Built, build_model
+from poolwise.formula import Built, build_model, columns_named
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
@@ -17,6 +17,9 @@ from poolwise.workflow.fit import fit_quietly
 def _build(given: Settings, rows: pd.DataFrame) -> Built:
     if given.formula is None:
         raise InputError("This needs a model made from a formula, not from a simulator.")
+    # A fit does not keep a column that its formula only subtracts, as in y ~ . - id.
+    named = columns_named(given.formula, given.sigma)
+    rows = rows.assign(**{name: 0 for name in named if name not in rows.columns})
     return build_model(given.formula, rows, family=given.family, link=given.link, sigma=given.sigma)
 
 

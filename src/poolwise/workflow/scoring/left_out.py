@@ -20,7 +20,8 @@ from poolwise.workflow.scoring.units import Units
 
 _MOST_EFFECTS = 400  # of one term; the efficiency of more is estimated from so many
 _SLIGHT = 0.005  # if no draw has more of the weight than this, the shape of the tail is immaterial
-_SUSPECT = 0.4  # k is noisy, and where some rows fail, those that pass by chance are flattered
+_COMMON = 0.01  # where this share fails, influential rows whose k passes by luck are flattered too
+_INFLUENTIAL = 0.1  # in p_loo
 _INTEGRATED_DRAWS = 2200  # enough for the usual limit of k
 _GROUP_ROWS = (16, 256)  # small groups are tried first; the limit keeps the cost linear in rows
 
@@ -99,6 +100,15 @@ def _by_importance(rows: RegressionPredictive, worth: Floats, efficiency: float)
     return LeftOut(found.elpd, found.within, _telling_k(found, limit), methods, limit, efficiency)
 
 
+def _suspects(scores: LeftOut) -> Ints:
+    if scores.failing.size < _COMMON * scores.elpd.size:
+        return scores.failing
+    with np.errstate(invalid="ignore"):
+        return np.union1d(
+            scores.failing, np.flatnonzero(scores.within - scores.elpd > _INFLUENTIAL)
+        )
+
+
 def _integrate(scores: LeftOut, fit: Fit, every: RegressionPredictive, units: Units) -> None:
     rows = fit.predictive(response=True, draws=_INTEGRATED_DRAWS, threads=every.request.threads)
     assert isinstance(rows, RegressionPredictive)
@@ -109,18 +119,17 @@ def _integrate(scores: LeftOut, fit: Fit, every: RegressionPredictive, units: Un
     def score(unit: int) -> None:
         tried: list[int] = []
         for most in _GROUP_ROWS:
-            if (terms := own.terms(unit, most)) == tried:
-                continue
-            taken, scored = own.log_likelihoods(unit, tried := terms)
-            found = psis.leave_one_out(taken[None], efficiency, scored[None])
-            (k,) = _telling_k(found, scores.k_limit)
-            if not k > scores.k_limit or k < scores.pareto_k[unit]:
-                scores.elpd[unit], scores.pareto_k[unit] = found.elpd[0], k
-                scores.methods[unit] = Method.INTEGRATED
-            if not scores.pareto_k[unit] > _SUSPECT:
+            if (terms := own.terms(unit, most)) != tried:
+                taken, scored = own.log_likelihoods(unit, tried := terms)
+                found = psis.leave_one_out(taken[None], efficiency, scored[None])
+                (k,) = _telling_k(found, scores.k_limit)
+                if not k > scores.k_limit or k < scores.pareto_k[unit]:
+                    scores.elpd[unit], scores.pareto_k[unit] = found.elpd[0], k
+                    scores.methods[unit] = Method.INTEGRATED
+            if not scores.pareto_k[unit] > scores.k_limit:
                 return
 
-    suspects = np.flatnonzero(scores.pareto_k > min(_SUSPECT, scores.k_limit)).tolist()
+    suspects = _suspects(scores).tolist()
     with Workers(rows.request.threads) as workers, Progress() as bar:
         workers.map(score, suspects, lambda done: bar.update("Integrating", done, len(suspects)))
 

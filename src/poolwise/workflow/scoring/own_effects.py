@@ -117,7 +117,10 @@ class OwnEffects:
             prior[:, block, block] = term.covariance
         # With d = S a, nothing needs the inverse of S, which may be singular.
         others = np.tensordot(curvatures * rows.weights, z.T[:, None] * z.T[..., None], 1)
-        a = np.linalg.solve(np.eye(len(z)) + others @ prior, z[:, -1])
+        if len(z) == 1:  # the commonest case, for which a division is ten times as quick
+            a = z[:, -1] / (1 + others[:, 0] * prior[:, 0])
+        else:
+            a = np.linalg.solve(np.eye(len(z)) + others @ prior, z[:, -1])
         d = np.einsum("dij,dj->di", prior, a)
         sd = np.sqrt(np.maximum(d @ z[:, -1], 1e-300))[:, None]
         a, d, effects = a / sd, d / sd, np.vstack([term.effects(row) for term in terms]).T
