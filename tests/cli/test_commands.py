@@ -123,6 +123,15 @@ def test_compare_ranks_by_file_name(poolwise):
     assert poolwise("compare level.nc fit.nc").out == f"{expected}\n"
 
 
+def test_compare_names_no_best_fit_past_its_budget_of_refits(poolwise):
+    data = {"x": [*range(8), 90], "y": [1, 3, 2, 2, 1, 3, 1, 2, 50]}
+    for name in "x1":
+        pw.fit(f"y ~ {name}", data, seed=1).save(f"{name}.nc")
+    ended = poolwise("compare x.nc 1.nc --refits 0 --json")
+    assert ended.json["best"] is None
+    assert "no ranking" in ended.err
+
+
 def test_contrast_gives_the_difference_at_the_values_named(poolwise):
     found = poolwise("contrast fit.nc week --at week=10,20 --reference 20 --above -5 --json").json
     difference = -10 * pw.load("fit.nc").draws("week")

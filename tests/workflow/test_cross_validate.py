@@ -142,7 +142,15 @@ def test_a_split_shares_out_counts_as_it_does_their_single_rows(left):
         np.testing.assert_array_equal(part.groupby("x")[["k", "n"]].sum(), totals)
 
 
-@pytest.mark.parametrize("weights", ["weights(n, scale=TRUE)", "weights(share)"])
-def test_a_split_keeps_a_row_with_a_survey_weight_whole(weights):
-    found = pw.split(visits(), formula=f"y | {weights} ~ x", seed=1)
+@pytest.mark.parametrize(
+    "formula", ["y | weights(n, scale=TRUE) ~ x", "y | weights(share) ~ x", "count | trials(n) ~ n"]
+)
+def test_a_split_keeps_rows_whole_if_their_counts_cannot_be_shared(formula):
+    found = pw.split(visits(), formula=formula, seed=1)
     pd.testing.assert_frame_equal(found.test, pw.split(visits(), seed=1).test)
+
+
+def test_a_split_leaves_rows_without_counts_for_the_fit_to_report():
+    data = {"y": [1, 2, 3, 4], "w": [20, np.nan, 0, 20]}
+    train, test = pw.split(data, formula="y | weights(w) ~ 1", seed=1)
+    np.testing.assert_array_equal(train["w"].add(test["w"], fill_value=0), data["w"])

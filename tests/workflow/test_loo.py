@@ -68,6 +68,21 @@ def test_a_refit_keeps_the_column_and_the_prior_of_a_level_with_one_row():
     assert pw.loo(fit).pointwise["elpd"][4] == pytest.approx(exact, abs=0.25)
 
 
+def test_a_rows_only_success_is_scored_by_a_refit_that_keeps_its_failures():
+    data = {"k": [1], "n": [900]}
+    priors = {"Intercept": "normal(0, 30)"}
+    result = pw.loo(pw.fit("k | trials(n) ~ 1", data, "binomial", priors=priors, seed=1))
+    eta = np.linspace(-200, 20, 20_001)
+
+    def evidence(successes, failures):
+        logs = successes * special.log_expit(eta) + failures * special.log_expit(-eta)
+        return special.logsumexp(logs + stats.norm.logpdf(eta, 0, 30))
+
+    exact = 900 * evidence(1, 899) - evidence(0, 899) - 899 * evidence(1, 898)
+    assert result.refits > 0
+    assert result.elpd == pytest.approx(exact, abs=0.3)
+
+
 def test_a_saved_fit_is_refitted_alike_on_any_number_of_threads(tmp_path):
     fit = pw.fit("y ~ x", with_outlier(), seed=1)
     fit.save(tmp_path / "fit.nc")

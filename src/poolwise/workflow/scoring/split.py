@@ -8,10 +8,11 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, column_of, find_column, holds_numbers, row_name
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import lookalikes
+from poolwise.formula.parser import parse
 from poolwise.formula.plan import make_plan
 from poolwise.formula.syntax import NAME, Node
 from poolwise.model.observations import Observations
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, fraction
 from poolwise.runtime.seeds import choose_seed, stream
 from poolwise.workflow.scoring.dealing import deal
@@ -73,7 +74,9 @@ def split(
     if by is None and formula is not None and (columns := _count_columns(frame, formula)):
         units = single_units(_observations(frame, columns))
         held = held_out(units.counts, "observations")
-        parts = Split(*(_holding(frame, columns, units, x) for x in (units.counts - held, held)))
+        empty = np.setdiff1d(np.arange(len(frame)), units.rows)  # for the fit to report
+        train = _holding(frame, columns, units, units.counts - held, empty)
+        parts = Split(train, _holding(frame, columns, units, held, empty[:0]))
     else:
         codes = np.arange(len(frame)) if by is None else whole_groups(column_of(frame, by)).codes
         what = "rows" if by is None else f"groups of {by!r}"
@@ -87,9 +90,12 @@ def split(
 def _count_columns(frame: pd.DataFrame, formula: str) -> dict[str, Any]:
     """The columns that can be shared out, by their role: weights, or successes and another."""
     plan = make_plan(formula, dot=[str(name) for name in frame.columns])
+    predictors = parse(formula).operands[-1].columns  # which must keep their values
 
     def holds_counts(node: Node) -> bool:
-        if node.head != NAME or not holds_numbers(column := column_of(frame, node.value)):
+        if node.head != NAME or node.value in predictors:
+            return False
+        if not holds_numbers(column := column_of(frame, node.value)):
             return False
         values = column.dropna().to_numpy(np.float64)
         return bool((np.isfinite(values) & (values >= 0) & (values == values.round())).all())
@@ -125,15 +131,16 @@ def _observations(frame: pd.DataFrame, columns: dict[str, Any]) -> Observations:
 
 
 def _holding(
-    frame: pd.DataFrame, columns: dict[str, Any], units: Units, counts: Floats
+    frame: pd.DataFrame, columns: dict[str, Any], units: Units, counts: Floats, unchanged: Ints
 ) -> pd.DataFrame:
-    """The rows that hold so many observations of each unit."""
-    totals = units.totals(counts, len(frame))
-    successes = units.totals(counts * units.outcomes.y, len(frame))
+    """The rows that hold so many observations of each unit, and some others as they are."""
+    totals, successes = (units.totals(x, len(frame)) for x in (counts, counts * units.outcomes.y))
     values = {"successes": successes, "failures": totals - successes, "trials": totals}
     values["weights"] = np.ones(len(frame)) if "successes" in columns else totals
-    kept = np.flatnonzero(totals)
+    kept = np.union1d(np.flatnonzero(totals), unchanged)
     part = frame.take(kept)
     for role, name in columns.items():
-        part[name] = values[role][kept].astype(np.int64)
+        given = part[name].to_numpy(np.float64, na_value=np.nan)
+        shared = np.where(totals[kept] > 0, values[role][kept], given)
+        part[name] = shared if np.isnan(shared).any() else shared.astype(np.int64)
     return part
