@@ -203,3 +203,32 @@ def test_a_group_of_weight_zero_gets_no_line():
     result = pw.pooling("y | weights(w) ~ week", data, by="g", seed=1)
     assert len(pw.plot.fitted_groups(result.partial).axes) == 7
     assert len(pw.plot.pooling(result).axes[2].collections[0].get_paths()) == 7
+
+
+def test_what_the_data_cannot_estimate_is_a_gap_and_no_warning():
+    data = visits(each=6).query("not (site == 'west' and arm == 'drug')")
+    fit = made_fit("y ~ site * arm + x", data)
+    figure = pw.plot.fitted(fit, "site", by="arm")
+    drug, placebo = (line.get_ydata() for line in centres(figure.axes[0]))
+    assert np.isnan([*drug, *placebo]).tolist() == [False, False, True, False, False, False]
+    assert "cannot estimate" in " ".join(words(figure))
+    assert np.isnan(
+        centres(pw.plot.fitted(fit, "x", at={"arm": "drug"}).axes[0])[0].get_ydata()
+    ).all()
+
+
+def test_points_lie_around_the_line_of_the_groups_that_a_table_names():
+    data = visits(each=30).assign(y=lambda data: data["y"] / 10 + data["x"] + 5 * data["g"])
+    fit, high = quick_fit("y ~ x + (1 | g)", data), data.query("g > 6")
+    line, points = pw.plot.fitted(fit, data=high).axes[0].lines
+    for drawn in line, points:
+        np.testing.assert_allclose(drawn.get_ydata(), drawn.get_xdata() + 37.5, atol=0.5)
+
+
+def test_the_fitted_groups_mean_is_drawn_where_it_is_far_from_the_populations():
+    fit = made_fit("count ~ arm + (1 | g)", family="poisson", values={"sd(Intercept|g)": 2})
+    figure = pw.plot.fitted(fit, "arm")
+    (dashes,) = (line for line in figure.axes[0].lines if line.get_marker() == "_")
+    table = pw.means(fit, "arm", groups="fitted").table
+    np.testing.assert_allclose(dashes.get_ydata(), table["mean"])
+    assert "Mean in the fitted groups alone" in words(figure)

@@ -168,3 +168,25 @@ def test_partial_estimates_give_each_groups_predictions_however_its_terms_are_co
     means = result.partial.predict(data.drop_duplicates(["g", "arm"]))["mean"].to_numpy()
     np.testing.assert_allclose(first, means[::2])
     np.testing.assert_allclose(second + first * terms.startswith("arm"), means[1::2])
+
+
+@pytest.mark.parametrize(
+    ("counted", "family", "single", "of_one"),
+    [
+        ("y | weights(n)", "gaussian", "y", "gaussian"),
+        ("y | weights(n)", "poisson", "y", "poisson"),
+        ("k | trials(n)", "binomial", "event", "bernoulli"),
+    ],
+)
+def test_counts_are_left_out_one_at_a_time(counted, family, single, of_one):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"g": np.arange(36) % 6, "n": rng.integers(3, 9, 36)})
+    data = data.assign(y=rng.poisson(3 + data["g"]), k=rng.binomial(data["n"], 0.2 + data["g"] / 9))
+    rows = data.loc[data.index.repeat(data["n"])]
+    rows = rows.assign(event=rows.groupby(level=0).cumcount() < rows["k"])
+    counts = pw.pooling(f"{counted} ~ 1", data, by="g", family=family, seed=1).held_out
+    plain = pw.pooling(f"{single} ~ 1", rows, by="g", family=of_one, seed=1).held_out
+    classical = ["pooled", "unpooled"]
+    assert_allclose(counts.loc[classical, "elpd"], plain.loc[classical, "elpd"], rtol=1e-6)
+    same = ["elpd", "rows"]
+    assert_allclose(counts[same], plain.loc[counts.index, same], atol=0.5)

@@ -22,6 +22,8 @@ from poolwise.workflow.checks.bins import cut
 
 Entries = dict[str, Artist | tuple[Artist, ...]]
 
+FITTED_GROUPS = "Mean in the fitted groups alone"
+
 _BINS = 10
 _FEW = 40  # rows
 
@@ -54,6 +56,11 @@ class Line(ABC):
     @abstractmethod
     def means(self) -> pd.DataFrame:
         """By place, the mean, lower and upper; an ordinal's under each category. NaN is a gap."""
+
+    @property
+    def fitted_means(self) -> pd.DataFrame | None:
+        """The same for the fitted groups alone, if they are far from the population's."""
+        return None
 
     @abstractmethod
     def outcomes(self) -> pd.DataFrame:
@@ -172,6 +179,10 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
             entries[name] = _mean(axes, line, found, own)
         return entries
     entries[f"Mean, with its {interval}"] = _mean(axes, line, line.means, colour)
+    if (other := line.fitted_means) is not None:
+        form, places = "_" if line.x.levels else "--", other.index + line.shift
+        (dashes,) = axes.plot(places, other["mean"].to_numpy(), form, color=colour, markersize=16)
+        entries[FITTED_GROUPS] = dashes
     if family and family.response == "binary":
         return entries | _shares(axes, line, points or colour)
     band = _interval(axes, line, line.outcomes(), colour, wide=True)

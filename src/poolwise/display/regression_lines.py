@@ -1,21 +1,24 @@
 """A fitted line of a formula: what `means` answers along a predictor."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import column_of
+from poolwise.data.columns import column_of, matching_columns
 from poolwise.display import marks
 from poolwise.display.lines import Line
 from poolwise.display.rows import Rows, predictors_of
 from poolwise.display.variables import Variable
 from poolwise.formula import Encoding
+from poolwise.posterior.prediction.predictive import Predictive
+from poolwise.posterior.prediction.tables import prediction_draws, prediction_table
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
+from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import mean_columns
 from poolwise.workflow.answers.questions import means
 from poolwise.workflow.results import formula_of
@@ -45,9 +48,20 @@ class RegressionLine(Line):
         return formula_of(self.rows.fit).encoding
 
     @cached_property
+    def _named(self) -> list[str]:
+        """The columns of the factors whose fitted effects count: those that a given table names."""
+        if not self.own_group and self.options.get("data") is None:
+            return []
+        given, factors = list(self.population.frame), self._encoding.group_columns.values()
+        return [x for own in factors if all(matching_columns(given, x) for x in own) for x in own]
+
+    def _groups(self, kind: str) -> str:
+        return "fitted" if self._named else super()._groups(kind)
+
+    @cached_property
     def _moving(self) -> list[str]:
         """The columns besides x that the mean depends on."""
-        names = [*mean_columns(self._encoding), *self._encoding.grouping * self.own_group]
+        names = [*mean_columns(self._encoding), *self._named]
         return [name for name in dict.fromkeys(names) if name != self.x.name]
 
     @cached_property
@@ -82,13 +96,15 @@ class RegressionLine(Line):
         column = column_of(self.population.frame, self.x.name)
         return column.iloc[first[seen.searchsorted(places)]].tolist()
 
-    def _answer(self, places: Floats) -> pd.DataFrame:
+    def _answer(self, places: Floats) -> Answer:
         # Trials and known errors move a new observation, and not the mean.
         at = {name: own for name, own in self.held.items() if name in self._moving}
         if self.x.name in mean_columns(self._encoding):
             at[self.x.name] = self.values(places)
         groups = "fitted" if self.own_group else None
-        answer = means(self.population.fit, at=at, groups=groups, level=self.level, **self.options)
+        return means(self.population.fit, at=at, groups=groups, level=self.level, **self.options)
+
+    def _by_place(self, places: Floats, answer: Answer) -> pd.DataFrame:
         columns = pd.Index(["mean", "lower", "upper"])
         values = answer.table[columns].to_numpy()
         if self._encoding.family.probabilities:
@@ -116,13 +132,25 @@ class RegressionLine(Line):
         return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))
 
     @cached_property
+    def _first(self) -> tuple[Floats, Answer]:
+        places = self.places("mean", self._first_steps)
+        return places, self._answer(places)
+
+    @property
+    def fitted_means(self) -> pd.DataFrame | None:
+        places, answer = self._first
+        other = answer.for_fitted_groups
+        is_printed = other is not None and "fitted_groups" in answer.to_json()
+        return self._by_place(places, other) if other and is_printed else None
+
+    @cached_property
     def means(self) -> pd.DataFrame:
         """With more places where the line bends."""
-        found = self._answer(self.places("mean", self._first_steps))
+        found = self._by_place(*self._first)
         for _ in range(0 if self.is_stepped("mean") else _HALVINGS):
             if not (middles := _bent_steps(found)).size or len(found) > 2 * STEPS:
                 break
-            found = pd.concat([found, self._answer(middles)]).sort_index()
+            found = pd.concat([found, self._by_place(middles, self._answer(middles))]).sort_index()
         return found
 
     def outcomes(self) -> pd.DataFrame:
@@ -133,8 +161,7 @@ class RegressionLine(Line):
         if len(sample) == 1 and not self._is_adjusted:
             limits = self._limits(table)
         else:
-            groups = self._groups("mean")
-            draws = self.rows.fit.predict_draws(table, kind="outcome", groups=groups, draws=_DRAWS)
+            draws = prediction_draws(self._predictive(table, "mean", draws=_DRAWS), "outcome")
             draws = self._moved(table, places.repeat(len(sample)), draws / self._trials(table))
             by_place = pd.DataFrame(draws.T.reshape(places.size, -1).T)
             limits = by_place.quantile([(1 - self.level) / 2, (1 + self.level) / 2]).to_numpy()
@@ -161,12 +188,18 @@ class RegressionLine(Line):
             trials[encoded.usable] = encoded.rows.trials
         return np.where(trials > 0, trials, np.nan)
 
+    def _predictive(self, table: pd.DataFrame, kind: str, **asked: Any) -> Predictive:
+        """With the groups of this `kind` of prediction. A gap needs no warning."""
+        # One new group for the whole line, so that its band is smooth.
+        absent = [x for x in self._encoding.grouping if not matching_columns(list(table), x)]
+        table = table.assign(**dict.fromkeys(absent, "new"))
+        return replace(
+            self.rows.fit.predictive(table, groups=self._groups(kind), **asked), caveat=""
+        )
+
     def _limits(self, table: pd.DataFrame) -> Floats:
         """(2, row): the interval for a new observation."""
-        # One new group for the whole line, so that its band is smooth.
-        absent = [x for x in self._encoding.grouping if x not in table and not self.own_group]
-        table, groups = table.assign(**dict.fromkeys(absent, "new")), self._groups("outcome")
-        found = self.rows.fit.predict(table, kind="outcome", groups=groups, level=self.level)
+        found = prediction_table(self._predictive(table, "outcome"), "outcome", self.level)
         return np.asarray(found[["lower", "upper"]].to_numpy(np.float64).T / self._trials(table))
 
     def _height(self, places: Floats) -> Floats:
@@ -184,8 +217,8 @@ class RegressionLine(Line):
         """`values` is (..., row)."""
         if not self._is_adjusted:
             return values
-        asked: Any = {"groups": self._groups("mean"), "draws": _DRAWS}
-        own, line = self.rows.fit.predict_draws(table, **asked).mean(axis=0), self._height(places)
+        rows = self._predictive(table, "mean", outcomes=False, draws=_DRAWS)
+        own, line = prediction_draws(rows, "mean").mean(axis=0), self._height(places)
         with np.errstate(all="ignore"):
             is_ratio = self._encoding.family.link.name == "log"
             return np.asarray(values * line / own if is_ratio else values + line - own)

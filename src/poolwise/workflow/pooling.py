@@ -29,8 +29,8 @@ from poolwise.workflow.classical.regressions import (
 )
 from poolwise.workflow.fit import fit
 from poolwise.workflow.results import Printed
-from poolwise.workflow.scoring.loo import Loo, quiet_loo, sum_error
-from poolwise.workflow.scoring.units import whole_rows
+from poolwise.workflow.scoring.loo import Loo, score_units, scored_rows, sum_error
+from poolwise.workflow.scoring.units import Units, single_units
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5
@@ -46,7 +46,7 @@ class Pooling(Printed):
     unpooled: Regressions
     partial: Fit
     level: float
-    # (2, row): each fitted row's log density when it is left out, pooled and unpooled
+    # (2, unit): each observation's log density when it is left out, pooled and unpooled
     classical_scores: Floats = field(repr=False)
     # Coefficient by group effect: how much of each deviation adds to each coefficient
     mixing: pd.DataFrame = field(repr=False)
@@ -72,29 +72,39 @@ class Pooling(Printed):
         return pd.DataFrame(columns)
 
     @cached_property
-    def _loo(self) -> Loo:
-        return quiet_loo(self.partial, divide=whole_rows)
+    def _scored(self) -> tuple[Units, Loo, Floats]:
+        """What is left out, and the partial fit's scores: as a result, and by unit."""
+        rows = scored_rows(self.partial)
+        units = single_units(rows.observations)
+        loo, scores = score_units(self.partial, rows, units, None)
+        return units, loo, scores.elpd
 
     @cached_property
     def held_out(self) -> pd.DataFrame:
         """Each way's summed log density of the same rows, each left out in turn; best first."""
-        pooled, unpooled = self.classical_scores
-        each = [pooled, np.where(np.isnan(unpooled), pooled, unpooled), self._loo.pointwise["elpd"]]
-        scores = np.array(each)[:, ~np.isnan(pooled)]
-        gaps = scores - scores[scores.sum(axis=1).argmax()]
+        (pooled, unpooled), (units, _, partial) = self.classical_scores, self._scored
+        known = ~np.isnan(pooled)
+        scores = np.array([pooled, np.where(np.isnan(unpooled), pooled, unpooled), partial])[
+            :, known
+        ]
+        counts, worth = units.counts[known], units.worth[known]
+        sums = scores @ (counts * worth)
+        gaps = scores - scores[sums.argmax()]
         columns = {
-            "elpd": scores.sum(axis=1),
-            "difference": gaps.sum(axis=1),
-            "difference_se": [sum_error(gap) if gap.size else np.nan for gap in gaps],
-            "rows": scores.shape[1],
+            "elpd": sums,
+            "difference": sums - sums.max(),
+            "difference_se": [sum_error(x, counts, worth) if x.size else np.nan for x in gaps],
+            "rows": int(counts.sum()),
         }
         table = pd.DataFrame(columns, pd.Index(WAYS, name="pooling"))
         return table.sort_values("elpd", ascending=False, kind="stable")
 
     @property
     def best(self) -> str | None:
-        """Which way predicts held-out rows best; None if no row can be scored."""
-        return str(self.held_out.index[0]) if self.held_out["rows"].any() else None
+        """Which way predicts held-out rows best; None if the scores cannot tell."""
+        first, is_flattered = str(self.held_out.index[0]), self._scored[1].unreliable > 0
+        is_known = self.held_out["rows"].any() and not (first == "partial" and is_flattered)
+        return first if is_known else None
 
     def sections(self) -> list[Section]:
         """The three fits, the first groups side by side, and the held-out comparison."""
@@ -121,7 +131,7 @@ class Pooling(Printed):
 
     def _comparison(self) -> Section:
         title = "Predicting rows that are left out"
-        if self.best is None:
+        if not self.held_out["rows"].any():
             return Section(title, sentences=["The pooled fit predicts no row that is left out."])
         rows = [
             [str(way), f"{elpd:.1f}", f"{gap:.1f}", f"{se:.1f}"]
@@ -133,20 +143,22 @@ class Pooling(Printed):
         table, (pooled, unpooled) = self.held_out, np.isnan(self.classical_scores)
         clear = -table["difference"].iloc[1] > 2 * table["difference_se"].iloc[1]
         doubt = "" if clear else f", but within two standard errors of the {table.index[1]} one"
+        units, loo, _ = self._scored
+        best = f"The {self.best} fit predicts best{doubt}." if self.best else "There is no ranking."
         sentences = [
-            f"The {self.best} fit predicts best{doubt}. elpd adds up the log density of "
+            f"{best} elpd adds up the log density of "
             f"{table['rows'].iloc[0]:,} rows, each predicted from all the others; higher is better."
         ]
-        if borrowed := int((unpooled & ~pooled).sum()):
+        if borrowed := int(units.counts[unpooled & ~pooled].sum()):
             sentences.append(
                 f"For {borrowed:,} of them the group's other rows give no prediction, so the "
                 "unpooled fit borrows the pooled one."
             )
         if self.pooled.method != LEAST_SQUARES:
             sentences.append("The pooled and unpooled scores are normal approximations.")
-        if self._loo.unreliable:
+        if loo.unreliable:
             sentences.append(
-                f"In {self._loo.unreliable:,} rows the Pareto k is high, which tends to flatter "
+                f"In {loo.unreliable:,} rows the Pareto k is high, which tends to flatter "
                 "the partial fit's score. pw.cross_validate scores it by real refits."
             )
         return sentences

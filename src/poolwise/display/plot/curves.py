@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from poolwise.data.columns import column_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
-from poolwise.display.lines import Entries, Line, draw_line
+from poolwise.display.lines import FITTED_GROUPS, Entries, Line, draw_line
 from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
     Rows,
@@ -31,6 +31,7 @@ from poolwise.workflow.answers.grid import as_list
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
 _MOST_POINTS = 3_000
+_LEANING = "Under this link the mean leans on groups more extreme than the fitted ones."
 
 
 def _is_ordered(fit: Fit) -> bool:
@@ -125,6 +126,7 @@ def fitted(
         figure,
         "Averaged over groups." if fit.groups else "",
         *_averaging(lines, "the rows'"),
+        _LEANING if FITTED_GROUPS in entries else "",
         f"Held at {settings_text(held)}." if held else "",
         f"Bands are {percent(level)} intervals." if _is_ordered(fit) else "",
         marks.sampled(_MOST_POINTS, len(rows.frame))

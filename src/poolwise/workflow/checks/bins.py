@@ -176,7 +176,7 @@ def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> li
     """For the columns that a user names."""
     found, kinds = [], _predictor_kinds(fit)
     for name in dict.fromkeys(by if isinstance(by, list | tuple) else [by]):
-        numeric = False if name in fit.groups else kinds.get(name) or None
+        numeric = False if name in fit.groups else kinds.get(str(name)) or None
         bins = _from_column(str(name), fitted_column(fit, str(name), data), numeric, units)
         if bins is None or len(bins.labels) < 2:
             raise InputError(

@@ -9,6 +9,7 @@ import numpy as np
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.workflow.scoring.units import Units, single_units
 
 _COLLINEAR = 1e-7  # the share of a column's length that must be its own, as in R's lm
 
@@ -31,6 +32,11 @@ class Batch:
     def weights(self) -> Floats:
         """How many observations each row stands for."""
         return np.asarray(self.rows.weights * (self.rows.trials > 0))
+
+    @cached_property
+    def units(self) -> Units:
+        """The single observations, which are left out in turn."""
+        return single_units(self.rows)
 
     def total(self, values: Floats) -> Floats:
         """(..., row) summed to (..., group), with the rows' weights."""
@@ -67,7 +73,7 @@ class Solution:
     coordinates: Floats  # (group, column)
     covariance: Floats  # (group, column, column)
     df: Floats  # of the t that estimate / se follows; infinite where that is normal
-    held_out: Floats  # each row's log density under the fit without it; NaN if there is none
+    held_out: Floats  # each unit's log density under the fit without it; NaN if there is none
     statistics: dict[str, Floats]  # one value for each group
     problems: dict[str, Bools] = field(default_factory=dict)  # groups left without an estimate
     shared: Floats = field(default_factory=lambda: np.zeros(0))  # the family's parameters

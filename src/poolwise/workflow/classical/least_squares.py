@@ -39,7 +39,7 @@ def least_squares(model: Model, batch: Batch) -> Solution:
         "log_likelihood": np.where(df > 0, peak, np.nan),
         **_quartiles(batch, residuals),
     }
-    held_out = _held_out(batch, residuals, squares, df) + batch.weights * constant
+    held_out = _held_out(batch, residuals, squares, df) + constant[batch.units.rows]
     return Solution(coordinates, variance[:, None, None] * np.eye(size), df, held_out, statistics)
 
 
@@ -54,15 +54,13 @@ def _quartiles(batch: Batch, residuals: Floats) -> dict[str, Floats]:
 
 
 def _held_out(batch: Batch, residuals: Floats, squares: Floats, df: Floats) -> Floats:
-    """The Student-t density behind the usual prediction interval, from the group's other rows.
-
-    It is written as a ratio of marginal likelihoods, which also holds for a weighted row.
-    """
-    weights, squares, df = batch.weights, batch.spread(squares), batch.spread(df)
-    slack = 1 - weights * (batch.columns**2).sum(axis=0)
-    other_squares, other_df = squares - weights * residuals**2 / slack, df - weights
-    density = special.gammaln(df / 2) - special.gammaln(other_df / 2)
-    density += (np.log(slack) - weights * np.log(np.pi * squares)) / 2
-    density += other_df / 2 * np.log(other_squares / squares)
-    known = (slack > 1e-9) & (other_df > 0) & (other_squares > 1e-12 * squares)
-    return np.where(known, density, np.nan)
+    """The Student-t density behind the usual prediction interval, from the group's other units."""
+    rows, weights = batch.units.rows, batch.units.weights
+    squares, leverage = batch.spread(squares)[rows], (batch.columns**2).sum(axis=0)[rows]
+    slack, df = 1 - weights * leverage, batch.spread(df)[rows] - weights
+    errors = residuals[rows] / slack
+    others = squares - weights * slack * errors**2
+    width = others * (1 + leverage / slack)  # df times the squared scale
+    density = -special.betaln(df / 2, 0.5) - np.log(width) / 2
+    density -= (df + 1) / 2 * np.log1p(errors**2 / width)
+    return np.where((slack > 1e-9) & (df > 0) & (others > 1e-12 * squares), density, np.nan)

@@ -165,18 +165,21 @@ def _shared_uncertainty(likelihood: _Likelihood, free: Floats, coordinates: Floa
 
 
 def _held_out(likelihood: _Likelihood, free: Floats, eta: Floats, out: Floats) -> Floats:
-    """Each row's likelihood, averaged over the normal that one Newton step gives eta without it.
+    """Each unit's likelihood, averaged over the normal that one Newton step gives eta without it.
 
-    The nodes sit where the row's eta is with it, since that is where the integrand's mass lies.
+    The nodes sit where its eta is with it, since that is where the integrand's mass lies.
     """
-    batch = likelihood.batch
-    variance = batch.quadratic(_inverse(batch.gram(out[WEIGHT])))
-    slack = 1 - batch.weights * out[WEIGHT] * variance
-    gap = batch.weights * out[SCORE] * np.sqrt(variance) / slack
+    batch, units = likelihood.batch, likelihood.batch.units
+    eta, variance = eta[units.rows], batch.quadratic(_inverse(batch.gram(out[WEIGHT])))[units.rows]
+    single = replace(likelihood, batch=replace(batch, rows=units.outcomes))
+    out = single.at(eta, free)
+    slack = 1 - units.weights * out[WEIGHT] * variance
+    gap = units.weights * out[SCORE] * np.sqrt(variance) / slack
     total = np.full(eta.size, -np.inf)
     for z, mass in zip(*np.polynomial.hermite_e.hermegauss(_NODES), strict=True):
-        density = batch.weights * likelihood.at(eta + z * np.sqrt(variance), free)[DENSITY]
+        density = single.at(eta + z * np.sqrt(variance), free)[DENSITY]
         total = np.logaddexp(total, density + (z * z - slack * (z + gap) ** 2) / 2 + np.log(mass))
+    total += likelihood.model.family.constant(units.outcomes)
     return np.where(slack > 1e-6, total + np.log(slack / (2 * np.pi)) / 2, np.nan)
 
 
@@ -198,7 +201,7 @@ def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solu
         coordinates=peak.coordinates,
         covariance=covariance,
         df=np.full(found.size, np.inf),
-        held_out=_held_out(likelihood, free, eta, out) + batch.weights * constant,
+        held_out=_held_out(likelihood, free, eta, out),
         statistics={"log_likelihood": batch.total(out[DENSITY] + constant)},
         problems={"separated": peak.separated, "no peak found": peak.unsettled | noiseless},
         shared=likelihood.parameters(free),

@@ -181,7 +181,7 @@ class Regressions(Printed):
 def fit_separately(
     model: Model, groups: Labels, factor: str, level: float, given: Floats | None = None
 ) -> tuple[Regressions, Floats]:
-    """Fit the fixed design to each group. Also gives each row's held-out log density, or NaN.
+    """Fit the fixed design to each group. Also gives each unit's held-out log density, or NaN.
 
     Groups that are fitted by maximum likelihood share the family's parameters, `given` or not.
     """
@@ -203,8 +203,9 @@ def fit_separately(
     blank = np.where(problem == "", 0.0, np.nan)
     index, columns = pd.Index(groups.levels, name=factor), pd.Index(names, name="coefficient")
     statistics = {name: x + blank for name, x in {"df": solved.df, **solved.statistics}.items()}
-    held_out = np.empty(model.size)
-    held_out[parts.order] = solved.held_out + batch.spread(blank)
+    rows = batch.units.rows
+    held_out = solved.held_out + batch.spread(blank)[rows]
+    held_out = held_out[np.argsort(parts.order[rows], kind="stable")]
     regressions = Regressions(
         method=LEAST_SQUARES if by_squares else MAXIMUM_LIKELIHOOD,
         estimates=pd.DataFrame(estimates + blank[:, None], index, columns),
@@ -217,7 +218,7 @@ def fit_separately(
 
 
 def fit_together(model: Model, level: float, dropped: int) -> tuple[Regression, Floats]:
-    """One fit for all rows, and each row's held-out log density."""
+    """One fit for all rows, and each unit's held-out log density."""
     fits, held_out = fit_separately(model, Labels.single("all", model.size), "", level)
     whole = replace(fits["all"], title="Pooled: one fit for all rows", dropped=dropped)
     if model.categories:  # its thresholds take over the intercept
