@@ -53,11 +53,26 @@ def test_crossed_groups_are_named_by_their_labels_and_never_merge():
     assert [term.levels[code] for code in term.codes] == (table().a + ":" + table().b).tolist()
 
 
-def test_dot_stands_for_the_columns_not_otherwise_named():
+def test_dot_stands_for_all_but_the_response_and_the_groups():
     built = build_model("y ~ . - hit - c + log(z) + (1 | g)", table(hit=np.nan))
-    assert built.report.dot == ("x", "a", "b", "n")
+    assert built.report.dot == ("x", "z", "a", "b", "n")
     assert built.report.rows_used == 48
     assert set(built.frame) == {"y", "x", "a", "b", "n", "z", "g"}
+
+
+@pytest.mark.parametrize(
+    ("formula", "from_r"),
+    [
+        ("y ~ .^2 - x:z", "x z n x:n z:n"),
+        ("y ~ . + log(X)", "X z n log(X)"),
+        ("log(y + 2) ~ . * x", "x z n x:z x:n"),
+        ("y ~ . - x + x:z", "z n x:z"),
+        ("y ~ (. - x)^2", "z n z:n"),
+        ("y | weights(n) ~ . + offset(log(z))", "x z"),
+    ],
+)
+def test_a_dot_keeps_the_columns_that_other_terms_name(formula, from_r):
+    assert names_of(formula, table()[["y", "x", "z", "n"]])[1:] == from_r.split()
 
 
 @pytest.mark.parametrize(

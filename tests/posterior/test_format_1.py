@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import poolwise as pw
+from poolwise.workflow.refit import model_of
+from support.formulas import uncentred
 
 FOLDER = Path(__file__).parent
 
@@ -40,6 +42,22 @@ def test_a_formula_fit_opens_whole():
     row = {"woman": [3], "week": [30], "visit": [5], "clinic": ["north"], "late": [True]}
     found = fit.predict(row)[["mean", "lower", "upper"]].iloc[0].tolist()
     assert found == exactly([12.595600663606358, 11.126210157889515, 13.839695499841893])
+
+
+def test_a_formula_keeps_the_meaning_that_it_had(tmp_path):
+    """It has a dot, relevel, `|`, survey weights, single precision and times with a zone."""
+    pw.load(FOLDER / "format_1_rules.nc").save(tmp_path / "again.nc")
+    fit = pw.load(tmp_path / "again.nc")
+    assert fit.predict()["mean"].sum() == exactly(-1.8301658399038008)
+    row = {"a": 1, "b": 2, "dose": 4, "p": np.nan, "q": 1, "f": np.float32([0.2])}
+    row |= {"t": "2024-04-01", "dur": np.array([1], "m8[h]")}
+    assert fit.predict(row)["mean"].iloc[0] == exactly(-0.15352518108804822)
+    assert "stand for 14,613 rows" in str(fit)
+    fitted = fit.predictor.encoding.encode(fit.data).fixed
+    assert uncentred(model_of(fit).fixed) == pytest.approx(fitted, abs=1e-9)
+    with pytest.warns(pw.FitWarning):  # its chains are short
+        folds = pw.cross_validate(fit, folds=2, seed=1).folds
+    assert folds["scored"].equals(folds["rows"])
 
 
 def test_a_simulator_fit_opens_whole():

@@ -16,6 +16,7 @@ from poolwise.data.dates import as_dates
 from poolwise.data.numerals import COMMA, POINT, Cells, Style, anywhere, as_floats, without_loss
 from poolwise.data.options import ReadOptions, option
 from poolwise.data.spellings import note_spellings
+from poolwise.data.times import OFFSET
 from poolwise.runtime.errors import InputError
 
 # Missing among numbers, dates or yes and no. Among labels they are labels, like the region NA.
@@ -41,6 +42,8 @@ class Grid:
     line: Callable[[int], int]  # where a row is in the file; it may be slow
     # Whether the kind of file is a sign of decimal points, as commas between columns are.
     suggests_point: bool
+    # The numbers, dates or durations that a spreadsheet stores, with null for its other cells.
+    stored: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -152,6 +155,28 @@ def _dates_or_text(cells: Cells, written: Cells, date_format: str | None) -> "pd
     return _as_text(written)
 
 
+def _with_written_zone(times: "pd.Series[Any]", cells: Cells) -> tuple["pd.Series[Any]", list[str]]:
+    """Times at their one offset; or else in UTC, with the offsets that they had."""
+    found = pc.struct_field(pc.extract_regex(cells, OFFSET), 0).drop_null().unique().to_pylist()
+    zones = {pd.Timestamp(f"2000-01-01 00:00{offset}").tzinfo for offset in found}
+    return (times.dt.tz_convert(zones.pop()), []) if len(zones) == 1 else (times, found)
+
+
+def _stored_times(
+    stored: Any, text: Cells, written: Cells, date_format: str | None
+) -> "pd.Series[Any]":
+    """A spreadsheet's dates or durations, with any dates that were typed among them as text."""
+    times: pd.Series[Any] = pc.if_else(written.is_valid(), stored, None).to_pandas()
+    if text.null_count == len(text):
+        return times
+    typed = as_dates(text.to_pandas(), date_format)
+    return (
+        times.fillna(typed)
+        if typed is not None and typed.dtype == times.dtype
+        else _as_text(written)
+    )
+
+
 def _summary_row(cells: Cells, has_gaps: bool) -> int | None:
     """The row that this column labels as a summary of the others: one of the last, or the first."""
     row = len(cells) - 1
@@ -191,6 +216,8 @@ def type_columns(grid: Grid, options: ReadOptions, names: Sequence[str]) -> pd.D
         if name in options.labels:
             return written, written, None
         known = _blank(written, _MISSING)
+        if name in grid.stored:  # only what was typed as text is parsed
+            known = pc.if_else(grid.stored[name].is_valid(), None, known)
         return written, known, _numerals(known)
 
     @cache
@@ -198,21 +225,33 @@ def type_columns(grid: Grid, options: ReadOptions, names: Sequence[str]) -> pd.D
         columns = (read(name)[2] for name in grid.columns)
         return {column.styles[0] for column in columns if column and column.is_evidence}
 
+    def style_of(name: str, column: _Numerals) -> Style:
+        if len(column.styles) == 1:
+            return column.styles[0]
+        stated = {".": POINT, ",": COMMA}.get(options.decimal or "")
+        return stated or _settle(name, column, evidence(), grid)
+
     typed, spellings = {}, {}
     for name in names:
         cells, known, column = read(name)
-        if column:
-            style = column.styles[0]
-            if len(column.styles) > 1:
-                stated = {".": POINT, ",": COMMA}.get(options.decimal or "")
-                style = stated or _settle(name, column, evidence(), grid)
+        stored = grid.stored.get(name)
+        if name in options.labels:
+            typed[name] = _as_text(cells)
+        elif stored is not None and stored.type != pa.float64():
+            typed[name] = _stored_times(stored, known, cells, options.date_format)
+        elif column or stored is not None:
+            style = style_of(name, column) if column else POINT
+            if stored is not None:
+                plain = pc.if_else(stored.is_valid(), cells, style.respell(known))
+                column, style = _Numerals(plain, (POINT,), floats=as_floats(plain)), POINT
+            assert column
             typed[name] = _numbers_or_text(column, style, cells)
             if (kind := typed[name].dtype.kind) in "if":
                 spellings[name] = _spellings(column, style, cells) if kind == "f" else []
-        elif name not in options.labels:
-            typed[name] = _dates_or_text(known, cells, options.date_format)
         else:
-            typed[name] = _as_text(cells)
+            typed[name] = _dates_or_text(known, cells, options.date_format)
+            if isinstance(typed[name].dtype, pd.DatetimeTZDtype):
+                typed[name], spellings[name] = _with_written_zone(typed[name], known)
     frame = pd.DataFrame(typed, copy=False)
     note_spellings(frame, spellings)
     return frame

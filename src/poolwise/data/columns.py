@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, listing, suggestion
@@ -121,6 +123,8 @@ def label_of(value: object) -> str:
     if isinstance(value, float | np.floating | decimal.Decimal):
         whole = math.isfinite(value) and abs(float(value)) < 1e30 and value == int(value)
         return str(int(value)) if whole else str(value)
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return str(pd.Timedelta(value))
     if isinstance(value, datetime.datetime | np.datetime64):
         return str(pd.Timestamp(value)).removesuffix(" 00:00:00")
     return str(value)
@@ -133,21 +137,21 @@ def natural_key(label: str) -> tuple[tuple[Any, ...], bool, str]:
     return tuple(parts), not label.startswith(("<", "≤")), label
 
 
+def natural_order(labels: Sequence[str]) -> list[str]:
+    """Numerals by their value, as a column of numbers would have them; other text naturally."""
+    ordered = sorted(labels, key=natural_key)
+    return sorted(ordered, key=float) if all(map(_NUMBER.fullmatch, ordered)) else ordered
+
+
 def as_categorical(column: pd.Series) -> Any:
     """The column's `pd.Categorical`, if it declares its categories; otherwise None."""
-    dtype = column.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        return column.array
-    if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-        arrow: Any = column.array
-        return arrow.__arrow_array__().to_pandas().array
-    return None
+    return column.array if isinstance(column.dtype, pd.CategoricalDtype) else None
 
 
 def as_labels(column: pd.Series, *, sort: bool = True) -> Labels:
     """The levels that occur: in the order of the column's categories, or else in natural order."""
     if (declared := as_categorical(column)) is not None:
-        names = [label_of(value) for value in declared.categories]
+        names = [label_of(value) for value in declared.categories.array]
         return Labels(declared.codes.astype(np.intp), ()).renamed(names).take(slice(None))
     values: Any = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     kind = column.dtype.kind
@@ -160,7 +164,7 @@ def as_labels(column: pd.Series, *, sort: bool = True) -> Labels:
     if kind == "f":
         return _float_labels(column, codes, np.asarray(distinct))
     names = [label_of(value) for value in (distinct.tolist() if kind in "OU" else distinct)]
-    order = sorted(names, key=natural_key) if sort and kind not in "mM" else None
+    order = natural_order(names) if sort and kind not in "mM" else None
     return Labels(codes, ()).renamed(names, order)
 
 
@@ -207,16 +211,46 @@ def holds_numbers(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf" or column.dtype.name.startswith("decimal")
 
 
+def holds_durations(column: pd.Series) -> bool:
+    """Whether the values are stored as durations, or as times of day, which count from midnight."""
+    if column.dtype == object:
+        return pd.api.types.infer_dtype(column) in ("time", "timedelta")
+    return column.dtype.kind == "m"
+
+
+def as_durations(column: pd.Series) -> pd.Series:
+    """A column that `holds_durations`, in pandas' type for them."""
+    if column.dtype.kind == "m":
+        return column
+    return pd.to_timedelta(column.map(str, na_action="ignore"))
+
+
+def as_typed(values: NDArray[np.floating[Any]]) -> Floats:
+    """Narrow floats as the shortest decimals that they stand for: 0.1, and not 0.10000000149."""
+    if values.itemsize >= 8:
+        return values.astype(np.float64, copy=False)
+    if values.itemsize == 4:
+        typed = pa.array(values).cast(pa.string()).cast(pa.float64()).to_numpy()
+    else:
+        distinct, places = np.unique(values, return_inverse=True)
+        typed = distinct.astype(str).astype(np.float64)[places]
+    return np.where(values == np.floor(values), values, typed)  # an id keeps its digits
+
+
 def as_numbers(column: pd.Series, advice: str = "") -> Floats:
     """Numbers, NaN where missing. Dates and durations count days. Do not write to the result."""
     kind = column.dtype.kind
-    if kind in "biuf" and isinstance(column.dtype, np.dtype):
+    if kind == "f":
+        return as_typed(
+            column.to_numpy(getattr(column.dtype, "numpy_dtype", None), na_value=np.nan)
+        )
+    if kind in "biu" and isinstance(column.dtype, np.dtype):
         return column.to_numpy(np.float64)
     if holds_numbers(column):
         with contextlib.suppress(OverflowError, TypeError, ValueError):
             return column.to_numpy(np.float64, na_value=np.nan)
-    if kind == "m":
-        return np.asarray(column.astype("timedelta64[us]").to_numpy() / np.timedelta64(1, "D"))
+    if holds_durations(column):
+        return np.asarray(as_durations(column).to_numpy() / np.timedelta64(1, "D"))
     if kind == "M":
         moments = pd.to_datetime(column, utc=True).dt.tz_localize(None).to_numpy()
         return np.asarray((moments - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))

@@ -5,6 +5,8 @@ import re
 
 import pandas as pd
 
+from poolwise.data.times import OFFSET
+
 _DAY, _MONTH, _YEAR = r"\d\d?", "[A-Za-z]{3,9}", r"(?:19|20)\d\d"
 _TIME = r"(?:[ T]\d\d?:\d\d.*)?"
 # For each look that a date can have, the ways to read it.
@@ -21,7 +23,7 @@ _FORMATS = {
 
 
 def as_dates(text: "pd.Series[str]", date_format: str | None) -> "pd.Series[pd.Timestamp] | None":
-    """The dates, if there is exactly one way to read them all. Times with a zone become UTC."""
+    """The dates, if there is exactly one way to read them all. Times with a zone are in UTC."""
     if text.isin(["now", "today"]).any():  # pandas would look at the clock
         return None
     first = text.iloc[text.notna().argmax()]
@@ -30,7 +32,10 @@ def as_dates(text: "pd.Series[str]", date_format: str | None) -> "pd.Series[pd.T
         readings = []
         for way in formats:
             with contextlib.suppress(ValueError):
-                readings.append(pd.to_datetime(text, format=way, utc=True).dt.tz_localize(None))
+                readings.append(pd.to_datetime(text, format=way, utc=True))
         if readings and all(readings[0].equals(other) for other in readings):
-            return readings[0]
+            zoned = text.dropna().str.contains(OFFSET.replace("P<offset>", ":"))
+            if zoned.all() or "%z" in formats[0].lower():
+                return readings[0]
+            return None if zoned.any() else readings[0].dt.tz_localize(None)
     return None

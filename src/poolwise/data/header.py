@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import accumulate, takewhile
 from statistics import median_high
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +82,7 @@ def make_grid(
     options: ReadOptions,
     *,
     suggests_point: bool,
+    stored: Sequence[Any] = (),
 ) -> Grid:
     """Name and strip the columns below a header. `line` counts the header as row 0."""
     if options.header_line is None and only_numbers(header):
@@ -97,8 +99,14 @@ def make_grid(
         filled = pa.array(np.arange(len(filled)) <= np.flatnonzero(filled)[-1])
     if anywhere(pc.invert(filled)):
         columns = [cells.filter(filled) for cells in columns]
-    named = _name(header, columns, line, options.columns)
-    return Grid(named, lambda row: line(1 + np.flatnonzero(filled)[row]), suggests_point)
+    places = _name(header, columns, line, options.columns)
+    typed = {name: stored[at] for name, at in places.items() if stored and stored[at] is not None}
+    return Grid(
+        {name: columns[at] for name, at in places.items()},
+        lambda row: line(1 + np.flatnonzero(filled)[row]),
+        suggests_point,
+        {name: pa.chunked_array([cells]).filter(filled) for name, cells in typed.items()},
+    )
 
 
 def _stripped(cells: Cells) -> Cells:
@@ -109,12 +117,12 @@ def _stripped(cells: Cells) -> Cells:
 
 def _name(
     header: Row, columns: Sequence[Cells], line: Callable[[int], int], wanted: Sequence[str]
-) -> dict[str, Cells]:
-    """Columns that differ but share a name all lose it, so that none is used by mistake."""
+) -> dict[str, int]:
+    """Each name's column. Those that differ but share a name all lose it, to prevent mistakes."""
     names = [" ".join(tidy(name).splitlines()) for name in header]
     first = dict(zip(reversed(names), reversed(columns), strict=True))
     clashing = {n for n, cells in zip(names, columns, strict=True) if not cells.equals(first[n])}
-    named: dict[str, Cells] = {}
+    named: dict[str, int] = {}
     for place, (name, cells) in enumerate(zip(names, columns, strict=True), 1):
         if name in clashing and name and matches([name], wanted):
             raise InputError(
@@ -122,7 +130,7 @@ def _name(
                 f"or write `{name} (column {place})` for the first."
             )
         if name:
-            named[f"{name} (column {place})" if name in clashing else name] = cells
+            named[f"{name} (column {place})" if name in clashing else name] = place - 1
         elif cells.null_count < len(cells):
-            named[f"(column {place})"] = cells
+            named[f"(column {place})"] = place - 1
     return named

@@ -15,6 +15,7 @@ from poolwise.data.columns import (
     as_labels,
     as_numbers,
     cell,
+    holds_durations,
     holds_numbers,
     read_date,
     read_number,
@@ -52,7 +53,7 @@ def kind_of(column: pd.Series) -> Kind:
         return "labels"
     if column.dtype.kind in _BY_DTYPE:
         return _BY_DTYPE[column.dtype.kind]
-    if holds_numbers(column):
+    if holds_numbers(column) or holds_durations(column):
         return "number"
     written = as_labels(column, sort=False)
     labels = without_missing_marks(written)

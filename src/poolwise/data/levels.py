@@ -1,14 +1,16 @@
 """Labels that may mean the same: within one column, and between a fit and new rows."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels
+from poolwise.data.columns import Labels, read_date
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+_DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ [a-z]*seconds")
 _UNSEEN = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _TRUTHS = {"true": "1", "false": "0"}
 
@@ -29,7 +31,12 @@ def lookalikes(levels: Sequence[str]) -> tuple[str, str] | None:
 
 
 def value_key(label: str) -> str:
-    """Equal for the ways in which programs write one value: 7 and 7.0; True, TRUE and 1."""
+    """Equal for the ways in which programs write one value: 7 and 7.0; TRUE and 1; an instant."""
+    if label[4:5] == "-" and (days := read_date(label)) is not None:
+        return f"day {days}"
+    if _DURATION.fullmatch(label):
+        with contextlib.suppress(ValueError, OverflowError):
+            return str(pd.Timedelta(label))
     whole = "." in label and _WHOLE.fullmatch(label)
     return whole[1] if whole else _TRUTHS.get(label.casefold(), label)
 

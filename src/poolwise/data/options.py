@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+PROTECTED = "It is protected by a password. Open it in its own program, and save a copy without."
+
 
 @dataclass(frozen=True)
 class ReadOptions:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 
 from poolwise.data.columns import Labels, as_labels, label_of, read_number
+from poolwise.data.frames import with_column
 from poolwise.data.levels import value_key
 
 _ATTRIBUTE = "poolwise_spellings"
@@ -46,9 +47,8 @@ def respellings(labels: Iterable[str]) -> dict[str, list[str]]:
 
 def with_labels(frame: pd.DataFrame, place: int, labels: Labels) -> pd.DataFrame:
     """A frame in which the column at a place holds these labels."""
-    changed = frame.copy(deep=False)
-    changed.isetitem(place, pd.Categorical.from_codes(labels.codes, pd.Index(labels.levels)))
-    return changed
+    values = pd.Categorical.from_codes(labels.codes, pd.Index(labels.levels))
+    return with_column(frame, place, values)
 
 
 def as_written(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import matching_columns, tidy
 from poolwise.data.frames import as_frame
 from poolwise.formula import factors
 from poolwise.formula import response as left
@@ -13,16 +12,15 @@ from poolwise.formula.design import Designer
 from poolwise.formula.encoding import Encoding
 from poolwise.formula.estimability import find_estimability
 from poolwise.formula.evaluate import Table
-from poolwise.formula.identities import with_written_groups
+from poolwise.formula.identities import learn_zones, with_fitted_zones, with_written_groups
 from poolwise.formula.matrix import Column, lay_out
 from poolwise.formula.memory import Memory
-from poolwise.formula.plan import GroupPlan, Plan, columns_named, has_dot, make_plan
+from poolwise.formula.plan import GroupPlan, Plan, columns_named, dot_columns, make_plan
 from poolwise.formula.reading import Reading, read_formula
 from poolwise.formula.report import Report
 from poolwise.formula.separation import separation_note
 from poolwise.formula.summary import describe_columns, make_report
 from poolwise.formula.syntax import Node
-from poolwise.formula.terms import MOST_COLUMNS
 from poolwise.formula.variables import Factor, check_cells, smooth_name
 from poolwise.model import names
 from poolwise.model.families import find_family
@@ -54,20 +52,27 @@ def build_model(
     sigma: str | None = None,
     response: bool = True,
     categories: int | None = None,
+    like: Encoding | None = None,
+    relearn: bool = False,
 ) -> Built:
     """Evaluate a formula on a table, dropping the rows in which anything it needs is missing.
 
     With `response=False` the table is a design to simulate from: it needs no response, and y is
     NaN. An ordered response then has the levels that the formula lists, or 1 to `categories`.
+
+    `like` is the encoding of a fit whose rows these are. The formula then means what it did there,
+    and its transforms are the same too, unless they `relearn` from what may be only some rows.
     """
     named = columns_named(formula, sigma)
     frame = as_frame(data)
     chosen = find_family("gaussian" if family is None else family, link)
-    dot = _other_columns(frame, named) if has_dot(formula) else ()
+    dot = like.dot if like else dot_columns(formula, frame.columns.tolist(), sigma)
     plan = make_plan(formula, sigma, dot)
     left.check_additions(plan, chosen)
-    table = Table(with_written_groups(frame, plan), Memory())
-    _check_columns(table, plan, named, response)
+    memory = Memory.resuming(like.learnt, relearn=relearn) if like else Memory()
+    learn_zones(frame, dict.fromkeys([*named, *dot]), memory)
+    table = Table(with_written_groups(with_fitted_zones(frame, memory.facts), plan), memory)
+    _check_columns(table, plan, [] if like else named, response)
     with np.errstate(all="ignore"):
         reading = read_formula(table, plan, chosen, response=response, groups=True)
         if (
@@ -77,7 +82,7 @@ def build_model(
             and not plan.additions.keys() - {"weights"}
         ):
             left.refuse_two_values(plan.response, reading.observed.y)
-        if response and "weights" in plan.additions:
+        if response and "weights" in plan.additions and not like:
             left.refuse_survey_weights(plan.additions["weights"], reading.observed.weights)
         if chosen.response == "ordered" and not response:
             _declare_categories(table, plan, categories)
@@ -95,16 +100,8 @@ def build_model(
         formula, sigma, chosen, described, predictors, auxiliary, dot, kept, *learnt
     )
     report = make_report(reading, plan, (column for layout in layouts for column in layout), dot)
-    used = _used_frame(reading, [name for name in (*named, *dot) if table.was_read(name)])
+    used = _used_frame(reading, list(filter(table.was_read, dict.fromkeys([*named, *dot]))))
     return Built(model, encoding, used, reading.rows.positions, report)
-
-
-def _other_columns(frame: pd.DataFrame, named: list[str]) -> tuple[str, ...]:
-    every = frame.columns.tolist()
-    if len(every) > MOST_COLUMNS + len(named):
-        raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
-    taken = {place for name in named for place in matching_columns(every, name)}
-    return tuple(tidy(str(name)) for place, name in enumerate(every) if place not in taken)
 
 
 def _check_columns(table: Table, plan: Plan, named: list[str], response: bool) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data import columns
+from poolwise.data import columns, times
 from poolwise.data.columns import Labels, label_of
 from poolwise.data.kinds import Kind, kind_of, without_missing_marks
 from poolwise.data.levels import lookalike_key, match_levels
@@ -86,7 +86,7 @@ class Table:
         if node.head in ("C", "I"):
             return self.labels(node.operands[0])
         if node.head == CONSTANT:
-            return Labels.single(label_of(node.value), self.size)
+            return Labels.single(self.in_zone(label_of(node.value)), self.size)
         if node.head == "lower":
             inner = self.labels(node.operands[0])
             return inner.renamed([lookalike_key(level) for level in inner.levels])
@@ -101,10 +101,10 @@ class Table:
         """An expression as numbers. The result may be the caller's own array."""
         if node.head == NAME:
             if node.value not in self.number_columns:
-                self.number_columns[node.value] = columns.as_numbers(self.column(node.value))
+                self.number_columns[node.value] = self._column_numbers(node.value)
             return self.number_columns[node.value]
         if node.head == CONSTANT:
-            return np.broadcast_to(_constant_number(node), self.size)
+            return np.broadcast_to(_constant_number(self, node), self.size)
         if node.head in ("I", "as.numeric"):
             inner = node.operands[0]
             return self.numbers(inner.operands[0] if inner.head == "C" else inner)
@@ -125,6 +125,11 @@ class Table:
             return summarise(values[known], self.frequencies[known]) if known.any() else np.nan
 
         return self.memory.recall("statistic", key, learn)
+
+    def in_zone(self, label: str) -> str:
+        """A time that the formula writes, on the clock of the columns that it reads."""
+        zones = set(self.memory.facts.get("zone", {}).values()) - {times.NO_ZONE} or {times.NO_ZONE}
+        return times.in_zone(label, zones.pop() if len(zones) == 1 else times.SEVERAL_ZONES)
 
     def missing(self, name: str) -> Bools:
         """Where a column that has been read is missing."""
@@ -147,6 +152,14 @@ class Table:
             f"{node.text} is infinite or undefined in {self.describe_row(node, position)}. "
             "Correct or remove such rows, or use a transform that is defined there."
         )
+
+    def _column_numbers(self, name: str) -> Floats:
+        column = self.column(name)
+        if column.dtype.kind == "M" and self.memory.facts.get("kind", {}).get(name) == "number":
+            raise InputError(f"Column {name!r} has dates, where the fit had numbers. Give numbers.")
+        if self.memory.is_format_1 and column.dtype.kind == "f":
+            column = column.astype(np.float64)
+        return columns.as_numbers(column)
 
     def _column_labels(self, node: Node) -> Labels:
         kind = self.memory.facts.get("kind", {}).get(node.value)
@@ -178,10 +191,10 @@ def _truths(values: Floats) -> Labels:
     return Labels(np.where(np.isnan(values), -1, values != 0), ("False", "True"))
 
 
-def _constant_number(node: Node) -> float:
+def _constant_number(table: Table, node: Node) -> float:
     if not isinstance(node.value, str):
         return float(node.value)
-    days = columns.read_date(node.value)
+    days = columns.read_date(table.in_zone(node.value))
     if days is None or np.isnan(days):
         raise InputError(
             f"The text {node.text} cannot be used as a number. Labels are compared with ==, != "

@@ -6,10 +6,10 @@ from typing import Any
 from poolwise.data.columns import Labels, as_categorical, label_of
 from poolwise.data.levels import lookalike_key, lookalikes, match_levels
 from poolwise.formula.evaluate import Table
-from poolwise.formula.operations import listed
+from poolwise.formula.orders import reference_level
 from poolwise.formula.plan import plain_name
 from poolwise.formula.rows import Rows
-from poolwise.formula.syntax import NAME, Node
+from poolwise.formula.syntax import NAME, Node, listed
 from poolwise.runtime.errors import InputError, listing, suggestion
 
 MOST_LEVELS = 1_000  # of a fixed factor
@@ -116,12 +116,15 @@ def settle_levels(rows: Rows, node: Node, labels: Labels) -> Labels:
     return in_known_levels(rows, node, labels, rows.table.memory.recall("levels", node.key, learn))
 
 
-def omitted_level(node: Node, levels: Sequence[str]) -> int:
+def omitted_level(table: Table, node: Node, levels: Sequence[str]) -> int:
     """The level without a column: the baseline, or under sum coding the last."""
     options = factor_options(node)
     if "reference" not in options:
         return len(levels) - 1 if options.get("contrasts") == "sum" else 0
-    reference = label_of(options["reference"])
+    calls = (call for call in node.walk() if call.options.get("reference") == options["reference"])
+    call = next(calls, None)  # none for patsy's Treatment("a")
+    reference = reference_level(table, call) if call else label_of(options["reference"])
+    reference = table.in_zone(reference)
     known = match_levels(Labels.single(reference), levels)
     if not 0 <= known.codes[0] < len(levels):
         raise InputError(

@@ -5,7 +5,7 @@ among other regions but missing among numbers. What cannot be matched for certai
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -29,9 +29,10 @@ from poolwise.data.spellings import (
     usual_spelling,
     with_labels,
 )
-from poolwise.formula.operations import listed
+from poolwise.data.times import on_clock, zone_of
+from poolwise.formula.memory import Memory
 from poolwise.formula.plan import Plan
-from poolwise.formula.syntax import NAME, Node
+from poolwise.formula.syntax import NAME, Node, listed
 from poolwise.runtime.errors import InputError, listing
 
 # Passes over plain whole numbers and most words quickly, in labels joined by newlines.
@@ -57,6 +58,32 @@ def with_written_groups(frame: pd.DataFrame, plan: Plan) -> pd.DataFrame:
     return as_written(frame, [frame.columns[at] for name in names for at in _places(frame, name)])
 
 
+def learn_zones(frame: pd.DataFrame, names: Iterable[str], memory: Memory) -> None:
+    """Note the zone of each column of times, for the formula's own times and for new rows."""
+    every = frame.columns.tolist()
+    others = {name for name, dtype in zip(every, frame.dtypes, strict=True) if dtype.kind in "OMU"}
+    for name in names if others and not memory.is_format_1 else ():
+        for place in _places(frame, name):
+            if every[place] in others and (zone := zone_of(frame, place)) is not None:
+                memory.facts.setdefault("zone", {}).setdefault(name, zone)
+
+
+def with_fitted_zones(frame: pd.DataFrame, learnt: Mapping[str, Any]) -> pd.DataFrame:
+    """A table whose times mean what the fitted ones did."""
+    for name, zone in learnt.get("zone", {}).items():
+        for place in _places(frame, name):
+            frame = on_clock(frame, place, zone)
+    return frame
+
+
+def values_on_clock(name: str, values: list[Any], learnt: Mapping[str, Any]) -> list[Any]:
+    """Some values that a question gives for a column, with any times meaning what they did."""
+    if (zone := learnt.get("zone", {}).get(name)) is None:
+        return values
+    cells = (pd.DataFrame({name: [value]}) for value in values)
+    return [on_clock(cell, 0, zone).iloc[0, 0] for cell in cells]
+
+
 def _fitted_labels(plan: Plan, learnt: Mapping[str, Any]) -> Iterator[tuple[Node, list[str], bool]]:
     """Each factor, its levels, and whether they are groups."""
     for node in plan.factors:
@@ -68,6 +95,7 @@ def _fitted_labels(plan: Plan, learnt: Mapping[str, Any]) -> Iterator[tuple[Node
 
 def with_fitted_labels(frame: pd.DataFrame, plan: Plan, learnt: Mapping[str, Any]) -> pd.DataFrame:
     """New rows, with each factor's column spelt as the fitted one was."""
+    frame = with_fitted_zones(frame, learnt)
     spellings, settled = spellings_of(frame), set[int]()
     for node, known, are_groups in _fitted_labels(plan, learnt):
         for place in set(_places(frame, _column_of(node))) - settled:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poolwise.data.columns import label_of
+from poolwise.data.columns import label_of, read_date
 from poolwise.data.levels import lookalike_key, match_levels
-from poolwise.formula import statistics, syntax
+from poolwise.formula import orders, statistics, syntax
 from poolwise.formula.statistics import STATISTICS, Statistic
-from poolwise.formula.syntax import CONSTANT, LIST, NAME, NEGATE, Node
+from poolwise.formula.syntax import CONSTANT, LIST, NAME, NEGATE, Node, listed
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, suggestion
 
@@ -56,11 +56,6 @@ def rowwise(operation: Callable[..., Any], *operands: Floats) -> Floats:
     return np.where(defined, result, np.where(missing, np.nan, np.inf))
 
 
-def listed(value: object) -> tuple[Any, ...]:
-    """An option that may be one value or several."""
-    return value if isinstance(value, tuple) else (value,)
-
-
 def _among(table: Table, node: Node, subject: Node, wanted: tuple[Any, ...]) -> Floats:
     """1 where an expression has one of the wanted values."""
     if not any(isinstance(value, str) or abs(value) >= 2**53 for value in wanted):
@@ -68,13 +63,13 @@ def _among(table: Table, node: Node, subject: Node, wanted: tuple[Any, ...]) -> 
         if kind in ("number", "logical") or (not kind and _has_numbers(table, subject)):
             return rowwise(lambda values: np.isin(values, wanted), table.numbers(subject))
     labels = table.labels(subject)
-    names = list(dict.fromkeys(map(label_of, wanted)))
+    names = list(dict.fromkeys(table.in_zone(label_of(value)) for value in wanted))
     matched = match_levels(labels, names)
     folded = {lookalike_key(name): name for name in names}
     rivals = [x for x in matched.levels[len(names) :] if lookalike_key(x) in folded]
     hits = matched.spread([place < len(names) for place in range(len(matched.levels))])
-    if table.memory.learning and not (hits == 1).any():
-        advice = suggestion(names[0] if names else "", labels.levels)
+    if names and table.memory.learning and not (hits == 1).any():
+        advice = suggestion(names[0], labels.levels)
         raise InputError(f"No row has the value that {node.text} looks for. {advice}")
     if rivals and not (subject.head == "C" and subject.flag("match_case")):
         raise InputError(
@@ -101,7 +96,36 @@ def _within(table: Table, node: Node) -> Floats:
     subject, choices = node.operands
     if choices.head not in (LIST, CONSTANT):
         raise InputError(f'In {node.text}, %in% needs a list of values, such as c("a", "b").')
-    return _among(table, node, subject, listed(choices.value))
+    wanted = listed(choices.value)
+    if table.memory.is_format_1:
+        return _among(table, node, subject, wanted)
+    # As in R, a missing value is in no list, unless the list has NA.
+    if has_missing := choices.options.get("has_missing", False):
+        wanted = tuple(value for value in wanted if value != "NA")
+    hits = _among(table, node, subject, wanted)
+    return np.where(np.isnan(hits), has_missing, hits)
+
+
+def _connective(table: Table, node: Node) -> Floats:
+    """As in R, one side can decide: true | missing is true, and false & missing is false."""
+    sides, decisive = [table.numbers(side) for side in node.operands], node.head == "|"
+    result = rowwise(LOGICAL[node.head], *sides)
+    for side in () if table.memory.is_format_1 else sides:
+        result[np.isfinite(side) & ((side != 0) == decisive)] = decisive
+    return result
+
+
+def _inequality(table: Table, node: Node) -> Floats:
+    if (sides := orders.ranks(table, node)) is not None:
+        return rowwise(LOGICAL[node.head], *sides)
+    subject, limit = sorted(node.operands, key=lambda operand: operand.head == CONSTANT)
+    if limit.head == CONSTANT and isinstance(limit.value, str) and read_date(limit.value) is None:
+        raise InputError(
+            f"{node.text} compares with text, and {subject.text} has no order of categories. Write "
+            f"ordered({subject.text}, levels=c(...)), from lowest to highest, or use %in%. "
+            "A date is written year-month-day."
+        )
+    return rowwise(LOGICAL[node.head], *map(table.numbers, node.operands))
 
 
 def _equality(table: Table, node: Node) -> Floats:
@@ -185,6 +209,8 @@ SPECIAL: dict[str, Callable[[Table, Node], Floats]] = {
     "==": _equality,
     "!=": _equality,
     "%in%": _within,
+    **dict.fromkeys(("&", "|"), _connective),
+    **dict.fromkeys(("<", "<=", ">", ">="), _inequality),
     "ifelse": _ifelse,
     "log": _log,
     "round": _round,

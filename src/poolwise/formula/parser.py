@@ -197,7 +197,8 @@ def _list(text: str, arguments: list[tuple[str, Node]]) -> Node:
     values = tuple(_literal(node, text) for _, node in arguments)
     if any(isinstance(value, tuple) for value in values):
         raise InputError(f"{text} must list plain numbers or texts.")
-    return Node(repr(values), LIST, text, value=values)
+    has_missing = any(node.head == NAME and node.value == "NA" for _, node in arguments)
+    return Node(repr(values), LIST, text, options={"has_missing": has_missing}, value=values)
 
 
 def _signature(written: str) -> tuple[str, syntax.Signature]:
@@ -264,4 +265,5 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
         _check_not_codes(text, unnamed[0])
     if name == "ordered":
         options["ordered"] = True
-    return compound(head, text, *unnamed[:count], **options)
+    call = compound(head, text, *unnamed[:count], **options)
+    return replace(call, options=options | {"by_place": True}) if name == "relevel" else call

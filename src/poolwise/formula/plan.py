@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from poolwise.data.columns import matching_columns, tidy
 from poolwise.formula.parser import parse
 from poolwise.formula.syntax import ADDITIONS, DOT, NAME, NEGATE, Node, compound
-from poolwise.formula.terms import Term, Terms, expand
+from poolwise.formula.terms import MOST_COLUMNS, Term, Terms, expand
 from poolwise.runtime.errors import InputError
 
 MOST_GROUP_TERMS = 100
@@ -69,8 +70,22 @@ def columns_named(formula: str, sigma: str | None = None) -> list[str]:
 
 
 def has_dot(formula: str) -> bool:
-    """Whether the formula uses "." for the columns that it does not name."""
+    """Whether the formula uses "." for the rest of the columns."""
     return "." in formula and any(node.head == DOT for node in parse(formula).walk())
+
+
+def dot_columns(formula: str, header: Sequence[Any], sigma: str | None = None) -> tuple[str, ...]:
+    """What "." stands for: all but the columns left of the "~" and those that define groups."""
+    if not has_dot(formula):
+        return ()
+    *left, right = parse(formula).operands
+    groups = [part.operands[1] for part in _summands(right) if part.head in ("|", "||")]
+    apart = {name for node in (*left, *groups) for name in node.columns}
+    if len(header) > MOST_COLUMNS + len(named := columns_named(formula, sigma)):
+        raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
+    spelt = {place: name for name in named for place in matching_columns(header, name)}
+    names = (spelt.get(place, tidy(str(name))) for place, name in enumerate(header))
+    return tuple(name for name in names if name not in apart)
 
 
 def make_plan(formula: str, sigma: str | None = None, dot: Sequence[str] = ()) -> Plan:

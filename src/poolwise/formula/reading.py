@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolwise.data.codes import refuse_labelled_codes
 from poolwise.data.columns import Labels
 from poolwise.data.levels import crossed, match_levels
 from poolwise.formula import factors
@@ -12,7 +13,7 @@ from poolwise.formula.matrix import Variables
 from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.response import check_size, left_sources, observe
 from poolwise.formula.rows import Rows, Source, read_rows
-from poolwise.formula.syntax import NAME, Node, compound
+from poolwise.formula.syntax import NAME, Node, compound, listed
 from poolwise.formula.terms import Term
 from poolwise.formula.variables import make_variable, variable_source
 from poolwise.model.family import Family
@@ -55,6 +56,7 @@ def read_formula(
             f"No row is complete: of {table.size:,} rows, values are missing for "
             f"{', '.join(gaps) or 'a term in all'}. Leave out or impute the emptiest columns."
         )
+    _check_codes(rows, plan)
     variables = {node: make_variable(rows, node) for node in plan.variables}
     offset = np.zeros(rows.size)
     for source in offsets:
@@ -68,6 +70,20 @@ def read_formula(
     crossings = dict.fromkeys(group.factor for group in plan.groups if groups)
     labels = {term: _crossing(rows, term, [parts[node] for node in term]) for term in crossings}
     return Reading(rows, variables, offset, observed, levels, labels)
+
+
+def _check_codes(rows: Rows, plan: Plan) -> None:
+    """An amount may have a labelled code only if the formula says what to make of it."""
+    table = rows.table
+    parts = [part for source in rows.whole for part in source.node.walk()]
+    amounts = {part.operands[0].value for part in parts if part.head == "as.numeric"}
+    outcome = filter(table.was_read, plan.response.columns if plan.response else ())
+    for name in dict.fromkeys([*table.number_columns, *outcome]):
+        column = table.column(name)
+        if column.dtype == object and name not in amounts and not table.memory.is_format_1:
+            calls = (part for part in parts if name in part.columns)
+            handled = {code for call in calls for code in listed(call.options.get("missing", ()))}
+            refuse_labelled_codes(column.where(rows.usable), handled)
 
 
 def levels_key(term: Term) -> str:

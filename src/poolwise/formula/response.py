@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.data.columns import Labels, as_labels, cell, holds_numbers, label_of, read_number
+from poolwise.data.columns import (
+    Labels,
+    as_labels,
+    cell,
+    holds_durations,
+    holds_numbers,
+    label_of,
+    read_number,
+)
 from poolwise.data.kinds import without_missing_marks
 from poolwise.formula import factors, statistics
 from poolwise.formula.evaluate import Table
@@ -52,7 +60,7 @@ def _written(table: Table, node: Node) -> Labels | None:
     """The labels of a response that is not held as numbers."""
     if node.head == NAME:
         column = table.column(node.value)
-        is_number = holds_numbers(column) or column.dtype.kind in "mM"
+        is_number = holds_numbers(column) or holds_durations(column) or column.dtype.kind == "M"
         return None if is_number else without_missing_marks(as_labels(column))
     return without_missing_marks(table.labels(node)) if table.kind(node) == "labels" else None
 

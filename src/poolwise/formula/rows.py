@@ -76,7 +76,7 @@ def _exposed(node: Node) -> Iterator[str]:
     """The columns whose missing values reach an expression's result."""
     if node.head == NAME:
         yield node.value
-    elif node.head not in ("impute", "is_missing"):
+    elif node.head not in ("impute", "is_missing", "%in%"):
         for operand in node.operands:
             yield from _exposed(operand)
 
@@ -98,7 +98,7 @@ def read_rows(table: Table, sources: Iterable[Source], counts: Sequence[Source] 
         has_learnt = table.memory.forget("statistic")
         table.frequencies = usable.astype(np.float64)
         # Within the counts themselves, as in weights(w / mean(w)), each row counts once.
-        product = np.prod([source.read(table, source.node) for source in counts], axis=0)
+        product = np.prod([cast(Floats, own.read(table, own.node)) for own in counts], axis=0)
         counted = np.where(usable & np.isfinite(product) & (product > 0), product, 0.0)
         table.frequencies = counted if counted.any() else table.frequencies
         if has_learnt:

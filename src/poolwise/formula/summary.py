@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from poolwise.data.columns import MISSING_MARKS, Labels, read_number
+from poolwise.data.columns import MISSING_MARKS, Labels, holds_durations, read_number
 from poolwise.data.levels import crossed
 from poolwise.data.options import option
 from poolwise.formula.encoding import Predictor
@@ -89,7 +89,7 @@ def _reading_notes(reading: Reading) -> Iterable[str]:
     for name, kind in table.memory.facts.get("kind", {}).items():
         if kind == "date" and name in table.number_columns:
             yield f"{name} is a date, and counts days since 1970-01-01."
-        elif kind == "number" and table.column(name).dtype.kind == "m":
+        elif kind == "number" and holds_durations(table.column(name)):
             yield f"{name} is a duration, and counts days."
     for node, variable in reading.variables.items():
         guessed = node.head == NAME and table.memory.facts["kind"][node.value] == "classes"
@@ -142,7 +142,7 @@ def make_report(
         dropped=rows.missing_by_column(),
         lost_groups=_lost_groups(reading, plan),
         baselines=baselines,
-        dot=dot,
+        dot=tuple(name for name in dot if column_node(name) in reading.variables),
         weighted_rows=float(reading.observed.weights.sum()) if is_weighted else None,
         notes=tuple(dict.fromkeys([*notes, *rows.table.notes])),
     )

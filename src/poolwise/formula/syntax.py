@@ -65,6 +65,11 @@ class Node:
         return float(value)
 
 
+def listed(value: object) -> tuple[Any, ...]:
+    """An option that may be one value or several."""
+    return value if isinstance(value, tuple) else (value,)
+
+
 def column_node(name: str) -> Node:
     """A reference to a column."""
     plain = PLAIN_NAME.fullmatch(name) and name not in TRUTHS

@@ -84,7 +84,8 @@ def make_variable(rows: Rows, node: Node) -> Variable:
     if isinstance(value, Labels):
         labels = settle_levels(rows, node, value)
         sums = factor_options(node).get("contrasts") == "sum"
-        return Factor(parameter_name(node), labels, omitted_level(node, labels.levels), sums)
+        omitted = omitted_level(rows.table, node, labels.levels)
+        return Factor(parameter_name(node), labels, omitted, sums)
     if node.head == "poly":
         return _polynomial(rows, node, value)
     if node.head == "s":

@@ -112,7 +112,7 @@ class FormulaPredictor:
         return Description(
             title="Bayesian regression",
             rows=report.rows_used,
-            weighted_rows=report.weighted_rows,
+            weighted_rows=report.rows_by_weight(encoding, self.data),
             dropped=report.rows_given - report.rows_used,
             dropped_by_column=report.dropped,
             details=details,

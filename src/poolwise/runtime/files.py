@@ -19,12 +19,13 @@ _unfinished: set[Path] = set()
 
 def same_file(one: FilePath | int, other: FilePath | int) -> bool:
     """Whether two paths or descriptors lead to one file, through any kind of link."""
-    try:
-        return os.path.samefile(one, other)  # noqa: PTH121 (Path takes no descriptor)
-    except OSError:
-        if isinstance(one, int) or isinstance(other, int):
-            return False
-        return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
+    with contextlib.suppress(OSError):
+        first, second = os.stat(one), os.stat(other)  # noqa: PTH116 (Path takes no descriptor)
+        if first.st_ino and second.st_ino:  # on a Windows network drive, every file's is 0
+            return os.path.samestat(first, second)
+    if isinstance(one, int) or isinstance(other, int):
+        return False
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
 
 
 def check_writable(path: FilePath) -> None:

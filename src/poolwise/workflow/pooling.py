@@ -12,7 +12,7 @@ from poolwise.data.columns import Labels, find_column, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model, columns_named
 from poolwise.formula.parser import parse
-from poolwise.formula.plan import has_dot, make_plan
+from poolwise.formula.plan import dot_columns, make_plan
 from poolwise.formula.syntax import column_node
 from poolwise.posterior.estimates import columns_of, describe, describe_levels
 from poolwise.posterior.fit import Fit
@@ -259,7 +259,7 @@ def _group_coefficients(
 def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
     column, every = find_column(frame, by), frame.columns.tolist()
     named = {every[at]: x for x in columns_named(formula) for at in matching_columns(every, x)}
-    dot = [str(x) for x in every if x not in named and x != column] if has_dot(formula) else []
+    dot = dot_columns(formula, [x for x in every if x != column])
     plan, name = make_plan(formula, dot=dot), named.get(column, str(column))
     if any(node.head == "s" for node in plan.variables):
         raise InputError("A spline needs a prior, so no group can fit one alone. Use poly(x, 3).")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from poolwise.formula import Built, build_model, columns_named
+from poolwise.formula import Built, Encoding, build_model
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
@@ -14,18 +14,23 @@ from poolwise.runtime.errors import InputError
 from poolwise.workflow.fit import fit_quietly
 
 
-def _build(given: Settings, rows: pd.DataFrame) -> Built:
+def _build(given: Settings, rows: pd.DataFrame, like: Encoding | None, relearn: bool) -> Built:
     if given.formula is None:
         raise InputError("This needs a model made from a formula, not from a simulator.")
-    # A fit does not keep a column that its formula only subtracts, as in y ~ . - id.
-    named = columns_named(given.formula, given.sigma)
-    rows = rows.assign(**{name: 0 for name in named if name not in rows.columns})
-    return build_model(given.formula, rows, family=given.family, link=given.link, sigma=given.sigma)
+    return build_model(
+        given.formula,
+        rows,
+        family=given.family,
+        link=given.link,
+        sigma=given.sigma,
+        like=like,
+        relearn=relearn,
+    )
 
 
 def built_of(fit: Fit) -> Built:
     """The fitted model, with all that it learnt from the rows."""
-    return _build(fit.settings, fit.data)
+    return _build(fit.settings, fit.data, getattr(fit.predictor, "encoding", None), relearn=False)
 
 
 def model_of(fit: Fit) -> Model:
@@ -33,9 +38,11 @@ def model_of(fit: Fit) -> Model:
     return built_of(fit).model
 
 
-def refit(settings: Settings, rows: pd.DataFrame, seed: int, threads: int | None) -> Fit:
+def refit(
+    settings: Settings, like: Encoding, rows: pd.DataFrame, seed: int, threads: int | None
+) -> Fit:
     """Fit other rows, without warnings. Transforms and default priors are learnt from them."""
-    built = _build(settings, rows)
+    built = _build(settings, rows, like, relearn=True)
     assigned = assign_priors(built.model, settings.priors)
     return fit_quietly(built, assigned, replace(settings, seed=seed), threads=threads)
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from poolwise.data.columns import as_categorical, label_of
+from poolwise.data.columns import as_categorical, as_durations, holds_durations, label_of
 from poolwise.runtime.arrays import Ints
 
 
@@ -27,6 +27,7 @@ def stored_index(index: pd.Index, positions: Ints) -> NDArray[Any]:
 
 def pack_column(column: pd.Series) -> tuple[dict[str, Any], NDArray[Any]]:
     """Numbers, dates and durations as they are; anything else as places in a list of values."""
+    column = as_durations(column) if holds_durations(column) else column
     dtype: Any = column.dtype
     if dtype.kind == "f":
         values = column.to_numpy(getattr(dtype, "numpy_dtype", dtype), na_value=np.nan)

@@ -12,6 +12,7 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
 from poolwise.data.levels import match_levels
 from poolwise.formula import Encoding, Predictor
+from poolwise.formula.identities import values_on_clock
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, suggestion
 
@@ -118,7 +119,8 @@ def read_settings(encoding: Encoding, at: object) -> dict[str, list[Any]]:
     """`at`, by the formula's spelling of its columns."""
     if at is not None and not isinstance(at, Mapping):
         raise InputError("at maps columns to values, such as {'week': 12} or {'week': [0, 12]}.")
-    return {column_named(encoding, name): as_list(values) for name, values in (at or {}).items()}
+    given = {column_named(encoding, name): as_list(values) for name, values in (at or {}).items()}
+    return {name: values_on_clock(name, own, encoding.learnt) for name, own in given.items()}
 
 
 def make_grid(

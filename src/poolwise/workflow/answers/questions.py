@@ -8,7 +8,7 @@ import pandas as pd
 
 from poolwise.data.columns import as_numbers
 from poolwise.formula.estimability import why_not_estimable
-from poolwise.formula.operations import listed
+from poolwise.formula.syntax import listed
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
 from poolwise.runtime.errors import InputError, listing, one_of

@@ -14,11 +14,11 @@ from poolwise.data.columns import Labels
 from poolwise.formula import Encoding
 from poolwise.formula.evaluate import Table
 from poolwise.formula.memory import Memory
-from poolwise.formula.operations import LOGICAL, listed
+from poolwise.formula.operations import LOGICAL
 from poolwise.formula.plan import Plan
 from poolwise.formula.reading import offset_source
 from poolwise.formula.rows import Source
-from poolwise.formula.syntax import CONSTANT, LIST, Node, compound
+from poolwise.formula.syntax import CONSTANT, LIST, Node, compound, listed
 from poolwise.formula.variables import variable_source
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.workflow.answers.leeway import STEP

@@ -87,6 +87,7 @@ class CrossValidation(Scored):
 
 class _Fold(NamedTuple):
     settings: Settings
+    encoding: Encoding
     training: pd.DataFrame
     test: pd.DataFrame  # every row, with the counts that are held out
     held: Floats  # each row's observations that are held out
@@ -152,7 +153,16 @@ def cross_validate(
         (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
         training, familiar = rest[kept > 0], _familiar(factors, kept > 0)
         return _Fold(
-            counted.settings, training, test, held, familiar, classes, observed, level, threads
+            counted.settings,
+            encoding,
+            training,
+            test,
+            held,
+            familiar,
+            classes,
+            observed,
+            level,
+            threads,
         )
 
     items = map(fold, dealt)
@@ -225,7 +235,9 @@ def _familiar(factors: list[Ints], kept: Bools) -> Bools:
 def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
     held = int(fold.held.sum())
     try:
-        fit = refit(fold.settings, fold.training, int(rng.integers(2**31)), fold.threads)
+        fit = refit(
+            fold.settings, fold.encoding, fold.training, int(rng.integers(2**31)), fold.threads
+        )
         learnt = encoding_for_scores(fit).response.categories
         places = [fold.classes.index(name) for name in learnt] if fold.classes else []
         wanted = (fold.held > 0) & fold.familiar
