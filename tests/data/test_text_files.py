@@ -256,6 +256,8 @@ def test_the_wanted_columns_or_a_line_number_find_a_header_that_layout_cannot(re
 
 def test_spaces_can_be_named_as_the_separator(read):
     assert read("x  y\n 1 2\n", separator=" ").to_dict("list") == {"x": [1], "y": [2]}
+    with pytest.raises(pw.InputError, match="line 2 has 1"):
+        read("x y\n 2\n", separator=" ")
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,7 @@ def test_a_date_counts_days(convert):
         ("visits.csv", "pw.read_table"),
         ({"y": [1, 2, 3], "x": [1, 2]}, "equally long"),
         ({"y": [1, 2, 3], "x": [[1], [2], [3]]}, "one plain value"),
+        ({"y": [1, 2, 3], "x": np.clongdouble([1, 2, 3])}, "complex numbers"),
         ({"y": [], "x": []}, "no rows"),
     ],
 )

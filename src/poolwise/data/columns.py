@@ -155,6 +155,8 @@ def as_labels(column: pd.Series, *, sort: bool = True) -> Labels:
         return Labels(declared.codes.astype(np.intp), ()).renamed(names).take(slice(None))
     values: Any = column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
     kind = column.dtype.kind
+    if kind == "c":
+        raise InputError(f"Column {column.name!r} holds complex numbers. Use their parts or sizes.")
     try:
         codes, distinct = pd.factorize(values, sort=kind in "biufmM")
     except (TypeError, NotImplementedError):

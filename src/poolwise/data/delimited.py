@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,7 +10,6 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -109,59 +107,39 @@ def _table_text(text: str, layout: _Layout) -> str:
     return text[start:end]
 
 
-def _parse(table: str, layout: _Layout, *, clip: bool) -> list[Cells]:
-    places = list(range(len(layout.header)))
-    frame = pd.read_csv(
-        io.BytesIO(table.encode()),
-        sep=layout.separator,
-        header=None,
-        names=places,
-        usecols=places if clip else None,
-        dtype=pd.ArrowDtype(pa.string()),
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    return list(pa.Table.from_pandas(frame, preserve_index=False, nthreads=1).columns)
+def _is_well_quoted(table: str, separator: str) -> bool:
+    """Whether each cell that opens a quotation does so at its start, and closes it at its end."""
+    mark = re.escape(separator)
+    cell = rf'(?:"(?:[^"]|"")*" *| *(?:[^ "{mark}\n][^{mark}\n]*)?)'
+    whole = pa.scalar(table, pa.large_string())
+    return bool(pc.match_substring_regex(whole, rf"^{cell}(?:[{mark}\n]{cell})*$").as_py())
 
 
-def _parse_plain(table: str, layout: _Layout) -> list[Cells] | None:
-    """Arrow is much quicker than pandas, and agrees with it on full rows with no quotes."""
-    if '"' in table or layout.separator == " ":
+def _parse_regular(table: str, layout: _Layout) -> list[Cells] | None:
+    """Arrow's quick reading, if every row is full. Arrow cannot skip spaces, or check quotes."""
+    mark = layout.separator
+    if '"' in table:
+        table = table if '""' in table else table.replace(f'{mark} "', f'{mark}"')
+        if not _is_well_quoted(table, mark):
+            return None
+    if mark == " " and re.search("  |\n |^ ", table):
         return None
     names = [str(place) for place in range(len(layout.header))]
     with contextlib.suppress(pa.ArrowInvalid):
         parsed = pyarrow.csv.read_csv(
             pa.BufferReader(table.encode()),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=_BLOCK_BYTES),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=mark, newlines_in_values=True, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
         return list(parsed.columns)
     return None
 
 
-def _parse_checked(table: str, layout: _Layout, pad: bool) -> list[Cells]:
-    try:
-        columns = _parse(table, layout, clip=False)
-    except pd.errors.ParserError:
-        _check_rows(table, layout, pad)
-        return _parse(table, layout, clip=True)
-    if not _is_regular(table, layout, columns):
-        _check_rows(table, layout, pad)
-    return columns
-
-
-def _is_regular(table: str, layout: _Layout, columns: list[Cells]) -> bool:
-    """Whether each line is one row with every cell, given that pandas found none with too many."""
-    rows, separators = len(columns[0]), table.count(layout.separator)
-    for cells in columns if '"' in table else ():
-        separators -= pc.sum(pc.count_substring(cells, layout.separator)).as_py()
-    return table.count("\n") + 1 == rows and separators == rows * (len(columns) - 1)
-
-
-def _check_rows(table: str, layout: _Layout, pad: bool) -> None:
-    """Refuse the first row whose cells may lie under the wrong names."""
+def _checked_rows(table: str, layout: _Layout, pad: bool) -> Iterator[Row]:
+    """Rows as long as the header. One whose cells may lie under the wrong names is refused."""
     named, full = extent(layout.header), len(layout.header)
     # A space after a closing quote is harmless, but the strict reader would refuse it.
     table = re.sub(rf'" +(?={re.escape(layout.separator)}|\n|\Z)', '"', table)
@@ -175,12 +153,18 @@ def _check_rows(table: str, layout: _Layout, pad: bool) -> None:
             fault = f"the last is {row[-1]!r}. Complete the line, or if it is only cells at its "
             fault += f"end that are missing, give {option('pad', True)}"
         else:
+            yield row if len(row) == full else [*row, *[""] * full][:full]
             continue
         raise InputError(
             f"The header on line {layout.line:,} has {named:,} cells, but line {line:,} has "
             f"{len(row):,}; {fault}. If the header is on another line, give "
             f"its number as header_line= (--header-line)."
         )
+
+
+def _parse_any(table: str, layout: _Layout, pad: bool) -> list[Cells]:
+    rows = pa.array(_checked_rows(table, layout, pad), pa.list_(pa.string(), len(layout.header)))
+    return [pa.chunked_array([pc.list_element(rows, at)]) for at in range(len(layout.header))]
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Grid:
@@ -197,7 +181,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
         raise InputError(f"{where} is empty. A table needs a header, and rows below it.")
     table = _table_text(text, layout)
     del text
-    columns = _parse_plain(table, layout) or _parse_checked(table, layout, options.pad)
+    columns = _parse_regular(table, layout) or _parse_any(table, layout, options.pad)
 
     def line(row: int) -> int:
         return next(islice(_records(table, layout.separator, layout.line), row, None))[0]

@@ -34,7 +34,9 @@ def zone_of(frame: pd.DataFrame, place: int) -> str | None:
         zone = _name(column.dt.tz)
         is_converted = zone == "UTC" and spellings_of(frame).get(str(column.name))
         return SEVERAL_ZONES if is_converted else zone
-    if column.dtype.kind in "biufm" or not any(map(_is_time, map(label_of, column.dropna()[:20]))):
+    if column.dtype.kind in "biufm" or not any(
+        map(_is_time, map(label_of, column.dropna().head(20)))
+    ):
         return None
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "M":
         return _name(pd.DatetimeIndex(column.cat.categories).tz)
