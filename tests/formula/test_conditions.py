@@ -4,8 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import poolwise as pw
 from poolwise.formula import build_model
 from support.formulas import refusal, table
+from support.made_fits import made_fit
 
 NA = np.nan
 PAIRS = pd.DataFrame({"p": [1, 1, 1, 0, 0, 0, NA, NA, NA], "q": [1, 0, NA] * 3, "y": range(9)})
@@ -34,6 +36,13 @@ def values_of(expression, data, new=None):
 def test_a_missing_value_matters_only_if_it_could_change_the_answer(condition, expected):
     np.testing.assert_array_equal(values_of(condition, PAIRS), expected)
     assert build_model(f"y ~ I({condition})", PAIRS).model.size == np.isfinite(expected).sum()
+
+
+def test_a_question_that_leaves_a_condition_undecided_is_refused():
+    fit = made_fit("y ~ I(p == 1 | q == 1)", PAIRS)
+    with pytest.raises(pw.InputError, match="missing value"):
+        pw.means(fit, by="p")
+    assert pw.means(fit, by="p", at={"q": 0}).table["mean"].nunique() == 2
 
 
 @pytest.mark.parametrize(

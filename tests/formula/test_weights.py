@@ -3,7 +3,7 @@ import pytest
 
 import poolwise as pw
 from poolwise.formula import build_model
-from support.formulas import refusal, table, with_cell
+from support.formulas import names_of, refusal, table, with_cell
 from support.made_fits import made_fit
 
 COUNTS = np.arange(48) ** 2 % 7 * (1 + 3 * (table().a == "r"))  # some are zero
@@ -40,6 +40,12 @@ def test_a_median_of_counts_lies_between_the_two_middle_rows():
     data = {"y": [1.0, 2, 4], "x": [1.0, 2, 10], "w": [1, 2, 3]}
     encoding = build_model("y | weights(w) ~ I(x - median(x))", data).encoding
     assert encoding.encode({"x": [6]}).fixed[1] == 0
+
+
+def test_a_factor_with_a_level_for_each_count_is_no_id():
+    data = table(school=[f"s{row}" for row in range(48)], n=5)
+    assert len(names_of("hit | trials(n) ~ school", data, family="binomial")) == 48
+    assert "as an id does" in refusal("y | weights(x, scale=TRUE) ~ school", data)
 
 
 def test_survey_weights_are_refused_until_the_formula_says_what_they_are():

@@ -93,6 +93,11 @@ def check_new_groups(node: Node, labels: Labels, known: Sequence[str]) -> None:
             )
 
 
+def _are_single(rows: Rows) -> bool:
+    """Whether the rows are observations, and not counts of several."""
+    return bool(rows.frequencies.sum() < rows.size + 1)
+
+
 def settle_levels(rows: Rows, node: Node, labels: Labels) -> Labels:
     """A fixed factor, with the levels that the fitted rows have."""
 
@@ -103,7 +108,7 @@ def settle_levels(rows: Rows, node: Node, labels: Labels) -> Labels:
                 f"{name!r} has {len(levels):,} different values, and a factor may have at most "
                 f"{MOST_LEVELS:,} levels. If they are groups, write (1 | {name}) in its place."
             )
-        if node.head == NAME and len(levels) == rows.size > _FEWEST_IDS:
+        if node.head == NAME and len(levels) == rows.size > _FEWEST_IDS and _are_single(rows):
             raise InputError(
                 f"{name!r} has a different value in every row, as an id does. Leave it out, or "
                 f"write (1 | {node.text}) in its place."

@@ -11,6 +11,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.results import formula_of
@@ -92,7 +93,8 @@ class Averager:
 
     def _predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
         predictive = self.predictive(rows, draws)
-        assert predictive.positions.size == len(rows)
+        if predictive.positions.size < len(rows):  # as `a | b` is, once a is set to false
+            raise InputError("Here a condition hangs on a missing value. Set its column in at.")
         return predictive
 
     def _pieces(
