@@ -52,11 +52,10 @@ def test_the_reason_is_given():
     fit = made_fit("y ~ variety * soil", field())
     answer = pw.contrast(fit, "variety")
     assert "C - A not estimable" in " ".join(str(answer).split())
-    assert "'variety[C]:soil[wet]'" in answer.notes[-1]
+    assert "'variety:soil' has an empty cell" in answer.notes[-1]
     assert answer.probability().isna().tolist() == [False, True]
     assert json.loads(json.dumps(answer.to_json(), allow_nan=False))["rows"][1]["mean"] is None
-    with pytest.raises(pw.InputError, match=r"not estimable.*empty cell"):
-        pw.contrast(fit, "soil")
+    assert known(pw.contrast(fit, "soil")) == [False]
     with pytest.warns(pw.FitWarning, match="1 of the 1 rows cannot be predicted"):
         fit.predict({"variety": ["C"], "soil": ["wet"]})
 
@@ -94,6 +93,7 @@ def test_collinear_columns_have_no_slope_in_any_unit(unit, origin, family):
     assert fit.predict()["mean"].notna().all()
     slopes = [known(pw.slope(fit, name)) for name in ("x", "z", "total", "same", "w")]
     assert slopes == [[False]] * 4 + [[True]]
+    assert "'x', 'z', 'total' are collinear." in pw.slope(fit, "z").notes[-1]
     x = origin + unit * np.array([30, 30.01, 30])
     rows = {"x": x, "z": [1.0] * 3, "total": [2 * x[0] / unit + 1] * 3, "w": [500] * 3}
     found = fit.predict(rows | {"same": origin + unit * np.array([1, 1, 1.01])})
@@ -140,7 +140,7 @@ def test_priors_may_share_the_fit_among_more_columns_than_rows():
     shuffled = data.apply(lambda column: rng.permutation(column.to_numpy()))
     assert fit.predict(shuffled)["mean"].notna().all()
     assert fit.predict(shuffled.assign(dose=6))["mean"].isna().all()
-    assert "the priors decide" in str(pw.slope(fit, "x0"))
+    assert "the priors may decide" in str(pw.slope(fit, "x0"))
 
 
 def test_a_group_terms_dropped_column_matters_where_its_effects_do():
@@ -198,6 +198,23 @@ def test_a_nested_factor_is_averaged_within_its_parent(terms, reused, family):
     assert sum(known(pw.means(fit, ["genotype", "strain"]))) == 5
 
 
+@pytest.mark.parametrize("term", ["wild", "C(wild)"])
+@pytest.mark.parametrize("kind", [bool, int, float])
+def test_a_parent_may_be_coded_in_any_way(term, kind):
+    data = strains().assign(wild=lambda d: (d["genotype"] == "wild").astype(kind))
+    fit = made_fit(f"y ~ {term} + C(number)", data.assign(number=data["strain"].map(ord)))
+    for name in "wild", "number":
+        expected = pd.DataFrame(fit.predict_draws().T).groupby(fit.data[name]).mean().T
+        assert_allclose(pw.means(fit, name).draws, expected)
+
+
+def test_a_given_table_need_not_name_the_nested_levels():
+    fit = made_fit("k ~ genotype + strain + x", strains(), family="ordinal")
+    rows = {"genotype": ["mutant"] * 2, "strain": ["a", "b"], "x": [0.5] * 2}
+    found = pw.means(fit, at={"genotype": "mutant"}, data={"x": [0.5]})
+    assert_allclose(found.draws, fit.predict_draws(rows).mean(axis=1))
+
+
 def test_three_levels_of_nesting():
     data = strains().assign(line=lambda d: d["strain"] + (d.index % 2).astype(str))
     fit = made_fit("y ~ line + strain + genotype", data)
@@ -208,8 +225,7 @@ def test_three_levels_of_nesting():
 
 def test_a_factor_that_only_repeats_another_is_confounded_with_it():
     fit = made_fit("y ~ genotype + room", strains().assign(room=lambda d: d["genotype"] + "s"))
-    with pytest.raises(pw.InputError, match="not estimable"):
-        pw.contrast(fit, "genotype")
+    assert known(pw.contrast(fit, "genotype")) == [False]
 
 
 def as_format_1(fit, path, data, monkeypatch):

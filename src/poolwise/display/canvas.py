@@ -5,6 +5,7 @@ import io
 import math
 import textwrap
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec
 
@@ -76,7 +77,8 @@ def styled(draw: Callable[Options, Figure]) -> Callable[Options, Figure]:
 
     @functools.wraps(draw)
     def plot(*arguments: Options.args, **options: Options.kwargs) -> Figure:
-        with SETTINGS_LOCK, mpl.rc_context(_STYLE):
+        with SETTINGS_LOCK, mpl.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* rows cannot be predicted")  # a gap shows that
             figure = draw(*arguments, **options)
             for text in figure.findobj(Text):
                 if "$" in text.get_text():

@@ -81,7 +81,7 @@ class Encoded:
             for x in self.groups
         )
         arrays = self.fixed[:, left], self.offset[left], self.rows.take(left)
-        reason = why_not_estimable(self.gaps.names, self.gaps.broken)
+        reason = why_not_estimable(self.gaps.causes, self.gaps.broken)
         withheld = f"{lost.sum():,} of the {usable.size:,} rows cannot be predicted: {reason}"
         return Encoded(usable, *arrays, groups, self.gaps.take(left), withheld)
 

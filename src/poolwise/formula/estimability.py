@@ -6,12 +6,13 @@ of the coefficients in its direction, so a row in which it is not zero cannot be
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
-from poolwise.data.columns import Labels
+from poolwise.data.columns import Labels, as_labels
 from poolwise.formula.matrix import Column, Variables, data_columns, fill, lay_out
 from poolwise.formula.plan import Plan, plain_name
 from poolwise.formula.reading import Reading
@@ -29,7 +30,7 @@ _DEPENDENT = 1e-11  # the least share of a column's length that must be its own
 class Relation(NamedTuple):
     """One direction of a null space."""
 
-    name: str  # the column that the others determine
+    cause: str  # "dose is constant"
     places: Sequence[int]  # among all the design's possible columns
     multipliers: Sequence[float]
     slack: float  # how far from zero the sum may be in a row like the fitted ones
@@ -63,7 +64,7 @@ class Estimability:
 class Gaps(NamedTuple):
     """The value of each relation in some rows."""
 
-    names: Sequence[str]
+    causes: Sequence[str]
     designs: Ints  # each relation's: 0 for the fixed one, then the group terms'
     slacks: Floats
     values: Floats  # (relation, row)
@@ -79,13 +80,23 @@ class Gaps(NamedTuple):
         return self._replace(values=self.values[:, rows], rounding=self.rounding[:, rows])
 
 
-def why_not_estimable(names: Sequence[str], broken: Bools) -> str:
+def why_not_estimable(causes: Sequence[str], broken: Bools) -> str:
     """The end of a sentence. `broken` is (relation, row)."""
-    blamed = dict.fromkeys(name for name, own in zip(names, broken, strict=True) if own.any())
-    return (
-        f"the fitted rows cannot tell the effect of {listing(blamed, most=4)}, because of an empty "
-        "cell or a constant or collinear column."
-    )
+    found = list(dict.fromkeys(x for x, own in zip(causes, broken, strict=True) if own.any()))
+    return f"in the fitted rows, {'; '.join(found[:3])}{'; and more' * (len(found) > 3)}."
+
+
+def cause_of(columns: Sequence[Column], variables: Variables) -> str:
+    """In words, why some columns have a relation."""
+    terms = list(dict.fromkeys(column.term for column in columns if column.term))
+    widest = [x for x in terms if not any(set(x) < set(other) for other in terms)]
+    names = [":".join(map(plain_name, term)) for term in widest]
+    if len(widest) > 1:
+        return f"{listing(names)} are collinear"
+    kinds = {isinstance(variables[node], Factor) for term in widest for node in term}
+    if len(kinds) > 1:
+        return f"{listing(names)} has a cell that is empty or does not vary"
+    return f"{listing(names)} {'has an empty cell' if True in kinds else 'does not vary enough'}"
 
 
 def measure_gaps(
@@ -106,7 +117,7 @@ def measure_gaps(
         values.append(multipliers @ matrix)
         sizes.append(np.abs(multipliers) @ np.abs(matrix, out=matrix))
     return Gaps(
-        [one.name for _, one in every],
+        [one.cause for _, one in every],
         np.array([at for at, _ in every]),
         np.array([one.slack for _, one in every]),
         np.vstack(values),
@@ -177,22 +188,23 @@ def _relations(
     matrix = matrix if counted.all() else matrix[:, counted]
     peaks = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))
     for place in places[peaks == 0].tolist():
-        yield Relation(layout[place].name, [place], [1.0], 0.0)
+        yield Relation(cause_of([layout[place]], variables), [place], [1.0], 0.0)
     free = int(np.count_nonzero(peaks[: len(basis)]))
     places, matrix, peaks = places[peaks > 0], matrix[peaks > 0], peaks[peaks > 0]
     if places.size == (0 if doubtful else free):
         return
-    own, multipliers = _null_vectors(matrix, free, doubtful)
+    multipliers = _null_vectors(matrix, free, doubtful)
     largest = (np.abs(multipliers) * peaks).max(axis=1, keepdims=True)
     multipliers[np.abs(multipliers) * peaks < _NOISE * largest] = 0
     slacks = 10 * np.abs(multipliers @ matrix).max(axis=1) + _NOISE * largest[:, 0]
-    for at, row, slack in zip(own, multipliers, slacks.tolist(), strict=True):
-        used = np.flatnonzero(row)
-        yield Relation(layout[places[at]].name, places[used].tolist(), row[used].tolist(), slack)
+    for row, slack in zip(multipliers, slacks.tolist(), strict=True):
+        shares = np.abs(row) * peaks
+        cause = cause_of([layout[at] for at in places[shares > 1e-9 * shares.max()]], variables)
+        yield Relation(cause, places[row != 0].tolist(), row[row != 0].tolist(), slack)
 
 
-def _null_vectors(matrix: Floats, free: int, doubtful: bool) -> tuple[list[int], Floats]:
-    """The columns that the first `free` determine, and for each the sum that comes to zero.
+def _null_vectors(matrix: Floats, free: int, doubtful: bool) -> Floats:
+    """For each column that the first `free` determine, the sum that comes to zero.
 
     Reflections, unlike normal equations, keep the digits of columns that lie far from zero.
     """
@@ -207,7 +219,7 @@ def _null_vectors(matrix: Floats, free: int, doubtful: bool) -> tuple[list[int],
     multipliers[range(len(others)), others] = 1
     for _ in range(2):  # the second pass removes most of the first's rounding
         multipliers[:, basis] -= np.linalg.solve(triangle, rotation.T @ root @ multipliers.T).T
-    return others, multipliers
+    return multipliers
 
 
 def _independent(columns: Floats) -> list[int]:
@@ -226,16 +238,15 @@ def _independent(columns: Floats) -> list[int]:
 
 def _nests(plan: Plan, variables: Variables, counted: Bools) -> tuple[Nest, ...]:
     """Among some variables. Those with the fewest parents come first."""
-    factors = {
-        plain_name(node): variable.labels.take(counted)
-        for node in plan.fixed.variables
-        if isinstance(variable := variables.get(node), Factor)
-        and all(part.head in (NAME, "C") for part in node.walk())
-    }
+    factors = dict(_plain_factors(plan, variables, counted))
     terms = [data_columns(term) for term in plan.fixed.terms]
     uses = {name: {term for term in terms if name in term} for name in factors}
     parents: dict[str, list[str]] = {}
-    for inner, outer in permutations(factors, 2):
+    # One with two levels and a term of its own cannot be nested, and there may be thousands.
+    inners = [x for x, own in factors.items() if len(own.levels) > 2 or {x} not in uses[x]]
+    amounts = {node.value for node, own in variables.items() if not isinstance(own, Factor)}
+    inners = [name for name in inners if name not in amounts]
+    for inner, outer in product(inners, factors):
         size, around = len(factors[inner].levels), len(factors[outer].levels)
         written = uses[inner] < uses[outer]  # in outer/inner, each parent may reuse the labels
         if around > 1 and (written or around < size):
@@ -248,6 +259,18 @@ def _nests(plan: Plan, variables: Variables, counted: Bools) -> tuple[Nest, ...]
         Nest(inner, parents[inner], _cells([factors[name] for name in (*parents[inner], inner)]))
         for inner in sorted(parents, key=lambda name: len(parents[name]))
     )
+
+
+def _plain_factors(
+    plan: Plan, variables: Variables, counted: Bools
+) -> Iterator[tuple[str, Labels]]:
+    """The columns that are fixed factors as they stand. A number with two values is as good."""
+    for node in filter(variables.__contains__, plan.fixed.variables):
+        if isinstance(variable := variables[node], Factor):
+            if all(part.head in (NAME, "C") for part in node.walk()):
+                yield plain_name(node), variable.labels.take(counted)
+        elif node.head == NAME and np.unique(values := variable.columns[0][counted]).size == 2:
+            yield node.value, as_labels(pd.Series(values))
 
 
 def _cells(factors: Sequence[Labels]) -> list[list[str]]:

@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> bool:
     asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
     predictions = fit.predict(data, **asked)
     if empty := int(predictions.iloc[:, 0].isna().sum()):
-        console.show_warning(f"{empty:,} of {len(data):,} rows lack a value, and are left empty.")
+        console.show_warning(f"{empty:,} of {len(data):,} rows lack a value or an estimate.")
     table = _beside(
         data, predictions, [x for x, own in predictors.items() if own.kind == "numeric"]
     )

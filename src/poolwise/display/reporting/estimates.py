@@ -46,7 +46,7 @@ def _table(
     title: str, summary: pd.DataFrame, *sentences: str, positive: Iterable[float] = ()
 ) -> Section:
     """`positive` is how likely each quantity is to be above zero, where that is of interest."""
-    rows, chances = [], [_chance(share) for share in positive]
+    rows, chances = [], ["" if math.isnan(share) else _chance(share) for share in positive]
     for place, (labels, row) in enumerate(summary.to_dict("index").items()):
         name = ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
         mean, sd, *ends = interval_cells(row)
@@ -71,7 +71,7 @@ def _comparisons(fit: Fit, encoding: Encoding) -> Iterator[Section]:
         if by:
             labels = (", ".join([own[1], f"at {by} {own[0]}", *own[2:]]) for own in table.index)
             table = table.set_axis(list(labels))
-        meaning = " ".join([f"The {answer.quantity}.", answer.averaged_over])
+        meaning = " ".join([f"The {answer.quantity}.", answer.averaged_over, *answer.notes])
         yield _table(f"Differences by {name}", table, meaning, positive=answer.probability())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from poolwise.formula import Encoding
-from poolwise.formula.estimability import Estimability, Relation
+from poolwise.formula.estimability import Estimability, Relation, cause_of
 from poolwise.formula.matrix import fill, lay_out
 from poolwise.formula.variables import Factor
 from poolwise.posterior.formula_predictor import FormulaPredictor
@@ -48,7 +48,8 @@ def _from_notes(encoding: Encoding, notes: Sequence[str]) -> Estimability:
         value = 0.0 if is_cell else float(fill([column], variables, 1)[0, 0])
         if repr(column.name) in constants and (plan.fixed.intercept or not value):
             parts = {place: 1.0} | ({0: -value} if value else {})
-            relations.append(Relation(column.name, [*parts], [*parts.values()], 1e-13 * abs(value)))
+            cause, slack = cause_of([column], variables), 1e-13 * abs(value)
+            relations.append(Relation(cause, [*parts], [*parts.values()], slack))
         else:
             complete = False
     wide = any(note.startswith(_WIDE) for note in notes)

@@ -66,15 +66,15 @@ class Answer(Printed):
         """What else the reader must know."""
         notes = list(self.remarks)
         if self.leeway is not None and not self.estimable.all():
-            reason = why_not_estimable(self.leeway.names, self.leeway.broken)
+            reason = why_not_estimable(self.leeway.causes, self.leeway.broken)
             lost, size = (~self.estimable).sum(), self.estimable.size
             notes.append(f"Not estimable in {lost:,} of the {size:,} rows: {reason}")
         if (other := self._disagreeing) is not None:
-            ours, theirs = self.table["median"].to_numpy(), other.table["median"].to_numpy()
-            at = int(np.nanargmax(np.abs(ours - theirs)))
+            ours, theirs = (x.table[self._centre].to_numpy() for x in (self, other))
+            at = int(np.argmax(np.nan_to_num(np.abs(ours - theirs))))
             where = f" for {self._label(self.index[at])}" * (len(ours) > 1)
             notes.append(
-                f"The median{where} is {ours[at]:.3g} in the population of groups, but "
+                f"This is {ours[at]:.3g}{where} in the population of groups, but "
                 f"{theirs[at]:.3g} in the fitted groups. Under this link the population's average "
                 "leans on the tails of the normal distribution of group effects, beyond the groups "
                 "that were seen. For these groups alone, use groups='fitted'."
@@ -86,10 +86,14 @@ class Answer(Printed):
         """The answer for the fitted groups, if it is grossly different."""
         if (other := self.for_fitted_groups) is None:
             return None
-        ours, theirs = self.table["median"].to_numpy(), other.table["median"].to_numpy()
+        ours, theirs = (x.table[self._centre].to_numpy() for x in (self, other))
         spread = describe(other.draws, 0.68)
         beyond = (ours < spread["lower"]) | (ours > spread["upper"])
         return other if (beyond & differ(ours, theirs, _GROSS)).any() else None
+
+    @property
+    def _centre(self) -> str:
+        return "median" if self.table["mean"][self.estimable].isna().any() else "mean"
 
     @staticmethod
     def _label(labels: Any) -> str:
@@ -193,8 +197,7 @@ class Answer(Printed):
 
     def _cells(self, above: float | None) -> tuple[list[list[str]], list[str]]:
         """The rows of the printed table, and its headings."""
-        tail = 50 * (1 - self.level)
-        centre = "median" if self.table["mean"][self.estimable].isna().any() else "mean"
+        tail, centre = 50 * (1 - self.level), self._centre
         headings = [", ".join(self.axes), centre, "sd", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
         rows = []
         shown = self.table.head(_MOST_PRINTED)[[centre, "sd", "lower", "upper"]]

@@ -1,8 +1,7 @@
 """A question's settings, the population that they apply to, and the averages that answer it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -41,9 +40,9 @@ _GROUPS_MEAN = {
     "fitted": "Group effects are those of the fitted groups: this is for these groups alone.",
     "new": "Group effects are drawn afresh: this is for one group that has not been seen.",
 }
-_WIDE = "The model has more coefficients than rows, so the priors decide much of this."
+_WIDE = "The model has more coefficients than rows, so the priors may decide this."
 # A first look for a disagreement between the population of groups and the fitted ones.
-_GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 4, 40
+_GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 8, 40
 _WORTH_A_LOOK = 0.1  # as a share of the larger mean
 _FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second look spends
 _SAMPLING = 7_107  # a branch of the seed
@@ -72,8 +71,8 @@ class Question:
     fit: Fit
     grid: Grid
     rows: pd.DataFrame
-    population: Callable[[Sequence[str]], Reference]  # given the grouping columns to keep apart
-    reference: Reference
+    population: Reference  # row by row
+    reference: Reference  # with the rows that predict alike merged
     averager: Averager
     quantity: str
     level: float
@@ -112,10 +111,14 @@ class Question:
             raise InputError("No row has all that the model needs, so there is nothing to average.")
         rows, counts = rows[counts > 0], counts[counts > 0]
         per = options.get("per") or (None if of_own_rows else ROW)
-        population = partial(reference_population, encoding, rows, counts, grid, per)
-        apart = [x for x in encoding.grouping if averager.groups == "fitted" and x in rows]
+        population = reference_population(encoding, rows, counts, grid, per)
+        ignored = (
+            set()
+            if averager.groups == "fitted"
+            else {*encoding.grouping} - {*mean_columns(encoding)}
+        )
         about = first.mean_is, options.get("level", 0.95), of_own_rows, left_out
-        return cls(fit, grid, rows, population, population(apart), averager, *about)
+        return cls(fit, grid, rows, population, population.distinct(ignored), averager, *about)
 
     def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
         """`prefix` goes before the name of the mean, and the `fields` are those of `Answer`."""
@@ -171,23 +174,24 @@ class Question:
         is_moved = bool(self.fit.groups) and encoding.family.link != IDENTITY
         if not (is_moved and self.of_own_rows and self.averager.groups == "average"):
             return None
-        reference = sample = self.population(encoding.grouping)
-        if len(reference.rows) > _GLANCED_ROWS:
-            shares = reference.weights / reference.weights.sum()
+        sample = self.population
+        if len(sample.rows) > _GLANCED_ROWS:
+            shares = sample.weights / sample.weights.sum()
             chosen = stream(0, _SAMPLING).choice(shares.size, _GLANCED_ROWS, p=shares)
-            sample = replace(
-                reference, rows=reference.rows.take(chosen), weights=np.ones(chosen.size)
-            )
+            sample = replace(sample, rows=sample.rows.take(chosen), weights=np.ones(chosen.size))
         glance = replace(self.averager, groups="fitted", draws=_GLANCED_DRAWS)
-        cube = answer.draws.reshape(len(answer.draws), len(cells), -1)
-        for at in np.unique(np.linspace(0, len(cells) - 1, _GLANCED_CELLS).round().astype(int)):
-            rows, weights = sample.given(self.grid, cells[at])
-            theirs = np.median(glance.average(vary(rows), weights), axis=0)
-            if differ(np.median(cube[:, at], axis=0), theirs, _WORTH_A_LOOK).any():
-                affordable = _FITTED_VALUES // (len(reference.rows) * cube[0].size)
-                draws = min(max(affordable, _GLANCED_DRAWS), _FITTED_DRAWS)
-                return replace(self, reference=reference, averager=replace(glance, draws=draws))
-        return None
+        places = np.unique(np.linspace(0, len(cells) - 1, _GLANCED_CELLS).round().astype(int))
+        rows, weights = zip(*(sample.given(self.grid, cells[at]) for at in places), strict=True)
+        codes = np.repeat(np.arange(places.size), list(map(len, rows)))
+        versions = vary(pd.concat(rows, ignore_index=True))
+        theirs = np.mean(glance.by_group(versions, np.concatenate(weights), codes), axis=1)
+        ours = answer.draws.mean(axis=0).reshape(len(cells), -1)
+        if not differ(ours[places], theirs, _WORTH_A_LOOK).any():
+            return None
+        reference = self.population.distinct()
+        draws = _FITTED_VALUES // (len(reference.rows) * ours.size)
+        averager = replace(glance, draws=min(max(draws, _GLANCED_DRAWS), _FITTED_DRAWS))
+        return replace(self, reference=reference, averager=averager)
 
     def _sentences(self) -> list[str]:
         sentences, integrated = list(self.reference.sentences), self.averager.integrated

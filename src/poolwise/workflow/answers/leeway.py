@@ -19,7 +19,7 @@ Split = Callable[[Floats], tuple[Floats, Floats]]
 class Leeway:
     """A row of an answer is estimable if all its values are zero. Arrays are (relation, row)."""
 
-    names: Sequence[str]
+    causes: Sequence[str]
     values: Floats
     limits: Floats  # a value within these counts as zero
     cancels: str | None  # the kind of contrast in which equal values cancel
@@ -41,24 +41,24 @@ class Leeway:
         values = gaps.values @ weights
         limits = (gaps.rounding + _ROUNDING * np.abs(gaps.values)) @ sizes + reach * gaps.slacks
         if cancels == "difference":
-            return cls(gaps.names, values[:, None], limits[:, None], cancels)
+            return cls(gaps.causes, values[:, None], limits[:, None], cancels)
         shares, centre = sizes / sizes.sum(), values[:, None] * (weights >= 0).all()
         spread = np.sqrt((gaps.values - centre) ** 2 @ shares)
         noise = (gaps.rounding + _ROUNDING * np.abs(gaps.values)).max(axis=1) + 2 * gaps.slacks
         both = np.append(values, spread)[:, None], np.append(limits, noise)[:, None]
-        return cls([*gaps.names] * 2, *both, cancels)
+        return cls([*gaps.causes] * 2, *both, cancels)
 
     @classmethod
     def joined(cls, parts: Sequence["Leeway"], repeats: int) -> "Leeway":
         """Side by side, with each one repeated for the response's categories."""
         values = np.hstack([part.values for part in parts]).repeat(repeats, axis=1)
         limits = np.hstack([part.limits for part in parts]).repeat(repeats, axis=1)
-        return cls(parts[0].names, values, limits, parts[0].cancels)
+        return cls(parts[0].causes, values, limits, parts[0].cancels)
 
     def contrast(self, split: Split, kind: str) -> "Leeway":
         """Where nothing cancels, both sides must be estimable."""
         if kind == self.cancels:
             values, limits = np.subtract(*split(self.values)), np.add(*split(self.limits))
-            return Leeway(self.names, values, limits, kind)
+            return Leeway(self.causes, values, limits, kind)
         values = np.add(*split(self.broken.astype(np.float64)))
-        return Leeway(self.names, values, np.zeros_like(values), None)
+        return Leeway(self.causes, values, np.zeros_like(values), None)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import as_numbers
-from poolwise.formula.estimability import why_not_estimable
 from poolwise.formula.syntax import listed
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
@@ -83,9 +82,6 @@ def contrast(
     answer = means(fit, names, at=given, by=within, **options)
     for name in names:
         answer = answer.contrast(name, references.get(name), kind=kind)
-    if answer.leeway is not None and not answer.estimable.any():
-        reason = why_not_estimable(answer.leeway.names, answer.leeway.broken)
-        raise InputError(f"The {answer.quantity} is not estimable: {reason}")
     return answer
 
 

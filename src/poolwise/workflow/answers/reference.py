@@ -1,7 +1,7 @@
 """The population that an answer averages over: which rows, and how much each of them counts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,22 @@ ROW = "row"
 
 @dataclass(frozen=True)
 class Reference:
-    """Rows that differ in the columns that are left as observed, and their weights."""
+    """Rows with the columns that are left as observed and those of groups, and their weights."""
 
     rows: pd.DataFrame
     weights: Floats
     sentences: tuple[str, ...]
     notes: tuple[str, ...]
     followers: tuple[tuple[Follower, Floats], ...]  # each with its cells' shares
+
+    def distinct(self, ignored: Iterable[str] = ()) -> "Reference":
+        """Without some columns, and with one row of each kind."""
+        rows = self.rows.drop(columns=list(ignored), errors="ignore")
+        kinds = _codes(rows, list(rows.columns))
+        rows = rows.take(np.unique(kinds, return_index=True)[1]).reset_index(drop=True)
+        return replace(
+            self, rows=rows, weights=np.asarray(np.bincount(kinds, self.weights), np.float64)
+        )
 
     def given(self, grid: Grid, cell: Mapping[str, Any]) -> tuple[pd.DataFrame, Floats]:
         """The rows with a cell's values, and their weights."""
@@ -102,9 +111,8 @@ def reference_population(
     counts: Floats,
     grid: Grid,
     per: str | None,
-    apart: Sequence[str],
 ) -> Reference:
-    """`counts` is the observations that each row stands for. `apart` is columns of groups."""
+    """`counts` is the observations that each row stands for."""
     followers = followers_of(encoding, grid.columns)
     columns = [name for name in mean_columns(encoding) if name in rows]
     fixed = {*grid.columns, *(follower.name for follower in followers)}
@@ -131,9 +139,6 @@ def reference_population(
     sentences += [follower.sentence for follower in followers]
     if observed:
         sentences.append(f"Left as observed: {_joined(observed)}.")
-    kept = list(dict.fromkeys([*free, *apart]))
-    kinds = _codes(rows, kept)
-    distinct = rows[kept].take(np.unique(kinds, return_index=True)[1]).reset_index(drop=True)
-    weights = np.asarray(np.bincount(kinds, counts), np.float64)
+    kept = list(dict.fromkeys([*free, *(name for name in encoding.grouping if name in rows)]))
     shares = tuple((follower, follower.shares(rows, counts)) for follower in followers)
-    return Reference(distinct, weights, tuple(sentences), tuple(notes), shares)
+    return Reference(rows[kept], counts, tuple(sentences), tuple(notes), shares)

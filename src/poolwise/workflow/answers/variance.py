@@ -89,7 +89,7 @@ def _leeway(encoding: Encoding, encoded: Encoded) -> list[Leeway]:
     fixed = Leeway.of_sum(gaps, shares, "difference").broken[:, 0]
     fixed &= not (family.has_sigma or _is_latent(family))
     broken = np.where(gaps.designs > 0, gaps.broken @ shares, fixed)[:, None]
-    return [Leeway(gaps.names, broken, np.zeros_like(broken), None)]
+    return [Leeway(gaps.causes, broken, np.zeros_like(broken), None)]
 
 
 def _is_latent(family: Family) -> bool:

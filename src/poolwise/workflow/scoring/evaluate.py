@@ -95,7 +95,9 @@ class Evaluation(Scored):
         if self.pointwise["new_group"].any():
             sentences.append("Predictions for a new group average over what its effects could be.")
         if self.dropped:
-            sentences.append(f"Rows with a missing value are not scored: {self.dropped:,}.")
+            sentences.append(
+                f"Rows with a missing value or no estimate are not scored: {self.dropped:,}."
+            )
         return self._sections(f"Scores on {len(self.pointwise):,} test rows", *sentences)
 
     def to_json(self) -> dict[str, Any]:
@@ -198,7 +200,7 @@ def evaluate(
             "every predictor, and a weight above zero if the model has weights."
         )
     content = scored_fields(encoding, forecast(rows, level), frame.index, cutoff, level)
-    content["notes"] += tuple(convergence_caveat(fit))
+    content["notes"] += (*convergence_caveat(fit), *filter(None, [rows.caveat]))
     if fit.groups and groups != "fitted":
         content["notes"] += (f"With groups={groups!r}, no fitted group's own effects are used.",)
     return Evaluation(**content, groups=seen, dropped=len(frame) - rows.positions.size)
