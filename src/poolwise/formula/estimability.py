@@ -137,8 +137,8 @@ def find_estimability(reading: Reading, plan: Plan, kept: Sequence[Sequence[int]
         basis = [place for place in own if not layout[place].penalised]
         dropped = sorted(set(range(len(layout))).difference(own))
         if len(basis) <= size:
-            doubtful = len(basis) > counts.size or not counted.all()
-            found = list(_relations(layout, basis, dropped, variables, counted, doubtful))
+            is_whole = not dropped and len(basis) <= counts.size and counted.all()
+            found = [] if is_whole else list(_relations(layout, basis, dropped, variables, counted))
             if found and not design:
                 tied = {node for one in found for at in one.places for node in layout[at].term}
                 nests = _nests(plan, {node: variables[node] for node in tied}, counted)
@@ -178,10 +178,9 @@ def _relations(
     dropped: list[int],
     variables: Variables,
     counted: Bools,
-    doubtful: bool = True,
 ) -> Iterator[Relation]:
-    """`doubtful` says that the kept columns, `basis`, may depend on each other too."""
-    if not (dropped or doubtful) or not counted.any():
+    """Kept columns, `basis`, may depend on each other too, if rows are few or count for nothing."""
+    if not counted.any():
         return
     places = np.array(basis + dropped, np.intp)
     matrix = fill([layout[place] for place in places], variables, counted.size)
@@ -191,9 +190,9 @@ def _relations(
         yield Relation(cause_of([layout[place]], variables), [place], [1.0], 0.0)
     free = int(np.count_nonzero(peaks[: len(basis)]))
     places, matrix, peaks = places[peaks > 0], matrix[peaks > 0], peaks[peaks > 0]
-    if places.size == (0 if doubtful else free):
+    if not places.size:
         return
-    multipliers = _null_vectors(matrix, free, doubtful)
+    multipliers = _null_vectors(matrix, free)
     largest = (np.abs(multipliers) * peaks).max(axis=1, keepdims=True)
     multipliers[np.abs(multipliers) * peaks < _NOISE * largest] = 0
     slacks = 10 * np.abs(multipliers @ matrix).max(axis=1) + _NOISE * largest[:, 0]
@@ -203,7 +202,7 @@ def _relations(
         yield Relation(cause, places[row != 0].tolist(), row[row != 0].tolist(), slack)
 
 
-def _null_vectors(matrix: Floats, free: int, doubtful: bool) -> Floats:
+def _null_vectors(matrix: Floats, free: int) -> Floats:
     """For each column that the first `free` determine, the sum that comes to zero.
 
     Reflections, unlike normal equations, keep the digits of columns that lie far from zero.
@@ -212,7 +211,7 @@ def _null_vectors(matrix: Floats, free: int, doubtful: bool) -> Floats:
     step = max(4 * len(matrix), 4096)
     for first in range(0, matrix.shape[1], step):
         root = np.linalg.qr(np.vstack([root, matrix[:, first : first + step].T]), mode="r")
-    basis = _independent(root[:, :free]) if doubtful else list(range(free))
+    basis = _independent(root[:, :free])
     others = sorted(set(range(len(matrix))).difference(basis))
     rotation, triangle = np.linalg.qr(root[:, basis])
     multipliers = np.zeros((len(others), len(matrix)))
