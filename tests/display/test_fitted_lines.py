@@ -232,3 +232,11 @@ def test_the_fitted_groups_mean_is_drawn_where_it_is_far_from_the_populations():
     table = pw.means(fit, "arm", groups="fitted").table
     np.testing.assert_allclose(dashes.get_ydata(), table["mean"])
     assert "Mean in the fitted groups alone" in words(figure)
+
+
+def test_no_pooling_has_a_line_along_one_of_two_collinear_columns():
+    data = visits(each=12).assign(twice=lambda data: 2 * data["x"])
+    with pytest.warns(pw.FitWarning, match="collinear"):
+        result = pw.pooling("y ~ x + twice", data, by="g", seed=1)
+    pooled, *_ = pw.plot.pooling(result, "x").axes
+    assert np.isnan(pooled.lines[-1].get_ydata()).all()

@@ -75,27 +75,20 @@ class PoolingLines:
 
     def _from_estimates(self, way: str, own: Ints, lines: Ints) -> Floats:
         """`lines` says which line each of the `own` rows belongs to."""
-        encoding, rows, codes = (
-            formula_of(self.rows.fit).encoding,
-            self.rows.take(own),
-            self.codes[own],
-        )
+        encoding, rows = formula_of(self.rows.fit).encoding, self.rows.take(own)
+        family, plan, codes = encoding.family, encoding.mean_plan("typical"), self.codes[own]
         table = self.result.table[way].to_numpy(np.float64)
         estimates = table.reshape(self.result.unpooled.estimates.shape)[codes]
-        parameters, plan, heights = self._parameters(way)[codes], encoding.mean_plan("typical"), []
+        parameters, weights, heights = self._parameters(way)[codes], rows.weights, []
         for value in self.line.values(self.places):
-            design = encoding.encode(
-                rows.frame.assign(**{self.x.name: value}), groups=False, plan=plan
-            )
+            moved = rows.frame.assign(**{self.x.name: value})
+            design = encoding.encode(moved, groups=False, plan=plan)
             mean = np.vecdot(estimates, design.fixed.T) + design.offset
+            mean[~design.estimable().usable & (weights > 0)] = np.nan
             with np.errstate(all="ignore"):
-                if not encoding.family.probabilities:
-                    mean = encoding.family.mean(mean[:, None], parameters, Observations.of([0]))[
-                        :, 0
-                    ]
-                heights.append(
-                    np.bincount(lines, rows.weights * mean) / np.bincount(lines, rows.weights)
-                )
+                if not family.probabilities:
+                    mean = family.mean(mean[:, None], parameters, Observations.of([0]))[:, 0]
+                heights.append(np.bincount(lines, weights * mean) / np.bincount(lines, weights))
         return np.array(heights).T
 
     def _parameters(self, way: str) -> Floats:

@@ -26,7 +26,8 @@ from poolwise.workflow.results import formula_of
 STEPS, _FEWEST_STEPS = 60, 9
 _USUAL_WORK = 2e8  # inverse links in one line
 _ROW_WORK, _NODES = 100, 15  # the same, to encode a row and to integrate over groups
-_HALVINGS, _BEND = 5, 0.01  # a bend is a share of the line's height
+_HALVINGS = 5
+_BEND, _COSTLY_BEND = 0.01, 0.04  # that are let pass, as shares of the line's height
 _DRAWS, _SIMULATED_ROWS = 200, 150
 
 
@@ -147,8 +148,9 @@ class RegressionLine(Line):
     def means(self) -> pd.DataFrame:
         """With more places where the line bends."""
         found = self._by_place(*self._first)
+        bend = _COSTLY_BEND if len(found) == _FEWEST_STEPS and not self.own_group else _BEND
         for _ in range(0 if self.is_stepped("mean") else _HALVINGS):
-            if not (middles := _bent_steps(found)).size or len(found) > 2 * STEPS:
+            if not (middles := _bent_steps(found, bend)).size or len(found) > 2 * STEPS:
                 break
             found = pd.concat([found, self._by_place(middles, self._answer(middles))]).sort_index()
         return found
@@ -232,13 +234,13 @@ class RegressionLine(Line):
         return self._moved(table, self.x.values[shown], self._limits(table))
 
 
-def _bent_steps(found: pd.DataFrame) -> Floats:
+def _bent_steps(found: pd.DataFrame, bend: float) -> Floats:
     """The middle of each step beside a place that lies well off its neighbours' chord."""
     x, y = found.index.to_numpy(np.float64), found.to_numpy()
     along = ((x[1:-1] - x[:-2]) / (x[2:] - x[:-2]))[:, None]
     height = np.fmax.reduce(y, axis=None) - np.fmin.reduce(y, axis=None)
     with np.errstate(invalid="ignore"):
-        bent = (np.abs(y[:-2] + along * (y[2:] - y[:-2]) - y[1:-1]) > _BEND * height).any(axis=1)
+        bent = (np.abs(y[:-2] + along * (y[2:] - y[:-2]) - y[1:-1]) > bend * height).any(axis=1)
     places = np.flatnonzero(bent)
     return np.setdiff1d([(x[places] + x[places + 1]) / 2, (x[places + 1] + x[places + 2]) / 2], x)
 

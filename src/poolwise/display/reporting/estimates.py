@@ -19,7 +19,7 @@ from poolwise.workflow.answers.questions import contrast
 from poolwise.workflow.answers.variance import icc, r_squared
 
 _MOST_COMPARISONS, _MOST_COMPARED, _MOST_OCCASIONS = 2, 4, 12
-_MOST_AVERAGED_ROWS = 100_000
+MOST_AVERAGED_ROWS = 100_000
 _SHARED_VALUES = 2_000_000  # rows times draws
 _READING = (
     "Given the model and the data, each quantity lies in its interval with probability 95%. "
@@ -115,13 +115,13 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
 def comparison_blocks(fit: Fit) -> Iterator[Block]:
     """The differences that readers ask about first."""
     encoding = encoding_of(fit)
-    if encoding and fit.predictor.positions.size <= _MOST_AVERAGED_ROWS:
+    if encoding and fit.predictor.positions.size <= MOST_AVERAGED_ROWS:
         yield from _comparisons(fit, encoding)
 
 
 def share_blocks(fit: Fit) -> Iterator[Block]:
     """R-squared and the intraclass correlations."""
-    if fit.family and fit.totals is None and fit.predictor.positions.size <= _MOST_AVERAGED_ROWS:
+    if fit.family and fit.totals is None and fit.predictor.positions.size <= MOST_AVERAGED_ROWS:
         yield from _shares(fit)
 
 

@@ -5,7 +5,15 @@ from collections.abc import Iterator
 from poolwise.display import plot
 from poolwise.display.plot.splines import smooth_terms
 from poolwise.display.reporting.blocks import Block, Illustration
-from poolwise.display.rows import Rows, encoding_of, interacting, main_predictor, response_name
+from poolwise.display.reporting.estimates import MOST_AVERAGED_ROWS
+from poolwise.display.rows import (
+    Rows,
+    encoding_of,
+    interacting,
+    main_predictor,
+    response_name,
+    thinned,
+)
 from poolwise.display.selection import coefficient_names
 from poolwise.display.variables import labels_of
 from poolwise.posterior.fit import Fit
@@ -13,6 +21,7 @@ from poolwise.posterior.page import Section
 from poolwise.runtime.errors import InputError
 
 _MOST_LINES, _MOST_FACTORS, _MOST_LEVELS = 3, 3, 4
+_SAMPLED_ROWS = 25_000
 _FOREST = (
     "The dot is the median, the thick line holds half of the probability, and the thin line 95%. "
     "The upright line marks no effect. Each effect is per unit of its own predictor."
@@ -33,6 +42,8 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
     encoding, response = encoding_of(fit), response_name(fit)
     has_outcomes = fit.family is None or fit.family.response not in ("binary", "ordered")
     caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
+    is_vast = fit.predictor.positions.size > MOST_AVERAGED_ROWS
+    part, sample = thinned(fit, _SAMPLED_ROWS) if is_vast else (fit, "")
     others = list(encoding.predictors) if encoding else []
     waiting = list(dict.fromkeys([main, *(others if len(others) <= _MOST_LINES else ())]))
     while waiting:
@@ -40,7 +51,7 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
         by = _partner(fit, x)
         waiting = [name for name in waiting if name != by]
         title = f"{response} by {x}" + f" and {by}" * bool(by)
-        yield Illustration.of(title, plot.fitted(fit, x, by=by), caption)
+        yield Illustration.of(title, plot.fitted(part, x, by=by), f"{caption} {sample}".strip())
     if len(fit.groups) == 1 and (along := Rows.fitted(fit).changing_within(*fit.groups)):
         own = "Each group's own fit, which borrows strength from the others."
         yield Illustration.of("Single groups", plot.fitted_groups(fit, along), own)

@@ -33,7 +33,7 @@ def units_of(fit: Fit, seed: int) -> Units:
     frame, predictor = fit.own_rows(), fit.predictor
     if not isinstance(predictor, FormulaPredictor):
         return Units(np.arange(len(frame)), np.ones(len(frame)), np.ones(len(frame)))
-    seen = predictor.encoding.encode(frame, response=True, groups=False).rows
+    seen = predictor.encoding.encode(frame, response=True, groups=False, withhold=False).rows
     weights, most = seen.weights * (seen.trials > 0), max(len(frame), _MOST_COPIES)
     if (weights != weights.round()).any():
         rows, note = (
