@@ -26,7 +26,7 @@ from poolwise.model import names
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
 from poolwise.model.model import GroupTerm, Model, Smooth
-from poolwise.runtime.arrays import Ints
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, whole_number
 
 MOST_EFFECTS = 100  # in one group term
@@ -149,15 +149,15 @@ def _assemble(
             "An ordinal model's thresholds take the place of its intercept, which cannot be "
             "removed as well. Leave out the '0 +' or '- 1'."
         )
-    weights = reading.observed.weights
-    shares = weights / weights.mean() if "weights" in plan.additions else None
-    notes = reading.rows.table.notes
-    designer = Designer(reading.variables, weights.size, shares, not family.has_sigma, notes)
+    weights = reading.observed.weights * reading.observed.trials
+    shares = weights / weights.mean() if weights.any() and (weights != 1).any() else None
+    count, notes = max(weights.sum(), weights.size), reading.rows.table.notes
+    designer = Designer(reading.variables, weights.size, shares, count, not family.has_sigma, notes)
     sums = [plan.fixed, *(group.effects for group in plan.groups)]
     layouts = [lay_out(terms, reading.variables) for terms in sums]
     check_cells(sum(map(len, layouts)), weights.size)
     if shares is not None:
-        _check_levels_count(reading)
+        _check_levels_count(reading, weights)
     fixed, kept = designer.design(layouts[0])
     if not fixed.names and not plan.groups:
         raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
@@ -231,15 +231,16 @@ def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[s
     return ()
 
 
-def _check_levels_count(reading: Reading) -> None:
+def _check_levels_count(reading: Reading, counts: Floats) -> None:
     """Against a baseline that counts for nothing, the other levels' names would mislead."""
     for variable in reading.variables.values():
         if isinstance(variable, Factor):
-            totals = np.bincount(variable.labels.codes, reading.observed.weights)
+            totals = np.bincount(variable.labels.codes, counts)
             if not totals[variable.omitted]:
                 raise InputError(
                     f"Every row of {variable.column_name(variable.omitted)}, the level that the "
-                    "others are compared with, has weight zero. Leave those rows out of the table."
+                    "others are compared with, has weight zero or no trials. Leave those rows out "
+                    "of the table."
                 )
 
 

@@ -1,4 +1,4 @@
-"""Least squares on a design's own columns: centring them, and finding the redundant ones."""
+"""Centring a design's columns, by least squares on their margins."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,12 +7,11 @@ import numpy as np
 
 from poolwise.formula.contrasts import Ties
 from poolwise.formula.matrix import Column, data_columns
-from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
 _CHUNK_CELLS = 1 << 17
 _ROUNDING = 3e-14  # what centring leaves of a column that its margins explain, relative to them
-_COLLINEAR = 1e-11  # the least share of a centred column's variance that must be its own
 
 
 class Centred(NamedTuple):
@@ -128,21 +127,3 @@ def recombine(matrix: Floats, basis: Floats, own: slice, mixing: Floats) -> None
     for rows in _chunks(len(mixing), matrix.shape[1]):
         matrix[own, rows] = mixing.T @ matrix[own, rows]
     basis[:, own] = basis[:, own] @ mixing
-
-
-def collinear(matrix: Floats, sizes: Floats, among: list[int], shares: Floats | None) -> Bools:
-    """Which of some columns are combinations of earlier ones, by a Cholesky that skips them."""
-    gram = products(matrix, among, among, shares) / sizes[among] / sizes[among, None]
-    redundant = np.zeros(len(among), np.bool_)
-    try:
-        if (np.linalg.cholesky(gram).diagonal() ** 2 > _COLLINEAR).all():
-            return redundant
-    except np.linalg.LinAlgError:
-        pass
-    factor = np.zeros_like(gram)
-    for place in range(len(among)):
-        rest = gram[place:, place] - factor[place:, :place] @ factor[place, :place]
-        redundant[place] = rest[0] <= _COLLINEAR
-        if not redundant[place]:
-            factor[place:, place] = rest / np.sqrt(rest[0])
-    return redundant

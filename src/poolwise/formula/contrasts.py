@@ -30,7 +30,7 @@ def amounts(column: Column, variables: Variables) -> tuple[Part, ...]:
 
 
 def find_ties(
-    columns: Sequence[Column], dropped: Sequence[Column], variables: Variables, rows: int
+    columns: Sequence[Column], dropped: Sequence[Column], variables: Variables, rows: float
 ) -> Ties:
     """Full dummy codings treat levels alike already, and a two-level contrast only changes sign."""
     examples = {column.term: column for column in columns if not column.penalised}
@@ -75,15 +75,7 @@ def level_covariance(columns: Sequence[Column], variables: Variables) -> Floats:
 
 def from_covariance(covariance: Floats) -> tuple[Floats, Floats]:
     """A unit upper triangular basis, and spreads, that give coefficients this covariance."""
-    return _unit_diagonal(np.flip(np.asarray(np.linalg.cholesky(np.flip(covariance)), np.float64)))
-
-
-def from_gram(gram: Floats) -> tuple[Floats, Floats]:
-    """The same for the inverse of this matrix: it makes the columns orthogonal in the data."""
-    return _unit_diagonal(np.asarray(np.linalg.inv(np.linalg.cholesky(gram).T), np.float64))
-
-
-def _unit_diagonal(root: Floats) -> tuple[Floats, Floats]:
+    root = np.flip(np.asarray(np.linalg.cholesky(np.flip(covariance)), np.float64))
     widths = root.diagonal()
     root = np.where(np.abs(root) > _NEGLIGIBLE * widths[:, None], root, 0)
     return root / widths, 1 / widths

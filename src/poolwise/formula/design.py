@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.formula import contrasts
-from poolwise.formula.centring import Centred, centre, collinear, mean_squares, products, recombine
+from poolwise.formula.centring import Centred, centre, mean_squares, recombine
+from poolwise.formula.collinearity import Correlations
 from poolwise.formula.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.syntax import NAME
 from poolwise.formula.variables import LARGEST, Factor
@@ -23,7 +24,8 @@ class Designer:
 
     variables: Variables
     size: int
-    shares: Floats | None  # row weights with a mean of one
+    shares: Floats | None  # how much each row counts, with a mean of one
+    count: float  # the rows that they stand for, or else their own number
     on_link_scale: bool  # the family has no sigma to measure effects against
     notes: list[str]
 
@@ -38,9 +40,11 @@ class Designer:
             chosen = [columns[place] for place in kept]
             matrix = fill(chosen, self.variables, self.size)
             self._check_range(matrix, chosen)
-            ties = contrasts.find_ties(chosen, dropped, self.variables, self.size)
+            ties = contrasts.find_ties(chosen, dropped, self.variables, self.count)
             centred = centre(matrix, chosen, self.shares, None if independent else ties)
-            redundant = self._redundant(matrix, chosen, centred, where)
+            live = [at for at, x in enumerate(chosen) if centred.sizes[at] > 0 and not x.penalised]
+            correlations = Correlations.of(matrix, centred.sizes, live, self.shares, self.count)
+            redundant = self._redundant(chosen, centred, correlations, where)
             if not redundant:
                 break
             kept = [place for count, place in enumerate(kept) if count not in redundant]
@@ -61,27 +65,33 @@ class Designer:
         )
         design = Design(names, matrix, centred.basis, spreads, levelling, joint)
         for places in joint:
-            self._join(design, places, chosen, dropped)
+            if self.on_link_scale or len(chosen) > self.count:
+                covariance = self._exchangeable(design, places, chosen, dropped)
+            else:
+                covariance = correlations.inverse_gram(places)
+            own = slice(places.start, places.stop)
+            mixing, spreads[own] = contrasts.from_covariance(
+                correlations.inflated(covariance, places)
+            )
+            recombine(matrix, design.basis, own, mixing)
+        if not independent:
+            alone = np.setdiff1d(live, [at for places in joint for at in places]).astype(np.intp)
+            spreads[alone] /= correlations.inflation(alone)
         return design, kept
 
-    def _join(
+    def _exchangeable(
         self, design: Design, places: range, columns: list[Column], dropped: list[Column]
-    ) -> None:
-        """Turn a term's columns, in place, into those on which its joint prior is independent."""
-        own, every = slice(places.start, places.stop), list(places)
-        if self.on_link_scale or len(columns) > self.size:
-            lost = [column for column in dropped if column.term == columns[places.start].term]
-            members = columns[own] + lost
-            covariance = contrasts.level_covariance(members, self.variables)
-            covariance *= self._amount_covariance(design, columns, members)
-            if lost:
-                shares = self._stand_ins(design.columns[own], lost)
-                covariance = shares @ covariance @ shares.T
-            mixing, design.spreads[own] = contrasts.from_covariance(covariance)
-        else:
-            gram = products(design.columns, every, every, self.shares)
-            mixing, design.spreads[own] = contrasts.from_gram(gram)
-        recombine(design.columns, design.basis, own, mixing)
+    ) -> Floats:
+        """The prior covariance of a term's coefficients that treats all its levels alike."""
+        own = slice(places.start, places.stop)
+        lost = [column for column in dropped if column.term == columns[places.start].term]
+        members = columns[own] + lost
+        covariance = contrasts.level_covariance(members, self.variables)
+        covariance *= self._amount_covariance(design, columns, members)
+        if not lost:
+            return covariance
+        shares = self._stand_ins(design.columns[own], lost)
+        return shares @ covariance @ shares.T
 
     def _stand_ins(self, kept: Floats, lost: list[Column]) -> Floats:
         """Each of a term's columns, kept and then dropped, in terms of the kept: (kept, all)."""
@@ -122,19 +132,18 @@ class Designer:
                 )
 
     def _redundant(
-        self, matrix: Floats, columns: Sequence[Column], centred: Centred, where: str
+        self, columns: Sequence[Column], centred: Centred, correlations: Correlations, where: str
     ) -> set[int]:
+        live, combined = correlations.places, correlations.collinear
         free = [place for place, column in enumerate(columns) if not column.penalised]
-        live = [place for place in free if centred.sizes[place] > 0]
-        redundant = set(free).difference(live)
-        combined = collinear(matrix, centred.sizes, live, self.shares)
-        if len(live) > self.size and len(live) - combined.sum() == self.size:
+        redundant = set(free).difference(live.tolist())
+        if live.size > self.count and live.size - combined.sum() == self.size:
             # Any further column would look collinear. Priors can share the fit among them all.
             self.notes.append(
                 f"There are more coefficients{where} than rows, so the priors are doing the work."
             )
         else:
-            redundant.update(np.array(live, np.intp)[combined].tolist())
+            redundant.update(live[combined].tolist())
         reasons: dict[str, list[str]] = {}
         for place in sorted(redundant):
             values = fill([columns[place]], self.variables, self.size)
