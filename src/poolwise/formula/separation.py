@@ -19,7 +19,7 @@ def _pulls(model: Model) -> Floats | None:
     top: Floats | float = np.inf
     if family.response == "ordered":
         top = model.categories - 1
-    elif family.response == "binary" or "trials" in family.additions:
+    elif family.counts_trials:
         top = rows.trials
     return np.asarray((rows.y == top).astype(np.float64) - (rows.y == 0))
 

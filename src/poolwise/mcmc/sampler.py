@@ -1,7 +1,8 @@
 """Sampling a model until it has converged."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from itertools import compress
 
 import numpy as np
 
@@ -29,6 +30,9 @@ _DRAWS_BEFORE_GIVING_UP = 10_000
 _WORTH_RETUNING = 12
 _SUSPECTS = 2
 
+# Further quantities that a fit prints, if it has any. They must converge too.
+Derived = Callable[[Draws], Draws | None]
+
 
 def sample(
     model: Model,
@@ -37,6 +41,7 @@ def sample(
     chains: int,
     draws: int | None,
     seed: int,
+    derived: Derived = lambda draws: None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[Draws, Verdict]:
@@ -57,7 +62,7 @@ def sample(
         while True:
             collection.extend(wanted)
             result = _as_draws(layout, list(priors), collection)
-            assessment = _assess(result, collection)
+            assessment = _assess(result, derived(result), collection)
             if may_start_over and _was_mistuned(assessment, collection):
                 collection = Collection(running, warm_up_again(running, collection.trace))
                 wanted, may_start_over = first, False
@@ -96,13 +101,18 @@ def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws
     return Draws((*shown, *hidden), values, groups, stride, frozenset(hidden), diagnose(values))
 
 
-def _assess(draws: Draws, collection: Collection) -> Assessment:
+def _assess(draws: Draws, derived: Draws | None, collection: Collection) -> Assessment:
     assert draws.convergence is not None
+    population = check_population(draws.names, draws.convergence)
+    if derived is not None:
+        exists = np.isfinite(derived.values).all(axis=(0, 1))  # a Student-t may have no variance
+        found = diagnose(derived.values[..., exists])
+        population += check_population(list(compress(derived.names, exists)), found)
     suspects = collection.suspects(_SUSPECTS)
     kept = collection.effects[..., suspects]
     labels = [_effect_name(draws, int(index)) for index in suspects]
     return Assessment(
-        population=check_population(draws.names, draws.convergence),
+        population=population,
         groups=check_groups(labels, diagnose(kept), kept.shape[0] * kept.shape[1]),
         chains=len(draws.values),
         draws=collection.draws,

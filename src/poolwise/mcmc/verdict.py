@@ -1,7 +1,8 @@
 """Whether a run has converged, how much longer it needs, and saying so in words."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -32,6 +33,10 @@ class Check:
     def failing(self) -> Bools:
         """A diagnostic that could not be computed fails."""
         return ~((self.r_hat <= self.most_r_hat) & (self.ess >= self.least_ess))
+
+    def __add__(self, other: Self) -> Self:
+        r_hat, ess = np.append(self.r_hat, other.r_hat), np.append(self.ess, other.ess)
+        return replace(self, names=[*self.names, *other.names], r_hat=r_hat, ess=ess)
 
     def describe_failures(self) -> str:
         """The worst few, with their figures."""

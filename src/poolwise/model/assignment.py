@@ -8,6 +8,7 @@ import numpy as np
 
 from poolwise.model import names
 from poolwise.model.model import Design, Model
+from poolwise.model.observations import Observations
 from poolwise.model.priors import LKJ, Normal, Prior, StudentT, as_prior
 from poolwise.runtime.errors import InputError, listing, suggestion
 
@@ -26,6 +27,7 @@ class Assigned:
     # Where a factor's coefficients share one default, this one's sd under it. `prior` is then
     # that of what the term's later coefficients leave open.
     joint_sd: float | None = None
+    widened: bool = False  # a default that gave way to the data
 
     @property
     def stated(self) -> str:
@@ -54,11 +56,17 @@ class _Slot:
         ]
 
 
+def _pooled(rows: Observations) -> Observations:
+    """All the trials as one row, which is the same however they were tallied."""
+    return Observations.of([rows.weights @ rows.y], trials=rows.weights @ rows.trials)
+
+
 def eta_scale(model: Model) -> tuple[float, float]:
     """A typical value of the linear predictor less its offset, and a typical change in it."""
     rows = model.rows
-    start = model.family.start(rows) - model.offset
-    centre = float(np.average(start, weights=rows.weights))
+    start = model.family.start(_pooled(rows) if model.family.counts_trials else rows) - model.offset
+    counts = rows.weights * rows.trials
+    centre = float(np.average(start, weights=counts if counts.any() else None))
     if not model.family.has_sigma:
         return centre, 1.0
     spread = math.sqrt(np.average((start - centre) ** 2 + rows.se**2, weights=rows.weights))

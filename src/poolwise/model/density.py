@@ -34,6 +34,11 @@ class Density(NamedTuple):
         _evaluate_in_place(np.array([self], DENSITY_RECORD), flat)
         return flat.reshape(np.shape(values))
 
+    def at_few(self, values: list[float]) -> list[float]:
+        """The same, with nothing to compile."""
+        interpreted: Any = log_density
+        return [interpreted.py_func(self, value) for value in values]
+
 
 DENSITY_RECORD = np.dtype([(name, np.float64) for name in Density._fields])
 

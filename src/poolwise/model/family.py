@@ -76,6 +76,11 @@ class Family:
     # For an ordered response, probabilities(eta, thresholds) is (..., row, category).
     probabilities: Callable[[Floats, Floats], Floats] | None = None
 
+    @property
+    def counts_trials(self) -> bool:
+        """Whether the response is the number of successes in `trials`, be that only one."""
+        return self.response == "binary" or "trials" in self.additions
+
     def __reduce__(self) -> tuple[Any, ...]:
         from poolwise.model.families import find_family
 

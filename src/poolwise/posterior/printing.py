@@ -24,6 +24,7 @@ _JOINT = (
     "Joint: a factor's coefficients share one prior, the same whichever level is the baseline. "
     "Shown is what it implies for each, with the other predictors at their averages."
 )
+_WIDENED = "Widened: the data lay beyond the usual default, so it was doubled until they did not."
 
 
 def rounded(value: float, spread: float) -> str:
@@ -73,7 +74,7 @@ def model_section(fit: "Fit", about: Description) -> Section:
 def _prior_text(assigned: Assigned) -> str:
     origin = "default" if assigned.default else "yours"
     frame = ", centred" * assigned.centred if assigned.joint_sd is None else ", joint"
-    return f"{assigned.stated} ({origin}{frame})"
+    return f"{assigned.stated} ({origin}{frame}{', widened' if assigned.widened else ''})"
 
 
 def prior_section(fit: "Fit") -> Section:
@@ -83,6 +84,7 @@ def prior_section(fit: "Fit") -> Section:
         sharing.setdefault(_prior_text(assigned), []).append(name)
     sentences = [_CENTRED] * any(own.centred and not own.joint_sd for own in priors.values())
     sentences += [_JOINT] * any(own.joint_sd for own in priors.values())
+    sentences += [_WIDENED] * any(own.widened for own in priors.values())
     if fit.family is None:
         sentences += ["A prior on an sd between groups is cut off at zero."] * bool(fit.groups)
     elif any(name.startswith(("sd(", "sigma")) for name in priors):

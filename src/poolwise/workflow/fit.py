@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from typing import Any
 
 from poolwise.formula import Built, build_model
-from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import Assigned, assign_priors
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
@@ -16,6 +15,7 @@ from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
 from poolwise.simulation.store import bind, seed_for
+from poolwise.workflow.exact import sample_exactly
 
 MOST_CHAINS = 256
 
@@ -112,6 +112,7 @@ def fit_quietly(
 ) -> Fit:
     """Run the engine that the settings name. Notes and problems are left in the result."""
     seed, draws = settings.seed, settings.draws
+    predictor = FormulaPredictor.from_built(built)
     if settings.method == "abc":
         from poolwise.simulation.groups.regression import fit_regression
         from poolwise.simulation.options import Options
@@ -132,16 +133,9 @@ def fit_quietly(
         posterior, verdict = fit_regression(built.model, assigned, options)
     else:
         with Progress(progress) as bar:
-            posterior, verdict = sample(
-                built.model,
-                assigned,
-                chains=settings.chains,
-                draws=draws,
-                seed=seed,
-                threads=threads,
-                progress=bar,
+            posterior, verdict, assigned = sample_exactly(
+                built.model, assigned, settings, predictor.totals, threads, bar
             )
-    predictor = FormulaPredictor.from_built(built)
     return Fit(
         draws=posterior, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
     )

@@ -1,6 +1,5 @@
 """Whether the choice of prior matters, by power-scaling."""
 
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,18 +7,14 @@ import numpy as np
 import pandas as pd
 
 from poolwise.diagnostics.power_scaling import THRESHOLD, power_scale
-from poolwise.model import names
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws
 from poolwise.model.model import Model
-from poolwise.model.priors import LKJ
 from poolwise.posterior.estimates import columns_of, reported
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
-from poolwise.posterior.population import covariances
 from poolwise.posterior.printing import plain
-from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
+from poolwise.workflow.priors.quantities import log_prior
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import (
     Printed,
@@ -139,35 +134,3 @@ def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
     spreads = [name for term in terms for name in (*term.sd_names, *term.cor_names)]
     sigmas = predictor.family_parameters[len(predictor.encoding.family.parameters) :]
     return (*spreads, *sigmas) if terms else ()
-
-
-def log_prior(model: Model, priors: Mapping[str, Assigned], draws: Draws) -> Floats:
-    """For each draw, up to a constant. Each density is of the quantity that it was given for."""
-    values = dict(zip(priors, columns_of(draws, priors).T, strict=True))
-    values |= {name: x for name, x in _centred_coefficients(model, draws) if priors[name].centred}
-    total = np.zeros(draws.values[..., 0].size)
-    for term in (term for term in model.groups if term.cor_names):
-        own = priors[term.cor_names[0]]
-        assert isinstance(own.prior, LKJ)
-        frame = np.linalg.inv(term.design.basis) if own.centred else np.eye(len(term.sd_names))
-        matrices = frame @ covariances(draws, term.factor, term.design.names) @ frame.T
-        sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
-        values |= dict(zip(term.sd_names, sds.T, strict=True))
-        if own.prior.eta != 1:
-            correlations = matrices / (sds[:, :, None] * sds[:, None, :])
-            total += (own.prior.eta - 1) * np.linalg.slogdet(correlations).logabsdet
-    for name, own in priors.items():
-        if not isinstance(own.prior, LKJ):
-            total += own.prior.log_density(values[name] ** 2 if own.on_variance else values[name])
-    return total
-
-
-def _centred_coefficients(model: Model, draws: Draws) -> Iterator[tuple[str, Floats]]:
-    """Coefficients and thresholds as they are with the predictors at their means."""
-    design = model.fixed
-    given = [name for name in design.names if not (model.categories and name == names.INTERCEPT)]
-    inverse = np.linalg.inv(design.basis)[:, len(design.names) - len(given) :]
-    centred = dict(zip(design.names, inverse @ columns_of(draws, given).T, strict=True))
-    yield from ((name, centred[name]) for name in given if name not in draws.hidden)
-    for name in model.threshold_names:
-        yield name, columns_of(draws, [name])[:, 0] - centred[names.INTERCEPT]

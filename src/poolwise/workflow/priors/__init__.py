@@ -1,0 +1,1 @@
+"""What the priors do to a posterior, and what the data do to the default priors."""

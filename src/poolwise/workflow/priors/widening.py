@@ -1,0 +1,78 @@
+"""Default priors give way to clear data.
+
+No scale that is set from the columns alone suits every table: a few rows of a skewed predictor can
+ask for a slope of hundreds of logits for each sd. Heavy tails would still pull such an estimate in
+by a standard error or two, and would let a separated one run off. So a normal default is doubled
+for as long as three quarters of the posterior lie beyond its sd. Under separation the posterior
+stays mostly inside the prior, and the doubling soon stops.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Draws
+from poolwise.model.model import Model
+from poolwise.model.priors import Normal
+from poolwise.runtime.arrays import Floats
+from poolwise.workflow.priors.quantities import prior_quantities
+
+_NEAR = 0.75  # of the limit: Monte Carlo error could hide that a prior has passed it
+_MOST_ROUNDS = 12
+
+
+def may_be_too_narrow(
+    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
+) -> bool:
+    """Whether a posterior comes near to leaving some default behind."""
+    return any(distance > _NEAR for _, distance in _distances(model, priors, quantities))
+
+
+def widened(
+    model: Model,
+    priors: Mapping[str, Assigned],
+    trial: Callable[[Mapping[str, Assigned]], Draws],
+) -> dict[str, Assigned]:
+    """The priors, doubled until a `trial` run under them leaves none behind."""
+    found = dict(priors)
+    for _ in range(_MOST_ROUNDS):
+        quantities = prior_quantities(model, found, trial(found))
+        narrow = [x for x in _distances(model, found, quantities) if 1 < x[1] < math.inf]
+        if not narrow:
+            break
+        for members, distance in narrow:
+            factor = 2 ** math.ceil(math.log2(distance))
+            found |= {name: _times(found[name], factor) for name in members}
+    return found
+
+
+def _times(own: Assigned, factor: int) -> Assigned:
+    assert isinstance(own.prior, Normal)
+    prior = Normal(own.prior.mean, factor * own.prior.sd)
+    return replace(own, prior=prior, joint_sd=own.joint_sd and factor * own.joint_sd, widened=True)
+
+
+def _distances(
+    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
+) -> Iterator[tuple[list[str], float]]:
+    """Defaults that widen together, and the lower quartile of their distance in prior sds."""
+    squares = {
+        name: ((quantities[name] - own.prior.mean) / own.prior.sd) ** 2
+        for name, own in priors.items()
+        if own.default and isinstance(own.prior, Normal)
+    }
+    if thresholds := [name for name in model.threshold_names if name in squares]:
+        yield thresholds, max(_lower_quartile(squares.pop(name)) for name in thresholds)
+    for places in model.fixed.joint:
+        members = [model.fixed.names[place] for place in places]
+        if priors[members[0]].joint_sd is not None:  # a mean square is the same under any coding
+            yield members, _lower_quartile(np.mean([squares.pop(x) for x in members], axis=0))
+    for name, values in squares.items():
+        yield [name], _lower_quartile(values)
+
+
+def _lower_quartile(squares: Floats) -> float:
+    return math.sqrt(np.partition(squares, squares.size // 4)[squares.size // 4])
