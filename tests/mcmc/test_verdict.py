@@ -78,8 +78,8 @@ def test_a_badly_tuned_run_warms_up_again(monkeypatch):
         centre = move.centre + 3 * move.factor.diagonal()
         return move._replace(centre=centre, factor=move.factor / 30)
 
-    def mistuned(chains):
-        recipe = warm_up(chains)
+    def mistuned(chains, peak):
+        recipe = warm_up(chains, peak)
         return replace(recipe, moves=[list(map(misplaced, own)) for own in recipe.moves])
 
     monkeypatch.setattr(sampler, "warm_up", mistuned)

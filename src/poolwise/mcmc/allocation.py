@@ -80,5 +80,6 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
         score=_zeros(data.rows_read),
         chunk=_zeros((3, CHUNK)),
         log_likelihood=_zeros(1),
+        log_joint=_zeros(1),
         **{name: _zeros(layout.coefficients + LANES) for name in vectors},
     )

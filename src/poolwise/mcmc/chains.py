@@ -64,6 +64,9 @@ class Chains:
     ) -> None:
         self.layout = layout
         self.priors = packed(prior_tables(layout, priors))
+        self.has_given_coefficient_priors = any(
+            not priors[name].default for name in layout.model.fixed.names if name in priors
+        )
         self.data = Data(layout)
         self.generators = [stream(seed, chain) for chain in range(count)]
         self.states = [packed(new_chain(self.data, self.priors)) for _ in range(count)]
@@ -176,6 +179,17 @@ class Chains:
             if self.layout.sigma_scales_surrogate and np.any(state.squares < 1e-4 * squares):
                 self._surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
+
+    def log_mass(self) -> float:
+        """Laplace's estimate for the first chain's mode, after a run `at_mode`.
+
+        It is a density in the hypers' logarithms. Each coefficient's width comes from one block.
+        """
+        work, widths = self._works[0], np.ones(self.layout.coefficients)
+        for plan, factor in zip(self.plans, work.factors, strict=True):
+            order = np.concatenate([plan.nodes, plan.trunk])
+            widths[order] = factor.roots[: order.size]
+        return float(work.log_joint[0] + np.log(widths).sum() + np.log(self.states[0].hypers).sum())
 
     def tally(self, which: int) -> int:
         """A count over all chains since they began."""

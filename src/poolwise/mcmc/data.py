@@ -36,6 +36,7 @@ class Data:
         self.layout = layout
         order, weights = _rows_to_read(layout)
         self.observations = model.rows.take(order)._replace(weights=weights)
+        self.order = order  # which of the model's rows these are
         self.offset = model.offset[order]
         self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
         self.rows = Rows(*self.observations, is_weighted=bool(np.any(weights != 1)))

@@ -11,6 +11,8 @@ from poolwise.mcmc.chains import Chains
 from poolwise.mcmc.collection import Collection
 from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.modes import find_peaks
+from poolwise.mcmc.peaks import Peak, Rival, find_rivals
 from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
 from poolwise.mcmc.warmup import warm_up, warm_up_again
 from poolwise.model import names
@@ -56,13 +58,15 @@ def sample(
     # Wild early states overflow harmlessly; what matters of that reaches the verdict.
     with Workers(threads) as workers, np.errstate(all="ignore"):
         running = Chains(layout, priors, chains, seed, workers, progress)
-        collection = Collection(running, warm_up(running))
+        peaks = find_peaks(running)
+        collection = Collection(running, warm_up(running, peaks[0] if peaks else None))
         wanted = first = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
         may_start_over = draws is None
         while True:
             collection.extend(wanted)
             result = _as_draws(layout, list(priors), collection)
-            assessment = _assess(result, derived(result), collection)
+            rivals = _rivals(layout, peaks, result)
+            assessment = _assess(result, derived(result), rivals, collection)
             if may_start_over and _was_mistuned(assessment, collection):
                 collection = Collection(running, warm_up_again(running, collection.trace))
                 wanted, may_start_over = first, False
@@ -101,7 +105,15 @@ def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws
     return Draws((*shown, *hidden), values, groups, stride, frozenset(hidden), diagnose(values))
 
 
-def _assess(draws: Draws, derived: Draws | None, collection: Collection) -> Assessment:
+def _rivals(layout: Layout, peaks: list[Peak], draws: Draws) -> list[Rival]:
+    states = (np.append(peak.coefficients[: layout.fixed], peak.hypers) for peak in peaks)
+    places = [[found[name] for name in draws.names] for found in map(layout.report, states)]
+    return find_rivals(np.array(places), draws.names, draws.values)
+
+
+def _assess(
+    draws: Draws, derived: Draws | None, rivals: list[Rival], collection: Collection
+) -> Assessment:
     assert draws.convergence is not None
     population = check_population(draws.names, draws.convergence)
     if derived is not None:
@@ -117,6 +129,7 @@ def _assess(draws: Draws, derived: Draws | None, collection: Collection) -> Asse
         chains=len(draws.values),
         draws=collection.draws,
         failures=collection.failures,
+        rivals=rivals,
     )
 
 

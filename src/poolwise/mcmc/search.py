@@ -4,10 +4,12 @@ import numpy as np
 
 from poolwise.mcmc.chains import Chains, Recipe
 from poolwise.mcmc.kernels.state import Options
+from poolwise.mcmc.peaks import Peak
 from poolwise.mcmc.reference import wide_reference
 from poolwise.mcmc.starts import allowed, scatter, typical_hypers
 from poolwise.mcmc.surrogate import Surrogate
 from poolwise.model.family import DENSITY
+from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Floats
 
 _SWEEPS = 6
@@ -17,31 +19,41 @@ _LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
 _NEAR_ENOUGH = 0.1  # root mean square change in eta
 
 
-def find_posterior(chains: Chains) -> Floats:
-    """Start the chains apart and bring them in. Returns the trace of the last stage."""
+def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
+    """Start the chains apart and bring them in, at a known peak or else from the usual guess.
+
+    Returns the trace of the last stage.
+    """
     layout, first = chains.layout, chains.states[0]
-    first.hypers[:] = allowed(layout, chains.priors, typical_hypers(layout))
-    chains.use_surrogate(_first_surrogate(chains), count=1)
-    _go_to_mode(chains)
-    if not layout.model.family.has_sigma:
-        _quasi_likelihood(chains)
+    if peak is None:
+        begin(chains, usual_start(chains), typical_hypers(layout))
+        if not layout.model.family.has_sigma:
+            _quasi_likelihood(chains)
+    else:
+        for state in chains.states:
+            peak.place(state)
+        if layout.surrogate_is_exact:
+            chains.use_surrogate(_first_surrogate(chains, usual_start(chains)), count=1)
+        else:
+            eta = chains.data.eta(first.coefficients)
+            chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
     hypers, mode = first.hypers.copy(), first.coefficients.copy()
     for state, rng in zip(chains.states, chains.generators, strict=True):
         state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
-    trace = chains.explore(_one_at_a_time(chains, hypers, Options(reads_rows=False)), _SWEEPS)
+    trace = chains.explore(one_at_a_time(chains, hypers, Options(reads_rows=False)), _SWEEPS)
     if not layout.model.family.has_sigma:
         _rein_in(chains, mode)
     if not layout.surrogate_is_exact:
         chains.attach()
         trace = chains.explore(
-            _one_at_a_time(chains, first.hypers, Options(reads_rows=True, gain=1)), _SWEEPS
+            one_at_a_time(chains, first.hypers, Options(reads_rows=True, gain=1)), _SWEEPS
         )
     return trace
 
 
-def _one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
+def one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
     """A slice step for each hyper alone, which finds its scale whatever the others' are."""
     layout = chains.layout
     wide = wide_reference(layout, hypers)
@@ -54,23 +66,38 @@ def _one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
     return Recipe(moves, options)
 
 
-def _first_surrogate(chains: Chains) -> Surrogate:
+def usual_start(chains: Chains) -> Start:
+    """Each row at its own response."""
+    return Start(chains.layout.model.family.start(chains.data.observations))
+
+
+def begin(chains: Chains, start: Start, hypers: Floats) -> None:
+    """Put the first chain at the weighted least-squares fit to a start."""
+    chains.states[0].hypers[:] = allowed(chains.layout, chains.priors, hypers)
+    chains.use_surrogate(_first_surrogate(chains, start), count=1)
+    _go_to_mode(chains)
+
+
+def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
     data, layout = chains.data, chains.layout
-    rows = data.observations
-    start = layout.model.family.start(rows)
+    weights = data.observations.weights * start.trust
     if layout.sigma_scales_surrogate:
-        return Surrogate(data, start, 0.0, rows.weights)
+        return Surrogate(data, start.eta, 0.0, weights)
     if layout.surrogate_is_exact:
-        return Surrogate(data, start, 0.0, rows.weights / rows.se**2)
-    return _tangent_surrogate(chains, start)
+        return Surrogate(data, start.eta, 0.0, weights / data.observations.se**2)
+    return tangent_surrogate(chains, start)
 
 
-def _tangent_surrogate(chains: Chains, eta: Floats) -> Surrogate:
+def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Surrogate:
     """Where the likelihood is nearly straight, extra weight keeps a step from flying off."""
-    _, score, weight = chains.data.likelihood(eta, chains.states[0].hypers)
-    if not chains.layout.model.family.has_sigma:
+    layout, hypers = chains.layout, chains.states[0].hypers
+    _, score, weight = chains.data.likelihood(start.eta, hypers) * start.trust
+    if not layout.model.family.has_sigma:
         weight = np.maximum(weight, np.abs(score) / _LONGEST_PULL)
-    return Surrogate(chains.data, eta, score, weight)
+    if layout.sigma_scales_surrogate:
+        variances = hypers[layout.sigma_hypers][chains.data.rows.stratum] ** 2
+        score, weight = score * variances, weight * variances
+    return Surrogate(chains.data, start.eta, score, damping * weight)
 
 
 def _rein_in(chains: Chains, mode: Floats) -> None:
@@ -102,9 +129,9 @@ def _quasi_likelihood(chains: Chains) -> None:
         if np.sqrt(np.mean((eta - before) ** 2)) < _NEAR_ENOUGH:
             return
         before = eta
-        chains.use_surrogate(_tangent_surrogate(chains, eta), count=1)
+        chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
         if step < 3 and any(plan.hypers for plan in chains.plans):
-            recipe = _one_at_a_time(chains, first.hypers, Options(reads_rows=False, at_mode=True))
+            recipe = one_at_a_time(chains, first.hypers, Options(reads_rows=False, at_mode=True))
             chains.explore(recipe, 3, count=1)
         else:
             _go_to_mode(chains)

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from poolwise.diagnostics.convergence import LEAST_DRAWS, Convergence
+from poolwise.mcmc.peaks import Rival
 from poolwise.model.draws import Verdict
 from poolwise.runtime.arrays import Bools, Floats
 
@@ -15,6 +16,7 @@ LEAST_ESS = 1000
 # Group effects are many, so the worst of them is held to a standard that chance does not break.
 _GROUP_R_HAT = 1.05
 _GROUP_ESS = 100
+_RIVAL_ESS = 400  # which leaves a mode's share within about 0.05
 _MOST_FAILURES = 0.01  # for each sweep
 _NAMED = 4
 
@@ -73,6 +75,12 @@ class Assessment:
     chains: int
     draws: int  # in each chain
     failures: int  # updates that rounding error or overflow defeated
+    rivals: Sequence[Rival] = ()
+
+    @property
+    def uncrossed(self) -> list[Rival]:
+        """The peaks that matter, and whose share of the draws cannot be trusted."""
+        return [rival for rival in self.rivals if rival.ess < _RIVAL_ESS]
 
     @property
     def is_unstable(self) -> bool:
@@ -82,13 +90,15 @@ class Assessment:
     @property
     def converged(self) -> bool:
         """Whether every check passes."""
-        return not (self.is_unstable or self.population.failing.any() or self.groups.failing.any())
+        failing = self.population.failing.any() or self.groups.failing.any()
+        return not (self.is_unstable or failing or self.uncrossed)
 
     @property
     def shortfall(self) -> float:
         """How many times longer the run must be for its effective sizes, which R-hat follows."""
         checks = (self.population, self.groups)
-        return float(max(one.least_ess / np.fmax(one.ess, 1).min(initial=np.inf) for one in checks))
+        needs = [one.least_ess / np.fmax(one.ess, 1).min(initial=np.inf) for one in checks]
+        return float(max(needs + [_RIVAL_ESS / max(rival.ess, 1) for rival in self.rivals]))
 
     def verdict(self, warm_up: int, length_was_given: bool) -> Verdict:
         """The assessment in words."""
@@ -109,6 +119,14 @@ class Assessment:
     def _problems(self, length_was_given: bool) -> list[str]:
         if self.draws < LEAST_DRAWS:
             return ["That is too few draws to judge. Leave `draws` out to run until convergence."]
+        if self.uncrossed:
+            rival = self.uncrossed[0]
+            return [
+                f"The posterior has rival modes, with {rival.name} near {rival.usual:.3g} in one "
+                f"and near {rival.there:.3g} in another, and the chains do not cross between them "
+                "often enough to weigh them. Look for rows that follow another pattern than the "
+                "rest, or for a prior that the data contradict."
+            ]
         problems = []
         if self.population.failing.any():
             problems.append(

@@ -12,6 +12,7 @@ import numpy as np
 from poolwise.mcmc.blocks import SMALL_FILL
 from poolwise.mcmc.chains import Chains, Recipe
 from poolwise.mcmc.kernels.state import Move, Options
+from poolwise.mcmc.peaks import Peak
 from poolwise.mcmc.reference import Reference, fit_reference, powered
 from poolwise.mcmc.search import find_posterior
 from poolwise.mcmc.surrogate import Surrogate
@@ -56,9 +57,9 @@ class _Tuning:
         return [self.reference.move(hypers, _LEAPS)] * steps if hypers else []
 
 
-def warm_up(chains: Chains) -> Recipe:
-    """Bring the chains from nothing to the recipe to sample with."""
-    trace = find_posterior(chains)
+def warm_up(chains: Chains, peak: Peak | None) -> Recipe:
+    """Bring the chains from nothing, or from a peak, to the recipe to sample with."""
+    trace = find_posterior(chains, peak)
     if not chains.layout.surrogate_is_exact:
         _refit_surrogate(chains, trace)
     return _tune(chains, _reference(chains, trace[:, trace.shape[1] // 2 :], 1), _FIRST_WINDOW)

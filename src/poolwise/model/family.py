@@ -14,6 +14,7 @@ import numpy as np
 from poolwise.model.links import Link
 from poolwise.model.observations import Observations
 from poolwise.model.priors import Prior
+from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Bools, Floats
 
 # kernel(rows, first, eta, parameters, out) treats the rows from `first` on, one for each entry of
@@ -60,6 +61,9 @@ class Family:
     draw: Callable[[np.random.Generator, Floats, Floats, Observations], Floats]
     # Each row's response on the scale of eta, pulled in from where that would be infinite.
     start: Callable[[Observations], Floats]
+    # Where the likelihood can have several peaks: rival_starts(rows, offset, fixed columns, all
+    # columns) gives other places to climb from.
+    rival_starts: Callable[[Observations, Floats, Floats, Floats], Iterable[Start]] | None = None
     rules: Callable[[Observations], Iterable[Rule]] = lambda rows: ()
     parameters: tuple[FamilyParameter, ...] = ()
     response: Literal["continuous", "count", "binary", "ordered"] = "continuous"

@@ -1,6 +1,7 @@
 """A regression as plain arrays: eta = offset + X beta + the sum over terms of Z u[level]."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from poolwise.model import names
 from poolwise.model.family import Family
 from poolwise.model.observations import Observations
+from poolwise.model.starts import Start, least_squares
 from poolwise.runtime.arrays import Floats, Ints
 
 
@@ -104,6 +106,22 @@ class Model:
     def penalised(self) -> Ints:
         """The fixed design's spline columns."""
         return np.array([column for smooth in self.smooths for column in smooth.columns], np.intp)
+
+    @cached_property
+    def rival_starts(self) -> list[Start]:
+        """Other guesses than the family's usual one, if its likelihood can have several peaks."""
+        if self.family.rival_starts is None:
+            return []
+        free = self.fixed.columns[: len(self.fixed.names) - self.penalised.size]
+        every = np.vstack([free, *(term.design.columns for term in self.groups)])
+        return list(self.family.rival_starts(self.rows, self.offset, free, every))
+
+    def least_squares(self, start: Start) -> Floats:
+        """The centred coefficients that fit a start, with no group effects and no priors."""
+        weights = self.rows.weights * start.trust
+        return np.asarray(
+            least_squares(self.fixed.columns, start.eta - self.offset, weights[None])[0]
+        )
 
     def occasions(self, term: GroupTerm) -> Ints | None:
         """One row of each kind, such as each visit, if a term cannot be told from sigma.

@@ -11,6 +11,7 @@ from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Verdict
 from poolwise.posterior.page import Section
 from poolwise.posterior.predictor import Description
+from poolwise.runtime.errors import listing
 
 if TYPE_CHECKING:
     from poolwise.posterior.fit import Fit
@@ -143,6 +144,17 @@ def ratio_section(
     return Section(title, rows, ["", "median", *_limits(level)], [meaning])
 
 
+def notes(fit: "Fit", about: Description) -> list[str]:
+    """What there is to say about the data, and about estimates that the priors decide."""
+    if not (decided := fit.verdict.facts.get("decided_by_priors")):
+        return list(about.notes)
+    return [
+        *about.notes,
+        f"The priors do much to decide {listing(decided, most=10)}. Other priors would give "
+        "other estimates, so report them together.",
+    ]
+
+
 def verdict_section(verdict: Verdict) -> Section:
     """Whether the draws can be trusted."""
     title = "Verdict" if verdict.converged else "NOT CONVERGED: do not rely on these estimates"
@@ -167,8 +179,8 @@ def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
         )
         totals = fit.total_covariance(level=level)
         sections.append(estimate_section("Total covariance", totals, reason, level=level))
-    if about.notes:
-        sections.append(Section("Notes", [("-", note) for note in about.notes]))
+    if said := notes(fit, about):
+        sections.append(Section("Notes", [("-", note) for note in said]))
     return [*sections, verdict_section(fit.verdict)]
 
 
@@ -199,7 +211,7 @@ def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
         "chains": fit.posterior.values.shape[0],
         "draws": fit.posterior.values.shape[1],
         **vars(fit.verdict),
-        "notes": about.notes,
+        "notes": notes(fit, about),
         "priors": {name: vars(own) | {"prior": str(own.prior)} for name, own in fit.priors.items()},
         "level": level,
         "parameters": summary.to_dict("index"),

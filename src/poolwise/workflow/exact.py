@@ -12,7 +12,7 @@ from poolwise.posterior.settings import Settings
 from poolwise.runtime.progress import Progress
 from poolwise.workflow.priors.influence import decided_by_priors
 from poolwise.workflow.priors.quantities import prior_quantities
-from poolwise.workflow.priors.widening import may_be_too_narrow, widened
+from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_starts
 
 # Trial runs are always the same, so that no setting of the user's changes a prior.
 _TRIAL = {"chains": 4, "draws": 100, "seed": 0}
@@ -31,6 +31,7 @@ def sample_exactly(
     in_full = functools.partial(
         run, chains=settings.chains, draws=settings.draws, seed=settings.seed, derived=derived
     )
+    priors = widened_for_starts(model, priors)
     draws, verdict = in_full(priors)
     quantities = prior_quantities(model, priors, draws)
     if may_be_too_narrow(model, priors, quantities):

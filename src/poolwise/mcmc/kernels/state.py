@@ -212,6 +212,7 @@ class Work(NamedTuple):
     eta: Vector  # for a chunk of rows
     chunk: Matrix
     log_likelihood: Vector  # one number
+    log_joint: Vector  # one number, after a run `at_mode`
 
 
 class Record(NamedTuple):

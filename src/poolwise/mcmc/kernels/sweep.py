@@ -4,7 +4,11 @@ import math
 
 import numpy as np
 
-from poolwise.mcmc.kernels.coefficient_priors import draw_mixture_precisions
+from poolwise.mcmc.kernels.coefficient_priors import (
+    draw_mixture_precisions,
+    log_prior,
+    mixture_correction,
+)
 from poolwise.mcmc.kernels.hamiltonian import move_noise
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import add_to_moments, log_likelihood
@@ -13,7 +17,13 @@ from poolwise.mcmc.kernels.precision import is_lost_in_rounding
 from poolwise.mcmc.kernels.recording import record_draw
 from poolwise.mcmc.kernels.slices import move_hypers, rescale
 from poolwise.mcmc.kernels.state import FAILURES, SWEEPS, Block, Sampler
-from poolwise.mcmc.kernels.target import collapse, normal_evidence, place
+from poolwise.mcmc.kernels.target import (
+    collapse,
+    exact_density,
+    normal_evidence,
+    normal_likelihood,
+    place,
+)
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import assign, clear
 from poolwise.model.family import Kernel
@@ -58,9 +68,19 @@ def _update_block(
     if not len(block.moves):  # a move checks this itself
         s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
     if family is not None and s.options.reads_rows:
-        return density + move_noise(rng, family, s, block)
+        if not s.options.at_mode:
+            return density + move_noise(rng, family, s, block)
+        clear(part(s.work.noise, 0, block.size))
+        return exact_density(family, s, block, False)
     _draw_noise(rng, s, block)
     return density
+
+
+@step
+def _log_joint(s: Sampler) -> float:
+    """The log posterior of the coefficients and hypers, up to a constant."""
+    prior = apply_hypers(s, s.whole) + log_prior(s, s.whole) + mixture_correction(s)
+    return prior + (s.work.log_likelihood[0] if s.options.reads_rows else normal_likelihood(s))
 
 
 @kernel
@@ -97,3 +117,5 @@ def run_sweeps(rng: np.random.Generator, family: Kernel | None, s: Sampler) -> N
             add_to_moments(family, s)
         record_draw(s, sweep)
         s.chain.tallies[SWEEPS] += 1
+    if options.at_mode:
+        s.work.log_joint[0] = _log_joint(s)

@@ -75,7 +75,13 @@ def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]
 def normal_evidence(s: Sampler, block: Block) -> float:
     """The rest of log p(hypers | other blocks), after `collapse`, if the surrogate is the truth."""
     mean = part(s.work.mean, 0, block.size)
-    total = dot(mean, mean)
+    return 0.5 * dot(mean, mean) + normal_likelihood(s)
+
+
+@step
+def normal_likelihood(s: Sampler) -> float:
+    """The log-likelihood at the chain's coefficients, if the surrogate is the truth."""
+    total = 0.0
     for k in range(len(s.grams)):
         scale = s.work.scales[k]
         total += s.grams[k].weight * math.log(scale) - scale * math.fabs(s.chain.squares[k])

@@ -11,6 +11,7 @@ from poolwise.model.links import IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.priors import Gamma
 from poolwise.model.special import LOG_ROOT_TWO_PI, log_gamma_rest
+from poolwise.model.starts import Start, robust_fits, without_leverage
 from poolwise.model.tails import student_tail_ratio
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import callback, step
@@ -58,6 +59,11 @@ def _draw(rng: np.random.Generator, eta: Floats, parameters: Floats, rows: Obser
     return eta + scale * rng.standard_t(parameters[..., :1], eta.shape)
 
 
+def _rival_starts(rows: Observations, offset: Floats, fixed: Floats, every: Floats) -> list[Start]:
+    starts = *without_leverage(rows.y, every), *robust_fits(rows.y, offset, fixed)
+    return [start._replace(parameters={"nu": 1.0}) for start in starts]
+
+
 FAMILIES = (
     Family(
         name="student_t",
@@ -68,6 +74,7 @@ FAMILIES = (
         variance=_variance,
         draw=_draw,
         start=lambda rows: rows.y,
+        rival_starts=_rival_starts,
         parameters=(FamilyParameter("nu", Gamma(2, 0.1), start=10.0),),
         additions=frozenset({"se", "cens"}),
         has_sigma=True,

@@ -18,6 +18,7 @@ from poolwise.model.family import (
 )
 from poolwise.model.observations import Observations
 from poolwise.model.priors import Beta
+from poolwise.model.starts import Start, without_leverage
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.compile import callback, step
 from poolwise.runtime.vectormath import exp, log
@@ -79,6 +80,11 @@ def _inflated(counts: Family, kernel: Kernel) -> Family:
         typical = scores[counted].mean() if counted.any() else -np.inf
         return np.where(counted, scores, np.maximum(scores, typical - 1))
 
+    def rival_starts(rows: Observations, _: Floats, __: Floats, every: Floats) -> list[Start]:
+        # The zeros may be small counts after all, and a far-out row's an extra one.
+        counted = Start(counts.start(rows), parameters={"zi": 0.02})
+        return [counted, *without_leverage(start(rows), every)]
+
     return replace(
         counts,
         name=f"zero_inflated_{counts.name}",
@@ -87,6 +93,7 @@ def _inflated(counts: Family, kernel: Kernel) -> Family:
         variance=variance,
         draw=draw,
         start=start,
+        rival_starts=rival_starts,
         parameters=(*counts.parameters, _ZI),
     )
 

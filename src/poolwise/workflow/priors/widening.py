@@ -4,7 +4,8 @@ No scale that is set from the columns alone suits every table: a few rows of a s
 ask for a slope of hundreds of logits for each sd. Heavy tails would still pull such an estimate in
 by a standard error or two, and would let a separated one run off. So a normal default is doubled
 for as long as three quarters of the posterior lie beyond its sd. Under separation the posterior
-stays mostly inside the prior, and the doubling soon stops.
+stays mostly inside the prior, and the doubling soon stops. The Student-t default of a spread has a
+tail of its own, so it is widened only once the posterior lies several scales out.
 """
 
 import math
@@ -16,12 +17,13 @@ import numpy as np
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws
 from poolwise.model.model import Model
-from poolwise.model.priors import Normal
+from poolwise.model.priors import Normal, StudentT
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.priors.quantities import prior_quantities
 
 _NEAR = 0.75  # of the limit: Monte Carlo error could hide that a prior has passed it
 _MOST_ROUNDS = 12
+_TAIL = 4  # scales
 
 
 def may_be_too_narrow(
@@ -29,6 +31,21 @@ def may_be_too_narrow(
 ) -> bool:
     """Whether a posterior comes near to leaving some default behind."""
     return any(distance > _NEAR for _, distance in _distances(model, priors, quantities))
+
+
+def widened_for_starts(model: Model, priors: Mapping[str, Assigned]) -> dict[str, Assigned]:
+    """Bad values inflate a column's sd, and would put the mode that ignores them out of reach."""
+    found = dict(priors)
+    for start in model.rival_starts:
+        beta = model.least_squares(start)[:, None]
+        by_name = zip(model.fixed.names, beta, model.fixed.basis @ beta, strict=True)
+        quantities = {
+            name: centred if found[name].centred else reported
+            for name, centred, reported in by_name
+            if name in found
+        }
+        found |= _doubled(model, found, quantities)
+    return found
 
 
 def widened(
@@ -39,19 +56,31 @@ def widened(
     """The priors, doubled until a `trial` run under them leaves none behind."""
     found = dict(priors)
     for _ in range(_MOST_ROUNDS):
-        quantities = prior_quantities(model, found, trial(found))
-        narrow = [x for x in _distances(model, found, quantities) if 1 < x[1] < math.inf]
-        if not narrow:
+        wider = _doubled(model, found, prior_quantities(model, found, trial(found)))
+        if not wider:
             break
-        for members, distance in narrow:
-            factor = 2 ** math.ceil(math.log2(distance))
-            found |= {name: _times(found[name], factor) for name in members}
+        found |= wider
     return found
 
 
+def _doubled(
+    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
+) -> dict[str, Assigned]:
+    return {
+        name: _times(priors[name], 2 ** math.ceil(math.log2(distance)))
+        for members, distance in _distances(model, priors, quantities)
+        if 1 < distance < math.inf
+        for name in members
+    }
+
+
 def _times(own: Assigned, factor: int) -> Assigned:
+    if isinstance(own.prior, StudentT):
+        return replace(
+            own, prior=replace(own.prior, scale=_TAIL * factor * own.prior.scale), widened=True
+        )
     assert isinstance(own.prior, Normal)
-    prior = Normal(own.prior.mean, factor * own.prior.sd)
+    prior = replace(own.prior, sd=factor * own.prior.sd)
     return replace(own, prior=prior, joint_sd=own.joint_sd and factor * own.joint_sd, widened=True)
 
 
@@ -59,11 +88,13 @@ def _distances(
     model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
 ) -> Iterator[tuple[list[str], float]]:
     """Defaults that widen together, and the lower quartile of their distance in prior sds."""
-    squares = {
-        name: ((quantities[name] - own.prior.mean) / own.prior.sd) ** 2
-        for name, own in priors.items()
-        if own.default and isinstance(own.prior, Normal)
-    }
+    squares = {}
+    for name, values in quantities.items():
+        match priors[name]:
+            case Assigned(Normal(mean, sd), default=True):
+                squares[name] = ((values - mean) / sd) ** 2
+            case Assigned(StudentT(scale=scale), default=True):
+                squares[name] = (values / (_TAIL * scale)) ** 2
     if thresholds := [name for name in model.threshold_names if name in squares]:
         yield thresholds, max(_lower_quartile(squares.pop(name)) for name in thresholds)
     for places in model.fixed.joint:
