@@ -55,8 +55,10 @@ def test_a_column_is_centred_only_on_its_margins():
 
 def test_terms_that_depend_on_the_origin_are_left_alone():
     model = build_model("y ~ 0 + x + I(x^2) + (x || g) + (0 + z | n)", table()).model
-    for design in (model.fixed, *(term.design for term in model.groups)):
+    for design in (term.design for term in model.groups):
         assert np.array_equal(design.basis, np.eye(len(design.names)))
+    assert not model.fixed.levelling
+    assert model.fixed.columns[0].mean() > 1
     assert model.fixed.levelling == ()
 
 

@@ -188,8 +188,7 @@ def _group_term(
             f"{len(layout):,} effects would vary by {group.name}, and the limit is {MOST_EFFECTS}. "
             f"For a factor with many levels, write (1 | {group.name}:factor)."
         )
-    where = f" from the effects of {group.name}"
-    design, kept = designer.design(layout, where=where, independent=not group.correlated)
+    design, kept = designer.design(layout, group=group.name, independent=not group.correlated)
     if not kept:
         raise InputError(f"The effects that vary by {group.name} are zero in every row.")
     codes, levels = reading.groups[group.factor]

@@ -1,84 +1,64 @@
-"""How far a design's columns imitate each other: wholly, or enough to inflate their coefficients.
+"""How far a design's columns imitate each other: wholly, or nearly.
 
-A coefficient acts through the part of its column that the others do not explain. So a default prior
-widens by the root of the variance inflation factor, adjusted, as R-squared is, for chance.
+Where columns nearly cancel, as `after - before` does, a modest effect needs large coefficients.
+Independent default priors would forbid those, so they are stretched along such directions alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from poolwise.formula.centring import products
-from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.runtime.arrays import Bools, Floats
 
 _LEAST_OWN = 1e-11  # share of a centred column's variance, or it is collinear
+_WEAK = 0.25  # an eigenvalue of the correlations; two columns reach it at a correlation of 0.75
 
 
-@dataclass(frozen=True)
-class Correlations:
-    """Those of some of a design's centred columns."""
+def _exceeds(correlations: Floats, least_pivot: float) -> bool:
+    try:
+        return bool((np.linalg.cholesky(correlations).diagonal() ** 2 > least_pivot).all())
+    except np.linalg.LinAlgError:
+        return False
 
-    places: Ints
-    sizes: Floats  # each one's root mean square
-    matrix: Floats
-    rows: float
 
-    @classmethod
-    def of(
-        cls, columns: Floats, sizes: Floats, among: list[int], shares: Floats | None, rows: float
-    ) -> Self:
-        """`shares` are row weights with a mean of one."""
-        matrix = products(columns, among, among, shares) / sizes[among] / sizes[among, None]
-        return cls(np.array(among, np.intp), sizes[among], matrix, rows)
-
-    @cached_property
-    def collinear(self) -> Bools:
-        """Which are combinations of earlier ones, by a Cholesky factorisation that skips them."""
-        redundant = np.zeros(self.places.size, np.bool_)
-        try:
-            if (np.linalg.cholesky(self.matrix).diagonal() ** 2 > _LEAST_OWN).all():
-                return redundant
-        except np.linalg.LinAlgError:
-            pass
-        factor = np.zeros_like(self.matrix)
-        for place in range(self.places.size):
-            rest = self.matrix[place:, place] - factor[place:, :place] @ factor[place, :place]
-            redundant[place] = rest[0] <= _LEAST_OWN
-            if not redundant[place]:
-                factor[place:, place] = rest / np.sqrt(rest[0])
+def collinear(gram: Floats) -> Bools:
+    """Which columns are combinations of earlier ones, by a Cholesky that skips them."""
+    sizes = np.sqrt(gram.diagonal())
+    correlations, redundant = gram / sizes / sizes[:, None], np.zeros(len(gram), np.bool_)
+    if _exceeds(correlations, _LEAST_OWN):
         return redundant
+    factor = np.zeros_like(gram)
+    for place in range(len(gram)):
+        rest = correlations[place:, place] - factor[place:, :place] @ factor[place, :place]
+        redundant[place] = rest[0] <= _LEAST_OWN
+        if not redundant[place]:
+            factor[place:, place] = rest / np.sqrt(rest[0])
+    return redundant
 
-    @cached_property
-    def _inverse(self) -> Floats:
-        """Zero with more columns than rows, where every column is imitated by chance alone."""
-        return np.zeros_like(self.matrix) if self.collinear.any() else np.linalg.inv(self.matrix)
 
-    def _adjusted(self, factors: Floats, together: int) -> Floats:
-        by_design = (self.rows - self.places.size + together) / max(self.rows - 1, 1)
-        return np.sqrt(np.maximum(factors * min(by_design, 1), 1))
+def stretch(gram: Floats, terms: Sequence[slice]) -> Floats | None:
+    """Combinations of the columns with no weak direction left, or None if there is none to mend.
 
-    def inflation(self, places: Ints) -> Floats:
-        """For each of these columns by itself, at least 1."""
-        return self._adjusted(self._inverse.diagonal()[np.searchsorted(self.places, places)], 1)
-
-    def inverse_gram(self, places: Sequence[int]) -> Floats:
-        """The covariance of Zellner's g-prior for these columns by themselves."""
-        at = np.searchsorted(self.places, places)
-        inverse = np.linalg.inv(self.matrix[np.ix_(at, at)])
-        return np.asarray(inverse / self.sizes[at] / self.sizes[at, None])
-
-    def inflated(self, covariance: Floats, places: Sequence[int]) -> Floats:
-        """Stretch a term's prior along its canonical directions, which no coding changes."""
-        if self.collinear.any():
-            return covariance
-        at = np.searchsorted(self.places, places)
-        root = np.linalg.cholesky(self.matrix[np.ix_(at, at)])
-        factors, directions = np.linalg.eigh(root.T @ self._inverse[np.ix_(at, at)] @ root)
-        excess = self._adjusted(factors, at.size) - 1
-        root, directions = root * self.sizes[at, None], directions[:, excess > 0]
-        stretch = np.linalg.solve(root.T, directions * excess[excess > 0]) @ (root @ directions).T
-        stretch += np.eye(at.size)
-        return np.asarray(stretch @ covariance @ stretch.T)
+    Each stays as near its own column as it can (Lowdin's symmetric orthogonalisation), so the
+    columns' order does not matter. Nor does the coding of one of `terms`, which are whitened whole.
+    """
+    if len(gram) - sum(own.stop - own.start - 1 for own in terms) < 2:
+        return None
+    sizes = np.sqrt(gram.diagonal())
+    correlations = gram / sizes / sizes[:, None]
+    root, whitener = np.diag(sizes), np.diag(1 / sizes)
+    for own in terms:
+        values, vectors = np.linalg.eigh(correlations[own, own])
+        lengths = np.sqrt(np.maximum(values, _LEAST_OWN))
+        root[own, own] = (vectors * lengths).T * sizes[own]
+        whitener[own, own] = vectors / lengths / sizes[own, None]
+        correlations[:, own] = correlations[:, own] @ (vectors / lengths)
+        correlations[own] = (vectors / lengths).T @ correlations[own]
+    if _exceeds(correlations - _WEAK * np.eye(len(gram)), 0):
+        return None
+    values, vectors = np.linalg.eigh(correlations)
+    weak = (values > _LEAST_OWN / len(gram)) & (values < _WEAK)  # the rest: more columns than rows
+    if not weak.any():
+        return None
+    excess, vectors = np.sqrt(_WEAK / values[weak]) - 1, vectors[:, weak]
+    return np.asarray(np.eye(len(gram)) + (whitener @ vectors * excess) @ (vectors.T @ root))

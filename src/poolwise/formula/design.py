@@ -3,18 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolwise.formula import contrasts
-from poolwise.formula.centring import Centred, centre, mean_squares, recombine
-from poolwise.formula.collinearity import Correlations
+from poolwise.formula.centring import Centred, centre, mean_squares, products, recombine
+from poolwise.formula.collinearity import collinear, stretch
 from poolwise.formula.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.syntax import NAME
 from poolwise.formula.variables import LARGEST, Factor
 from poolwise.model.model import Design
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
 
@@ -30,9 +30,13 @@ class Designer:
     notes: list[str]
 
     def design(
-        self, columns: list[Column], *, where: str = "", independent: bool = False
+        self, columns: list[Column], *, group: str | None = None, independent: bool = False
     ) -> tuple[Design, list[int]]:
-        """The design, and the places among `columns` of those that it keeps."""
+        """The design, and the places among `columns` of those that it keeps.
+
+        It is the fixed design, unless its effects vary by `group`.
+        """
+        where = "" if group is None else f" from the effects of {group}"
         kept = list(range(len(columns)))
         move = not independent and any(column.levelling for column in columns)
         dropped: list[Column] = []
@@ -43,8 +47,8 @@ class Designer:
             ties = contrasts.find_ties(chosen, dropped, self.variables, self.count)
             centred = centre(matrix, chosen, self.shares, None if independent else ties)
             live = [at for at, x in enumerate(chosen) if centred.sizes[at] > 0 and not x.penalised]
-            correlations = Correlations.of(matrix, centred.sizes, live, self.shares, self.count)
-            redundant = self._redundant(chosen, centred, correlations, where)
+            gram = products(matrix, live, live, self.shares)
+            redundant = self._redundant(chosen, centred, np.array(live, np.intp), gram, where)
             if not redundant:
                 break
             kept = [place for count, place in enumerate(kept) if count not in redundant]
@@ -65,19 +69,16 @@ class Designer:
         )
         design = Design(names, matrix, centred.basis, spreads, levelling, joint)
         for places in joint:
+            own = slice(places.start, places.stop)
             if self.on_link_scale or len(chosen) > self.count:
                 covariance = self._exchangeable(design, places, chosen, dropped)
             else:
-                covariance = correlations.inverse_gram(places)
-            own = slice(places.start, places.stop)
-            mixing, spreads[own] = contrasts.from_covariance(
-                correlations.inflated(covariance, places)
-            )
+                covariance = np.linalg.inv(gram[own, own])  # Zellner's g-prior
+            mixing, spreads[own] = contrasts.from_covariance(covariance)
             recombine(matrix, design.basis, own, mixing)
-        if not independent:
-            alone = np.setdiff1d(live, [at for places in joint for at in places]).astype(np.intp)
-            spreads[alone] /= correlations.inflation(alone)
-        return design, kept
+            gram[:, own] = gram[:, own] @ mixing
+            gram[own] = mixing.T @ gram[own]
+        return (_stretched(design, gram) if group is None else design), kept
 
     def _exchangeable(
         self, design: Design, places: range, columns: list[Column], dropped: list[Column]
@@ -132,9 +133,9 @@ class Designer:
                 )
 
     def _redundant(
-        self, columns: Sequence[Column], centred: Centred, correlations: Correlations, where: str
+        self, columns: Sequence[Column], centred: Centred, live: Ints, gram: Floats, where: str
     ) -> set[int]:
-        live, combined = correlations.places, correlations.collinear
+        combined = collinear(gram)
         free = [place for place, column in enumerate(columns) if not column.penalised]
         redundant = set(free).difference(live.tolist())
         if live.size > self.count and live.size - combined.sum() == self.size:
@@ -201,3 +202,14 @@ class Designer:
         if not ((values == low) | (values == high)).all():
             return 0.0
         return (high - low if centred else max(high, 0) - min(low, 0)) / 2
+
+
+def _stretched(design: Design, gram: Floats) -> Design:
+    """With its columns recombined in place, if some nearly cancel. `gram` has the unpenalised."""
+    first = len(design.levelling)
+    free = slice(first, len(gram))
+    terms = [slice(places.start - first, places.stop - first) for places in design.joint]
+    if (mixing := stretch(gram[free, free], terms)) is None:
+        return design
+    recombine(design.columns, design.basis, free, mixing)
+    return replace(design, stretched=range(first, len(gram)))

@@ -73,7 +73,7 @@ def separation_note(model: Model) -> str | None:
     if abs(pulls[counted].mean()) == 1:
         alike = "is censored on the same side" if censored else "has the same outcome"
         return f"Every row {alike}, so the prior is doing the work."
-    for places in model.fixed.joint:  # their centred columns mix the levels
+    for places in model.fixed.shared_priors:  # their centred columns are mixtures
         sizes = model.fixed.spreads[places]
         mixing = model.fixed.basis[np.ix_(places, places)]
         direction[places] = mixing @ (direction[places] / sizes) * sizes

@@ -24,8 +24,8 @@ class Assigned:
     default: bool = True
     on_variance: bool = False  # it is the prior of the parameter's square
     centred: bool = False  # it applies with the design's columns centred, not as reported
-    # Where a factor's coefficients share one default, this one's sd under it. `prior` is then
-    # that of what the term's later coefficients leave open.
+    # Where coefficients share one default, this one's sd under it. `prior` is then that of its
+    # centred coefficient.
     joint_sd: float | None = None
     widened: bool = False  # a default that gave way to the data
 
@@ -164,7 +164,7 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
             _check_suits(slot, priors[key])
             on_variance = key not in (slot.name, slot.kind)
             assigned[slot.name] = Assigned(priors[key], default=False, on_variance=on_variance)
-    for places in model.fixed.joint:
+    for places in model.fixed.shared_priors:
         _settle_joint_prior(model.fixed, places, assigned)
     _keep_one_frame_per_term(model, slots, assigned)
     return assigned
@@ -179,13 +179,35 @@ def _widening(design: Design, rows: range, columns: range) -> list[float]:
 def _settle_joint_prior(design: Design, places: range, assigned: dict[str, Assigned]) -> None:
     """A prior on one contrast must not drag the others along, so it ends their joint default."""
     members = design.names[places.start : places.stop]
-    whole = all(assigned[name].default for name in members)
-    factors = _widening(design, places, places if whole else range(len(design.names)))
-    for name, factor in zip(members, factors, strict=True):
+    if all(assigned[name].default for name in members):
+        assigned |= _with_joint_sds(design, places, assigned)
+        return
+    for name, factor in zip(
+        members, _widening(design, places, range(len(design.names))), strict=True
+    ):
         own = assigned[name]
         if own.default and isinstance(own.prior, Normal):
-            sd = own.prior.sd * factor
-            assigned[name] = replace(own, joint_sd=sd) if whole else Assigned(Normal(0, sd))
+            assigned[name] = Assigned(Normal(0, own.prior.sd * factor))
+
+
+def _with_joint_sds(
+    design: Design, places: range, assigned: Mapping[str, Assigned]
+) -> dict[str, Assigned]:
+    members = {name: assigned[name] for name in design.names[places.start : places.stop]}
+    sds = [own.prior.sd for own in members.values() if isinstance(own.prior, Normal)]
+    implied = np.linalg.norm(design.basis[np.ix_(places, places)] * sds, axis=1).tolist()
+    return {
+        name: replace(members[name], joint_sd=sd) for name, sd in zip(members, implied, strict=True)
+    }
+
+
+def restate_joint(design: Design, assigned: Mapping[str, Assigned]) -> dict[str, Assigned]:
+    """What each joint default implies, after some of its parts have changed."""
+    restated = dict(assigned)
+    for places in design.shared_priors:
+        if assigned[design.names[places.start]].joint_sd is not None:
+            restated |= _with_joint_sds(design, places, assigned)
+    return restated
 
 
 def _keep_one_frame_per_term(

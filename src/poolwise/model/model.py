@@ -22,15 +22,23 @@ class Design:
     cancelling, and a default prior on a centred coefficient does not depend on anyone's origin.
     A `joint` term's columns are also combined with each other, so that independent defaults on
     their centred coefficients make one prior that does not depend on any factor's baseline.
+    So are `stretched` columns, so that those which nearly cancel may have large coefficients.
     """
 
     names: tuple[str, ...]
     columns: Floats  # (column, row), C order
-    basis: Floats  # unit upper triangular: reported coefficients = basis @ centred coefficients
+    # Reported coefficients = basis @ centred ones. It is unit upper triangular unless stretched.
+    basis: Floats
     spreads: Floats  # a typical size of each centred column; 1 for an intercept
     # Columns that set the response's level: the intercept, or the dummies that stand in for it.
     levelling: tuple[int, ...] = ()
     joint: tuple[range, ...] = ()  # the columns of each such term
+    stretched: range = range(0)  # none, or all of the fixed design's that have such defaults
+
+    @property
+    def shared_priors(self) -> tuple[range, ...]:
+        """Each set of columns whose default priors are not independent."""
+        return (self.stretched,) if self.stretched else self.joint
 
     @property
     def has_intercept(self) -> bool:

@@ -22,8 +22,8 @@ _CENTRED = (
     "scales start does not matter. The estimates are for the predictors as you gave them."
 )
 _JOINT = (
-    "Joint: a factor's coefficients share one prior, the same whichever level is the baseline. "
-    "Shown is what it implies for each, with the other predictors at their averages."
+    "Joint: these coefficients share one prior, which is the same whichever level is a baseline, "
+    "and leaves room for correlated columns. Shown is what it implies for each."
 )
 _WIDENED = "Widened: the data lay beyond the usual default, so it was doubled until they did not."
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.model.assignment import Assigned
+from poolwise.model.assignment import Assigned, restate_joint
 from poolwise.model.draws import Draws
 from poolwise.model.model import Model
 from poolwise.model.priors import Normal, StudentT
@@ -45,7 +45,7 @@ def widened_for_starts(model: Model, priors: Mapping[str, Assigned]) -> dict[str
             if name in found
         }
         found |= _doubled(model, found, quantities)
-    return found
+    return restate_joint(model.fixed, found)
 
 
 def widened(
@@ -60,7 +60,7 @@ def widened(
         if not wider:
             break
         found |= wider
-    return found
+    return restate_joint(model.fixed, found)
 
 
 def _doubled(
@@ -81,7 +81,7 @@ def _times(own: Assigned, factor: int) -> Assigned:
         )
     assert isinstance(own.prior, Normal)
     prior = replace(own.prior, sd=factor * own.prior.sd)
-    return replace(own, prior=prior, joint_sd=own.joint_sd and factor * own.joint_sd, widened=True)
+    return replace(own, prior=prior, widened=True)
 
 
 def _distances(
