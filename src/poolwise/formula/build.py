@@ -1,6 +1,6 @@
 """A formula and a table in; a model out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -91,7 +91,9 @@ def build_model(
         model, layouts, kept = _assemble(reading, plan, chosen, count)
         if response:
             _check_identified(model, plan)
-            table.notes.extend(filter(None, [separation_note(model)]))
+            if note := separation_note(model):
+                table.notes.append(note)
+                model = replace(model, has_estimate=False)
         predictors = describe_columns(reading, plan.variables, plan.fixed)
         further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     auxiliary = {name: column for name, column in further.items() if name not in predictors}
@@ -176,6 +178,7 @@ def _assemble(
         smooths=_smooths([layouts[0][place] for place in kept]),
         sigma_names=_sigma_names(plan, family, reading.strata),
         categories=categories,
+        has_estimate=len(fixed.names) < count,
     )
     return model, layouts, (tuple(kept), *(tuple(places) for _, places in groups))
 

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from poolwise.diagnostics.convergence import diagnose
-from poolwise.mcmc.chains import Chains
+from poolwise.mcmc.chains import Chains, Recipe
 from poolwise.mcmc.collection import Collection
 from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.layout import Layout
@@ -43,37 +43,68 @@ def sample(
     chains: int,
     draws: int | None,
     seed: int,
-    derived: Derived = lambda draws: None,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> tuple[Draws, Verdict]:
     """Draw from the posterior: `draws` in each chain, or if that is None, until convergence."""
-    layout, progress = Layout(model), progress or Progress(False)
-    room = TRACE_BYTES // (8 * chains * max(layout.fixed + layout.hypers, 1))
-    if draws is not None and draws > room:
-        raise InputError(
-            f"{chains} chains of {draws:,} draws would pass the limit of {TRACE_BYTES >> 30} GiB "
-            f"for this model's population-level parameters. Ask for at most {room:,} draws."
-        )
-    # Wild early states overflow harmlessly; what matters of that reaches the verdict.
-    with Workers(threads) as workers, np.errstate(all="ignore"):
-        running = Chains(layout, priors, chains, seed, workers, progress)
-        peaks = find_peaks(running)
-        collection = Collection(running, warm_up(running, peaks[0] if peaks else None))
-        wanted = first = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
-        may_start_over = draws is None
+    with Workers(threads) as workers:
+        return Run(
+            model, priors, chains, draws, seed, workers, progress or Progress(False)
+        ).finish()
+
+
+class Run:
+    """Chains that have warmed up and made their first `draws`, which may be judged or given up."""
+
+    @np.errstate(all="ignore")  # wild early states overflow; what matters reaches the verdict
+    def __init__(
+        self,
+        model: Model,
+        priors: Mapping[str, Assigned],
+        chains: int,
+        draws: int | None,
+        seed: int,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        self._layout = layout = Layout(model)
+        self._room = TRACE_BYTES // (8 * chains * max(layout.fixed + layout.hypers, 1))
+        if draws is not None and draws > self._room:
+            raise InputError(
+                f"{chains} chains of {draws:,} draws would pass the limit of {TRACE_BYTES >> 30} "
+                "GiB for this model's population-level parameters. Ask for at most "
+                f"{self._room:,} draws."
+            )
+        self._shown, self._given = list(priors), draws
+        self._first_length = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
+        self._chains = Chains(layout, priors, chains, seed, workers, progress)
+        self._peaks = find_peaks(self._chains)
+        self._collect(warm_up(self._chains, self._peaks[0] if self._peaks else None))
+
+    def _collect(self, recipe: Recipe) -> None:
+        self._collection = Collection(self._chains, recipe)
+        self._extend(self._first_length)
+
+    def _extend(self, length: int) -> None:
+        self._collection.extend(length)
+        self.draws = _as_draws(self._layout, self._shown, self._collection)
+
+    @np.errstate(all="ignore")
+    def finish(self, derived: Derived = lambda draws: None) -> tuple[Draws, Verdict]:
+        """Go on until the draws have converged or cannot, unless their number was given."""
+        may_start_over = self._given is None
         while True:
-            collection.extend(wanted)
-            result = _as_draws(layout, list(priors), collection)
-            rivals = _rivals(layout, peaks, result)
-            assessment = _assess(result, derived(result), rivals, collection)
+            collection, rivals = self._collection, _rivals(self._layout, self._peaks, self.draws)
+            assessment = _assess(self.draws, derived(self.draws), rivals, collection)
             if may_start_over and _was_mistuned(assessment, collection):
-                collection = Collection(running, warm_up_again(running, collection.trace))
-                wanted, may_start_over = first, False
+                self._collect(warm_up_again(self._chains, collection.trace))
+                may_start_over = False
                 continue
-            wanted = draws or _next_length(assessment, min(_cap(running) // chains, room))
+            cap = min(_cap(self._chains) // len(self._chains), self._room)
+            wanted = self._given or _next_length(assessment, cap)
             if wanted <= collection.draws:
-                return result, assessment.verdict(collection.warm_up, draws is not None)
+                return self.draws, assessment.verdict(collection.warm_up, self._given is not None)
+            self._extend(wanted)
 
 
 def _was_mistuned(run: Assessment, collection: Collection) -> bool:

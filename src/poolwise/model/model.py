@@ -93,6 +93,7 @@ class Model:
     # ("sigma",), one for each stratum, or none: the family has none, or se() takes its place.
     sigma_names: tuple[str, ...] = ()
     categories: int = 0  # of an ordinal response
+    has_estimate: bool = True  # of maximum likelihood: no separation, and enough rows
 
     @property
     def size(self) -> int:

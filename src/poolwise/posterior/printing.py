@@ -25,7 +25,7 @@ _JOINT = (
     "Joint: these coefficients share one prior, which is the same whichever level is a baseline, "
     "and leaves room for correlated columns. Shown is what it implies for each."
 )
-_WIDENED = "Widened: the data lay beyond the usual default, so it was doubled until they did not."
+_WIDENED = "Widened: the usual default would have held the estimate back, so it was made wider."
 
 
 def rounded(value: float, spread: float) -> str:

@@ -1,11 +1,12 @@
-"""Default priors give way to clear data.
+"""Default priors give way to the data.
 
 No scale that is set from the columns alone suits every table: a few rows of a skewed predictor can
 ask for a slope of hundreds of logits for each sd. Heavy tails would still pull such an estimate in
-by a standard error or two, and would let a separated one run off. So a normal default is doubled
-for as long as three quarters of the posterior lie beyond its sd. Under separation the posterior
-stays mostly inside the prior, and the doubling soon stops. The Student-t default of a spread has a
-tail of its own, so it is widened only once the posterior lies several scales out.
+by a standard error or two, and would let a separated one run off. So defaults are doubled instead:
+
+- any that three quarters of the posterior have left behind. That soon stops under separation, where
+  the posterior stays mostly inside the prior;
+- then, if the data bound every coefficient, any normal one that still decides its estimate.
 """
 
 import math
@@ -21,19 +22,37 @@ from poolwise.model.priors import Normal, StudentT
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.priors.quantities import prior_quantities
 
+Priors = Mapping[str, Assigned]
+Quantities = Mapping[str, Floats]
+# Defaults that widen together, and how many times too narrow they seem.
+Measure = Callable[[Model, Priors, Quantities], Iterator[tuple[list[str], float]]]
+
 _NEAR = 0.75  # of the limit: Monte Carlo error could hide that a prior has passed it
-_MOST_ROUNDS = 12
-_TAIL = 4  # scales
+_MOST_ROUNDS = 10
+_TAIL = 4  # scales, as far as which a spread's Student-t gives way by itself
+_DECISIVE = 0.4  # the posterior's variance plus its sd times its distance, in the prior's variance
 
 
-def may_be_too_narrow(
-    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
-) -> bool:
-    """Whether a posterior comes near to leaving some default behind."""
-    return any(distance > _NEAR for _, distance in _distances(model, priors, quantities))
+def may_be_too_narrow(model: Model, priors: Priors, quantities: Quantities) -> bool:
+    """Whether a posterior comes near to what `widened` mends."""
+    found = [*_left_behind(model, priors, quantities), *_decisive(model, priors, quantities)]
+    return any(excess > _NEAR for _, excess in found)
 
 
-def widened_for_starts(model: Model, priors: Mapping[str, Assigned]) -> dict[str, Assigned]:
+def widened(model: Model, priors: Priors, trial: Callable[[Priors], Draws]) -> dict[str, Assigned]:
+    """The priors, doubled until a `trial` run under them finds none too narrow."""
+    found, cautious = dict(priors), None
+    for _ in range(_MOST_ROUNDS):
+        quantities = prior_quantities(model, found, trial(found))
+        if not (wider := _doubled(_left_behind, model, found, quantities)):
+            cautious = cautious or found
+            if not (wider := _doubled(_decisive, model, found, quantities)):
+                return restate_joint(model.fixed, found)
+        found = found | wider
+    return restate_joint(model.fixed, cautious or found)  # the data set no bound after all
+
+
+def widened_for_starts(model: Model, priors: Priors) -> dict[str, Assigned]:
     """Bad values inflate a column's sd, and would put the mode that ignores them out of reach."""
     found = dict(priors)
     for start in model.rival_starts:
@@ -44,66 +63,67 @@ def widened_for_starts(model: Model, priors: Mapping[str, Assigned]) -> dict[str
             for name, centred, reported in by_name
             if name in found
         }
-        found |= _doubled(model, found, quantities)
-    return restate_joint(model.fixed, found)
-
-
-def widened(
-    model: Model,
-    priors: Mapping[str, Assigned],
-    trial: Callable[[Mapping[str, Assigned]], Draws],
-) -> dict[str, Assigned]:
-    """The priors, doubled until a `trial` run under them leaves none behind."""
-    found = dict(priors)
-    for _ in range(_MOST_ROUNDS):
-        wider = _doubled(model, found, prior_quantities(model, found, trial(found)))
-        if not wider:
-            break
-        found |= wider
-    return restate_joint(model.fixed, found)
+        found |= _doubled(_left_behind, model, found, quantities)
+    return restate_joint(model.fixed, found) if model.rival_starts else found
 
 
 def _doubled(
-    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
+    measure: Measure, model: Model, priors: Priors, quantities: Quantities
 ) -> dict[str, Assigned]:
     return {
-        name: _times(priors[name], 2 ** math.ceil(math.log2(distance)))
-        for members, distance in _distances(model, priors, quantities)
-        if 1 < distance < math.inf
+        name: _times(priors[name], 2 ** math.ceil(math.log2(excess)))
+        for members, excess in measure(model, priors, quantities)
+        if 1 < excess < math.inf
         for name in members
     }
 
 
 def _times(own: Assigned, factor: int) -> Assigned:
-    if isinstance(own.prior, StudentT):
-        return replace(
-            own, prior=replace(own.prior, scale=_TAIL * factor * own.prior.scale), widened=True
-        )
-    assert isinstance(own.prior, Normal)
-    prior = replace(own.prior, sd=factor * own.prior.sd)
-    return replace(own, prior=prior, widened=True)
+    if isinstance(own.prior, Normal):
+        return replace(own, prior=replace(own.prior, sd=factor * own.prior.sd), widened=True)
+    assert isinstance(own.prior, StudentT)
+    scale = _TAIL * factor * own.prior.scale
+    return replace(own, prior=replace(own.prior, scale=scale), widened=True)
 
 
-def _distances(
-    model: Model, priors: Mapping[str, Assigned], quantities: Mapping[str, Floats]
-) -> Iterator[tuple[list[str], float]]:
-    """Defaults that widen together, and the lower quartile of their distance in prior sds."""
-    squares = {}
-    for name, values in quantities.items():
-        match priors[name]:
-            case Assigned(Normal(mean, sd), default=True):
-                squares[name] = ((values - mean) / sd) ** 2
-            case Assigned(StudentT(scale=scale), default=True):
-                squares[name] = (values / (_TAIL * scale)) ** 2
-    if thresholds := [name for name in model.threshold_names if name in squares]:
-        yield thresholds, max(_lower_quartile(squares.pop(name)) for name in thresholds)
+def _standardised(
+    model: Model, priors: Priors, quantities: Quantities
+) -> Iterator[tuple[list[str], Floats]]:
+    """Normal defaults that widen together, and their draws (member, draw) in prior sds."""
+    scores = {
+        name: (values - prior.mean) / prior.sd
+        for name, values in quantities.items()
+        if priors[name].default and isinstance(prior := priors[name].prior, Normal)
+    }
+    if thresholds := [name for name in model.threshold_names if name in scores]:
+        outer = max((scores.pop(name) for name in thresholds), key=lambda x: abs(x.mean()))
+        yield thresholds, outer[None]
     for places in model.fixed.joint:
         members = [model.fixed.names[place] for place in places]
-        if priors[members[0]].joint_sd is not None:  # a mean square is the same under any coding
-            yield members, _lower_quartile(np.mean([squares.pop(x) for x in members], axis=0))
-    for name, values in squares.items():
-        yield [name], _lower_quartile(values)
+        if priors[members[0]].joint_sd is not None:
+            yield members, np.array([scores.pop(name) for name in members])
+    yield from (([name], values[None]) for name, values in scores.items())
 
 
-def _lower_quartile(squares: Floats) -> float:
-    return math.sqrt(np.partition(squares, squares.size // 4)[squares.size // 4])
+def _left_behind(
+    model: Model, priors: Priors, quantities: Quantities
+) -> Iterator[tuple[list[str], float]]:
+    for members, scores in _standardised(model, priors, quantities):
+        # A mean square is the same under any coding.
+        yield members, math.sqrt(_lower_quartile((scores**2).mean(axis=0)))
+    for name, values in quantities.items():
+        if priors[name].default and isinstance(prior := priors[name].prior, StudentT):
+            yield [name], _lower_quartile(values) / (_TAIL * prior.scale)
+
+
+def _decisive(
+    model: Model, priors: Priors, quantities: Quantities
+) -> Iterator[tuple[list[str], float]]:
+    """The variance is the prior's share of the precision, and the product its pull in sds."""
+    for members, scores in _standardised(model, priors, quantities) if model.has_estimate else ():
+        variance, distance = scores.var(axis=1).mean(), (scores.mean(axis=1) ** 2).mean()
+        yield members, (variance + math.sqrt(variance * distance)) / _DECISIVE
+
+
+def _lower_quartile(values: Floats) -> float:
+    return float(np.partition(values, values.size // 4)[values.size // 4])
