@@ -143,8 +143,8 @@ def test_past_the_memory_budget_group_effects_are_thinned_and_their_means_are_no
 def always(monkeypatch, **options):
     """Sample with these options, whatever warm-up would choose."""
 
-    def overruled(chains):
-        recipe = warm_up(chains)
+    def overruled(chains, peak):
+        recipe = warm_up(chains, peak)
         return replace(recipe, options=recipe.options._replace(**options))
 
     monkeypatch.setattr(sampler, "warm_up", overruled)

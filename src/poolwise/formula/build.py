@@ -151,16 +151,21 @@ def _assemble(
             "An ordinal model's thresholds take the place of its intercept, which cannot be "
             "removed as well. Leave out the '0 +' or '- 1'."
         )
-    weights = reading.observed.weights * reading.observed.trials
+    table = reading.rows.table
+    # A saved fit's priors are on the centred columns that it had, which format 1 made more simply.
+    is_format_1 = table.memory.is_format_1 and table.memory.is_settled
+    weights = reading.observed.weights if is_format_1 else reading.rows.frequencies
     shares = weights / weights.mean() if weights.any() and (weights != 1).any() else None
-    count, notes = max(weights.sum(), weights.size), reading.rows.table.notes
-    designer = Designer(reading.variables, weights.size, shares, count, not family.has_sigma, notes)
+    count = weights.size if is_format_1 else max(weights.sum(), weights.size)
+    designer = Designer(
+        reading.variables, weights.size, shares, count, not family.has_sigma, table.notes
+    )
     sums = [plan.fixed, *(group.effects for group in plan.groups)]
     layouts = [lay_out(terms, reading.variables) for terms in sums]
     check_cells(sum(map(len, layouts)), weights.size)
     if shares is not None:
         _check_levels_count(reading, weights)
-    fixed, kept = designer.design(layouts[0])
+    fixed, kept = designer.design(layouts[0], may_stretch=not is_format_1)
     if not fixed.names and not plan.groups:
         raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
     groups = [
@@ -191,7 +196,8 @@ def _group_term(
             f"{len(layout):,} effects would vary by {group.name}, and the limit is {MOST_EFFECTS}. "
             f"For a factor with many levels, write (1 | {group.name}:factor)."
         )
-    design, kept = designer.design(layout, group=group.name, independent=not group.correlated)
+    where = f" from the effects of {group.name}"
+    design, kept = designer.design(layout, where=where, independent=not group.correlated)
     if not kept:
         raise InputError(f"The effects that vary by {group.name} are zero in every row.")
     codes, levels = reading.groups[group.factor]

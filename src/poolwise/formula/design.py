@@ -30,13 +30,14 @@ class Designer:
     notes: list[str]
 
     def design(
-        self, columns: list[Column], *, group: str | None = None, independent: bool = False
+        self,
+        columns: list[Column],
+        *,
+        where: str = "",
+        independent: bool = False,
+        may_stretch: bool = False,
     ) -> tuple[Design, list[int]]:
-        """The design, and the places among `columns` of those that it keeps.
-
-        It is the fixed design, unless its effects vary by `group`.
-        """
-        where = "" if group is None else f" from the effects of {group}"
+        """The design, and the places among `columns` of those that it keeps."""
         kept = list(range(len(columns)))
         move = not independent and any(column.levelling for column in columns)
         dropped: list[Column] = []
@@ -78,7 +79,7 @@ class Designer:
             recombine(matrix, design.basis, own, mixing)
             gram[:, own] = gram[:, own] @ mixing
             gram[own] = mixing.T @ gram[own]
-        return (_stretched(design, gram) if group is None else design), kept
+        return (_stretched(design, gram) if may_stretch else design), kept
 
     def _exchangeable(
         self, design: Design, places: range, columns: list[Column], dropped: list[Column]

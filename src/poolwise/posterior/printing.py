@@ -93,7 +93,8 @@ def prior_section(fit: "Fit") -> Section:
     rows = [(text, ", ".join(names)) for text, names in sharing.items()]
     if len(rows) <= _MOST_PRIOR_ROWS:
         return Section("Priors", rows, sentences=sentences)
-    running = "; ".join(f"{names} ~ {text}" for text, names in rows).replace(" (default)", "")
+    running = "; ".join(f"{names} ~ {text}" for text, names in rows)
+    running = running.replace(" (default)", "").replace("(default, ", "(")
     return Section("Priors (defaults, unless marked as yours)", sentences=[running, *sentences])
 
 

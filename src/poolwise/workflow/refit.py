@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from poolwise.formula import Built, Encoding, build_model
+from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
@@ -49,6 +50,11 @@ def refit(
 
 def reweighted(fit: Fit, built: Built, rows: Observations, seed: int, threads: int | None) -> Fit:
     """Fit the same columns and priors, until convergence, to rows with other weights or counts."""
-    changed = replace(built, model=replace(built.model, rows=rows))
+    model, chains = replace(built.model, rows=rows), fit.settings.chains
+    draws, verdict = sample(
+        model, fit.priors, chains=chains, draws=None, seed=seed, threads=threads
+    )
     settings = replace(fit.settings, seed=seed, draws=None)
-    return fit_quietly(changed, fit.priors, settings, threads=threads)
+    return Fit(
+        draws=draws, verdict=verdict, predictor=fit.predictor, priors=fit.priors, settings=settings
+    )

@@ -13,6 +13,7 @@ from poolwise.display.reporting.estimates import comparison_blocks, estimate_blo
 from poolwise.display.reporting.methods import methods_paragraph
 from poolwise.display.reporting.pictures import picture_blocks
 from poolwise.display.rows import response_name
+from poolwise.posterior import printing
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, printable
 from poolwise.posterior.printing import counted, model_section, prior_section
@@ -84,8 +85,8 @@ def _render(fit: Fit, title: str | None) -> str:
         chapters[name] = [part for part in parts if not isinstance(part, Finding)]
     if fit.predictor.data is None:
         findings.append(_WITHOUT_ROWS)
-    if about.notes:
-        findings.append(Finding(None, "Notes on the data and the model", about.notes))
+    if said := printing.notes(fit, about):
+        findings.append(Finding(None, "Notes on the data and the model", said))
     if not fit.converged:  # then no other check can reassure
         findings = [finding for finding in findings if not finding.passed]
     has_table = fit.family or fit.groups

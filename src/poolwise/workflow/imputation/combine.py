@@ -76,11 +76,16 @@ def _verdict(fits: Sequence[Fit]) -> Verdict:
     if failed:
         statement = f"Not converged in {len(failed)} of the {len(fits)} fits: do not rely on it."
     problems = (" ".join([f"Fit {n}:", x.statement, *x.problems]) for n, x in failed.items())
+    decided = (fit.verdict.facts.get("decided_by_priors", ()) for fit in fits)
     return Verdict(
         not failed,
         f"{statement} R-hat and the effective draws are the worst in any one fit.",
         tuple(problems),
-        {"imputations": len(fits), "seeds": [fit.seed for fit in fits]},
+        {
+            "imputations": len(fits),
+            "seeds": [fit.seed for fit in fits],
+            "decided_by_priors": list(dict.fromkeys(name for own in decided for name in own)),
+        },
     )
 
 

@@ -28,7 +28,7 @@ Quantities = Mapping[str, Floats]
 Measure = Callable[[Model, Priors, Quantities], Iterator[tuple[list[str], float]]]
 
 _NEAR = 0.75  # of the limit: Monte Carlo error could hide that a prior has passed it
-_MOST_ROUNDS = 10
+_MOST_ROUNDS = 14
 _TAIL = 4  # scales, as far as which a spread's Student-t gives way by itself
 _DECISIVE = 0.4  # the posterior's variance plus its sd times its distance, in the prior's variance
 
@@ -46,7 +46,7 @@ def widened(model: Model, priors: Priors, trial: Callable[[Priors], Draws]) -> d
         quantities = prior_quantities(model, found, trial(found))
         if not (wider := _doubled(_left_behind, model, found, quantities)):
             cautious = cautious or found
-            if not (wider := _doubled(_decisive, model, found, quantities)):
+            if not (wider := _doubled(_decisive, model, found, quantities, least=2)):
                 return restate_joint(model.fixed, found)
         found = found | wider
     return restate_joint(model.fixed, cautious or found)  # the data set no bound after all
@@ -68,10 +68,10 @@ def widened_for_starts(model: Model, priors: Priors) -> dict[str, Assigned]:
 
 
 def _doubled(
-    measure: Measure, model: Model, priors: Priors, quantities: Quantities
+    measure: Measure, model: Model, priors: Priors, quantities: Quantities, least: int = 1
 ) -> dict[str, Assigned]:
     return {
-        name: _times(priors[name], 2 ** math.ceil(math.log2(excess)))
+        name: _times(priors[name], 2 ** max(math.ceil(math.log2(excess)), least))
         for members, excess in measure(model, priors, quantities)
         if 1 < excess < math.inf
         for name in members
