@@ -74,7 +74,7 @@ class Designer:
             if self.on_link_scale or len(chosen) > self.count:
                 covariance = self._exchangeable(design, places, chosen, dropped)
             else:
-                covariance = np.linalg.inv(gram[own, own])  # Zellner's g-prior
+                covariance = np.linalg.inv(gram[own, own]).astype(float)  # Zellner's g-prior
             mixing, spreads[own] = contrasts.from_covariance(covariance)
             recombine(matrix, design.basis, own, mixing)
             gram[:, own] = gram[:, own] @ mixing

@@ -112,8 +112,8 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
         options = Options(reads_rows, at_mode=True)
         chains.explore(one_at_a_time(chains, state.hypers, options), 1, count=1)
         masses.append(chains.log_mass())
-    found = state.coefficients, state.hypers, state.pull_precisions
-    return Peak(*(part.copy() for part in found), log_mass=max(masses[-_RECENT:]))
+    mass = max(masses[-_RECENT:])
+    return Peak(state.coefficients.copy(), state.hypers.copy(), state.pull_precisions.copy(), mass)
 
 
 def _has_levelled(masses: list[float]) -> bool:

@@ -148,7 +148,8 @@ def _assess(
     assert draws.convergence is not None
     population = check_population(draws.names, draws.convergence)
     if derived is not None:
-        exists = np.isfinite(derived.values).all(axis=(0, 1))  # a Student-t may have no variance
+        # A Student-t may have no variance.
+        exists = np.asarray(np.isfinite(derived.values).all(axis=(0, 1)))
         found = diagnose(derived.values[..., exists])
         population += check_population(list(compress(derived.names, exists)), found)
     suspects = collection.suspects(_SUSPECTS)

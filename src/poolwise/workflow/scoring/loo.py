@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -117,15 +116,10 @@ def sum_error(values: Floats, counts: Floats | float = 1.0, worth: Floats | floa
         return math.sqrt((counts * (worth * (values - centre)) ** 2).sum())
 
 
-def quiet_loo(
-    fit: Fit,
-    threads: int | None = None,
-    refits: int | None = None,
-    divide: Callable[[Observations], Units] = single_units,
-) -> Loo:
-    """`loo`, with its problems left in the result. `divide` says what is left out at a time."""
+def quiet_loo(fit: Fit, threads: int | None = None, refits: int | None = None) -> Loo:
+    """`loo`, with its problems left in the result."""
     rows = scored_rows(check_single(fit), threads)
-    return score_units(fit, rows, divide(rows.observations), refits)[0]
+    return score_units(fit, rows, single_units(rows.observations), refits)[0]
 
 
 def score_units(

@@ -74,9 +74,3 @@ def single_units(rows: Observations, *, trials: bool = True) -> Units:
         outcomes, counts = rows if places.size == size else rows.take(places), each[places]
     outcomes = outcomes._replace(weights=np.ones(places.size))
     return Units(places, outcomes, counts, rows.weights[places] / each[places])
-
-
-def whole_rows(rows: Observations) -> Units:
-    """Each row as one observation, whose score is that of all its weight and trials together."""
-    places = np.flatnonzero(rows.weights)
-    return Units(places, rows.take(places), np.ones(places.size), rows.weights[places])
