@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import poolwise as pw
-from poolwise.runtime.cache import cache_folder
+from poolwise.jit.cache import cache_folder
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses links, pipes and signals")
 

@@ -7,7 +7,8 @@ import pandas as pd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poolwise.formula import Encoding, build_model, syntax
+from poolwise.formula import Encoding, build_model
+from poolwise.formula.syntax import nodes as syntax
 from poolwise.model.assignment import assign_priors
 from poolwise.model.families import FAMILIES
 from poolwise.runtime.errors import InputError

@@ -1,8 +1,8 @@
 import numpy as np
 
 from poolwise.formula import build_model
-from poolwise.mcmc.blocks import Planner
-from poolwise.mcmc.layout import Layout
+from poolwise.mcmc.planning.blocks import Planner
+from poolwise.mcmc.planning.layout import Layout
 from support.hard_cases import CASES, crossing
 
 

@@ -12,11 +12,12 @@ from scipy.special import expit
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.formula import build_model
-from poolwise.mcmc import collection, sampler
-from poolwise.mcmc.blocks import Planner
-from poolwise.mcmc.chains import Chains
-from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.warmup import warm_up
+from poolwise.mcmc import sampler
+from poolwise.mcmc.adaptation.warmup import warm_up
+from poolwise.mcmc.planning.blocks import Planner
+from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.running import collection
+from poolwise.mcmc.running.chains import Chains
 from support.hard_cases import crossing, effects
 from support.posteriors import LIMIT, disagreements, summarised
 

@@ -4,13 +4,13 @@ import numba
 import numpy as np
 import pytest
 
-from poolwise.mcmc.allocation import new_factor
-from poolwise.mcmc.blocks import BlockPlan
-from poolwise.mcmc.elimination import eliminate
+from poolwise.jit.lanes import LANES
+from poolwise.jit.structs import Packed
 from poolwise.mcmc.kernels.cholesky import colour, factorise, whiten
 from poolwise.mcmc.kernels.state import SPAN, Block, Pattern, Scope
-from poolwise.runtime.lanes import LANES
-from poolwise.runtime.structs import Packed
+from poolwise.mcmc.planning.allocation import new_factor
+from poolwise.mcmc.planning.blocks import BlockPlan
+from poolwise.mcmc.planning.elimination import eliminate
 
 
 def edges_of(matrix):

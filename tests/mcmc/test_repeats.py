@@ -7,10 +7,10 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.formula import build_model
-from poolwise.mcmc import repeats, scopes
-from poolwise.mcmc.data import Data
-from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.repeats import find_kinds
+from poolwise.mcmc.planning import repeats, scopes
+from poolwise.mcmc.planning.data import Data
+from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.planning.repeats import find_kinds
 from support.hard_cases import CASES
 from support.posteriors import disagreements, summarised
 

@@ -6,8 +6,8 @@ import pytest
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc import sampler
-from poolwise.mcmc.verdict import Assessment, check_groups, check_population
-from poolwise.mcmc.warmup import warm_up
+from poolwise.mcmc.adaptation.warmup import warm_up
+from poolwise.mcmc.running.verdict import Assessment, check_groups, check_population
 from support.hard_cases import CASES
 
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolwise.jit.compile import kernel, step
+from poolwise.jit.structs import part
+from poolwise.jit.vectormath import exp, expm1, from_bits, lesser, log, log1p, to_bits
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import kernel, step
-from poolwise.runtime.structs import part
-from poolwise.runtime.vectormath import exp, expm1, from_bits, lesser, log, log1p, to_bits
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
 _SAFE_EXPONENT = 690.0

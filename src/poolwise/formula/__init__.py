@@ -1,10 +1,10 @@
 """A formula and a table in; a model, and an encoding for new rows, out."""
 
 from poolwise.formula.build import Built, build_model
-from poolwise.formula.encoding import Encoded, EncodedGroup, Encoding, Predictor
-from poolwise.formula.plan import columns_named
-from poolwise.formula.report import Report
-from poolwise.formula.response import Response
+from poolwise.formula.encoding.encoding import Encoded, EncodedGroup, Encoding, Predictor
+from poolwise.formula.encoding.report import Report
+from poolwise.formula.evaluation.response import Response
+from poolwise.formula.syntax.plan import columns_named
 
 __all__ = [
     "Built",

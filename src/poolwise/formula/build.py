@@ -6,22 +6,26 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.frames import as_frame
-from poolwise.formula import factors
-from poolwise.formula import response as left
-from poolwise.formula.design import Designer
-from poolwise.formula.encoding import Encoding
-from poolwise.formula.estimability import find_estimability
-from poolwise.formula.evaluate import Table
-from poolwise.formula.identities import learn_zones, with_fitted_zones, with_written_groups
-from poolwise.formula.matrix import Column, lay_out
-from poolwise.formula.memory import Memory
-from poolwise.formula.plan import GroupPlan, Plan, columns_named, dot_columns, make_plan
-from poolwise.formula.reading import Reading, read_formula
-from poolwise.formula.report import Report
-from poolwise.formula.separation import separation_note
-from poolwise.formula.summary import describe_columns, make_report
-from poolwise.formula.syntax import Node
-from poolwise.formula.variables import Factor, check_cells, smooth_name
+from poolwise.formula.design.designer import Designer
+from poolwise.formula.design.estimability import find_estimability
+from poolwise.formula.design.matrix import Column, lay_out
+from poolwise.formula.design.separation import separation_note
+from poolwise.formula.encoding.encoding import Encoding
+from poolwise.formula.encoding.report import Report
+from poolwise.formula.encoding.summary import describe_columns, make_report
+from poolwise.formula.evaluation import factors
+from poolwise.formula.evaluation import response as left
+from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.identities import (
+    learn_zones,
+    with_fitted_zones,
+    with_written_groups,
+)
+from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.evaluation.reading import Reading, read_formula
+from poolwise.formula.evaluation.variables import Factor, check_cells, smooth_name
+from poolwise.formula.syntax.nodes import Node
+from poolwise.formula.syntax.plan import GroupPlan, Plan, columns_named, dot_columns, make_plan
 from poolwise.model import names
 from poolwise.model.families import find_family
 from poolwise.model.family import Family

@@ -7,14 +7,14 @@ from itertools import compress
 import numpy as np
 
 from poolwise.diagnostics.convergence import diagnose
-from poolwise.mcmc.chains import Chains, Recipe
-from poolwise.mcmc.collection import Collection
+from poolwise.mcmc.adaptation.modes import find_peaks
+from poolwise.mcmc.adaptation.warmup import warm_up, warm_up_again
 from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
-from poolwise.mcmc.layout import Layout
-from poolwise.mcmc.modes import find_peaks
-from poolwise.mcmc.peaks import Peak, Rival, find_rivals
-from poolwise.mcmc.verdict import LEAST_ESS, Assessment, check_groups, check_population
-from poolwise.mcmc.warmup import warm_up, warm_up_again
+from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.running.chains import Chains, Recipe
+from poolwise.mcmc.running.collection import Collection
+from poolwise.mcmc.running.peaks import Peak, Rival, find_rivals
+from poolwise.mcmc.running.verdict import LEAST_ESS, Assessment, check_groups, check_population
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from poolwise.jit.compile import kernel, step
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import kernel, step
 
 
 class Density(NamedTuple):

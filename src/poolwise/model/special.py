@@ -2,8 +2,8 @@
 
 import math
 
-from poolwise.runtime.compile import elementwise
-from poolwise.runtime.vectormath import log, log_near_one
+from poolwise.jit.compile import elementwise
+from poolwise.jit.vectormath import log, log_near_one
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 

@@ -5,9 +5,9 @@ These iterate, so they do not vectorise: only censored rows need them.
 
 import math
 
+from poolwise.jit.compile import step
 from poolwise.model.observations import LEFT, RIGHT
 from poolwise.model.special import mills_ratio
-from poolwise.runtime.compile import step
 
 _TOLERANCE = 1e-15
 _MOST_TERMS = 2000  # several times what any argument needs

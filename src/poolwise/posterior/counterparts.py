@@ -6,11 +6,11 @@ from itertools import product
 import pandas as pd
 
 from poolwise.formula import Encoding
-from poolwise.formula.evaluate import Table
-from poolwise.formula.matrix import Column, Part, Variables, data_columns, lay_out
-from poolwise.formula.memory import Memory
-from poolwise.formula.rows import read_rows
-from poolwise.formula.variables import Factor, make_variable, variable_source
+from poolwise.formula.design.matrix import Column, Part, Variables, data_columns, lay_out
+from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.evaluation.rows import read_rows
+from poolwise.formula.evaluation.variables import Factor, make_variable, variable_source
 
 
 def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:

@@ -1,1 +1,1 @@
-"""Errors, compilation, seeds, threads and progress."""
+"""Errors, seeds, threads, files and progress."""

@@ -11,9 +11,9 @@ import pandas as pd
 from poolwise.data.columns import Labels, find_column, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model, columns_named
-from poolwise.formula.parser import parse
-from poolwise.formula.plan import dot_columns, make_plan
-from poolwise.formula.syntax import column_node
+from poolwise.formula.syntax.nodes import column_node
+from poolwise.formula.syntax.parser import parse
+from poolwise.formula.syntax.plan import dot_columns, make_plan
 from poolwise.posterior.estimates import columns_of, describe, describe_levels
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section

@@ -12,9 +12,9 @@ import pandas as pd
 from poolwise.data.columns import as_numbers, column_of, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model
-from poolwise.formula.factors import declared_levels
-from poolwise.formula.plan import Plan, plain_name
-from poolwise.formula.syntax import NAME
+from poolwise.formula.evaluation.factors import declared_levels
+from poolwise.formula.syntax.nodes import NAME
+from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import GroupTerm, Model
 from poolwise.posterior.formula_predictor import FormulaPredictor

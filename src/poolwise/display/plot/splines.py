@@ -12,9 +12,9 @@ from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
 from poolwise.display.rows import link_scale
 from poolwise.display.selection import Names, as_names
-from poolwise.formula.curves import spline
-from poolwise.formula.syntax import Node
-from poolwise.formula.variables import smooth_name
+from poolwise.formula.evaluation.curves import spline
+from poolwise.formula.evaluation.variables import smooth_name
+from poolwise.formula.syntax.nodes import Node
 from poolwise.posterior.estimates import columns_of, describe
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor

@@ -12,7 +12,7 @@ from poolwise.display.reporting.blocks import Block, Finding, Illustration
 from poolwise.display.rows import Rows, encoding_of, main_predictor, thinned
 from poolwise.display.selection import slowest
 from poolwise.display.variables import labels_of
-from poolwise.formula.syntax import column_node
+from poolwise.formula.syntax.nodes import column_node
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.errors import InputError, listing
 from poolwise.workflow.checks.bins import PREDICTED

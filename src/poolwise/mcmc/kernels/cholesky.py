@@ -7,13 +7,13 @@ and then for each of the trunk, so that a node's row is one operand.
 
 import math
 
+from poolwise.jit.compile import elementwise, step
+from poolwise.jit.lanes import LANES, load, store, total, zeros
+from poolwise.jit.structs import onward, part
+from poolwise.jit.vectormath import lesser, sum_of_logs
 from poolwise.mcmc.kernels.state import Block, Factor, Pattern
 from poolwise.mcmc.kernels.vectors import clear
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import elementwise, step
-from poolwise.runtime.lanes import LANES, load, store, total, zeros
-from poolwise.runtime.structs import onward, part
-from poolwise.runtime.vectormath import lesser, sum_of_logs
 
 _ROWS_IN_CACHE = 256
 

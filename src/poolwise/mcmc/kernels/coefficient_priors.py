@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.state import NONE, Sampler, Scope
 from poolwise.mcmc.kernels.variates import draw_gamma, draw_normal
 from poolwise.mcmc.kernels.vectors import clear
 from poolwise.model.density import log_density
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
 
 
 @step

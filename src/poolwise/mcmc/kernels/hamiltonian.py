@@ -8,6 +8,8 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.cholesky import whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.likelihood import add_likelihood_gradient
@@ -16,8 +18,6 @@ from poolwise.mcmc.kernels.target import exact_density, gather
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.model.family import Kernel
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
 
 QUARTER_TURN = 0.5 * math.pi
 _MOST_STEPS = 64

@@ -2,11 +2,11 @@
 
 import math
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.state import NONE, Covariance, Priors, Sampler, Scope
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.density import log_density
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import onward, part
 
 # Correlations stop 1e-12 short of one, where a precision matrix would lose all its digits.
 _LEAST_PIVOT = 1e-6

@@ -1,14 +1,14 @@
 """Passes over the rows, in chunks that stay in the fastest cache."""
 
+from poolwise.jit.compile import step
+from poolwise.jit.lanes import LANES, load, store, take
+from poolwise.jit.structs import onward, part
+from poolwise.jit.vectormath import lesser
 from poolwise.mcmc.kernels.state import ETA_SUM, SCORE_SUM, WEIGHT_SUM, Sampler, Scope
 from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign, clear
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Kernel
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import step
-from poolwise.runtime.lanes import LANES, load, store, take
-from poolwise.runtime.structs import onward, part
-from poolwise.runtime.vectormath import lesser
 
 CHUNK = 512
 

@@ -1,12 +1,12 @@
 """Making a proposed change the chain's own."""
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.likelihood import move_eta
 from poolwise.mcmc.kernels.state import Gram, Sampler, Scope
 from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, clear, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import onward, part
 
 
 @step

@@ -1,12 +1,12 @@
 """Putting a block's precision matrix together, from the surrogate's part and the prior's."""
 
+from poolwise.jit.compile import step
+from poolwise.jit.lanes import LANES
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.cholesky import entry, factorise
 from poolwise.mcmc.kernels.state import NONE, Block, Factor, Sampler
 from poolwise.mcmc.kernels.vectors import add, assign
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import step
-from poolwise.runtime.lanes import LANES
-from poolwise.runtime.structs import onward, part
 
 _MOST_CANCELLATION = 1e14  # leaves two digits
 

@@ -1,9 +1,9 @@
 """Writing down where a chain is: at its coefficients plus any change not yet committed."""
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.state import JUMPS, LAST, MEAN, SQUARES, Sampler
 from poolwise.mcmc.kernels.vectors import add, assign, clear
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import onward, part
 
 
 @step

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.coefficient_priors import log_prior, mixture_correction
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
@@ -14,8 +16,6 @@ from poolwise.mcmc.kernels.target import hyper_density
 from poolwise.mcmc.kernels.variates import draw_gamma, fill_normal
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.family import Kernel
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import part
 
 # After this many tries the bracket is down to rounding error, and the move keeps its state.
 _MOST_TRIES = 50

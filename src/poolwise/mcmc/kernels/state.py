@@ -9,9 +9,9 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from poolwise.jit.structs import Counts, Flags, Indices, Matrix, Vector
 from poolwise.model.density import DENSITY_RECORD
 from poolwise.runtime.arrays import Ints
-from poolwise.runtime.structs import Counts, Flags, Indices, Matrix, Vector
 
 STAGE = np.dtype([("nodes", np.int64), ("links", np.int64), ("updates", np.int64)])
 LINK = np.dtype([("source", np.uint32), ("target", np.uint32)])

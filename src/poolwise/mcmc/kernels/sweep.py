@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import kernel, step
+from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.coefficient_priors import (
     draw_mixture_precisions,
     log_prior,
@@ -27,8 +29,6 @@ from poolwise.mcmc.kernels.target import (
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import assign, clear
 from poolwise.model.family import Kernel
-from poolwise.runtime.compile import kernel, step
-from poolwise.runtime.structs import part
 
 
 @step

@@ -8,6 +8,8 @@ moves. Expanding around a point near the mean, and not around zero, keeps square
 
 import math
 
+from poolwise.jit.compile import step
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.cholesky import colour, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
@@ -18,8 +20,6 @@ from poolwise.mcmc.kernels.state import Block, Sampler, Scope
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.model.family import Kernel
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import step
-from poolwise.runtime.structs import onward, part
 
 _FAR = 1e9  # a squared distance from the origin at which the density has lost half its digits
 _MOST_ORIGINS = 12  # each gains sixteen digits

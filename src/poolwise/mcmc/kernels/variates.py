@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import elementwise, step
+from poolwise.jit.structs import onward
+from poolwise.jit.vectormath import log
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import elementwise, step
-from poolwise.runtime.structs import onward
-from poolwise.runtime.vectormath import log
 
 
 @elementwise

@@ -1,8 +1,8 @@
 """The vector loops that every kernel shares."""
 
+from poolwise.jit.compile import elementwise, step
+from poolwise.jit.structs import onward
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import elementwise, step
-from poolwise.runtime.structs import onward
 
 
 @step

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from poolwise.jit.compile import callback, elementwise
+from poolwise.jit.vectormath import exp, log_near_one
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Rule
 from poolwise.model.links import LOGIT
 from poolwise.model.observations import Observations
 from poolwise.model.special import digamma_rest, log_gamma_rest
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, elementwise
-from poolwise.runtime.vectormath import exp, log_near_one
 
 
 @elementwise

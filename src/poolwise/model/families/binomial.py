@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from poolwise.jit.compile import callback
+from poolwise.jit.structs import part
+from poolwise.jit.vectormath import exp, expm1, log, log1p_unit, log_near_one, sum_of_logs
 from poolwise.model.families.counts import count_rules, log_factorial
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule
 from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback
-from poolwise.runtime.structs import part
-from poolwise.runtime.vectormath import exp, expm1, log, log1p_unit, log_near_one, sum_of_logs
 
 
 @callback

@@ -6,9 +6,9 @@ eta. For a censored row it then needs only one tail's probability over f.
 
 import math
 
+from poolwise.jit.compile import step
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import step
 
 
 @step

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from poolwise.jit.compile import callback
+from poolwise.jit.vectormath import expm1, log
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, log_scale_constant, positive_rules
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family
@@ -10,8 +12,6 @@ from poolwise.model.observations import Observations
 from poolwise.model.special import log_gamma_rest
 from poolwise.model.tails import gamma_tail_ratio
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback
-from poolwise.runtime.vectormath import expm1, log
 
 
 @callback

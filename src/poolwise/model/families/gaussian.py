@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import callback, step
+from poolwise.jit.vectormath import log
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import log
 
 
 @step

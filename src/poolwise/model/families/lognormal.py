@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from poolwise.jit.compile import callback
+from poolwise.jit.vectormath import log
 from poolwise.model.families.gaussian import draw_normal, score_normal, squared_scale
 from poolwise.model.families.shared import LEAST_POSITIVE, log_scale_constant, positive_rules
 from poolwise.model.family import SCORE, Family
 from poolwise.model.links import LOG
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback
-from poolwise.runtime.vectormath import log
 
 
 @callback

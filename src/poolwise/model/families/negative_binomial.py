@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from poolwise.jit.compile import callback, step
+from poolwise.jit.vectormath import exp, log_near_one
 from poolwise.model.families.counts import draw_counts, log_peak
 from poolwise.model.families.poisson import POISSON
 from poolwise.model.families.shared import SHAPE
@@ -12,8 +14,6 @@ from poolwise.model.links import LOG
 from poolwise.model.observations import Observations
 from poolwise.model.special import log_gamma_rest
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import exp, log_near_one
 
 
 @step

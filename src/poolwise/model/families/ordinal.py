@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from poolwise.jit.compile import callback, step
+from poolwise.jit.vectormath import exp, log
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Kernel, Rule
 from poolwise.model.links import LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import exp, log
 
 _FAR = 1e100  # the outer thresholds: infinity would turn products with zero into NaN
 

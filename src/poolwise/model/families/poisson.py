@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from poolwise.jit.compile import callback
+from poolwise.jit.vectormath import exp, expm1, log
 from poolwise.model.families.counts import count_rules, draw_counts, log_factorial, log_peak
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family
 from poolwise.model.links import LOG
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback
-from poolwise.runtime.vectormath import exp, expm1, log
 
 # Past this count, y eta - mean is so large that a sum over rows would round its changes away.
 # Such a row's density is taken relative to its peak.

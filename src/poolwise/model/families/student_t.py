@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from poolwise.jit.compile import callback, step
+from poolwise.jit.vectormath import log1p
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.families.gaussian import noise_scale, set_precisions, squared_scale
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, FamilyParameter
@@ -14,8 +16,6 @@ from poolwise.model.special import LOG_ROOT_TWO_PI, log_gamma_rest
 from poolwise.model.starts import Start, robust_fits, without_leverage
 from poolwise.model.tails import student_tail_ratio
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import log1p
 
 
 @step

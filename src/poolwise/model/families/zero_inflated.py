@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from poolwise.jit.compile import callback, step
+from poolwise.jit.vectormath import exp, log
 from poolwise.model.families.negative_binomial import NEGATIVE_BINOMIAL, negative_binomial_kernel
 from poolwise.model.families.poisson import POISSON, poisson_kernel
 from poolwise.model.family import (
@@ -20,8 +22,6 @@ from poolwise.model.observations import Observations
 from poolwise.model.priors import Beta
 from poolwise.model.starts import Start, without_leverage
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import callback, step
-from poolwise.runtime.vectormath import exp, log
 
 _ZI = FamilyParameter("zi", Beta(1, 1), start=0.2, high=1.0)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from poolwise.jit.compile import kernel
+from poolwise.jit.vectormath import exp, expm1
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import kernel
-from poolwise.runtime.vectormath import exp, expm1
 
 _TILE = 64  # so many neighbouring draws share one set of nodes
 _REACH = 6.5  # of the nodes, in sds

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from poolwise.jit.compile import kernel
 from poolwise.model.family import DENSITY, Family, Kernel
 from poolwise.model.family_call import as_argument
 from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import kernel
 
 _TILE = 8  # draws in one line of the processor's cache
 _PIECE = 256  # rows

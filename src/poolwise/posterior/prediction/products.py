@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolwise.jit.compile import kernel, step
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import kernel, step
 from poolwise.runtime.threads import Workers
 
 _TABLE_VALUES = 1 << 26  # past this, each span makes the part of the table that it needs

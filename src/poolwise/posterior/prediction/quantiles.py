@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from poolwise.jit.compile import kernel, step
+from poolwise.jit.structs import part
+from poolwise.jit.vectormath import lesser
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.compile import kernel, step
-from poolwise.runtime.structs import part
-from poolwise.runtime.vectormath import lesser
 
 _TOP_KEY = 32_767  # keys are 16-bit, so that one instruction compares many of them
 _KEYS_PER_SD = 4096

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from poolwise.formula.estimability import Gaps
+from poolwise.formula.design.estimability import Gaps
 from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations

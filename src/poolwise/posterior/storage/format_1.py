@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from poolwise.formula import Encoding
-from poolwise.formula.estimability import Estimability, Relation, cause_of
-from poolwise.formula.matrix import fill, lay_out
-from poolwise.formula.variables import Factor
+from poolwise.formula.design.estimability import Estimability, Relation, cause_of
+from poolwise.formula.design.matrix import fill, lay_out
+from poolwise.formula.evaluation.variables import Factor
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError

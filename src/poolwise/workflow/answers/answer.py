@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import label_of, matching_columns
-from poolwise.formula.estimability import why_not_estimable
+from poolwise.formula.design.estimability import why_not_estimable
 from poolwise.posterior.estimates import describe, rests_on_one_draw
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded

@@ -10,8 +10,8 @@ import pandas as pd
 from poolwise.data.columns import as_numbers, label_of, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
-from poolwise.formula.evaluate import Table
-from poolwise.formula.memory import Memory
+from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.memory import Memory
 from poolwise.model.links import IDENTITY
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import UNTESTED

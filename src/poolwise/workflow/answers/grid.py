@@ -12,7 +12,7 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
 from poolwise.data.levels import match_levels
 from poolwise.formula import Encoding, Predictor
-from poolwise.formula.identities import values_on_clock
+from poolwise.formula.evaluation.identities import values_on_clock
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, suggestion
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.formula.estimability import Gaps
+from poolwise.formula.design.estimability import Gaps
 from poolwise.runtime.arrays import Bools, Floats
 
 STEP = 1e-5  # of a slope's central difference, in sds of the column

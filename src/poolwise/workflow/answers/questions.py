@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import as_numbers
-from poolwise.formula.syntax import listed
+from poolwise.formula.syntax.nodes import listed
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
 from poolwise.runtime.errors import InputError, listing, one_of

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from poolwise.formula import Encoding
-from poolwise.formula.syntax import ELEMENTWISE, Node
+from poolwise.formula.syntax.nodes import ELEMENTWISE, Node
 
 _BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _KEEP_THE_SCALE = {"abs", "sign", "floor", "ceiling", "round"}

@@ -12,14 +12,14 @@ import pandas as pd
 
 from poolwise.data.columns import Labels
 from poolwise.formula import Encoding
-from poolwise.formula.evaluate import Table
-from poolwise.formula.memory import Memory
-from poolwise.formula.operations import LOGICAL
-from poolwise.formula.plan import Plan
-from poolwise.formula.reading import offset_source
-from poolwise.formula.rows import Source
-from poolwise.formula.syntax import CONSTANT, LIST, Node, compound, listed
-from poolwise.formula.variables import variable_source
+from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.evaluation.operations import LOGICAL
+from poolwise.formula.evaluation.reading import offset_source
+from poolwise.formula.evaluation.rows import Source
+from poolwise.formula.evaluation.variables import variable_source
+from poolwise.formula.syntax.nodes import CONSTANT, LIST, Node, compound, listed
+from poolwise.formula.syntax.plan import Plan
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.workflow.answers.leeway import STEP
 

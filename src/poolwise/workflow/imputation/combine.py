@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.diagnostics.convergence import Convergence, diagnose
-from poolwise.mcmc.collection import EFFECT_BYTES
+from poolwise.mcmc.running.collection import EFFECT_BYTES
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints

@@ -11,7 +11,7 @@ from itertools import zip_longest
 import numpy as np
 import pandas as pd
 
-from poolwise.formula.estimability import Estimability
+from poolwise.formula.design.estimability import Estimability
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.estimates import columns_of

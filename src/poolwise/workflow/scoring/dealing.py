@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from poolwise.formula import Encoding, columns_named
-from poolwise.formula.parser import parse
-from poolwise.formula.syntax import column_node
+from poolwise.formula.syntax.nodes import column_node
+from poolwise.formula.syntax.parser import parse
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.scoring.units import Units, single_units

@@ -10,7 +10,7 @@ import pandas as pd
 
 from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
-from poolwise.formula.syntax import NAME
+from poolwise.formula.syntax.nodes import NAME
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section

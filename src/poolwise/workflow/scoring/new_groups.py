@@ -7,6 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from poolwise.formula import EncodedGroup
+from poolwise.jit.compile import kernel
+from poolwise.jit.vectormath import exp, log
 from poolwise.model.draws import Draws
 from poolwise.model.family import WEIGHT
 from poolwise.posterior.population import stratified_normals
@@ -14,9 +16,7 @@ from poolwise.posterior.prediction.group_products import GroupProducts
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.compile import kernel
 from poolwise.runtime.seeds import stream
-from poolwise.runtime.vectormath import exp, log
 
 _EFFECTS = 7_106  # a branch of the seed
 

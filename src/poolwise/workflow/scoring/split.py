@@ -8,9 +8,9 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, column_of, find_column, holds_numbers, row_name
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import lookalikes
-from poolwise.formula.parser import parse
-from poolwise.formula.plan import make_plan
-from poolwise.formula.syntax import NAME, Node
+from poolwise.formula.syntax.nodes import NAME, Node
+from poolwise.formula.syntax.parser import parse
+from poolwise.formula.syntax.plan import make_plan
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, fraction

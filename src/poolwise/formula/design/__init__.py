@@ -1,0 +1,1 @@
+"""From variables to design matrices."""

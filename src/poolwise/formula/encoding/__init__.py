@@ -1,0 +1,1 @@
+"""What a fitted formula remembers, to treat new rows alike."""

@@ -1,0 +1,131 @@
+"""One pass over a table, shared by a fit and by its predictions so that the two always agree."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.data.codes import refuse_labelled_codes
+from poolwise.data.columns import Labels
+from poolwise.data.levels import crossed, match_levels
+from poolwise.formula.design.matrix import Variables
+from poolwise.formula.evaluation import factors
+from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.response import check_size, left_sources, observe
+from poolwise.formula.evaluation.rows import Rows, Source, read_rows
+from poolwise.formula.evaluation.variables import make_variable, variable_source
+from poolwise.formula.syntax.nodes import NAME, Node, compound, listed
+from poolwise.formula.syntax.plan import Plan, plain_name
+from poolwise.formula.syntax.terms import Term
+from poolwise.model.family import Family
+from poolwise.model.observations import Observations
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A formula's parts in a table's usable rows."""
+
+    rows: Rows
+    variables: Variables
+    offset: Floats
+    observed: Observations
+    strata: tuple[str, ...]  # the levels between which sigma differs
+    groups: dict[Term, Labels]  # by factor; fitted levels come first
+
+
+def offset_source(call: Node) -> Source:
+    """What must be read for an offset."""
+    return Source(call.operands[0], Table.numbers)
+
+
+def read_formula(
+    table: Table, plan: Plan, family: Family, *, response: bool, groups: bool
+) -> Reading:
+    """Evaluate a formula, leaving out its response or its grouping factors if asked."""
+    left = left_sources(plan, family, table, response)
+    offsets = [offset_source(call) for call in plan.offsets]
+    grouping = [Source(node, Table.labels) for node in plan.factors if groups]
+    strata = [Source(node, Table.value) for node in plan.strata]
+    right = map(variable_source, plan.variables)
+    counts = [left[field] for field in ("weights", "trials") if field in left]
+    rows = read_rows(table, [*left.values(), *right, *offsets, *grouping, *strata], counts)
+    if table.memory.learning and not rows.size:
+        gaps = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]
+        raise InputError(
+            f"No row is complete: of {table.size:,} rows, values are missing for "
+            f"{', '.join(gaps) or 'a term in all'}. Leave out or impute the emptiest columns."
+        )
+    _check_codes(rows, plan)
+    variables = {node: make_variable(rows, node) for node in plan.variables}
+    offset = np.zeros(rows.size)
+    for source in offsets:
+        offset += rows.numbers(source)
+        check_size(rows, source.node, offset)
+    observed = observe(rows, left, plan, family)
+    levels: tuple[str, ...] = ()
+    if strata:
+        observed.stratum[:], levels = _strata(rows, strata)
+    parts = {source.node: _group_part(rows, source) for source in grouping}
+    crossings = dict.fromkeys(group.factor for group in plan.groups if groups)
+    labels = {term: _crossing(rows, term, [parts[node] for node in term]) for term in crossings}
+    return Reading(rows, variables, offset, observed, levels, labels)
+
+
+def _check_codes(rows: Rows, plan: Plan) -> None:
+    """An amount may have a labelled code only if the formula says what to make of it."""
+    table = rows.table
+    parts = [part for source in rows.whole for part in source.node.walk()]
+    amounts = {part.operands[0].value for part in parts if part.head == "as.numeric"}
+    outcome = filter(table.was_read, plan.response.columns if plan.response else ())
+    for name in dict.fromkeys([*table.number_columns, *outcome]):
+        column = table.column(name)
+        if column.dtype == object and name not in amounts and not table.memory.is_format_1:
+            calls = (part for part in parts if name in part.columns)
+            handled = {code for call in calls for code in listed(call.options.get("missing", ()))}
+            refuse_labelled_codes(column.where(rows.usable), handled)
+
+
+def levels_key(term: Term) -> str:
+    """Where a grouping factor's levels are remembered."""
+    return ":".join(node.key for node in term)
+
+
+def _group_part(rows: Rows, source: Source) -> Labels:
+    node, labels = source.node, rows.labels(source)
+
+    def learn() -> list[str]:
+        if node.head != NAME or rows.table.column(node.value).dtype.kind not in "iuf":
+            factors.check_spelling(rows.table, node, labels.levels)
+        return list(labels.levels)
+
+    known = rows.table.memory.recall("groups", node.key, learn)
+    matched = match_levels(labels, known)
+    factors.check_new_groups(node, matched, known)
+    return matched
+
+
+def _crossing(rows: Rows, term: Term, parts: list[Labels]) -> Labels:
+    if len(parts) == 1:
+        return parts[0]
+    labels = crossed(parts)
+    known = rows.table.memory.recall("groups", levels_key(term), lambda: list(labels.levels))
+    return match_levels(labels, known)
+
+
+def _strata(rows: Rows, sources: list[Source]) -> Labels:
+    parts = []
+    for source in sources:
+        value = rows.value(source)
+        if not isinstance(value, Labels):
+            raise InputError(
+                f"sigma differs between the levels of a factor, and {source.node.text} holds "
+                f"numbers. For one sigma at each of its values, write C({source.node.text})."
+            )
+        parts.append(factors.settle_levels(rows, source.node, value))
+    labels, term = crossed(parts), tuple(source.node for source in sources)
+    known = rows.table.memory.recall("strata", levels_key(term), lambda: list(labels.levels))
+    if len(known) > factors.MOST_LEVELS:
+        raise InputError(f"sigma may take at most {factors.MOST_LEVELS:,} values.")
+    whole = compound(":", ":".join(map(plain_name, term)), *term)
+    return factors.in_known_levels(rows, whole, labels, known)

@@ -1,0 +1,1 @@
+"""Finding the posterior, and tuning the sampler to it."""

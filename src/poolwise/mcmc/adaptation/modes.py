@@ -1,0 +1,130 @@
+"""Climbing from really different starts, where a posterior can have several modes.
+
+Chains that all begin near one guess agree on its mode, however little mass that has. Rival modes
+come from a family that can write rows off, and from a prior that the data contradict: a heavy tail
+can give way or hold, and so can a normal prior if sigma or an sd swells to cover the gap.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from poolwise.mcmc.adaptation.search import begin, one_at_a_time, tangent_surrogate, usual_start
+from poolwise.mcmc.adaptation.starts import typical_hypers
+from poolwise.mcmc.kernels.state import NONE, Options, Priors
+from poolwise.mcmc.planning.prior_tables import first_precisions
+from poolwise.mcmc.running.chains import Chains
+from poolwise.mcmc.running.peaks import Peak
+from poolwise.model.starts import Start
+from poolwise.runtime.arrays import Floats
+
+_MATTERS = np.log(0.005)  # of the heaviest peak's mass; the estimates are good to a factor of two
+_CONFLICT = 4.0  # prior scales
+_MOST_HELD = 30
+_LEAST_STEPS, _MOST_STEPS, _RECENT = 6, 40, 3
+_DAMPING = 1.5  # a family's weights may be only half the curvature
+
+
+class _Climb(NamedTuple):
+    start: Start
+    hypers: Floats
+    pull_precisions: Floats
+
+
+def find_peaks(chains: Chains) -> list[Peak]:
+    """Those that may matter, heaviest first. None if there is no reason to expect several."""
+    if not (chains.layout.model.rival_starts or chains.has_given_coefficient_priors):
+        return []
+    precisions = first_precisions(chains.priors)
+    usual = _Climb(usual_start(chains), typical_hypers(chains.layout), precisions)
+    others = [*_from_family(chains, usual), *_from_priors(chains, usual)]
+    if not others:
+        return []
+    peaks = [_climb(chains, climb) for climb in (usual, *others)]
+    peaks = sorted((x for x in peaks if np.isfinite(x.log_mass)), key=lambda x: -x.log_mass)
+    if not peaks:
+        chains.states[0].coefficients[:], chains.states[0].pull_precisions[:] = 0, precisions
+    return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass + _MATTERS]
+
+
+def _from_family(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
+    model, order = chains.layout.model, chains.data.order
+    for eta, trust, parameters in model.rival_starts:
+        hypers = usual.hypers.copy()
+        hypers[chains.layout.own_hypers] = [
+            parameters.get(own.name, own.start) for own in model.family.parameters
+        ]
+        start = Start(eta[order], np.broadcast_to(trust, eta.shape)[order])
+        yield usual._replace(start=start, hypers=hypers)
+
+
+def _from_priors(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
+    priors, layout, model = chains.priors, chains.layout, chains.layout.model
+    if not chains.has_given_coefficient_priors:
+        return
+    misses = _misses(priors, model.least_squares(Start(model.family.start(model.rows))))
+    distances = np.abs(misses) * np.sqrt(usual.pull_precisions)
+    conflicts = np.flatnonzero(distances > _CONFLICT)
+    heavy = conflicts[priors.pull_densities["heavy"][conflicts] > 0]
+    released = usual.pull_precisions.copy()
+    released[heavy] = misses[heavy] ** -2.0
+    if heavy.size:
+        yield usual._replace(pull_precisions=released)
+    for held in heavy[np.argsort(distances[heavy])][:_MOST_HELD] if heavy.size > 1 else ():
+        precisions = released.copy()
+        precisions[held] = usual.pull_precisions[held]
+        yield usual._replace(pull_precisions=precisions)
+    spreads = layout.is_spread.copy()
+    spreads[layout.sigma_hypers] = True
+    if conflicts.size and spreads.any():
+        yield _Climb(usual.start, usual.hypers * np.where(spreads, 0.01, 1), released)
+        swollen = np.where(spreads, distances.max() * _CONFLICT, 1)
+        yield usual._replace(hypers=usual.hypers * swollen)
+
+
+def _misses(priors: Priors, beta: Floats) -> Floats:
+    """How far beta lies from each pull's centre. Thresholds and splines have no fixed one."""
+    return np.array(
+        [
+            pull.weights @ beta[pull.columns] - density["location"]
+            if pull.threshold == pull.spread == NONE
+            else 0.0
+            for pull, density in zip(priors.pulls, priors.pull_densities, strict=True)
+        ]
+    )
+
+
+def _climb(chains: Chains, climb: _Climb) -> Peak:
+    """Newton and EM steps for the coefficients, between slice steps for the hypers."""
+    state, reads_rows = chains.states[0], not chains.layout.surrogate_is_exact
+    state.coefficients[:], state.pull_precisions[:] = 0, climb.pull_precisions
+    begin(chains, climb.start, climb.hypers)
+    if chains.layout.sigma_scales_surrogate and reads_rows:  # or a wide sigma would forgive all
+        options = Options(reads_rows=False, at_mode=True)
+        chains.explore(one_at_a_time(chains, state.hypers, options), 4, count=1)
+    masses: list[float] = []
+    while len(masses) < _MOST_STEPS and not _has_levelled(masses):
+        _expect_precisions(chains)
+        if reads_rows:
+            here = Start(chains.data.eta(state.coefficients))
+            chains.use_surrogate(tangent_surrogate(chains, here, _DAMPING), count=1)
+        options = Options(reads_rows, at_mode=True)
+        chains.explore(one_at_a_time(chains, state.hypers, options), 1, count=1)
+        masses.append(chains.log_mass())
+    mass = max(masses[-_RECENT:])
+    return Peak(state.coefficients.copy(), state.hypers.copy(), state.pull_precisions.copy(), mass)
+
+
+def _has_levelled(masses: list[float]) -> bool:
+    if len(masses) < _LEAST_STEPS:
+        return False
+    return not max(masses[-_RECENT:]) > max(masses[:-_RECENT]) + 1
+
+
+def _expect_precisions(chains: Chains) -> None:
+    """The mean of each Student-t prior's precision, given the coefficients."""
+    state, densities = chains.states[0], chains.priors.pull_densities
+    if (heavy := densities["heavy"] > 0).any():
+        squares = densities["scale"] ** 2 + _misses(chains.priors, state.coefficients) ** 2
+        state.pull_precisions[heavy] = (2 * densities["heavy"] / squares)[heavy]

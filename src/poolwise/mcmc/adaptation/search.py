@@ -1,0 +1,137 @@
+"""The first part of warm-up: from a guess to somewhere in the posterior."""
+
+import numpy as np
+
+from poolwise.mcmc.adaptation.reference import wide_reference
+from poolwise.mcmc.adaptation.starts import allowed, scatter, typical_hypers
+from poolwise.mcmc.kernels.state import Options
+from poolwise.mcmc.planning.surrogate import Surrogate
+from poolwise.mcmc.running.chains import Chains, Recipe
+from poolwise.mcmc.running.peaks import Peak
+from poolwise.model.family import DENSITY
+from poolwise.model.starts import Start
+from poolwise.runtime.arrays import Floats
+
+_SWEEPS = 6
+_MOST_NEWTON_STEPS = 12
+_MOST_HALVINGS = 10
+_LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
+_NEAR_ENOUGH = 0.1  # root mean square change in eta
+
+
+def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
+    """Start the chains apart and bring them in, at a known peak or else from the usual guess.
+
+    Returns the trace of the last stage.
+    """
+    layout, first = chains.layout, chains.states[0]
+    if peak is None:
+        begin(chains, usual_start(chains), typical_hypers(layout))
+        if not layout.model.family.has_sigma:
+            _quasi_likelihood(chains)
+    else:
+        for state in chains.states:
+            peak.place(state)
+        if layout.surrogate_is_exact:
+            chains.use_surrogate(_first_surrogate(chains, usual_start(chains)), count=1)
+        else:
+            eta = chains.data.eta(first.coefficients)
+            chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
+    hypers, mode = first.hypers.copy(), first.coefficients.copy()
+    for state, rng in zip(chains.states, chains.generators, strict=True):
+        state.coefficients[:] = mode
+        state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
+    chains.attach()
+    trace = chains.explore(one_at_a_time(chains, hypers, Options(reads_rows=False)), _SWEEPS)
+    if not layout.model.family.has_sigma:
+        _rein_in(chains, mode)
+    if not layout.surrogate_is_exact:
+        chains.attach()
+        trace = chains.explore(
+            one_at_a_time(chains, first.hypers, Options(reads_rows=True, gain=1)), _SWEEPS
+        )
+    return trace
+
+
+def one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
+    """A slice step for each hyper alone, which finds its scale whatever the others' are."""
+    layout = chains.layout
+    wide = wide_reference(layout, hypers)
+    # The surrogate knows of no family parameter but a sigma that scales it. A sigma that a total
+    # covariance includes would swell to fill a poor guess at that total, and then pin it there.
+    held = set() if options.reads_rows else set(layout.family_hypers)
+    held -= set(layout.sigma_hypers if layout.sigma_scales_surrogate else ())
+    held |= set(layout.sigma_hypers if layout.overlaps else ())
+    moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
+    return Recipe(moves, options)
+
+
+def usual_start(chains: Chains) -> Start:
+    """Each row at its own response."""
+    return Start(chains.layout.model.family.start(chains.data.observations))
+
+
+def begin(chains: Chains, start: Start, hypers: Floats) -> None:
+    """Put the first chain at the weighted least-squares fit to a start."""
+    chains.states[0].hypers[:] = allowed(chains.layout, chains.priors, hypers)
+    chains.use_surrogate(_first_surrogate(chains, start), count=1)
+    _go_to_mode(chains)
+
+
+def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
+    data, layout = chains.data, chains.layout
+    weights = data.observations.weights * start.trust
+    if layout.sigma_scales_surrogate:
+        return Surrogate(data, start.eta, 0.0, weights)
+    if layout.surrogate_is_exact:
+        return Surrogate(data, start.eta, 0.0, weights / data.observations.se**2)
+    return tangent_surrogate(chains, start)
+
+
+def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Surrogate:
+    """Where the likelihood is nearly straight, extra weight keeps a step from flying off."""
+    layout, hypers = chains.layout, chains.states[0].hypers
+    _, score, weight = chains.data.likelihood(start.eta, hypers) * start.trust
+    if not layout.model.family.has_sigma:
+        weight = np.maximum(weight, np.abs(score) / _LONGEST_PULL)
+    if layout.sigma_scales_surrogate:
+        variances = hypers[layout.sigma_hypers][chains.data.rows.stratum] ** 2
+        score, weight = score * variances, weight * variances
+    return Surrogate(chains.data, start.eta, score, damping * weight)
+
+
+def _rein_in(chains: Chains, mode: Floats) -> None:
+    """Move toward the mode any chain that the surrogate let wander where the likelihood forbids."""
+
+    def log_likelihood(coefficients: Floats) -> float:
+        eta = chains.data.eta(coefficients)
+        return float(chains.data.likelihood(eta, chains.states[0].hypers)[DENSITY].sum())
+
+    least = log_likelihood(mode) - 3 * (mode.size + 10)  # a true draw loses 1/2 a coefficient
+    for state in chains.states:
+        for _ in range(_MOST_HALVINGS):
+            if log_likelihood(state.coefficients) > least:
+                break
+            state.coefficients[:] = (state.coefficients + mode) / 2
+
+
+def _go_to_mode(chains: Chains) -> None:
+    recipe = Recipe([[] for _ in chains.plans], Options(reads_rows=False, at_mode=True))
+    chains.explore(recipe, 1 if len(chains.plans) == 1 else 3, count=1)
+
+
+def _quasi_likelihood(chains: Chains) -> None:
+    """Newton steps on the first chain, with its sds fitted on the way. No sweep reads the rows."""
+    first = chains.states[0]
+    before: Floats | float = np.inf
+    for step in range(_MOST_NEWTON_STEPS):
+        eta = chains.data.eta(first.coefficients)
+        if np.sqrt(np.mean((eta - before) ** 2)) < _NEAR_ENOUGH:
+            return
+        before = eta
+        chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
+        if step < 3 and any(plan.hypers for plan in chains.plans):
+            recipe = one_at_a_time(chains, first.hypers, Options(reads_rows=False, at_mode=True))
+            chains.explore(recipe, 3, count=1)
+        else:
+            _go_to_mode(chains)

@@ -1,0 +1,1 @@
+"""A model arranged for the kernels: its layout, blocks and surrogate."""

@@ -1,0 +1,85 @@
+"""A chain's arrays, at the sizes that a model needs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolwise.jit.lanes import LANES
+from poolwise.mcmc.kernels.likelihood import CHUNK
+from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
+from poolwise.mcmc.kernels.state import Chain, Factor, Priors, Work
+from poolwise.mcmc.planning.blocks import BlockPlan
+from poolwise.mcmc.planning.data import Data
+from poolwise.mcmc.planning.prior_tables import first_precisions
+from poolwise.runtime.arrays import Floats
+
+_FIRST_STEP = 0.4
+_LINE = 16  # floats that processors fetch together
+
+
+def _zeros(shape: int | tuple[int, int]) -> Floats:
+    """On cache lines of its own, so that threads do not take them from each other."""
+    size = shape if isinstance(shape, int) else shape[0] * shape[1]
+    room = np.zeros(size + 2 * _LINE)
+    start = -(room.ctypes.data // room.itemsize) % _LINE
+    return room[start : start + size].reshape(shape)
+
+
+def _copy(values: Floats) -> Floats:
+    own = _zeros(values.size)
+    own[:] = values
+    return own
+
+
+def new_chain(data: Data, priors: Priors) -> Chain:
+    """A state with nothing placed yet."""
+    layout = data.layout
+    most_blocks = len(layout.model.groups) + 1
+    return Chain(
+        coefficients=_zeros(layout.coefficients),
+        hypers=_zeros(layout.hypers),
+        pull_precisions=_copy(first_precisions(priors)),
+        gradients=_zeros((layout.strata, layout.coefficients)),
+        squares=_zeros(layout.strata),
+        eta=_zeros(data.rows_read),
+        log_steps=_copy(np.full(most_blocks + 1, np.log(_FIRST_STEP))),
+        moments=_zeros((3, data.rows_read)),
+        tallies=_zeros(4).view(np.int64),
+    )
+
+
+def new_factor(plan: BlockPlan) -> Factor:
+    """Room for one block's factorisation."""
+    nodes, links = plan.nodes.size, plan.pattern.links.size
+    return Factor(
+        matrix=_zeros(nodes + links),
+        panels=_zeros(plan.panel_rows * (plan.panel_rows - nodes)),
+        multipliers=_zeros(links),
+        inverses=_zeros(plan.panel_rows),
+        roots=_zeros(plan.panel_rows),
+        log_roots=_zeros(1),
+    )
+
+
+def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
+    """One chain's scratch space."""
+    layout = data.layout
+    widest = max((bundle.size for bundle in layout.bundles), default=0)
+    vectors = "mean", "noise", "saved_noise", "momentum", "local"
+    return Work(
+        precisions=_zeros(layout.slots),
+        scales=_copy(np.ones(layout.strata)),
+        family_parameters=_zeros(len(layout.family_map)),
+        small=_zeros((2, widest**2)),
+        ellipse=_zeros((ELLIPSE_ROWS, layout.hypers)),
+        factors=tuple(new_factor(plan) for plan in plans),
+        change=_zeros(layout.coefficients),
+        gradient=_zeros(layout.coefficients),
+        by_kind=_zeros(data.rows_read),
+        eta=_zeros(CHUNK),
+        score=_zeros(data.rows_read),
+        chunk=_zeros((3, CHUNK)),
+        log_likelihood=_zeros(1),
+        log_joint=_zeros(1),
+        **{name: _zeros(layout.coefficients + LANES) for name in vectors},
+    )

@@ -1,0 +1,1 @@
+"""Running chains, keeping their draws and judging them."""

@@ -1,0 +1,196 @@
+"""A set of chains: their state, what they share, and running them on threads."""
+
+import functools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from poolwise.jit.compile import specialise
+from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.state import SWEEPS, Move, Options, Record, Sampler, Tilt
+from poolwise.mcmc.kernels.sweep import run_sweeps
+from poolwise.mcmc.planning.allocation import new_chain, new_work
+from poolwise.mcmc.planning.blocks import SMALL_FILL, BlockPlan, Planner
+from poolwise.mcmc.planning.data import Data
+from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.planning.prior_tables import prior_tables
+from poolwise.mcmc.planning.scopes import new_blocks, new_scope
+from poolwise.mcmc.planning.surrogate import Surrogate
+from poolwise.model.assignment import Assigned
+from poolwise.model.family_call import as_argument
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import stream
+from poolwise.runtime.threads import Workers
+
+_NOTHING = np.zeros((0, 0))
+# Seconds of work that are worth handing to threads, and that are too long to ignore Ctrl-C for.
+_WORTH_THREADS, _WORTH_WATCHING = 0.002, 0.03
+_ROW_SECONDS = 2e-8  # a first guess at what a step costs
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What each sweep does."""
+
+    moves: Sequence[Sequence[Move]]  # for each block
+    options: Options
+
+
+def _family_argument(data: Data) -> Any:
+    family = data.layout.model.family
+    if data.layout.surrogate_is_exact:
+        return None
+    return as_argument(family.kernel if data.rows.is_weighted else family.pooled or family.kernel)
+
+
+class Chains:
+    """Chains that share their blocks, surrogate and recipe. Each has its own random stream.
+
+    They meet only between runs, so the draws do not depend on the number of threads.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        priors: Mapping[str, Assigned],
+        count: int,
+        seed: int,
+        workers: Workers,
+        progress: Progress,
+    ) -> None:
+        self.layout = layout
+        self.priors = packed(prior_tables(layout, priors))
+        self.has_given_coefficient_priors = any(
+            not priors[name].default for name in layout.model.fixed.names if name in priors
+        )
+        self.data = Data(layout)
+        self.generators = [stream(seed, chain) for chain in range(count)]
+        self.states = [packed(new_chain(self.data, self.priors)) for _ in range(count)]
+        self._workers, self._progress = workers, progress
+        self._family = _family_argument(self.data)
+        self._sweep: Callable[..., None] | None = None
+        self._step_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
+        self._rows = packed(self.data.rows)
+        self._whole = packed(
+            new_scope(self.data, self.priors, layout.bundles, np.arange(layout.fixed))
+        )
+        self._planner, self._fill = Planner(layout), float(SMALL_FILL)
+        self._use_plans(self._planner.plan())
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def _use_plans(self, plans: list[BlockPlan]) -> None:
+        self.plans = plans
+        self._blocks = new_blocks(self.data, self.priors, plans)
+        self._works = [packed(new_work(self.data, plans)) for _ in self.states]
+
+    def replan(self, fill: float) -> bool:
+        """Take larger blocks, if this much fill allows any. Returns whether it did."""
+        if fill < 2 * self._fill:
+            return False
+        self._fill = fill
+        plans = self._planner.plan(fill)
+        if [plan.nodes.size for plan in plans] == [plan.nodes.size for plan in self.plans]:
+            return False
+        self._use_plans(plans)
+        self._complete_blocks()
+        self.attach()
+        return True
+
+    def use_surrogate(
+        self, surrogate: Surrogate, count: int | None = None, tilts: Sequence[Tilt] = ()
+    ) -> None:
+        """Change the surrogate, for all chains or for the first few."""
+        self._surrogate, self._tilts = surrogate, tuple(map(packed, tilts))
+        self._complete_blocks()
+        self.attach(count)
+
+    def _complete_blocks(self) -> None:
+        self._blocks = list(map(self._surrogate.complete, self._blocks, self.plans))
+        for work in self._works:
+            for factor, block in zip(work.factors, self._blocks, strict=True):
+                factor.panels[:] = block.panels[0]  # sweeps renew only the rows that they change
+
+    def attach(self, count: int | None = None) -> None:
+        """Compute afresh from the rows all that follows from the chains' coefficients."""
+        for state in self.states[:count]:
+            self._surrogate.attach(state)
+
+    def _samplers(self, recipe: Recipe, records: Sequence[Record]) -> list[Sampler]:
+        parts = zip(self._blocks, recipe.moves, strict=True)
+        sampler = functools.partial(
+            Sampler,
+            priors=self.priors,
+            rows=self._rows,
+            grams=tuple(self._surrogate.grams),
+            tilts=self._tilts,
+            blocks=tuple(packed(block._replace(moves=tuple(moves))) for block, moves in parts),
+            whole=self._whole,
+            options=packed(recipe.options),
+            stop=self._workers.stop,
+        )
+        return [
+            packed(sampler(chain=chain, work=work, record=record))
+            for chain, work, record in zip(self.states, self._works, records, strict=False)
+        ]
+
+    def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
+        """Sweep the first chains, one for each record, until their records are full."""
+        samplers = self._samplers(recipe, records)
+        # Compile on this thread, which alone can hear Ctrl-C.
+        sweep = self._sweep = self._sweep or specialise(
+            run_sweeps,
+            (self.generators[0], self._family, samplers[0]),
+            lambda: self._progress.update("Compiling the sampler, this once", slow=True),
+        )
+        before = self.tally(SWEEPS) - len(records) * records[0].earlier
+        total = len(records) * (records[0].earlier + len(records[0].trace))
+        steps = len(records) * len(records[0].trace) * (1 + sum(map(len, recipe.moves)))
+
+        def run_chain(chain: int) -> float:
+            start = time.perf_counter()
+            sweep(self.generators[chain], self._family, samplers[chain])
+            return time.perf_counter() - start
+
+        brief = _WORTH_THREADS if self._workers.count > 1 else _WORTH_WATCHING
+        if steps * self._step_seconds < brief:
+            spent = [run_chain(chain) for chain in range(len(records))]
+        else:
+            spent = self._workers.map(
+                run_chain,
+                range(len(records)),
+                lambda _: self._progress.update(stage, self.tally(SWEEPS) - before, total),
+            )
+        self._step_seconds = sum(spent) / steps
+
+    def explore(self, recipe: Recipe, sweeps: int, count: int | None = None) -> Floats:
+        """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""
+        trace = np.zeros((count or len(self), sweeps, self.layout.fixed + self.layout.hypers))
+        before = [state.squares.copy() for state in self.states]
+        for state in self.states:
+            state.moments[:] = 0
+        self.run(recipe, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
+        for state, squares in zip(self.states, before, strict=True):
+            if self.layout.sigma_scales_surrogate and np.any(state.squares < 1e-4 * squares):
+                self._surrogate.attach(state)  # updates have cancelled away its leading digits
+        return trace
+
+    def log_mass(self) -> float:
+        """Laplace's estimate for the first chain's mode, after a run `at_mode`.
+
+        It is a density in the hypers' logarithms. Each coefficient's width comes from one block.
+        """
+        work, widths = self._works[0], np.ones(self.layout.coefficients)
+        for plan, factor in zip(self.plans, work.factors, strict=True):
+            order = np.concatenate([plan.nodes, plan.trunk])
+            widths[order] = factor.roots[: order.size]
+        return float(work.log_joint[0] + np.log(widths).sum() + np.log(self.states[0].hypers).sum())
+
+    def tally(self, which: int) -> int:
+        """A count over all chains since they began."""
+        return sum(int(state.tallies[which]) for state in self.states)
