@@ -1,13 +1,12 @@
+from . import abc as abc
 from .data import datasets as datasets
 from .data.tables import read_table as read_table
 from .display import plot as plot
 from .display.reporting.page import report as report
 from .model import priors as priors
 from .posterior.fit import Fit as Fit
-from .posterior.storage.saving import load as load
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
-from .workflow import abc as abc
 from .workflow.answers.questions import contrast as contrast
 from .workflow.answers.questions import means as means
 from .workflow.answers.questions import slope as slope
@@ -17,6 +16,7 @@ from .workflow.checks.predictive_check import predictive_check as predictive_che
 from .workflow.checks.sensitivity import sensitivity as sensitivity
 from .workflow.fit import fit as fit
 from .workflow.imputation.combine import combine as combine
+from .workflow.loading import load as load
 from .workflow.pooling import pooling as pooling
 from .workflow.scoring.compare import compare as compare
 from .workflow.scoring.cross_validate import cross_validate as cross_validate

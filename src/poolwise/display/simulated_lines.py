@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.data.columns import column_of, find_column
 from poolwise.display import marks
 from poolwise.display.lines import Line
 from poolwise.posterior.estimates import describe
-from poolwise.posterior.simulated.grouped import GroupedPredictor
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import listing
 

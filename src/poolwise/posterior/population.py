@@ -8,7 +8,7 @@ from statistics import NormalDist
 import numpy as np
 
 from poolwise.model import names
-from poolwise.model.draws import Draws
+from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.estimates import columns_of
 from poolwise.runtime.arrays import Floats
 
@@ -47,3 +47,18 @@ def label_key(label: str) -> int:
     """A number for a label that is the same in every process, to seed its group's draws."""
     digest = hashlib.blake2b(label.encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest)
+
+
+def fresh_effects(
+    factor: str,
+    levels: tuple[str, ...],
+    effects: tuple[str, ...],
+    population: Draws,
+    rng: np.random.Generator,
+) -> GroupDraws:
+    """A deviation for every level, from each draw's own population."""
+    roots = lower_roots(covariances(population, factor, effects))
+    values = roots @ rng.standard_normal((*roots.shape[:2], len(levels)))
+    return GroupDraws(
+        factor, levels, effects, values[None], values.mean(axis=0), values.std(axis=0)
+    )

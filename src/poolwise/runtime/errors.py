@@ -60,3 +60,9 @@ def fraction(option: str, value: object) -> float:
     if isinstance(value, numbers.Real) and 0 < float(value) < 1:
         return float(value)
     raise InputError(f"{option} must be a number between 0 and 1, not {value!r}.")
+
+
+def check_callable(option: str, function: object) -> None:
+    """Refuse anything but a function."""
+    if not callable(function):
+        raise InputError(f"{option} must be a function, not {function!r:.60}.")

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from typing import Any
 
+from poolwise.abc.store import bind, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.model.assignment import Assigned, assign_priors
 from poolwise.posterior.fit import Fit
@@ -14,7 +15,6 @@ from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
-from poolwise.simulation.store import bind, seed_for
 from poolwise.workflow.exact import sample_exactly
 
 MOST_CHAINS = 256
@@ -114,8 +114,8 @@ def fit_quietly(
     seed, draws = settings.seed, settings.draws
     predictor = FormulaPredictor.from_built(built)
     if settings.method == "abc":
-        from poolwise.simulation.groups.regression import fit_regression
-        from poolwise.simulation.options import Options
+        from poolwise.abc.groups.regression import fit_regression
+        from poolwise.abc.options import Options
 
         options = Options.of(
             settings.simulations,

@@ -8,10 +8,10 @@ import numpy as np
 from poolwise.model import names
 from poolwise.model.assignment import Assigned
 from poolwise.model.covariance import named_spreads
-from poolwise.model.draws import Draws, GroupDraws
+from poolwise.model.draws import Draws
 from poolwise.model.model import GroupTerm, Model
 from poolwise.model.priors import LKJ
-from poolwise.posterior.population import covariances, lower_roots
+from poolwise.posterior.population import fresh_effects
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 
@@ -126,18 +126,3 @@ def _covariance(term: GroupTerm, source: _Source) -> dict[str, Floats]:
         roots = term.design.basis @ (sds.T[:, :, None] * roots)
     spreads = named_spreads(roots @ roots.swapaxes(1, 2), term.design.names, term.factor)
     return spreads if moved else spreads | found
-
-
-def fresh_effects(
-    factor: str,
-    levels: tuple[str, ...],
-    effects: tuple[str, ...],
-    population: Draws,
-    rng: np.random.Generator,
-) -> GroupDraws:
-    """A deviation for every level, from each draw's own population."""
-    roots = lower_roots(covariances(population, factor, effects))
-    values = roots @ rng.standard_normal((*roots.shape[:2], len(levels)))
-    return GroupDraws(
-        factor, levels, effects, values[None], values.mean(axis=0), values.std(axis=0)
-    )

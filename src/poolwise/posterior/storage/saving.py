@@ -25,15 +25,12 @@ from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.printing import plain
 from poolwise.posterior.settings import Settings
-from poolwise.posterior.simulated.grouped import GroupedPredictor
-from poolwise.posterior.simulated.plain import PlainPredictor
 from poolwise.posterior.storage import arviz, format_1, netcdf
 from poolwise.posterior.storage.netcdf import Variable
 from poolwise.posterior.storage.stored_table import pack_column, stored_index, unpack_column
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
-from poolwise.simulation.calling import check_callable
 
 FORMAT = 2
 _VERSION_ATTRIBUTE = "poolwise_format"
@@ -43,8 +40,6 @@ _CONVERGENCE = ("r_hat", "ess_bulk", "ess_tail", "mcse")
 # By `Predictor.kind`: restore(what to_json gave, data, positions, the simulator given to `load`).
 PREDICTORS: dict[str, Callable[[Any, pd.DataFrame | None, Ints, Any], Predictor]] = {
     FormulaPredictor.kind: FormulaPredictor.from_json,
-    GroupedPredictor.kind: GroupedPredictor.from_json,
-    PlainPredictor.kind: PlainPredictor.from_json,
 }
 
 _Reader = Callable[[str, str], NDArray[Any]]
@@ -133,8 +128,6 @@ def load(path: str | os.PathLike[str], *, simulator: Any = None) -> Fit:
     """Read a saved fit. No code in the file is run; a fit's simulator must be passed again."""
     import h5py
 
-    if simulator is not None:
-        check_callable("simulator", simulator)
     source, shown = _as_path(path), repr(str(path))
     try:
         source.open("rb").close()

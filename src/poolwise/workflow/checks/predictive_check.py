@@ -186,7 +186,7 @@ def _replicator(
         assert request.draws is not None
         rng = stream(request.seed, _PRIOR)
         if fit.family is None:
-            from poolwise.workflow.abc.prior_draws import simulator_prior_draws  # slow to import
+            from poolwise.abc.interface.prior_draws import simulator_prior_draws  # slow to import
 
             draws = simulator_prior_draws(fit, request.draws, rng)
         else:

@@ -1,0 +1,120 @@
+"""A user's simulator for one group as a hierarchy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from poolwise.abc.groups.calling import GroupSimulate, Rows, simulate_group
+from poolwise.abc.groups.hierarchy import Correlated, Group, Hierarchy, Normals, Spread
+from poolwise.abc.groups.reporting import Term, report
+from poolwise.abc.groups.rounds import run
+from poolwise.abc.options import Options
+from poolwise.abc.parameters import WIDEST_START, Bounds, Parameter
+from poolwise.model import names
+from poolwise.model.draws import Draws, Verdict
+from poolwise.model.priors import LKJ
+from poolwise.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A varying parameter. On its scale, the population's mean is linear in group-level columns."""
+
+    name: str  # as the simulator takes it
+    reported: str
+    scale: Bounds
+    coefficients: Mapping[str, Parameter]  # by reported name, the intercept first
+    columns: Floats  # (coefficient, group)
+    sd: Parameter
+
+
+@dataclass(frozen=True)
+class CustomModel:
+    """A simulator, its parameters and its data."""
+
+    simulate: GroupSimulate
+    factor: str
+    labels: Sequence[str]
+    rows: Sequence[Rows]
+    observed: Sequence[Floats]
+    effects: Sequence[Effect]
+    shared: Mapping[str, Parameter]
+    correlation: LKJ | None
+
+
+@dataclass(frozen=True)
+class _Simulator:
+    simulate: GroupSimulate
+    bounds: Mapping[str, Bounds]
+    rows: Rows
+    label: str
+
+    def __call__(self, free: Floats, rng: np.random.Generator) -> Floats:
+        columns = zip(self.bounds.items(), free.T, strict=True)
+        parameters = {name: bounds.value(column) for (name, bounds), column in columns}
+        return simulate_group(self.simulate, parameters, self.rows, self.label, rng)
+
+
+def _maps(model: CustomModel) -> Floats:
+    blocks = [effect.columns for effect in model.effects]
+    blocks += [np.ones((1, len(model.labels)))] * len(model.shared)
+    owners = np.repeat(np.arange(len(blocks)), [len(block) for block in blocks])
+    return np.asarray(np.vstack(blocks).T[:, None] * np.eye(len(blocks))[:, owners])
+
+
+def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarchy:
+    bounds = {effect.name: effect.scale for effect in model.effects}
+    bounds |= {name: parameter.bounds for name, parameter in model.shared.items()}
+    groups = tuple(
+        Group(label, observed, _Simulator(model.simulate, bounds, rows, label))
+        for label, observed, rows in zip(model.labels, model.observed, model.rows, strict=True)
+    )
+    sds = tuple(effect.sd for effect in model.effects)
+    blocks = (Correlated(range(len(sds)), model.correlation.eta),) if model.correlation else ()
+    maps = _maps(model)
+    guess, scale = np.array([parameter.typical() for parameter in coefficients]).T
+    sd_guess = np.array([sd.typical()[0] for sd in sds])
+    variances = maps**2 @ scale**2
+    for index, (effect, free) in enumerate(zip(model.effects, sd_guess, strict=True)):
+        variances[:, index] += effect.sd.bounds.value(free) ** 2
+        if effect.scale.sides:
+            variances[:, index] = np.minimum(variances[:, index], WIDEST_START**2)
+    return Hierarchy(
+        groups=groups,
+        maps=maps,
+        log_prior=lambda free: np.sum(list(map(Parameter.log_density, coefficients, free)), axis=0),
+        limits=np.array([parameter.limits for parameter in coefficients]).T,
+        spread=Spread(sds, blocks, np.eye(len(sds))),
+        start=Normals(maps @ guess, variances[:, None] * np.eye(len(bounds))),
+        coefficient_guess=guess,
+        coefficient_scale=scale,
+        sd_guess=sd_guess,
+    )
+
+
+def fit_custom(model: CustomModel, options: Options) -> tuple[Draws, Verdict]:
+    """The joint posterior of population, group and shared parameters."""
+    means = {name: own for effect in model.effects for name, own in effect.coefficients.items()}
+    coefficients = {**means, **model.shared}
+    hierarchy = _hierarchy(model, list(coefficients.values()))
+    outcome = run(hierarchy, options)
+    drawn = zip(coefficients.items(), outcome.sample.coefficients, strict=True)
+    values = {name: parameter.bounds.value(free) for (name, parameter), free in drawn}
+    effects = tuple(effect.reported for effect in model.effects)
+    term = Term(model.factor, effects, model.correlation is not None, np.eye(len(effects)))
+    return report(hierarchy, outcome, values, [term], list(priors_of(model)))
+
+
+def priors_of(model: CustomModel) -> dict[str, Parameter]:
+    """Every reported population-level parameter, in the order of a summary."""
+    priors: dict[str, Parameter] = {}
+    for effect in model.effects:
+        priors |= effect.coefficients
+    priors |= {names.sd(effect.reported, model.factor): effect.sd for effect in model.effects}
+    if model.correlation is not None:
+        for first, second in combinations(model.effects, 2):
+            name = names.cor(first.reported, second.reported, model.factor)
+            priors[name] = Parameter(model.correlation)
+    return {**priors, **model.shared}

@@ -1,0 +1,100 @@
+"""Learning one group's likelihood from a round's simulations."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.abc.batches import join
+from poolwise.abc.calling import overshoot
+from poolwise.abc.groups.failures import boundary_degree
+from poolwise.abc.groups.joining import Estimate
+from poolwise.abc.groups.matching import Neighbourhood, log_likelihood, neighbourhood
+from poolwise.abc.groups.recipes import Recipe, Trial
+from poolwise.abc.groups.runner import Attempts
+from poolwise.abc.groups.sites import Polynomial, Site, fit_polynomial, fit_site
+from poolwise.abc.groups.summaries import Summaries
+from poolwise.runtime.arrays import Floats
+
+_MOST_ROW_CELLS = 1 << 24  # a row misfit keeps whole simulations, so memory limits their number
+_LONGEST_STEP = 4.0  # of the search, in the proposal's sds
+
+
+@dataclass(frozen=True)
+class Checks:
+    """What the verdict needs to know of one group's simulations."""
+
+    effective_size: float  # of those near its data
+    outside: float  # how far its data lie past them all, in their range
+    abrupt: bool  # whether failures set in sharply, along no known boundary
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a round found for one group."""
+
+    site: Site
+    checks: Checks
+
+
+def _rough(near: Neighbourhood) -> tuple[Floats, Polynomial]:
+    """The normal posterior that linear regression gives, over the proposal, and its centre."""
+    centre = near.centre / max(1, float(np.linalg.norm(near.centre)) / _LONGEST_STEP)
+    sizes, vectors = np.linalg.eigh(near.root.T @ near.root)
+    precision = vectors * np.maximum(1 - sizes, 0) @ vectors.T
+    gradient = near.root.T @ centre
+
+    def values_and_errors(x: Floats) -> Floats:
+        values = gradient @ x - np.einsum("an,an->n", x, precision @ x) / 2
+        return np.array([values, np.zeros_like(values)])
+
+    return centre, fit_site(values_and_errors, 2, np.eye(len(centre)))
+
+
+def _matched(
+    near: Neighbourhood, summaries: Summaries, recipe: Recipe, focus: Floats
+) -> tuple[Floats, Polynomial]:
+    """Accuracy matters round the posterior so far, which is the proposal's centre."""
+    inverse = np.linalg.inv(near.root)
+    origin = inverse @ near.centre[:, None]
+    tilt = np.outer([0, 1], summaries.gradient_error() @ near.root)
+    return np.zeros(len(focus)), fit_site(
+        lambda x: log_likelihood(near, recipe.degrees, x - origin) + tilt @ x,
+        recipe.site_degree(len(focus)),
+        inverse @ focus,
+    )
+
+
+def learn(
+    held: Trial, rest: Iterator[Attempts], recipe: Recipe, estimate: Estimate, index: int
+) -> Learned:
+    """The likelihood of the group at `index`, which was simulated from the estimate's proposal."""
+    summaries = Summaries(recipe.blocks, held.group, held.parameters, held.responses)
+    later, cells = [], summaries.learned_from.size
+    for parameters, responses, _ in rest:
+        if len(responses) and (not recipe.by_row or cells < _MOST_ROW_CELLS):
+            later.append((parameters, summaries(responses)))
+            cells += later[-1][1].size
+    parameters, values = join([(held.parameters, summaries.learned_from), *later])
+    boundary = None if recipe.rough else held.failures.boundary
+    near = neighbourhood(parameters, values, summaries, recipe.share, boundary)
+    proposal, dimension = estimate.proposal, len(parameters)
+    root = proposal.root[index]
+    expected = 1.2 * estimate.posterior_covariance[index] + 0.05 * proposal.covariance[index]
+    focus = np.linalg.solve(root, np.linalg.cholesky(expected))
+    centre, polynomial = _rough(near) if recipe.rough else _matched(near, summaries, recipe, focus)
+    odds = fit_polynomial(
+        lambda x: boundary.log_odds(near.root @ x) if boundary else 0 * x[0],
+        dimension,
+        boundary_degree(dimension),
+    )
+    site = Site(
+        centre=proposal.mean[index] + root @ centre,
+        whitening=np.linalg.inv(root @ near.root),
+        boundary=odds,
+        **polynomial._asdict(),
+    )
+    outside = max(
+        overshoot(values, summaries.observed), overshoot(held.responses, held.group.observed)
+    )
+    return Learned(site, Checks(near.effective_size, outside, held.failures.abrupt))

@@ -1,0 +1,176 @@
+"""Every group's learned log-likelihood, or site, in one form that is quick to evaluate."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from poolwise.abc.groups.failures import boundary_degree
+from poolwise.abc.groups.polynomials import as_products, derivatives, monomials, term_count
+from poolwise.runtime.arrays import Floats
+
+# In sds of the simulations that matched the data, beyond their typical radius:
+_TRUSTED = 2.0  # further out, terms above the second degree stop growing
+_WALL = 3.5  # further out, nothing was simulated, and the likelihood is made to fall
+_CELLS = 1 << 16
+_FAINT = 0.02  # the weight of points outside the focus
+
+
+@dataclass(frozen=True)
+class Quadratics:
+    """For each group, -(p - centre)' precision (p - centre) / 2 + gradient' (p - centre)."""
+
+    centre: Floats  # (group, parameter)
+    gradient: Floats
+    precision: Floats  # (group, parameter, parameter), never negative
+
+
+@functools.cache
+def _normal_points(dimension: int, degree: int) -> Floats:
+    count = min(6 * term_count(dimension, degree), 1000) + term_count(dimension, degree)
+    points = np.random.default_rng(0).standard_normal((dimension, count))
+    return np.hstack([points, -points])
+
+
+def _project(values: Floats, terms: Floats) -> Floats:
+    return np.asarray(np.linalg.solve(terms @ terms.T, terms @ values.T).T)
+
+
+def fit_polynomial(function: Callable[[Floats], Floats], dimension: int, degree: int) -> Floats:
+    """The coefficients of a function that is a polynomial."""
+    points = _normal_points(dimension, degree)
+    return _project(function(points), monomials(points, degree))
+
+
+class Polynomial(NamedTuple):
+    """A log-likelihood in x."""
+
+    coefficients: Floats
+    errors: Floats  # like the coefficients: a sample of their simulation error
+    gradient: Floats  # this and the next describe the closest concave quadratic
+    precision: Floats
+
+
+def fit_site(function: Callable[[Floats], Floats], degree: int, focus: Floats) -> Polynomial:
+    """The polynomial for a function of x that gives two rows: values, and their errors.
+
+    The fit is closest under a normal distribution with square root `focus`, where the posterior
+    is expected: any error there would add up over the groups. Other points reach to the edge of
+    the trusted ball, since a bump that a polynomial makes there would trap the chains.
+    """
+    dimension = len(focus)
+    normal = _normal_points(dimension, degree)
+    stretch = np.minimum(1.5, (np.sqrt(dimension) + _TRUSTED) / np.linalg.norm(normal, axis=0))
+    points, count = np.hstack([focus @ normal, stretch * normal]), normal.shape[1]
+    values, terms = function(points), monomials(points, degree)
+    weights = np.repeat([1, _FAINT], count)
+    coefficients, errors = _project(values * weights, terms * weights)
+    table = derivatives(dimension, 2)
+    size = table.power.shape[1]
+    quadratic = _project(values[0, :count], terms[:size, :count])
+    curvature = (table.power * table.power[:, table.lowered]) @ quadratic
+    sizes, vectors = np.linalg.eigh(-curvature)
+    precision = vectors * np.maximum(sizes, 0) @ vectors.T
+    return Polynomial(coefficients, errors, quadratic[1 : dimension + 1], precision)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A `Polynomial` in x = whitening @ (parameters - centre)."""
+
+    centre: Floats
+    whitening: Floats
+    coefficients: Floats
+    errors: Floats
+    gradient: Floats
+    precision: Floats
+    boundary: Floats  # the log odds that the simulator works, as a polynomial; zero if it has none
+
+
+def stacked(sites: Sequence[Site]) -> dict[str, Floats]:
+    """Each field's arrays, with the group as their first axis."""
+    return {own.name: np.array([getattr(site, own.name) for site in sites]) for own in fields(Site)}
+
+
+class _Polynomials:
+    """One for each group, as a function from x (group, parameter, chain) to (group, chain)."""
+
+    def __init__(self, coefficients: Floats, dimension: int, degree: int) -> None:
+        self._matrices = as_products(coefficients, dimension, degree)
+        self._degree = degree - degree // 2
+
+    def __call__(self, x: Floats) -> Floats:
+        (groups, left, right), chains = self._matrices.shape, x.shape[2]
+        values, step = np.empty((groups, chains)), max(1, _CELLS // (right * chains))
+        for start in range(0, groups, step):
+            part = slice(start, start + step)
+            terms = monomials(np.ascontiguousarray(x[part].swapaxes(0, 1)), self._degree).swapaxes(
+                0, 1
+            )
+            np.einsum(
+                "gtc,gtc->gc", terms[:, :left], self._matrices[part] @ terms, out=values[part]
+            )
+        return values
+
+
+@dataclass(frozen=True)
+class Sites(Site):
+    """Every group's site: each array has the group as its first axis."""
+
+    degree: int
+
+    @classmethod
+    def of(cls, sites: Sequence[Site], degree: int) -> Self:
+        """From each group's own."""
+        return cls(**stacked(sites), degree=degree)
+
+    @functools.cached_property
+    def _values(self) -> _Polynomials:
+        return _Polynomials(self.coefficients, self.centre.shape[1], self.degree)
+
+    @functools.cached_property
+    def _odds(self) -> _Polynomials | None:
+        size = self.centre.shape[1]
+        return (
+            _Polynomials(self.boundary, size, boundary_degree(size))
+            if self.boundary.any()
+            else None
+        )
+
+    @functools.cached_property
+    def quadratics(self) -> Quadratics:
+        """The Gaussian likelihoods that come closest."""
+        return Quadratics(
+            self.centre,
+            np.einsum("gab,ga->gb", self.whitening, self.gradient),
+            self.whitening.mT @ self.precision @ self.whitening,
+        )
+
+    def _standardise(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
+        """x, how far it lies beyond the typical radius, and what pulls it into the trusted ball."""
+        x = self.whitening @ (parameters - self.centre[:, :, None])
+        radius, typical = np.sqrt(np.einsum("gac,gac->gc", x, x)), np.sqrt(x.shape[1])
+        return x, radius - typical, (typical + _TRUSTED) / np.maximum(radius, typical + _TRUSTED)
+
+    def log_likelihood(self, parameters: Floats) -> Floats:
+        """At `parameters` (group, parameter, chain), as (group, chain)."""
+        x, excess, shrink = self._standardise(parameters)
+        linear = (self.gradient[:, None] @ x)[:, 0]
+        square = np.einsum("gac,gac->gc", x, self.precision @ x)
+        onward = (1 - shrink) * linear - (1 - shrink**2) * square / 2
+        wall = np.maximum(excess - _WALL, 0) ** 2 / 2
+        x *= shrink[:, None]
+        if self._odds is not None:
+            wall += np.logaddexp(0, -self._odds(x))
+        return np.asarray(self._values(x) + onward - wall)
+
+    def error(self, parameters: Floats) -> Floats:
+        """A sample of the simulation error in `log_likelihood`."""
+        x, _, shrink = self._standardise(parameters)
+        return _Polynomials(self.errors, x.shape[1], self.degree)(x * shrink[:, None])
+
+    def untrusted(self, parameters: Floats) -> Floats:
+        """For each group, the share of `parameters` that lie where little was simulated."""
+        return np.asarray((self._standardise(parameters)[1] > _TRUSTED).mean(axis=1))

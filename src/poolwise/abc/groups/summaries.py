@@ -1,0 +1,315 @@
+"""Summaries of one group's responses, learned from its simulations.
+
+A view is a transform of the responses, such as their logarithm. Regressing it on the parameters
+shows along which directions the rows move, and how they scatter. Each view then offers a few small
+blocks of summaries, and `recipes` keeps the blocks that prove informative.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from poolwise.abc.groups.hierarchy import Group
+from poolwise.abc.groups.polynomials import SIMULATIONS_PER_TERM, monomials, term_count
+from poolwise.model.links import LOGIT
+from poolwise.runtime.arrays import Floats
+
+Block = tuple[str, str]  # a view's name, and the kind of summary
+Transform = Callable[[Floats], Floats]
+
+COMPRESSED = "compressed"
+MISFIT = "misfit"
+ROW_MISFIT = "row misfit"
+_STEP = "above "
+_PAIR = "plain with "
+_DESIGNS = ["design", "scaled design", "design by mean"]
+_MOST_STEPS = 6
+_ROBUST_STEPS = 3
+_MOST_CORRELATED_ROWS = 400
+_NOISE_MARGIN = 1.15
+
+
+def _are_whole(responses: Floats) -> bool:
+    return bool(np.all(responses[:1000] == np.round(responses[:1000])))
+
+
+def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
+    if name.startswith(_PAIR):
+        other = _transform(name.removeprefix(_PAIR), observed, responses)
+        return lambda y: np.hstack([y, other(y)])
+    if name.startswith(_STEP):
+        cut = float(name.removeprefix(_STEP))
+        return lambda y: (y > cut).astype(np.float64)
+    if name == "log":
+        smallest = observed[observed > 0].min(initial=observed.max() or 1)
+        shift = 0.5 if _are_whole(responses) else 1e-6 * abs(smallest)
+        return lambda y: np.log(np.maximum(y, 0) + shift)
+    if name == "log complement":
+        return lambda y: np.log(np.maximum(1 - y, 1e-12))
+    if name == "logit":
+        return lambda y: LOGIT.forward(y.clip(1e-12, 1 - 1e-12))
+    if name == COMPRESSED:
+        # Straight among typical simulations and logarithmic beyond them, whatever the tails.
+        some = np.sort(responses[:1000], axis=0)
+        lower, centre, upper = some[np.array([1, 2, 3]) * len(some) // 4]
+        gaps = np.abs(some - centre)
+        smallest = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+        scale = np.maximum(upper - lower, np.where(smallest < np.inf, smallest, 1))
+        return lambda y: np.arcsinh((y - centre) / scale)
+    return lambda y: y
+
+
+def _directions(slopes: Floats, simulations: int, known: Floats, most: int) -> Floats:
+    """The directions in `slopes` (row, term), beyond the `known` ones, that stand out of noise."""
+    slopes = slopes - known @ (known.T @ slopes)
+    vectors, sizes, _ = np.linalg.svd(slopes, full_matrices=False)
+    noise = np.sqrt(slopes.shape).sum() / np.sqrt(simulations)
+    return np.asarray(vectors[:, : min(most, np.count_nonzero(sizes > _NOISE_MARGIN * noise))])
+
+
+def _span(columns: Floats) -> Floats:
+    """Orthonormal columns with the same span."""
+    lengths = np.linalg.norm(columns, axis=0)
+    vectors, sizes, _ = np.linalg.svd(columns / np.where(lengths, lengths, 1), full_matrices=False)
+    return np.asarray(vectors[:, sizes > 1e-7])
+
+
+def _regress(values: Floats, basis: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each row's mean, its slopes (row, term) on an orthonormal basis, and 1 / its residual sd."""
+    mean = values.mean(axis=0)
+    centred = values - mean
+    slopes = (basis @ centred).T / len(values)
+    total = np.einsum("ij,ij->j", centred, centred) / len(values)
+    residual = np.maximum(total - (slopes**2).sum(axis=1), 1e-10 * total)
+    return mean, slopes, np.where(total > 1e-24 * mean**2, 1 / np.sqrt(residual), 0)
+
+
+def _decorrelation(residuals: Floats) -> Floats | None:
+    """A matrix that whitens standardised residuals, if their correlations stand out of noise."""
+    count, rows = residuals.shape
+    if not 1 < rows <= min(_MOST_CORRELATED_ROWS, count / 10):
+        return None
+    correlation = residuals.T @ residuals / count
+    np.fill_diagonal(correlation, 0)
+    squares = residuals**2
+    noise = ((squares.sum(axis=1) ** 2).sum() - np.vdot(squares, squares)) / count**2
+    signal = (correlation**2).sum()
+    if not signal > (2 + 20 / rows**2) * noise:
+        return None
+    sizes, vectors = np.linalg.eigh(np.eye(rows) + (1 - noise / signal) * correlation)
+    return np.asarray(vectors / np.sqrt(np.maximum(sizes, 1e-8)) @ vectors.T)
+
+
+class _View:
+    """One transform of the responses, with what regression on the parameters says about it."""
+
+    def __init__(
+        self, name: str, group: Group, responses: Floats, basis: Floats, linear: int
+    ) -> None:
+        self._transform = _transform(name, group.observed, responses)
+        self._basis, self._linear = basis, linear
+        values = self._transform(responses)
+        self._mean, slopes, self._scale = _regress(values, basis)
+        slopes, values = slopes * self._scale[:, None], (values - self._mean) * self._scale
+        self._whitening = None
+        if group.design is None:
+            few = slice(0, 2000 + 20 * values.shape[1])
+            if _decorrelation(values[few] - basis[:, few].T @ slopes.T) is not None:
+                self._whitening = _decorrelation(values - basis.T @ slopes.T)
+            if self._whitening is not None:
+                slopes, values = self._whitening @ slopes, values @ self._whitening
+            self.slopes = _directions(slopes[:, :linear], len(values), slopes[:, :0], linear)
+        else:
+            # Rows move along the design, each weighted by some smooth function of its noise.
+            scale = self._scale[:, None]
+            self.scaled_design = _span(group.design.T * (scale > 0))
+            self.design = _span(self.scaled_design / np.where(scale, scale, np.inf))
+            self.design_by_mean = _span(self.design * responses.mean(axis=0)[:, None])
+            span = _span(np.hstack([self.design, self.scaled_design, self.scaled_design * scale]))
+            along = span.T @ slopes[:, :linear]
+            self.slopes = span @ _directions(along, len(values), along[:, :0], linear)
+        self.bends = _directions(slopes[:, linear:], len(values), self.slopes, 4)
+        self.learned_from = values
+
+    def whiten(self, responses: Floats) -> Floats:
+        """Responses (simulation, row), scaled so that their noise is white."""
+        values = self._transform(responses) - self._mean
+        values *= self._scale
+        return values if self._whitening is None else values @ self._whitening
+
+    def residuals(self, values: Floats) -> Floats:
+        """What each simulation's own best fit leaves."""
+        directions = np.hstack([self.slopes, self.bends])
+        return values - (values @ directions) @ directions.T
+
+    @cached_property
+    def spreads(self) -> Floats:
+        """Weights (row, summary) for squares, where the parameters alter some rows' more."""
+        _, slopes, scale = _regress(self.learned_from**2, self._basis[: self._linear])
+        alike = 1 / np.where(scale > 0, scale, np.inf)[:, None]
+        alike /= np.linalg.norm(alike) or 1
+        found = _directions(slopes * scale[:, None], len(self.learned_from), alike, 3)
+        return np.asarray(found * scale[:, None])
+
+
+def _row_sums(first: Floats, second: Floats) -> Floats:
+    return np.asarray(np.einsum("ij,ij->i", first, second)[:, None])
+
+
+def _robust_residuals(view: _View, values: Floats) -> Floats:
+    """What is left by a fit that outlying rows hardly pull on."""
+    residuals = view.residuals(values)
+    for _ in range(_ROBUST_STEPS):
+        residuals = residuals - 1.3 * (residuals / (1 + residuals**2)) @ view.slopes @ view.slopes.T
+    return residuals
+
+
+def _damped(view: _View, values: Floats) -> Floats:
+    """Fit and scatter in which an outlying row counts for little."""
+    residuals = _robust_residuals(view, values)
+    return np.column_stack([residuals @ view.slopes, np.log(2 + residuals**2).sum(axis=1)])
+
+
+def _tails(view: _View, values: Floats) -> Floats:
+    """The shape of the residuals' distribution, from its peak to its tails."""
+    squares = _robust_residuals(view, values) ** 2
+    return np.column_stack([np.log(squares + width).sum(axis=1) for width in (0.4, 8.0)])
+
+
+def _log_scatter(view: _View, values: Floats) -> Floats:
+    residuals = view.residuals(values)
+    squares = _row_sums(residuals, residuals)
+    return np.log(squares + 1e-3)
+
+
+def _fits_and_scatter(view: _View, values: Floats) -> Floats:
+    fits = values @ np.hstack([view.slopes, view.bends])
+    return np.hstack([fits, np.maximum(_row_sums(values, values) - _row_sums(fits, fits), 0)])
+
+
+def _lagged(view: _View, values: Floats) -> Floats:
+    residuals = view.residuals(values)
+    return _row_sums(residuals[:, 1:], residuals[:, :-1])
+
+
+def _products(view: _View, values: Floats) -> Floats:
+    fits = (values @ view.slopes[:, :3]).T
+    return monomials(fits, 2)[1 + len(fits) :].T
+
+
+_KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
+    "slopes": lambda view, values: values @ view.slopes,
+    "design": lambda view, values: values @ view.design,
+    "scaled design": lambda view, values: values @ view.scaled_design,
+    "design by mean": lambda view, values: values @ view.design_by_mean,
+    "squares": lambda view, values: _row_sums(values, values),
+    MISFIT: _fits_and_scatter,
+    "bends": lambda view, values: values @ view.bends,
+    "spreads": lambda view, values: values**2 @ view.spreads,
+    "log scatter": _log_scatter,
+    "lagged": _lagged,
+    "damped": _damped,
+    "tails": _tails,
+    "products": _products,
+}
+
+
+def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool) -> list[Block]:
+    """The blocks worth trying, given the whole response and some groups' simulations."""
+    values = np.unique(observed)
+    low = min(values[0], *(responses.min() for responses in simulated))
+    high = max(values[-1], *(responses.max() for responses in simulated))
+    whole = all(map(_are_whole, simulated))
+    binary = whole and high - low <= 1
+    share = low >= 0 and high <= 1
+    suited = {COMPRESSED: not share, "log": low >= 0, "logit": share, "log complement": share}
+    views = ["plain", *(view for view in suited if suited[view] and not binary)]
+    # A squared distance can come close to a discrete likelihood, but its errors would add up.
+    unsuited = [MISFIT] * whole + (["lagged"] if design else _DESIGNS)
+    blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
+    # Categories, and counts or amounts that pile up at zero or at a limit of detection.
+    piled = values[0] == 0 or sum(np.count_nonzero(own == values[0]) for own in simulated) > 1
+    cuts = values[:-1][:_MOST_STEPS] if whole else values[: int(piled)]
+    steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
+    blocks += [(step, "slopes") for step in steps]
+    if design:
+        return blocks + [(step, kind) for step in steps[:1] for kind in _DESIGNS]
+    # How much a row should count in one view depends on what another view of it shows.
+    pairs = [_PAIR + view for view in [*steps[:1], *views] if view not in ("plain", COMPRESSED)]
+    return blocks + [(view, kind) for view in pairs for kind in ("slopes", "bends")]
+
+
+def _orthonormal_terms(parameters: Floats) -> Floats:
+    """Linear terms, then quadratic ones if simulations allow: (term, simulation), mean square 1."""
+    dimension, count = parameters.shape
+    terms = monomials(
+        parameters, 2 if count >= SIMULATIONS_PER_TERM * term_count(dimension, 2) else 1
+    )
+    factor = np.linalg.cholesky(terms @ terms.T / count)
+    return np.asarray(np.linalg.inv(factor)[1:] @ terms)
+
+
+class Summaries:
+    """Maps responses (simulation, row) to summaries (simulation, summary)."""
+
+    def __init__(
+        self, blocks: Iterable[Block], group: Group, parameters: Floats, responses: Floats
+    ) -> None:
+        """Learn from standardised `parameters` (parameter, simulation) and their responses.
+
+        Row misfits come last among the `blocks`.
+        """
+        blocks = list(blocks)
+        self._blocks = [block for block in blocks if block[1] != ROW_MISFIT]
+        self._row_views = [
+            _transform(view, group.observed, responses)
+            for view, kind in blocks
+            if kind == ROW_MISFIT
+        ]
+        self.design = group.design
+        basis = _orthonormal_terms(parameters)
+        self._views = {
+            name: _View(name, group, responses, basis, len(parameters))
+            for name in dict.fromkeys(name for name, _ in self._blocks)
+        }
+        parts = self._blocks_of(lambda view: view.learned_from)
+        self.learned_from = np.hstack(parts + self._rows_of(responses))
+        self.observed = self(group.observed[None])[0]
+        self._group, self._parameters = group, parameters
+        # For each summary, the position of its block; and the summaries of each misfit block.
+        self.owners = np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
+        self.misfits = {
+            index: np.flatnonzero(self.owners == index)
+            for index, (_, kind) in enumerate(self._blocks)
+            if kind == MISFIT
+        }
+        # The others each multiply a polynomial.
+        self.factors = np.flatnonzero(~np.isin(self.owners, list(self.misfits)))
+        # Whole rows follow the summaries proper, once for each row misfit.
+        self.rows = np.arange(self.owners.size, self.observed.size).reshape(-1, responses.shape[1])
+
+    def gradient_error(self) -> Floats:
+        """A sample of the error that noise in learned directions puts in the data's score.
+
+        It is what half the simulations make of the part of the data that the directions leave out.
+        """
+        if self.design is not None or self._row_views:
+            return np.zeros(len(self._parameters))
+        signed = self._parameters * np.resize([1, -1], self._parameters.shape[1])
+        errors = [
+            signed @ (view.learned_from @ view.residuals(view.whiten(self._group.observed)))
+            for view in self._views.values()
+        ]
+        return np.asarray(np.mean(errors, axis=0) / signed.shape[1])
+
+    def _rows_of(self, responses: Floats) -> list[Floats]:
+        return [transform(responses) for transform in self._row_views]
+
+    def _blocks_of(self, values_of: Callable[[_View], Floats]) -> list[Floats]:
+        values = {name: values_of(view) for name, view in self._views.items()}
+        return [_KINDS[kind](self._views[name], values[name]) for name, kind in self._blocks]
+
+    def __call__(self, responses: Floats) -> Floats:
+        parts = self._blocks_of(lambda view: view.whiten(responses))
+        return np.hstack(parts + self._rows_of(responses))

@@ -1,0 +1,78 @@
+"""What is settled before a run: that it can be repeated, and whose its checkpoint is."""
+
+import functools
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from poolwise.abc import probing
+from poolwise.abc.groups.calling import simulate_group
+from poolwise.abc.groups.custom import CustomModel, priors_of
+from poolwise.abc.options import Options
+from poolwise.abc.parameters import Parameter
+from poolwise.abc.plain.metric import Metric
+from poolwise.abc.plain.problem import Problem
+from poolwise.abc.plain.space import by_name
+from poolwise.abc.store import bind
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import FitWarning
+
+_TRIED_GROUPS = 3
+
+
+def _bind(options: Options, model: Iterable[Any], outputs: list[Floats | None], depth: int) -> None:
+    if any(own is None for own in outputs):
+        warnings.warn(
+            "The simulator gave two results for the same rng. Take all randomness from rng, or the "
+            "seed will not repeat the fit, and a checkpoint cannot tell if the simulator changes.",
+            FitWarning,
+            stacklevel=depth + 3,
+        )
+    bind(options.checkpoint, options.seed, [*model, *map(probing.fingerprint, outputs)])
+
+
+def prepare_plain(problem: Problem, options: Options) -> None:
+    """For a simulator of the whole data set."""
+    space, executor = problem.space, options.executor
+    probing.check_portable(executor, simulator=problem.simulate, summaries=problem.summaries)
+    count = min(probing.TRIAL_SIZE, problem.batch or probing.TRIAL_SIZE)
+    named = by_name(space.sizes, space.draw(np.random.default_rng(0), count))
+    outputs = probing.repeatable(problem.portable.simulated, named, executor)
+    # Made-up summaries, so that the distance is known even if the simulator is not.
+    made_up = problem.target * np.random.default_rng(0).uniform(1, 2, (count, problem.target.size))
+    distances = Metric(np.ones(problem.target.size)).measure(problem, made_up + 1)[1]
+    _bind(options, [repr(space), problem.target], [outputs, distances], 2)
+
+
+def _usual(parameter: Parameter) -> float:
+    """On its unbounded coordinate; off centre, as a zero could hide what others do."""
+    centre, spread = parameter.typical()
+    return float(np.clip(centre + 0.5 * min(spread, 1), *parameter.limits))
+
+
+def prepare_groups(model: CustomModel, options: Options) -> None:
+    """For a simulator of one group."""
+    executor, usual = options.executor, {}
+    probing.check_portable(executor, simulator=model.simulate)
+    for effect in model.effects:
+        mean = _usual(effect.coefficients[effect.reported])
+        usual[effect.name] = float(effect.scale.value(np.array(mean)))
+    for name, own in model.shared.items():
+        usual[name] = float(own.bounds.value(np.array(_usual(own))))
+    count = len(model.labels)
+    fullest = int(np.argmax([own.size for own in model.observed]))
+    trials = {
+        at: functools.partial(
+            simulate_group, model.simulate, rows=model.rows[at], label=model.labels[at]
+        )
+        for at in [*range(0, count, -(-count // _TRIED_GROUPS)), fullest]
+    }
+    named = {name: np.full(probing.TRIAL_SIZE, value) for name, value in usual.items()}
+    outputs = [probing.repeatable(trial, named, executor) for trial in trials.values()]
+    for name, own in model.shared.items():
+        probing.check_sign(trials[fullest], usual, name, own, executor)
+    columns = [column for rows in model.rows for column in rows.values()]
+    designs = [effect.columns for effect in model.effects]
+    _bind(options, [repr(priors_of(model)), *columns, *designs], outputs, 1)

@@ -1,0 +1,39 @@
+"""Wrapping what an ABC engine found as a `Fit`."""
+
+import warnings
+from collections.abc import Mapping
+
+from poolwise.abc.options import Options
+from poolwise.abc.parameters import Parameter
+from poolwise.model.assignment import Assigned
+from poolwise.model.draws import Draws, Verdict
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.settings import Settings
+from poolwise.runtime.errors import FitWarning
+
+
+def as_fit(
+    found: tuple[Draws, Verdict],
+    predictor: Predictor,
+    priors: Mapping[str, Parameter],
+    options: Options,
+    *,
+    stacklevel: int,
+) -> Fit:
+    """It warns, at the user's own line, if the draws cannot be trusted."""
+    draws, verdict = found
+    if not verdict.converged:
+        message = " ".join(verdict.sentences)
+        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+    settings = Settings(
+        seed=options.seed,
+        chains=1,
+        draws=options.draws,
+        method="abc",
+        simulations=options.simulations,
+    )
+    assigned = {name: Assigned(own.prior, default=False) for name, own in priors.items()}
+    return Fit(
+        draws=draws, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
+    )

@@ -1,0 +1,67 @@
+"""The options that every kind of ABC takes."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Self
+
+from poolwise.abc.store import checkpoint_path, seed_for
+from poolwise.runtime.errors import whole_number
+from poolwise.runtime.executors import check_executor
+from poolwise.runtime.files import FilePath, check_writable
+
+SIMULATIONS = 1_000_000
+_MOST_SIMULATIONS = 10**12
+_MOST_DRAWS = 1_000_000
+
+
+class Branch(IntEnum):
+    """The seed's streams for the engines, and for what follows them."""
+
+    SIMULATIONS = 0
+    KERNELS = 1
+    DRAWS = 2
+    LOTS = 3
+    REFINING = 1  # the hierarchical engine's names for the same three
+    START = 2
+    JOINING = 3
+    NOISE = 7_101
+    NEW_GROUPS = 7_102
+
+
+@dataclass(frozen=True)
+class Options:
+    """How much to simulate, where, and what to keep."""
+
+    simulations: int
+    seed: int
+    draws: int | None = None
+    executor: Executor | None = None
+    checkpoint: Path | None = None
+    progress: bool | None = None
+
+    @classmethod
+    def of(
+        cls,
+        simulations: int | None,
+        *,
+        seed: int | None,
+        executor: Executor | None,
+        progress: bool | None,
+        draws: int | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
+        """Check a user's options, and fill in those left out."""
+        check_executor(executor)
+        if (path := checkpoint_path(checkpoint)) is not None:
+            check_writable(path)
+        budget = SIMULATIONS if simulations is None else simulations
+        return cls(
+            whole_number("simulations", budget, 1, _MOST_SIMULATIONS),
+            seed_for(checkpoint, seed),
+            None if draws is None else whole_number("draws", draws, 1, _MOST_DRAWS),
+            executor,
+            path,
+            progress,
+        )

@@ -1,0 +1,121 @@
+"""How far a simulation is from the data: summaries, learned if need be, scales and a distance."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from poolwise.abc.batches import Batch
+from poolwise.abc.calling import real_array
+from poolwise.abc.plain.particles import Particles
+from poolwise.abc.plain.problem import Problem
+from poolwise.abc.plain.summaries import ROUNDING, Stage, spread_of
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+
+_LEAST_TO_REFIT = 1000  # simulations, to learn again from the nearer half of the same ones
+_LEAST_TO_LEARN = 100
+
+
+def _lengths(gaps: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", gaps, gaps)))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Outputs are divided by `scale`, or if there are stages, summarised by the last of them.
+
+    A regression can fold back outside the region that it was learned in, so that far data seem to
+    match. So the regions are nested (Prangle 2017): each stage is learned from, and applies to,
+    only what lies within the reach of all earlier ones. The rest is infinitely far.
+    """
+
+    scale: Floats
+    stages: tuple[Stage, ...] = ()
+
+    @classmethod
+    def learned(cls, problem: Problem, pilot: Batch, halvings: int = 1) -> "Metric":
+        """Scale the summaries to equal spread. Learn them, if none are given and data are long.
+
+        Only data near the observed need to be told apart well, so they are learned again from the
+        nearer half, up to `halvings` times.
+        """
+        values, outputs = pilot
+        if problem.distance is not None:
+            return cls(np.ones(outputs.shape[1]))
+        if problem.summaries is not None or outputs.shape[1] <= len(values):
+            return cls(spread_of(outputs))
+        metric = cls(np.zeros(0), (Stage.learned(problem, values, outputs),))
+        for _ in range(halvings):
+            if len(outputs) >= _LEAST_TO_REFIT:
+                metric, (values, outputs) = metric._narrowed(problem, (values, outputs))
+        return metric
+
+    @property
+    def problems(self) -> list[str]:
+        """For the verdict."""
+        if not self.stages or (count := int(self.stages[-1].count)) >= _LEAST_TO_LEARN:
+            return []
+        return [
+            f"The budget was too small: summaries were learned from only {count} simulations. "
+            "Simulate more, or give summaries."
+        ]
+
+    def relearned(self, problem: Problem, pilot: Batch) -> "Metric":
+        """For a later round's simulations."""
+        return self._narrowed(problem, pilot)[0] if self.stages else self.learned(problem, pilot)
+
+    def _narrowed(self, problem: Problem, pilot: Batch) -> tuple["Metric", Batch]:
+        values, outputs = pilot
+        distances = self.measure(problem, outputs)[1]
+        reach = min(np.median(distances), distances[np.isfinite(distances)].max(initial=0))
+        near = distances <= reach + ROUNDING
+        if near.sum() < _LEAST_TO_LEARN or not reach:
+            return self, pilot
+        nearer = values[:, near], outputs[near]
+        last = replace(self.stages[-1], reach=np.array(reach + ROUNDING))
+        stages = *self.stages[:-1], last, Stage.learned(problem, *nearer)
+        return replace(self, stages=stages), nearer
+
+    def measure(
+        self, problem: Problem, outputs: Floats, within: float = np.inf
+    ) -> tuple[Floats, Floats]:
+        """Each simulation's summaries less the data's, and its distance; NaN counts as far.
+
+        Distances beyond `within` may be understated.
+        """
+        if not self.stages:
+            gaps = (outputs - problem.target) / self.scale
+            given = problem.distance is not None and len(outputs)
+            return gaps, _given_distances(problem, outputs) if given else _lengths(gaps)
+        gaps = self.stages[-1].gaps(outputs)
+        distances = _lengths(gaps)
+        for stage in reversed(self.stages[:-1]):
+            near = np.flatnonzero(np.isfinite(distances) & (distances <= within))
+            distances[near[_lengths(stage.gaps(outputs[near])) > stage.reach]] = np.inf
+        return gaps, distances
+
+    def particles(
+        self, problem: Problem, batch: Batch, within: float, rng: np.random.Generator
+    ) -> Particles:
+        """The simulations that are within a distance."""
+        values, outputs = batch
+        gaps, distances = self.measure(problem, outputs, within)
+        near = np.flatnonzero(np.isfinite(distances) & (distances <= within))
+        traits = np.empty((near.size, 0))
+        if self.stages:
+            found = self.stages[-1].traits(np.vstack([problem.target, outputs[near]]))
+            traits = np.where(np.abs(found[1:] - found[0]) < ROUNDING, 0, found[1:] - found[0])
+        return Particles(values.T[near], gaps[near], distances[near], traits, rng.random(near.size))
+
+
+def _given_distances(problem: Problem, outputs: Floats) -> Floats:
+    assert problem.distance is not None
+    distances = real_array(
+        problem.distance(outputs, problem.target.copy()), "The result of distance"
+    )
+    if distances.shape != (len(outputs),):
+        raise InputError(
+            f"distance must give one number for each of {len(outputs):,} simulations, not an "
+            f"array of shape {distances.shape}."
+        )
+    return np.where(np.isnan(distances), np.inf, distances)

@@ -1,0 +1,122 @@
+"""Where the next round simulates: normal kernels on the last round's particles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.particles import resample
+from poolwise.abc.plain.space import Space
+from poolwise.runtime.arrays import Floats
+
+_KERNELS = 60
+_MOST_SHAPING = 1000  # particles from which kernels take their shapes
+_NEIGHBOURS = 0.15  # of those, for each kernel
+_BROAD_SHARE = 0.15
+_BROAD_VARIANCE = 1.5
+# The broad kernels of earlier rounds stay, at every scale up to the prior's. Without them, a wide
+# shoulder round a sharp peak goes unsampled, and then unnoticed.
+_INHERITED_SHARE = 0.15
+_INHERITED_DECAY = 0.75
+_CELLS = 1 << 17
+
+
+def _local_covariances(standard: Floats, centres: Floats) -> Floats:
+    dimension = standard.shape[1]
+    count = min(len(standard), max(int(_NEIGHBOURS * len(standard)), 10 * dimension))
+    offsets = standard - centres[:, None]
+    order = np.argsort(np.einsum("kna,kna->kn", offsets, offsets), axis=1, kind="stable")
+    near = np.take_along_axis(offsets, order[:, :count, None], axis=1)
+    return np.asarray(near.mT @ near / count + 1e-6 * np.eye(dimension))
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Local kernels, then broad ones, the newest first."""
+
+    shares: Floats
+    means: Floats  # (kernel, parameter)
+    roots: Floats  # (kernel, parameter, parameter)
+
+    @classmethod
+    def around(
+        cls, free: Floats, weights: Floats, last: "Mixture | None", rng: np.random.Generator
+    ) -> "Mixture":
+        """Each kernel takes the shape of its neighbours, so that modes and curves stay sharp."""
+        weights, dimension = weights / weights.sum(), free.shape[1]
+        mean = weights @ free
+        covariance = ((free - mean).T * weights) @ (free - mean)
+        root = np.linalg.cholesky(covariance + np.diag(1e-8 * covariance.diagonal() + 1e-300))
+        standard = (free - mean) @ np.linalg.inv(root).T
+        centres = standard[resample(weights, _KERNELS, rng)]
+        local = _local_covariances(standard[rng.permutation(len(free))[:_MOST_SHAPING]], centres)
+        # In many dimensions neighbours are far, and kernels would spread too thin: draw them in.
+        width = min(np.einsum("kii->", local) / (_KERNELS * dimension), 1)
+        means = mean + np.vstack([np.sqrt(1 - width**2) * centres, np.zeros(dimension)]) @ root.T
+        roots = root @ np.linalg.cholesky([*local, _BROAD_VARIANCE * np.eye(dimension)])
+        old = (means, 2 * roots) if last is None else (last.means, last.roots)
+        old_means, old_roots = (own[_KERNELS:] for own in old)
+        inherited = _INHERITED_DECAY ** np.arange(len(old_means))
+        shares = [
+            *np.full(_KERNELS, (1 - _BROAD_SHARE - _INHERITED_SHARE) / _KERNELS),
+            _BROAD_SHARE,
+            *(_INHERITED_SHARE * inherited / inherited.sum()),
+        ]
+        return cls(np.array(shares), np.vstack([means, old_means]), np.vstack([roots, old_roots]))
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """(parameter, simulation)"""
+        kernels = rng.choice(len(self.shares), count, p=self.shares)
+        free = self.means[kernels].T.copy()
+        for column, noise in enumerate(rng.standard_normal(free.shape)):
+            free += self.roots[kernels, :, column].T * noise
+        return free
+
+    def log_density(self, free: Floats) -> Floats:
+        """At (parameter, simulation), up to a constant that all mixtures share."""
+        heights = np.log(self.shares) - np.log(np.einsum("kii->ki", self.roots)).sum(axis=1)
+        origin, inverses = self.means[_KERNELS], np.linalg.inv(self.roots)
+        shifts = inverses @ (self.means - origin)[:, :, None]
+        parts = []
+        for points in np.array_split(
+            free - origin[:, None], 1 + free.size * len(heights) // _CELLS, axis=1
+        ):
+            standard = inverses @ points - shifts
+            logs = heights[:, None] - np.einsum("kan,kan->kn", standard, standard) / 2
+            top = logs.max(axis=0)
+            parts.append(top + np.log(np.exp(np.maximum(logs - top, -100)).sum(axis=0)))
+        return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A mixture, on the coordinates of a centring."""
+
+    space: Space
+    centring: Centring
+    mixture: Mixture
+
+    @classmethod
+    def around(
+        cls,
+        space: Space,
+        free: Floats,
+        weights: Floats,
+        last: "Proposal | None",
+        rng: np.random.Generator,
+    ) -> "Proposal":
+        """For particles (parameter, particle) on the unbounded coordinates."""
+        centring = Centring.fitted(space, free, weights)
+        standard = centring.standard(space, free).T
+        return cls(
+            space, centring, Mixture.around(standard, weights, last.mixture if last else None, rng)
+        )
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """Values (parameter, simulation)."""
+        return self.space.values(self.centring.free(self.space, self.mixture.draw(rng, count)))
+
+    def log_density(self, free: Floats) -> Floats:
+        """Of the unbounded coordinates, up to a constant that all proposals share."""
+        standard = self.centring.standard(self.space, free)
+        return self.mixture.log_density(standard) + self.centring.log_slope(self.space, free)

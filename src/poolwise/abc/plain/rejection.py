@@ -1,0 +1,71 @@
+"""Rejection ABC: draw from the prior, and keep what lands near the data."""
+
+import itertools
+from collections.abc import Iterable
+
+import numpy as np
+
+from poolwise.abc.batches import Batch
+from poolwise.abc.options import Branch, Options
+from poolwise.abc.plain.metric import Metric
+from poolwise.abc.plain.particles import Nearest, Particles, Result, joined
+from poolwise.abc.plain.problem import Problem, Runner
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
+from poolwise.runtime.seeds import stream
+
+_MOST_CELLS = 20_000_000  # of what is kept: 160 MB
+
+
+def _most_kept(problem: Problem) -> int:
+    return _MOST_CELLS // (len(problem.space.names) + problem.target.size + 1)
+
+
+def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Particles:
+    """With a threshold for each summary, the distance is the largest gap in those units."""
+    each = threshold.ndim > 0
+    metric = Metric(threshold if each else np.ones(problem.target.size))
+    kept, count, closest = [], 0, np.inf
+    for values, outputs in batches:
+        gaps, distances = metric.measure(problem, outputs)
+        distances = np.abs(gaps).max(axis=1) if each else distances
+        closest = distances.min(initial=closest)
+        near = np.flatnonzero(distances <= (1 if each else threshold))
+        if near.size:
+            no_traits, lots = np.empty((near.size, 0)), np.zeros(near.size)
+            kept.append(Particles(values.T[near], gaps[near], distances[near], no_traits, lots))
+        if (count := count + len(near)) > _most_kept(problem):
+            raise InputError(
+                f"The threshold accepts more than the {_most_kept(problem):,} simulations that can "
+                "be kept. Narrow it, or simulate less."
+            )
+    if not kept:
+        units = " thresholds" if each else ""
+        raise InputError(
+            f"No simulation came within the threshold: the nearest was {closest:.3g}{units} away. "
+            "Widen it, simulate more, or use keep=. The data may lie outside what the simulator "
+            "can produce."
+        )
+    return joined(kept)
+
+
+def reject(
+    problem: Problem, runner: Runner, options: Options, threshold: Floats | None, keep: int
+) -> Result:
+    """Accept what is within the threshold, or if there is none, the nearest `keep`."""
+    if threshold is None and keep > _most_kept(problem):
+        raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
+    rest = runner.batches(problem.space, options.simulations, 0)
+    pilot = runner.pilot(rest)
+    batches = itertools.chain([pilot], rest)
+    if threshold is not None:
+        particles, problems = _within(problem, batches, threshold), []
+    else:
+        # The last region holds at least four times the share that is kept.
+        finite = options.simulations * (1 - runner.failed / runner.used)
+        metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
+        nearest, rng = Nearest(keep), stream(options.seed, Branch.LOTS)
+        for batch in batches:
+            nearest.offer(metric.particles(problem, batch, nearest.edge, rng))
+        particles, problems = nearest.result(), metric.problems
+    return Result("rejection", particles, None, runner.used, runner.failed, 1, tuple(problems))

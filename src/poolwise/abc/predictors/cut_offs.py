@@ -1,0 +1,33 @@
+"""Where a simulator's priors are truncated, as a fit saves and prints it."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from poolwise.abc.parameters import Bounds, Parameter
+from poolwise.model.priors import Prior
+
+CutOffs = Mapping[str, Sequence[float | None]]
+
+
+def cut_offs(parameters: Mapping[str, Parameter]) -> CutOffs:
+    """Where priors are truncated, in a form that JSON can hold."""
+    return {
+        name: [float(end) if math.isfinite(end) else None for end in (own.low, own.high)]
+        for name, own in parameters.items()
+        if Bounds(own.low, own.high).sides
+    }
+
+
+def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> Parameter:
+    """The inverse of `cut_offs`, for one parameter."""
+    low, high = cut_off or (None, None)
+    return Parameter(prior, -math.inf if low is None else low, math.inf if high is None else high)
+
+
+def cut_off_text(ends: CutOffs) -> str:
+    """For a printed fit, which says by itself that spreads are positive."""
+    return "; ".join(
+        f"{'' if low is None else f'{low:g} < '}{name}{'' if high is None else f' < {high:g}'}"
+        for name, (low, high) in ends.items()
+        if not (name.startswith("sd(") and (low, high) == (0, None))
+    )

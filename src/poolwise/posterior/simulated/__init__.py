@@ -1,1 +1,0 @@
-"""Predictors of fits that came from a simulator."""

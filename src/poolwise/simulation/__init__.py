@@ -1,1 +1,0 @@
-"""The likelihood-free engine: approximate Bayesian computation."""
