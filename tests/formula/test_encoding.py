@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from poolwise.formula import Encoding, Predictor, Report, build_model
+from poolwise.formula import Encoding, InputColumn, Report, build_model
 from poolwise.runtime.errors import InputError
 from support.formulas import names_of, refusal, table, uncentred, with_cell
 
@@ -113,8 +113,8 @@ def test_preparation_is_learnt_from_the_fitted_rows_only():
 
 def test_columns_are_described_for_grids_of_predictions():
     encoding = build_model("y ~ log(x) + C(n) + n:z + offset(hit) + (1 | b/g)", table()).encoding
-    assert encoding.predictors["x"] == Predictor("x", "numeric", table().x.mean())
-    assert encoding.predictors["n"] == Predictor("n", "factor", "1", ("1", "2", "3", "4"))
+    assert encoding.predictors["x"] == InputColumn("x", "numeric", table().x.mean())
+    assert encoding.predictors["n"] == InputColumn("n", "factor", "1", ("1", "2", "3", "4"))
     assert (list(encoding.auxiliary), encoding.grouping) == (["hit"], ("b", "g"))
 
 

@@ -105,7 +105,7 @@ def test_the_verdict_covers_a_total_covariance(monkeypatch):
         chains, length, _ = draws.values.shape
         return Draws(totals.names[:1], np.linspace(0, 1, chains * length).reshape(chains, -1, 1))
 
-    monkeypatch.setattr("poolwise.posterior.formula_predictor.FormulaPredictor.totals", drifting)
+    monkeypatch.setattr("poolwise.posterior.regression.Regression.totals", drifting)
     fit = pw.fit("y ~ (0 + C(week) | id)", data, draws=3000, seed=1)
     assert not fit.converged
     assert totals.names[0] in fit.verdict.problems[0]

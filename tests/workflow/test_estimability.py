@@ -229,10 +229,10 @@ def test_a_factor_that_only_repeats_another_is_confounded_with_it():
 
 
 def as_format_1(fit, path, data, monkeypatch):
-    content = fit.predictor.to_json()
+    content = fit.model.to_json()
     del content["encoding"]["estimability"]
     with monkeypatch.context() as patch:
-        patch.setattr(type(fit.predictor), "to_json", lambda _: content)
+        patch.setattr(type(fit.model), "to_json", lambda _: content)
         patch.setattr(saving, "FORMAT", 1)
         fit.save(path, data=data)
     with h5py.File(path) as file:

@@ -172,9 +172,9 @@ class Simulator:
 def test_any_predictor_can_be_checked():
     fit, x = made_fit("y ~ 1"), np.linspace(0, 1, 300)
     noise = np.random.default_rng(1).normal(size=300)
-    fit.predictor = Simulator(pd.DataFrame({"x": x, "y": noise}))
+    fit.model = Simulator(pd.DataFrame({"x": x, "y": noise}))
     assert pw.predictive_check(fit).passed
-    fit.predictor = Simulator(pd.DataFrame({"x": x, "y": noise * (0.4 + 1.2 * x)}))
+    fit.model = Simulator(pd.DataFrame({"x": x, "y": noise * (0.4 + 1.2 * x)}))
     assert "residual spread by x" in flagged(pw.predictive_check(fit))
 
 

@@ -15,7 +15,6 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.workflow.answers.grid import MOST_CELLS, mean_columns
 from poolwise.workflow.answers.questions import means
 from poolwise.workflow.pooling import Pooling
-from poolwise.workflow.results import formula_of
 
 MOST_GROUPS = 300
 _USUAL_CELLS = 3_000  # groups times places
@@ -63,7 +62,7 @@ class PoolingLines:
             return self._from_estimates(way, own, np.zeros_like(own))
         own, encoding = (
             np.flatnonzero(np.isin(self.codes, self.shown)),
-            formula_of(self.rows.fit).encoding,
+            self.rows.fit.regression().encoding,
         )
         if way == "unpooled" or encoding.family.probabilities:
             return self._from_estimates(way, own, self.shown.searchsorted(self.codes[own]))
@@ -75,7 +74,7 @@ class PoolingLines:
 
     def _from_estimates(self, way: str, own: Ints, lines: Ints) -> Floats:
         """`lines` says which line each of the `own` rows belongs to."""
-        encoding, rows = formula_of(self.rows.fit).encoding, self.rows.take(own)
+        encoding, rows = self.rows.fit.regression().encoding, self.rows.take(own)
         family, plan, codes = encoding.family, encoding.mean_plan("typical"), self.codes[own]
         table = self.result.table[way].to_numpy(np.float64)
         estimates = table.reshape(self.result.unpooled.estimates.shape)[codes]
@@ -94,7 +93,7 @@ class PoolingLines:
     def _parameters(self, way: str) -> Floats:
         """(group, parameter): the family's. Where a fit has none of its own, the partial fit's."""
         fit, pooled, groups = self.rows.fit, self.result.pooled, self.result.unpooled.groups
-        names = list(formula_of(fit).family_parameters)
+        names = list(fit.regression().family_parameters)
         if way == "pooled":
             groups = groups[[]].assign(**{"sigma": pooled.sigma, **pooled.parameters})
         own = groups.reindex(columns=names).to_numpy(np.float64)

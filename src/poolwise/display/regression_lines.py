@@ -21,7 +21,6 @@ from poolwise.runtime.seeds import stream
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import mean_columns
 from poolwise.workflow.answers.questions import means
-from poolwise.workflow.results import formula_of
 
 STEPS, _FEWEST_STEPS = 60, 9
 _USUAL_WORK = 2e8  # inverse links in one line
@@ -46,7 +45,7 @@ class RegressionLine(Line):
 
     @property
     def _encoding(self) -> Encoding:
-        return formula_of(self.rows.fit).encoding
+        return self.rows.fit.regression().encoding
 
     @cached_property
     def _named(self) -> list[str]:

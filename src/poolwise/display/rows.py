@@ -21,33 +21,29 @@ from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
 from poolwise.display.marks import evenly, some
 from poolwise.display.variables import Variable, read_variable
-from poolwise.formula import Encoding, Predictor
+from poolwise.formula import InputColumn
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
-from poolwise.workflow.results import check_fit, formula_of
-
-
-def encoding_of(fit: Fit) -> Encoding | None:
-    """None for a simulator."""
-    return fit.predictor.encoding if isinstance(fit.predictor, FormulaPredictor) else None
+from poolwise.workflow.results import check_fit
 
 
 def response_name(fit: Fit) -> str:
     """What is modelled."""
-    encoding = encoding_of(fit)
-    return encoding.response.name if encoding else getattr(fit.predictor, "response", "response")
+    return fit.model.response
 
 
 def response_label(fit: Fit) -> str:
     """What a fitted line's height is."""
-    encoding, name = encoding_of(fit), short(response_name(fit), 30)
-    if encoding and encoding.response.success is not None:
+    name = short(response_name(fit), 30)
+    if not fit.regressions:
+        return name
+    encoding = fit.regression().encoding
+    if encoding.response.success is not None:
         return f"Probability that {name} is {short(encoding.response.success, 16)}"
-    if encoding and encoding.family.response == "ordered":
+    if encoding.family.response == "ordered":
         return f"{name}: probability"
-    return f"{name}, per trial" if encoding and "trials" in encoding.family.additions else name
+    return f"{name}, per trial" if "trials" in encoding.family.additions else name
 
 
 def link_scale(fit: Fit) -> str:
@@ -56,16 +52,17 @@ def link_scale(fit: Fit) -> str:
     return "" if link == "identity" else f", on the {link} scale"
 
 
-def predictors_of(fit: Fit) -> dict[str, Predictor]:
+def predictors_of(fit: Fit) -> dict[str, InputColumn]:
     """The columns that a formula's predictions depend on, besides the groups."""
-    encoding = encoding_of(fit)
-    return {**encoding.predictors, **encoding.auxiliary} if encoding else {}
+    if not fit.regressions:
+        return {}
+    encoding = fit.regression().encoding
+    return {**encoding.predictors, **encoding.auxiliary}
 
 
 def interacting(fit: Fit, name: str) -> list[str]:
     """The columns that share a fixed term with this one."""
-    encoding = encoding_of(fit)
-    terms = encoding.plan.fixed.terms if encoding else ()
+    terms = fit.regression().encoding.plan.fixed.terms if fit.regressions else ()
     used = ([column for node in term for column in node.columns] for term in terms)
     return list(dict.fromkeys(x for own in used if name in own for x in own if x != name))
 
@@ -79,15 +76,15 @@ def choose_factor(fit: Fit, factor: str | None) -> str:
 
 def main_predictor(fit: Fit) -> str | None:
     """The column most worth an axis: one whose effect varies by group, or else a scale."""
-    encoding = encoding_of(fit)
-    if encoding is None:
+    if not fit.regressions:
         others = fit.data.drop(columns=[response_name(fit), *fit.groups], errors="ignore")
         counts = others.select_dtypes("number").nunique()
         return str(counts.idxmax()) if len(counts) else None
+    encoding = fit.regression().encoding
     varying = {x for own in encoding.plan.groups for v in own.effects.variables for x in v.columns}
 
-    def rank(own: Predictor) -> tuple[bool, bool]:
-        data, count = fit.predictor.data, len(own.levels) or 3
+    def rank(own: InputColumn) -> tuple[bool, bool]:
+        data, count = fit.model.data, len(own.levels) or 3
         if data is not None:
             count = column_of(data, own.name).iloc[evenly(len(data), 1_000)].nunique()
         return own.name not in varying, count < 3
@@ -97,16 +94,16 @@ def main_predictor(fit: Fit) -> str | None:
 
 def with_rows(fit: Fit, rows: Ints) -> Fit:
     """The same posterior of a formula, with only some of its rows."""
-    part, predictor = copy.copy(fit), formula_of(fit)
-    data, positions = fit.own_rows().iloc[rows], predictor.positions[rows]
-    part.predictor = replace(predictor, data=data, positions=positions)
+    part, regression = copy.copy(fit), fit.regression()
+    data, positions = fit.own_rows().iloc[rows], regression.positions[rows]
+    part.model = replace(regression, data=data, positions=positions)
     return part
 
 
 def thinned(fit: Fit, most: int) -> tuple[Fit, str]:
     """The same posterior with no more than so many of its rows, and a sentence if it has fewer."""
-    data = fit.predictor.data
-    if data is None or len(data) <= most or encoding_of(fit) is None:
+    data = fit.model.data
+    if data is None or len(data) <= most or not fit.regressions:
         return fit, ""
     told = f"This uses a random {most:,} of the {len(data):,} rows."
     return with_rows(fit, some(len(data), most)), told
@@ -134,7 +131,8 @@ class Rows:
         frame = check_fit(fit).own_rows(replaceable=True) if data is None else as_frame(data)
         y, (copies, trials) = np.full(len(frame), np.nan), np.ones((2, len(frame)))
         censoring = np.zeros(len(frame), np.int8)
-        if (encoding := encoding_of(fit)) is None:
+        encoding = fit.regression().encoding if fit.regressions else None
+        if encoding is None:
             y = as_numbers(column_of(frame, response_name(fit)))
         elif all(matching_columns(list(frame), name) for name in encoding.response.columns):
             encoded = encoding.encode(frame, response=True, groups=False)
@@ -163,7 +161,7 @@ class Rows:
             raise InputError(
                 "This model has no predictor to draw a line along. Try pw.plot.group_effects."
             )
-        if encoding_of(self.fit) is None:
+        if not self.fit.regressions:
             return str(find_column(self.frame, name))
         known = list(predictors_of(self.fit))
         alike = matching_columns(known, name)
@@ -184,19 +182,18 @@ class Rows:
         """Each row's level of a grouping factor, with the fitted levels first."""
         terms = self.fit.posterior.groups
         place = [term.factor for term in terms].index(factor)
-        if (encoding := encoding_of(self.fit)) is None:
+        if not self.fit.regressions:
             return match_levels(as_labels(column_of(self.frame, factor)), terms[place].levels)
-        encoded = encoding.encode(self.frame)
+        encoded = self.fit.regression().encoding.encode(self.frame)
         codes, term = np.full(len(self.frame), -1), encoded.groups[place]
         codes[encoded.usable] = term.codes
         return Labels(codes, (*terms[place].levels, *term.new_levels))
 
     def changing_within(self, factor: str) -> str | None:
         """A predictor that has several values in most groups: the main one, if it does."""
-        encoding, codes = encoding_of(self.fit), self.groups(factor).codes
-        for name in filter(
-            None, [main_predictor(self.fit), *(encoding.predictors if encoding else ())]
-        ):
+        fit, codes = self.fit, self.groups(factor).codes
+        others = fit.regression().encoding.predictors if fit.regressions else ()
+        for name in filter(None, [main_predictor(fit), *others]):
             if pd.Series(self.variable(name).values).groupby(codes).nunique().median() > 1:
                 return name
         return None

@@ -10,7 +10,6 @@ from poolwise.data.columns import as_numbers, column_of, label_of
 from poolwise.display.canvas import COLOURS
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
@@ -60,8 +59,8 @@ def parameter_names(source: Source) -> list[str]:
 def coefficient_names(source: Source) -> list[str]:
     """The effects of predictors, without the intercept, the spreads and the family's own."""
     names = parameter_names(source)
-    if isinstance(source, Fit) and isinstance(source.predictor, FormulaPredictor):
-        fixed = set(source.predictor.coefficients)
+    if isinstance(source, Fit) and source.regressions:
+        fixed = set(source.regression().coefficients)
         return [name for name in names if name in fixed and name != INTERCEPT]
     return [name for name in names if not name.startswith((INTERCEPT, "sd(", "cor(", "sigma"))]
 

@@ -33,8 +33,8 @@ class SimulatedLine(Line):
 
     @property
     def _predictor(self) -> GroupedPredictor:
-        assert isinstance(self.rows.fit.predictor, GroupedPredictor)
-        return self.rows.fit.predictor
+        assert isinstance(self.rows.fit.model, GroupedPredictor)
+        return self.rows.fit.model
 
     @cached_property
     def _fullest(self) -> Ints:

@@ -1,9 +1,9 @@
 """A formula and a table in; a model, and an encoding for new rows, out."""
 
 from poolwise.formula.build import Built, build_model
-from poolwise.formula.encoding.encoding import Encoded, EncodedGroup, Encoding, Predictor
+from poolwise.formula.encoding.encoding import Encoded, EncodedGroup, Encoding, InputColumn
 from poolwise.formula.encoding.report import Report
-from poolwise.formula.evaluation.response import Response
+from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.syntax.plan import columns_named
 
 __all__ = [
@@ -11,9 +11,9 @@ __all__ = [
     "Encoded",
     "EncodedGroup",
     "Encoding",
-    "Predictor",
+    "InputColumn",
     "Report",
-    "Response",
+    "ResponseLabels",
     "build_model",
     "columns_named",
 ]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from poolwise.diagnostics.convergence import Convergence, diagnose
+from poolwise.formula import Encoding
 from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.counterparts import counterparts
-from poolwise.posterior.predictor import Predictor
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 
@@ -112,7 +112,7 @@ def _likely_levels(label: str, levels: Sequence[str]) -> list[str]:
 
 
 def group_table(
-    draws: Draws, predictor: Predictor, factor: str | None, level: float
+    draws: Draws, encodings: Sequence[Encoding], factor: str | None, level: float
 ) -> pd.DataFrame:
     """A row for each level and effect: its deviation, and that plus the shared coefficient."""
     factors = list(dict.fromkeys(term.factor for term in draws.groups))
@@ -121,7 +121,7 @@ def group_table(
     if factor is None and len(factors) > 1:
         raise InputError(f"Say which grouping factor. {suggestion('', factors)}")
     factor = factors[0] if factor is None else one_of("grouping factor", factor, factors)
-    shared, zero, tables = shared_draws(draws, predictor, factor), _zeros(draws), []
+    shared, zero, tables = shared_draws(draws, encodings, factor), _zeros(draws), []
     for effect, (term, at) in effects_of(draws, factor).items():
         columns: dict[str, Any] = {"level": term.levels, "effect": effect}
         for name, shift in ("deviation", zero), ("total", shared.get(effect, zero * np.nan)):
@@ -141,12 +141,12 @@ def effects_of(draws: Draws, factor: str) -> dict[str, tuple[GroupDraws, int]]:
     return {effect: (term, at) for term in terms for at, effect in enumerate(term.effects)}
 
 
-def shared_draws(draws: Draws, predictor: Predictor, factor: str) -> dict[str, Floats]:
+def shared_draws(draws: Draws, encodings: Sequence[Encoding], factor: str) -> dict[str, Floats]:
     """(chain, draw) of what each effect deviates from, for the effects that have a total."""
-    if (encoding := getattr(predictor, "encoding", None)) is None:
-        pairs = {x: x if x in draws.names else None for x in effects_of(draws, factor)}
-    else:
-        pairs = counterparts(encoding, factor)
+    namesakes = {x: x if x in draws.names else None for x in effects_of(draws, factor)}
+    pairs = {} if encodings else namesakes
+    for encoding in encodings:
+        pairs |= counterparts(encoding, factor)
     # A dropped column has no coefficient, and nor has an ordinal model's intercept.
     return {
         effect: _zeros(draws) if name is None else parameter_draws(draws, name)

@@ -14,10 +14,10 @@ from poolwise.model.draws import Draws, Verdict
 from poolwise.model.family import Family
 from poolwise.posterior import estimates, page, printing
 from poolwise.posterior.coda import Coda, coda_summary
-from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.prediction import tables
 from poolwise.posterior.prediction.predictive import Predictive, Request
-from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
 from poolwise.posterior.storage import arviz
 from poolwise.runtime.arrays import Floats
@@ -40,7 +40,7 @@ class Fit:
         *,
         draws: Draws,
         verdict: Verdict,
-        predictor: Predictor,
+        model: FittedModel,
         priors: Mapping[str, Assigned],
         settings: Settings,
     ) -> None:
@@ -49,7 +49,7 @@ class Fit:
             draws = replace(draws, convergence=found)
         self.posterior = draws
         self.verdict = verdict
-        self.predictor = predictor
+        self.model = model
         self.priors = dict(priors)
         self.settings = settings
 
@@ -76,8 +76,23 @@ class Fit:
     @property
     def family(self) -> Family | None:
         """The response's distribution and link; None for a simulator."""
-        predictor = self.predictor
-        return predictor.encoding.family if isinstance(predictor, FormulaPredictor) else None
+        return self.regression().encoding.family if self.regressions else None
+
+    @property
+    def regressions(self) -> Mapping[str, Regression]:
+        """One for each response, by its name. A simulator has none."""
+        model = self.model
+        return {model.response: model} if isinstance(model, Regression) else {}
+
+    def regression(self, response: str | None = None) -> Regression:
+        """That of the named response, or of the only one. Refuses a simulator."""
+        if not (known := self.regressions):
+            raise InputError(
+                "This needs a fit of a formula. For a simulator, use fit.predict_draws."
+            )
+        if response is None and len(known) == 1:
+            return next(iter(known.values()))
+        return known[one_of("response", response, list(known))]
 
     @property
     def groups(self) -> dict[str, int]:
@@ -91,20 +106,20 @@ class Fit:
 
     def own_rows(self, *, replaceable: bool = False) -> pd.DataFrame:
         """`data` without the copy. `replaceable` says that the caller takes a table instead."""
-        if self.predictor.data is None:
+        if self.model.data is None:
             remedy = "Pass a table, or use" if replaceable else "This needs them: use"
             raise InputError(
                 f"This fit was saved with data=False, so it has none of its rows. {remedy} a fit "
                 "that was saved with its data."
             )
-        return self.predictor.data
+        return self.model.data
 
     def prepared(self, data: Any = None) -> pd.DataFrame:
         """The predictors after the formula's transforms, for the fitted rows or for `data`."""
-        if not isinstance(self.predictor, FormulaPredictor):
+        if not self.regressions:
             raise InputError("A simulator takes its columns as they are, so none are prepared.")
         rows = self.own_rows(replaceable=True) if data is None else data
-        return self.predictor.encoding.prepared(rows)
+        return self.regression().encoding.prepared(rows)
 
     def summary(self, *, level: float = 0.95) -> pd.DataFrame:
         """Estimates, central intervals and diagnostics of the population-level parameters."""
@@ -120,13 +135,13 @@ class Fit:
 
     def group_effects(self, factor: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each level and effect, as a deviation and, if it has one, as a total."""
-        return estimates.group_table(self.posterior, self.predictor, factor, level)
+        encodings = [own.encoding for own in self.regressions.values()]
+        return estimates.group_table(self.posterior, encodings, factor, level)
 
     @cached_property
     def totals(self) -> Draws | None:
         """The draws behind `total_covariance`, if the model has one."""
-        predictor = self.predictor
-        return predictor.totals(self.posterior) if isinstance(predictor, FormulaPredictor) else None
+        return self.regression().totals(self.posterior) if self.regressions else None
 
     def total_covariance(self, *, level: float = 0.95) -> pd.DataFrame:
         """The sds and correlations of a group's rows, where sigma alone is not identified."""
@@ -145,7 +160,7 @@ class Fit:
         """Draws for a table's rows, a span at a time. The options are the fields of `Request`."""
         request = Request(seed=self.seed if seed is None else seed, **asked)
         rows = self.own_rows(replaceable=True) if data is None else data
-        return self.predictor.predictive(self.posterior, rows, request)
+        return self.model.predictive(self.posterior, rows, request)
 
     def predict(
         self,
@@ -187,10 +202,10 @@ class Fit:
     def to_arviz(self, *, log_likelihood: bool | None = None) -> "xarray.DataTree":
         """The fit as ArviZ reads it. By default it has the log-likelihood, unless that is large."""
         if log_likelihood is None:
-            size = self.predictor.positions.size * self.posterior.values[..., 0].size
-            log_likelihood = self.family is not None and 0 < size <= _MOST_SCORES_UNASKED
+            size = self.model.positions.size * self.posterior.values[..., 0].size
+            log_likelihood = bool(self.regressions) and 0 < size <= _MOST_SCORES_UNASKED
         scored = self.predictive(self.own_rows(), response=True) if log_likelihood else None
-        return arviz.to_arviz(self.posterior, self.predictor, scored)
+        return arviz.to_arviz(self.posterior, self.model, scored)
 
     def save(self, path: str | os.PathLike[str], *, data: bool = True) -> "Saved":
         """Write one NetCDF file, with the fitted rows or without. The result says what it holds."""

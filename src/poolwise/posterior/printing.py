@@ -9,8 +9,8 @@ import pandas as pd
 
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Verdict
+from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.page import Section
-from poolwise.posterior.predictor import Description
 from poolwise.runtime.errors import listing
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def prior_section(fit: "Fit") -> Section:
     sentences = [_CENTRED] * any(own.centred and not own.joint_sd for own in priors.values())
     sentences += [_JOINT] * any(own.joint_sd for own in priors.values())
     sentences += [_WIDENED] * any(own.widened for own in priors.values())
-    if fit.family is None:
+    if not fit.regressions:
         sentences += ["A prior on an sd between groups is cut off at zero."] * bool(fit.groups)
     elif any(name.startswith(("sd(", "sigma")) for name in priors):
         sentences.append("A prior on a spread is cut off at zero.")
@@ -164,7 +164,7 @@ def verdict_section(verdict: Verdict) -> Section:
 
 def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
     """Everything that a printed fit shows, with the verdict last."""
-    about, summary = fit.predictor.describe(), fit.summary(level=level)
+    about, summary = fit.model.describe(), fit.summary(level=level)
     sections = [model_section(fit, about)]
     if fit.priors:
         sections.append(prior_section(fit))
@@ -198,7 +198,7 @@ def plain(value: Any) -> Any:
 
 def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
     """The content of a printed fit, at full precision."""
-    about, summary = fit.predictor.describe(), fit.summary(level=level)
+    about, summary = fit.model.describe(), fit.summary(level=level)
     content = {
         **{name: getattr(fit.settings, name) for name in ("formula", "method", "seed")},
         "family": fit.family.name if fit.family else None,

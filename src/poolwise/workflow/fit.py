@@ -9,7 +9,7 @@ from poolwise.abc.store import bind, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.model.assignment import Assigned, assign_priors
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
@@ -112,7 +112,7 @@ def fit_quietly(
 ) -> Fit:
     """Run the engine that the settings name. Notes and problems are left in the result."""
     seed, draws = settings.seed, settings.draws
-    predictor = FormulaPredictor.from_built(built)
+    regression = Regression.from_built(built)
     if settings.method == "abc":
         from poolwise.abc.groups.regression import fit_regression
         from poolwise.abc.options import Options
@@ -134,8 +134,8 @@ def fit_quietly(
     else:
         with Progress(progress) as bar:
             posterior, verdict, assigned = sample_exactly(
-                built.model, assigned, settings, predictor.totals, threads, bar
+                built.model, assigned, settings, regression.totals, threads, bar
             )
     return Fit(
-        draws=posterior, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
+        draws=posterior, verdict=verdict, model=regression, priors=assigned, settings=settings
     )

@@ -31,7 +31,7 @@ def _build(given: Settings, rows: pd.DataFrame, like: Encoding | None, relearn: 
 
 def built_of(fit: Fit) -> Built:
     """The fitted model, with all that it learnt from the rows."""
-    return _build(fit.settings, fit.data, getattr(fit.predictor, "encoding", None), relearn=False)
+    return _build(fit.settings, fit.data, fit.regression().encoding, relearn=False)
 
 
 def model_of(fit: Fit) -> Model:
@@ -55,6 +55,4 @@ def reweighted(fit: Fit, built: Built, rows: Observations, seed: int, threads: i
         model, fit.priors, chains=chains, draws=None, seed=seed, threads=threads
     )
     settings = replace(fit.settings, seed=seed, draws=None)
-    return Fit(
-        draws=draws, verdict=verdict, predictor=fit.predictor, priors=fit.priors, settings=settings
-    )
+    return Fit(draws=draws, verdict=verdict, model=fit.model, priors=fit.priors, settings=settings)

@@ -6,7 +6,6 @@ from typing import Any
 
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section, as_html, as_text
 from poolwise.runtime.errors import InputError
 
@@ -34,14 +33,6 @@ def check_fit(fit: object, name: str = "The first argument") -> Fit:
     if not isinstance(fit, Fit):
         raise InputError(f"{name} must be a fit, as pw.fit returns, not a {type(fit).__name__}.")
     return fit
-
-
-def formula_of(fit: object) -> FormulaPredictor:
-    """Refuse anything but a fit of a formula."""
-    predictor = check_fit(fit).predictor
-    if not isinstance(predictor, FormulaPredictor):
-        raise InputError("This needs a fit of a formula. For a simulator, use fit.predict_draws.")
-    return predictor
 
 
 def check_single(fit: Fit) -> Fit:

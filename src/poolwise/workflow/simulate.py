@@ -17,8 +17,8 @@ from poolwise.formula.syntax.nodes import NAME
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import GroupTerm, Model
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, suggestion
 from poolwise.runtime.seeds import choose_seed, stream
@@ -65,7 +65,7 @@ def simulate(
     assigned = assign_priors(unscaled, priors)
     known = _known_values(model, list(assigned), given, priors is None and parameters is not None)
     draws = prior_draws(model, assigned, 1, stream(seed, _PARAMETERS), known=known)
-    rows = FormulaPredictor.from_built(built).predictive(draws, frame, Request(seed=seed))
+    rows = Regression.from_built(built).predictive(draws, frame, Request(seed=seed))
     y = np.full(len(frame), np.nan)
     with np.errstate(all="ignore"):
         y[rows.positions] = rows.outcome(slice(0, rows.positions.size))[0]

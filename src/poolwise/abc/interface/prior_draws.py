@@ -19,7 +19,7 @@ from poolwise.runtime.arrays import Floats
 
 def simulator_prior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Draws:
     """One chain of `count` draws, named as the fit's are, with fresh effects for every group."""
-    predictor, order = fit.predictor, fit.posterior.names
+    predictor, order = fit.model, fit.posterior.names
     assert isinstance(predictor, GroupedPredictor | PlainPredictor)
     parameters = {
         name: restored(own.prior, predictor.cut_offs.get(name))

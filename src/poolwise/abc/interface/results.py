@@ -8,14 +8,14 @@ from poolwise.abc.parameters import Parameter
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import FitWarning
 
 
 def as_fit(
     found: tuple[Draws, Verdict],
-    predictor: Predictor,
+    predictor: FittedModel,
     priors: Mapping[str, Parameter],
     options: Options,
     *,
@@ -34,6 +34,4 @@ def as_fit(
         simulations=options.simulations,
     )
     assigned = {name: Assigned(own.prior, default=False) for name, own in priors.items()}
-    return Fit(
-        draws=draws, verdict=verdict, predictor=predictor, priors=assigned, settings=settings
-    )
+    return Fit(draws=draws, verdict=verdict, model=predictor, priors=assigned, settings=settings)

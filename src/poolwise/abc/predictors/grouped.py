@@ -18,9 +18,9 @@ from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
 from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.population import covariances, label_key, lower_roots
 from poolwise.posterior.prediction.predictive import Request
-from poolwise.posterior.predictor import Description
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream

@@ -15,8 +15,8 @@ from poolwise.abc.predictors.cut_offs import CutOffs, cut_off_text
 from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulator
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
+from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.prediction.predictive import Request
-from poolwise.posterior.predictor import Description
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from poolwise import Fit
-    from poolwise.formula import Predictor
+    from poolwise.formula import InputColumn
 
 USAGE = "FIT NEW_DATA"
 
@@ -61,9 +61,8 @@ def run(arguments: Namespace) -> bool:
     return fit.converged
 
 
-def _predictors(fit: "Fit") -> Mapping[str, "Predictor"]:
-    encoding = getattr(fit.predictor, "encoding", None)
-    return {} if encoding is None else encoding.predictors
+def _predictors(fit: "Fit") -> Mapping[str, "InputColumn"]:
+    return fit.regression().encoding.predictors if fit.regressions else {}
 
 
 def _beside(

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, FAINT, INK, ORANGE, short, styled
 from poolwise.display.lines import Entries
-from poolwise.display.rows import encoding_of, main_predictor, response_name, thinned
+from poolwise.display.rows import main_predictor, response_name, thinned
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -71,10 +71,11 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
     """The picture of a check that has been made."""
     figure, (axes,) = canvas.panels(height=3)
     observed, replicated = check.observed, np.nan_to_num(check.replicated).clip(-1e150, 1e150)
-    encoding, name, weights = encoding_of(fit), short(response_name(fit)), check.weights
+    name, weights = short(response_name(fit)), check.weights
     names: tuple[str, ...] = ()
     censored = False
-    if encoding:
+    if fit.regressions:
+        encoding = fit.regression().encoding
         rows = encoding.encode(fit.data, response=True, groups=False).rows
         names = encoding.response.categories
         censored = bool(rows.censoring.any())

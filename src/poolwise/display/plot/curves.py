@@ -16,7 +16,6 @@ from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
     Rows,
     choose_factor,
-    encoding_of,
     response_label,
     settings_text,
     with_rows,
@@ -48,7 +47,7 @@ def _split(rows: Rows, by: str | None) -> dict[str, Ints]:
 
 
 def _line(population: Rows, axis: Variable, options: Mapping[str, Any], **fields: Any) -> Line:
-    if encoding_of(population.fit) is None:
+    if not population.fit.regressions:
         return SimulatedLine(**fields)
     return RegressionLine(population=population, axis=axis, options=options, **fields)
 
@@ -165,12 +164,12 @@ def fitted_groups(
     height = 3.0 if len(chosen) == 1 else 6 / across
     figure, grid = canvas.panels(len(chosen), across=across, height=height, shared=True)
     entries: Entries = {}
-    lines, encoding = [], encoding_of(fit)
-    columns = [name for name in encoding.group_columns[factor] if name != x] if encoding else []
+    named = fit.regression().encoding.group_columns[factor] if fit.regressions else ()
+    lines, columns = [], [name for name in named if name != x]
     for code, axes in zip(chosen, grid, strict=True):
         own = known[codes == code]
         part = rows.take(own)
-        if encoding and data is None:
+        if fit.regressions and data is None:
             part = replace(part, fit=with_rows(fit, own))
         held = {name: column_of(part.frame, name).iloc[0] for name in columns}
         options = {"data": None if data is None else part.frame}

@@ -32,7 +32,7 @@ def _colours(figure: Figure, sources: Mapping[str, Source]) -> dict[str, str]:
 
 def _ratio_name(sources: Mapping[str, Source]) -> str:
     kinds = {
-        fit.predictor.describe().ratio if isinstance(fit, Fit) else None for fit in sources.values()
+        fit.model.describe().ratio if isinstance(fit, Fit) else None for fit in sources.values()
     }
     if len(kinds) > 1 or None in kinds:
         raise InputError(

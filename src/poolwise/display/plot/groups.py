@@ -54,7 +54,8 @@ def _draw_effect(
 
 def _unpooled_deviations(fit: Fit, result: Pooling) -> pd.DataFrame:
     """Each group's own estimates less the population's, for the effects that both fits have."""
-    shared = shared_draws(fit.posterior, fit.predictor, result.by)
+    encodings = [own.encoding for own in fit.regressions.values()]
+    shared = shared_draws(fit.posterior, encodings, result.by)
     centres = {name: own.mean() for name, own in shared.items()}
     if fit.family and fit.family.response == "ordered":
         centres[INTERCEPT] = 0.0  # each group's is a shift from the thresholds already

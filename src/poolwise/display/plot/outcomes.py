@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, GREY, short, styled
 from poolwise.display.lines import Entries
-from poolwise.display.rows import Rows, encoding_of, response_label
+from poolwise.display.rows import Rows, response_label
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
@@ -70,13 +70,14 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
             "Censored rows have no outcome to set against a prediction. "
             "Use pw.plot.predictive_check or pw.plot.residuals."
         )
-    encoding, total = encoding_of(fit), known.size
-    rows = rows.take(known[marks.some(total, _MOST_ROWS if encoding else total)])
+    total = known.size
+    rows = rows.take(known[marks.some(total, _MOST_ROWS if fit.regressions else total)])
     predicted = _predictions(rows, groups) if total else np.zeros((0, 1))
     usable = np.isfinite(predicted).all(axis=1)
     if not usable.any():
         raise InputError("No row has both a response and all that it takes to predict it.")
     predicted, y, weights = predicted[usable], rows.y[usable], rows.weights[usable]
+    encoding = fit.regression().encoding if fit.regressions else None
     names = encoding.response.categories if encoding and predicted.shape[1] > 1 else ()
     shares = bool(names) or bool(encoding and encoding.family.name in ("bernoulli", "binomial"))
 

@@ -16,7 +16,6 @@ from poolwise.display.selection import Names, as_names
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.pooling import WAYS, Pooling
-from poolwise.workflow.results import formula_of
 
 _TITLES = ("Pooled: one fit for all", "Unpooled: each group alone", "Partially pooled")
 
@@ -51,7 +50,7 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     lines = PoolingLines(result, rows, along)
     places, shown, heights = lines.places, lines.shown, {way: lines.heights(way) for way in WAYS}
     ends = pd.Series(along.values).groupby(lines.codes).agg(["min", "max"])
-    is_ordered = formula_of(fit).encoding.family.response == "ordered"
+    is_ordered = fit.regression().encoding.family.response == "ordered"
     low, high = ends.to_numpy()[shown].T[..., None]
     margin = 0 if along.levels else np.ptp(places) / places.size
     covered = (places >= low - margin) & (places <= high + margin)

@@ -17,27 +17,25 @@ from poolwise.formula.evaluation.variables import smooth_name
 from poolwise.formula.syntax.nodes import Node
 from poolwise.posterior.estimates import columns_of, describe
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
 
 
 def smooth_terms(fit: Fit) -> dict[str, Node]:
     """A fit's splines, by name."""
-    if not isinstance(fit.predictor, FormulaPredictor):
+    if not fit.regressions:
         return {}
-    variables = fit.predictor.encoding.plan.fixed.variables
+    variables = fit.regression().encoding.plan.fixed.variables
     return {smooth_name(node): node for node in variables if node.head == "s"}
 
 
 def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> None:
-    assert isinstance(fit.predictor, FormulaPredictor)
-    encoding, operand = fit.predictor.encoding, node.operands[0]
+    encoding, operand = fit.regression().encoding, node.operands[0]
     learnt = encoding.learnt["curve"][node.key]
     x = learnt["low"] + learnt["width"] * np.linspace(0, 1, 200)
     own = encoding.predictors.get(operand.value)
     centre = float(own.typical) if own and own.kind == "numeric" else x.mean()
-    if (data := fit.predictor.data) is not None:
+    if (data := fit.model.data) is not None:
         seen = encoding.prepared(data.iloc[marks.some(len(data))])[f"{name}[linear]"].to_numpy()
         centre = centre if own else seen.mean()
         rug = seen[marks.some(seen.size, 500)]
@@ -63,7 +61,7 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
 def smooth(fit: Fit, terms: Names = None, *, level: float = 0.95) -> Figure:
     """What each s(x) term adds to the linear predictor, around its average over the rows."""
     known = smooth_terms(check_fit(fit))
-    if not known or fit.family is None:
+    if not known or not fit.regressions:
         raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
     names = [one_of("term", name, known) for name in as_names(terms, 12, "terms")] or list(known)
     figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3)

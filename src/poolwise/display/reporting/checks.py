@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.display import plot
 from poolwise.display.plot.checks import draw_replicates, draw_residuals
 from poolwise.display.reporting.blocks import Block, Finding, Illustration
-from poolwise.display.rows import Rows, encoding_of, main_predictor, thinned
+from poolwise.display.rows import Rows, main_predictor, thinned
 from poolwise.display.selection import slowest
 from poolwise.display.variables import labels_of
 from poolwise.formula.syntax.nodes import column_node
@@ -52,7 +52,7 @@ def chains(fit: Fit) -> Evidence:
 
 def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
     """Where each group is seen once at each of a few occasions, the two models made for that."""
-    encoding = encoding_of(fit)
+    encoding = fit.regression().encoding if fit.regressions else None
     if not (encoding and encoding.family.has_sigma and column in encoding.predictors):
         return []
     rows, visit = Rows.fitted(fit), f"C({column_node(column).text})"
@@ -129,20 +129,20 @@ def replication(fit: Fit) -> Evidence:
 
 
 def _check_scoring_is_quick(fit: Fit, function: str) -> None:
-    if fit.predictor.positions.size > _MOST_SCORED_ROWS:
+    if fit.model.positions.size > _MOST_SCORED_ROWS:
         raise InputError(f"With so many rows this takes a while. {function}(fit) computes it.")
 
 
 def leave_one_out(fit: Fit) -> Evidence:
     """How well the model predicts each row from the others."""
-    if fit.family:
+    if fit.regressions:
         _check_scoring_is_quick(fit, "pw.loo")
         yield from quiet_loo(fit).sections()
 
 
 def prior_influence(fit: Fit) -> Evidence:
     """Whether other priors would change the estimates."""
-    if fit.family:
+    if fit.regressions:
         _check_scoring_is_quick(fit, "pw.sensitivity")
         found = sensitivity(fit)
         if names := found.sensitive:

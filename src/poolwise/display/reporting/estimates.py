@@ -8,11 +8,10 @@ import pandas as pd
 from poolwise.data.columns import label_of
 from poolwise.display import plot
 from poolwise.display.reporting.blocks import Block, Illustration
-from poolwise.display.rows import encoding_of, interacting
+from poolwise.display.rows import interacting
 from poolwise.formula import Encoding
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
 from poolwise.workflow.answers.questions import contrast
@@ -76,7 +75,7 @@ def _comparisons(fit: Fit, encoding: Encoding) -> Iterator[Section]:
 
 
 def _shares(fit: Fit) -> Iterator[Section]:
-    explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.predictor.positions.size))
+    explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.model.positions.size))
     tables = [explained.table.rename("R², {}".format)]
     meanings = [f"R². {explained.averaged_over}"]
     if not fit.groups:
@@ -90,7 +89,7 @@ def _shares(fit: Fit) -> Iterator[Section]:
 
 
 def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
-    about, sentences = fit.predictor.describe(), [_READING]
+    about, sentences = fit.model.describe(), [_READING]
     if fit.family and fit.family.link.name != "identity":
         sentences.append(f"These are on the {fit.family.link.name} scale.")
     if about.baselines:
@@ -98,7 +97,7 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         sentences.append(f"A level in brackets is compared with the baseline: {levels}.")
     if INTERCEPT in summary.index:
         sentences.append("The Intercept is the level with every predictor at zero or baseline.")
-    if fit.family and any(":" in name for name in summary.index):
+    if fit.regressions and any(":" in name for name in summary.index):
         sentences.append(
             "a:b is how much the effect of a changes with b; a alone is then its effect where b "
             "is at zero or baseline."
@@ -108,28 +107,27 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         rows = [[name, median, " to ".join(ends)] for name, median, *ends in ratios.rows]
         yield Section(ratios.title, rows, ["", "Median", "95% interval"], ratios.sentences)
     positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
-    title = "Coefficients" if fit.family else "Parameters"
+    title = "Coefficients" if fit.regressions else "Parameters"
     yield _table(title, summary, " ".join(sentences), positive=positive)
 
 
 def comparison_blocks(fit: Fit) -> Iterator[Block]:
     """The differences that readers ask about first."""
-    encoding = encoding_of(fit)
-    if encoding and fit.predictor.positions.size <= MOST_AVERAGED_ROWS:
-        yield from _comparisons(fit, encoding)
+    if fit.regressions and fit.model.positions.size <= MOST_AVERAGED_ROWS:
+        yield from _comparisons(fit, fit.regression().encoding)
 
 
 def share_blocks(fit: Fit) -> Iterator[Block]:
     """R-squared and the intraclass correlations."""
-    if fit.family and fit.totals is None and fit.predictor.positions.size <= MOST_AVERAGED_ROWS:
+    if fit.regressions and fit.totals is None and fit.model.positions.size <= MOST_AVERAGED_ROWS:
         yield from _shares(fit)
 
 
 def estimate_blocks(fit: Fit) -> Iterator[Block]:
     """Ratios, coefficients, the spreads and the total covariance, where the fit has them."""
-    summary, predictor = fit.summary(), fit.predictor
-    if isinstance(predictor, FormulaPredictor):
-        fixed = summary.index.isin(predictor.coefficients)
+    summary = fit.summary()
+    if fit.regressions:
+        fixed = summary.index.isin(fit.regression().coefficients)
     else:
         fixed = ~summary.index.str.startswith(("sd(", "cor(", "sigma"))
     if fixed.any():

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from poolwise import __version__
-from poolwise.display.rows import encoding_of
 from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
@@ -54,7 +53,7 @@ def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
 
 
 def _rows(fit: Fit) -> Iterator[str]:
-    about = fit.predictor.describe()
+    about = fit.model.describe()
     groups = [f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items()]
     used = f"The analysis used {counted(about.rows, 'row')}"
     used += f" from {joined(groups)}" if groups else ""
@@ -89,7 +88,7 @@ def _priors(fit: Fit) -> Iterator[str]:
             yield f"{opening}, as listed in the table of priors."
         elif told:
             yield f"{opening}: {'; '.join(told)}."
-    if bounds := fit.predictor.describe().details.get("Cut off"):
+    if bounds := fit.model.describe().details.get("Cut off"):
         yield f"Priors were truncated as follows: {bounds}."
     if any(own.centred for own in fit.priors.values()):
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
@@ -147,16 +146,15 @@ def _simulation(fit: Fit) -> Iterator[str]:
 
 def methods_paragraph(fit: Fit) -> str:
     """The model, rows, priors, computation and diagnostics, in running text."""
-    encoding = encoding_of(fit)
     simulated = [f"We fitted a Bayesian {'hierarchical ' * bool(fit.groups)}simulation model."]
     sentences = [
-        *(_model(fit, encoding) if encoding else simulated),
+        *(_model(fit, fit.regression().encoding) if fit.regressions else simulated),
         *_rows(fit),
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
         "" if fit.converged else "The computation did not pass its convergence checks.",
         "We report posterior means"
-        + " (medians for ratios)" * bool(fit.predictor.describe().ratio)
+        + " (medians for ratios)" * bool(fit.model.describe().ratio)
         + " with central 95% credible intervals.",
     ]
     return " ".join(filter(None, sentences))

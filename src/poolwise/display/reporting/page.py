@@ -41,7 +41,7 @@ def _attempt(title: str, part: Callable[[Fit], checks.Evidence], fit: Fit) -> li
 
 def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
     def from_rows(title: str, part: Callable[[Fit], checks.Evidence]) -> list[Finding | Block]:
-        return [] if fit.predictor.data is None else _attempt(title, part, fit)
+        return [] if fit.model.data is None else _attempt(title, part, fit)
 
     return {
         "Estimates": [
@@ -63,7 +63,7 @@ def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
 
 
 def _subtitle(fit: Fit) -> str:
-    about = fit.predictor.describe()
+    about = fit.model.describe()
     rows = counted(about.rows, "row") + f" ({about.dropped:,} more dropped)" * bool(about.dropped)
     groups = (f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items())
     return " · ".join(
@@ -78,12 +78,12 @@ def _prior_table(fit: Fit) -> Section:
 
 
 def _render(fit: Fit, title: str | None) -> str:
-    about, findings = fit.predictor.describe(), [checks.computation(fit)]
+    about, findings = fit.model.describe(), [checks.computation(fit)]
     chapters = {}
     for name, parts in _chapters(fit).items():
         findings += [part for part in parts if isinstance(part, Finding)]
         chapters[name] = [part for part in parts if not isinstance(part, Finding)]
-    if fit.predictor.data is None:
+    if fit.model.data is None:
         findings.append(_WITHOUT_ROWS)
     if said := printing.notes(fit, about):
         findings.append(Finding(None, "Notes on the data and the model", said))

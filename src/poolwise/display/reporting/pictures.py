@@ -8,7 +8,6 @@ from poolwise.display.reporting.blocks import Block, Illustration
 from poolwise.display.reporting.estimates import MOST_AVERAGED_ROWS
 from poolwise.display.rows import (
     Rows,
-    encoding_of,
     interacting,
     main_predictor,
     response_name,
@@ -39,12 +38,12 @@ def _partner(fit: Fit, x: str) -> str | None:
 
 
 def _lines(fit: Fit, main: str) -> Iterator[Block]:
-    encoding, response = encoding_of(fit), response_name(fit)
+    response = response_name(fit)
     has_outcomes = fit.family is None or fit.family.response not in ("binary", "ordered")
     caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
-    is_vast = fit.predictor.positions.size > MOST_AVERAGED_ROWS
+    is_vast = fit.model.positions.size > MOST_AVERAGED_ROWS
     part, sample = thinned(fit, _SAMPLED_ROWS) if is_vast else (fit, "")
-    others = list(encoding.predictors) if encoding else []
+    others = list(fit.regression().encoding.predictors) if fit.regressions else []
     waiting = list(dict.fromkeys([main, *(others if len(others) <= _MOST_LINES else ())]))
     while waiting:
         x = waiting.pop(0)
@@ -59,13 +58,13 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
 
 def picture_blocks(fit: Fit) -> Iterator[Block]:
     """Effects, fitted lines, curves and groups, as far as the fit has them."""
-    about = fit.predictor.describe()
+    about = fit.model.describe()
     names = [name for name in coefficient_names(fit) if not name.startswith("s(")]
     if names and fit.family:
         ratios = bool(about.ratio) and set(names) <= set(about.ratios)
         chosen = None if names == coefficient_names(fit) else names[:150]
         yield Illustration.of("Effects", plot.forest(fit, chosen, ratios=ratios), _FOREST)
-    if fit.predictor.data is not None and (main := main_predictor(fit)):
+    if fit.model.data is not None and (main := main_predictor(fit)):
         try:
             yield from _lines(fit, main)
         except InputError as refusal:

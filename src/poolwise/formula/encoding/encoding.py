@@ -22,7 +22,7 @@ from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
-from poolwise.formula.evaluation.response import Response
+from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.rows import read_rows
 from poolwise.formula.evaluation.variables import (
     Factor,
@@ -41,7 +41,7 @@ from poolwise.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
-class Predictor:
+class InputColumn:
     """A column of the data that predictions depend on."""
 
     name: str
@@ -98,9 +98,9 @@ class Encoding:
     formula: str
     sigma: str | None
     family: Family
-    response: Response
-    predictors: Mapping[str, Predictor]  # the columns behind fixed terms and group slopes
-    auxiliary: Mapping[str, Predictor]  # further ones, behind offsets, trials, se and sigma
+    response: ResponseLabels
+    predictors: Mapping[str, InputColumn]  # the columns behind fixed terms and group slopes
+    auxiliary: Mapping[str, InputColumn]  # further ones, behind offsets, trials, se and sigma
     dot: tuple[str, ...]  # the columns that "." stands for
     # Which of its possible columns each design has: the fixed one, and then each group term's.
     kept: tuple[tuple[int, ...], ...] = field(repr=False)
@@ -258,9 +258,9 @@ class Encoding:
                 formula=stored["formula"],
                 sigma=stored["sigma"],
                 family=find_family(stored["family"], stored["link"]),
-                response=Response(**with_tuples(stored["response"])),
-                predictors={x["name"]: Predictor(**with_tuples(x)) for x in stored["predictors"]},
-                auxiliary={x["name"]: Predictor(**with_tuples(x)) for x in stored["auxiliary"]},
+                response=ResponseLabels(**with_tuples(stored["response"])),
+                predictors={x["name"]: InputColumn(**with_tuples(x)) for x in stored["predictors"]},
+                auxiliary={x["name"]: InputColumn(**with_tuples(x)) for x in stored["auxiliary"]},
                 dot=tuple(stored["dot"]),
                 kept=tuple(tuple(map(int, places)) for places in stored["kept"]),
                 learnt={topic: dict(facts) for topic, facts in stored["learnt"].items()},

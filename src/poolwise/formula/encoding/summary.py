@@ -10,7 +10,7 @@ from poolwise.data.columns import MISSING_MARKS, Labels, holds_durations, read_n
 from poolwise.data.levels import crossed
 from poolwise.data.options import option
 from poolwise.formula.design.matrix import Column
-from poolwise.formula.encoding.encoding import Predictor
+from poolwise.formula.encoding.encoding import InputColumn
 from poolwise.formula.encoding.report import Report
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import categorical_of
@@ -24,7 +24,9 @@ from poolwise.formula.syntax.terms import Terms
 _MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."})
 
 
-def describe_columns(reading: Reading, nodes: Iterable[Node], fixed: Terms) -> dict[str, Predictor]:
+def describe_columns(
+    reading: Reading, nodes: Iterable[Node], fixed: Terms
+) -> dict[str, InputColumn]:
     """The data's columns behind some expressions.
 
     One that is ever a factor counts as one, unless the fixed terms have it only as a number.
@@ -48,11 +50,11 @@ def describe_columns(reading: Reading, nodes: Iterable[Node], fixed: Terms) -> d
             if not np.isfinite(mean := np.average(values, weights=frequencies)):
                 known = np.isfinite(values)
                 mean = np.nan_to_num(frequencies[known] @ values[known] / frequencies[known].sum())
-            described[name] = Predictor(name, "numeric", float(mean))
+            described[name] = InputColumn(name, "numeric", float(mean))
         else:
             codes, levels = factors.get(name) or table.labels(column_node(name)).take(selection)
             commonest = levels[np.bincount(codes + 1, frequencies)[1:].argmax()] if levels else ""
-            described[name] = Predictor(name, "factor", commonest, levels)
+            described[name] = InputColumn(name, "factor", commonest, levels)
     return described
 
 

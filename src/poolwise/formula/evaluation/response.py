@@ -298,7 +298,7 @@ def refuse_two_values(node: Node, y: Floats) -> None:
 
 
 @dataclass(frozen=True)
-class Response:
+class ResponseLabels:
     """What is modelled."""
 
     name: str
@@ -308,19 +308,21 @@ class Response:
     success: str | None = None  # the label of the event, for a binary response
 
 
-def describe_response(table: Table, node: Node | None, family: Family, given: bool) -> Response:
+def describe_response(
+    table: Table, node: Node | None, family: Family, given: bool
+) -> ResponseLabels:
     """Name the response and its categories."""
     if node is None:
-        return Response("y", ())
+        return ResponseLabels("y", ())
     name, columns = plain_name(node), tuple(node.columns)
     if family.response == "ordered":
-        return Response(name, columns, tuple(table.memory.facts["levels"][node.key]))
+        return ResponseLabels(name, columns, tuple(table.memory.facts["levels"][node.key]))
     if family.response != "binary":
-        return Response(name, columns)
+        return ResponseLabels(name, columns)
     labels = ["0", "1"]
     if given and (written := _written(table, node)) is not None:
         by_answer = {_answer(level): level for level in written.levels}
         labels = [by_answer.get(0, "no"), by_answer.get(1, "yes")]
     elif (given or node.head != NAME) and table.kind(node) == "logical":
         labels = ["False", "True"]
-    return Response(name, columns, tuple(labels), labels[1])
+    return ResponseLabels(name, columns, tuple(labels), labels[1])

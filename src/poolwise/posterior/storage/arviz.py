@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poolwise.model.draws import Draws
+from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.prediction.predictive import Predictive
-from poolwise.posterior.predictor import Predictor
 from poolwise.posterior.storage.netcdf import Tree, Variable, as_xarray, coordinate, storable
 from poolwise.runtime.arrays import Floats
 
@@ -33,11 +33,11 @@ def _sample(draws: Draws, stride: int) -> dict[str, Variable]:
     return coordinate("chain", np.arange(chains)) | coordinate("draw", np.arange(0, size, stride))
 
 
-def _rows(predictor: Predictor) -> dict[str, Variable]:
-    return coordinate("row", predictor.positions.astype(np.int64))
+def _rows(model: FittedModel) -> dict[str, Variable]:
+    return coordinate("row", model.positions.astype(np.int64))
 
 
-def arviz_tree(draws: Draws, predictor: Predictor, *, observed: bool) -> Tree:
+def arviz_tree(draws: Draws, model: FittedModel, *, observed: bool) -> Tree:
     """The posterior, and the observed response if that is wanted."""
     tree = {POSTERIOR: _sample(draws, 1) | coordinate("parameter", draws.names)}
     tree[POSTERIOR][POPULATION] = Variable((*_SAMPLE, "parameter"), draws.values)
@@ -48,20 +48,20 @@ def arviz_tree(draws: Draws, predictor: Predictor, *, observed: bool) -> Tree:
         group = tree.setdefault(effects_group(draws.stride), _sample(draws, draws.stride))
         group |= {**axes, name: values}
     if observed:
-        tree["observed_data"] = _rows(predictor) | {"y": Variable(("row",), predictor.observed())}
+        tree["observed_data"] = _rows(model) | {"y": Variable(("row",), model.observed())}
     return tree
 
 
-def to_arviz(draws: Draws, predictor: Predictor, scored: Predictive | None) -> "xarray.DataTree":
+def to_arviz(draws: Draws, model: FittedModel, scored: Predictive | None) -> "xarray.DataTree":
     """A tree with arrays of its own, and the log-likelihood of the `scored` rows."""
     tree = {
         name: {key: replace(held, values=held.values.copy()) for key, held in group.items()}
-        for name, group in arviz_tree(draws, predictor, observed=predictor.data is not None).items()
+        for name, group in arviz_tree(draws, model, observed=model.data is not None).items()
     }
     if scored is not None:
         values = _log_likelihood(scored).reshape(len(draws.values), -1, scored.positions.size)
         tree["log_likelihood"] = _sample(draws, draws.stride if draws.groups else 1)
-        tree["log_likelihood"] |= _rows(predictor) | {"y": Variable((*_SAMPLE, "row"), values)}
+        tree["log_likelihood"] |= _rows(model) | {"y": Variable((*_SAMPLE, "row"), values)}
     return as_xarray(tree)
 
 

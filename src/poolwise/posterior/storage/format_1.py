@@ -11,7 +11,7 @@ from poolwise.formula import Encoding
 from poolwise.formula.design.estimability import Estimability, Relation, cause_of
 from poolwise.formula.design.matrix import fill, lay_out
 from poolwise.formula.evaluation.variables import Factor
-from poolwise.posterior.formula_predictor import FormulaPredictor
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError
 
@@ -20,18 +20,18 @@ _CONSTANT, _WIDE = "Dropped as constant: ", "There are more coefficients"
 
 def formula_predictor(
     stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
-) -> FormulaPredictor:
-    """`FormulaPredictor.from_json`, with what the rows, or else the notes, say is estimable."""
+) -> Regression:
+    """`Regression.from_json`, with what the rows, or else the notes, say is estimable."""
     whole = {**stored, "encoding": stored["encoding"] | {"estimability": vars(Estimability())}}
-    predictor = FormulaPredictor.from_json(whole, data, positions, simulator)
-    encoding = predictor.encoding
-    notes = [note for note in predictor.report.notes if note.startswith(("Dropped", _WIDE))]
+    regression = Regression.from_json(whole, data, positions, simulator)
+    encoding = regression.encoding
+    notes = [note for note in regression.report.notes if note.startswith(("Dropped", _WIDE))]
     if not (notes or encoding.plan.additions.keys() & {"weights", "trials"}):
-        return predictor
+        return regression
     found = Estimability(complete=not notes)
     with suppress(InputError):  # the file must open even if its rows are now read otherwise
         found = _from_notes(encoding, notes) if data is None else encoding.estimability_in(data)
-    return replace(predictor, encoding=replace(encoding, estimability=found))
+    return replace(regression, encoding=replace(encoding, estimability=found))
 
 
 def _from_notes(encoding: Encoding, notes: Sequence[str]) -> Estimability:

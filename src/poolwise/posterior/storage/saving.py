@@ -21,9 +21,9 @@ from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.model.priors import as_prior
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
-from poolwise.posterior.predictor import Predictor
+from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.printing import plain
+from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
 from poolwise.posterior.storage import arviz, format_1, netcdf
 from poolwise.posterior.storage.netcdf import Variable
@@ -37,9 +37,9 @@ _VERSION_ATTRIBUTE = "poolwise_format"
 _OWN = "poolwise"  # the group for all that ArviZ has no place for
 _CONVERGENCE = ("r_hat", "ess_bulk", "ess_tail", "mcse")
 
-# By `Predictor.kind`: restore(what to_json gave, data, positions, the simulator given to `load`).
-PREDICTORS: dict[str, Callable[[Any, pd.DataFrame | None, Ints, Any], Predictor]] = {
-    FormulaPredictor.kind: FormulaPredictor.from_json,
+# By `FittedModel.kind`: restore(what to_json gave, data, positions, the simulator given to `load`).
+PREDICTORS: dict[str, Callable[[Any, pd.DataFrame | None, Ints, Any], FittedModel]] = {
+    Regression.kind: Regression.from_json,
 }
 
 _Reader = Callable[[str, str], NDArray[Any]]
@@ -64,11 +64,11 @@ def save(fit: Fit, path: str | os.PathLike[str], *, data: bool) -> Saved:
     """The file is whole, or else as it was before."""
     if not isinstance(data, bool | np.bool_):
         raise InputError("data says whether the fitted rows are saved: True or False.")
-    frame = fit.predictor.data if data else None
-    tree = arviz.arviz_tree(fit.posterior, fit.predictor, observed=frame is not None)
+    frame = fit.model.data if data else None
+    tree = arviz.arviz_tree(fit.posterior, fit.model, observed=frame is not None)
     header, own = _header(fit), _draw_summaries(fit.posterior)
     if frame is not None:
-        header["columns"], columns = _pack_table(frame, fit.predictor.positions)
+        header["columns"], columns = _pack_table(frame, fit.model.positions)
         own |= columns
     text = np.frombuffer(json.dumps(header, allow_nan=False).encode(), np.uint8)
     tree[_OWN] = own | {"header": Variable(("header_byte",), text, compressed=True)}
@@ -98,7 +98,7 @@ def _header(fit: Fit) -> dict[str, Any]:
             for term in draws.groups
         ],
         "diagnosed": draws.convergence is not None,
-        "predictor": {"kind": fit.predictor.kind, "content": fit.predictor.to_json()},
+        "predictor": {"kind": fit.model.kind, "content": fit.model.to_json()},
         "columns": None,
     }
 
@@ -172,12 +172,12 @@ def _restore(read: _Reader, simulator: Any, version: int) -> Fit:
         frame, positions = pd.DataFrame(columns, read(_OWN, "index")), read(_OWN, "position")
     predictor, verdict = header["predictor"], header["verdict"]
     restore = PREDICTORS[predictor["kind"]]
-    if version == 1 and predictor["kind"] == FormulaPredictor.kind:
+    if version == 1 and predictor["kind"] == Regression.kind:
         restore = format_1.formula_predictor
     return Fit(
         draws=_restore_draws(read, header),
         verdict=Verdict(**verdict | {"problems": tuple(verdict["problems"])}),
-        predictor=restore(predictor["content"], frame, positions, simulator),
+        model=restore(predictor["content"], frame, positions, simulator),
         priors={
             name: Assigned(**own | {"prior": as_prior(own["prior"])})
             for name, own in header["priors"].items()

@@ -14,8 +14,8 @@ from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.model.links import IDENTITY
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import UNTESTED
 from poolwise.posterior.prediction.predictive import GROUPS
+from poolwise.posterior.regression import UNTESTED
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import stream
@@ -32,7 +32,7 @@ from poolwise.workflow.answers.grid import (
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.nesting import followers_of
 from poolwise.workflow.answers.reference import ROW, Reference, reference_population
-from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
+from poolwise.workflow.results import check_fit, convergence_caveat, imputation_caveat
 
 _GROUPS_MEAN = {
     "average": "Group effects are integrated out: this is for the whole population of groups.",
@@ -89,7 +89,7 @@ class Question:
         needed: tuple[str, Callable[[pd.DataFrame], Bools]] | None = None,
     ) -> "Question":
         """`needed` is a column that must have been measured, and a test of that."""
-        encoding, of_own_rows = formula_of(fit).encoding, options.get("data") is None
+        encoding, of_own_rows = check_fit(fit).regression().encoding, options.get("data") is None
         for option in options:
             one_of("option", option, [*Options.__annotations__, "at", "by"])
         if not encoding.estimability.complete:
@@ -128,7 +128,7 @@ class Question:
         return replace(answer, for_fitted_groups=fitted._answer(vary, prefix, fields))
 
     def _answer(self, vary: Vary, prefix: str, fields: dict[str, Any]) -> Answer:
-        grid, encoding = self.grid, formula_of(self.fit).encoding
+        grid, encoding = self.grid, self.fit.regression().encoding
         draws, leeways = self._each_cell(vary)
         axes = dict(grid.axes)
         if encoding.family.probabilities:
@@ -170,7 +170,7 @@ class Question:
 
     def _for_fitted_groups(self, vary: Vary, answer: Answer) -> "Question | None":
         """The same question of the fitted groups, if a glance says that they answer otherwise."""
-        encoding, cells = formula_of(self.fit).encoding, list(self.grid.cells())
+        encoding, cells = self.fit.regression().encoding, list(self.grid.cells())
         is_moved = bool(self.fit.groups) and encoding.family.link != IDENTITY
         if not (is_moved and self.of_own_rows and self.averager.groups == "average"):
             return None
@@ -210,7 +210,7 @@ class Question:
         return sentences
 
     def _extrapolations(self) -> list[str]:
-        notes, fitted = [], self.fit.predictor.data
+        notes, fitted = [], self.fit.model.data
         for name, values in self.grid.columns.items():
             if name in self.grid.numeric and fitted is not None:
                 seen = as_numbers(fitted[name])
@@ -229,7 +229,7 @@ def _averager(fit: Fit, rows: pd.DataFrame, grid: Grid, options: Options) -> Ave
         if one_of("choice of groups", groups, GROUPS) != "fitted" and grid.selecting:
             raise InputError(f"An answer for each {grid.selecting[0]} needs groups='fitted'.")
         return Averager(fit, groups, seed)
-    factors = formula_of(fit).encoding.group_columns
+    factors = fit.regression().encoding.group_columns
     absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
     named = options.get("data") is not None and len(absent) < len(factors)
     return (

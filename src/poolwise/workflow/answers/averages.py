@@ -14,7 +14,6 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
 from poolwise.workflow.answers.leeway import Leeway
-from poolwise.workflow.results import formula_of
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 1_000
@@ -58,8 +57,8 @@ class Averager:
 
     def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
         """That of each code's average; none if every row can be estimated."""
-        link = formula_of(self.fit).encoding.family.link
-        if not any(formula_of(self.fit).encoding.estimability.relations):
+        link = self.fit.regression().encoding.family.link
+        if not any(self.fit.regression().encoding.estimability.relations):
             return []
         # Under a log link, a gap that two means share is a factor of both.
         is_product = link == LOG and len(versions) == 1

@@ -11,7 +11,7 @@ import pandas as pd
 
 from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
 from poolwise.data.levels import match_levels
-from poolwise.formula import Encoding, Predictor
+from poolwise.formula import Encoding, InputColumn
 from poolwise.formula.evaluation.identities import values_on_clock
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, suggestion
@@ -20,7 +20,7 @@ MOST_CELLS = 5_000
 _MOST_VALUES = 20  # a numeric column with no more than these needs no `at`
 
 
-def mean_columns(encoding: Encoding) -> dict[str, Predictor]:
+def mean_columns(encoding: Encoding) -> dict[str, InputColumn]:
     """The columns that the expected response depends on, apart from the groups."""
     plan = encoding.plan
     further = {name for node in (*plan.offsets, *plan.strata) for name in node.columns}

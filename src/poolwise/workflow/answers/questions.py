@@ -24,7 +24,7 @@ from poolwise.workflow.answers.grid import (
 from poolwise.workflow.answers.leeway import STEP
 from poolwise.workflow.answers.ratios import ratios_of
 from poolwise.workflow.answers.steps import find_step
-from poolwise.workflow.results import formula_of
+from poolwise.workflow.results import check_fit
 
 Columns = str | Sequence[str] | None
 
@@ -41,7 +41,7 @@ def means(
 ) -> Answer:
     """The expected response if everyone had each value of `columns` and `by`, and those of `at`."""
     question = Question.of(fit, [*as_list(by), *as_list(columns)], at, options)
-    return question.answer(ratios=ratios_of(formula_of(fit).encoding))
+    return question.answer(ratios=ratios_of(fit.regression().encoding))
 
 
 def contrast(
@@ -59,8 +59,8 @@ def contrast(
     Two columns give a difference of differences, and `reference` then maps them to their values.
     By default a factor's reference is its baseline, and a number's is its first value.
     """
-    predictor, kind = formula_of(fit), one_of("kind", kind, KINDS)
-    encoding = predictor.encoding
+    regression, kind = check_fit(fit).regression(), one_of("kind", kind, KINDS)
+    encoding = regression.encoding
     names = [column_named(encoding, name) for name in as_list(columns)]
     within = [column_named(encoding, name) for name in as_list(by)]
     if not names or len({*names, *within}) < len(names) + len(within):
@@ -72,7 +72,7 @@ def contrast(
         raise InputError(f"There is a reference for {listing(strays)}, which is not compared.")
     given = read_settings(encoding, at)
     for name in names:
-        baseline = predictor.report.baselines.get(name)
+        baseline = regression.report.baselines.get(name)
         if name in references and name in given:
             given[name] = [references.pop(name), *given[name]]
         elif baseline is not None and len(given.get(name, ())) == 1:
@@ -94,7 +94,7 @@ def slope(
     **options: Unpack[Options],
 ) -> Answer:
     """How fast the expected response changes with a numeric column, per unit of it, on average."""
-    encoding = formula_of(fit).encoding
+    encoding = check_fit(fit).regression().encoding
     name = column_named(encoding, column)
     known = mean_columns(encoding).get(name)
     uses = [node for node in encoding.plan.expressions if name in node.columns]
@@ -135,14 +135,14 @@ def _no_slope(name: str, step: str | None) -> InputError:
 
 def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     """Among the values of the fitted rows, of the population and of the question."""
-    predictor, grid = formula_of(question.fit), question.grid
-    tables = [table for table in (predictor.data, question.rows) if table is not None]
+    regression, grid = question.fit.regression(), question.grid
+    tables = [table for table in (regression.data, question.rows) if table is not None]
     given = [number_of(name, value) for value in grid.columns.get(name, ())]
     values = np.concatenate([given, *(as_numbers(x[name]) for x in tables if name in x)])
     rows = (
-        predictor.data
-        if predictor.data is not None
+        regression.data
+        if regression.data is not None
         else question.reference.given(grid, next(grid.cells()))[0]
     )
-    plan = predictor.encoding.mean_plan(question.averager.groups)
-    return find_step(predictor.encoding, plan, name, rows, values[~np.isin(values, missing)])
+    plan = regression.encoding.mean_plan(question.averager.groups)
+    return find_step(regression.encoding, plan, name, rows, values[~np.isin(values, missing)])

@@ -13,15 +13,15 @@ from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.population import covariances
 from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.grid import make_grid, read_settings
 from poolwise.workflow.answers.leeway import Leeway
-from poolwise.workflow.results import convergence_caveat, formula_of, imputation_caveat
+from poolwise.workflow.results import check_fit, convergence_caveat, imputation_caveat
 
 _LATENT = {
     LOGIT: (math.pi**2 / 3, "pi^2/3"),
@@ -37,11 +37,11 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
     With slopes, a factor's variance differs between rows, and its mean over them is used. `at` sets
     columns to other values first, as in {"week": [0, 12]}.
     """
-    predictor = formula_of(fit)
+    regression = check_fit(fit).regression()
     if not fit.groups:
         raise InputError("An intraclass correlation needs a group term, such as (1 | group).")
-    encoding, rows = predictor.encoding, fit.data
-    if predictor.saturated:
+    encoding, rows = regression.encoding, fit.data
+    if regression.saturated:
         raise InputError(
             "This model cannot tell sigma from the spread between groups, so it has no single "
             "intraclass correlation. fit.total_covariance() gives the correlation of each pair."
@@ -56,7 +56,7 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
         )
         between = _between_groups(fit, encoded)
         total = sum(between.values())
-        within, meaning = _within_groups(fit, predictor, encoded, np.asarray(total))
+        within, meaning = _within_groups(fit, regression, encoded, np.asarray(total))
         parts = between | ({"all groups": total} if len(between) > 1 else {})
         draws += [part / (total + within) for part in parts.values()]
         leeways += _leeway(encoding, encoded)
@@ -108,19 +108,19 @@ def _between_groups(fit: Fit, encoded: Encoded) -> dict[str, Floats]:
 
 
 def _within_groups(
-    fit: Fit, predictor: FormulaPredictor, encoded: Encoded, between: Floats
+    fit: Fit, regression: Regression, encoded: Encoded, between: Floats
 ) -> tuple[Floats | float, str]:
     """The variance of an observation on the scale of eta, and how that is defined."""
-    family, rows = predictor.encoding.family, encoded.rows
+    family, rows = regression.encoding.family, encoded.rows
     if _is_latent(family):
         variance, text = _LATENT[family.link]
         return variance, f"{text}, that of one outcome on the latent {family.link.name} scale"
-    parameters = columns_of(fit.posterior, predictor.family_parameters)
+    parameters = columns_of(fit.posterior, regression.family_parameters)
     shares = _shares(rows)
     if family.has_sigma:
         return _residual_variance(family, parameters, rows, shares)
-    fixed = encoded.fixed[len(encoded.fixed) - len(predictor.coefficients) :] @ shares
-    eta = columns_of(fit.posterior, predictor.coefficients) @ fixed + encoded.offset @ shares
+    fixed = encoded.fixed[len(encoded.fixed) - len(regression.coefficients) :] @ shares
+    eta = columns_of(fit.posterior, regression.coefficients) @ fixed + encoded.offset @ shares
     eta = (eta + between / 2 * (family.link == LOG))[:, None]
     one = Observations.of([0.0])
     mean, noise = (
@@ -156,12 +156,12 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
     The conditional one counts the group effects as explained, and the marginal one does not.
     By default, large data use fewer `draws`, and at least 200.
     """
-    predictor, data, posterior = formula_of(fit), fit.data, fit.posterior
+    regression, data, posterior = check_fit(fit).regression(), fit.data, fit.posterior
     paired = replace(posterior, values=posterior.values[:, :: posterior.stride], stride=1)
     draws = max(_MOST_VALUES // len(data), _LEAST_DRAWS) if draws is None else draws
     request = Request(seed=fit.seed, response=True, draws=draws)
-    own = predictor.predictive(paired, data, request)
-    anyone = predictor.predictive(paired, data, replace(request, groups="average"))
+    own = regression.predictive(paired, data, request)
+    anyone = regression.predictive(paired, data, replace(request, groups="average"))
     shares = _shares(own.observations)
     origin = own.mean(slice(0, 1))  # keeps the squares from cancelling
 
@@ -184,7 +184,7 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
         "of that plus the variance that the model leaves. The conditional one counts the group "
         "effects as explained, and the marginal one as left."
     )
-    if predictor.saturated:
+    if regression.saturated:
         del found["conditional"]
         meaning += " There is no conditional one here, as sigma cannot be told from those effects."
     return Answer(

@@ -11,7 +11,6 @@ from poolwise.data.columns import as_labels, as_numbers, column_of, holds_number
 from poolwise.data.frames import as_frame
 from poolwise.data.kinds import kind_of
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.storage.stored_table import stored_index
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
@@ -51,16 +50,12 @@ class Grouping:
 
 def finest_grouping(fit: Fit, units: Units) -> Grouping | None:
     """The factor with the most groups, among those with two rows or more to a group."""
-    frame, predictor = fit.own_rows().take(units.rows), fit.predictor
+    frame = fit.own_rows().take(units.rows)
     factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
     if not factors:
         return None
     name = max(factors, key=fit.groups.__getitem__)
-    columns = (
-        predictor.encoding.group_columns[name]
-        if isinstance(predictor, FormulaPredictor)
-        else [name]
-    )
+    columns = fit.regression().encoding.group_columns[name] if fit.regressions else [name]
     groups = frame.groupby(list(columns), sort=False, observed=True, dropna=False)
     return Grouping(name, groups.ngroup().to_numpy())
 
@@ -76,13 +71,13 @@ def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
                 f"{error} A fit keeps only the columns that it uses: for another, pass the table "
                 "that was fitted as data=."
             ) from None
-    frame, about = as_frame(data), fit.predictor.describe()
+    frame, about = as_frame(data), fit.model.describe()
     if len(frame) != about.rows + about.dropped:
         raise InputError(
             f"data must be the table that was fitted, which had {about.rows + about.dropped:,} "
             f"rows. This one has {len(frame):,}."
         )
-    frame = frame.take(fit.predictor.positions)
+    frame = frame.take(fit.model.positions)
     if not _same_rows(frame, fit):
         raise InputError("data must be the table that was fitted, with its index and its order.")
     return column_of(frame, name)
@@ -95,7 +90,7 @@ def _same_rows(frame: pd.DataFrame, fit: Fit) -> bool:
         given, own = column_of(frame, name), fitted[name]
         if given.dtype == own.dtype and not given.array.equals(own.array):
             return False
-    as_saved = pd.Index(stored_index(frame.index, fit.predictor.positions))
+    as_saved = pd.Index(stored_index(frame.index, fit.model.positions))
     return bool(fitted.index.equals(frame.index) or fitted.index.equals(as_saved))
 
 
@@ -166,9 +161,10 @@ def _from_column(
 
 def _predictor_kinds(fit: Fit) -> dict[str, bool | None]:
     """Whether a formula reads each of its columns as numbers."""
-    if not isinstance(fit.predictor, FormulaPredictor):
+    if not fit.regressions:
         return {}
-    used = {**fit.predictor.encoding.predictors, **fit.predictor.encoding.auxiliary}
+    encoding = fit.regression().encoding
+    used = {**encoding.predictors, **encoding.auxiliary}
     return {name: own.kind == "numeric" for name, own in used.items()}
 
 
@@ -189,16 +185,17 @@ def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> li
 
 def default_bins(fit: Fit, units: Units) -> list[Bins]:
     """For the model's first few predictors, and for what they predict together."""
-    frame, predictor = fit.data, fit.predictor
+    frame = fit.data
     kinds: dict[str, bool | None]
-    if isinstance(predictor, FormulaPredictor):
+    if fit.regressions:
+        encoding = fit.regression().encoding
         # The failures of cbind(successes, failures) are as much the response as its successes.
-        trials = predictor.encoding.plan.additions.get("trials")
-        counts = set(trials.columns if trials else ()).difference(predictor.encoding.predictors)
-        own = {*predictor.encoding.response.columns, *counts}
+        trials = encoding.plan.additions.get("trials")
+        counts = set(trials.columns if trials else ()).difference(encoding.predictors)
+        own = {*encoding.response.columns, *counts}
         kinds = {name: kind for name, kind in _predictor_kinds(fit).items() if name not in own}
     else:
-        response = predictor.observed()
+        response = fit.model.observed()
         seen = ~np.isnan(response)
         others = (x for x in frame if x not in fit.groups and (frame[x] != response)[seen].any())
         kinds = dict.fromkeys(map(str, others))
@@ -208,7 +205,7 @@ def default_bins(fit: Fit, units: Units) -> list[Bins]:
             break
         bins = _from_column(name, frame[name], numeric, units)
         found += [bins] if bins and len(bins.labels) > 1 else []
-    if len(kinds) > 1 and isinstance(predictor, FormulaPredictor):
+    if len(kinds) > 1 and fit.regressions:
         # A typical group's: bins made from a group's own estimate would depend on its residuals.
         rows = fit.predictive(groups="typical", outcomes=False, draws=16, withhold=False)
         means = np.concatenate(rows.map(lambda span: np.median(rows.mean(span), axis=0)))

@@ -155,7 +155,7 @@ def predictive_check(
             *discrepancies.of_response(tally, source, kind),
             *_by_column(fit, columns, grouping, kind),
         ]
-        if fit.family is None:
+        if not fit.regressions:
             tests = [replace(test, advice=_FOR_SIMULATORS) for test in tests]
         table, problems = _judge(tests, prior)
         residuals = discrepancies.residual_table(columns)
@@ -181,11 +181,11 @@ def _replicator(
     grouping: Grouping | None,
     prior: bool,
 ) -> Replicator:
-    draws, observed = draws_of_own_rows(fit), fit.predictor.observed()[units.rows]
+    draws, observed = draws_of_own_rows(fit), fit.model.observed()[units.rows]
     if prior:
         assert request.draws is not None
         rng = stream(request.seed, _PRIOR)
-        if fit.family is None:
+        if not fit.regressions:
             from poolwise.abc.interface.prior_draws import simulator_prior_draws  # slow to import
 
             draws = simulator_prior_draws(fit, request.draws, rng)
@@ -193,7 +193,7 @@ def _replicator(
             draws = prior_draws(model_of(fit), fit.priors, request.draws, rng)
     groups = grouping.codes if grouping else None
     order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
-    rows = fit.predictor.predictive(draws, fit.own_rows().take(units.rows[order]), request)
+    rows = fit.model.predictive(draws, fit.own_rows().take(units.rows[order]), request)
     places, weights = order[rows.positions], units.weights * ~np.isnan(observed)
     count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
     kept = np.full((1 + count, observed.size), np.nan)
@@ -232,13 +232,17 @@ def _by_column(
 
 
 def _remedy(fit: Fit, bins: Bins, grouping: Grouping | None, noise: bool = True) -> str:
-    if fit.family is None:
+    if not fit.regressions:
         return _FOR_SIMULATORS
     if bins.name == PREDICTED:
         return "Try a family whose spread follows its mean in another way."
     name = bins.name if bins.name.isidentifier() else f"`{bins.name}`"
     remedies = [f"({name} | {grouping.name})"] if grouping else []
-    if noise and fit.family.has_sigma and not any(" to " in label for label in bins.labels):
+    if (
+        noise
+        and fit.regression().encoding.family.has_sigma
+        and not any(" to " in label for label in bins.labels)
+    ):
         remedies.insert(0, f'sigma="~ C({name})"')
     return f"Try {' or '.join(remedies) or 'another family'}."
 

@@ -21,7 +21,6 @@ from poolwise.workflow.results import (
     check_fit,
     check_single,
     convergence_caveat,
-    formula_of,
 )
 from poolwise.workflow.scoring.loo import scored_rows
 
@@ -129,8 +128,8 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
 
 def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
     """The sigmas, and the spreads of each term that has a total covariance."""
-    predictor = formula_of(fit)
-    terms = [model.groups[own.term] for own in predictor.saturated]
+    regression = fit.regression()
+    terms = [model.groups[own.term] for own in regression.saturated]
     spreads = [name for term in terms for name in (*term.sd_names, *term.cor_names)]
-    sigmas = predictor.family_parameters[len(predictor.encoding.family.parameters) :]
+    sigmas = regression.family_parameters[len(regression.encoding.family.parameters) :]
     return (*spreads, *sigmas) if terms else ()

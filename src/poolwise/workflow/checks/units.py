@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import stream
 
@@ -30,10 +29,11 @@ class Units:
 
 def units_of(fit: Fit, seed: int) -> Units:
     """Rows that hold no observation are left out."""
-    frame, predictor = fit.own_rows(), fit.predictor
-    if not isinstance(predictor, FormulaPredictor):
+    frame = fit.own_rows()
+    if not fit.regressions:
         return Units(np.arange(len(frame)), np.ones(len(frame)), np.ones(len(frame)))
-    seen = predictor.encoding.encode(frame, response=True, groups=False, withhold=False).rows
+    encoding = fit.regression().encoding
+    seen = encoding.encode(frame, response=True, groups=False, withhold=False).rows
     weights, most = seen.weights * (seen.trials > 0), max(len(frame), _MOST_COPIES)
     if (weights != weights.round()).any():
         rows, note = (

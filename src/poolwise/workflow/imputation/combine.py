@@ -14,7 +14,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.imputation.restating import restated, shared_estimability
-from poolwise.workflow.results import check_fit, formula_of
+from poolwise.workflow.results import check_fit
 
 
 def combine(fits: Iterable[Fit]) -> Fit:
@@ -38,33 +38,33 @@ def combine(fits: Iterable[Fit]) -> Fit:
                 "of one model to imputed copies of one table."
             )
         parts.append(restated(fit, first, f"Fit {number}"))
-    predictor = formula_of(first)
+    regression = first.regression()
     note = (
         f"This pools {len(fits)} fits to imputed data. Its rows, its default priors and what its "
         "transforms learnt are those of the first."
     )
-    report = replace(predictor.report, notes=(*predictor.report.notes, note))
-    encoding = replace(predictor.encoding, estimability=shared_estimability(fits))
+    report = replace(regression.report, notes=(*regression.report.notes, note))
+    encoding = replace(regression.encoding, estimability=shared_estimability(fits))
     return Fit(
         draws=_pooled(parts),
         verdict=_verdict(fits),
-        predictor=replace(predictor, encoding=encoding, report=report),
+        model=replace(regression, encoding=encoding, report=report),
         priors=first.priors,
         settings=first.settings,
     )
 
 
 def _identity(fit: Fit) -> dict[str, Any]:
-    predictor = formula_of(fit)
-    encoding = predictor.encoding
+    regression = fit.regression()
+    encoding = regression.encoding
     return {
         "formula": encoding.plan,
         "family": (encoding.family.name, encoding.family.link.name),
         "priors": fit.settings.priors,
         "method": fit.settings.method,
-        "number of rows": predictor.report.rows_used,
+        "number of rows": regression.report.rows_used,
         "parameters": fit.posterior.names,
-        "factors' baselines": predictor.report.baselines,
+        "factors' baselines": regression.report.baselines,
         "categories": encoding.response.categories if encoding.family.probabilities else (),
         "groups": [(term.factor, term.levels) for term in fit.posterior.groups],
     }

@@ -19,7 +19,6 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import covariances
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.workflow.results import formula_of
 
 _ROUNDING = 1e-8
 
@@ -33,14 +32,14 @@ def _refusal(label: str, what: str) -> InputError:
 
 
 def _learnt_alike(fit: Fit, like: Fit) -> bool:
-    own, other = (formula_of(x).encoding.learnt for x in (fit, like))
+    own, other = (x.regression().encoding.learnt for x in (fit, like))
     return all(own.get(topic) == other.get(topic) for topic in ("statistic", "curve"))
 
 
 def shared_estimability(fits: Sequence[Fit]) -> Estimability:
     """What every one of the fits can estimate, in the columns of the first."""
-    first = formula_of(fits[0]).encoding
-    each = [formula_of(fit).encoding.estimability for fit in fits]
+    first = fits[0].regression().encoding
+    each = [fit.regression().encoding.estimability for fit in fits]
     for place, fit in enumerate(fits):
         if any(each[place].relations) and not _learnt_alike(fit, fits[0]):
             each[place] = first.estimability_in(fit.data)
@@ -53,10 +52,10 @@ def shared_estimability(fits: Sequence[Fit]) -> Estimability:
 
 def restated(fit: Fit, like: Fit, label: str) -> Draws:
     """Draws that predict with the encoding of `like` as those of `fit` do with its own."""
-    predictor, draws = formula_of(fit), fit.posterior
+    regression, draws = fit.regression(), fit.posterior
     if _learnt_alike(fit, like):
         return draws
-    encodings = predictor.encoding, formula_of(like).encoding
+    encodings = regression.encoding, like.regression().encoding
     rows = pd.concat([fit.data, like.data], ignore_index=True)
     own, other = (
         encoding.encode(rows, response=True, groups=False, withhold=False) for encoding in encodings
@@ -65,11 +64,11 @@ def restated(fit: Fit, like: Fit, label: str) -> Draws:
         if not np.allclose(a, b, rtol=_ROUNDING, atol=0):
             raise _refusal(label, f"the {what}")
     mapping = _linear_map(own.fixed, other.fixed, _refusal(label, "the fixed terms"))
-    count = len(predictor.coefficients)
-    moved = mapping[:, len(mapping) - count :] @ columns_of(draws, predictor.coefficients).T
-    found = dict(zip(predictor.coefficients, moved[len(mapping) - count :], strict=True))
+    count = len(regression.coefficients)
+    moved = mapping[:, len(mapping) - count :] @ columns_of(draws, regression.coefficients).T
+    found = dict(zip(regression.coefficients, moved[len(mapping) - count :], strict=True))
     if count < len(mapping):  # an ordinal model's thresholds take over the intercept
-        cuts = predictor.family_parameters
+        cuts = regression.family_parameters
         found |= dict(zip(cuts, columns_of(draws, cuts).T - moved[0], strict=True))
     groups = []
     for term, old, new in zip(draws.groups, own.groups, other.groups, strict=True):

@@ -147,7 +147,7 @@ def cross_validate(
     count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
     factors = _factor_codes(encoding, frame)
     classes = encoding.response.categories if encoding.family.probabilities else ()
-    observed = fit.predictor.observed().astype(np.intp) - 1 if classes else np.zeros(0, np.intp)
+    observed = fit.model.observed().astype(np.intp) - 1 if classes else np.zeros(0, np.intp)
 
     def fold(counts: Floats) -> _Fold:
         (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
@@ -251,12 +251,12 @@ def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
     if found and places:
         widen = np.eye(len(fold.classes))[places]
         found = replace(found, observed=found.observed @ widen, predicted=found.predicted @ widen)
-    notes = (*fit.verdict.problems, *fit.predictor.describe().notes)
+    notes = (*fit.verdict.problems, *fit.model.describe().notes)
     return _Outcome(held, found, fold.held[found.positions if found else []], fit.converged, notes)
 
 
 def _fold_table(outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
-    usual = fit.predictor.describe().notes
+    usual = fit.model.describe().notes
     columns = {
         "rows": [x.held for x in outcomes],
         "scored": [int(x.scored.sum()) for x in outcomes],

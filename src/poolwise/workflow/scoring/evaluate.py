@@ -12,7 +12,6 @@ from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.formula_predictor import FormulaPredictor
 from poolwise.posterior.page import Section
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
@@ -107,10 +106,9 @@ class Evaluation(Scored):
 
 def encoding_for_scores(fit: Fit) -> Encoding:
     """Refuses a fit of a simulator, whose rows have no likelihood to score."""
-    if not isinstance(check_fit(fit).predictor, FormulaPredictor):
+    if not check_fit(fit).regressions:
         scored_rows(fit)
-    assert isinstance(fit.predictor, FormulaPredictor)
-    return fit.predictor.encoding
+    return fit.regression().encoding
 
 
 def held_out_rows(

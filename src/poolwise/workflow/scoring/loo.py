@@ -98,7 +98,7 @@ def scored_rows(
 ) -> RegressionPredictive:
     """Rows with their responses: the fitted ones, or those of `data`."""
     rows = None
-    if fit.family:
+    if fit.regressions:
         table = fit.own_rows() if data is None else data
         rows = fit.predictive(table, response=True, threads=threads, **asked)
     if not isinstance(rows, RegressionPredictive):

@@ -45,7 +45,7 @@ class Candidate:
         units = single_units(
             encoding.encode(frame, response=True, groups=False).rows, trials=trials
         )
-        return cls(encoding, frame, units, fit.predictor.describe().dropped)
+        return cls(encoding, frame, units, fit.model.describe().dropped)
 
     @property
     def predictors(self) -> list[str]:

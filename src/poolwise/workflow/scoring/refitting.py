@@ -38,7 +38,7 @@ class _Stage(NamedTuple):
 
 def usual_budget(fit: Fit) -> int:
     """The number of refits that a fit of this size may have unasked."""
-    work = fit.predictor.positions.size * fit.posterior.values[..., 0].size
+    work = fit.model.positions.size * fit.posterior.values[..., 0].size
     return min(max(_WORK // work, _LEAST_REFITS), _MOST_REFITS)
 
 

@@ -27,7 +27,7 @@ class Description:
     ratios: Sequence[str] = ()  # the coefficients for which that means something
 
 
-class Predictor(Protocol):
+class FittedModel(Protocol):
     """Turns draws into predictions. `saving.PREDICTORS` says how each kind is read back."""
 
     kind: ClassVar[str]
@@ -39,6 +39,10 @@ class Predictor(Protocol):
     @property
     def positions(self) -> Ints:
         """Where those rows were in the user's table."""
+
+    @property
+    def response(self) -> str:
+        """The name of what is modelled."""
 
     def describe(self) -> Description:
         """What was fitted."""

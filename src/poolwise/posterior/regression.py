@@ -1,4 +1,4 @@
-"""The predictor of a fit that came from a formula."""
+"""What a formula says of one response, as a fit keeps it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -13,11 +13,11 @@ from poolwise.formula import Built, Encoded, Encoding, Report
 from poolwise.model.draws import Draws
 from poolwise.model.links import IDENTITY
 from poolwise.posterior.estimates import columns_of
+from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.prediction.group_products import GroupProducts, given_labels
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product
 from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.posterior.predictor import Description
 from poolwise.posterior.totals import Saturated, saturated_terms, total_draws
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
@@ -29,7 +29,7 @@ UNTESTED = (
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class FormulaPredictor:
+class Regression:
     """A formula's encoding, and the names that tie its columns to the draws."""
 
     kind: ClassVar[str] = "formula"
@@ -62,6 +62,11 @@ class FormulaPredictor:
             ),
             saturated=tuple(saturated_terms(built)),
         )
+
+    @property
+    def response(self) -> str:
+        """The name of what is modelled."""
+        return self.encoding.response.name
 
     def to_json(self) -> dict[str, Any]:
         """All but the rows."""
