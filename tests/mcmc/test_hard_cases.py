@@ -52,7 +52,7 @@ def test_an_improper_posterior_is_never_called_converged(arguments):
         assert not pw.fit(**arguments, seed=1).converged
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 def test_no_index_is_out_of_bounds(tmp_path):
     environment = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "POOLWISE_CACHE": str(tmp_path)}
     topics = "exactness", "factorisation", "hard_cases", "repeats"

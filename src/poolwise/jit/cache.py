@@ -2,7 +2,8 @@
 
 Numba's own cache misses edits to a callee in another file, shares an index between processes, and
 fails on a damaged file or a read-only folder. Here each kernel is one checksummed file, in a folder
-named for all kernel sources, and any such fault costs only a recompile.
+named for all kernel sources, and any such fault costs only a recompile. So does a change in
+Numba's internals, which is why they are imported where they are used.
 """
 
 import contextlib
@@ -13,22 +14,18 @@ import pickle
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import llvmlite
 import numba
-import numba.experimental.function_type  # lets a loaded kernel take another as an argument
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
-from poolwise.runtime.errors import InputError
 from poolwise.runtime.files import replacing
 
-# Folders whose constants and types reach kernels. Elsewhere, only files that define kernels do.
+# Folders whose constants reach kernels. Elsewhere, only files that define kernels do. A struct may
+# be anywhere: its layout is part of its type, and so of the name of a kernel's file.
 _COMPILED_FROM = {"jit", "model", "kernels"}
 _PREFIX = "kernels-"
 _KEPT_SECONDS = 90 * 24 * 3600
@@ -61,41 +58,56 @@ def _make_folder() -> None:
                 shutil.rmtree(other, ignore_errors=True)
 
 
-class KernelCache(NullCache):  # type: ignore[misc]
-    """The store for one function, in the form that a Numba dispatcher asks for."""
+def _path(name: str, signature: Any, codegen: Any) -> Path:
+    variant = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()
+    return cache_folder() / f"{name}-{variant[:16]}"
 
-    def __init__(self, name: str) -> None:
-        self._name = name
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
-        variant = hashlib.sha256(f"{signature} {codegen.magic_tuple()}".encode()).hexdigest()
-        return cache_folder() / f"{self._name}-{variant[:16]}"
+def _load(name: str, signature: Any, context: Any) -> Any:
+    import numba.experimental.function_type  # noqa: F401 (lets a kernel take another as argument)
+    from numba.core.compiler import CompileResult
+    from numba.core.runtime import rtsys
 
-    def has(self, signature: Any, codegen: Any) -> bool:
-        """Whether this variant of the function is on disk."""
-        with contextlib.suppress(OSError):
-            return self._path(signature, codegen).is_file()
-        return False
+    stored = _path(name, signature, context.codegen()).read_bytes()
+    digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    if hashlib.sha256(payload).digest() != digest:
+        return None
+    # Machine code needs none of the compiler's tables, which take a fifth of a second to fill.
+    if _RUNTIME_SYMBOL in payload:
+        rtsys.initialize(context)
+    return CompileResult._rebuild(context, *pickle.loads(payload))
 
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            stored = self._path(sig, target_context.codegen()).read_bytes()
-        except OSError:
-            return None
-        digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        if hashlib.sha256(payload).digest() != digest:
-            return None
-        # Machine code needs none of the compiler's tables, which take a fifth of a second to fill.
-        if _RUNTIME_SYMBOL in payload:
-            rtsys.initialize(target_context)
-        return CompileResult._rebuild(target_context, *pickle.loads(payload))
 
-    def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:
-            return
-        payload = dumps(cres._reduce())
-        path = self._path(sig, cres.codegen)
-        with contextlib.suppress(OSError, InputError):
-            _make_folder()
-            with replacing(path) as partial:
-                partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+def _save(name: str, signature: Any, compiled: Any) -> None:
+    from numba.core.serialize import dumps
+
+    if not compiled.library.has_dynamic_globals:
+        payload = dumps(compiled._reduce())
+        _make_folder()
+        with replacing(_path(name, signature, compiled.codegen)) as partial:
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+
+
+def _name(dispatcher: Any) -> str:
+    return f"{dispatcher.__module__}.{dispatcher.__qualname__}"
+
+
+def _attempt(action: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    with contextlib.suppress(Exception):
+        return action(*arguments, **options)
+    return None
+
+
+def keep_on_disk(dispatcher: Any) -> None:
+    """Have a function load what it compiled before, and save what it compiles now."""
+    name = _name(dispatcher)
+    with contextlib.suppress(AttributeError):
+        dispatcher._cache.load_overload = functools.partial(_attempt, _load, name)
+        dispatcher._cache.save_overload = functools.partial(_attempt, _save, name)
+
+
+def is_on_disk(dispatcher: Any, signature: Any) -> bool:
+    """Whether this variant of the function has been saved."""
+    with contextlib.suppress(Exception):
+        return _path(_name(dispatcher), signature, dispatcher.targetctx.codegen()).is_file()
+    return False

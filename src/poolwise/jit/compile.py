@@ -2,41 +2,73 @@
 
 Compiled code never allocates: callers pass the workspace. That lets Numba drop reference counting,
 which otherwise takes much of both the compile time and the run time of small kernels.
+
+Whatever leans on Numba's internals here only saves time, and is left out where they have changed.
 """
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.types.misc import unliteral
+from numba.core.compiler import Compiler
 
-from poolwise.jit.cache import KernelCache
-from poolwise.jit.linking import HelperPipeline, KernelPipeline
+from poolwise.jit.cache import is_on_disk, keep_on_disk
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Never all of fastmath: the sampler relies on NaN and infinity.
 _REORDERED = {"contract", "reassoc", "nsz"}
 _AS_WRITTEN = {"contract"}
+_UNWRAPPED = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(error_model="numpy", _nrt=False, **options)
-    return cast(Function, dispatcher(function))
+@functools.cache
+def _pipelines() -> dict[str, Any]:
+    """Ours if they work with this Numba, and otherwise its own."""
+    try:
+        from poolwise.jit import linking
+
+        linking.try_out(_known(_UNWRAPPED))
+    except Exception:
+        return dict.fromkeys(("helper", "kernel"), Compiler)
+    return {"helper": linking.HelperPipeline, "kernel": linking.KernelPipeline}
+
+
+def _known(options: dict[str, Any]) -> dict[str, Any]:
+    """Those of these undocumented options that Numba still has."""
+    with contextlib.suppress(ImportError):
+        from numba.core.cpu import CPUTargetOptions
+
+        return {name: value for name, value in options.items() if hasattr(CPUTargetOptions, name)}
+    return {}
+
+
+def _compile(function: Function, role: str, undocumented: dict[str, Any], **options: Any) -> Any:
+    def pipeline(*arguments: Any, **named: Any) -> Any:
+        return _pipelines()[role](*arguments, **named)  # chosen only once there is work for it
+
+    options |= _known({"_nrt": False, **undocumented})
+    return numba.njit(function, error_model="numpy", pipeline_class=pipeline, **options)
 
 
 def _helper(function: Function, **options: Any) -> Function:
-    unwrapped = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    dispatcher: Any = _compile(function, pipeline_class=HelperPipeline, **unwrapped, **options)
-    resolve = dispatcher.get_call_template
-    # Numba would compile it again for each constant that a caller passes.
-    dispatcher.get_call_template = lambda args, kws: resolve([*map(unliteral, args)], kws)
+    dispatcher = _compile(function, "helper", _UNWRAPPED, **options)
+    with contextlib.suppress(AttributeError):
+        resolve, unliteral = dispatcher.get_call_template, numba.types.unliteral
+
+        def without_constants(types: Any, *others: Any, **named: Any) -> Any:
+            """Numba would compile it again for each constant that a caller passes."""
+            return resolve([*map(unliteral, types)], *others, **named)
+
+        dispatcher.get_call_template = without_constants
     return cast(Function, dispatcher)
 
 
-def _stored(function: Function, **options: Any) -> Function:
-    dispatcher: Any = _compile(function, nogil=True, pipeline_class=KernelPipeline, **options)
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+def _stored(function: Function, fastmath: set[str], **undocumented: Any) -> Function:
+    dispatcher = _compile(function, "kernel", undocumented, nogil=True, fastmath=fastmath)
+    keep_on_disk(dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -69,8 +101,10 @@ def specialise(
     """
     dispatcher: Any = function
     signature = tuple(map(numba.typeof, arguments))
-    if signature not in dispatcher.overloads:
-        if not dispatcher._cache.has(signature, dispatcher.targetctx.codegen()):
+    if signature not in dispatcher.signatures:
+        if not is_on_disk(dispatcher, signature):
             on_compile()
         dispatcher.compile(signature)
-    return cast(Function, dispatcher.overloads[signature].entry_point)
+    with contextlib.suppress(AttributeError, KeyError):
+        return cast(Function, dispatcher.overloads[signature].entry_point)
+    return function

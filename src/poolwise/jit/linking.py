@@ -8,6 +8,7 @@ import gc
 from types import SimpleNamespace
 from typing import Any
 
+import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
@@ -77,3 +78,10 @@ class KernelPipeline(_Pipeline):
         finally:
             if was_collecting:
                 gc.enable()
+
+
+def try_out(helper_options: dict[str, Any]) -> None:
+    """Raise if these pipelines, which override private methods, do not suit this Numba."""
+    double = numba.njit(lambda x: 2 * x, pipeline_class=HelperPipeline, **helper_options)
+    if numba.njit(lambda x: double(x), pipeline_class=KernelPipeline)(1.5) != 3:
+        raise ArithmeticError

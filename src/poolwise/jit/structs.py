@@ -9,6 +9,7 @@ tuple, or a `tuple[..., ...]` of those. Arrays are shared with Python, not copie
 """
 
 import functools
+import hashlib
 import struct
 from array import array
 from collections.abc import Sequence
@@ -58,7 +59,7 @@ _SCALARS = {int: types.int64, bool: types.boolean, float: types.float64}
 class _Reference(types.Type):  # type: ignore[misc]
     def __init__(self, kind: type) -> None:
         self.kind = kind
-        super().__init__(f"{kind.__module__}.{kind.__name__}")
+        super().__init__(_type_name(kind))
 
 
 register_model(_Reference)(models.OpaqueModel)
@@ -88,6 +89,14 @@ def _layout(kind: type) -> dict[str, _Field]:
         layout[name] = field
         word += 1 + getattr(field.compiled, "ndim", 0)
     return layout
+
+
+@functools.cache
+def _type_name(kind: type) -> str:
+    """It changes with the layout, so that a kernel compiled for another one is never loaded."""
+    fields = [(name, str(field.compiled)) for name, field in _layout(kind).items()]
+    digest = hashlib.sha256(repr(fields).encode()).hexdigest()
+    return f"{kind.__module__}.{kind.__name__}_{digest[:12]}"
 
 
 class Packed(Generic[Fields]):
