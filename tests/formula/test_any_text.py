@@ -25,6 +25,7 @@ OPTIONS = sorted(
 )
 
 columns = st.sampled_from(list(DATA))
+sound = st.sampled_from(["x", "z", "a", "b", "c"])
 constants = st.sampled_from(CONSTANTS)
 functions = st.sampled_from(FUNCTIONS)
 
@@ -53,10 +54,11 @@ SEEDED = settings(max_examples=400, derandomize=True, database=None, deadline=No
 
 
 def check(formula, family=None, sigma=None, response=True):
+    """Whether the formula was accepted."""
     try:
         built = build_model(formula, DATA, family=family, sigma=sigma, response=response)
     except InputError:
-        return
+        return False
     model = built.model
     if response:
         assign_priors(model)
@@ -72,22 +74,37 @@ def check(formula, family=None, sigma=None, response=True):
         assert (design.spreads > 0).all()
         error = np.abs(design.basis.T @ raw - design.columns).max(axis=1)
         assert (error <= 1e-9 * (np.abs(design.basis.T) @ np.abs(raw)).max(axis=1)).all()
+    return True
 
 
-@SEEDED
-@given(ordinary, expressions, st.booleans())
-def test_any_terms(left, terms, response):
-    check(f"{left[0]} ~ {terms}", left[1], response=response)
+def verdicts(checked, *strategies):
+    """Of every example. Refusing them all would be safe, and useless."""
+    found = []
+
+    @SEEDED
+    @given(st.tuples(*strategies))
+    def run(example):
+        found.append(checked(*example))
+
+    run()
+    return np.array(found)
 
 
-@SEEDED
-@given(expressions | additions, families, st.none() | expressions)
-def test_any_response(left, family, sigma):
-    check(f"{left} ~ x + (1 | g)", family, sigma)
+def test_any_terms():
+    def checked(left, terms, response):
+        return check(f"{left[0]} ~ {terms}", left[1], response=response)
+
+    crossed = joined("{} {} {}", sound, st.sampled_from("+*:/"), sound | expressions)
+    assert 0.1 < verdicts(checked, ordinary, expressions | crossed, st.booleans()).mean() < 0.9
 
 
-@SEEDED
-@given(st.text() | st.lists(pieces, max_size=12).map(" ".join))
-def test_any_characters(text):
-    check(text)
-    check(f"y ~ {text}")
+def test_any_response():
+    def checked(left, family, sigma):
+        return check(f"{left} ~ x + (1 | g)", family, sigma)
+
+    assert verdicts(checked, expressions | additions, families, st.none() | expressions).any()
+
+
+def test_any_characters():
+    texts = st.text() | st.lists(pieces, max_size=12).map(" ".join)
+    assert verdicts(lambda text: check(text) | check(f"y ~ {text}"), texts).any()

@@ -2,8 +2,8 @@
 
 import sys
 import time
-from types import TracebackType
-from typing import Any, Self
+from contextlib import AbstractContextManager
+from typing import Any
 
 _QUIET_SECONDS = 1.0
 
@@ -13,7 +13,7 @@ def _someone_is_watching() -> bool:
     return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
 
 
-class Progress:
+class Progress(AbstractContextManager["Progress"]):
     """Shows on standard error, or in a notebook, once a second has passed; leaves nothing behind.
 
     `show=None` means "if someone is watching". Use it as a context manager, from one thread.
@@ -24,15 +24,7 @@ class Progress:
         self._began = time.monotonic()
         self._bar: Any = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar is not None:
             self._bar.close()
 

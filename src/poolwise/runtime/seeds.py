@@ -1,10 +1,30 @@
 """Seeds, and independent random streams derived from them."""
 
 import secrets
+from enum import IntEnum
 
 import numpy as np
 
 from poolwise.runtime.errors import whole_number
+
+
+class Purpose(IntEnum):
+    """The branches of a seed. Chains, and the engines of ABC, take those numbered from 0.
+
+    A new value would change results. Two that share one never meet in a single computation.
+    """
+
+    NEW_GROUPS = 7_001
+    OUTCOMES = 7_002
+    ANY_GROUP = 7_003
+    SHARED_NOISE = 7_004
+    BEYOND_LIMITS = AVERAGED_ROWS = 7_101
+    PRIOR_DRAWS = 7_102
+    SPLIT = CHECKED_ROWS = 7_103
+    DEALING = 7_104
+    FOLD_FITS = 7_105
+    SCORED_EFFECTS = 7_106
+    REFITS = GLANCED_ROWS = 7_107
 
 
 def choose_seed(seed: int | None) -> int:

@@ -5,8 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from types import TracebackType
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -27,7 +26,7 @@ def thread_count(threads: int | None = None) -> int:
     return os.cpu_count() or 1
 
 
-class Workers:
+class Workers(contextlib.AbstractContextManager["Workers"]):
     """A pool of threads, as a context manager. Long kernels watch `stop[0]` and return when set."""
 
     def __init__(self, threads: int | None = None) -> None:
@@ -35,15 +34,7 @@ class Workers:
         self.stop = np.zeros(1, np.bool_)
         self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="poolwise")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.stop[0] = True
         self._pool.shutdown(cancel_futures=True)
 

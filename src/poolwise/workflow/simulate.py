@@ -21,10 +21,8 @@ from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, suggestion
-from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.prior_draws import prior_draws
-
-_PARAMETERS = 7_102  # a branch of the seed
 
 Limit = float | str | None
 
@@ -64,7 +62,7 @@ def simulate(
     unscaled = replace(model, family=replace(model.family, start=lambda rows: model.offset))
     assigned = assign_priors(unscaled, priors)
     known = _known_values(model, list(assigned), given, priors is None and parameters is not None)
-    draws = prior_draws(model, assigned, 1, stream(seed, _PARAMETERS), known=known)
+    draws = prior_draws(model, assigned, 1, stream(seed, Purpose.PRIOR_DRAWS), known=known)
     rows = Regression.from_built(built).predictive(draws, frame, Request(seed=seed))
     y = np.full(len(frame), np.nan)
     with np.errstate(all="ignore"):

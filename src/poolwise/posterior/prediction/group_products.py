@@ -14,9 +14,8 @@ from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product, transpose_levels
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 
-_NEW_GROUPS = 7_001  # a branch of the seed that no engine uses
 _LEAST_SHARE = 1e-13  # of a sum's terms that may be left of it: three digits then remain
 
 
@@ -55,7 +54,7 @@ class GroupProducts:
         A new level's draws depend on the seed, the term and its label, and on nothing else.
         """
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
-        path = _NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
+        path = Purpose.NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
         if labels.levels:
             roots = lower_roots(self._covariances(term, columns))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))

@@ -17,9 +17,7 @@ from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.products import Product, add_to, sum_of
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.seeds import stream
-
-_OUTCOMES, _ANY_GROUP, _SHARED_NOISE = 7_002, 7_003, 7_004  # branches of the seed
+from poolwise.runtime.seeds import Purpose, stream
 
 
 @dataclass(kw_only=True, eq=False)
@@ -53,7 +51,7 @@ class RegressionPredictive(Predictive):
     def _in_any_group(self, span: slice, centre: Floats, variance: Floats | None) -> Floats:
         """Add random effects to `centre`. It overwrites both arrays."""
         if variance is not None:
-            rng = stream(self.request.seed, _ANY_GROUP, span.start or 0)
+            rng = stream(self.request.seed, Purpose.ANY_GROUP, span.start or 0)
             effects = np.sqrt(variance, out=variance)
             effects *= rng.standard_normal(centre.shape[::-1]).T
             centre += effects
@@ -93,7 +91,7 @@ class RegressionPredictive(Predictive):
         return self._draw(span, self.eta(span))
 
     def _draw(self, span: slice, eta: Floats) -> Floats:
-        rng = stream(self.request.seed, _OUTCOMES, span.start or 0)
+        rng = stream(self.request.seed, Purpose.OUTCOMES, span.start or 0)
         drawn = self.family.draw(rng, eta, self.parameters, self.observations.take(span))
         return drawn + 1 if self.categories else drawn
 
@@ -115,7 +113,9 @@ class RegressionPredictive(Predictive):
         rows = self.observations
         if not (self.family.is_normal and self.family.link == IDENTITY) or rows.se.any():
             return self
-        normals = stratified_normals(stream(self.request.seed, _SHARED_NOISE), self.draw_count)
+        normals = stratified_normals(
+            stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count
+        )
         sigmas = self.parameters.T if self.parameters.size else np.zeros((1, self.draw_count))
         table = np.ascontiguousarray((sigmas * normals)[:, None])
         noise = Product(np.ones((1, rows.y.size)), rows.stratum.astype(np.intp), table)

@@ -18,7 +18,7 @@ from poolwise.posterior.prediction.predictive import GROUPS
 from poolwise.posterior.regression import UNTESTED
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, one_of
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
 from poolwise.workflow.answers.grid import (
@@ -45,7 +45,6 @@ _WIDE = "The model has more coefficients than rows, so the priors may decide thi
 _GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 8, 40
 _WORTH_A_LOOK = 0.1  # as a share of the larger mean
 _FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second look spends
-_SAMPLING = 7_107  # a branch of the seed
 
 Vary = Callable[[pd.DataFrame], Versions]
 
@@ -177,7 +176,7 @@ class Question:
         sample = self.population
         if len(sample.rows) > _GLANCED_ROWS:
             shares = sample.weights / sample.weights.sum()
-            chosen = stream(0, _SAMPLING).choice(shares.size, _GLANCED_ROWS, p=shares)
+            chosen = stream(0, Purpose.GLANCED_ROWS).choice(shares.size, _GLANCED_ROWS, p=shares)
             sample = replace(sample, rows=sample.rows.take(chosen), weights=np.ones(chosen.size))
         glance = replace(self.averager, groups="fitted", draws=_GLANCED_DRAWS)
         places = np.unique(np.linspace(0, len(cells) - 1, _GLANCED_CELLS).round().astype(int))

@@ -12,13 +12,12 @@ from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.leeway import Leeway
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 1_000
 _TOLERANCE = 1e-3  # of a shortcut, in posterior sds
-_SAMPLING = 7_101  # a branch of the seed
 _SPAN_ROWS = 128
 _ENCODED_ROWS = 200_000  # at once
 
@@ -125,7 +124,7 @@ class Averager:
         if len(exact) < _PILOT_DRAWS or not np.isfinite(exact).all():
             return None
         checking = np.arange(len(exact)) % 5 == 0
-        order, size = stream(0, _SAMPLING).permutation(weights.size), _FIRST_SAMPLE
+        order, size = stream(0, Purpose.AVERAGED_ROWS).permutation(weights.size), _FIRST_SAMPLE
         low, high = np.quantile(exact, [0.16, 0.84], axis=0)
         while size < weights.size / 4:
             sample = np.sort(order[:size])

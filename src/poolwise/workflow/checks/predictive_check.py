@@ -14,7 +14,7 @@ from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
-from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.checks import discrepancies
 from poolwise.workflow.checks.bins import (
     PREDICTED,
@@ -35,7 +35,6 @@ _FALSE_ALARMS = 0.05  # shared between a check's statistics
 _FEWEST_DRAWS, _MOST_DRAWS, _USUAL_VALUES = 400, 1_000, 20_000_000
 _MOST_KEPT, _KEPT_VALUES = 50, 5_000_000
 _FOR_SIMULATORS = "Check the data, or let the simulator's output vary in that way."
-_PRIOR = 7_102  # a branch of the seed
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -184,7 +183,7 @@ def _replicator(
     draws, observed = draws_of_own_rows(fit), fit.model.observed()[units.rows]
     if prior:
         assert request.draws is not None
-        rng = stream(request.seed, _PRIOR)
+        rng = stream(request.seed, Purpose.PRIOR_DRAWS)
         if not fit.regressions:
             from poolwise.abc.interface.prior_draws import simulator_prior_draws  # slow to import
 

@@ -11,12 +11,11 @@ from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.progress import Progress
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import Bins
 
 _LANES = 32  # each adds up its own spans, so sums do not depend on the number of threads
-_BEYOND_LIMITS = 7_101  # a branch of the seed
 _MOST_TRIES = 60
 
 
@@ -151,7 +150,7 @@ class Replicator:
         known = rows.observations.take(span)
         if not known.censoring.any():
             return y[None]
-        eta, rng = rows.eta(span), stream(rows.request.seed, _BEYOND_LIMITS, span.start)
+        eta, rng = rows.eta(span), stream(rows.request.seed, Purpose.BEYOND_LIMITS, span.start)
         values = np.tile(y, (len(eta), 1))
         for _ in range(_MOST_TRIES):
             missing = (values == y) & (known.censoring != 0)

@@ -6,10 +6,9 @@ import numpy as np
 
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 
 _MOST_COPIES = 100_000  # unless the table itself is longer
-_SAMPLE = 7_103  # a branch of the seed
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,9 @@ def units_of(fit: Fit, seed: int) -> Units:
     total, notes = weights.sum(), []
     if total > most:
         # Without replacement, or the sample would vary more than its replicates.
-        picked = stream(seed, _SAMPLE).choice(int(min(total, 2**62)), most, replace=False)
+        picked = stream(seed, Purpose.CHECKED_ROWS).choice(
+            int(min(total, 2**62)), most, replace=False
+        )
         rows = weights.cumsum().searchsorted(np.sort(picked) * max(total / 2**62, 1), "right")
         notes = [
             f"This uses a random {most:,} of the {total:,.0f} rows that the weights stand for."

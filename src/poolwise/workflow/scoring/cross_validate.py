@@ -19,7 +19,7 @@ from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, whole_number
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
-from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.runtime.threads import thread_count
 from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import refit
@@ -38,7 +38,6 @@ from poolwise.workflow.scoring.units import Units
 _USUAL_FOLDS = 10
 _MOST_SINGLE_GROUPS = 20  # up to so many groups, each is a fold
 _MOST_PRINTED = 20
-_DEALING, _FITTING = 7_104, 7_105  # branches of the seed
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -165,10 +164,12 @@ def cross_validate(
             threads,
         )
 
-    items = map(fold, dealt)
+    run = map_seeded(
+        _run, map(fold, dealt), seed=seed, path=(Purpose.FOLD_FITS,), executor=executor
+    )
     outcomes = []
     with Progress(progress) as bar:
-        for outcome in map_seeded(_run, items, seed=seed, path=(_FITTING,), executor=executor):
+        for outcome in run:
             outcomes.append(outcome)
             bar.update("Cross-validating", len(outcomes), count)
     table = _fold_table(outcomes, fit)
@@ -215,7 +216,7 @@ def _deal(
         singly = groups is not None and size <= _MOST_SINGLE_GROUPS
         folds = size if singly else min(_USUAL_FOLDS, size)
     folds = whole_number("folds", folds, 2, size)
-    dealt = deal(stream(seed, _DEALING), counts, folds)
+    dealt = deal(stream(seed, Purpose.DEALING), counts, folds)
     if groups is None:
         return folds, dealt
     return folds, (units.counts * held[groups.codes[units.rows]] for held in dealt)

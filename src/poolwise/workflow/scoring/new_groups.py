@@ -16,9 +16,7 @@ from poolwise.posterior.prediction.group_products import GroupProducts
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.seeds import stream
-
-_EFFECTS = 7_106  # a branch of the seed
+from poolwise.runtime.seeds import Purpose, stream
 
 
 def averaged_over_new(
@@ -38,7 +36,7 @@ def averaged_over_new(
 
 def log_scores(rows: RegressionPredictive) -> Floats:
     """The log of each row's unweighted likelihood, averaged over draws and over new groups."""
-    rng, normals = stream(rows.request.seed, _EFFECTS), np.empty(rows.draw_count)
+    rng, normals = stream(rows.request.seed, Purpose.SCORED_EFFECTS), np.empty(rows.draw_count)
     for half in (normals[::2], normals[1::2]) if rows.variances else ():
         half[:] = stratified_normals(rng, half.size)
     family, typical = rows.family, np.median(rows.parameters, axis=0)

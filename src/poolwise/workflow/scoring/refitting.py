@@ -17,14 +17,13 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
-from poolwise.runtime.seeds import stream
+from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.refit import built_of, reweighted
 from poolwise.workflow.scoring.units import Units
 
 _WORK = 200_000_000  # rows times draws, over all refits
 _LEAST_REFITS, _MOST_REFITS = 5, 200
 _LEAST_OVERLAP = 100  # draws; the bridge's standard error is about one over the root of it
-_REFITS = 7_107  # a branch of the seed
 
 
 class NoRefit(Exception):
@@ -84,7 +83,7 @@ class Refitter:
         if abs(taken) > 1e-12 * weight:
             self.check(1)
             self.spent += 1
-            seed = int(stream(fit.seed, _REFITS, self.spent).integers(2**31))
+            seed = int(stream(fit.seed, Purpose.REFITS, self.spent).integers(2**31))
             try:
                 rows = units.lessened(self._built.model.rows, row, unit, taken)
                 fit = reweighted(fit, self._built, rows, seed, self._threads)

@@ -14,11 +14,9 @@ from poolwise.formula.syntax.plan import make_plan
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, fraction
-from poolwise.runtime.seeds import choose_seed, stream
+from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.scoring.dealing import deal
 from poolwise.workflow.scoring.units import Units, single_units
-
-_SPLIT = 7_103  # a branch of the seed
 
 
 class Split(NamedTuple):
@@ -69,7 +67,9 @@ def split(
         if (count := int(counts.sum())) < 2:
             raise InputError(f"A split needs at least two {what}, and the data has {count}.")
         size = min(max(round(share * count), 1), count - 1)
-        return next(deal(stream(seed, _SPLIT), counts, np.array([size, count - size], np.float64)))
+        return next(
+            deal(stream(seed, Purpose.SPLIT), counts, np.array([size, count - size], np.float64))
+        )
 
     if by is None and formula is not None and (columns := _count_columns(frame, formula)):
         units = single_units(_observations(frame, columns))
