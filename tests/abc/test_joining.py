@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from poolwise.abc.groups.hierarchy import Correlated, Group, Hierarchy, Normals, Spread
+from poolwise.abc.groups.hierarchy import Correlated, Group, GroupCovariance, Hierarchy, Normals
 from poolwise.abc.groups.joining import first_estimate, sample
 from poolwise.abc.groups.sites import Sites
-from poolwise.abc.parameters import Parameter
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.model.priors import Cauchy, InvGamma, Normal, Uniform
 
 
@@ -48,17 +48,17 @@ def draw(estimates, precision, spread, steering_error=1.0):
 @pytest.mark.parametrize(
     ("sd", "density"),
     [
-        (Parameter(Normal(0, 10), low=0), stats.halfnorm(0, 10).pdf),
-        (Parameter(Uniform(0.2, 3), low=0), stats.uniform(0.2, 2.8).pdf),
+        (TruncatedPrior(Normal(0, 10), low=0), stats.halfnorm(0, 10).pdf),
+        (TruncatedPrior(Uniform(0.2, 3), low=0), stats.uniform(0.2, 2.8).pdf),
         (
-            Parameter(InvGamma(1, 0.1), low=0, on_variance=True),
+            TruncatedPrior(InvGamma(1, 0.1), low=0, on_variance=True),
             lambda sd: sd * stats.invgamma(1, scale=0.1).pdf(sd**2),
         ),
     ],
 )
 def test_five_groups_mix_through_the_funnel(sd, density, steering_error):
     estimates = np.array([[0.4], [1.5], [-0.3], [0.9], [2.0]])
-    found = draw(estimates, 1.0, Spread((sd,), (), np.eye(1)), steering_error)
+    found = draw(estimates, 1.0, GroupCovariance((sd,), (), np.eye(1)), steering_error)
     sds, means = np.linspace(0.005, 30, 3000)[:, None], np.linspace(-25, 25, 500)
     weights = density(sds) * stats.cauchy(0, 5).pdf(means)
     weights = weights * stats.norm(means, np.hypot(1, sds)).pdf(estimates[:, :, None]).prod(axis=0)
@@ -74,7 +74,9 @@ def test_five_groups_mix_through_the_funnel(sd, density, steering_error):
 
 
 def test_with_no_information_correlations_follow_their_lkj_prior():
-    spread = Spread((Parameter(Normal(0, 1), low=0),) * 3, (Correlated(range(3), 2.0),), np.eye(3))
+    spread = GroupCovariance(
+        (TruncatedPrior(Normal(0, 1), low=0),) * 3, (Correlated(range(3), 2.0),), np.eye(3)
+    )
     root = spread.root(draw(np.zeros((2, 3)), 1e-4, spread).spread)
     unit = root / np.sqrt((root**2).sum(axis=1, keepdims=True))
     for a, b in (0, 1), (0, 2), (1, 2):

@@ -7,10 +7,10 @@ from scipy import stats
 
 from poolwise.abc.groups.hierarchy import Group
 from poolwise.abc.groups.matching import Degrees, log_likelihood, neighbourhood
-from poolwise.abc.groups.misfit import Misfit
 from poolwise.abc.groups.polynomials import derivatives, monomials
-from poolwise.abc.groups.recipes import Trial, choose_recipe
-from poolwise.abc.groups.row_misfit import RowMisfit
+from poolwise.abc.groups.residuals import ResidualTerm
+from poolwise.abc.groups.row_residuals import RowResidualTerm
+from poolwise.abc.groups.selection import Pilot, select_basis
 from poolwise.abc.groups.sites import fit_site
 from poolwise.abc.groups.summaries import Summaries
 
@@ -26,7 +26,7 @@ def test_monomials_come_in_order_of_degree_with_their_derivatives():
         np.testing.assert_allclose(found, slope, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [Misfit, functools.partial(RowMisfit, design=None)])
+@pytest.mark.parametrize("kind", [ResidualTerm, functools.partial(RowResidualTerm, design=None)])
 def test_misfit_derivatives_match_finite_differences(kind):
     rng, step = np.random.default_rng(0), 1e-4
     x = rng.normal(size=(2, 4000))
@@ -78,13 +78,13 @@ def test_heavy_tails_are_learned_for_data_with_a_far_outlier():
     responses = noise(z).rvs((8, 50_000), random_state=rng).T
     observed = np.array([0.3, -0.9, 1.2, 0.1, -0.4, 9.0, 0.7, -1.6])
     group = Group("", observed, None, np.ones((1, 8)))
-    recipe = choose_recipe([Trial(group, z[:, :10_000], responses[:10_000])], [group], 50_000)
-    summaries = Summaries(recipe.blocks, group, z, responses)
-    near = neighbourhood(z, summaries.learned_from, summaries, recipe.share)
+    basis = select_basis([Pilot(group, z[:, :10_000], responses[:10_000])], [group], 50_000)
+    summaries = Summaries(basis.blocks, group, z, responses)
+    near = neighbourhood(z, summaries.learned_from, summaries, basis.share)
     x = rng.normal(0, 0.7, (3, 200))
-    found, _ = log_likelihood(near, recipe.degrees, x)
+    found, _ = log_likelihood(near, basis.degrees, x)
     exact = noise(near.centre[:, None] + near.root @ x).logpdf(observed[:, None]).sum(axis=0)
-    assert recipe.by_row
+    assert basis.by_row
     assert np.std(found - exact) < 0.05 * np.std(exact)
 
 
@@ -97,7 +97,7 @@ def test_a_bend_too_faint_for_one_group_does_not_shift_them_all():
         fits = x + rng.normal(size=x.shape)
         fits[0] += 0.05 * x[1] ** 2
         summaries = np.vstack([fits, rng.chisquare(6, 1000)])
-        misfit = Misfit(x, summaries, np.zeros(5), slice(None))
+        misfit = ResidualTerm(x, summaries, np.zeros(5), slice(None))
         peaks.append(line[0, misfit.at_data(line)[0].argmin()])
     assert abs(np.mean(peaks)) < 0.025
 
@@ -129,11 +129,11 @@ def test_zeros_among_large_counts_keep_what_they_say_about_a_slope(known_design)
     mean, share = mean_and_share(z)
     responses = rng.poisson(mean) * (rng.random(mean.shape) > share).astype(float)
     group = Group("", observed, None, design if known_design else None)
-    recipe = choose_recipe([Trial(group, z[:, :30_000], responses[:30_000])], [group], 80_000)
-    summaries = Summaries(recipe.blocks, group, z, responses)
-    near = neighbourhood(z, summaries.learned_from, summaries, recipe.share)
+    basis = select_basis([Pilot(group, z[:, :30_000], responses[:30_000])], [group], 80_000)
+    summaries = Summaries(basis.blocks, group, z, responses)
+    near = neighbourhood(z, summaries.learned_from, summaries, basis.share)
     x = rng.normal(0, 0.7, (3, 200))
-    found, _ = log_likelihood(near, recipe.degrees, x)
+    found, _ = log_likelihood(near, basis.degrees, x)
     mean, share = mean_and_share(near.centre[:, None] + near.root @ x)
     exact = np.log(share * (observed == 0) + (1 - share) * stats.poisson(mean).pmf(observed)).sum(1)
     assert np.std(found - exact) < 0.1 * np.std(exact)

@@ -6,8 +6,8 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.proposal import Mixture
-from poolwise.abc.plain.space import Space
 from support.simulators import faults, on_grid
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in (2, 3, 4, 5))]
@@ -186,7 +186,7 @@ def test_a_mixture_has_the_density_that_scipy_gives():
 
 
 def test_a_population_on_a_log_scale_has_its_density_and_a_centring_its_jacobian():
-    space = Space.of({"tau": "exponential(1)", "b": pw.abc.Population(1.0, "tau", 2, "log")})
+    space = JointPrior.of({"tau": "exponential(1)", "b": pw.abc.Population(1.0, "tau", 2, "log")})
     values = space.draw(np.random.default_rng(0), 50)
     free = space.free(values)
     exact = stats.lognorm(values[0], scale=np.e).logpdf(values[1:]).sum(0) - values[0]

@@ -9,8 +9,8 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.progress import Progress
 
 # Of those that did not fail: parameters (parameter, simulation) and results (simulation, result).
-Batch = tuple[Floats, Floats]
-AnyBatch = TypeVar("AnyBatch", bound=tuple[Floats, ...])  # one that begins like a `Batch`
+Simulations = tuple[Floats, Floats]
+Extended = TypeVar("Extended", bound=tuple[Floats, ...])  # one that begins like a `Simulations`
 
 
 def sizes(count: int, most: int) -> Iterator[int]:
@@ -18,7 +18,7 @@ def sizes(count: int, most: int) -> Iterator[int]:
     return (min(most, count - done) for done in range(0, count, most))
 
 
-def first(batches: Iterator[AnyBatch], wanted: int) -> list[AnyBatch]:
+def first(batches: Iterator[Extended], wanted: int) -> list[Extended]:
     """The fewest batches that hold so many simulations, or else all."""
     held, total = [], 0
     for batch in batches:
@@ -28,19 +28,19 @@ def first(batches: Iterator[AnyBatch], wanted: int) -> list[AnyBatch]:
     return held
 
 
-def join(batches: Sequence[tuple[Floats, ...]]) -> Batch:
+def join(batches: Sequence[tuple[Floats, ...]]) -> Simulations:
     """Several batches as one."""
     return np.hstack([batch[0] for batch in batches]), np.vstack([batch[1] for batch in batches])
 
 
-class Tally:
+class SimulationCounter:
     """Counts the simulations that were asked for, and those that failed."""
 
     def __init__(self, budget: int, progress: Progress) -> None:
         self._budget, self._progress = budget, progress
         self.used = self.failed = 0
 
-    def counted(self, asked: Iterable[int], batches: Iterator[AnyBatch]) -> Iterator[AnyBatch]:
+    def counted(self, asked: Iterable[int], batches: Iterator[Extended]) -> Iterator[Extended]:
         """The next of the `batches`, one for each size that was asked for."""
         for size, batch in zip(asked, batches, strict=False):
             self.used += size

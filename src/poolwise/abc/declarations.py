@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from poolwise.abc.parameters import Bounds, Parameter
+from poolwise.abc.priors import Bounds, TruncatedPrior
 from poolwise.model.priors import Prior, as_prior
 from poolwise.runtime.errors import InputError, one_of
 
@@ -53,7 +53,7 @@ def effect_name(name: str, scale: str) -> str:
     return name if one_of("scale", scale, SCALES) == "identity" else f"{scale}({name})"
 
 
-def as_parameter(name: str, declared: object, low: float = -math.inf) -> Parameter:
+def as_parameter(name: str, declared: object, low: float = -math.inf) -> TruncatedPrior:
     """A prior, as text or an object, or a `Bounded` one."""
     high = math.inf
     if isinstance(declared, Bounded):
@@ -68,7 +68,7 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Paramet
             f"{name!r} cannot be a {type(declared).__name__} here. Varying is for abc.fit, and "
             "Population for abc.rejection and abc.smc."
         )
-    parameter = Parameter(as_prior(declared), low, high)
+    parameter = TruncatedPrior(as_prior(declared), low, high)
     parameter.prior.distribution()  # refuses a prior that nothing can be drawn from
     if not parameter.support.low < parameter.support.high:
         raise InputError(f"{parameter.prior} rules out every value that {name!r} can take.")

@@ -20,18 +20,17 @@ class Branch(IntEnum):
     """The seed's streams for the engines, and for what follows them."""
 
     SIMULATIONS = 0
-    KERNELS = 1
+    PROPOSALS = 1
     DRAWS = 2
-    LOTS = 3
-    REFINING = 1  # the hierarchical engine's names for the same three
-    START = 2
+    TIES = 3
+    START = 2  # the hierarchical engine's uses of the last two
     JOINING = 3
     NOISE = 7_101
     NEW_GROUPS = 7_102
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """How much to simulate, where, and what to keep."""
 
     simulations: int

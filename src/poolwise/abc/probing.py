@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from poolwise.abc.calling import Named, SimulatorError
-from poolwise.abc.parameters import Parameter
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
 
-Trial = Callable[..., Floats]  # trial(parameters, rng=rng) gives (simulation, output)
+Probe = Callable[..., Floats]  # trial(parameters, rng=rng) gives (simulation, output)
 
 TRIAL_SIZE = 16
 _MIRROR_SIZES = (32, 256)  # the first settles most parameters
@@ -34,18 +34,18 @@ def check_portable(executor: Executor | None, **functions: Any) -> None:
             ) from None
 
 
-def _attempt(trial: Trial, parameters: Named, rng: np.random.Generator) -> Floats:
+def _attempt(trial: Probe, parameters: Named, rng: np.random.Generator) -> Floats:
     return trial(parameters, rng=rng)
 
 
-def tried(trial: Trial, parameters: Named, executor: Executor | None) -> Floats:
+def tried(trial: Probe, parameters: Named, executor: Executor | None) -> Floats:
     """The outputs, from the same random numbers every time."""
     task = functools.partial(_attempt, trial)
     (outputs,) = map_seeded(task, [parameters], seed=0, executor=executor)
     return np.array(outputs)
 
 
-def repeatable(trial: Trial, parameters: Named, executor: Executor | None) -> Floats | None:
+def repeatable(trial: Probe, parameters: Named, executor: Executor | None) -> Floats | None:
     """The outputs, or None if the simulator has randomness of its own."""
     first, second = (tried(trial, parameters, executor) for _ in range(2))
     return first if np.allclose(first, second, rtol=1e-9, atol=0, equal_nan=True) else None
@@ -74,7 +74,11 @@ def _difference(one: Floats, other: Floats) -> float:
 
 
 def check_sign(
-    trial: Trial, usual: Mapping[str, float], name: str, own: Parameter, executor: Executor | None
+    trial: Probe,
+    usual: Mapping[str, float],
+    name: str,
+    own: TruncatedPrior,
+    executor: Executor | None,
 ) -> None:
     """Refuse a parameter that may take either sign, if only its size shapes the outputs."""
     if not own.support.low < 0 < own.support.high:

@@ -1,10 +1,14 @@
 """The file behind a checkpoint: JSON and arrays, no pickle, tied to the run that wrote it."""
 
 import hashlib
+import io
 import json
+import math
 import os
+import sys
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +19,21 @@ from poolwise.runtime.errors import InputError
 from poolwise.runtime.files import FilePath, replacing
 from poolwise.runtime.seeds import choose_seed
 
-_FORMAT = "poolwise checkpoint 1"
+_FORMAT = "poolwise checkpoint 2"
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Floats]]:
+def _read(path: Path) -> tuple[dict[str, Any], bytes]:
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read("header.json"))
-            names = [name for name in archive.namelist() if name.endswith(".npy")]
-            arrays = {name[:-4]: np.lib.format.read_array(archive.open(name)) for name in names}
+            numbers = archive.read("numbers")
         if header["format"] == _FORMAT:
-            return header, arrays
+            return header, numbers
     except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
         pass
     raise InputError(
-        f"{str(path)!r} is not a checkpoint, or is damaged. It was left as it is: delete it, or "
-        "give another path."
+        f"{str(path)!r} is not a checkpoint of this version, or is damaged. It was left as it is: "
+        "delete it, or give another path."
     )
 
 
@@ -56,12 +59,10 @@ def _digest(parts: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-def _write(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Floats]) -> None:
+def _write(path: Path, header: Mapping[str, Any], arrays: Iterable[Floats]) -> None:
     with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         archive.writestr("header.json", json.dumps({"format": _FORMAT, **header}))
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, values)
+        archive.writestr("numbers", np.concatenate([[], *arrays]).tobytes())
 
 
 def _foreign(path: Path, what: str) -> InputError:
@@ -77,31 +78,67 @@ def bind(path: Path | None, seed: int, model: Iterable[Any]) -> None:
         return
     header, digest = _read(path)[0] if path.exists() else {}, _digest(model)
     if "run" not in header:
-        _write(path, {"seed": seed, "model": digest}, {})
+        _write(path, {"seed": seed, "model": digest}, [])
     elif header.get("model") != digest:
         raise _foreign(path, "data, priors, simulator, summaries or distance")
 
 
-class Store:
-    """Reads and writes one run's state. `identity` is what the engine needs to stay the same."""
+def _is_record(kind: type) -> bool:
+    own = kind.__module__.startswith("poolwise.abc.")
+    return own and (is_dataclass(kind) or hasattr(kind, "_fields"))
 
-    def __init__(self, path: Path | None, seed: int, identity: Iterable[Any]) -> None:
-        self._path = path
-        self._header = {"seed": seed, "run": _digest(identity if path is not None else ())}
+
+def _encode(value: Any, arrays: list[Floats]) -> Any:
+    """As JSON. The numbers of arrays go to `arrays`, in the order of their memory."""
+    if isinstance(value, np.ndarray):
+        arrays.append(value.ravel("A"))
+        return {"shape": value.shape, "dtype": value.dtype.name, "fortran": np.isfortran(value)}
+    if _is_record(kind := type(value)):
+        parts = (
+            value if isinstance(value, tuple) else (getattr(value, f.name) for f in fields(kind))
+        )
+        return {"record": [kind.__module__, kind.__name__], "parts": _encode(tuple(parts), arrays)}
+    return [_encode(part, arrays) for part in value] if isinstance(value, tuple) else value
+
+
+def _decode(stored: Any, numbers: io.BytesIO) -> Any:
+    if isinstance(stored, list):
+        return tuple(_decode(part, numbers) for part in stored)
+    if not isinstance(stored, dict):
+        return stored
+    if "record" in stored:
+        module, name = stored["record"]
+        if not _is_record(kind := getattr(sys.modules[module], name)):
+            raise TypeError(name)
+        return kind(*_decode(stored["parts"], numbers))
+    flat = np.frombuffer(numbers.read(8 * math.prod(stored["shape"]))).astype(stored["dtype"])
+    return flat.reshape(stored["shape"], order="F" if stored["fortran"] else "C")
+
+
+class Checkpoint:
+    """Holds one run's state: this package's records, of tuples, arrays, numbers and text.
+
+    `settings` are what the engine needs to stay the same. With no path it does nothing.
+    """
+
+    def __init__(self, path: Path | None, seed: int, *settings: Any) -> None:
+        self._path, self._header = path, {"seed": seed, "run": repr(settings)}
         self._model = _read(path)[0].get("model") if path is not None and path.exists() else None
 
-    def write(self, facts: Mapping[str, Any], **arrays: Floats) -> None:
+    def save(self, state: Any) -> None:
         """Replace the file, all at once."""
         if self._path is not None:
-            _write(self._path, {**self._header, "model": self._model, "facts": facts}, arrays)
+            arrays: list[Floats] = []
+            header = {**self._header, "model": self._model, "state": _encode(state, arrays)}
+            _write(self._path, header, arrays)
 
-    def read(self) -> tuple[dict[str, Any], dict[str, Floats]] | None:
-        """The facts and arrays last written, if any."""
+    def load(self) -> Any:
+        """The state last saved, or None."""
         if self._path is None or not self._path.exists():
             return None
-        header, arrays = _read(self._path)
+        header, numbers = _read(self._path)
         if "run" not in header:
             return None
         if any(header.get(key) != value for key, value in self._header.items()):
             raise _foreign(self._path, "data, options, budget or seed")
-        return header["facts"], arrays
+        return _decode(header["state"], io.BytesIO(numbers))

@@ -115,9 +115,9 @@ def fit_quietly(
     regression = Regression.from_built(built)
     if settings.method == "abc":
         from poolwise.abc.groups.regression import fit_regression
-        from poolwise.abc.options import Options
+        from poolwise.abc.options import RunOptions
 
-        options = Options.of(
+        options = RunOptions.of(
             settings.simulations,
             seed=seed,
             draws=draws,

@@ -10,23 +10,29 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 
 
-class Rows(dict[str, Any]):
+class GroupColumns(dict[str, Any]):
     """One group's columns, by name. It says what to do about a column that is not there."""
 
     def __missing__(self, name: str) -> Any:
         raise LookupError(f"rows has only {listing(self)}. Add {name!r} to `columns`.")
 
 
-GroupSimulate = Callable[[Named, Rows, np.random.Generator], Any]
+GroupSimulate = Callable[[Named, GroupColumns, np.random.Generator], Any]
 
 
 def simulate_group(
-    simulate: GroupSimulate, parameters: Named, rows: Rows, label: str, rng: np.random.Generator
+    simulate: GroupSimulate,
+    parameters: Named,
+    rows: GroupColumns,
+    label: str,
+    rng: np.random.Generator,
 ) -> Floats:
     """Responses (simulation, row). Parameters go in as columns, which broadcast against rows."""
 
     def bound(columns: Named, rng: np.random.Generator) -> Any:
-        return simulate(columns, Rows({name: own.copy() for name, own in rows.items()}), rng)
+        return simulate(
+            columns, GroupColumns({name: own.copy() for name, own in rows.items()}), rng
+        )
 
     columns = {name: values[:, None] for name, values in parameters.items()}
     responses = call(bound, columns, rng, f" for group {label!r}")

@@ -6,12 +6,12 @@ from itertools import combinations
 
 import numpy as np
 
-from poolwise.abc.groups.calling import GroupSimulate, Rows, simulate_group
-from poolwise.abc.groups.hierarchy import Correlated, Group, Hierarchy, Normals, Spread
-from poolwise.abc.groups.reporting import Term, report
+from poolwise.abc.groups.calling import GroupColumns, GroupSimulate, simulate_group
+from poolwise.abc.groups.hierarchy import Correlated, Group, GroupCovariance, Hierarchy, Normals
+from poolwise.abc.groups.reporting import ReportedTerm, report
 from poolwise.abc.groups.rounds import run
-from poolwise.abc.options import Options
-from poolwise.abc.parameters import WIDEST_START, Bounds, Parameter
+from poolwise.abc.options import RunOptions
+from poolwise.abc.priors import WIDEST_START, Bounds, TruncatedPrior
 from poolwise.model import names
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.priors import LKJ
@@ -19,15 +19,15 @@ from poolwise.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Effect:
+class VaryingEffect:
     """A varying parameter. On its scale, the population's mean is linear in group-level columns."""
 
     name: str  # as the simulator takes it
     reported: str
     scale: Bounds
-    coefficients: Mapping[str, Parameter]  # by reported name, the intercept first
+    coefficients: Mapping[str, TruncatedPrior]  # by reported name, the intercept first
     columns: Floats  # (coefficient, group)
-    sd: Parameter
+    sd: TruncatedPrior
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,18 @@ class CustomModel:
     simulate: GroupSimulate
     factor: str
     labels: Sequence[str]
-    rows: Sequence[Rows]
+    rows: Sequence[GroupColumns]
     observed: Sequence[Floats]
-    effects: Sequence[Effect]
-    shared: Mapping[str, Parameter]
+    effects: Sequence[VaryingEffect]
+    shared: Mapping[str, TruncatedPrior]
     correlation: LKJ | None
 
 
 @dataclass(frozen=True)
-class _Simulator:
+class _CustomSimulator:
     simulate: GroupSimulate
     bounds: Mapping[str, Bounds]
-    rows: Rows
+    rows: GroupColumns
     label: str
 
     def __call__(self, free: Floats, rng: np.random.Generator) -> Floats:
@@ -64,11 +64,11 @@ def _maps(model: CustomModel) -> Floats:
     return np.asarray(np.vstack(blocks).T[:, None] * np.eye(len(blocks))[:, owners])
 
 
-def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarchy:
+def _hierarchy(model: CustomModel, coefficients: Sequence[TruncatedPrior]) -> Hierarchy:
     bounds = {effect.name: effect.scale for effect in model.effects}
     bounds |= {name: parameter.bounds for name, parameter in model.shared.items()}
     groups = tuple(
-        Group(label, observed, _Simulator(model.simulate, bounds, rows, label))
+        Group(label, observed, _CustomSimulator(model.simulate, bounds, rows, label))
         for label, observed, rows in zip(model.labels, model.observed, model.rows, strict=True)
     )
     sds = tuple(effect.sd for effect in model.effects)
@@ -84,9 +84,11 @@ def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarc
     return Hierarchy(
         groups=groups,
         maps=maps,
-        log_prior=lambda free: np.sum(list(map(Parameter.log_density, coefficients, free)), axis=0),
+        log_prior=lambda free: np.sum(
+            list(map(TruncatedPrior.log_density, coefficients, free)), axis=0
+        ),
         limits=np.array([parameter.limits for parameter in coefficients]).T,
-        spread=Spread(sds, blocks, np.eye(len(sds))),
+        spread=GroupCovariance(sds, blocks, np.eye(len(sds))),
         start=Normals(maps @ guess, variances[:, None] * np.eye(len(bounds))),
         coefficient_guess=guess,
         coefficient_scale=scale,
@@ -94,7 +96,7 @@ def _hierarchy(model: CustomModel, coefficients: Sequence[Parameter]) -> Hierarc
     )
 
 
-def fit_custom(model: CustomModel, options: Options) -> tuple[Draws, Verdict]:
+def fit_custom(model: CustomModel, options: RunOptions) -> tuple[Draws, Verdict]:
     """The joint posterior of population, group and shared parameters."""
     means = {name: own for effect in model.effects for name, own in effect.coefficients.items()}
     coefficients = {**means, **model.shared}
@@ -103,18 +105,18 @@ def fit_custom(model: CustomModel, options: Options) -> tuple[Draws, Verdict]:
     drawn = zip(coefficients.items(), outcome.sample.coefficients, strict=True)
     values = {name: parameter.bounds.value(free) for (name, parameter), free in drawn}
     effects = tuple(effect.reported for effect in model.effects)
-    term = Term(model.factor, effects, model.correlation is not None, np.eye(len(effects)))
+    term = ReportedTerm(model.factor, effects, model.correlation is not None, np.eye(len(effects)))
     return report(hierarchy, outcome, values, [term], list(priors_of(model)))
 
 
-def priors_of(model: CustomModel) -> dict[str, Parameter]:
+def priors_of(model: CustomModel) -> dict[str, TruncatedPrior]:
     """Every reported population-level parameter, in the order of a summary."""
-    priors: dict[str, Parameter] = {}
+    priors: dict[str, TruncatedPrior] = {}
     for effect in model.effects:
         priors |= effect.coefficients
     priors |= {names.sd(effect.reported, model.factor): effect.sd for effect in model.effects}
     if model.correlation is not None:
         for first, second in combinations(model.effects, 2):
             name = names.cor(first.reported, second.reported, model.factor)
-            priors[name] = Parameter(model.correlation)
+            priors[name] = TruncatedPrior(model.correlation)
     return {**priors, **model.shared}

@@ -15,7 +15,7 @@ from poolwise.abc.groups.hierarchy import Hierarchy
 from poolwise.abc.groups.sites import Sites
 from poolwise.runtime.arrays import Bools, Floats
 
-Record = TypeVar("Record", "_Factors", "State")
+ChainRecord = TypeVar("ChainRecord", "_Whitening", "ChainState")
 
 _TAIL_DEGREES = 5
 
@@ -54,19 +54,19 @@ def _log_determinant(lower: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Factors:
+class _Whitening:
     """What one value of the spread implies: the map from white noise to all the rest."""
 
     spread: Floats  # (coordinate, chain)
     root: Floats  # (effect, effect, chain)
     lower: Floats  # (effect, effect, group, chain): of each standardised deviation's precision
     joint: Floats  # (coefficient, coefficient, chain): of the coefficients' precision
-    pulled: Floats  # (coefficient, chain): joint' @ the coefficients' mean
+    white_mean: Floats  # (coefficient, chain): joint' @ the coefficients' mean
     log_weight: Floats  # the spread's prior, and the map's Jacobian
 
 
 @dataclass(frozen=True)
-class State:
+class ChainState:
     """Where the chains are."""
 
     coefficients: Floats  # (coefficient, chain)
@@ -76,12 +76,12 @@ class State:
     log_prior: Floats
 
 
-def _where(accepted: Bools, new: Record, old: Record) -> Record:
+def _where(accepted: Bools, new: ChainRecord, old: ChainRecord) -> ChainRecord:
     pairs = ((getattr(new, field.name), getattr(old, field.name)) for field in fields(new))
     return type(new)(*(np.where(accepted, *pair) for pair in pairs))
 
 
-class _Reference:
+class _StudentProposal:
     """A Student-t fitted to recent draws, and proposals that are reversible with respect to it."""
 
     def __init__(self, draws: Floats, least_sd: float) -> None:
@@ -140,7 +140,7 @@ class Ensemble:
         self._factors = self._factorise(spread)
         # A chain that would start where the prior is zero starts just inside instead.
         joint, room = self._factors.joint, scale[:, None] * rng.random(self._noise.shape) / 2
-        drawn = self._origin + _backward(joint, self._factors.pulled + self._noise)
+        drawn = self._origin + _backward(joint, self._factors.white_mean + self._noise)
         low, high = hierarchy.limits[:, :, None]
         self._noise += np.einsum("abc,ac->bc", joint, drawn.clip(low + room, high - room) - drawn)
         self.state = self._place(self._factors, self._noise, self._group_noise)
@@ -171,7 +171,7 @@ class Ensemble:
         products = np.einsum("gap,gbq->pqgab", self._cross, self._cross)
         self._products = products.reshape(cross.shape[2] ** 2, -1)
 
-    def _factorise(self, spread: Floats) -> _Factors:
+    def _factorise(self, spread: Floats) -> _Whitening:
         root = self._hierarchy.spread.root(spread)
         effects, _, chains = root.shape
         groups, _, columns = self._cross.shape
@@ -184,33 +184,33 @@ class Ensemble:
         covariance = np.einsum("kagc,kbgc->gabc", half, half).reshape(-1, chains)
         explained = (self._products @ covariance).reshape(columns, columns, chains)
         joint = _cholesky(self._precision[:, :, None] - explained[:-1, :-1])
-        pulled = _forward(joint, self._gradient[:, None] - explained[:-1, -1])
+        white_mean = _forward(joint, self._gradient[:, None] - explained[:-1, -1])
         jacobian = -_log_determinant(lower).sum(axis=0) - np.log(np.einsum("iic->ic", joint)).sum(0)
         log_weight = self._hierarchy.spread.log_prior(spread) + jacobian
-        return _Factors(spread, root, lower, joint, pulled, log_weight)
+        return _Whitening(spread, root, lower, joint, white_mean, log_weight)
 
     def _groups_at(
-        self, factors: _Factors, coefficients: Floats, group_noise: Floats
+        self, factors: _Whitening, coefficients: Floats, group_noise: Floats
     ) -> tuple[Floats, Floats, Floats]:
-        """`State`'s deviations, parameters and log density by group."""
+        """`ChainState`'s deviations, parameters and log density by group."""
         gradient = self._cross[:, :, -1:] - self._cross[:, :, :-1] @ (coefficients - self._origin)
-        pulled = _forward(factors.lower, np.einsum("aic,gac->igc", factors.root, gradient))
-        standard = _backward(factors.lower, pulled + group_noise)
+        white_mean = _forward(factors.lower, np.einsum("aic,gac->igc", factors.root, gradient))
+        standard = _backward(factors.lower, white_mean + group_noise)
         deviations = np.einsum("aic,igc->gac", factors.root, standard)
         parameters = self._hierarchy.maps @ coefficients
         parameters[:, : len(standard)] += deviations
         squares = np.einsum("igc,igc->gc", standard, standard)
         return deviations, parameters, self._sites.log_likelihood(parameters) - squares / 2
 
-    def _place(self, factors: _Factors, noise: Floats, group_noise: Floats) -> State:
-        coefficients = self._origin + _backward(factors.joint, factors.pulled + noise)
+    def _place(self, factors: _Whitening, noise: Floats, group_noise: Floats) -> ChainState:
+        coefficients = self._origin + _backward(factors.joint, factors.white_mean + noise)
         groups = self._groups_at(factors, coefficients, group_noise)
-        return State(coefficients, *groups, self._hierarchy.log_prior(coefficients))
+        return ChainState(coefficients, *groups, self._hierarchy.log_prior(coefficients))
 
     def _accept(self, gain: Floats) -> Bools:
         return gain > -self._rng.standard_exponential(gain.shape)
 
-    def _try(self, factors: _Factors, noise: Floats, gain: Any) -> None:
+    def _try(self, factors: _Whitening, noise: Floats, gain: Any) -> None:
         new, old = self._place(factors, noise, self._group_noise), self.state
         gain = gain + (new.by_group - old.by_group).sum(axis=0) + new.log_prior - old.log_prior
         accepted = self._accept(gain + factors.log_weight - self._factors.log_weight)
@@ -251,5 +251,5 @@ class Ensemble:
     def adapt(self) -> None:
         """Fit the proposals to the later half of the draws since the last call."""
         recent = zip(*self._history[len(self._history) // 2 :], strict=True)
-        self._references = [_Reference(np.hstack(draws), 0.02) for draws in recent]
+        self._references = [_StudentProposal(np.hstack(draws), 0.02) for draws in recent]
         self._history = self._history[-1:]

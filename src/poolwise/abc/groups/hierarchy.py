@@ -2,7 +2,7 @@
 
 Group g's simulator takes the unbounded parameters `maps[g] @ coefficients + (deviation, 0)`: those
 that vary between groups come first, and the shared ones after them. Deviations are normal, with a
-covariance that `Spread` describes.
+covariance that `GroupCovariance` describes.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from poolwise.abc.parameters import Parameter
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.runtime.arrays import Floats, Ints
 
 # simulate(parameters (simulation, parameter), rng) gives responses (simulation, row).
@@ -43,10 +43,10 @@ class Correlated:
 
 
 @dataclass(frozen=True)
-class Spread:
+class GroupCovariance:
     """The covariance between groups. Its coordinates are the sds', then partial correlations'."""
 
-    sds: tuple[Parameter, ...]
+    sds: tuple[TruncatedPrior, ...]
     blocks: tuple[Correlated, ...]
     frame: Floats  # deviations = frame @ the effects that the priors describe
 
@@ -112,7 +112,7 @@ class Hierarchy:
     maps: Floats  # (group, parameter, coefficient)
     log_prior: Callable[[Floats], Floats]  # of coefficients (coefficient, chain)
     limits: Floats  # (2, coefficient): the lowest and highest that the prior allows
-    spread: Spread
+    spread: GroupCovariance
     # Rough guesses. They affect only how soon the posterior is found.
     start: Normals
     coefficient_guess: Floats

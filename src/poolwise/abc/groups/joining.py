@@ -20,7 +20,7 @@ _POSTERIOR_WIDTH = 2.0
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RoundEstimate:
     """What one round hands to the next."""
 
     proposal: Normals
@@ -31,7 +31,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Sample:
+class JointSample:
     """Posterior draws. The last axis is the draw."""
 
     coefficients: Floats  # (coefficient, draw)
@@ -41,18 +41,18 @@ class Sample:
     mixed: bool
 
 
-def first_estimate(hierarchy: Hierarchy, rng: np.random.Generator) -> Estimate:
+def first_estimate(hierarchy: Hierarchy, rng: np.random.Generator) -> RoundEstimate:
     """Where the search starts."""
     centre = np.zeros(hierarchy.spread.size)
     centre[: hierarchy.sd_guess.size] = hierarchy.sd_guess
     chains = int(np.clip(1500 // len(hierarchy.groups), 16, 64))
     spread = centre[:, None] + 0.5 * rng.standard_normal((centre.size, chains))
     guess, scale = hierarchy.coefficient_guess, hierarchy.coefficient_scale
-    return Estimate(hierarchy.start, hierarchy.start.covariance, spread, guess, scale)
+    return RoundEstimate(hierarchy.start, hierarchy.start.covariance, spread, guess, scale)
 
 
 def _warm(
-    hierarchy: Hierarchy, sites: Sites, last: Estimate, chains: int, rng: np.random.Generator
+    hierarchy: Hierarchy, sites: Sites, last: RoundEstimate, chains: int, rng: np.random.Generator
 ) -> Ensemble:
     spread = last.spread[:, np.arange(chains) % last.spread.shape[1]]
     ensemble = Ensemble(hierarchy, sites, spread, (last.coefficient_mean, last.coefficient_sd), rng)
@@ -85,8 +85,8 @@ def _moments(parameters: Floats, start: Normals) -> Normals:
 
 
 def refine(
-    hierarchy: Hierarchy, sites: Sites, last: Estimate, reach: float, rng: np.random.Generator
-) -> Estimate:
+    hierarchy: Hierarchy, sites: Sites, last: RoundEstimate, reach: float, rng: np.random.Generator
+) -> RoundEstimate:
     """A short run, enough to place the next round's simulations."""
     chains = last.spread.shape[1]
     ensemble = _warm(hierarchy, sites, last, chains, rng)
@@ -99,7 +99,9 @@ def refine(
     posterior = _moments(parameters, hierarchy.start)
     proposal = _widen(posterior, sites, hierarchy.start, reach)
     sd = np.maximum(coefficients.std(axis=1), 1e-9 * hierarchy.coefficient_scale)
-    return Estimate(proposal, posterior.covariance, ensemble.spread, coefficients.mean(axis=1), sd)
+    return RoundEstimate(
+        proposal, posterior.covariance, ensemble.spread, coefficients.mean(axis=1), sd
+    )
 
 
 _Draw = tuple[Floats, Floats]  # of all chains: the coefficients and the spread, and the deviations
@@ -120,7 +122,7 @@ def _stretch(
     return kept
 
 
-def _judge(kept: list[_Draw], coefficients: int, wanted: int) -> Sample:
+def _judge(kept: list[_Draw], coefficients: int, wanted: int) -> JointSample:
     population, deviations = zip(*kept, strict=True)
     chains = np.array(population).transpose(2, 0, 1)
     found = diagnose(np.ascontiguousarray(chains))
@@ -133,17 +135,17 @@ def _judge(kept: list[_Draw], coefficients: int, wanted: int) -> Sample:
     if flat.shape[1] > wanted:
         chosen = np.arange(wanted) * flat.shape[1] // wanted
         flat, groups = flat[:, chosen], groups[:, :, chosen]
-    return Sample(flat[:coefficients], flat[coefficients:], groups, min(size, wanted), mixed)
+    return JointSample(flat[:coefficients], flat[coefficients:], groups, min(size, wanted), mixed)
 
 
 def sample(
     hierarchy: Hierarchy,
     sites: Sites,
-    last: Estimate,
+    last: RoundEstimate,
     draws: int | None,
     rng: np.random.Generator,
     report: Callable[[float], None],
-) -> Sample:
+) -> JointSample:
     """Run until the chains have mixed, or to a cap. Few groups leave long tails: more draws."""
     groups = len(hierarchy.groups)
     wanted = draws or int(np.clip(250_000 // groups, 4000, 40_000))

@@ -8,10 +8,10 @@ import numpy as np
 from poolwise.abc.batches import join
 from poolwise.abc.calling import overshoot
 from poolwise.abc.groups.failures import boundary_degree
-from poolwise.abc.groups.joining import Estimate
+from poolwise.abc.groups.joining import RoundEstimate
 from poolwise.abc.groups.matching import Neighbourhood, log_likelihood, neighbourhood
-from poolwise.abc.groups.recipes import Recipe, Trial
 from poolwise.abc.groups.runner import Attempts
+from poolwise.abc.groups.selection import Basis, Pilot
 from poolwise.abc.groups.sites import Polynomial, Site, fit_polynomial, fit_site
 from poolwise.abc.groups.summaries import Summaries
 from poolwise.runtime.arrays import Floats
@@ -21,7 +21,7 @@ _LONGEST_STEP = 4.0  # of the search, in the proposal's sds
 
 
 @dataclass(frozen=True)
-class Checks:
+class SiteChecks:
     """What the verdict needs to know of one group's simulations."""
 
     effective_size: float  # of those near its data
@@ -30,11 +30,11 @@ class Checks:
 
 
 @dataclass(frozen=True)
-class Learned:
+class LearnedSite:
     """What a round found for one group."""
 
     site: Site
-    checks: Checks
+    checks: SiteChecks
 
 
 def _rough(near: Neighbourhood) -> tuple[Floats, Polynomial]:
@@ -52,37 +52,41 @@ def _rough(near: Neighbourhood) -> tuple[Floats, Polynomial]:
 
 
 def _matched(
-    near: Neighbourhood, summaries: Summaries, recipe: Recipe, focus: Floats
+    near: Neighbourhood, summaries: Summaries, basis: Basis, focus: Floats
 ) -> tuple[Floats, Polynomial]:
     """Accuracy matters round the posterior so far, which is the proposal's centre."""
     inverse = np.linalg.inv(near.root)
     origin = inverse @ near.centre[:, None]
     tilt = np.outer([0, 1], summaries.gradient_error() @ near.root)
     return np.zeros(len(focus)), fit_site(
-        lambda x: log_likelihood(near, recipe.degrees, x - origin) + tilt @ x,
-        recipe.site_degree(len(focus)),
+        lambda x: log_likelihood(near, basis.degrees, x - origin) + tilt @ x,
+        basis.site_degree(len(focus)),
         inverse @ focus,
     )
 
 
 def learn(
-    held: Trial, rest: Iterator[Attempts], recipe: Recipe, estimate: Estimate, index: int
-) -> Learned:
+    held: Pilot,
+    rest: Iterator[Attempts],
+    basis: Basis,
+    estimate: RoundEstimate,
+    index: int,
+) -> LearnedSite:
     """The likelihood of the group at `index`, which was simulated from the estimate's proposal."""
-    summaries = Summaries(recipe.blocks, held.group, held.parameters, held.responses)
+    summaries = Summaries(basis.blocks, held.group, held.parameters, held.responses)
     later, cells = [], summaries.learned_from.size
     for parameters, responses, _ in rest:
-        if len(responses) and (not recipe.by_row or cells < _MOST_ROW_CELLS):
+        if len(responses) and (not basis.by_row or cells < _MOST_ROW_CELLS):
             later.append((parameters, summaries(responses)))
             cells += later[-1][1].size
     parameters, values = join([(held.parameters, summaries.learned_from), *later])
-    boundary = None if recipe.rough else held.failures.boundary
-    near = neighbourhood(parameters, values, summaries, recipe.share, boundary)
+    boundary = None if basis.rough else held.failures.boundary
+    near = neighbourhood(parameters, values, summaries, basis.share, boundary)
     proposal, dimension = estimate.proposal, len(parameters)
     root = proposal.root[index]
     expected = 1.2 * estimate.posterior_covariance[index] + 0.05 * proposal.covariance[index]
     focus = np.linalg.solve(root, np.linalg.cholesky(expected))
-    centre, polynomial = _rough(near) if recipe.rough else _matched(near, summaries, recipe, focus)
+    centre, polynomial = _rough(near) if basis.rough else _matched(near, summaries, basis, focus)
     odds = fit_polynomial(
         lambda x: boundary.log_odds(near.root @ x) if boundary else 0 * x[0],
         dimension,
@@ -97,4 +101,4 @@ def learn(
     outside = max(
         overshoot(values, summaries.observed), overshoot(held.responses, held.group.observed)
     )
-    return Learned(site, Checks(near.effective_size, outside, held.failures.abrupt))
+    return LearnedSite(site, SiteChecks(near.effective_size, outside, held.failures.abrupt))

@@ -21,9 +21,9 @@ from scipy.linalg import lapack
 
 from poolwise.abc.calling import LARGEST
 from poolwise.abc.groups.failures import Boundary
-from poolwise.abc.groups.misfit import Misfit
 from poolwise.abc.groups.polynomials import derivatives, monomials, term_count
-from poolwise.abc.groups.row_misfit import RowMisfit
+from poolwise.abc.groups.residuals import ResidualTerm
+from poolwise.abc.groups.row_residuals import RowResidualTerm
 from poolwise.abc.groups.summaries import Summaries
 from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats, Ints
@@ -33,7 +33,7 @@ _MOST_TO_PLACE = 30_000  # simulations that set the coordinates
 _RIDGE = 1e-9
 _PRIOR_SIMULATIONS = 0.1
 
-Misfits = list[Misfit | RowMisfit]
+ResidualTerms = list[ResidualTerm | RowResidualTerm]
 
 
 class Degrees(NamedTuple):
@@ -58,11 +58,11 @@ class Neighbourhood:
     x: Floats  # (parameter, simulation)
     summaries: Floats  # (summary, simulation): scaled, and zero at the data
     weights: Floats
-    pull: Floats  # minus the gradient of the proposal's log density, like x
+    drift: Floats  # minus the gradient of the proposal's log density, like x
     centre: Floats
     root: Floats
     indices: Ints  # among all the simulations
-    misfits: tuple[Misfits, Misfits]  # for each half
+    misfits: tuple[ResidualTerms, ResidualTerms]  # for each half
 
     def half(self, which: int) -> range:
         """The positions of the first half (0) or of the second (1)."""
@@ -110,15 +110,15 @@ def neighbourhood(
     if boundary is not None:
         fading, gradient = boundary.fading(kept)
         weights, kept = weights * fading, kept - gradient
-    x, pull = x.take(near, axis=1), root.T @ kept
-    return Neighbourhood(x, gaps, weights, pull, centre, root, near, (misfits[0], misfits[-1]))
+    x, drift = x.take(near, axis=1), root.T @ kept
+    return Neighbourhood(x, gaps, weights, drift, centre, root, near, (misfits[0], misfits[-1]))
 
 
-def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> Misfits:
+def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> ResidualTerms:
     observed, design = summaries.observed, summaries.design
     return [
-        *(Misfit(x, values[own], observed[own], half) for own in summaries.misfits.values()),
-        *(RowMisfit(x, values[own], observed[own], half, design) for own in summaries.rows),
+        *(ResidualTerm(x, values[own], observed[own], half) for own in summaries.misfits.values()),
+        *(RowResidualTerm(x, values[own], observed[own], half, design) for own in summaries.rows),
     ]
 
 
@@ -160,7 +160,7 @@ class Equations:
 
 
 def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
-    """Weighted mean products of: what polynomial gradients are made of, misfits', and `pull`."""
+    """Weighted mean products of: what polynomial gradients are made of, misfits', and `drift`."""
     dimension, count = len(near.x), len(near.summaries)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     size, misfits, chosen = own + count * each, near.misfits[half], near.half(half)
@@ -177,7 +177,7 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
         slots = rows[size:-dimension].reshape(-1, dimension + 1, len(root))
         for slot, misfit in zip(np.split(slots, ends[1:]), misfits, strict=False):
             np.multiply(misfit.derivatives(x, near.indices[part]), root, out=slot)
-        np.multiply(near.pull[:, part], root, out=rows[-dimension:])
+        np.multiply(near.drift[:, part], root, out=rows[-dimension:])
         total += rows @ rows.T
     return np.asarray(total / total[0, 0])
 
@@ -228,7 +228,7 @@ def log_likelihood(near: Neighbourhood, degrees: Degrees, points: Floats) -> Flo
     whole = Equations(first.gram + second.gram, first.target + second.target).solve()
     own = monomials(points, degrees.own)[1:]
 
-    def values(coefficients: Floats, misfits: Misfits) -> Floats:
+    def values(coefficients: Floats, misfits: ResidualTerms) -> Floats:
         joint = np.vstack([own[:0], *(misfit.at_data(points) for misfit in misfits)])
         polynomial = coefficients[: len(own)] @ own
         return np.asarray(polynomial + coefficients[len(whole) - len(joint) :] @ joint)

@@ -9,15 +9,15 @@ from scipy.linalg import block_diag
 from poolwise.abc.groups.hierarchy import (
     Correlated,
     Group,
+    GroupCovariance,
     Hierarchy,
     Normals,
-    Spread,
     group_rows,
 )
-from poolwise.abc.groups.reporting import Term, report
+from poolwise.abc.groups.reporting import ReportedTerm, report
 from poolwise.abc.groups.rounds import run
-from poolwise.abc.options import Options
-from poolwise.abc.parameters import Bounds, Parameter
+from poolwise.abc.options import RunOptions
+from poolwise.abc.priors import Bounds, TruncatedPrior
 from poolwise.model.assignment import Assigned, eta_scale
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.family import Family
@@ -27,7 +27,7 @@ from poolwise.model.priors import LKJ, Flat
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
-_GAP = Parameter(Flat(), low=0)  # between thresholds, whose own priors are applied apart
+_GAP = TruncatedPrior(Flat(), low=0)  # between thresholds, whose own priors are applied apart
 
 
 @dataclass(frozen=True)
@@ -73,19 +73,19 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
             "the simulator yourself for poolwise.abc.fit."
         )
     for name in model.threshold_names:
-        if Parameter(priors[name].prior).bounds.sides:
+        if TruncatedPrior(priors[name].prior).bounds.sides:
             raise InputError(
                 f"{priors[name].prior} cannot be the prior of {name!r}, which has no bounds. "
                 "Use normal, student_t, cauchy, laplace or flat."
             )
 
 
-def _positive(assigned: Assigned, high: float = np.inf) -> Parameter:
-    return Parameter(assigned.prior, 0, high, assigned.on_variance)
+def _positive(assigned: Assigned, high: float = np.inf) -> TruncatedPrior:
+    return TruncatedPrior(assigned.prior, 0, high, assigned.on_variance)
 
 
-def _spread(terms: tuple[GroupTerm, ...], priors: Mapping[str, Assigned]) -> Spread:
-    sds: list[Parameter] = []
+def _spread(terms: tuple[GroupTerm, ...], priors: Mapping[str, Assigned]) -> GroupCovariance:
+    sds: list[TruncatedPrior] = []
     blocks, frames = [], []
     for term in terms:
         size = len(term.sd_names)
@@ -94,7 +94,7 @@ def _spread(terms: tuple[GroupTerm, ...], priors: Mapping[str, Assigned]) -> Spr
         sds += [_positive(priors[name]) for name in term.sd_names]
         centred = any(priors[name].centred for name in term.sd_names + term.cor_names)
         frames.append(np.eye(size) if centred else np.linalg.inv(term.design.basis))
-    return Spread(tuple(sds), tuple(blocks), block_diag(*frames))
+    return GroupCovariance(tuple(sds), tuple(blocks), block_diag(*frames))
 
 
 def _absorb(fixed: Floats, varying: Floats, rows: list[Ints]) -> tuple[Floats, Ints]:
@@ -133,7 +133,7 @@ class _Coefficients:
             *(_positive(priors[name]) for name in model.sigma_names),
         )
         self.bounds = tuple(parameter.bounds for parameter in self.own)
-        linear = [Parameter(priors[key].prior, linear=True) for key in keys]
+        linear = [TruncatedPrior(priors[key].prior, linear=True) for key in keys]
         self.limits = np.array([parameter.limits for parameter in (*linear, *self.own)]).T
 
     def log_prior(self, free: Floats) -> Floats:
@@ -213,7 +213,7 @@ def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficien
 
 
 def fit_regression(
-    model: Model, priors: Mapping[str, Assigned], options: Options
+    model: Model, priors: Mapping[str, Assigned], options: RunOptions
 ) -> tuple[Draws, Verdict]:
     """The posterior of a formula with one grouping factor, by simulation alone."""
     _check(model, priors)
@@ -221,7 +221,7 @@ def fit_regression(
     hierarchy = _hierarchy(model, priors, layout)
     outcome = run(hierarchy, options)
     terms = [
-        Term(term.factor, term.design.names, term.correlated, term.design.basis)
+        ReportedTerm(term.factor, term.design.names, term.correlated, term.design.basis)
         for term in model.groups
     ]
     coefficients = layout.reported(outcome.sample.coefficients)

@@ -8,7 +8,7 @@ import numpy as np
 from poolwise.abc.calling import MOST_OVERSHOOT
 from poolwise.abc.groups.hierarchy import Hierarchy
 from poolwise.abc.groups.joining import LEAST_ESS
-from poolwise.abc.groups.rounds import Outcome
+from poolwise.abc.groups.rounds import HierarchicalResult
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.runtime.arrays import Floats
@@ -20,7 +20,7 @@ _ERROR_DRAWS = 4000
 
 
 @dataclass(frozen=True)
-class Term:
+class ReportedTerm:
     """Neighbouring varying effects that are reported together."""
 
     factor: str
@@ -29,14 +29,14 @@ class Term:
     basis: Floats  # reported deviations = basis @ the engine's
 
 
-def _spreads(term: Term, root: Floats) -> Iterable[tuple[str, Floats]]:
+def _spreads(term: ReportedTerm, root: Floats) -> Iterable[tuple[str, Floats]]:
     root = np.einsum("ij,jkd->dik", term.basis, root)
     covariance = root @ root.swapaxes(1, 2)
     return named_spreads(covariance, term.effects, term.factor, correlated=term.correlated).items()
 
 
 def _simulation_errors(
-    hierarchy: Hierarchy, outcome: Outcome, values: Floats
+    hierarchy: Hierarchy, outcome: HierarchicalResult, values: Floats
 ) -> tuple[Floats, Floats]:
     """The simulation error of each mean or sd, in posterior sds, and each group's untrusted share.
 
@@ -56,7 +56,10 @@ def _simulation_errors(
 
 
 def _problems(
-    outcome: Outcome, labels: Sequence[str], errors: Mapping[str, float], untrusted: Floats
+    outcome: HierarchicalResult,
+    labels: Sequence[str],
+    errors: Mapping[str, float],
+    untrusted: Floats,
 ) -> Iterator[str]:
     if outside := [at for at, own in enumerate(outcome.checks) if own.outside > MOST_OVERSHOOT]:
         yield (
@@ -90,7 +93,7 @@ def _problems(
         )
 
 
-def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
+def _verdict(hierarchy: Hierarchy, outcome: HierarchicalResult, draws: Draws) -> Verdict:
     sizes, untrusted = _simulation_errors(hierarchy, outcome, draws.values[0].T)
     errors = dict(zip(draws.names, sizes.tolist(), strict=True))
     labels = [group.label for group in hierarchy.groups]
@@ -111,16 +114,16 @@ def _verdict(hierarchy: Hierarchy, outcome: Outcome, draws: Draws) -> Verdict:
         "acceptance": acceptance,
         "effective_size": outcome.sample.effective_size,
         "simulation_error": errors,
-        "summaries": [f"{kind} ({view})" for view, kind in outcome.recipe.blocks],
+        "summaries": [f"{kind} ({view})" for view, kind in outcome.basis.blocks],
     }
     return Verdict(not problems, statement, problems, facts)
 
 
 def report(
     hierarchy: Hierarchy,
-    outcome: Outcome,
+    outcome: HierarchicalResult,
     coefficients: Mapping[str, Floats],
-    terms: Sequence[Term],
+    terms: Sequence[ReportedTerm],
     order: Sequence[str],
 ) -> tuple[Draws, Verdict]:
     """One chain of draws, with population-level parameters in the given order."""

@@ -8,17 +8,18 @@ gives the likelihoods that the posterior rests on.
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 
-from poolwise.abc.groups.checkpoint import Checkpoint, Position, Stage
 from poolwise.abc.groups.hierarchy import Hierarchy, Normals
-from poolwise.abc.groups.joining import Estimate, Sample, first_estimate, refine, sample
-from poolwise.abc.groups.learning import Checks, Learned, learn
-from poolwise.abc.groups.recipes import SEARCH, Recipe, choose_recipe
-from poolwise.abc.groups.runner import Round, Runner
+from poolwise.abc.groups.joining import JointSample, RoundEstimate, first_estimate, refine, sample
+from poolwise.abc.groups.learning import LearnedSite, SiteChecks, learn
+from poolwise.abc.groups.runner import GroupRunner, Round
+from poolwise.abc.groups.selection import SEARCH, Basis, select_basis
 from poolwise.abc.groups.sites import Sites
-from poolwise.abc.options import Branch, Options
+from poolwise.abc.options import Branch, RunOptions
+from poolwise.abc.store import Checkpoint
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
@@ -27,8 +28,6 @@ from poolwise.runtime.threads import one_blas_thread
 _SEARCH_SHARE = 0.015  # of the budget, in each round of the search
 _MOST_SEARCH_SHARE = 0.4
 _MOST_SEARCH_ROUNDS = 25
-# Of all groups together, in sds of the simulations that matched:
-_LONGEST_COMMON_STEP = {Stage.SEARCH: 0.5, Stage.REFINE: 2.0}
 _TRIAL_SHARE = 0.06
 _TRIAL_GROUPS = 6
 _REFINING_SHARE = 0.08
@@ -39,20 +38,47 @@ _MOST_PARAMETERS = 30
 _MOST_GROUP_VALUES = 200_000_000
 
 
+class RoundKind(StrEnum):
+    """What a round is for."""
+
+    SEARCH = "search"
+    TRIAL = "trial"
+    REFINE = "refine"
+    FINAL = "final"
+
+
+# Of all groups together, in sds of the simulations that matched:
+_LONGEST_COMMON_STEP = {RoundKind.SEARCH: 0.5, RoundKind.REFINE: 2.0}
+
+
 @dataclass(frozen=True)
-class Outcome:
+class RoundState:
+    """All that is needed to carry on after a round, or after a group in the last round."""
+
+    stage: RoundKind  # of the next round
+    number: int
+    used: int
+    failed: int
+    left: int  # simulations for each group, when that round begins
+    estimate: RoundEstimate
+    basis: Basis
+    learned: tuple[LearnedSite, ...] = ()  # the groups that the last round has finished
+
+
+@dataclass(frozen=True)
+class HierarchicalResult:
     """The posterior, and how it was reached."""
 
-    sample: Sample
+    sample: JointSample
     sites: Sites
-    checks: list[Checks]
-    recipe: Recipe
+    checks: list[SiteChecks]
+    basis: Basis
     rounds: int
     used: int
     failed: int
 
 
-def _check(hierarchy: Hierarchy, options: Options) -> None:
+def _check(hierarchy: Hierarchy, options: RunOptions) -> None:
     groups, dimension = hierarchy.start.mean.shape
     if dimension > _MOST_PARAMETERS:
         raise InputError(
@@ -95,23 +121,23 @@ def _restrained(proposal: Normals, sites: Sites, start: Normals, longest: float)
     return Normals(mean, proposal.covariance * shrink[:, None] * shrink[:, :, None])
 
 
-class _Run:
-    def __init__(self, hierarchy: Hierarchy, options: Options, progress: Progress) -> None:
+class _Rounds:
+    def __init__(self, hierarchy: Hierarchy, options: RunOptions, progress: Progress) -> None:
         self.hierarchy, self.options = hierarchy, options
         self.groups, self.dimension = hierarchy.start.mean.shape
         self.each = options.simulations // self.groups
-        self.runner = Runner(hierarchy.groups, options, progress)
+        self.runner = GroupRunner(hierarchy.groups, options, progress)
 
-    def _learn(self, at: Position, count: int) -> Iterator[Learned]:
-        plan = Round(at.number, at.estimate.proposal, count, at.stage == Stage.FINAL)
+    def _learn(self, at: RoundState, count: int) -> Iterator[LearnedSite]:
+        plan = Round(at.number, at.estimate.proposal, count, at.stage == RoundKind.FINAL)
         runs = self.runner.simulate(plan, range(self.groups), len(at.learned))
         for index, (held, rest) in enumerate(runs, len(at.learned)):
-            yield learn(held, rest, at.recipe, at.estimate, index)
+            yield learn(held, rest, at.basis, at.estimate, index)
 
-    def _refined(self, at: Position, count: int, reach: float = 0.5) -> Estimate:
+    def _refined(self, at: RoundState, count: int, reach: float = 0.5) -> RoundEstimate:
         learned = list(self._learn(at, count))
-        sites = Sites.of([own.site for own in learned], at.recipe.site_degree(self.dimension))
-        rng = stream(self.options.seed, Branch.REFINING, at.number)
+        sites = Sites.of([own.site for own in learned], at.basis.site_degree(self.dimension))
+        rng = stream(self.options.seed, Branch.PROPOSALS, at.number)
         estimate = refine(self.hierarchy, sites, at.estimate, reach, rng)
         if not np.isfinite(estimate.proposal.covariance).all():
             raise InputError(
@@ -122,17 +148,17 @@ class _Run:
         proposal = _restrained(estimate.proposal, sites, self.hierarchy.start, longest)
         return replace(estimate, proposal=proposal)
 
-    def search(self, at: Position) -> Position:
+    def search(self, at: RoundState) -> RoundState:
         count = int(np.clip(_SEARCH_SHARE * self.each, 20 * (self.dimension + 1), 2000))
         # As near to the data as leaves enough simulations for a regression.
         share = float(np.clip(16 * (self.dimension + 1) / count, 0.2, 0.8))
-        estimate = self._refined(replace(at, recipe=replace(SEARCH, share=share)), count)
+        estimate = self._refined(replace(at, basis=replace(SEARCH, share=share)), count)
         spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
         done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
         done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
-        return replace(at, stage=Stage.TRIAL if done else Stage.SEARCH, estimate=estimate)
+        return replace(at, stage=RoundKind.TRIAL if done else RoundKind.SEARCH, estimate=estimate)
 
-    def trial(self, at: Position) -> Position:
+    def trial(self, at: RoundState) -> RoundState:
         groups = self.hierarchy.groups
         budget = int(_TRIAL_SHARE * self.options.simulations)
         number = int(np.clip(budget // 3000, 1, min(_TRIAL_GROUPS, len(groups))))
@@ -141,18 +167,18 @@ class _Run:
         plan = Round(at.number, at.estimate.proposal, min(budget // number, 12_000))
         trials = [held for held, _ in self.runner.simulate(plan, chosen.tolist())]
         planned = int(self.left - _REFINING_SHARE * self.each)
-        return replace(at, stage=Stage.REFINE, recipe=choose_recipe(trials, groups, planned))
+        return replace(at, stage=RoundKind.REFINE, basis=select_basis(trials, groups, planned))
 
-    def refine(self, at: Position) -> Position:
+    def refine(self, at: RoundState) -> RoundState:
         count = int(min(_REFINING_SHARE * self.each, 10_000))
-        rough = at.recipe.within(self.dimension, count)
-        estimate = self._refined(replace(at, recipe=rough), count, at.recipe.reach)
+        rough = at.basis.within(self.dimension, count)
+        estimate = self._refined(replace(at, basis=rough), count, at.basis.reach)
         # Summaries chosen for a proposal that was far off are chosen again, while funds last.
         again = not _settled(at.estimate.proposal, estimate.proposal, slack=3)
         again = again and self.left > _LEAST_LEFT_TO_REPEAT * self.each
-        return replace(at, stage=Stage.TRIAL if again else Stage.FINAL, estimate=estimate)
+        return replace(at, stage=RoundKind.TRIAL if again else RoundKind.FINAL, estimate=estimate)
 
-    def final(self, at: Position, checkpoint: Checkpoint) -> tuple[Learned, ...]:
+    def final(self, at: RoundState, checkpoint: Checkpoint) -> tuple[LearnedSite, ...]:
         learned = list(at.learned)
         for found in self._learn(at, at.left):
             learned.append(found)
@@ -160,7 +186,7 @@ class _Run:
                 checkpoint.save(replace(self.counted(at), learned=tuple(learned)))
         return tuple(learned)
 
-    def counted(self, at: Position) -> Position:
+    def counted(self, at: RoundState) -> RoundState:
         return replace(at, used=self.runner.used, failed=self.runner.failed)
 
     @property
@@ -169,27 +195,34 @@ class _Run:
         return (self.options.simulations - self.runner.used) // len(self.hierarchy.groups)
 
 
-def run(hierarchy: Hierarchy, options: Options) -> Outcome:
+def run(hierarchy: Hierarchy, options: RunOptions) -> HierarchicalResult:
     """Spend the budget, and sample the posterior."""
     _check(hierarchy, options)
     seed = options.seed
     # Sums must not depend on the number of threads. Wild simulations may overflow harmlessly.
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
-        work = _Run(hierarchy, options, progress)
-        checkpoint = Checkpoint(options.checkpoint, hierarchy, seed, options.simulations)
+        work = _Rounds(hierarchy, options, progress)
+        checkpoint = Checkpoint(options.checkpoint, seed, options.simulations)
         estimate = first_estimate(hierarchy, stream(seed, Branch.START))
-        at = checkpoint.resume(Position(Stage.SEARCH, 0, 0, 0, work.left, estimate, SEARCH))
+        at = checkpoint.load() or RoundState(RoundKind.SEARCH, 0, 0, 0, work.left, estimate, SEARCH)
+        checkpoint.save(at)
         runner = work.runner
         runner.used, runner.failed = at.used, at.failed
-        steps = {Stage.SEARCH: work.search, Stage.TRIAL: work.trial, Stage.REFINE: work.refine}
-        while at.stage != Stage.FINAL:
+        steps = {
+            RoundKind.SEARCH: work.search,
+            RoundKind.TRIAL: work.trial,
+            RoundKind.REFINE: work.refine,
+        }
+        while at.stage != RoundKind.FINAL:
             at = work.counted(steps[at.stage](at))
             at = replace(at, number=at.number + 1, left=work.left)
             checkpoint.save(at)
         learned = work.final(at, checkpoint)
-        sites = Sites.of([own.site for own in learned], at.recipe.site_degree(work.dimension))
+        sites = Sites.of([own.site for own in learned], at.basis.site_degree(work.dimension))
         joining = functools.partial(progress.update, "Joining the groups")
         rng = stream(seed, Branch.JOINING)
         drawn = sample(hierarchy, sites, at.estimate, options.draws, rng, joining)
     checks = [own.checks for own in learned]
-    return Outcome(drawn, sites, checks, at.recipe, at.number + 1, runner.used, runner.failed)
+    return HierarchicalResult(
+        drawn, sites, checks, at.basis, at.number + 1, runner.used, runner.failed
+    )

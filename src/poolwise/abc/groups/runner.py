@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.abc.batches import Tally, first, join, sizes
+from poolwise.abc.batches import SimulationCounter, first, join, sizes
 from poolwise.abc.calling import succeeded
 from poolwise.abc.groups.failures import study_failures
 from poolwise.abc.groups.hierarchy import Group, Normals, Simulator
-from poolwise.abc.groups.recipes import Trial
-from poolwise.abc.options import Branch, Options
+from poolwise.abc.groups.selection import Pilot
+from poolwise.abc.options import Branch, RunOptions
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
@@ -58,10 +58,10 @@ def _simulate(task: _Task, rng: np.random.Generator) -> Attempts:
     return standard[:, valid], responses[valid], standard[:, ~valid]
 
 
-class Runner(Tally):
+class GroupRunner(SimulationCounter):
     """Simulates groups in batches."""
 
-    def __init__(self, groups: Sequence[Group], options: Options, progress: Progress) -> None:
+    def __init__(self, groups: Sequence[Group], options: RunOptions, progress: Progress) -> None:
         super().__init__(options.simulations, progress)
         self._groups, self._options = groups, options
 
@@ -85,7 +85,7 @@ class Runner(Tally):
         with contextlib.closing(self._batches(plan, [index], 0, index, attempt)) as batches:
             yield from self.counted(self._sizes(index, plan.count), batches)
 
-    def _hold(self, plan: Round, index: int, batches: Iterator[Attempts]) -> Trial:
+    def _hold(self, plan: Round, index: int, batches: Iterator[Attempts]) -> Pilot:
         """As many batches as summaries need to be learned from, and memory allows."""
         group, dimension = self._groups[index], plan.proposal.mean.shape[1]
         rows = group.observed.size
@@ -104,11 +104,11 @@ class Runner(Tally):
                 "finite values in every row, and more are needed to learn from. Check the "
                 "simulator on that group's rows, or narrow the priors to where it works."
             )
-        return Trial(group, parameters, responses, study_failures(parameters, failed))
+        return Pilot(group, parameters, responses, study_failures(parameters, failed))
 
     def simulate(
         self, plan: Round, indices: Sequence[int], done: int = 0
-    ) -> Iterator[tuple[Trial, Iterator[Attempts]]]:
+    ) -> Iterator[tuple[Pilot, Iterator[Attempts]]]:
         """For each group but the first `done`: its first simulations, and its later batches."""
         skipped = sum(1 for index in indices[:done] for _ in self._sizes(index, plan.count))
         with contextlib.closing(self._batches(plan, indices, done)) as every:

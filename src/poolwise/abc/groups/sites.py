@@ -89,11 +89,6 @@ class Site:
     boundary: Floats  # the log odds that the simulator works, as a polynomial; zero if it has none
 
 
-def stacked(sites: Sequence[Site]) -> dict[str, Floats]:
-    """Each field's arrays, with the group as their first axis."""
-    return {own.name: np.array([getattr(site, own.name) for site in sites]) for own in fields(Site)}
-
-
 class _Polynomials:
     """One for each group, as a function from x (group, parameter, chain) to (group, chain)."""
 
@@ -124,7 +119,10 @@ class Sites(Site):
     @classmethod
     def of(cls, sites: Sequence[Site], degree: int) -> Self:
         """From each group's own."""
-        return cls(**stacked(sites), degree=degree)
+        names = (own.name for own in fields(Site))
+        return cls(
+            **{name: np.array([vars(own)[name] for own in sites]) for name in names}, degree=degree
+        )
 
     @functools.cached_property
     def _values(self) -> _Polynomials:

@@ -2,7 +2,7 @@
 
 A view is a transform of the responses, such as their logarithm. Regressing it on the parameters
 shows along which directions the rows move, and how they scatter. Each view then offers a few small
-blocks of summaries, and `recipes` keeps the blocks that prove informative.
+blocks of summaries, and `selection` keeps the blocks that prove informative.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from poolwise.abc.groups.polynomials import SIMULATIONS_PER_TERM, monomials, ter
 from poolwise.model.links import LOGIT
 from poolwise.runtime.arrays import Floats
 
-Block = tuple[str, str]  # a view's name, and the kind of summary
+SummaryBlock = tuple[str, str]  # a view's name, and the kind of summary
 Transform = Callable[[Floats], Floats]
 
 COMPRESSED = "compressed"
@@ -215,7 +215,9 @@ _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
 }
 
 
-def candidate_blocks(observed: Floats, simulated: Sequence[Floats], design: bool) -> list[Block]:
+def candidate_blocks(
+    observed: Floats, simulated: Sequence[Floats], design: bool
+) -> list[SummaryBlock]:
     """The blocks worth trying, given the whole response and some groups' simulations."""
     values = np.unique(observed)
     low = min(values[0], *(responses.min() for responses in simulated))
@@ -254,7 +256,7 @@ class Summaries:
     """Maps responses (simulation, row) to summaries (simulation, summary)."""
 
     def __init__(
-        self, blocks: Iterable[Block], group: Group, parameters: Floats, responses: Floats
+        self, blocks: Iterable[SummaryBlock], group: Group, parameters: Floats, responses: Floats
     ) -> None:
         """Learn from standardised `parameters` (parameter, simulation) and their responses.
 

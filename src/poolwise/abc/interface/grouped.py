@@ -17,7 +17,7 @@ from poolwise.abc.declarations import (
 from poolwise.abc.groups.calling import GroupSimulate
 from poolwise.abc.groups.custom import (
     CustomModel,
-    Effect,
+    VaryingEffect,
     fit_custom,
     priors_of,
 )
@@ -25,10 +25,10 @@ from poolwise.abc.groups.hierarchy import group_rows
 from poolwise.abc.interface.preparing import prepare_groups
 from poolwise.abc.interface.results import as_fit
 from poolwise.abc.interface.unobserved import ObservedOnly, with_unobserved
-from poolwise.abc.options import SIMULATIONS, Options
+from poolwise.abc.options import SIMULATIONS, RunOptions
 from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.grouped import GroupedPredictor
-from poolwise.abc.predictors.table import Kinds, Table, coefficient_names
+from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
 from poolwise.data.columns import cell, column_of, find_column
 from poolwise.data.frames import as_frame
 from poolwise.model.priors import LKJ, Prior, as_prior
@@ -81,7 +81,7 @@ def fit(
         FitWarning: If the budget was too small, or the simulator cannot produce the data.
     """
     check_callable("simulator", simulator)
-    options = Options.of(
+    options = RunOptions.of(
         simulations,
         seed=seed,
         draws=draws,
@@ -163,11 +163,13 @@ def _varying(parameters: Mapping[str, Any]) -> dict[str, Varying]:
     return varying
 
 
-def _read(data: Any, response: str, by: str, others: list[str]) -> tuple[Table, Ints, Kinds]:
+def _read(
+    data: Any, response: str, by: str, others: list[str]
+) -> tuple[SimulatorTable, Ints, ColumnLevels]:
     frame = as_frame(data)
     if find_column(frame, response) in [find_column(frame, name) for name in (by, *others)]:
         raise InputError(f"{response!r} is the response, so the simulator cannot take it as well.")
-    table = Table.read(frame, {**dict.fromkeys(others), by: True, response: False})
+    table = SimulatorTable.read(frame, {**dict.fromkeys(others), by: True, response: False})
     # A row with no response may still be a step or a dose, so the simulator gets it.
     groups, usable = table.numbers(by), table.usable(optional=response)
     usable = usable[np.isin(groups[usable], groups[table.usable()])]
@@ -180,7 +182,7 @@ def _read(data: Any, response: str, by: str, others: list[str]) -> tuple[Table, 
     return table.matched(kinds), usable, kinds
 
 
-def _check_constant(table: Table, name: str, by: str, groups: list[Ints]) -> None:
+def _check_constant(table: SimulatorTable, name: str, by: str, groups: list[Ints]) -> None:
     values = table.numbers(name)
     for rows in groups:
         if (others := rows[values[rows] != values[rows[0]]]).size:
@@ -193,7 +195,9 @@ def _check_constant(table: Table, name: str, by: str, groups: list[Ints]) -> Non
         raise InputError(f"{name!r} is the same in every group, so its effect cannot be estimated.")
 
 
-def _effect(name: str, declared: Varying, table: Table, kinds: Kinds, firsts: Ints) -> Effect:
+def _effect(
+    name: str, declared: Varying, table: SimulatorTable, kinds: ColumnLevels, firsts: Ints
+) -> VaryingEffect:
     reported = effect_name(name, declared.scale)
     priors = {reported: declared.mean}
     for column, prior in declared.predictors.items():
@@ -203,7 +207,7 @@ def _effect(name: str, declared: Varying, table: Table, kinds: Kinds, firsts: In
     }
     design = table.design(declared.predictors, kinds, firsts)
     sd = as_parameter(f"sd({reported})", declared.sd, low=0)
-    return Effect(name, reported, SCALES[declared.scale], coefficients, design, sd)
+    return VaryingEffect(name, reported, SCALES[declared.scale], coefficients, design, sd)
 
 
 def _correlation(prior: Prior | str | None) -> LKJ | None:

@@ -12,16 +12,16 @@ from numpy.typing import ArrayLike
 from poolwise.abc.calling import Simulate, real_array
 from poolwise.abc.interface.preparing import prepare_plain
 from poolwise.abc.interface.results import as_fit
-from poolwise.abc.options import SIMULATIONS, Branch, Options
-from poolwise.abc.parameters import Parameter
-from poolwise.abc.plain.particles import Result
-from poolwise.abc.plain.problem import Distance, Problem, Runner
+from poolwise.abc.options import SIMULATIONS, Branch, RunOptions
+from poolwise.abc.plain.joint_prior import JointPrior
+from poolwise.abc.plain.particles import Accepted
+from poolwise.abc.plain.problem import DataRunner, Distance, Problem
 from poolwise.abc.plain.rejection import reject
 from poolwise.abc.plain.reporting import conclude
-from poolwise.abc.plain.smc import Sampler
-from poolwise.abc.plain.space import Space
+from poolwise.abc.plain.smc import SmcSampler
 from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.plain import PlainPredictor
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, check_callable, fraction, whole_number
@@ -70,7 +70,7 @@ def rejection(
         progress: Whether slow work shows a bar.
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
-    options = Options.of(simulations, seed=seed, executor=executor, progress=progress)
+    options = RunOptions.of(simulations, seed=seed, executor=executor, progress=progress)
     if threshold is not None and keep is not None:
         raise InputError("Give a threshold or a fraction to keep, not both.")
     limits = None if threshold is None else _thresholds(problem, threshold)
@@ -114,7 +114,7 @@ def smc(
     The other arguments are those of `rejection`.
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
-    options = Options.of(
+    options = RunOptions.of(
         simulations, seed=seed, executor=executor, checkpoint=checkpoint, progress=progress
     )
     wanted = whole_number("particles", particles, 1, 1_000_000)
@@ -123,7 +123,7 @@ def smc(
         raise InputError(f"smc takes one number as its threshold, not {threshold!r}.")
     least = None if threshold is None else float(_thresholds(problem, threshold))
     return _solve(
-        problem, options, adjust, lambda run: Sampler(problem, run, options, wanted, least).run()
+        problem, options, adjust, lambda run: SmcSampler(problem, run, options, wanted, least).run()
     )
 
 
@@ -138,7 +138,7 @@ def _problem(
     if np.isnan(data).all():
         raise InputError("observed has no values. At least one must be finite.")
     size = None if batch is None else whole_number("batch", batch, 1)
-    problem = Problem(Space.of(parameters), simulator, data, summaries, distance, size)
+    problem = Problem(JointPrior.of(parameters), simulator, data, summaries, distance, size)
     _ = problem.target  # refuses bad data before anything is simulated
     return problem
 
@@ -167,16 +167,16 @@ def _check_count(problem: Problem, count: int, advice: str) -> None:
 
 
 def _solve(
-    problem: Problem, options: Options, adjust: bool, sampler: Callable[[Runner], Result]
+    problem: Problem, options: RunOptions, adjust: bool, sampler: Callable[[DataRunner], Accepted]
 ) -> Fit:
     if not isinstance(adjust, bool | np.bool_):
         raise InputError(f"adjust must be True or False, not {adjust!r}.")
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         prepare_plain(problem, options)
-        result = sampler(Runner(problem, options, progress))
+        result = sampler(DataRunner(problem, options, progress))
         found = conclude(problem.space, result, bool(adjust), stream(options.seed, Branch.DRAWS))
     entries, values = problem.space.entries, problem.observed.ravel()
-    priors = {name: own for name, own in entries.items() if isinstance(own, Parameter)}
+    priors = {name: own for name, own in entries.items() if isinstance(own, TruncatedPrior)}
     predictor = PlainPredictor(
         simulator=problem.simulate,
         data=pd.DataFrame({PlainPredictor.response: values}),

@@ -10,11 +10,11 @@ import numpy as np
 from poolwise.abc import probing
 from poolwise.abc.groups.calling import simulate_group
 from poolwise.abc.groups.custom import CustomModel, priors_of
-from poolwise.abc.options import Options
-from poolwise.abc.parameters import Parameter
+from poolwise.abc.options import RunOptions
+from poolwise.abc.plain.joint_prior import by_name
 from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.problem import Problem
-from poolwise.abc.plain.space import by_name
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.abc.store import bind
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning
@@ -22,7 +22,9 @@ from poolwise.runtime.errors import FitWarning
 _TRIED_GROUPS = 3
 
 
-def _bind(options: Options, model: Iterable[Any], outputs: list[Floats | None], depth: int) -> None:
+def _bind(
+    options: RunOptions, model: Iterable[Any], outputs: list[Floats | None], depth: int
+) -> None:
     if any(own is None for own in outputs):
         warnings.warn(
             "The simulator gave two results for the same rng. Take all randomness from rng, or the "
@@ -33,7 +35,7 @@ def _bind(options: Options, model: Iterable[Any], outputs: list[Floats | None], 
     bind(options.checkpoint, options.seed, [*model, *map(probing.fingerprint, outputs)])
 
 
-def prepare_plain(problem: Problem, options: Options) -> None:
+def prepare_plain(problem: Problem, options: RunOptions) -> None:
     """For a simulator of the whole data set."""
     space, executor = problem.space, options.executor
     probing.check_portable(executor, simulator=problem.simulate, summaries=problem.summaries)
@@ -46,13 +48,13 @@ def prepare_plain(problem: Problem, options: Options) -> None:
     _bind(options, [repr(space), problem.target], [outputs, distances], 2)
 
 
-def _usual(parameter: Parameter) -> float:
+def _usual(parameter: TruncatedPrior) -> float:
     """On its unbounded coordinate; off centre, as a zero could hide what others do."""
     centre, spread = parameter.typical()
     return float(np.clip(centre + 0.5 * min(spread, 1), *parameter.limits))
 
 
-def prepare_groups(model: CustomModel, options: Options) -> None:
+def prepare_groups(model: CustomModel, options: RunOptions) -> None:
     """For a simulator of one group."""
     executor, usual = options.executor, {}
     probing.check_portable(executor, simulator=model.simulate)
@@ -75,4 +77,4 @@ def prepare_groups(model: CustomModel, options: Options) -> None:
         probing.check_sign(trials[fullest], usual, name, own, executor)
     columns = [column for rows in model.rows for column in rows.values()]
     designs = [effect.columns for effect in model.effects]
-    _bind(options, [repr(priors_of(model)), *columns, *designs], outputs, 1)
+    _bind(options, [repr(priors_of(model)), *model.observed, *columns, *designs], outputs, 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from poolwise.abc.declarations import Population
-from poolwise.abc.plain.space import Space
+from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.predictors.cut_offs import restored
 from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.abc.predictors.plain import PlainPredictor
@@ -30,7 +30,7 @@ def simulator_prior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Dra
         entries = parameters | {
             name: Population(**own) for name, own in predictor.populations.items()
         }
-        space = Space({name: entries[name] for name in predictor.sizes})
+        space = JointPrior({name: entries[name] for name in predictor.sizes})
         return Draws(order, space.draw(rng, count).T[None])
     term = fit.posterior.groups[0]
     found: dict[str, Floats] = {name: own.draw(rng, count) for name, own in parameters.items()}

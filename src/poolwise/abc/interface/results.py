@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Mapping
 
-from poolwise.abc.options import Options
-from poolwise.abc.parameters import Parameter
+from poolwise.abc.options import RunOptions
+from poolwise.abc.priors import TruncatedPrior
 from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
 from poolwise.posterior.fit import Fit
@@ -16,8 +16,8 @@ from poolwise.runtime.errors import FitWarning
 def as_fit(
     found: tuple[Draws, Verdict],
     predictor: FittedModel,
-    priors: Mapping[str, Parameter],
-    options: Options,
+    priors: Mapping[str, TruncatedPrior],
+    options: RunOptions,
     *,
     stacklevel: int,
 ) -> Fit:

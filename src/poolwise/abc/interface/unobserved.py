@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.abc.calling import Named, real_array
-from poolwise.abc.groups.calling import GroupSimulate, Rows
+from poolwise.abc.groups.calling import GroupColumns, GroupSimulate
 from poolwise.runtime.arrays import Floats
 
 _OBSERVED = "\0observed"  # no column's name
 
 
-def with_unobserved(rows: Rows, response: Floats) -> Rows:
+def with_unobserved(rows: GroupColumns, response: Floats) -> GroupColumns:
     """The places of the observed rows go first, since the first entry sets the outputs' length."""
-    return Rows({_OBSERVED: np.flatnonzero(~np.isnan(response)), **rows})
+    return GroupColumns({_OBSERVED: np.flatnonzero(~np.isnan(response)), **rows})
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class ObservedOnly:
 
     simulate: GroupSimulate
 
-    def __call__(self, parameters: Named, rows: Rows, rng: np.random.Generator) -> Floats:
+    def __call__(self, parameters: Named, rows: GroupColumns, rng: np.random.Generator) -> Floats:
         """(simulation, observed row)"""
         observed = rows.pop(_OBSERVED)
         wanted = len(next(iter(parameters.values()))), len(next(iter(rows.values())))

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from poolwise.abc.batches import Batch
+from poolwise.abc.batches import Simulations
 from poolwise.abc.calling import real_array
 from poolwise.abc.plain.particles import Particles
 from poolwise.abc.plain.problem import Problem
-from poolwise.abc.plain.summaries import ROUNDING, Stage, spread_of
+from poolwise.abc.plain.summaries import ROUNDING, SummaryRegression, spread_of
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -30,10 +30,10 @@ class Metric:
     """
 
     scale: Floats
-    stages: tuple[Stage, ...] = ()
+    stages: tuple[SummaryRegression, ...] = ()
 
     @classmethod
-    def learned(cls, problem: Problem, pilot: Batch, halvings: int = 1) -> "Metric":
+    def learned(cls, problem: Problem, pilot: Simulations, halvings: int = 1) -> "Metric":
         """Scale the summaries to equal spread. Learn them, if none are given and data are long.
 
         Only data near the observed need to be told apart well, so they are learned again from the
@@ -44,7 +44,7 @@ class Metric:
             return cls(np.ones(outputs.shape[1]))
         if problem.summaries is not None or outputs.shape[1] <= len(values):
             return cls(spread_of(outputs))
-        metric = cls(np.zeros(0), (Stage.learned(problem, values, outputs),))
+        metric = cls(np.zeros(0), (SummaryRegression.learned(problem, values, outputs),))
         for _ in range(halvings):
             if len(outputs) >= _LEAST_TO_REFIT:
                 metric, (values, outputs) = metric._narrowed(problem, (values, outputs))
@@ -60,11 +60,11 @@ class Metric:
             "Simulate more, or give summaries."
         ]
 
-    def relearned(self, problem: Problem, pilot: Batch) -> "Metric":
+    def relearned(self, problem: Problem, pilot: Simulations) -> "Metric":
         """For a later round's simulations."""
         return self._narrowed(problem, pilot)[0] if self.stages else self.learned(problem, pilot)
 
-    def _narrowed(self, problem: Problem, pilot: Batch) -> tuple["Metric", Batch]:
+    def _narrowed(self, problem: Problem, pilot: Simulations) -> tuple["Metric", Simulations]:
         values, outputs = pilot
         distances = self.measure(problem, outputs)[1]
         reach = min(np.median(distances), distances[np.isfinite(distances)].max(initial=0))
@@ -73,7 +73,7 @@ class Metric:
             return self, pilot
         nearer = values[:, near], outputs[near]
         last = replace(self.stages[-1], reach=np.array(reach + ROUNDING))
-        stages = *self.stages[:-1], last, Stage.learned(problem, *nearer)
+        stages = *self.stages[:-1], last, SummaryRegression.learned(problem, *nearer)
         return replace(self, stages=stages), nearer
 
     def measure(
@@ -95,7 +95,7 @@ class Metric:
         return gaps, distances
 
     def particles(
-        self, problem: Problem, batch: Batch, within: float, rng: np.random.Generator
+        self, problem: Problem, batch: Simulations, within: float, rng: np.random.Generator
     ) -> Particles:
         """The simulations that are within a distance."""
         values, outputs = batch

@@ -18,7 +18,7 @@ class Particles:
     gaps: Floats  # (simulation, summary): from the data's
     distances: Floats
     traits: Floats  # (simulation, trait): likewise, for what learned summaries may not show
-    lots: Floats  # random numbers that settle ties, so that no round is favoured
+    tie_breakers: Floats  # random numbers that settle ties, so that no round is favoured
 
     def __len__(self) -> int:
         return len(self.distances)
@@ -34,7 +34,7 @@ class Particles:
 
     def nearest(self, count: int) -> "Particles":
         """In order of distance."""
-        order = np.lexsort((self.lots, self.distances))[:count]
+        order = np.lexsort((self.tie_breakers, self.distances))[:count]
         return self.take(order[np.isfinite(self.distances[order])])
 
 
@@ -75,7 +75,7 @@ def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
 
 
 @dataclass(frozen=True)
-class Result:
+class Accepted:
     """What a sampler found, and what it spent."""
 
     method: str

@@ -5,14 +5,15 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from poolwise.abc.batches import Batch, Tally, first, join, sizes
+from poolwise.abc.batches import SimulationCounter, Simulations, first, join, sizes
 from poolwise.abc.calling import Named, Simulate, call, finite_only, real_array
-from poolwise.abc.options import Branch, Options
-from poolwise.abc.plain.space import Space, by_name
+from poolwise.abc.options import Branch, RunOptions
+from poolwise.abc.plain.joint_prior import JointPrior, by_name
+from poolwise.abc.plain.proposal import Proposal
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
@@ -21,13 +22,6 @@ from poolwise.runtime.progress import Progress
 Distance = Callable[[Floats, Floats], Any]
 
 _BATCH_CELLS = 1 << 18
-
-
-class Source(Protocol):
-    """Where parameter values come from."""
-
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        """(parameter, simulation)"""
 
 
 def simulate_data(
@@ -49,7 +43,7 @@ def simulate_data(
 class Problem:
     """What is to be inferred. Outputs are the user's summaries, or else the flattened data."""
 
-    space: Space
+    space: JointPrior
     simulate: Simulate
     observed: Floats
     summaries: Callable[[Floats], Any] | None = None
@@ -91,32 +85,36 @@ class Problem:
         return np.asarray(target)
 
 
-def _simulate(problem: Problem, source: Source, count: int, rng: np.random.Generator) -> Batch:
+def _simulate(
+    problem: Problem, proposal: Proposal | None, count: int, rng: np.random.Generator
+) -> Simulations:
     with np.errstate(all="ignore"):
-        values = source.draw(rng, count)
+        values = (
+            proposal.draw(problem.space, rng, count) if proposal else problem.space.draw(rng, count)
+        )
     return finite_only(values, problem.simulated(by_name(problem.space.sizes, values), rng))
 
 
-class Runner(Tally):
+class DataRunner(SimulationCounter):
     """Simulates in batches."""
 
-    def __init__(self, problem: Problem, options: Options, progress: Progress) -> None:
+    def __init__(self, problem: Problem, options: RunOptions, progress: Progress) -> None:
         super().__init__(options.simulations, progress)
         self._problem, self._options = problem, options
 
-    def batches(self, source: Source, count: int, number: int) -> Iterator[Batch]:
-        """The simulations that did not fail, among `count` for round `number`."""
+    def batches(self, proposal: Proposal | None, count: int, number: int) -> Iterator[Simulations]:
+        """Those that did not fail, among `count` for round `number`. No proposal: the prior."""
         problem, options = self._problem, self._options
         cells = problem.observed.size + len(problem.space.names)
         size = problem.batch or max(min(_BATCH_CELLS // cells, count // 8), 64)
         sent, asked = itertools.tee(sizes(count, size))
-        task = functools.partial(_simulate, problem.portable, source)
+        task = functools.partial(_simulate, problem.portable, proposal)
         path = (Branch.SIMULATIONS, number)
         results = map_seeded(task, sent, seed=options.seed, path=path, executor=options.executor)
         with contextlib.closing(results):
             yield from self.counted(asked, results)
 
-    def pilot(self, batches: Iterator[Batch]) -> Batch:
+    def pilot(self, batches: Iterator[Simulations]) -> Simulations:
         """The first batches, joined: enough to learn summaries and scales from."""
         wanted = np.clip((1 << 22) // self._problem.target.size, 500, 20_000)
         held = first(batches, wanted)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.particles import resample
-from poolwise.abc.plain.space import Space
 from poolwise.runtime.arrays import Floats
 
 _KERNELS = 60
@@ -92,14 +92,13 @@ class Mixture:
 class Proposal:
     """A mixture, on the coordinates of a centring."""
 
-    space: Space
     centring: Centring
     mixture: Mixture
 
     @classmethod
     def around(
         cls,
-        space: Space,
+        space: JointPrior,
         free: Floats,
         weights: Floats,
         last: "Proposal | None",
@@ -108,15 +107,13 @@ class Proposal:
         """For particles (parameter, particle) on the unbounded coordinates."""
         centring = Centring.fitted(space, free, weights)
         standard = centring.standard(space, free).T
-        return cls(
-            space, centring, Mixture.around(standard, weights, last.mixture if last else None, rng)
-        )
+        return cls(centring, Mixture.around(standard, weights, last.mixture if last else None, rng))
 
-    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+    def draw(self, space: JointPrior, rng: np.random.Generator, count: int) -> Floats:
         """Values (parameter, simulation)."""
-        return self.space.values(self.centring.free(self.space, self.mixture.draw(rng, count)))
+        return space.values(self.centring.free(space, self.mixture.draw(rng, count)))
 
-    def log_density(self, free: Floats) -> Floats:
+    def log_density(self, space: JointPrior, free: Floats) -> Floats:
         """Of the unbounded coordinates, up to a constant that all proposals share."""
-        standard = self.centring.standard(self.space, free)
-        return self.mixture.log_density(standard) + self.centring.log_slope(self.space, free)
+        standard = self.centring.standard(space, free)
+        return self.mixture.log_density(standard) + self.centring.log_slope(space, free)

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from poolwise.abc.batches import Batch
-from poolwise.abc.options import Branch, Options
+from poolwise.abc.batches import Simulations
+from poolwise.abc.options import Branch, RunOptions
 from poolwise.abc.plain.metric import Metric
-from poolwise.abc.plain.particles import Nearest, Particles, Result, joined
-from poolwise.abc.plain.problem import Problem, Runner
+from poolwise.abc.plain.particles import Accepted, Nearest, Particles, joined
+from poolwise.abc.plain.problem import DataRunner, Problem
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
@@ -21,7 +21,7 @@ def _most_kept(problem: Problem) -> int:
     return _MOST_CELLS // (len(problem.space.names) + problem.target.size + 1)
 
 
-def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Particles:
+def _within(problem: Problem, batches: Iterable[Simulations], threshold: Floats) -> Particles:
     """With a threshold for each summary, the distance is the largest gap in those units."""
     each = threshold.ndim > 0
     metric = Metric(threshold if each else np.ones(problem.target.size))
@@ -32,8 +32,10 @@ def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Pa
         closest = distances.min(initial=closest)
         near = np.flatnonzero(distances <= (1 if each else threshold))
         if near.size:
-            no_traits, lots = np.empty((near.size, 0)), np.zeros(near.size)
-            kept.append(Particles(values.T[near], gaps[near], distances[near], no_traits, lots))
+            no_traits, tie_breakers = np.empty((near.size, 0)), np.zeros(near.size)
+            kept.append(
+                Particles(values.T[near], gaps[near], distances[near], no_traits, tie_breakers)
+            )
         if (count := count + len(near)) > _most_kept(problem):
             raise InputError(
                 f"The threshold accepts more than the {_most_kept(problem):,} simulations that can "
@@ -50,12 +52,12 @@ def _within(problem: Problem, batches: Iterable[Batch], threshold: Floats) -> Pa
 
 
 def reject(
-    problem: Problem, runner: Runner, options: Options, threshold: Floats | None, keep: int
-) -> Result:
+    problem: Problem, runner: DataRunner, options: RunOptions, threshold: Floats | None, keep: int
+) -> Accepted:
     """Accept what is within the threshold, or if there is none, the nearest `keep`."""
     if threshold is None and keep > _most_kept(problem):
         raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
-    rest = runner.batches(problem.space, options.simulations, 0)
+    rest = runner.batches(None, options.simulations, 0)
     pilot = runner.pilot(rest)
     batches = itertools.chain([pilot], rest)
     if threshold is not None:
@@ -64,8 +66,8 @@ def reject(
         # The last region holds at least four times the share that is kept.
         finite = options.simulations * (1 - runner.failed / runner.used)
         metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
-        nearest, rng = Nearest(keep), stream(options.seed, Branch.LOTS)
+        nearest, rng = Nearest(keep), stream(options.seed, Branch.TIES)
         for batch in batches:
             nearest.offer(metric.particles(problem, batch, nearest.edge, rng))
         particles, problems = nearest.result(), metric.problems
-    return Result("rejection", particles, None, runner.used, runner.failed, 1, tuple(problems))
+    return Accepted("rejection", particles, None, runner.used, runner.failed, 1, tuple(problems))

@@ -7,9 +7,9 @@ import numpy as np
 from poolwise.abc.calling import MOST_OVERSHOOT
 from poolwise.abc.plain.adjustment import adjust, linear_shifts
 from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.modes import modes
-from poolwise.abc.plain.particles import Particles, Result, resample
-from poolwise.abc.plain.space import Space
+from poolwise.abc.plain.particles import Accepted, Particles, resample
 from poolwise.diagnostics.convergence import Convergence
 from poolwise.diagnostics.weights import effective_size
 from poolwise.model.draws import Draws, Verdict
@@ -57,7 +57,7 @@ def _drifts(free: Floats, distances: Floats, weights: Floats) -> Floats:
     return np.asarray(np.where(drifts > _CHANCE * errors, drifts - errors, 0).max(axis=(0, 1)))
 
 
-def _excess(space: Space, particles: Particles, values: Floats, weights: Floats) -> Floats:
+def _excess(space: JointPrior, particles: Particles, values: Floats, weights: Floats) -> Floats:
     """For each parameter, the worst sign that the threshold shapes its draws; 1 is the limit."""
     before, free = (space.free(own.T).T for own in (particles.values, values))
     shares = weights / weights.sum()
@@ -67,7 +67,9 @@ def _excess(space: Space, particles: Particles, values: Floats, weights: Floats)
     return np.asarray(np.max([np.abs(shares @ (free - before)) / sds / _MOST_MOVED, *drifts], 0))
 
 
-def _problems(space: Space, result: Result, values: Floats, weights: Floats) -> Iterator[str]:
+def _problems(
+    space: JointPrior, result: Accepted, values: Floats, weights: Floats
+) -> Iterator[str]:
     yield from result.problems
     particles, size = result.particles, effective_size(weights)
     outside = len(particles) >= _LEAST_TO_JUDGE and particles.overshoot() > MOST_OVERSHOOT
@@ -90,7 +92,7 @@ def _problems(space: Space, result: Result, values: Floats, weights: Floats) -> 
         )
 
 
-def _adjusted(space: Space, result: Result, weights: Floats) -> Floats | str:
+def _adjusted(space: JointPrior, result: Accepted, weights: Floats) -> Floats | str:
     free, gaps = space.free(result.particles.values.T), result.particles.gaps
     if isinstance(moved := adjust(free.T, gaps, weights, space.logged), str):
         return moved
@@ -114,7 +116,7 @@ def _precision(values: Floats, weights: Floats) -> Convergence:
 
 
 def conclude(
-    space: Space, result: Result, adjusting: bool, rng: np.random.Generator
+    space: JointPrior, result: Accepted, adjusting: bool, rng: np.random.Generator
 ) -> tuple[Draws, Verdict]:
     """Adjust the particles if that is wanted and safe, and make them one chain of equal weights."""
     particles, count = result.particles, len(result.particles)

@@ -7,18 +7,18 @@ their proposals.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.abc.batches import Batch
-from poolwise.abc.options import Branch, Options
+from poolwise.abc.batches import Simulations
+from poolwise.abc.options import Branch, RunOptions
 from poolwise.abc.plain.metric import Metric
-from poolwise.abc.plain.particles import Nearest, Particles, Result
-from poolwise.abc.plain.problem import Problem, Runner
+from poolwise.abc.plain.particles import Accepted, Nearest, Particles
+from poolwise.abc.plain.problem import DataRunner, Problem
 from poolwise.abc.plain.proposal import Proposal
-from poolwise.abc.plain.state import State, load, save
-from poolwise.abc.store import Store
+from poolwise.abc.store import Checkpoint
 from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -32,14 +32,27 @@ _HEAVIEST = 0.99  # a quantile, so that no one particle takes all the kernels
 _SETTLED = 0.85  # a round that keeps so much of every sd ends the adaptation
 
 
-class Sampler:
+@dataclass(frozen=True)
+class SmcState:
+    """Where a run stands after a round."""
+
+    number: int
+    adapting: bool
+    counts: tuple[int, ...]  # the simulations from each proposal but the last
+    sds: Floats  # of the particles of the last adapting round
+    proposals: tuple[Proposal, ...]
+    metric: Metric
+    pool: Particles
+
+
+class SmcSampler:
     """One run, toward an effective size of `wanted`, stopping early at `threshold` if given."""
 
     def __init__(
         self,
         problem: Problem,
-        runner: Runner,
-        options: Options,
+        runner: DataRunner,
+        options: RunOptions,
         wanted: int,
         threshold: float | None,
     ) -> None:
@@ -55,11 +68,16 @@ class Sampler:
                 f"{dimension} parameters. Give at least {needed:,}."
             )
 
-    def _weights(self, pool: Particles, proposals: list[Proposal], counts: list[int]) -> Floats:
+    def _weights(
+        self, pool: Particles, proposals: Sequence[Proposal], counts: Sequence[int]
+    ) -> Floats:
         if not proposals:
             return np.ones(len(pool))
         free = self._problem.space.free(pool.values.T)
-        parts = [np.log(n) + q.log_density(free) for n, q in zip(counts, proposals, strict=False)]
+        parts = [
+            np.log(n) + q.log_density(self._problem.space, free)
+            for n, q in zip(counts, proposals, strict=False)
+        ]
         logs = self._problem.space.log_prior(free) - np.logaddexp.reduce(parts)
         logs = np.where(np.isfinite(logs), logs, -1e300)
         return np.asarray(np.exp(logs - logs.max()))
@@ -76,10 +94,15 @@ class Sampler:
         return pool.take(slice(count)), weights[:count]
 
     def _nearest(
-        self, metric: Metric, batches: Iterable[Batch], size: float, number: int, *held: Particles
+        self,
+        metric: Metric,
+        batches: Iterable[Simulations],
+        size: float,
+        number: int,
+        *held: Particles,
     ) -> Particles:
         nearest = Nearest(_POOL * max(self._wanted, int(size)))
-        rng = stream(self._options.seed, Branch.LOTS, number)
+        rng = stream(self._options.seed, Branch.TIES, number)
         for particles in held:
             nearest.offer(particles)
         for batch in batches:
@@ -87,24 +110,24 @@ class Sampler:
         return nearest.result()
 
     def _shaping(
-        self, pool: Particles, proposals: list[Proposal], counts: list[int], size: float
+        self, pool: Particles, proposals: Sequence[Proposal], counts: Sequence[int], size: float
     ) -> tuple[Floats, Floats]:
         """The particles that shape the next proposal, (parameter, particle), and their weights."""
         accepted, weights = self._accept(pool, self._weights(pool, proposals, counts), size)
         return self._problem.space.free(accepted.values.T), weights / weights.sum()
 
-    def _proposal(self, free: Floats, weights: Floats, last: State | None) -> Proposal:
-        rng = stream(self._options.seed, Branch.KERNELS, last.number if last else 0)
+    def _proposal(self, free: Floats, weights: Floats, last: SmcState | None) -> Proposal:
+        rng = stream(self._options.seed, Branch.PROPOSALS, last.number if last else 0)
         return Proposal.around(
             self._problem.space, free, weights, last.proposals[-1] if last else None, rng
         )
 
-    def _adapting_round(self, last: State | None) -> State:
+    def _adapting_round(self, last: SmcState | None) -> SmcState:
         problem, runner, count = self._problem, self._runner, self._count
-        number, proposals = (last.number, last.proposals) if last else (0, [])
+        number, proposals = (last.number, last.proposals) if last else (0, ())
         share = count / (self._options.simulations - runner.used)
         size = max(self._least, share * self._wanted, 0.05 * min(count, 20_000))
-        batches = runner.batches(proposals[0] if proposals else problem.space, count, number)
+        batches = runner.batches(proposals[0] if proposals else None, count, number)
         pilot = runner.pilot(batches)
         if self._threshold is not None:
             metric = Metric(np.ones(problem.target.size))
@@ -116,14 +139,14 @@ class Sampler:
         free, weights = self._shaping(pool, proposals, [count], size)
         proposal = self._proposal(free, weights, last)
         sds = np.sqrt((free.T - free @ weights).T ** 2 @ weights)
-        shrinking = last is None or np.any(sds < _SETTLED * np.array(last.sds))
+        shrinking = last is None or np.any(sds < _SETTLED * last.sds)
         room = runner.used + count <= _ADAPTING_SHARE * self._options.simulations
         carry_on = bool(shrinking and room and number + 1 < _ADAPTING_ROUNDS)
-        return State(number + 1, carry_on, [], sds.tolist(), [proposal], metric, pool)
+        return SmcState(number + 1, carry_on, (), sds, (proposal,), metric, pool)
 
-    def _pooled_round(self, last: State) -> State:
+    def _pooled_round(self, last: SmcState) -> SmcState:
         left = self._options.simulations - self._runner.used
-        counts = [*last.counts, left // (_POOLED_ROUNDS - len(last.counts))]
+        counts = (*last.counts, left // (_POOLED_ROUNDS - len(last.counts)))
         size = max(self._least, self._wanted * sum(counts) / (sum(last.counts) + left))
         batches = self._runner.batches(last.proposals[-1], counts[-1], last.number)
         metric, held = last.metric, [last.pool] if last.counts else []
@@ -137,14 +160,14 @@ class Sampler:
         free, weights = self._shaping(pool, last.proposals, counts, size)
         # The pool gains most where particles are heavy, so their weights count twice.
         wanting = weights * np.minimum(weights, np.quantile(weights, _HEAVIEST))
-        proposals = [*last.proposals, self._proposal(free, wanting, last)]
-        return State(last.number + 1, False, counts, last.sds, proposals, metric, pool)
+        proposals = (*last.proposals, self._proposal(free, wanting, last))
+        return SmcState(last.number + 1, False, counts, last.sds, proposals, metric, pool)
 
-    def _final(self, state: State) -> tuple[Particles, Floats]:
+    def _final(self, state: SmcState) -> tuple[Particles, Floats]:
         weights = self._weights(state.pool, state.proposals, state.counts)
         return self._accept(state.pool, weights, self._wanted)
 
-    def _finished(self, state: State) -> bool:
+    def _finished(self, state: SmcState) -> bool:
         if len(state.counts) == _POOLED_ROUNDS:
             return True
         if not state.counts or self._threshold is None:
@@ -152,18 +175,18 @@ class Sampler:
         accepted, weights = self._final(state)
         return accepted.distances[-1] <= self._threshold and effective_size(weights) >= self._wanted
 
-    def run(self) -> Result:
+    def run(self) -> Accepted:
         """Spend the budget, or less if the threshold is reached."""
         problem, options, runner = self._problem, self._options, self._runner
-        settings = repr((options.simulations, self._wanted, self._threshold, problem.batch))
-        store = Store(options.checkpoint, options.seed, [settings])
-        state = load(store, problem.space, runner)
+        settings = options.simulations, self._wanted, self._threshold, problem.batch
+        checkpoint = Checkpoint(options.checkpoint, options.seed, *settings)
+        state, runner.used, runner.failed = checkpoint.load() or (None, 0, 0)
         while state is None or not self._finished(state):
             if state is None or state.adapting:
                 state = self._adapting_round(state)
             else:
                 state = self._pooled_round(state)
-            save(store, state, runner)
+            checkpoint.save((state, runner.used, runner.failed))
         accepted, weights = self._final(state)
         problems = state.metric.problems
         if (size := effective_size(weights)) < self._wanted / 2:
@@ -176,6 +199,6 @@ class Sampler:
                 f"The budget was too small to reach the threshold {self._threshold:.3g}. Simulate "
                 "more, or ask for fewer particles."
             )
-        return Result(
+        return Accepted(
             "SMC", accepted, weights, runner.used, runner.failed, state.number, tuple(problems)
         )

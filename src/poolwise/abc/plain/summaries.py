@@ -120,7 +120,7 @@ def _learn(free: Floats, features: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Stage:
+class SummaryRegression:
     """Summaries learned in one region of the data, and how far the next one's region reaches."""
 
     scales: Floats  # (3, output): centre, spread and noise
@@ -132,7 +132,7 @@ class Stage:
     count: Floats  # the simulations that it was learned from
 
     @classmethod
-    def learned(cls, problem: Problem, values: Floats, outputs: Floats) -> "Stage":
+    def learned(cls, problem: Problem, values: Floats, outputs: Floats) -> "SummaryRegression":
         """By regression of the parameters on features of the outputs."""
         centre, spread = _centre_and_spread(outputs)
         free, standard = problem.space.free(values), (outputs - centre) / spread

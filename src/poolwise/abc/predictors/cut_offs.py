@@ -3,13 +3,13 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from poolwise.abc.parameters import Bounds, Parameter
+from poolwise.abc.priors import Bounds, TruncatedPrior
 from poolwise.model.priors import Prior
 
 CutOffs = Mapping[str, Sequence[float | None]]
 
 
-def cut_offs(parameters: Mapping[str, Parameter]) -> CutOffs:
+def cut_offs(parameters: Mapping[str, TruncatedPrior]) -> CutOffs:
     """Where priors are truncated, in a form that JSON can hold."""
     return {
         name: [float(end) if math.isfinite(end) else None for end in (own.low, own.high)]
@@ -18,10 +18,12 @@ def cut_offs(parameters: Mapping[str, Parameter]) -> CutOffs:
     }
 
 
-def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> Parameter:
+def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> TruncatedPrior:
     """The inverse of `cut_offs`, for one parameter."""
     low, high = cut_off or (None, None)
-    return Parameter(prior, -math.inf if low is None else low, math.inf if high is None else high)
+    return TruncatedPrior(
+        prior, -math.inf if low is None else low, math.inf if high is None else high
+    )
 
 
 def cut_off_text(ends: CutOffs) -> str:

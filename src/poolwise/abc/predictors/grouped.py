@@ -13,7 +13,7 @@ from poolwise.abc.groups.hierarchy import group_rows
 from poolwise.abc.options import Branch
 from poolwise.abc.predictors.cut_offs import CutOffs, cut_off_text
 from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulator
-from poolwise.abc.predictors.table import Kinds, Table, coefficient_names
+from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
 from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
@@ -40,7 +40,7 @@ class GroupedPredictor:
     response: str
     by: str
     columns: Sequence[str]  # that the simulator takes, besides `by`
-    kinds: Kinds  # of those, of `by` and of the group-level predictors
+    kinds: ColumnLevels  # of those, of `by` and of the group-level predictors
     scales: Mapping[str, str]  # by varying parameter
     predictors: Mapping[str, Sequence[str]]  # by varying parameter
     shared: Sequence[str]
@@ -87,9 +87,9 @@ class GroupedPredictor:
     def observed(self) -> Floats:
         """The response of each fitted row."""
         assert self.data is not None
-        return Table.read(self.data, {self.response: False}).numbers(self.response)
+        return SimulatorTable.read(self.data, {self.response: False}).numbers(self.response)
 
-    def _table(self, frame: pd.DataFrame, request: Request) -> Table:
+    def _table(self, frame: pd.DataFrame, request: Request) -> SimulatorTable:
         if not matching_columns(frame.columns.tolist(), self.by):
             if request.groups == "fitted":
                 raise InputError(
@@ -98,7 +98,7 @@ class GroupedPredictor:
                 )
             frame = frame.assign(**{self.by: "new"})
         factors = {name: levels is not None for name, levels in self.kinds.items()}
-        return Table.read(
+        return SimulatorTable.read(
             frame, factors | {self.response: False} if request.response else factors
         ).matched(self.kinds)
 
@@ -115,7 +115,7 @@ class GroupedPredictor:
         blocks = [own for own in blocks if wanted[own].any()]
         shown = [own[wanted[own]] for own in blocks]
         positions = np.concatenate([usable[:0], *shown])
-        simulate = _Blocks(self, draws, table, blocks, request)
+        simulate = _GroupSimulations(self, draws, table, blocks, request)
         chosen = request.chosen(draws.values.shape[1])
         is_new = table.numbers(self.by)[positions] >= len(draws.groups[0].levels)
         return SimulatedPredictive(
@@ -134,14 +134,14 @@ class GroupedPredictor:
         )
 
 
-class _Blocks:
+class _GroupSimulations:
     """Simulates a table's groups from the draws."""
 
     def __init__(
         self,
         model: GroupedPredictor,
         draws: Draws,
-        table: Table,
+        table: SimulatorTable,
         blocks: list[Ints],
         request: Request,
     ) -> None:

@@ -9,8 +9,8 @@ import pandas as pd
 
 from poolwise.abc.declarations import effect_name
 from poolwise.abc.options import Branch
+from poolwise.abc.plain.joint_prior import by_name
 from poolwise.abc.plain.problem import simulate_data
-from poolwise.abc.plain.space import by_name
 from poolwise.abc.predictors.cut_offs import CutOffs, cut_off_text
 from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulator
 from poolwise.data.frames import as_frame

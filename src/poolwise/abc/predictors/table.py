@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from poolwise.abc.groups.calling import Rows
+from poolwise.abc.groups.calling import GroupColumns
 from poolwise.data.columns import Labels, as_labels, as_numbers, cell, column_of
 from poolwise.data.kinds import kind_of, without_missing_marks
 from poolwise.data.levels import lookalikes, match_levels
@@ -15,7 +15,7 @@ from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, suggestion
 
 # By column: a factor's levels, or None for numbers.
-Kinds = Mapping[str, Sequence[str] | None]
+ColumnLevels = Mapping[str, Sequence[str] | None]
 
 
 def _labels(column: pd.Series) -> Labels:
@@ -31,7 +31,7 @@ def _numbers(column: pd.Series) -> Floats:
 
 
 @dataclass(frozen=True)
-class Table:
+class SimulatorTable:
     """Some columns of a frame, as numbers or as labels."""
 
     frame: pd.DataFrame
@@ -61,7 +61,7 @@ class Table:
             missing |= self.missing(name)
         return np.flatnonzero(~missing)
 
-    def kinds(self, rows: Ints) -> Kinds:
+    def kinds(self, rows: Ints) -> ColumnLevels:
         """What was found in those rows."""
         kinds = {
             name: column.take(rows).levels if isinstance(column, Labels) else None
@@ -75,9 +75,9 @@ class Table:
                 )
         return kinds
 
-    def matched(self, kinds: Kinds) -> "Table":
+    def matched(self, kinds: ColumnLevels) -> "SimulatorTable":
         """With each factor's known levels first."""
-        return Table(
+        return SimulatorTable(
             self.frame,
             {
                 name: match_levels(own, kinds[name] or ()) if isinstance(own, Labels) else own
@@ -97,11 +97,11 @@ class Table:
             return np.array([column.levels[code] for code in column.codes[rows].tolist()])
         return column[rows]
 
-    def rows(self, names: Iterable[str], rows: Ints) -> Rows:
+    def rows(self, names: Iterable[str], rows: Ints) -> GroupColumns:
         """One group's share of some columns."""
-        return Rows({name: self.values(name, rows) for name in names})
+        return GroupColumns({name: self.values(name, rows) for name in names})
 
-    def design(self, names: Iterable[str], kinds: Kinds, rows: Ints) -> Floats:
+    def design(self, names: Iterable[str], kinds: ColumnLevels, rows: Ints) -> Floats:
         """(column, row): ones, each number, and a dummy for each level but a factor's first."""
         columns = [np.ones(rows.size)]
         for name in names:
@@ -120,8 +120,8 @@ class Table:
         return np.array(columns)
 
 
-def coefficient_names(effect: str, predictor: str, kinds: Kinds) -> list[str]:
-    """One for each of a group-level predictor's columns in `Table.design`."""
+def coefficient_names(effect: str, predictor: str, kinds: ColumnLevels) -> list[str]:
+    """One for each of a group-level predictor's columns in `SimulatorTable.design`."""
     levels = kinds[predictor]
     name = f"{effect}:{predictor}"
     return [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]

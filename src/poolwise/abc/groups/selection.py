@@ -22,8 +22,8 @@ from poolwise.abc.groups.summaries import (
     COMPRESSED,
     MISFIT,
     ROW_MISFIT,
-    Block,
     Summaries,
+    SummaryBlock,
     candidate_blocks,
 )
 from poolwise.runtime.arrays import Floats, Ints
@@ -47,10 +47,10 @@ Loss = Callable[..., float]  # of a set of blocks, and optionally of lower degre
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """How to learn each group's likelihood."""
+class Basis:
+    """The summaries and polynomial terms in which each group's log-likelihood is learned."""
 
-    blocks: tuple[Block, ...]
+    blocks: tuple[SummaryBlock, ...]
     degrees: Degrees
     share: float = _SHARE
     rough: bool = False  # whether a linear regression stands in for score matching
@@ -74,7 +74,7 @@ class Recipe:
         affordable = [d for d in (4, 5, 6) if term_count(dimension, d) <= _MOST_SITE_TERMS]
         return max(self.degrees.own, min(max(affordable, default=3), 6 if self.by_row else 4))
 
-    def within(self, dimension: int, simulations: int) -> "Recipe":
+    def within(self, dimension: int, simulations: int) -> "Basis":
         """With degrees no higher than so many simulations can support."""
         summaries = dimension + len(self.blocks)
         most = simulations * dimension / SIMULATIONS_PER_TERM
@@ -82,12 +82,12 @@ class Recipe:
 
 
 # While the proposal is far too wide, or in the wrong place, only a rough direction is needed.
-SEARCH = Recipe(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), rough=True)
+SEARCH = Basis(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), rough=True)
 
 
 @dataclass(frozen=True)
-class Trial:
-    """One group's simulations, for comparing recipes."""
+class Pilot:
+    """One group's simulations, for comparing bases."""
 
     group: Group
     parameters: Floats  # (parameter, simulation), standardised
@@ -98,7 +98,7 @@ class Trial:
 class _Summarised:
     """A trial's simulations near its data, with the summaries of some blocks."""
 
-    def __init__(self, trial: Trial, blocks: Sequence[Block]) -> None:
+    def __init__(self, trial: Pilot, blocks: Sequence[SummaryBlock]) -> None:
         summaries = Summaries(blocks, trial.group, trial.parameters, trial.responses)
         values, boundary = summaries.learned_from, trial.failures.boundary
         self._near = neighbourhood(
@@ -108,7 +108,7 @@ class _Summarised:
         self._misfits = [block for block in blocks if block[1] in (MISFIT, ROW_MISFIT)]
         self.count = len(trial.responses)
 
-    def only(self, blocks: Sequence[Block]) -> tuple[Neighbourhood, Ints, Ints]:
+    def only(self, blocks: Sequence[SummaryBlock]) -> tuple[Neighbourhood, Ints, Ints]:
         """With fewer blocks; and the position among them of each summary's, and each misfit's."""
         near = self._near
         rows = [at for at, block in enumerate(self._factors) if block in blocks]
@@ -122,26 +122,26 @@ class _Summarised:
 
 
 class _Scorer:
-    """One trial's equations for a recipe, from which any smaller recipe can be scored."""
+    """One trial's equations for a basis, from which any smaller basis can be scored."""
 
-    def __init__(self, trial: _Summarised, recipe: Recipe, planned: int) -> None:
-        near, factors, misfits = trial.only(recipe.blocks)
-        self._halves = halves(near, recipe.degrees)
+    def __init__(self, trial: _Summarised, basis: Basis, planned: int) -> None:
+        near, factors, misfits = trial.only(basis.blocks)
+        self._halves = halves(near, basis.degrees)
         self._dimension = len(near.x)
-        summary, term = layout(self._dimension, len(near.summaries), recipe.degrees)
+        summary, term = layout(self._dimension, len(near.summaries), basis.degrees)
         joint = np.repeat(misfits, [misfit.size for misfit in near.misfits[0]])
         self._owner = np.append(np.append(factors, -1)[summary], joint)
         self._term = np.append(term, np.zeros_like(joint))
-        self._blocks = recipe.blocks
+        self._blocks = basis.blocks
         # Noise in the coefficients is paid for as it will be with the planned simulations.
         self._noise_weight = max(trial.count / 2 / planned, 0.2)
 
-    def _unknowns(self, blocks: frozenset[Block], degrees: Degrees) -> Ints:
+    def _unknowns(self, blocks: frozenset[SummaryBlock], degrees: Degrees) -> Ints:
         own, each = (term_count(self._dimension, degree) for degree in degrees)
         limits = np.array([each * (block in blocks) for block in self._blocks] + [own])
         return np.flatnonzero(self._term < limits[self._owner])
 
-    def loss(self, blocks: frozenset[Block], degrees: Degrees) -> float:
+    def loss(self, blocks: frozenset[SummaryBlock], degrees: Degrees) -> float:
         """The loss to expect, from fitting each half and scoring it on both."""
         unknowns = self._unknowns(blocks, degrees)
         parts: list[Equations] = [half.take(unknowns) for half in self._halves]
@@ -152,11 +152,11 @@ class _Scorer:
 
 
 def _improve(
-    chosen: frozenset[Block],
-    candidates: list[Block],
-    loss: Callable[[frozenset[Block]], float],
+    chosen: frozenset[SummaryBlock],
+    candidates: list[SummaryBlock],
+    loss: Callable[[frozenset[SummaryBlock]], float],
     margin: float,
-) -> frozenset[Block]:
+) -> frozenset[SummaryBlock]:
     """Add or drop one block at a time, while that helps. Each must be worth the `margin`."""
     for _ in range(_MOST_CHANGES):
         gains = {
@@ -185,13 +185,16 @@ def _affordable(degrees: Degrees, dimension: int, summaries: int, most: float) -
 
 
 def _lean(
-    candidates: list[Block], scoring: Callable[[Recipe], Loss], degrees: Degrees, margin: float
-) -> Recipe | None:
+    candidates: list[SummaryBlock],
+    scoring: Callable[[Basis], Loss],
+    degrees: Degrees,
+    margin: float,
+) -> Basis | None:
     """The best misfit term alone, if neither other blocks nor higher degrees can help it."""
     misfits = [frozenset({block}) for block in candidates if block[1] == MISFIT]
     if not misfits:
         return None
-    loss = scoring(Recipe(tuple(candidates), min(_HELPING, degrees)))
+    loss = scoring(Basis(tuple(candidates), min(_HELPING, degrees)))
     alone = min(misfits, key=functools.partial(loss, degrees=_LEAN))
     if (view := min(alone)[0]) == COMPRESSED:  # no noise is normal on that scale
         return None
@@ -199,12 +202,14 @@ def _lean(
     if not loss(alone, _LEAN) <= loss(helped) + margin:
         return None
     rival = frozenset({(view, "slopes"), (view, "squares")})
-    richer = scoring(Recipe(tuple(sorted(rival | alone)), degrees))
+    richer = scoring(Basis(tuple(sorted(rival | alone)), degrees))
     to_beat = min(richer(rival), richer(rival | alone))
-    return Recipe(tuple(alone), _LEAN) if loss(alone, _LEAN) <= to_beat else None
+    return Basis(tuple(alone), _LEAN) if loss(alone, _LEAN) <= to_beat else None
 
 
-def _best_blocks(candidates: list[Block], loss: Loss, margin: float) -> frozenset[Block]:
+def _best_blocks(
+    candidates: list[SummaryBlock], loss: Loss, margin: float
+) -> frozenset[SummaryBlock]:
     """The summaries that multiply polynomials."""
     plain = [block for block in candidates if block[1] != MISFIT]
     # Blocks that suffice together may each do poorly, and one change at a time would miss them.
@@ -219,30 +224,30 @@ def _best_blocks(candidates: list[Block], loss: Loss, margin: float) -> frozense
     return chosen
 
 
-def _mean_loss(trials: Iterable[_Summarised], recipe: Recipe, planned: int) -> Loss:
-    """The loss over all trials of any of the recipe's blocks, at its degrees or lower ones."""
-    scorers = [_Scorer(trial, recipe, planned) for trial in trials]
+def _mean_loss(trials: Iterable[_Summarised], basis: Basis, planned: int) -> Loss:
+    """The loss over all trials of any of the basis's blocks, at its degrees or lower ones."""
+    scorers = [_Scorer(trial, basis, planned) for trial in trials]
 
     @functools.cache
-    def loss(blocks: frozenset[Block], degrees: Degrees = recipe.degrees) -> float:
+    def loss(blocks: frozenset[SummaryBlock], degrees: Degrees = basis.degrees) -> float:
         return float(np.nan_to_num(np.mean([s.loss(blocks, degrees) for s in scorers]), nan=np.inf))
 
     return loss
 
 
 def _with_row_misfit(
-    trials: Sequence[Trial], rival: Recipe, view: str, planned: int
-) -> tuple[float, Recipe]:
-    """A row misfit's gain on its rival, and its recipe. Other blocks only find its neighbours."""
+    trials: Sequence[Pilot], rival: Basis, view: str, planned: int
+) -> tuple[float, Basis]:
+    """A row misfit's gain on its rival, and its basis. Other blocks only find its neighbours."""
     own, degrees = (view, ROW_MISFIT), Degrees(rival.degrees.own, 0)
-    both = Recipe((*rival.blocks, own), rival.degrees)
+    both = Basis((*rival.blocks, own), rival.degrees)
     loss = _mean_loss((_Summarised(trial, both.blocks) for trial in trials), both, planned)
     gain = loss(frozenset(rival.blocks)) - loss(frozenset({own}), degrees)
-    return gain, Recipe((*SEARCH.blocks, own), degrees)
+    return gain, Basis((*SEARCH.blocks, own), degrees)
 
 
-def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int) -> Recipe:
-    """The best recipe for `planned` simulations of each of the `groups`."""
+def select_basis(trials: Sequence[Pilot], groups: Sequence[Group], planned: int) -> Basis:
+    """The best basis for `planned` simulations of each of the `groups`."""
     observed = np.concatenate([group.observed for group in groups])
     dimension, count = trials[0].parameters.shape[0], min(len(t.responses) for t in trials)
     simulated = [trial.responses for trial in trials]
@@ -258,11 +263,11 @@ def choose_recipe(trials: Sequence[Trial], groups: Sequence[Group], planned: int
 
     # A small error in a polynomial hardly shows in the loss, yet adds up over groups. So degrees
     # are as high as can be afforded, and a misfit term takes on how scale and place interact.
-    loss = scoring(Recipe(tuple(candidates), degrees))
+    loss = scoring(Basis(tuple(candidates), degrees))
     chosen = _best_blocks(candidates, loss, margin / 4)
     top = _affordable(_RICHEST, dimension, dimension + len(chosen), min(most, _MOST_UNKNOWNS))
     with_misfits = [chosen | {block} for block in candidates if block[1] == MISFIT]
-    rival = Recipe(tuple(sorted(min([chosen, *with_misfits], key=loss))), degrees)
+    rival = Basis(tuple(sorted(min([chosen, *with_misfits], key=loss))), degrees)
     options = [(_CLEAR_GAIN, replace(rival, degrees=top))]
     small = max(group.observed.size for group in groups) <= _MOST_ROWS
     for view in ("plain", "log"):

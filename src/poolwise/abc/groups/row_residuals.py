@@ -57,7 +57,7 @@ def _losses(squares: Floats) -> Floats:
     return total
 
 
-class RowMisfit:
+class RowResidualTerm:
     """For each width, the sum of log(width + u^2) over rows, times a polynomial in x.
 
     u is a row's residual from its curve, over a log-linear scale. The curve is a line along the

@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.abc.calling import Named
 from poolwise.abc.declarations import SCALES, Population, as_parameter, check_names
-from poolwise.abc.parameters import Bounds, Parameter
+from poolwise.abc.priors import Bounds, TruncatedPrior
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, one_of, suggestion, whole_number
 
@@ -52,18 +52,18 @@ def _centre_and_sd(population: Population, earlier: Named) -> tuple[Floats, Floa
 
 
 @dataclass(frozen=True)
-class Space:
+class JointPrior:
     """Arrays are (parameter, simulation). "Free" ones are on the unbounded coordinates."""
 
-    entries: Mapping[str, Parameter | Population]
+    entries: Mapping[str, TruncatedPrior | Population]
 
     @classmethod
-    def of(cls, declared: Mapping[str, object]) -> "Space":
+    def of(cls, declared: Mapping[str, object]) -> "JointPrior":
         """Check a user's declarations."""
         check_names(declared)
-        entries: dict[str, Parameter | Population] = {}
+        entries: dict[str, TruncatedPrior | Population] = {}
         for name, entry in declared.items():
-            single = [known for known in entries if isinstance(entries[known], Parameter)]
+            single = [known for known in entries if isinstance(entries[known], TruncatedPrior)]
             entries[name] = (
                 _check(name, entry, single)
                 if isinstance(entry, Population)
@@ -96,7 +96,7 @@ class Space:
         singles = {
             name: entry.bounds.value(named[name])
             for name, entry in self.entries.items()
-            if isinstance(entry, Parameter) and self.members.size
+            if isinstance(entry, TruncatedPrior) and self.members.size
         }
         for entry in self.entries.values():
             if isinstance(entry, Population):
@@ -108,7 +108,7 @@ class Space:
     @property
     def _bounds(self) -> list[Bounds]:
         return [
-            entry.bounds if isinstance(entry, Parameter) else SCALES[entry.scale]
+            entry.bounds if isinstance(entry, TruncatedPrior) else SCALES[entry.scale]
             for entry in self.entries.values()
             for _ in range(getattr(entry, "size", 1))
         ]
@@ -130,7 +130,7 @@ class Space:
         """Values from the prior."""
         drawn: dict[str, Floats] = {}
         for name, entry in self.entries.items():
-            if isinstance(entry, Parameter):
+            if isinstance(entry, TruncatedPrior):
                 drawn[name] = entry.draw(rng, count)
             else:
                 mean, sd = _centre_and_sd(entry, drawn)
@@ -143,6 +143,6 @@ class Space:
         named, (mean, variance) = by_name(self.sizes, free), self.populations(free)
         total = -((free[self.members] - mean) ** 2 / variance + np.log(variance)).sum(axis=0) / 2
         for name, entry in self.entries.items():
-            if isinstance(entry, Parameter):
+            if isinstance(entry, TruncatedPrior):
                 total += entry.log_density(named[name])
         return np.asarray(total)

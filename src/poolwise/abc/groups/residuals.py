@@ -37,7 +37,7 @@ def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
     return parts[:size].T @ inverse[:size, :size], degree
 
 
-class Misfit:
+class ResidualTerm:
     """F = (scatter + |fits - curve(x)|^2) exp(rate . x), and F times each coordinate of x.
 
     Its summaries are (summary, simulation): the fits along each direction, and last the scatter.

@@ -1,4 +1,4 @@
-"""A parameter with a prior and bounds, and the unbounded coordinate on which it is sampled."""
+"""A truncated prior, and the unbounded coordinate on which its parameter is sampled."""
 
 import math
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class Bounds:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class TruncatedPrior:
     """A prior, truncated to lie between `low` and `high`."""
 
     prior: Prior
@@ -99,10 +99,10 @@ class Parameter:
 
     def draw(self, rng: np.random.Generator, size: int) -> Floats:
         """Values from the prior."""
-        if (self.low, self.high) == (-math.inf, math.inf):
-            values = np.asarray(_distribution(self.prior).rvs(size, random_state=rng))
-        else:
+        if Bounds(self.low, self.high).sides:
             values = self.prior.draw(rng, size, self.low, self.high)
+        else:  # many times faster than the quantiles that truncation needs
+            values = _distribution(self.prior).rvs(size, random_state=rng)
         return np.sqrt(values) if self.on_variance else values
 
     def typical(self) -> tuple[float, float]:
