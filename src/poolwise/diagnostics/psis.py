@@ -2,20 +2,17 @@
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from poolwise.jit.compile import kernel, step
 from poolwise.jit.structs import part
-from poolwise.jit.vectormath import exp, expm1, from_bits, lesser, log, log1p, to_bits
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.jit.vectormath import exp, expm1, lesser, log, log1p
+from poolwise.runtime.arrays import Floats
 
 LEAST_DRAWS = 25  # their top fifth is the shortest tail that can be fitted
 _SAFE_EXPONENT = 690.0
-_BLOCK = 16  # a loop over a multiple of this has no slow remainder after its vectors
-_STRIDES = 8
-_HALVINGS = 64  # of the range between two numbers' bits
 
 
 class LeaveOneOut(NamedTuple):
@@ -27,10 +24,8 @@ class LeaveOneOut(NamedTuple):
     heaviest: Floats  # the share of the weight that one draw has, at most
 
 
-class _Workspace(NamedTuple):
+class _Buffers(NamedTuple):
     weights: Floats  # (draw,), of which the largest is 1
-    candidates: Floats  # (draw + block,): weights that may be in the tail
-    ranks: Ints  # (draw + block,)
     top: Floats  # (1 + tail,): the largest weight outside the tail, and then the tail, ascending
     smoothed: Floats  # (tail,)
     quantiles: Floats  # (tail,): those of the standard exponential
@@ -49,14 +44,12 @@ def _grids(tail: int) -> tuple[Floats, Floats]:
     return -np.log1p(-np.arange(0.5, tail) / tail), (1 - np.sqrt(grid / np.arange(0.5, grid))) / 3
 
 
-def _workspace(draws: int, efficiency: float) -> _Workspace:
+def _workspace(draws: int, efficiency: float) -> _Buffers:
     tail = int(3 * math.sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
     tail = min(tail, draws - 1)
     quantiles, offsets = _grids(tail)
-    return _Workspace(
+    return _Buffers(
         weights=np.empty(draws),
-        candidates=np.empty(draws + _BLOCK),
-        ranks=np.empty(draws + _BLOCK, np.intp),
         top=np.empty(tail + 1),
         smoothed=np.empty(tail),
         quantiles=quantiles,
@@ -77,41 +70,42 @@ def leave_one_out(
     found = np.empty((4, rows))
     values = np.require(log_likelihood, np.float64, ["C", "W"])
     others = values[:0] if scored is None else np.require(scored, np.float64, ["C", "W"])
-    _score_rows(values, values.min(axis=1), others, _workspace(draws, efficiency), found)
+    work = _workspace(draws, efficiency)
+    least = np.sort(np.partition(values, work.top.size - 1)[:, : work.top.size])
+    _score_rows(values, np.ascontiguousarray(least), others, work, found)
     return LeaveOneOut(*found)
 
 
 @kernel
-def _score_rows(
-    values: Floats, least: Floats, scored: Floats, work: _Workspace, out: Floats
-) -> None:
+def _score_rows(values: Floats, least: Floats, scored: Floats, work: _Buffers, out: Floats) -> None:
     """With weights w = e^least / p and their smoothed form v, elpd = least + log(sum v/w / sum v).
 
-    Outside the tail v = w, so only the tail's weights need to be known one by one.
+    Outside the tail v = w, so only the tail's weights need to be known one by one. `least` has
+    the values behind `top`, ascending.
     """
-    weights, top, smoothed = work.weights, work.top, work.smoothed
-    draws, tail = weights.size, smoothed.size
+    top, smoothed = work.top, work.smoothed
+    draws, tail = work.weights.size, smoothed.size
     for i in range(values.shape[0]):
-        row, low = values[i], least[i]
-        mean, sd, inverse = _set_weights(row, low, weights)
+        row, low = values[i], least[i, 0]
+        for j in range(top.size):
+            top[j] = exp(low - least[i, tail - j])
+        whole, total, inverse = _set_weights(row, low, work)
         out[1, i] = low + math.log(inverse) if inverse < math.inf else _log_mean_exp(row)
-        if not math.fabs(low) < math.inf:
-            out[0, i], out[2, i], out[3, i] = low, math.inf, 1.0
+        if not whole < math.inf:  # a value is NaN, or the least is infinite
+            out[0, i], out[2, i], out[3, i] = low if math.isinf(low) else math.nan, math.inf, 1.0
             continue
-        bound, count = _bound(weights, top.size, mean, sd)
-        total = _find_top(work, bound, count)
         out[2, i] = _smooth(work)
         ratios = float(draws - tail)
         for j in range(tail):
             total += smoothed[j]
             ratios += smoothed[j] / top[j + 1] if top[j + 1] > 0 else 1.0
-        out[0, i], out[3, i] = low + math.log(ratios / total), 1 / (mean * draws)
+        out[0, i], out[3, i] = low + math.log(ratios / total), 1 / whole
         if scored.size:
             out[0, i], out[1, i] = _smoothed_log_mean(scored[i], work), _log_mean_exp(scored[i])
 
 
 @step
-def _smoothed_log_mean(row: Floats, work: _Workspace) -> float:
+def _smoothed_log_mean(row: Floats, work: _Buffers) -> float:
     """log(sum v e^row / sum v). A weight in the tail finds its smoothed form v by its rank."""
     weights, top = work.weights, work.top
     high, weighted, total = -math.inf, 0.0, 0.0
@@ -126,19 +120,19 @@ def _smoothed_log_mean(row: Floats, work: _Workspace) -> float:
 
 
 @step
-def _set_weights(row: Floats, low: float, weights: Floats) -> tuple[float, float, float]:
-    """Return their mean and sd, and the mean of their inverses."""
-    total, squares, inverses = 0.0, 0.0, 0.0
+def _set_weights(row: Floats, low: float, work: _Buffers) -> tuple[float, float, float]:
+    """Return their sum, that of those outside the tail, and the mean of their inverses."""
+    weights, cutoff = work.weights, work.top[0]
+    whole, body, below, inverses = 0.0, 0.0, 0, 0.0
     for d in range(row.size):
         weights[d] = exp(low - row[d])
     for d in range(row.size):
         weight = weights[d]
-        total += weight
-        squares += weight * weight
+        whole += weight
+        body += weight if weight < cutoff else 0.0
+        below += weight < cutoff
         inverses += 1 / weight
-    mean = total / row.size
-    variance = squares / row.size - mean * mean
-    return mean, math.sqrt(variance) if variance > 0 else 0.0, inverses / row.size
+    return whole, body + cutoff * (row.size - work.smoothed.size - below), inverses / row.size
 
 
 @step
@@ -160,61 +154,7 @@ def _count_above(values: Floats, bound: float) -> int:
 
 
 @step
-def _bound(weights: Floats, wanted: int, mean: float, stride: float) -> tuple[Any, Any]:
-    """A value that a few more than `wanted` weights exceed, and how many do.
-
-    It takes a few strides and then bisects. If fewer exceed it, it is one of many tied weights.
-    """
-    low, high, above_high, probe = -1.0, 1.0, 0, mean + 1.5 * stride
-    for tries in range(_STRIDES + _HALVINGS):
-        if tries >= _STRIDES or not max(low, 0.0) < probe < high:
-            probe = 0.0 if low < 0 else from_bits((to_bits(low) + to_bits(high)) >> 1)
-            if not low < probe < high:
-                break
-        count = _count_above(weights, probe)
-        if wanted <= count <= wanted + wanted // 4:
-            return probe, count
-        if count < wanted:
-            high, above_high, probe = probe, count, probe - 0.4 * stride
-        else:
-            low, probe = probe, probe + 0.4 * stride
-    return high, above_high
-
-
-@step
-def _find_top(work: _Workspace, bound: float, count: int) -> float:
-    """Fill `top`, and return the sum of the weights outside the tail."""
-    weights, candidates, ranks, top = work.weights, work.candidates, work.ranks, work.top
-    place = np.uint64(0)
-    for d in range(weights.size):
-        candidates[place] = weights[d]
-        place += np.uint64(weights[d] > bound)
-    # Counting ranks vectorises and never branches. As the tail grows with the square root of the
-    # draws, it is linear in them.
-    padded = (count + _BLOCK - 1) & -_BLOCK
-    for j in range(padded):
-        ranks[j], candidates[j] = 0, candidates[j] if j < count else 0.0
-    for j in range(0, count, 4):
-        a, b, c, e = candidates[j], candidates[j + 1], candidates[j + 2], candidates[j + 3]
-        for k in range(padded):
-            own = candidates[k]
-            ranks[k] += np.intp(a > own) + np.intp(b > own) + np.intp(c > own) + np.intp(e > own)
-    for j in range(top.size):
-        top[j] = -1.0 if top.size - j <= count else bound
-    for j in range(count):
-        if ranks[j] < top.size:
-            top[top.size - 1 - ranks[j]] = candidates[j]
-    for j in range(top.size - 2, -1, -1):
-        top[j] = top[j + 1] if top[j] < 0 else top[j]  # ties share a rank, and leave gaps
-    cutoff, body, below = top[0], 0.0, 0
-    for d in range(weights.size):
-        body += weights[d] if weights[d] < cutoff else 0.0
-        below += weights[d] < cutoff
-    return float(body + cutoff * (weights.size - work.smoothed.size - below))
-
-
-@step
-def _smooth(work: _Workspace) -> float:
+def _smooth(work: _Buffers) -> float:
     """Fill `smoothed` with the quantiles of a generalised Pareto fit to the tail. Return its k."""
     top, smoothed, quantiles = work.top, work.smoothed, work.quantiles
     size, cutoff = smoothed.size, top[0]
@@ -236,7 +176,7 @@ def _smooth(work: _Workspace) -> float:
 
 
 @step
-def _fit_pareto(excess: Floats, work: _Workspace) -> float:
+def _fit_pareto(excess: Floats, work: _Buffers) -> float:
     """The posterior mean of b = -k / sigma over a grid (Zhang and Stephens 2009).
 
     Each b needs the sum of log(1 - b x), which is taken as the logs of a few long products.
