@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TextIO
 
 from poolwise.cli.spelling import for_command_line
+from poolwise.posterior.page import printable
 from poolwise.runtime.errors import InputError
 
 
@@ -56,10 +57,8 @@ def show(result: str | Mapping[str, Any]) -> None:
 
 def tell(message: object) -> None:
     """Print what is no result. That nobody is listening is no reason to stop."""
-    lines = str(message).split("\n")
-    shown = ("".join(x if x.isprintable() else repr(x)[1:-1] for x in line) for line in lines)
     try:
-        print(*shown, sep="\n", file=sys.stderr, flush=True)
+        print(*map(printable, str(message).split("\n")), sep="\n", file=sys.stderr, flush=True)
     except OSError:
         _abandon(sys.stderr)
 

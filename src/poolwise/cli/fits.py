@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import poolwise as pw
 from poolwise.cli import console
+from poolwise.posterior.page import as_text
 
 if TYPE_CHECKING:
     from poolwise import Fit
@@ -25,7 +26,6 @@ def load_fit(path: str) -> "Fit":
 
 def fit_text(fit: "Fit", level: float) -> str:
     """What `print(fit)` shows, with intervals of any level."""
-    from poolwise.posterior.page import as_text
     from poolwise.posterior.printing import fit_sections
 
     return as_text(fit_sections(fit, level))

@@ -22,16 +22,16 @@ try:
 exit status: 0 done, 2 bad input, 3 not converged, 130 interrupted"""
 
 
-class _Layout(argparse.RawDescriptionHelpFormatter):
+class _HelpFormatter(argparse.RawDescriptionHelpFormatter):
     def __init__(self, prog: str) -> None:
         super().__init__(prog, max_help_position=28)
 
 
-class _Parser(argparse.ArgumentParser):
+class _ArgumentParser(argparse.ArgumentParser):
     """Refuses bad usage as the library refuses bad input: briefly, with the nearest right word."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(formatter_class=_Layout, allow_abbrev=False, **options)
+        super().__init__(formatter_class=_HelpFormatter, allow_abbrev=False, **options)
 
     def parse_known_args(self, *words: Any, **options: Any) -> Any:
         arguments, unknown = super().parse_known_args(*words, **options)
@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
 
 def make_parser() -> argparse.ArgumentParser:
     """Every command, with its arguments."""
-    parser = _Parser(
+    parser = _ArgumentParser(
         prog="poolwise", description="Bayesian regression on grouped data.", epilog=_EPILOGUE
     )
     parser.add_argument("--version", action="version", version=f"poolwise {poolwise.__version__}")

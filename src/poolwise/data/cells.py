@@ -35,7 +35,7 @@ _STATISTIC = re.compile(
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextGrid:
     """The text below a header, stripped, with null for an empty cell and no blank rows."""
 
     columns: Mapping[str, Cells]
@@ -93,7 +93,7 @@ def _disputed(cells: Cells) -> Cells:
     return pc.and_(both, pc.match_substring_regex(cells, "[.,]"))
 
 
-def _settle(name: str, column: _Numerals, evidence: set[Style], grid: Grid) -> Style:
+def _settle(name: str, column: _Numerals, evidence: set[Style], grid: TextGrid) -> Style:
     """The style of a column such as 1,234, which the rest of the file may show."""
     row = pc.index(_disputed(column.cells), True).as_py()
     value = column.cells[row].as_py()
@@ -193,7 +193,7 @@ def _summary_row(cells: Cells, has_gaps: bool) -> int | None:
     return None
 
 
-def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
+def _refuse_totals(grid: TextGrid, labels: tuple[str, ...]) -> None:
     has_gaps = not all(cells[-1].is_valid for cells in grid.columns.values())
     for name, cells in grid.columns.items():
         if name not in labels and (row := _summary_row(cells, has_gaps)) is not None:
@@ -205,7 +205,7 @@ def _refuse_totals(grid: Grid, labels: tuple[str, ...]) -> None:
             )
 
 
-def type_columns(grid: Grid, options: ReadOptions, names: Sequence[str]) -> pd.DataFrame:
+def type_columns(grid: TextGrid, options: ReadOptions, names: Sequence[str]) -> pd.DataFrame:
     """These columns, as numbers and dates where that loses nothing, and as text elsewhere."""
     _refuse_totals(grid, options.labels)
 

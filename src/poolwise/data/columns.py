@@ -69,6 +69,13 @@ def tidy(text: str) -> str:
     return text.strip() if text.isascii() else unicodedata.normalize("NFC", text).strip()
 
 
+def as_list(values: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    if values is None:
+        return []
+    return list(values) if pd.api.types.is_list_like(values) else [values]
+
+
 def matching_columns(names: Sequence[Any], name: object) -> list[int]:
     """Where `name` is among `names`: exactly, or else apart from outer spaces, or else case."""
     found = [place for place, known in enumerate(names) if known == name]

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from poolwise.data.cells import Grid
+from poolwise.data.cells import TextGrid
 from poolwise.data.header import SAMPLE_ROWS, Row, extent, find_header, make_grid, matches
 from poolwise.data.numerals import Cells
 from poolwise.data.options import ReadOptions, option
@@ -26,7 +26,7 @@ _DECLARATION = re.compile(r'"?sep=(.)"?[^\w\n]*$', re.IGNORECASE | re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Dialect:
     """Where the table is in the text."""
 
     separator: str
@@ -80,19 +80,19 @@ def _records(
             ) from None
 
 
-def _layout(text: str, separator: str, options: ReadOptions) -> _Layout:
+def _layout(text: str, separator: str, options: ReadOptions) -> _Dialect:
     records = _records(text, separator)
     sample = list(islice((r for r in records if r[0] >= (options.header_line or 1)), SAMPLE_ROWS))
     rows = [row for _, row in sample]
     if not any(map(any, rows)):
-        return _Layout(separator, [], 1)
+        return _Dialect(separator, [], 1)
     at = 0 if options.header_line else find_header(rows, options.columns)
     # A wrong separator is missing from the true header, so its table starts later or breaks off.
     run = sum(1 for _ in takewhile(lambda row: len(row) > 1, filter(any, rows[at:])))
-    return _Layout(separator, rows[at], sample[at][0], (matches(rows[at], options.columns), run))
+    return _Dialect(separator, rows[at], sample[at][0], (matches(rows[at], options.columns), run))
 
 
-def _table_text(text: str, layout: _Layout) -> str:
+def _table_text(text: str, layout: _Dialect) -> str:
     """The text from the header on, less any blank lines and notes at the end."""
     start = 0
     for _ in range(layout.line - 1):
@@ -115,7 +115,7 @@ def _is_well_quoted(table: str, separator: str) -> bool:
     return bool(pc.match_substring_regex(whole, rf"^{cell}(?:[{mark}\n]{cell})*$").as_py())
 
 
-def _parse_regular(table: str, layout: _Layout) -> list[Cells] | None:
+def _parse_regular(table: str, layout: _Dialect) -> list[Cells] | None:
     """Arrow's quick reading, if every row is full. Arrow cannot skip spaces, or check quotes."""
     mark = layout.separator
     if '"' in table:
@@ -138,7 +138,7 @@ def _parse_regular(table: str, layout: _Layout) -> list[Cells] | None:
     return None
 
 
-def _checked_rows(table: str, layout: _Layout, pad: bool) -> Iterator[Row]:
+def _checked_rows(table: str, layout: _Dialect, pad: bool) -> Iterator[Row]:
     """Rows as long as the header. One whose cells may lie under the wrong names is refused."""
     named, full = extent(layout.header), len(layout.header)
     # A space after a closing quote is harmless, but the strict reader would refuse it.
@@ -162,12 +162,12 @@ def _checked_rows(table: str, layout: _Layout, pad: bool) -> Iterator[Row]:
         )
 
 
-def _parse_any(table: str, layout: _Layout, pad: bool) -> list[Cells]:
+def _parse_any(table: str, layout: _Dialect, pad: bool) -> list[Cells]:
     rows = pa.array(_checked_rows(table, layout, pad), pa.list_(pa.string(), len(layout.header)))
     return [pa.chunked_array([pc.list_element(rows, at)]) for at in range(len(layout.header))]
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Grid:
+def read_delimited(path: Path, options: ReadOptions) -> TextGrid:
     """The cells of a CSV file or its like."""
     text = _read_text(path, options.encoding)
     declared = _DECLARATION.match(text)

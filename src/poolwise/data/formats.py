@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from poolwise.data.cells import Grid
+from poolwise.data.cells import TextGrid
 from poolwise.data.columns import as_numbers
 from poolwise.data.frames import from_arrow
 from poolwise.data.options import PROTECTED, ReadOptions
+from poolwise.data.statistical import read_statistical
 from poolwise.runtime.errors import InputError
 
 
@@ -61,23 +62,17 @@ def _read_feather(path: Path, _: ReadOptions) -> pd.DataFrame:
     return _from_stored(feather.read_table(path))
 
 
-def _read_sheet(path: Path, options: ReadOptions) -> Grid:
+def _read_sheet(path: Path, options: ReadOptions) -> TextGrid:
     from poolwise.data.sheets import read_sheet
 
     return read_sheet(path, options)
 
 
-def _read_statistical(path: Path, options: ReadOptions) -> pd.DataFrame:
-    from poolwise.data.statistical import read_statistical
-
-    return read_statistical(path, options)
-
-
-_READERS: Mapping[str, Callable[[Path, ReadOptions], Grid | pd.DataFrame]] = {
+_READERS: Mapping[str, Callable[[Path, ReadOptions], TextGrid | pd.DataFrame]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), _read_sheet),
     **dict.fromkeys((".parquet", ".pq"), _read_parquet),
     **dict.fromkeys((".feather", ".arrow"), _read_feather),
-    **dict.fromkeys((".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"), _read_statistical),
+    **dict.fromkeys((".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"), read_statistical),
 }
 _UNREAD = {
     **dict.fromkeys((".rds", ".rda", ".rdata"), "R's own files are not read: use write.csv()."),
@@ -85,7 +80,7 @@ _UNREAD = {
 }
 
 
-def read_binary(path: Path, options: ReadOptions) -> Grid | pd.DataFrame | None:
+def read_binary(path: Path, options: ReadOptions) -> TextGrid | pd.DataFrame | None:
     """The table in a file whose ending names one of these formats, and None for any other."""
     ending = path.suffix.lower()
     if ending in _UNREAD:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from poolwise.data.cells import Grid
+from poolwise.data.cells import TextGrid
 from poolwise.data.columns import MISSING_MARKS, tidy
 from poolwise.data.numerals import POINT, Cells, anywhere
 from poolwise.data.options import ReadOptions, option
@@ -83,7 +83,7 @@ def make_grid(
     *,
     suggests_point: bool,
     stored: Sequence[Any] = (),
-) -> Grid:
+) -> TextGrid:
     """Name and strip the columns below a header. `line` counts the header as row 0."""
     if options.header_line is None and only_numbers(header):
         raise InputError(
@@ -101,7 +101,7 @@ def make_grid(
         columns = [cells.filter(filled) for cells in columns]
     places = _name(header, columns, line, options.columns)
     typed = {name: stored[at] for name, at in places.items() if stored and stored[at] is not None}
-    return Grid(
+    return TextGrid(
         {name: columns[at] for name, at in places.items()},
         lambda row: line(1 + np.flatnonzero(filled)[row]),
         suggests_point,

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, read_date
+from poolwise.data.columns import Labels, label_of, read_date
+from poolwise.runtime.errors import InputError, suggestion
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 _DURATION = re.compile(r"(-?\d+ days?,? \+?)?\d+:\d\d:\d\d(\.\d+)?|-?\d+ [a-z]*seconds")
@@ -53,6 +54,15 @@ def match_levels(labels: Labels, known: Sequence[str]) -> Labels:
     place |= {name: code for code, name in enumerate(others, len(known))}
     places = np.array([*map(place.__getitem__, labels.levels), -1])
     return Labels(places[labels.codes], (*known, *others))
+
+
+def level_place(value: object, levels: Sequence[str], refusal: str) -> int:
+    """Where a value is among the levels, however it is written. `refusal` opens the error."""
+    label = label_of(value)
+    place = int(match_levels(Labels.single(label), levels).codes[0])
+    if not 0 <= place < len(levels):
+        raise InputError(f"{refusal} {label!r}. {suggestion(label, levels[:500])}")
+    return place
 
 
 def crossed(parts: Sequence[Labels]) -> Labels:

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineWorkbook, PasswordError, SheetTypeEnum, SheetVisibleEnum
 
-from poolwise.data.cells import Grid
+from poolwise.data.cells import TextGrid
 from poolwise.data.header import SAMPLE_ROWS, find_header, make_grid
 from poolwise.data.options import PROTECTED, ReadOptions
 from poolwise.runtime.errors import InputError, one_of, whole_number
@@ -135,7 +135,7 @@ def _read(path: Path, wanted: str | int | None) -> tuple[list[list[Any]], Sequen
         return rows, _ods_merges(path, sheet.name) if is_ods else sheet.merged_cell_ranges
 
 
-def read_sheet(path: Path, options: ReadOptions) -> Grid:
+def read_sheet(path: Path, options: ReadOptions) -> TextGrid:
     """A sheet's cells as a grid, since a sheet has titles and stray words just as CSV has."""
     try:
         rows, merges = _read(path, options.sheet)

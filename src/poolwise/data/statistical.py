@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyreadstat
 
 from poolwise.data.codes import LabelledCode
 from poolwise.data.columns import as_typed, label_of, matching_columns
@@ -126,6 +125,8 @@ def _refuse_sealed(path: Path) -> None:
 
 def read_statistical(path: Path, options: ReadOptions) -> pd.DataFrame:
     """The library knows only some formats of dates, so all of them are converted here."""
+    import pyreadstat
+
     _refuse_sealed(path)
     reader = _READERS[path.suffix.lower()]
     # SPSS's missing codes are listed only if they are left in the data.

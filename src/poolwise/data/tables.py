@@ -11,8 +11,15 @@ from typing import Any
 import pandas as pd
 
 from poolwise.data import formats
-from poolwise.data.cells import Grid, type_columns
-from poolwise.data.columns import as_labels, find_column, label_of, matching_columns, read_number
+from poolwise.data.cells import TextGrid, type_columns
+from poolwise.data.columns import (
+    as_labels,
+    as_list,
+    find_column,
+    label_of,
+    matching_columns,
+    read_number,
+)
 from poolwise.data.delimited import read_delimited
 from poolwise.data.options import ReadOptions, option
 from poolwise.runtime.errors import InputError, one_of, whole_number
@@ -56,8 +63,8 @@ def read_table(
         raise InputError(f"read_table takes the path of a file, not a {type(path).__name__}.")
     codes = missing if isinstance(missing, Mapping) else {None: missing}
     options = ReadOptions(
-        labels=tuple(map(str, _several(labels))),
-        missing={name: _several(values) for name, values in codes.items()},
+        labels=tuple(map(str, as_list(labels))),
+        missing={name: tuple(as_list(values)) for name, values in codes.items()},
         encoding=encoding,
         separator=None if separator is None else _one_character(separator),
         decimal=None if decimal is None else one_of("decimal mark", decimal, ".,"),
@@ -65,7 +72,7 @@ def read_table(
         header_line=None if header_line is None else whole_number("header_line", header_line, 1),
         pad=pad,
         sheet=sheet,
-        columns=tuple(map(str, _several(columns))),
+        columns=tuple(map(str, as_list(columns))),
     )
     try:
         return _read(Path(os.path.expanduser(path)), options, others)  # noqa: PTH111 (Path's can raise)
@@ -74,12 +81,6 @@ def read_table(
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot read {os.fspath(path)!r}: {reason}.") from None
-
-
-def _several(given: object) -> tuple[object, ...]:
-    if isinstance(given, Iterable) and not isinstance(given, str):
-        return tuple(given)
-    return () if given is None else (given,)
 
 
 def _one_character(separator: object) -> str:
@@ -124,7 +125,7 @@ def _read(path: Path, options: ReadOptions, others: bool) -> pd.DataFrame:
         table = read_delimited(path, options)
     names = list(table.columns)
     options, kept = _by_column(options, names), names if others else _wanted(names, options.columns)
-    if isinstance(table, Grid):
+    if isinstance(table, TextGrid):
         frame = type_columns(table, options, kept)
     else:
         frame = table if kept == names else table.filter(kept)

@@ -14,15 +14,13 @@ from matplotlib.axes import Axes
 
 from poolwise.display import marks
 from poolwise.display.canvas import ORANGE, percent
-from poolwise.display.rows import Rows
-from poolwise.display.variables import Variable
+from poolwise.display.rows import PlottedRows, response_kind
+from poolwise.display.variables import AxisColumn
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.workflow.checks.bins import cut
 
 Entries = dict[str, Artist | tuple[Artist, ...]]
-
-FITTED_GROUPS = "Mean in the fitted groups alone"
 
 _BINS = 10
 _FEW = 40  # rows
@@ -32,8 +30,8 @@ _FEW = 40  # rows
 class Line(ABC):
     """What to predict, and the rows to draw beside it."""
 
-    rows: Rows
-    x: Variable  # of those rows
+    rows: PlottedRows
+    x: AxisColumn  # of those rows
     held: Mapping[str, Any]  # the columns that have one value all along it
     level: float
     own_group: bool = False  # the line is one group's, and not the population's
@@ -86,7 +84,8 @@ def _interval(axes: Axes, line: Line, found: pd.DataFrame, colour: str, wide: bo
 
 def _mean(axes: Axes, line: Line, found: pd.DataFrame, colour: str) -> tuple[Artist, ...]:
     places = found.index.to_numpy(np.float64)
-    form = "o" * bool(line.x.levels or places.size == 1) + "-" * line.x.is_scale
+    marker = "o" if line.x.levels or places.size == 1 else ""
+    form = f"{marker}-" if line.x.is_scale else marker
     look: dict[str, Any] = {"color": colour, "markerfacecolor": "white", "markersize": 5}
     (centre,) = axes.plot(places + line.shift, found["mean"].to_numpy(), form, zorder=4, **look)
     return _interval(axes, line, found, colour, wide=False), centre
@@ -161,20 +160,15 @@ def _missed(axes: Axes, line: Line) -> Entries:
     return {f"Not observed: {percent(line.level)} interval for its value": bars}
 
 
-def category_colours(count: int) -> list[Any]:
-    """From dark to light, in the order of an ordinal response."""
-
-    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
-
-
 def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int) -> Entries:
     """Draw a line, with up to `most` rows in the colour `points`. Return what a key should say."""
-    family, interval = line.rows.fit.family, f"{percent(line.level)} interval"
+    kind, interval = response_kind(line.rows.fit), f"{percent(line.level)} interval"
     entries: Entries = {}
-    if family and family.response == "ordered":
+    if kind == "ordered":
         names = line.means.columns.unique(0)
         apart = np.linspace(-0.15, 0.15, len(names)) * line.x.gap * bool(line.x.levels)
-        for name, own, shift in zip(names, category_colours(len(names)), apart, strict=True):
+        colours = colormaps["viridis"](np.linspace(0, 0.85, len(names)))  # from dark to light
+        for name, own, shift in zip(names, colours, apart, strict=True):
             found = pd.DataFrame(line.means[name]).set_axis(line.means.index + shift)
             entries[name] = _mean(axes, line, found, own)
         return entries
@@ -182,8 +176,8 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
     if (other := line.fitted_means) is not None:
         form, places = "_" if line.x.levels else "--", other.index + line.shift
         (dashes,) = axes.plot(places, other["mean"].to_numpy(), form, color=colour, markersize=16)
-        entries[FITTED_GROUPS] = dashes
-    if family and family.response == "binary":
+        entries["Mean in the fitted groups alone"] = dashes
+    if kind == "binary":
         return entries | _shares(axes, line, points or colour)
     band = _interval(axes, line, line.outcomes(), colour, wide=True)
     entries[f"{interval} for a new observation"] = band

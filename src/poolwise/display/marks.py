@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from scipy.ndimage import gaussian_filter1d
 
 from poolwise.display.canvas import GREY
 from poolwise.runtime.arrays import Floats, Ints
@@ -88,8 +89,6 @@ def density(
     inside = values[(values >= limits[0]) & (values <= limits[1])]
     spread = np.subtract(*np.quantile(inside, [0.75, 0.25])) / 1.34 if inside.size else 0.0
     width = float(np.clip(spread * max(inside.size, 1) ** -0.2 / step, 1, _GRID / 8))
-    reach = int(4 * width)
-    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / width) ** 2)
-    smooth = np.convolve(np.pad(counts, reach, "symmetric"), kernel / kernel.sum(), "valid")
+    smooth = gaussian_filter1d(counts.astype(np.float64), width, radius=int(4 * width))
     total = values.size if weights is None else weights.sum()
     return edges[:-1] + step / 2, smooth / (total * step)

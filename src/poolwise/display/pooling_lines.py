@@ -7,8 +7,8 @@ import numpy as np
 
 from poolwise.display import marks
 from poolwise.display.regression_lines import STEPS, RegressionLine
-from poolwise.display.rows import Rows, with_rows
-from poolwise.display.variables import Variable
+from poolwise.display.rows import PlottedRows, with_rows
+from poolwise.display.variables import AxisColumn
 from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import columns_of
 from poolwise.runtime.arrays import Floats, Ints
@@ -26,8 +26,8 @@ class PoolingLines:
     """Each line is averaged over its own rows. An ordinal model's is its linear predictor."""
 
     result: Pooling
-    rows: Rows
-    x: Variable
+    rows: PlottedRows
+    x: AxisColumn
 
     @cached_property
     def line(self) -> RegressionLine:
@@ -60,10 +60,8 @@ class PoolingLines:
         if way == "pooled":
             own = marks.some(self.codes.size, _MOST_AVERAGED)
             return self._from_estimates(way, own, np.zeros_like(own))
-        own, encoding = (
-            np.flatnonzero(np.isin(self.codes, self.shown)),
-            self.rows.fit.regression().encoding,
-        )
+        own = np.flatnonzero(np.isin(self.codes, self.shown))
+        encoding = self.rows.fit.regression().encoding
         if way == "unpooled" or encoding.family.probabilities:
             return self._from_estimates(way, own, self.shown.searchsorted(self.codes[own]))
         at = {self.result.by: self.result.unpooled.groups.index[self.shown].tolist()}
@@ -76,8 +74,7 @@ class PoolingLines:
         """`lines` says which line each of the `own` rows belongs to."""
         encoding, rows = self.rows.fit.regression().encoding, self.rows.take(own)
         family, plan, codes = encoding.family, encoding.mean_plan("typical"), self.codes[own]
-        table = self.result.table[way].to_numpy(np.float64)
-        estimates = table.reshape(self.result.unpooled.estimates.shape)[codes]
+        estimates = self.result.estimates(way).to_numpy()[codes]
         parameters, weights, heights = self._parameters(way)[codes], rows.weights, []
         for value in self.line.values(self.places):
             moved = rows.frame.assign(**{self.x.name: value})

@@ -11,9 +11,10 @@ import pandas as pd
 from poolwise.data.columns import column_of, matching_columns
 from poolwise.display import marks
 from poolwise.display.lines import Line
-from poolwise.display.rows import Rows, predictors_of
-from poolwise.display.variables import Variable
+from poolwise.display.rows import PlottedRows, predictors_of
+from poolwise.display.variables import AxisColumn
 from poolwise.formula import Encoding
+from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.tables import prediction_draws, prediction_table
 from poolwise.runtime.arrays import Floats, Ints
@@ -39,8 +40,8 @@ class RegressionLine(Line):
     Those of a beta or a binomial response stay, since they would leave its range.
     """
 
-    population: Rows  # what is averaged over; its fit has these rows, unless they are `data`
-    axis: Variable  # x in the population
+    population: PlottedRows  # what is averaged over; its fit has these rows, unless they are `data`
+    axis: AxisColumn  # x in the population
     options: Mapping[str, Any]  # of `means`
 
     @property
@@ -121,14 +122,13 @@ class RegressionLine(Line):
         if not self.averaged:
             return STEPS
         sample = frame.iloc[marks.some(len(frame))]
-        kinds = pd.DataFrame(
-            {x: column_of(sample, x).array for x in self.averaged}
-        ).drop_duplicates()
-        work = _ROW_WORK * len(kinds) * len(frame) / len(sample)
-        if family.link.name != "identity":
-            nodes = _NODES if fit.groups and family.link.name in ("logit", "cloglog") else 1
+        averaged = pd.DataFrame({x: column_of(sample, x).array for x in self.averaged})
+        unique = len(averaged.drop_duplicates())
+        work = _ROW_WORK * unique * len(frame) / len(sample)
+        if family.link != IDENTITY:
+            nodes = _NODES if fit.groups and family.link in (LOGIT, CLOGLOG) else 1
             categories = len(self._encoding.response.categories) if family.probabilities else 1
-            work += len(kinds) * fit.posterior.values[..., 0].size * nodes * categories
+            work += unique * fit.posterior.values[..., 0].size * nodes * categories
         return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))
 
     @cached_property
@@ -139,9 +139,7 @@ class RegressionLine(Line):
     @property
     def fitted_means(self) -> pd.DataFrame | None:
         places, answer = self._first
-        other = answer.for_fitted_groups
-        is_printed = other is not None and "fitted_groups" in answer.to_json()
-        return self._by_place(places, other) if other and is_printed else None
+        return None if answer.disagreeing is None else self._by_place(places, answer.disagreeing)
 
     @cached_property
     def means(self) -> pd.DataFrame:
@@ -209,7 +207,7 @@ class RegressionLine(Line):
     @cached_property
     def _is_adjusted(self) -> bool:
         family = self._encoding.family
-        if family.link.name not in ("identity", "log") and family.response != "binary":
+        if family.link not in (IDENTITY, LOG) and family.response != "binary":
             return False
         frame, held = self.rows.frame, {x: self.held[x] for x in self._moving if x in self.held}
         return bool(self.averaged) or any(column_of(frame, x).ne(held[x]).any() for x in held)
@@ -221,7 +219,7 @@ class RegressionLine(Line):
         rows = self._predictive(table, "mean", outcomes=False, draws=_DRAWS)
         own, line = prediction_draws(rows, "mean").mean(axis=0), self._height(places)
         with np.errstate(all="ignore"):
-            is_ratio = self._encoding.family.link.name == "log"
+            is_ratio = self._encoding.family.link == LOG
             return np.asarray(values * line / own if is_ratio else values + line - own)
 
     def adjusted(self, shown: Ints) -> Floats | None:

@@ -13,29 +13,24 @@ from poolwise.data.columns import (
     as_numbers,
     column_of,
     find_column,
-    label_of,
     matching_columns,
 )
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
 from poolwise.display.marks import evenly, some
-from poolwise.display.variables import Variable, read_variable
+from poolwise.display.variables import AxisColumn, read_variable
 from poolwise.formula import InputColumn
+from poolwise.model.links import IDENTITY
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
 
 
-def response_name(fit: Fit) -> str:
-    """What is modelled."""
-    return fit.model.response
-
-
 def response_label(fit: Fit) -> str:
     """What a fitted line's height is."""
-    name = short(response_name(fit), 30)
+    name = short(fit.model.response, 30)
     if not fit.regressions:
         return name
     encoding = fit.regression().encoding
@@ -46,10 +41,19 @@ def response_label(fit: Fit) -> str:
     return f"{name}, per trial" if "trials" in encoding.family.additions else name
 
 
+def response_kind(fit: Fit) -> str | None:
+    """Such as "binary" or "ordered"; None for a simulator."""
+    return fit.family.response if fit.family else None
+
+
+def curved_link(fit: Fit) -> str | None:
+    """The link's name, unless the coefficients are on the response's own scale."""
+    return fit.family.link.name if fit.family and fit.family.link != IDENTITY else None
+
+
 def link_scale(fit: Fit) -> str:
-    """Words that end a sentence about coefficients, where those are not on the response's scale."""
-    link = fit.family.link.name if fit.family else "identity"
-    return "" if link == "identity" else f", on the {link} scale"
+    """Words that end a sentence about coefficients."""
+    return f", on the {link} scale" if (link := curved_link(fit)) else ""
 
 
 def predictors_of(fit: Fit) -> dict[str, InputColumn]:
@@ -77,7 +81,7 @@ def choose_factor(fit: Fit, factor: str | None) -> str:
 def main_predictor(fit: Fit) -> str | None:
     """The column most worth an axis: one whose effect varies by group, or else a scale."""
     if not fit.regressions:
-        others = fit.data.drop(columns=[response_name(fit), *fit.groups], errors="ignore")
+        others = fit.data.drop(columns=[fit.model.response, *fit.groups], errors="ignore")
         counts = others.select_dtypes("number").nunique()
         return str(counts.idxmax()) if len(counts) else None
     encoding = fit.regression().encoding
@@ -110,7 +114,7 @@ def thinned(fit: Fit, most: int) -> tuple[Fit, str]:
 
 
 @dataclass(frozen=True)
-class Rows:
+class PlottedRows:
     """A table to draw beside a fit's predictions."""
 
     fit: Fit
@@ -121,19 +125,19 @@ class Rows:
     censoring: Ints
 
     @classmethod
-    def fitted(cls, fit: Fit) -> "Rows":
+    def fitted(cls, fit: Fit) -> "PlottedRows":
         """For a plot that takes no other table."""
         return cls.of(fit, check_fit(fit).own_rows())
 
     @classmethod
-    def of(cls, fit: Fit, data: Any = None) -> "Rows":
+    def of(cls, fit: Fit, data: Any = None) -> "PlottedRows":
         """The fitted rows, or another table's."""
         frame = check_fit(fit).own_rows(replaceable=True) if data is None else as_frame(data)
         y, (copies, trials) = np.full(len(frame), np.nan), np.ones((2, len(frame)))
         censoring = np.zeros(len(frame), np.int8)
         encoding = fit.regression().encoding if fit.regressions else None
         if encoding is None:
-            y = as_numbers(column_of(frame, response_name(fit)))
+            y = as_numbers(column_of(frame, fit.model.response))
         elif all(matching_columns(list(frame), name) for name in encoding.response.columns):
             encoded = encoding.encode(frame, response=True, groups=False)
             usable, seen = encoded.usable, encoded.rows
@@ -147,10 +151,10 @@ class Rows:
         """How many observations each row stands for."""
         return self.copies * self.trials
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> "PlottedRows":
         """Some of them."""
         picked = self.y[rows], self.copies[rows], self.trials[rows], self.censoring[rows]
-        return Rows(self.fit, self.frame.iloc[rows], *picked)
+        return PlottedRows(self.fit, self.frame.iloc[rows], *picked)
 
     def predictor(self, name: str | None) -> str:
         """The named predictor, or the main one."""
@@ -167,7 +171,7 @@ class Rows:
         alike = matching_columns(known, name)
         return known[alike[0]] if len(alike) == 1 else one_of("predictor", name, known)
 
-    def variable(self, name: str) -> Variable:
+    def variable(self, name: str) -> AxisColumn:
         """A column as the model reads it, except that one with two values counts as a factor."""
         known = predictors_of(self.fit).get(name)
         if name in self.fit.groups or (known and known.kind == "factor"):
@@ -197,9 +201,3 @@ class Rows:
             if pd.Series(self.variable(name).values).groupby(codes).nunique().median() > 1:
                 return name
         return None
-
-
-def settings_text(held: dict[str, Any]) -> str:
-    """Such as "age = 40, arm = Drug"."""
-    texts = (f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in held.values())
-    return ", ".join(f"{short(a, 20)} = {short(b, 20)}" for a, b in zip(held, texts, strict=True))

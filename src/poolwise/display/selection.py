@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, column_of, label_of
+from poolwise.data.columns import as_list, as_numbers, column_of, label_of
 from poolwise.display.canvas import COLOURS
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
@@ -23,8 +23,7 @@ def as_names(names: Names, most: int, things: str) -> list[Any]:
     """One name or several as a list, which is empty if none were given."""
     if names is None:
         return []
-    single = isinstance(names, str) or not isinstance(names, Iterable)
-    listed = [names] if single else list(dict.fromkeys(names))
+    listed = list(dict.fromkeys(as_list(names)))
     if not 0 < len(listed) <= most:
         raise InputError(f"This plot can show from 1 to {most} {things}, not {len(listed):,}.")
     return listed

@@ -21,7 +21,7 @@ from poolwise.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
-class Variable:
+class AxisColumn:
     """Where each row lies along an axis."""
 
     name: str
@@ -60,16 +60,16 @@ def labels_of(frame: pd.DataFrame, name: object) -> Labels:
     return labels
 
 
-def factor_variable(name: str, labels: Labels) -> Variable:
+def factor_variable(name: str, labels: Labels) -> AxisColumn:
     """Levels in order. Those that are numbers, such as weeks, keep their distances."""
     numbers = np.array([read_number(level) for level in labels.levels], np.float64)
     gaps = np.diff(numbers)
     is_scale = bool(gaps.size > 1 and np.isfinite(gaps).all() and gaps.min() > gaps.sum() / 30)
     places = numbers if is_scale else np.arange(float(len(numbers)))
-    return Variable(name, labels.spread(places), labels.levels, tuple(places), is_scale=is_scale)
+    return AxisColumn(name, labels.spread(places), labels.levels, tuple(places), is_scale=is_scale)
 
 
-def read_variable(frame: pd.DataFrame, name: object, *, factor: bool | None = None) -> Variable:
+def read_variable(frame: pd.DataFrame, name: object, *, factor: bool | None = None) -> AxisColumn:
     """A column as numbers or as a factor; by default, as a formula would read it."""
     column = column_of(frame, name)
     kind = "labels" if factor else kind_of(column)
@@ -79,4 +79,4 @@ def read_variable(frame: pd.DataFrame, name: object, *, factor: bool | None = No
     if not np.isfinite(values).any():
         raise InputError(f"Column {name!r} has no values to draw.")
     finite = np.where(np.isfinite(values), values, np.nan)
-    return Variable(str(column.name), finite, is_date=kind == "date")
+    return AxisColumn(str(column.name), finite, is_date=kind == "date")

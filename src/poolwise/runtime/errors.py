@@ -24,6 +24,15 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + rest
 
 
+def joined(words: Iterable[str], shown: int | None = None) -> str:
+    """Such as "a, b and c". Of more than six words, only so many are `shown`."""
+    words = list(words)
+    if shown and len(words) > 6:
+        words[shown:] = [f"{len(words) - shown} more"]
+    *first, last = words
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def suggestion(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the valid names nearest to a wrong one, or else all of them."""
     known = list(known)

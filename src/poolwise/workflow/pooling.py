@@ -22,8 +22,8 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, listing
 from poolwise.workflow.classical.regressions import (
     LEAST_SQUARES,
-    Regression,
-    Regressions,
+    ClassicalFit,
+    ClassicalFits,
     fit_separately,
     fit_together,
 )
@@ -42,8 +42,8 @@ class Pooling(Printed):
 
     formula: str
     by: str
-    pooled: Regression
-    unpooled: Regressions
+    pooled: ClassicalFit
+    unpooled: ClassicalFits
     partial: Fit
     level: float
     # (2, unit): each observation's log density when it is left out, pooled and unpooled
@@ -71,6 +71,12 @@ class Pooling(Printed):
         columns["problem"] = self.unpooled.groups["problem"].to_numpy().repeat(len(names))
         return pd.DataFrame(columns)
 
+    def estimates(self, way: str) -> pd.DataFrame:
+        """Group by coefficient, for one of the three ways."""
+        like = self.unpooled.estimates
+        values = self.table[way].to_numpy(np.float64).reshape(like.shape)
+        return pd.DataFrame(values, like.index, like.columns)
+
     @cached_property
     def _scored(self) -> tuple[Units, Loo, Floats]:
         """What is left out, and the partial fit's scores: as a result, and by unit."""
@@ -84,9 +90,8 @@ class Pooling(Printed):
         """Each way's summed log density of the same rows, each left out in turn; best first."""
         (pooled, unpooled), (units, _, partial) = self.classical_scores, self._scored
         known = ~np.isnan(pooled)
-        scores = np.array([pooled, np.where(np.isnan(unpooled), pooled, unpooled), partial])[
-            :, known
-        ]
+        unpooled = np.where(np.isnan(unpooled), pooled, unpooled)
+        scores = np.array([pooled, unpooled, partial])[:, known]
         counts, worth = units.counts[known], units.worth[known]
         sums = scores @ (counts * worth)
         gaps = scores - scores[sums.argmax()]
@@ -126,7 +131,7 @@ class Pooling(Printed):
             cells = (rounded(row[way], row["partial_sd"]) or row["problem"] for way in WAYS)
             rows.append([f"{self.by} {row['level']}: {row['effect']}", f"{row['rows']:,}", *cells])
         hidden = len(estimates) - _SHOWN_GROUPS
-        rest = [f"The other {hidden:,} groups are in .table."] * (hidden > 0)
+        rest = [f"The other {hidden:,} groups are in .table."] if hidden > 0 else []
         return Section("Side by side", rows, ["", "rows", *WAYS], rest)
 
     def _comparison(self) -> Section:
@@ -228,15 +233,12 @@ def _mixing(built: Built) -> pd.DataFrame:
     effects = [name for term in built.model.groups for name in term.design.names]
     fixed, sizes = encoded.fixed, np.linalg.norm(encoded.fixed, axis=1)
     mixing = np.zeros((len(names), len(effects)))
-    for own, column in zip(
-        mixing.T, (x for term in encoded.groups for x in term.columns), strict=True
-    ):
+    columns = np.vstack([term.columns for term in encoded.groups])
+    for own, column in zip(mixing.T, columns, strict=True):
         own[:] = (fixed == column).all(axis=1)
         if not own.any():
-            parts, noise = (
-                np.linalg.lstsq(fixed.T / sizes, column)[0],
-                1e-8 * np.linalg.norm(column),
-            )
+            parts = np.linalg.lstsq(fixed.T / sizes, column)[0]
+            noise = 1e-8 * np.linalg.norm(column)
             if np.linalg.norm(parts / sizes @ fixed - column) < noise:
                 own[:] = parts / sizes * (np.abs(parts) > noise)
     return pd.DataFrame(mixing, list(names), effects)
@@ -273,7 +275,7 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
     if plan.groups or plan.response is None:
         return formula
     terms = [":".join(node.quoted for node in term) for term in plan.fixed.terms]
-    effects = " + ".join(["0"] * (not plan.fixed.intercept) + terms) or "1"
+    effects = " + ".join(terms if plan.fixed.intercept else ["0", *terms]) or "1"
     if dot:
         right = " + ".join([effects, *(call.text for call in plan.offsets)])
         formula = f"{parse(formula).operands[0].quoted} ~ {right}"

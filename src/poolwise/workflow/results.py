@@ -44,7 +44,7 @@ def check_single(fit: Fit) -> Fit:
 
 def draws_of_own_rows(fit: Fit) -> Draws:
     """The draws that were fitted to the rows that a fit holds: of a combined one, the first's."""
-    draws, count = fit.posterior, fit.verdict.facts.get("imputations")
+    draws, count = fit.posterior, fit.imputations
     if not count:
         return draws
     groups = tuple(

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import poolwise as pw
 from poolwise.cli import console, options, paths
 from poolwise.cli.fits import add_saved_fit, load_fit
+from poolwise.posterior.page import as_text
 from poolwise.runtime.errors import InputError
 
 USAGE = "FIT COLUMN..."
@@ -40,8 +41,6 @@ def run(arguments: Namespace) -> bool:
     if len(references) > len(columns):
         raise InputError("Give at most one --reference for each column, in their order.")
     paths.check_outputs([arguments.fit])
-
-    from poolwise.posterior.page import as_text
 
     at, fit = _settings(arguments.at or []), load_fit(arguments.fit)
     asked = options.given(arguments, "by", "kind", "groups", "per", "level", "seed")

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, FAINT, INK, ORANGE, short, styled
 from poolwise.display.lines import Entries
-from poolwise.display.rows import main_predictor, response_name, thinned
+from poolwise.display.rows import main_predictor, thinned
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -71,7 +71,7 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
     """The picture of a check that has been made."""
     figure, (axes,) = canvas.panels(height=3)
     observed, replicated = check.observed, np.nan_to_num(check.replicated).clip(-1e150, 1e150)
-    name, weights = short(response_name(fit)), check.weights
+    name, weights = short(fit.model.response), check.weights
     names: tuple[str, ...] = ()
     censored = False
     if fit.regressions:
@@ -91,7 +91,7 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
         entries = _draw_densities(axes, observed, replicated, weights)
     axes.set_xlabel(name)
     filled = "stand at their limits" if check.prior else "are drawn from beyond their limits"
-    source = "Simulated from the priors alone." * check.prior
+    source = "Simulated from the priors alone." if check.prior else ""
     canvas.note(figure, source, f"Censored values {filled}." if censored else "", *remarks)
     canvas.legend(figure, entries)
     return figure
@@ -147,5 +147,4 @@ def residuals(fit: Fit, x: str | None = None, *, data: Any = None) -> Figure:
         raise InputError("This model has no predictor. Name a column to compare residuals by.")
     part, sample = thinned(check_fit(fit), _MOST_ROWS)
     check = checking.predictive_check(part, by=[x], data=data)
-    is_binary = "share of events" in check.statistics.index  # its mean settles its spread
-    return draw_residuals(check.residuals, sample, spread=not is_binary)
+    return draw_residuals(check.residuals, sample, spread=not check.is_binary)

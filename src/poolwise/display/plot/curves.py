@@ -8,36 +8,31 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from poolwise.data.columns import column_of
+from poolwise.data.columns import as_list, column_of, label_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
-from poolwise.display.lines import FITTED_GROUPS, Entries, Line, draw_line
+from poolwise.display.lines import Entries, Line, draw_line
 from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
-    Rows,
+    PlottedRows,
     choose_factor,
+    response_kind,
     response_label,
-    settings_text,
     with_rows,
 )
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.simulated_lines import SimulatedLine
-from poolwise.display.variables import Variable, labels_of
+from poolwise.display.variables import AxisColumn, labels_of
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, fraction, listing
-from poolwise.workflow.answers.grid import as_list
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
 _MOST_POINTS = 3_000
 _LEANING = "Under this link the mean leans on groups more extreme than the fitted ones."
 
 
-def _is_ordered(fit: Fit) -> bool:
-    return fit.family is not None and fit.family.response == "ordered"
-
-
-def _split(rows: Rows, by: str | None) -> dict[str, Ints]:
+def _split(rows: PlottedRows, by: str | None) -> dict[str, Ints]:
     """The rows of each line."""
     if by is None:
         return {"": np.arange(len(rows.frame))}
@@ -46,16 +41,24 @@ def _split(rows: Rows, by: str | None) -> dict[str, Ints]:
     return {f"{by} = {own}": np.flatnonzero(codes == code) for code, own in enumerate(levels)}
 
 
-def _line(population: Rows, axis: Variable, options: Mapping[str, Any], **fields: Any) -> Line:
+def _line(
+    population: PlottedRows, axis: AxisColumn, options: Mapping[str, Any], **fields: Any
+) -> Line:
     if not population.fit.regressions:
         return SimulatedLine(**fields)
     return RegressionLine(population=population, axis=axis, options=options, **fields)
 
 
-def _held(rows: Rows, at: Mapping[str, Any] | None) -> dict[str, Any]:
+def _held(rows: PlottedRows, at: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(at or {}, Mapping) or any(len(as_list(x)) != 1 for x in (at or {}).values()):
         raise InputError("at gives columns one value each, as in {'age': 40}. For several, use by.")
     return {rows.predictor(name): as_list(own)[0] for name, own in (at or {}).items()}
+
+
+def _settings_text(held: dict[str, Any]) -> str:
+    """Such as "age = 40, arm = Drug"."""
+    texts = (f"{x:.4g}" if isinstance(x, float) else label_of(x) for x in held.values())
+    return ", ".join(f"{short(a, 20)} = {short(b, 20)}" for a, b in zip(held, texts, strict=True))
 
 
 def _averaging(lines: list[Line], whose: str) -> list[str]:
@@ -63,10 +66,10 @@ def _averaging(lines: list[Line], whose: str) -> list[str]:
     if isinstance(lines[0], SimulatedLine):
         return [] if lines[0].own_group else [lines[0].note]
     names = dict.fromkeys(name for line in lines for name in line.averaged)
+    has_gaps = any(line.means.isna().any(axis=None) for line in lines)
     return [
         f"Averaged over {whose} {listing(names)}, as in pw.means." if names else "",
-        "The data cannot estimate the mean where none is drawn."
-        * any(line.means.isna().any(axis=None) for line in lines),
+        "The data cannot estimate the mean where none is drawn." if has_gaps else "",
     ]
 
 
@@ -86,13 +89,13 @@ def fitted(
     The mean is that of `pw.means`, with the same `by`, `at`, `data` and `per`. `data` is also
     drawn in place of the fitted rows.
     """
-    rows, level = Rows.of(fit, data), fraction("level", level)
+    rows, level = PlottedRows.of(fit, data), fraction("level", level)
     x, by = rows.predictor(x), None if by is None else rows.predictor(by)
     held, options = _held(rows, at), {"data": data, "per": per}
     if by == x or {x, by} & set(held):
         raise InputError("x, by and at must name different predictors.")
-    along, parts = rows.variable(x), _split(rows, by)
-    apart = _is_ordered(fit) and by is not None  # its colours are taken by the categories
+    along, parts, kind = rows.variable(x), _split(rows, by), response_kind(fit)
+    apart = kind == "ordered" and by is not None  # its colours are taken by the categories
     figure, grid = canvas.panels(len(parts), height=2.6, shared=True) if apart else canvas.panels()
     lines: list[Line] = []
     keys: Entries = {}
@@ -102,16 +105,8 @@ def fitted(
         values = held if by is None else held | {by: column_of(part.frame, by).iloc[0]}
         spacing = 0.6 * along.gap / len(parts) if along.levels and not apart else 0
         shift = spacing * (place - (len(parts) - 1) / 2)
-        line = _line(
-            rows,
-            along,
-            options,
-            rows=part,
-            x=along.take(own),
-            held=values,
-            level=level,
-            shift=shift,
-        )
+        fields = {"rows": part, "x": along.take(own), "held": values, "shift": shift}
+        line = _line(rows, along, options, level=level, **fields)
         lines.append(line)
         drawn = draw_line(axes, line, colour, None if by else GREY, _MOST_POINTS // len(parts))
         entries = drawn | entries
@@ -125,12 +120,10 @@ def fitted(
         figure,
         "Averaged over groups." if fit.groups else "",
         *_averaging(lines, "the rows'"),
-        _LEANING if FITTED_GROUPS in entries else "",
-        f"Held at {settings_text(held)}." if held else "",
-        f"Bands are {percent(level)} intervals." if _is_ordered(fit) else "",
-        marks.sampled(_MOST_POINTS, len(rows.frame))
-        if fit.family is None or fit.family.response not in ("binary", "ordered")
-        else "",
+        _LEANING if kind != "ordered" and any(x.fitted_means is not None for x in lines) else "",
+        f"Held at {_settings_text(held)}." if held else "",
+        f"Bands are {percent(level)} intervals." if kind == "ordered" else "",
+        "" if kind in ("binary", "ordered") else marks.sampled(_MOST_POINTS, len(rows.frame)),
     )
     canvas.legend(figure, keys | entries)
     return figure
@@ -151,7 +144,7 @@ def fitted_groups(
     `levels` chooses the groups; by default there are twelve. Pass the whole table as `data` to
     see an interval at each row whose response is missing.
     """
-    rows, level = Rows.of(fit, data), fraction("level", level)
+    rows, level = PlottedRows.of(fit, data), fraction("level", level)
     factor = choose_factor(fit, factor)
     x = rows.predictor(rows.changing_within(factor) if x is None else x)
     along, groups = rows.variable(x), rows.groups(factor)

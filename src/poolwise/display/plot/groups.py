@@ -11,7 +11,7 @@ from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, percent, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.plot.poolings import require_pooling
-from poolwise.display.rows import choose_factor, link_scale
+from poolwise.display.rows import choose_factor, link_scale, response_kind
 from poolwise.display.selection import Names, as_names
 from poolwise.model.draws import GroupDraws
 from poolwise.model.names import INTERCEPT
@@ -24,6 +24,7 @@ from poolwise.workflow.results import check_fit
 
 _MOST_BOXED, _MOST_NAMED, _MOST_DRAWN = 20, 80, 200  # groups
 _MOST_EFFECTS = 12
+_BOX: dict[str, Any] = {"facecolor": "#CFE3F1", "edgecolor": BLUE, "linewidth": 0.8, "zorder": 2}
 
 
 def _draw_effect(
@@ -34,13 +35,7 @@ def _draw_effect(
     few = shown.size <= _MOST_NAMED
     whiskers = axes.hlines(heights, lower, upper, color=BLUE if few else COLOURS[5], lw=0.8)
     if shown.size <= _MOST_BOXED:
-        look: dict[str, Any] = {
-            "facecolor": "#CFE3F1",
-            "edgecolor": BLUE,
-            "linewidth": 0.8,
-            "zorder": 2,
-        }
-        boxes = axes.barh(heights, third - first, 0.5, first, **look)
+        boxes = axes.barh(heights, third - first, 0.5, first, **_BOX)
         axes.vlines(means, heights - 0.25, heights + 0.25, color=BLUE, zorder=3)
         axes.use_sticky_edges = False
         entries: Entries = {f"Mean, with 50% and {percent(level)} intervals": (whiskers, boxes[0])}
@@ -57,7 +52,7 @@ def _unpooled_deviations(fit: Fit, result: Pooling) -> pd.DataFrame:
     encodings = [own.encoding for own in fit.regressions.values()]
     shared = shared_draws(fit.posterior, encodings, result.by)
     centres = {name: own.mean() for name, own in shared.items()}
-    if fit.family and fit.family.response == "ordered":
+    if response_kind(fit) == "ordered":
         centres[INTERCEPT] = 0.0  # each group's is a shift from the thresholds already
     return (result.unpooled.estimates - pd.Series(centres)).dropna(axis=1, how="all")
 
@@ -128,8 +123,8 @@ def group_effects(
     canvas.note(
         figure,
         f"Deviations from the population{link_scale(fit)}.",
-        f"{_MOST_DRAWN} of {size:,} groups, evenly spaced in rank." * (size > _MOST_DRAWN),
-        f"{len(chosen)} of {len(known)} effects." * (len(chosen) < len(known)),
+        f"{_MOST_DRAWN} of {size:,} groups, evenly spaced in rank." if size > _MOST_DRAWN else "",
+        f"{len(chosen)} of {len(known)} effects." if len(chosen) < len(known) else "",
     )
     canvas.legend(figure, entries)
     return figure

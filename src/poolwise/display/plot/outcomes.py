@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, GREY, short, styled
 from poolwise.display.lines import Entries
-from poolwise.display.rows import Rows, response_label
+from poolwise.display.rows import PlottedRows, response_label
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
@@ -63,7 +63,7 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
     Pass held-out rows as `data`: the fitted ones flatter a model. `groups` is as in `predict`.
     """
     bins = whole_number("bins", bins, 1, 100)
-    rows = Rows.of(check_fit(fit), data)
+    rows = PlottedRows.of(check_fit(fit), data)
     known = np.flatnonzero(np.isfinite(rows.y) & (rows.weights > 0))
     if rows.censoring.any():
         raise InputError(
@@ -89,7 +89,7 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
         axes.set_title(short(names[code], 28) if names else "")
     figure.supylabel("Observed")
     grid[-1].set_xlabel("Predicted probability" if names else f"{response_label(fit)}: predicted")
-    source = "These are the fitted rows, which flatter a model." * (data is None)
+    source = "These are the fitted rows, which flatter a model." if data is None else ""
     dots = marks.sampled(min(y.size, _MOST_DOTS), total if y.size > _MOST_DOTS else 0)
     bins_of = f"The averages are of {y.size:,}."
     canvas.note(figure, source, dots, bins_of if len(rows.frame) < total else "")
@@ -97,7 +97,7 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
     return figure
 
 
-def _predictions(rows: Rows, groups: str) -> Floats:
+def _predictions(rows: PlottedRows, groups: str) -> Floats:
     """(row, category), or (row, 1): the posterior mean; NaN where there is none."""
     draws = (
         max(_MOST_VALUES // len(rows.frame), 1) if rows.fit.family else _MOST_VALUES // _MOST_ROWS

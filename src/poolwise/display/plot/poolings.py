@@ -11,7 +11,7 @@ from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, GREY, INK, ORANGE, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.pooling_lines import MOST_GROUPS, PoolingLines
-from poolwise.display.rows import Rows, main_predictor, response_label
+from poolwise.display.rows import PlottedRows, main_predictor, response_label
 from poolwise.display.selection import Names, as_names
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, one_of
@@ -27,13 +27,6 @@ def require_pooling(result: Any) -> Pooling:
     return result
 
 
-def _estimates(result: Pooling) -> dict[str, pd.DataFrame]:
-    """Group by coefficient, for each way."""
-    like = result.unpooled.estimates
-    shaped = {way: result.table[way].to_numpy(np.float64).reshape(like.shape) for way in WAYS}
-    return {way: pd.DataFrame(own, like.index, like.columns) for way, own in shaped.items()}
-
-
 def _without_fit(result: Pooling) -> str:
     count = sum(result.unpooled.problems.values())
     return f"Groups with no fit of their own: {count:,}." if count else ""
@@ -45,7 +38,7 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     fit = require_pooling(result).partial
     if x is None and main_predictor(fit) is None:
         return shrinkage(result)
-    rows = Rows.fitted(fit)
+    rows = PlottedRows.fitted(fit)
     along = rows.variable(rows.predictor(x))
     lines = PoolingLines(result, rows, along)
     places, shown, heights = lines.places, lines.shown, {way: lines.heights(way) for way in WAYS}
@@ -112,10 +105,10 @@ def shrinkage(result: Pooling, effects: Names = None) -> Figure:
 
     The upper panel has the first two `effects`, or a single one against the group's size.
     """
-    found = _estimates(require_pooling(result))
-    known, groups = found["pooled"].columns.tolist(), result.unpooled.groups
+    groups = require_pooling(result).unpooled.groups
+    known = result.unpooled.estimates.columns.tolist()
     names = [one_of("effect", name, known) for name in as_names(effects, 4, "effects")] or known[:4]
-    pooled, alone, together = (found[way][names].to_numpy() for way in WAYS)
+    pooled, alone, together = (result.estimates(way)[names].to_numpy() for way in WAYS)
     spreads: dict[str, tuple[Floats, Floats | None, float]] = {
         name: (alone[:, at], together[:, at], pooled[0, at]) for at, name in enumerate(names)
     }

@@ -1,7 +1,5 @@
 """The curve of an s(x) term."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -39,12 +37,7 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
         seen = encoding.prepared(data.iloc[marks.some(len(data))])[f"{name}[linear]"].to_numpy()
         centre = centre if own else seen.mean()
         rug = seen[marks.some(seen.size, 500)]
-        look: dict[str, Any] = {
-            "color": GREY,
-            "alpha": 0.4,
-            "transform": axes.get_xaxis_transform(),
-        }
-        axes.vlines(rug, 0, 0.025, linewidth=0.6, **look)
+        axes.vlines(rug, 0, 0.025, GREY, lw=0.6, alpha=0.4, transform=axes.get_xaxis_transform())
         if own and kind_of(column_of(data, own.name)) == "date":
             axes.xaxis.axis_date()
     columns = {f"{name}[{place}]": own for place, own in enumerate(spline(x, learnt), 1)}

@@ -17,7 +17,7 @@ from poolwise.display import canvas, marks
 from poolwise.display.canvas import COLOURS, INK, short, styled
 from poolwise.display.heatmap import draw_correlations
 from poolwise.display.selection import Names, as_names, level_places
-from poolwise.display.variables import Variable, labels_of, read_variable
+from poolwise.display.variables import AxisColumn, labels_of, read_variable
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -27,7 +27,7 @@ _MOST_PATHS, _MOST_STEPS = 300, 50
 
 def _numeric_columns(
     frame: pd.DataFrame, columns: Names, most: int, by: str | None = None
-) -> tuple[list[Variable], str]:
+) -> tuple[list[AxisColumn], str]:
     """The chosen columns, or as many numeric ones as fit, with a sentence on those left out."""
     names = as_names(columns, most, "columns")
     variables = [read_variable(frame, name, factor=False) for name in names]
@@ -50,13 +50,10 @@ def _histograms(axes: Axes, values: Floats, labels: Labels) -> None:
         np.histogram(values[labels.codes == code], 20, limits) for code in range(len(labels.levels))
     ]
     tallest = max(heights.max() for heights, _ in counts) or 1
+    frame = axes.get_xaxis_transform()
     for (heights, edges), colour in zip(counts, COLOURS, strict=False):
-        look: dict[str, Any] = {
-            "color": colour,
-            "alpha": 0.5,
-            "transform": axes.get_xaxis_transform(),
-        }
-        axes.stairs(0.9 * heights / tallest, edges, fill=True, **look)
+        scaled = 0.9 * heights / tallest
+        axes.stairs(scaled, edges, fill=True, color=colour, alpha=0.5, transform=frame)
 
 
 @styled
@@ -98,7 +95,7 @@ def pairs(data: Any, columns: Names = None, *, by: str | None = None) -> Figure:
     return figure
 
 
-def _keep_outer_ticks(axes: Axes, x: Variable | None, y: Variable | None) -> None:
+def _keep_outer_ticks(axes: Axes, x: AxisColumn | None, y: AxisColumn | None) -> None:
     for axis, variable in (axes.xaxis, x), (axes.yaxis, y):
         if variable is None:
             axis.set_ticks([])

@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.display import plot
 from poolwise.display.plot.checks import draw_replicates, draw_residuals
 from poolwise.display.reporting.blocks import Block, Finding, Illustration
-from poolwise.display.rows import Rows, main_predictor, thinned
+from poolwise.display.rows import PlottedRows, main_predictor, thinned
 from poolwise.display.selection import slowest
 from poolwise.display.variables import labels_of
 from poolwise.formula.syntax.nodes import column_node
@@ -55,7 +55,7 @@ def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
     encoding = fit.regression().encoding if fit.regressions else None
     if not (encoding and encoding.family.has_sigma and column in encoding.predictors):
         return []
-    rows, visit = Rows.fitted(fit), f"C({column_node(column).text})"
+    rows, visit = PlottedRows.fitted(fit), f"C({column_node(column).text})"
     occasions = labels_of(rows.frame, column)
     for factor in fit.groups if len(occasions.levels) <= _MOST_OCCASIONS else ():
         cells = rows.groups(factor).codes * len(occasions.levels) + occasions.codes
@@ -66,19 +66,19 @@ def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
                 "pair its own correlation: an unstructured covariance."
             )
             apart = f'sigma="~ {visit}"', f"gives each {column} its own residual spread."
-            return [apart] * (not encoding.plan.strata) + [(f"(0 + {visit} | {group})", free)]
+            unstructured = f"(0 + {visit} | {group})", free
+            return [unstructured] if encoding.plan.strata else [apart, unstructured]
     return []
 
 
-def _flagged(check: PredictiveCheck, *statistics: str) -> list[str]:
-    """The columns along which one of these statistics shows a misfit."""
-    flags, columns = check.statistics["flagged"], check.residuals["column"].unique()
-    return [x for kind in statistics for x in columns if flags.get(f"{kind} by {x}", False)]
+def _flagged(check: PredictiveCheck, *aspects: str) -> list[str]:
+    """The columns along which one of these shows a misfit."""
+    return [column for aspect in aspects for own, column in check.misfits if own == aspect]
 
 
 def _misfit(fit: Fit, check: PredictiveCheck) -> Finding:
     headline = "The model misses features of the data"
-    for column in _flagged(check, "residual spread", *(f"{name} trends" for name in fit.groups)):
+    for column in _flagged(check, "spread", "trends"):
         if remedies := _visit_remedies(fit, column):
             risk = (
                 f"With repeated measures, this can make an effect at one {column} look surer than "
@@ -88,16 +88,16 @@ def _misfit(fit: Fit, check: PredictiveCheck) -> Finding:
     return Finding(False, headline, check.problems)
 
 
-def _residual_pictures(fit: Fit, check: PredictiveCheck, is_binary: bool) -> Evidence:
+def _residual_pictures(fit: Fit, check: PredictiveCheck) -> Evidence:
     tables = dict(list(check.residuals.groupby("column", sort=False)))
-    wanted: list[Any] = _flagged(check, "residual spread", "residual mean") or [main_predictor(fit)]
+    wanted: list[Any] = _flagged(check, "spread", "mean") or [main_predictor(fit)]
     caption = (
         "A residual is the gap between a row and its prediction. If the model is right, about 19 "
         "points in 20 lie within their bars, and show no trend."
     )
     wanted = [name for name in wanted if name != PREDICTED] or wanted  # it repeats the others
     for name in [name for name in dict.fromkeys(wanted) if name in tables][:_MOST_RESIDUAL_PLOTS]:
-        figure = draw_residuals(tables[name], spread=not is_binary)
+        figure = draw_residuals(tables[name], spread=not check.is_binary)
         yield Illustration.of(f"Residuals by {name}", figure, caption)
 
 
@@ -113,12 +113,11 @@ def replication(fit: Fit) -> Evidence:
         yield Finding(True, "The checks found no misfit", [f"{check.verdict} {sample}"])
     else:
         yield _misfit(fit, check)
-    is_binary = "share of events" in check.statistics.index
-    yield from _residual_pictures(fit, check, is_binary)
-    if is_binary or (fit.family and "trials" in fit.family.additions):
+    yield from _residual_pictures(fit, check)
+    if check.is_binary or (fit.family and "trials" in fit.family.additions):
         caption = "Among rows given a probability of 30%, about 30% should have the event."
         yield Illustration.of("Calibration", plot.calibration(fit), caption)
-    if not is_binary:
+    if not check.is_binary:
         caption = "If the model is right, the observed data look like one more of the simulated."
         figure = draw_replicates(part, check, sample)
         yield Illustration.of("Real and simulated data", figure, caption)

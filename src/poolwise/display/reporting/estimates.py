@@ -5,15 +5,14 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from poolwise.data.columns import label_of
 from poolwise.display import plot
 from poolwise.display.reporting.blocks import Block, Illustration
-from poolwise.display.rows import interacting
-from poolwise.formula import Encoding
+from poolwise.display.rows import curved_link, interacting
 from poolwise.model.names import INTERCEPT
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
+from poolwise.workflow.answers.answer import row_label
 from poolwise.workflow.answers.questions import contrast
 from poolwise.workflow.answers.variance import icc, r_squared
 
@@ -47,20 +46,22 @@ def _table(
     """`positive` is how likely each quantity is to be above zero, where that is of interest."""
     rows, chances = [], ["" if math.isnan(share) else _chance(share) for share in positive]
     for place, (labels, row) in enumerate(summary.to_dict("index").items()):
-        name = ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
         mean, sd, *ends = interval_cells(row)
-        rows.append([name, mean, sd, " to ".join(ends), *chances[place : place + 1]])
-    headings = ["", "Mean", "SD", "95% interval"] + ["P(> 0)"] * bool(chances)
+        rows.append([row_label(labels), mean, sd, " to ".join(ends), *chances[place : place + 1]])
+    headings = ["", "Mean", "SD", "95% interval", *(["P(> 0)"] if chances else [])]
     return Section(title, rows, headings, sentences)
 
 
-def _comparisons(fit: Fit, encoding: Encoding) -> Iterator[Section]:
+def comparison_blocks(fit: Fit) -> Iterator[Block]:
     """Between a factor's levels, on the response's scale, where no one coefficient says it."""
+    if not fit.regressions or fit.model.positions.size > MOST_AVERAGED_ROWS:
+        return
+    encoding = fit.regression().encoding
     sizes = {name: len(own.levels) for name, own in encoding.predictors.items() if own.levels}
     done: set[str | None] = set()
     for name in sorted(sizes, key=sizes.__getitem__)[:_MOST_COMPARISONS]:
         partners = interacting(fit, name)
-        is_plain = encoding.family.link.name == "identity" and not partners
+        is_plain = not (curved_link(fit) or partners)
         if is_plain or name in done or not 1 < sizes[name] <= _MOST_COMPARED:
             continue
         by = next((x for x in partners if sizes.get(x, math.inf) <= _MOST_OCCASIONS), None)
@@ -74,14 +75,17 @@ def _comparisons(fit: Fit, encoding: Encoding) -> Iterator[Section]:
         yield _table(f"Differences by {name}", table, meaning, positive=answer.probability())
 
 
-def _shares(fit: Fit) -> Iterator[Section]:
+def share_blocks(fit: Fit) -> Iterator[Block]:
+    """R-squared and the intraclass correlations."""
+    if not fit.regressions or fit.totals or fit.model.positions.size > MOST_AVERAGED_ROWS:
+        return
     explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.model.positions.size))
     tables = [explained.table.rename("R², {}".format)]
     meanings = [f"R². {explained.averaged_over}"]
     if not fit.groups:
         tables = [explained.table[:1].set_axis(["R²"])]
         meanings = ["The share of the response's variance that the model explains."]
-    elif "conditional" in explained.table.index:
+    else:
         alike = icc(fit)
         tables.append(alike.table.rename("Intraclass correlation, {}".format))
         meanings.append(f"Intraclass correlations. {alike.averaged_over}")
@@ -90,8 +94,8 @@ def _shares(fit: Fit) -> Iterator[Section]:
 
 def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
     about, sentences = fit.model.describe(), [_READING]
-    if fit.family and fit.family.link.name != "identity":
-        sentences.append(f"These are on the {fit.family.link.name} scale.")
+    if link := curved_link(fit):
+        sentences.append(f"These are on the {link} scale.")
     if about.baselines:
         levels = ", ".join(f"{name} = {level}" for name, level in about.baselines.items())
         sentences.append(f"A level in brackets is compared with the baseline: {levels}.")
@@ -109,18 +113,6 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
     positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
     title = "Coefficients" if fit.regressions else "Parameters"
     yield _table(title, summary, " ".join(sentences), positive=positive)
-
-
-def comparison_blocks(fit: Fit) -> Iterator[Block]:
-    """The differences that readers ask about first."""
-    if fit.regressions and fit.model.positions.size <= MOST_AVERAGED_ROWS:
-        yield from _comparisons(fit, fit.regression().encoding)
-
-
-def share_blocks(fit: Fit) -> Iterator[Block]:
-    """R-squared and the intraclass correlations."""
-    if fit.regressions and fit.totals is None and fit.model.positions.size <= MOST_AVERAGED_ROWS:
-        yield from _shares(fit)
 
 
 def estimate_blocks(fit: Fit) -> Iterator[Block]:
@@ -150,7 +142,7 @@ def _totals(fit: Fit) -> Iterator[Block]:
         "The standard deviation of the response at each occasion, and the correlation between a "
         "group's occasions. Both take in the group effects and the residual variation."
     )
-    if fit.family and fit.family.link.name != "identity":
-        meaning += f" They are on the {fit.family.link.name} scale."
+    if link := curved_link(fit):
+        meaning += f" They are on the {link} scale."
     yield Illustration.of("Total covariance", plot.covariance(fit), meaning)
     yield _table("", fit.total_covariance())

@@ -1,6 +1,6 @@
 """A paragraph for a paper's methods section. Every statement is read from the fit."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from poolwise import __version__
 from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
+from poolwise.runtime.errors import joined
 
 _MOST_PRIORS = 12
+_DEFAULTS = "We used weakly informative default priors, scaled to the data"
 _FAMILY_NAMES = {"gaussian": "Gaussian", "bernoulli": "Bernoulli", "poisson": "Poisson"}
 _FAMILY_NAMES |= {"student_t": "Student-t", "lognormal": "log-normal"}
 _FAMILY_NAMES |= {"ordinal": "cumulative ordinal", "zero_inflated_poisson": "zero-inflated Poisson"}
@@ -21,20 +23,14 @@ _ADDITIONS = {
 }
 
 
-def joined(words: Iterable[str]) -> str:
-    """Such as "a, b and c"."""
-    *first, last = words
-    return f"{', '.join(first)} and {last}" if first else last
-
-
 def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
     family, plan, response = encoding.family, encoding.plan, encoding.response
     name = _FAMILY_NAMES.get(family.name, family.name.replace("_", " "))
+    kind = "multilevel regression" if fit.groups else "regression"
+    dot = f", where the dot stands for {' + '.join(encoding.dot)}" if encoding.dot else ""
     yield (
-        f"We fitted a Bayesian {'multilevel ' * bool(fit.groups)}regression ({name} family, "
-        f"{family.link.name} link) with the formula {encoding.formula}"
-        + f", where the dot stands for {' + '.join(encoding.dot)}" * bool(encoding.dot)
-        + "."
+        f"We fitted a Bayesian {kind} ({name} family, {family.link.name} link) with the formula "
+        f"{encoding.formula}{dot}."
     )
     if response.success is not None:
         yield f"The event was that {response.name} is {response.success}."
@@ -59,31 +55,24 @@ def _rows(fit: Fit) -> Iterator[str]:
     used += f" from {joined(groups)}" if groups else ""
     if about.dropped:
         causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
-        used += f", after dropping {about.dropped:,} with missing values" + f" ({causes})" * bool(
-            causes
-        )
+        used += f", after dropping {about.dropped:,} with missing values"
+        used += f" ({causes})" if causes else ""
     yield used + "."
     if about.baselines:
         levels = joined(f"{level} for {name}" for name, level in about.baselines.items())
         yield f"The reference level{'s were' if len(about.baselines) > 1 else ' was'} {levels}."
 
 
-def _few(names: list[str]) -> str:
-    return joined(names if len(names) < 7 else [*names[:3], f"{len(names) - 3} more"])
-
-
 def _priors(fit: Fit) -> Iterator[str]:
     sharing: dict[tuple[str, bool], list[str]] = {}
     for name, own in fit.priors.items():
         sharing.setdefault((own.stated, own.default), []).append(name)
-    openings = {False: "We set the priors", True: "We used weakly informative default priors"}
-    for default, opening in openings.items():
+    for default, opening in (False, "We set the priors"), (True, _DEFAULTS):
         told = [
-            f"{text} for {_few(names)}"
+            f"{text} for {joined(names, 3)}"
             for (text, is_default), names in sharing.items()
             if is_default == default
         ]
-        opening += ", scaled to the data" * default
         if len(told) > _MOST_PRIORS:
             yield f"{opening}, as listed in the table of priors."
         elif told:
@@ -115,7 +104,7 @@ def _sampler(fit: Fit) -> Iterator[str]:
     else:
         yield (
             f"We ran {counted(chains, 'chain')} with seed {fit.seed}, and kept "
-            f"{counted(draws, 'draw')}{' from each' * (chains > 1)}"
+            f"{counted(draws, 'draw')}{' from each' if chains > 1 else ''}"
             + (f" after {warm_up:,} warm-up iterations." if warm_up else ".")
         )
     table = fit.summary()[["r_hat", "ess_bulk", "ess_tail"]].to_numpy()
@@ -134,27 +123,27 @@ def _simulation(fit: Fit) -> Iterator[str]:
         f"We approximated the posterior with poolwise {__version__} (seed {fit.seed}) by "
         "approximate Bayesian computation, which uses simulation in place of the likelihood."
     )
+    joining = (
+        ", learnt each group's likelihood from summaries of them, and joined the groups through "
+        "their population distribution"
+    )
     yield (
         f"It simulated {facts['simulations']:,} {'groups' if fit.groups else 'data sets'} in "
-        f"{counted(facts['rounds'], 'round')}"
-        + ", learnt each group's likelihood from summaries of them, and joined the groups through "
-        "their population distribution"
-        * bool(fit.groups)
-        + f", giving {draws:,} draws with an effective size of {facts['effective_size']:,.0f}."
+        f"{counted(facts['rounds'], 'round')}{joining if fit.groups else ''}, giving {draws:,} "
+        f"draws with an effective size of {facts['effective_size']:,.0f}."
     )
 
 
 def methods_paragraph(fit: Fit) -> str:
     """The model, rows, priors, computation and diagnostics, in running text."""
-    simulated = [f"We fitted a Bayesian {'hierarchical ' * bool(fit.groups)}simulation model."]
+    simulated = [f"We fitted a Bayesian {'hierarchical ' if fit.groups else ''}simulation model."]
+    medians = " (medians for ratios)" if fit.model.describe().ratio else ""
     sentences = [
         *(_model(fit, fit.regression().encoding) if fit.regressions else simulated),
         *_rows(fit),
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
         "" if fit.converged else "The computation did not pass its convergence checks.",
-        "We report posterior means"
-        + " (medians for ratios)" * bool(fit.model.describe().ratio)
-        + " with central 95% credible intervals.",
+        f"We report posterior means{medians} with central 95% credible intervals.",
     ]
     return " ".join(filter(None, sentences))

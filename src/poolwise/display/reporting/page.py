@@ -12,7 +12,6 @@ from poolwise.display.reporting.blocks import Block, Finding
 from poolwise.display.reporting.estimates import comparison_blocks, estimate_blocks, share_blocks
 from poolwise.display.reporting.methods import methods_paragraph
 from poolwise.display.reporting.pictures import picture_blocks
-from poolwise.display.rows import response_name
 from poolwise.posterior import printing
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, printable
@@ -31,17 +30,13 @@ _WITHOUT_ROWS = Finding(
 )
 
 
-def _attempt(title: str, part: Callable[[Fit], checks.Evidence], fit: Fit) -> list[Finding | Block]:
-    """What cannot be computed for this fit leaves its reason in its place."""
-    try:
-        return list(part(fit))
-    except InputError as refusal:
-        return [Section(title, sentences=[f"This is left out. {refusal}"])]
-
-
 def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
     def from_rows(title: str, part: Callable[[Fit], checks.Evidence]) -> list[Finding | Block]:
-        return [] if fit.model.data is None else _attempt(title, part, fit)
+        """What cannot be computed for this fit leaves its reason in its place."""
+        try:
+            return [] if fit.model.data is None else list(part(fit))
+        except InputError as refusal:
+            return [Section(title, sentences=[f"This is left out. {refusal}"])]
 
     return {
         "Estimates": [
@@ -64,11 +59,11 @@ def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
 
 def _subtitle(fit: Fit) -> str:
     about = fit.model.describe()
-    rows = counted(about.rows, "row") + f" ({about.dropped:,} more dropped)" * bool(about.dropped)
+    family = f"{fit.family.name}, {fit.family.link.name} link" if fit.family else ""
+    rows = counted(about.rows, "row")
+    rows += f" ({about.dropped:,} more dropped)" if about.dropped else ""
     groups = (f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items())
-    return " · ".join(
-        filter(None, [about.details.get("Family", "").replace("_", " "), rows, *groups])
-    )
+    return " · ".join(filter(None, [family.replace("_", " "), rows, *groups]))
 
 
 def _prior_table(fit: Fit) -> Section:
@@ -90,7 +85,7 @@ def _render(fit: Fit, title: str | None) -> str:
     if not fit.converged:  # then no other check can reassure
         findings = [finding for finding in findings if not finding.passed]
     has_table = fit.family or fit.groups
-    usual = f"Bayesian analysis of {response_name(fit)}" if has_table else about.title
+    usual = f"Bayesian analysis of {fit.model.response}" if has_table else about.title
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("poolwise.display.reporting", ""),
         autoescape=True,

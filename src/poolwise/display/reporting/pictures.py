@@ -6,13 +6,7 @@ from poolwise.display import plot
 from poolwise.display.plot.splines import smooth_terms
 from poolwise.display.reporting.blocks import Block, Illustration
 from poolwise.display.reporting.estimates import MOST_AVERAGED_ROWS
-from poolwise.display.rows import (
-    Rows,
-    interacting,
-    main_predictor,
-    response_name,
-    thinned,
-)
+from poolwise.display.rows import PlottedRows, interacting, main_predictor, response_kind, thinned
 from poolwise.display.selection import coefficient_names
 from poolwise.display.variables import labels_of
 from poolwise.posterior.fit import Fit
@@ -38,8 +32,8 @@ def _partner(fit: Fit, x: str) -> str | None:
 
 
 def _lines(fit: Fit, main: str) -> Iterator[Block]:
-    response = response_name(fit)
-    has_outcomes = fit.family is None or fit.family.response not in ("binary", "ordered")
+    response = fit.model.response
+    has_outcomes = response_kind(fit) not in ("binary", "ordered")
     caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
     is_vast = fit.model.positions.size > MOST_AVERAGED_ROWS
     part, sample = thinned(fit, _SAMPLED_ROWS) if is_vast else (fit, "")
@@ -49,9 +43,9 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
         x = waiting.pop(0)
         by = _partner(fit, x)
         waiting = [name for name in waiting if name != by]
-        title = f"{response} by {x}" + f" and {by}" * bool(by)
+        title = f"{response} by {x} and {by}" if by else f"{response} by {x}"
         yield Illustration.of(title, plot.fitted(part, x, by=by), f"{caption} {sample}".strip())
-    if len(fit.groups) == 1 and (along := Rows.fitted(fit).changing_within(*fit.groups)):
+    if len(fit.groups) == 1 and (along := PlottedRows.fitted(fit).changing_within(*fit.groups)):
         own = "Each group's own fit, which borrows strength from the others."
         yield Illustration.of("Single groups", plot.fitted_groups(fit, along), own)
 

@@ -69,10 +69,10 @@ class Answer(Printed):
             reason = why_not_estimable(self.leeway.causes, self.leeway.broken)
             lost, size = (~self.estimable).sum(), self.estimable.size
             notes.append(f"Not estimable in {lost:,} of the {size:,} rows: {reason}")
-        if (other := self._disagreeing) is not None:
+        if (other := self.disagreeing) is not None:
             ours, theirs = (x.table[self._centre].to_numpy() for x in (self, other))
             at = int(np.argmax(np.nan_to_num(np.abs(ours - theirs))))
-            where = f" for {self._label(self.index[at])}" * (len(ours) > 1)
+            where = f" for {row_label(self.index[at])}" if len(ours) > 1 else ""
             notes.append(
                 f"This is {ours[at]:.3g}{where} in the population of groups, but "
                 f"{theirs[at]:.3g} in the fitted groups. Under this link the population's average "
@@ -82,7 +82,7 @@ class Answer(Printed):
         return tuple(notes)
 
     @cached_property
-    def _disagreeing(self) -> "Answer | None":
+    def disagreeing(self) -> "Answer | None":
         """The answer for the fitted groups, if it is grossly different."""
         if (other := self.for_fitted_groups) is None:
             return None
@@ -94,10 +94,6 @@ class Answer(Printed):
     @property
     def _centre(self) -> str:
         return "median" if self.table["mean"][self.estimable].isna().any() else "mean"
-
-    @staticmethod
-    def _label(labels: Any) -> str:
-        return ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
 
     @property
     def index(self) -> pd.Index:
@@ -187,11 +183,12 @@ class Answer(Printed):
         """The table, with the chance of exceeding `above`, and what was averaged over."""
         above = self.null if above is None else above
         settings = ", ".join(f"{name} = {label_of(value)}" for name, value in self.at.items())
-        title = self.quantity[0].upper() + self.quantity[1:] + f", at {settings}" * bool(settings)
+        title = self.quantity[0].upper() + self.quantity[1:]
+        title += f", at {settings}" if settings else ""
         hidden = len(self.table) - _MOST_PRINTED
-        rest = [f"The other {hidden:,} rows are in .table."] * (hidden > 0)
+        rest = [f"The other {hidden:,} rows are in .table."] if hidden > 0 else []
         found = [Section(title, *self._cells(above), [*rest, self.averaged_over, *self.notes])]
-        if (other := self._disagreeing) is not None:
+        if (other := self.disagreeing) is not None:
             found.append(Section("The same, in the fitted groups alone", *other._cells(above)))
         return found
 
@@ -206,7 +203,7 @@ class Answer(Printed):
         ):
             spread = np.fmin(sd, (upper - lower) / 3)
             middle, *others = (rounded(x, spread) for x in (value, sd, lower, upper))
-            rows.append([self._label(labels), middle if known else "not estimable", *others])
+            rows.append([row_label(labels), middle if known else "not estimable", *others])
         if above is not None:
             headings.append(f"P(> {above:g})")
             for row, chance in zip(rows, self.probability(above), strict=False):
@@ -224,9 +221,14 @@ class Answer(Printed):
             for own, row in zip(labels, table.to_dict("records"), strict=True)
         ]
         told = {name: getattr(self, name) for name in ("quantity", "at", "averaged_over", "notes")}
-        if (other := self._disagreeing) is not None:
+        if (other := self.disagreeing) is not None:
             told["fitted_groups"] = other.to_json(above)["rows"]
         return dict(plain(told | {"level": self.level, "above": above, "rows": rows}))
+
+
+def row_label(labels: Any) -> str:
+    """An entry of an index with one level or several."""
+    return ", ".join(map(label_of, labels if isinstance(labels, tuple) else [labels]))
 
 
 def differ(ours: Floats, theirs: Floats, share: float) -> Bools:

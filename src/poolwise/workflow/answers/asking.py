@@ -22,7 +22,7 @@ from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
 from poolwise.workflow.answers.grid import (
-    Grid,
+    ReferenceGrid,
     column_named,
     make_grid,
     mean_columns,
@@ -31,7 +31,7 @@ from poolwise.workflow.answers.grid import (
 )
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.nesting import followers_of
-from poolwise.workflow.answers.reference import ROW, Reference, reference_population
+from poolwise.workflow.answers.reference import ROW, Population, reference_population
 from poolwise.workflow.results import check_fit, convergence_caveat, imputation_caveat
 
 _GROUPS_MEAN = {
@@ -49,7 +49,7 @@ _FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second lo
 Vary = Callable[[pd.DataFrame], Versions]
 
 
-class Options(TypedDict, total=False):
+class QuestionOptions(TypedDict, total=False):
     """What every question takes."""
 
     groups: str | None  # "average", "typical", "fitted" or "new"
@@ -68,10 +68,10 @@ class Question:
     """Some settings, and the population to apply them to."""
 
     fit: Fit
-    grid: Grid
+    grid: ReferenceGrid
     rows: pd.DataFrame
-    population: Reference  # row by row
-    reference: Reference  # with the rows that predict alike merged
+    population: Population  # row by row
+    reference: Population  # with the rows that predict alike merged
     averager: Averager
     quantity: str
     level: float
@@ -84,13 +84,13 @@ class Question:
         fit: Fit,
         varied: list[str],
         at: object,
-        options: Options,
+        options: QuestionOptions,
         needed: tuple[str, Callable[[pd.DataFrame], Bools]] | None = None,
     ) -> "Question":
         """`needed` is a column that must have been measured, and a test of that."""
         encoding, of_own_rows = check_fit(fit).regression().encoding, options.get("data") is None
         for option in options:
-            one_of("option", option, [*Options.__annotations__, "at", "by"])
+            one_of("option", option, [*QuestionOptions.__annotations__, "at", "by"])
         if not encoding.estimability.complete:
             raise InputError(UNTESTED)
         rows = _population_rows(fit, encoding, options.get("data"))
@@ -111,13 +111,10 @@ class Question:
         rows, counts = rows[counts > 0], counts[counts > 0]
         per = options.get("per") or (None if of_own_rows else ROW)
         population = reference_population(encoding, rows, counts, grid, per)
-        ignored = (
-            set()
-            if averager.groups == "fitted"
-            else {*encoding.grouping} - {*mean_columns(encoding)}
-        )
+        ignored = set(encoding.grouping).difference(mean_columns(encoding))
+        distinct = population.distinct(() if averager.groups == "fitted" else ignored)
         about = first.mean_is, options.get("level", 0.95), of_own_rows, left_out
-        return cls(fit, grid, rows, population, population.distinct(ignored), averager, *about)
+        return cls(fit, grid, rows, population, distinct, averager, *about)
 
     def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
         """`prefix` goes before the name of the mean, and the `fields` are those of `Answer`."""
@@ -132,7 +129,9 @@ class Question:
         axes = dict(grid.axes)
         if encoding.family.probabilities:
             axes[encoding.response.name] = list(encoding.response.categories)
-        remarks = [*convergence_caveat(self.fit), *[_WIDE] * encoding.estimability.wide]
+        remarks = convergence_caveat(self.fit)
+        if encoding.estimability.wide:
+            remarks.append(_WIDE)
         if self.left_out:
             remarks.append(f"Rows with a missing value are left out: {self.left_out:,}.")
         return Answer(
@@ -197,9 +196,8 @@ class Question:
         if self.averager.groups == "fitted" and not self.of_own_rows and self.fit.groups:
             named = " and ".join(name for name in self.fit.groups if name not in integrated)
             sentences.append(f"Each row has the effects of its own {named}.")
-            sentences += [f"Those of {' and '.join(integrated)} are integrated out."] * bool(
-                integrated
-            )
+            if integrated:
+                sentences.append(f"Those of {' and '.join(integrated)} are integrated out.")
         elif self.fit.groups:
             sentences.append(_GROUPS_MEAN[self.averager.groups])
         if self.of_own_rows:
@@ -221,7 +219,9 @@ class Question:
         return notes
 
 
-def _averager(fit: Fit, rows: pd.DataFrame, grid: Grid, options: Options) -> Averager:
+def _averager(
+    fit: Fit, rows: pd.DataFrame, grid: ReferenceGrid, options: QuestionOptions
+) -> Averager:
     """By default, a given table's rows have the effects of whichever groups it names."""
     groups, seed = options.get("groups"), options.get("seed")
     if groups is not None:
@@ -231,11 +231,9 @@ def _averager(fit: Fit, rows: pd.DataFrame, grid: Grid, options: Options) -> Ave
     factors = fit.regression().encoding.group_columns
     absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
     named = options.get("data") is not None and len(absent) < len(factors)
-    return (
-        Averager(fit, "fitted", seed, absent)
-        if named or grid.selecting
-        else Averager(fit, "average", seed)
-    )
+    if named or grid.selecting:
+        return Averager(fit, "fitted", seed, absent)
+    return Averager(fit, "average", seed)
 
 
 def _population_rows(fit: Fit, encoding: Encoding, data: Any) -> pd.DataFrame:
@@ -245,9 +243,8 @@ def _population_rows(fit: Fit, encoding: Encoding, data: Any) -> pd.DataFrame:
     frame, plan = as_frame(data), encoding.plan
     left = [name for call in plan.additions.values() for name in call.columns]
     every = frame.columns.tolist()
-    places = {
-        x: matching_columns(every, x) for x in [*mean_columns(encoding), *encoding.grouping, *left]
-    }
+    wanted = [*mean_columns(encoding), *encoding.grouping, *left]
+    places = {name: matching_columns(every, name) for name in wanted}
     found = {name: frame.iloc[:, own[0]].array for name, own in places.items() if own}
     return pd.DataFrame(found, index=frame.index)
 

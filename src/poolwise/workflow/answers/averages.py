@@ -67,11 +67,8 @@ class Averager:
             if part.gaps is None:
                 return []
             parts.append(part.gaps)
-            sizes += (
-                [part.mean(slice(0, part.positions.size))[0].clip(1e-150, 1e150)]
-                if is_product
-                else []
-            )
+            if is_product:
+                sizes.append(part.mean(slice(0, part.positions.size))[0].clip(1e-150, 1e150))
         gaps = parts[0]._replace(
             values=np.hstack([x.values for x in parts]),
             rounding=np.hstack([x.rounding for x in parts]),

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels, as_labels, as_numbers, label_of, matching_columns
-from poolwise.data.levels import match_levels
+from poolwise.data.columns import as_labels, as_list, as_numbers, label_of, matching_columns
+from poolwise.data.levels import level_place
 from poolwise.formula import Encoding, InputColumn
 from poolwise.formula.evaluation.identities import values_on_clock
 from poolwise.runtime.arrays import Ints
@@ -28,13 +28,6 @@ def mean_columns(encoding: Encoding) -> dict[str, InputColumn]:
     return {**encoding.predictors, **auxiliary}
 
 
-def as_list(values: Any) -> list[Any]:
-    """None, one value or several, as a list."""
-    if values is None:
-        return []
-    return list(values) if pd.api.types.is_list_like(values) else [values]
-
-
 def column_named(encoding: Encoding, name: object) -> str:
     """The formula's spelling of a column that a question can set."""
     known = list(dict.fromkeys([*mean_columns(encoding), *encoding.grouping]))
@@ -45,11 +38,8 @@ def column_named(encoding: Encoding, name: object) -> str:
 
 def place_among(name: str, value: object, labels: Sequence[Any]) -> int:
     """Where a value is among a column's, whether it is written 12, 12.0 or "12"."""
-    known, label = [label_of(x) for x in labels], label_of(value)
-    place = int(match_levels(Labels.single(label), known).codes[0])
-    if not 0 <= place < len(known):
-        raise InputError(f"{name!r} has no value {label!r}. {suggestion(label, known[:500])}")
-    return place
+    refusal = f"{name!r} has no value"
+    return level_place(value, [label_of(x) for x in labels], refusal)
 
 
 def number_of(name: str, value: object) -> float:
@@ -64,7 +54,7 @@ def number_of(name: str, value: object) -> float:
 
 
 @dataclass(frozen=True)
-class Grid:
+class ReferenceGrid:
     """Every combination of some columns' values."""
 
     axes: dict[str, list[Any]]  # the columns that label the answer's rows
@@ -86,10 +76,8 @@ class Grid:
         """The rows that are picked out, and each one's place among `cells(selecting)`."""
         places = np.zeros(len(rows))
         for name in self.selecting:
-            labels, place = (
-                as_labels(rows[name]),
-                {x: at for at, x in enumerate(self.columns[name])},
-            )
+            labels = as_labels(rows[name])
+            place = {x: at for at, x in enumerate(self.columns[name])}
             own = labels.spread([place.get(level, np.nan) for level in labels.levels])
             places = places * len(place) + own
         members = np.flatnonzero(~np.isnan(places))
@@ -125,7 +113,7 @@ def read_settings(encoding: Encoding, at: object) -> dict[str, list[Any]]:
 
 def make_grid(
     encoding: Encoding, rows: pd.DataFrame, varied: Iterable[str], given: Mapping[str, list[Any]]
-) -> Grid:
+) -> ReferenceGrid:
     """The `varied` columns take the values that are `given` for them, or else all of their own."""
     varied, known = list(varied), mean_columns(encoding)
     numeric = frozenset(name for name, own in known.items() if own.kind == "numeric")
@@ -148,7 +136,7 @@ def make_grid(
         )
     axes = {name: own for name, own in columns.items() if name in varied or len(own) > 1}
     at = {name: own[0] for name, own in columns.items() if name not in axes}
-    return Grid(axes, at, numeric, tuple(name for name in columns if name not in known))
+    return ReferenceGrid(axes, at, numeric, tuple(name for name in columns if name not in known))
 
 
 def _column(rows: pd.DataFrame, name: str) -> pd.Series:

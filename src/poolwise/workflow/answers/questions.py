@@ -6,21 +6,15 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers
+from poolwise.data.columns import as_list, as_numbers
 from poolwise.formula.syntax.nodes import listed
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
 from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.answers.answer import KINDS, Answer
-from poolwise.workflow.answers.asking import Options, Question
+from poolwise.workflow.answers.asking import Question, QuestionOptions
 from poolwise.workflow.answers.averages import Versions
-from poolwise.workflow.answers.grid import (
-    as_list,
-    column_named,
-    mean_columns,
-    number_of,
-    read_settings,
-)
+from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
 from poolwise.workflow.answers.ratios import ratios_of
 from poolwise.workflow.answers.steps import find_step
@@ -37,7 +31,7 @@ def means(
     *,
     at: Mapping[str, Any] | None = None,
     by: Columns = None,
-    **options: Unpack[Options],
+    **options: Unpack[QuestionOptions],
 ) -> Answer:
     """The expected response if everyone had each value of `columns` and `by`, and those of `at`."""
     question = Question.of(fit, [*as_list(by), *as_list(columns)], at, options)
@@ -52,7 +46,7 @@ def contrast(
     kind: str = "difference",
     at: Mapping[str, Any] | None = None,
     by: Columns = None,
-    **options: Unpack[Options],
+    **options: Unpack[QuestionOptions],
 ) -> Answer:
     """The difference or ratio of `means` between each value of a column and its reference.
 
@@ -91,7 +85,7 @@ def slope(
     *,
     at: Mapping[str, Any] | None = None,
     by: Columns = None,
-    **options: Unpack[Options],
+    **options: Unpack[QuestionOptions],
 ) -> Answer:
     """How fast the expected response changes with a numeric column, per unit of it, on average."""
     encoding = check_fit(fit).regression().encoding
@@ -139,10 +133,8 @@ def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     tables = [table for table in (regression.data, question.rows) if table is not None]
     given = [number_of(name, value) for value in grid.columns.get(name, ())]
     values = np.concatenate([given, *(as_numbers(x[name]) for x in tables if name in x)])
-    rows = (
-        regression.data
-        if regression.data is not None
-        else question.reference.given(grid, next(grid.cells()))[0]
-    )
+    rows = regression.data
+    if rows is None:
+        rows = question.reference.given(grid, next(grid.cells()))[0]
     plan = regression.encoding.mean_plan(question.averager.groups)
     return find_step(regression.encoding, plan, name, rows, values[~np.isin(values, missing)])

@@ -1,6 +1,6 @@
 """The population that an answer averages over: which rows, and how much each of them counts."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,15 +9,15 @@ import pandas as pd
 
 from poolwise.formula import Encoding
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.errors import InputError, one_of
-from poolwise.workflow.answers.grid import Grid, mean_columns
+from poolwise.runtime.errors import InputError, joined, one_of
+from poolwise.workflow.answers.grid import ReferenceGrid, mean_columns
 from poolwise.workflow.answers.nesting import Follower, followers_of
 
 ROW = "row"
 
 
 @dataclass(frozen=True)
-class Reference:
+class Population:
     """Rows with the columns that are left as observed and those of groups, and their weights."""
 
     rows: pd.DataFrame
@@ -26,16 +26,15 @@ class Reference:
     notes: tuple[str, ...]
     followers: tuple[tuple[Follower, Floats], ...]  # each with its cells' shares
 
-    def distinct(self, ignored: Iterable[str] = ()) -> "Reference":
-        """Without some columns, and with one row of each kind."""
+    def distinct(self, ignored: Iterable[str] = ()) -> "Population":
+        """Without some columns, and with only their unique rows."""
         rows = self.rows.drop(columns=list(ignored), errors="ignore")
-        kinds = _codes(rows, list(rows.columns))
-        rows = rows.take(np.unique(kinds, return_index=True)[1]).reset_index(drop=True)
-        return replace(
-            self, rows=rows, weights=np.asarray(np.bincount(kinds, self.weights), np.float64)
-        )
+        codes = _codes(rows, list(rows.columns))
+        rows = rows.take(np.unique(codes, return_index=True)[1]).reset_index(drop=True)
+        weights = np.bincount(codes, self.weights).astype(np.float64)
+        return replace(self, rows=rows, weights=weights)
 
-    def given(self, grid: Grid, cell: Mapping[str, Any]) -> tuple[pd.DataFrame, Floats]:
+    def given(self, grid: ReferenceGrid, cell: Mapping[str, Any]) -> tuple[pd.DataFrame, Floats]:
         """The rows with a cell's values, and their weights."""
         rows, weights = grid.apply(self.rows, cell), self.weights
         for follower, shares in self.followers:
@@ -85,13 +84,9 @@ def _observations(counts: Floats) -> int:
     return int(counts.sum()) if (counts == np.round(counts)).all() else counts.size
 
 
-def _joined(names: Sequence[str]) -> str:
-    if len(names) > 6:
-        return f"{', '.join(names[:5])} and {len(names) - 5} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-
-
-def _left_behind(varying: dict[str, Ints], grid: Grid, free: list[str], size: int) -> list[str]:
+def _left_behind(
+    varying: dict[str, Ints], grid: ReferenceGrid, free: list[str], size: int
+) -> list[str]:
     """A column such as week_squared, which should have been set along with week."""
     notes = []
     for name in filter(varying.__contains__, grid.columns):
@@ -99,19 +94,15 @@ def _left_behind(varying: dict[str, Ints], grid: Grid, free: list[str], size: in
         tied = [x for x in free if repeats and x in varying and _follows(varying[x], varying[name])]
         if tied:
             notes.append(
-                f"In the data {name} determines {_joined(tied)}, which here did not change with "
+                f"In the data {name} determines {joined(tied, 5)}, which here did not change with "
                 f"it. Set that too, or compute it from {name} in the formula."
             )
     return notes
 
 
 def reference_population(
-    encoding: Encoding,
-    rows: pd.DataFrame,
-    counts: Floats,
-    grid: Grid,
-    per: str | None,
-) -> Reference:
+    encoding: Encoding, rows: pd.DataFrame, counts: Floats, grid: ReferenceGrid, per: str | None
+) -> Population:
     """`counts` is the observations that each row stands for."""
     followers = followers_of(encoding, grid.columns)
     columns = [name for name in mean_columns(encoding) if name in rows]
@@ -129,16 +120,16 @@ def reference_population(
         varying = {name: own for name, own in varying.items() if not _follows(own, subjects)}
         counts = counts / totals[subjects]
         if own := [name for name in free if name in varying]:
-            sentences.append(f"Each one's own rows give its values of {_joined(own)}.")
+            sentences.append(f"Each one's own rows give its values of {joined(own, 5)}.")
             observed = [name for name in free if name not in own]
         if per is None and np.ptp(totals) > 1e-9 * totals.max():
             notes.append("The groups differ in size. To count each row once, use per='row'.")
     notes += _left_behind(varying, grid, free, size)
     if given := [name for name in grid.columns if name not in grid.selecting]:
-        sentences.append(f"All of them are given the same {_joined(given)}.")
+        sentences.append(f"All of them are given the same {joined(given, 5)}.")
     sentences += [follower.sentence for follower in followers]
     if observed:
-        sentences.append(f"Left as observed: {_joined(observed)}.")
+        sentences.append(f"Left as observed: {joined(observed, 5)}.")
     kept = list(dict.fromkeys([*free, *(name for name in encoding.grouping if name in rows)]))
     shares = tuple((follower, follower.shares(rows, counts)) for follower in followers)
-    return Reference(rows[kept], counts, tuple(sentences), tuple(notes), shares)
+    return Population(rows[kept], counts, tuple(sentences), tuple(notes), shares)

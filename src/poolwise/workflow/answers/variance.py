@@ -147,7 +147,8 @@ def _residual_variance(
         return parameters[:, strata] ** 2 @ mass, "sigma^2, on the log scale"
     kinds = Observations.of(np.zeros(strata.size), se=se, stratum=strata)
     variances = family.variance(np.zeros((len(parameters), strata.size)), parameters, kinds)
-    return variances @ mass, "the residual variance" + ", known errors included" * bool(se.any())
+    included = ", known errors included" if se.any() else ""
+    return variances @ mass, f"the residual variance{included}"
 
 
 def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Answer:
@@ -200,8 +201,6 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
 def _scale(family: Family) -> str:
     if family.probabilities:
         return "expected category, numbered from 1,"
-    return (
-        "probability of success in one trial"
-        if "trials" in family.additions
-        else "expected response"
-    )
+    if "trials" in family.additions:
+        return "probability of success in one trial"
+    return "expected response"

@@ -14,7 +14,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.storage.stored_table import stored_index
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
-from poolwise.workflow.checks.units import Units
+from poolwise.workflow.checks.units import CheckedRows
 
 PREDICTED = "the prediction"
 _MOST_COLUMNS = 10  # unless they are asked for by name
@@ -31,6 +31,7 @@ class Bins:
     codes: Ints  # each row's bin
     labels: tuple[str, ...]
     centres: Floats  # each bin's mean, or NaN where the column is not a number
+    has_ranges: bool = False  # some hold several values
 
     @property
     def scores(self) -> Floats:
@@ -48,7 +49,7 @@ class Grouping:
     codes: Ints  # each row's group
 
 
-def finest_grouping(fit: Fit, units: Units) -> Grouping | None:
+def finest_grouping(fit: Fit, units: CheckedRows) -> Grouping | None:
     """The factor with the most groups, among those with two rows or more to a group."""
     frame = fit.own_rows().take(units.rows)
     factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
@@ -127,21 +128,18 @@ def _from_numbers(
         places = cut(values[known], weights[known], _RANGES)
     codes = np.full(values.size, places.max(initial=-1) + 1)
     codes[known], values = places, np.where(known, values, np.nan)
-    ranges = pd.Series(values).groupby(codes).agg(["min", "max"])
+    ranges = pd.Series(values).groupby(codes).agg(["min", "max"]).dropna()
     centres = np.bincount(codes, values * weights) / np.bincount(codes, weights)
     labels = [
-        "missing"
-        if np.isnan(low)
-        else label(low)
-        if low == high
-        else f"{label(low)} to {label(high)}"
+        label(low) if low == high else f"{label(low)} to {label(high)}"
         for low, high in zip(ranges["min"], ranges["max"], strict=True)
     ]
-    return Bins(name, codes, tuple(labels), centres)
+    labels += [] if known.all() else ["missing"]
+    return Bins(name, codes, tuple(labels), centres, bool((ranges["min"] < ranges["max"]).any()))
 
 
 def _from_column(
-    name: str, column: "pd.Series[Any]", numeric: bool | None, units: Units
+    name: str, column: "pd.Series[Any]", numeric: bool | None, units: CheckedRows
 ) -> Bins | None:
     """None for a factor with too many levels."""
     column = column.take(units.rows)
@@ -168,7 +166,7 @@ def _predictor_kinds(fit: Fit) -> dict[str, bool | None]:
     return {name: own.kind == "numeric" for name, own in used.items()}
 
 
-def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> list[Bins]:
+def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: CheckedRows) -> list[Bins]:
     """For the columns that a user names."""
     found, kinds = [], _predictor_kinds(fit)
     for name in dict.fromkeys(by if isinstance(by, list | tuple) else [by]):
@@ -183,7 +181,7 @@ def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: Units) -> li
     return found
 
 
-def default_bins(fit: Fit, units: Units) -> list[Bins]:
+def default_bins(fit: Fit, units: CheckedRows) -> list[Bins]:
     """For the model's first few predictors, and for what they predict together."""
     frame = fit.data
     kinds: dict[str, bool | None]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.checks.bins import PREDICTED, Bins
-from poolwise.workflow.checks.replicates import Replicator, Tally
+from poolwise.workflow.checks.replicates import Replicator, Sums
 
 _LEAST_SPREAD_RATIO = 1.15  # a smaller mismatch is not worth a warning, however certain
 _LEAST_SHIFT = 0.1  # likewise, in usual residuals
@@ -28,6 +28,7 @@ class Discrepancy:
     finding: str | None = None  # in words, where its own value means little
     matters: bool = True
     sides: tuple[int, ...] = (-1, 1)  # on which sides of the replicates the data are a misfit
+    along: tuple[str, str] | None = None  # "mean", "spread" or "trends", and of which column
 
 
 def _steadied(values: Floats) -> Floats:
@@ -35,7 +36,7 @@ def _steadied(values: Floats) -> Floats:
     return np.stack(np.broadcast_arrays(values[0].mean(axis=0), values[1]))
 
 
-def of_response(tally: Tally, source: Replicator, kind: str) -> Iterator[Discrepancy]:
+def of_response(tally: Sums, source: Replicator, kind: str) -> Iterator[Discrepancy]:
     """Those that suit a binary, count, ordered or continuous response."""
     moved, squares, zeros = np.moveaxis(tally.sums, 2, 0) / source.weights.sum()
     mean = source.origin + moved
@@ -114,6 +115,7 @@ class Binned:
             f"average {words}.",
             high - low > _LEAST_SHIFT,
             (1,),
+            ("mean", name),
         )
 
     def of_spread(self, remedy: str) -> Discrepancy:
@@ -128,6 +130,7 @@ class Binned:
             f"expects, it is {words}.",
             high > _LEAST_SPREAD_RATIO * low,
             (1,),
+            ("spread", self.bins.name),
         )
 
     def of_trends(self, factor: str, remedy: str) -> Discrepancy:
@@ -141,6 +144,7 @@ class Binned:
             f"{ratios[0, 0]:.2f} times as much as the model expects.",
             ratios[0, 0] > _LEAST_SPREAD_RATIO,
             (1,),
+            ("trends", name),
         )
 
     def table(self) -> pd.DataFrame:
@@ -151,7 +155,7 @@ class Binned:
         return pd.DataFrame(dict(zip(_RESIDUAL_COLUMNS, columns, strict=True)))
 
 
-def binned(tally: Tally, source: Replicator) -> Iterator[Binned]:
+def binned(tally: Sums, source: Replicator) -> Iterator[Binned]:
     """For each column in turn."""
     first = 1
     for column, bins in enumerate(source.bins):

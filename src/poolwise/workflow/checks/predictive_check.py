@@ -26,7 +26,7 @@ from poolwise.workflow.checks.bins import (
 )
 from poolwise.workflow.checks.discrepancies import Binned, Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
-from poolwise.workflow.checks.units import Units, units_of
+from poolwise.workflow.checks.units import CheckedRows, units_of
 from poolwise.workflow.prior_draws import prior_draws
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
@@ -55,6 +55,8 @@ class PredictiveCheck(Printed):
     draws: int
     problems: tuple[str, ...]  # each says what does not match, and what to try
     notes: tuple[str, ...]
+    is_binary: bool  # then the mean of the residuals settles their spread
+    misfits: tuple[tuple[str, str], ...]  # along columns: "mean", "spread" or "trends", and which
 
     @property
     def passed(self) -> bool:
@@ -81,7 +83,7 @@ class PredictiveCheck(Printed):
                     for key in numbers
                 ),
                 f"{row['p_above']:.3f}",
-                "misfit" * row["flagged"],
+                "misfit" if row["flagged"] else "",
             ]
             for name, row in self.statistics.to_dict("index").items()
         ]
@@ -135,21 +137,15 @@ def predictive_check(
         draws = int(np.clip(_USUAL_VALUES // units.rows.size, _FEWEST_DRAWS, _MOST_DRAWS))
     draws = whole_number("draws", draws, _FEWEST_DRAWS // 2, 100_000)
     request = Request(seed=seed, draws=draws, threads=threads, response=True)
-    bins = (
-        []
-        if prior
-        else default_bins(fit, units)
-        if by is None
-        else named_bins(fit, by, data, units)
-    )
+    bins: list[Bins] = []
+    if not prior:
+        bins = default_bins(fit, units) if by is None else named_bins(fit, by, data, units)
     grouping = finest_grouping(fit, units)
     source = _replicator(fit, request, units, bins, grouping, prior)
     rows, tally = source.rows, source.tally()
     with np.errstate(all="ignore"):
-        columns, kind = (
-            list(discrepancies.binned(tally, source)),
-            _kind(rows, source.observed[source.places]),
-        )
+        columns = list(discrepancies.binned(tally, source))
+        kind = _kind(rows, source.observed[source.places])
         tests = [
             *discrepancies.of_response(tally, source, kind),
             *_by_column(fit, columns, grouping, kind),
@@ -169,13 +165,15 @@ def predictive_check(
         draws=rows.draw_count,
         problems=tuple(problems),
         notes=(*_notes(fit, rows, prior), *units.notes),
+        is_binary=kind == "binary",
+        misfits=tuple(x.along for x in tests if x.along and table["flagged"][x.name]),
     )
 
 
 def _replicator(
     fit: Fit,
     request: Request,
-    units: Units,
+    units: CheckedRows,
     bins: list[Bins],
     grouping: Grouping | None,
     prior: bool,
@@ -196,18 +194,7 @@ def _replicator(
     places, weights = order[rows.positions], units.weights * ~np.isnan(observed)
     count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
     kept = np.full((1 + count, observed.size), np.nan)
-    return Replicator(
-        rows,
-        places,
-        groups,
-        observed,
-        weights,
-        units.trials,
-        float(np.nanmean(observed)),
-        bins,
-        not prior,
-        kept,
-    )
+    return Replicator(rows, places, groups, observed, weights, units.trials, bins, not prior, kept)
 
 
 def _kind(rows: Predictive, observed: Floats) -> str:
@@ -237,11 +224,7 @@ def _remedy(fit: Fit, bins: Bins, grouping: Grouping | None, noise: bool = True)
         return "Try a family whose spread follows its mean in another way."
     name = bins.name if bins.name.isidentifier() else f"`{bins.name}`"
     remedies = [f"({name} | {grouping.name})"] if grouping else []
-    if (
-        noise
-        and fit.regression().encoding.family.has_sigma
-        and not any(" to " in label for label in bins.labels)
-    ):
+    if noise and fit.regression().encoding.family.has_sigma and not bins.has_ranges:
         remedies.insert(0, f'sigma="~ C({name})"')
     return f"Try {' or '.join(remedies) or 'another family'}."
 
@@ -262,7 +245,7 @@ def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[st
         middle, low, high = np.quantile(replicated, [0.5, 0.025, 0.975], method="nearest")
         rows[test.name] = [value, middle, low, high, (1 + above - below) / 2, flagged]
         # A pattern along the prediction is no news after one along a predictor.
-        if flagged and not (problems and test.name.endswith(PREDICTED)):
+        if flagged and not (problems and test.along and test.along[1] == PREDICTED):
             finding = (
                 f"The {test.name} is {value:.4g} in the data, but from {low:.4g} to {high:.4g} in "
                 "95% of the simulations."
@@ -276,7 +259,7 @@ def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[st
 
 def _notes(fit: Fit, rows: Predictive, prior: bool) -> list[str]:
     notes = [] if prior else convergence_caveat(fit)
-    if "imputations" in fit.verdict.facts:
+    if fit.imputations:
         notes.append("This checks the first imputed table, against the fit to that table alone.")
     if prior:
         notes.append(

@@ -19,7 +19,7 @@ _LANES = 32  # each adds up its own spans, so sums do not depend on the number o
 _MOST_TRIES = 60
 
 
-class Tally(NamedTuple):
+class Sums(NamedTuple):
     """Arrays start with (side, draw). Side 0 is the observed data, and side 1 the replicated."""
 
     sums: Floats  # then (3,): of y - origin, of its square, and of whether y is 0
@@ -30,15 +30,10 @@ class Tally(NamedTuple):
     # would be on average if the same residuals had random signs.
     trends: Floats
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: "Sums") -> "Sums":
         """The tally of the rows of both."""
-        peaks = np.maximum(self.peaks, other.peaks)
-        totals = (
-            self.residuals + other.residuals,
-            self.sizes + other.sizes,
-            self.trends + other.trends,
-        )
-        return Tally(self.sums + other.sums, peaks, *totals)
+        added = Sums(*map(np.add, self, other))
+        return added._replace(peaks=np.maximum(self.peaks, other.peaks))
 
 
 @dataclass(frozen=True)
@@ -51,35 +46,38 @@ class Replicator:
     observed: Floats
     weights: Floats
     trials: Floats
-    origin: float  # near the mean, so that sums of squares do not cancel
     bins: Sequence[Bins]
     posterior: bool  # only then do residuals, and values beyond a censoring limit, mean something
     kept: Floats  # (1 + kept draw, row), filled with the observed data and then some replicates
 
-    def tally(self) -> Tally:
+    @functools.cached_property
+    def origin(self) -> float:
+        """Near the mean, so that sums of squares do not cancel."""
+        return float(np.nanmean(self.observed))
+
+    def tally(self) -> Sums:
         """Visit every row."""
         spans = self.rows.spans()
         lanes = [spans[first::_LANES] for first in range(min(_LANES, len(spans)))]
 
-        def run(lane: list[slice]) -> Tally:
+        def run(lane: list[slice]) -> Sums:
             with np.errstate(all="ignore"):  # vague priors overflow
                 each = (self._tally(span) for span in lane if span is lane[0] or not stop[0])
-                return functools.reduce(Tally.merged, each)
+                return functools.reduce(Sums.merged, each)
 
         with Workers(self.rows.request.threads) as workers, Progress() as bar:
             stop = workers.stop
             found = workers.map(run, lanes, lambda done: bar.update("Checking", done, len(lanes)))
         with np.errstate(all="ignore"):
-            return functools.reduce(Tally.merged, found)
+            return functools.reduce(Sums.merged, found)
 
-    def _tally(self, span: slice) -> Tally:
+    def _tally(self, span: slice) -> Sums:
         places, count = self.places[span], self.rows.draw_count
         weights = self.weights[places]
         sides = self._completed(span), self.rows.outcome(span)
         self.kept[0, places] = sides[0][0]
-        self.kept[1:, places] = sides[1][
-            np.arange(len(self.kept) - 1) * count // (len(self.kept) - 1)
-        ]
+        kept = len(self.kept) - 1
+        self.kept[1:, places] = sides[1][np.arange(kept) * count // kept]
         members = [np.eye(len(bins.labels))[bins.codes[places]] for bins in self.bins]
         member = np.column_stack([np.ones(places.size), *members]) * weights[:, None]
         sums, peaks = np.zeros((2, 2, count, 3))
@@ -88,14 +86,14 @@ class Replicator:
             sums[side] = np.array([moved @ weights, moved**2 @ weights, (y == 0) @ weights]).T
             peaks[side, :, :2] = np.array([-y.min(axis=1), y.max(axis=1)]).T
         if not self.posterior:
-            return Tally(sums, peaks, *np.zeros((3, 2, count, 1)))
+            return Sums(sums, peaks, *np.zeros((3, 2, count, 1)))
         residuals = self._residuals(span, sides)
         # The residuals of n single trials add up to sqrt(n) times that of their count.
         signed = residuals @ (member * np.sqrt(self.trials[places, None]))
         trends = self._trends(places, residuals)
         np.abs(residuals, out=residuals)
         peaks[..., 2] = residuals.max(axis=2)
-        return Tally(sums, peaks, signed, residuals @ member, trends)
+        return Sums(sums, peaks, signed, residuals @ member, trends)
 
     def _trends(self, places: Ints, residuals: Floats) -> Floats:
         """A group that two spans share counts as two, on both sides alike."""

@@ -80,7 +80,7 @@ class Solution:
 
 
 @dataclass(frozen=True)
-class Split:
+class Orthonormalised:
     """A model's rows as a batch, and the way back."""
 
     batch: Batch
@@ -89,7 +89,7 @@ class Split:
     redundant: Bools  # (group, column): the column is a combination of earlier ones there
 
 
-def split(model: Model, codes: Ints) -> Split:
+def orthonormalise(model: Model, codes: Ints) -> Orthonormalised:
     """Orthonormalise the fixed design within each group, by modified Gram-Schmidt."""
     order = np.argsort(codes, kind="stable")
     columns = model.fixed.columns.take(order, axis=1)
@@ -109,4 +109,4 @@ def split(model: Model, codes: Ints) -> Split:
         length[redundant[:, j]] = np.inf
         column /= batch.spread(length)
         to_reported[:, :, j] /= length[:, None]
-    return Split(batch, order, to_reported, redundant)
+    return Orthonormalised(batch, order, to_reported, redundant)

@@ -18,7 +18,7 @@ _REACH = 12.0  # of a shared parameter's logarithm from its start
 _NODES = 7
 
 
-class _Peak(NamedTuple):
+class _Maximum(NamedTuple):
     coordinates: Floats
     separated: Bools
     unsettled: Bools
@@ -87,9 +87,9 @@ def _inverse(matrices: Floats, usable: Bools | None = None) -> Floats:
     return np.asarray(np.linalg.inv(np.where(usable[:, None, None], ridged, identity)))
 
 
-def _climb(likelihood: _Likelihood, free: Floats, start: Floats) -> _Peak:
+def _climb(likelihood: _Likelihood, free: Floats, start: Floats) -> _Maximum:
     """Groups drop out of the work as they arrive."""
-    peak = _Peak(start.copy(), np.zeros(len(start), np.bool_), np.ones(len(start), np.bool_))
+    peak = _Maximum(start.copy(), np.zeros(len(start), np.bool_), np.ones(len(start), np.bool_))
     active, eta = np.arange(len(start)), likelihood.eta(start)
     out = likelihood.at(eta, free)
     for _ in range(_MOST_STEPS):

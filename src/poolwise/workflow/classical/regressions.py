@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from poolwise.data.columns import Labels, label_of
-from poolwise.data.levels import match_levels
+from poolwise.data.columns import Labels
+from poolwise.data.levels import level_place
 from poolwise.model.model import Model
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError, suggestion
 from poolwise.workflow.classical import least_squares
-from poolwise.workflow.classical.batch import split
+from poolwise.workflow.classical.batch import orthonormalise
 from poolwise.workflow.classical.maximum_likelihood import maximum_likelihood
 from poolwise.workflow.results import Printed
 
@@ -47,7 +46,7 @@ def _inference(estimate: Floats, se: Floats, df: Any, level: float) -> dict[str,
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Regression(Printed):
+class ClassicalFit(Printed):
     """A fit with no prior. The fields from `sigma` on are those of least squares."""
 
     title: str
@@ -80,7 +79,7 @@ class Regression(Printed):
         return [Section(title, rows, headings, self._sentences())]
 
     def _sentences(self) -> list[str]:
-        dropped = f", {self.dropped:,} dropped for missing values" * bool(self.dropped)
+        dropped = f", {self.dropped:,} dropped for missing values" if self.dropped else ""
         counted = f"Rows: {self.rows:,} used{dropped}."
         if self.method == MAXIMUM_LIKELIHOOD:
             own = "".join(f" {name}: {_figure(x)}." for name, x in self.parameters.items())
@@ -95,7 +94,7 @@ class Regression(Printed):
         return [
             f"Residuals: {spread}.",
             f"Residual standard error: {_figure(self.sigma)} on {self.df:.10g} degrees of freedom.",
-            *[explained] * bool(self.f_df),
+            *([explained] if self.f_df else []),
             counted,
         ]
 
@@ -105,13 +104,13 @@ class Regression(Printed):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Regressions(Printed):
-    """A fit for each group. `regressions[level]` is one of them."""
+class ClassicalFits(Printed):
+    """A fit for each group. `fits[level]` is one of them."""
 
     method: str
     estimates: pd.DataFrame  # group by coefficient; empty where a group has no fit
     errors: pd.DataFrame  # their standard errors
-    groups: pd.DataFrame  # by group: rows, problem, df, and what `Regression` has besides
+    groups: pd.DataFrame  # by group: rows, problem, df, and what `ClassicalFit` has besides
     parameters: Mapping[str, float]  # the family's own, which the groups share
     level: float
 
@@ -137,17 +136,15 @@ class Regressions(Printed):
         table.insert(3, "mean", values.mean())
         return table
 
-    def __getitem__(self, level: object) -> Regression:
-        levels, label = self.groups.index.tolist(), label_of(level)
-        place = int(match_levels(Labels.single(label), levels).codes[0])
-        if not 0 <= place < len(levels):
-            raise InputError(f"There is no group {label!r}. {suggestion(label, levels[:500])}")
+    def __getitem__(self, level: object) -> ClassicalFit:
+        levels = self.groups.index.tolist()
+        place = level_place(level, levels, "There is no group")
         facts: Any = self.groups.iloc[[place]].to_dict("records")[0]
         quartiles = [name for name in facts if name.startswith("residual_")]
         residuals = {name.removeprefix("residual_"): facts.pop(name) for name in quartiles}
         estimate, se = self.estimates.to_numpy()[place], self.errors.to_numpy()[place]
         found = _inference(estimate, se, facts["df"], self.level)
-        return Regression(
+        return ClassicalFit(
             title=f"{self.groups.index.name} {levels[place]}",
             method=self.method,
             coefficients=pd.DataFrame(found, self.estimates.columns),
@@ -180,14 +177,14 @@ class Regressions(Printed):
 
 def fit_separately(
     model: Model, groups: Labels, factor: str, level: float, given: Floats | None = None
-) -> tuple[Regressions, Floats]:
+) -> tuple[ClassicalFits, Floats]:
     """Fit the fixed design to each group. Also gives each unit's held-out log density, or NaN.
 
     Groups that are fitted by maximum likelihood share the family's parameters, `given` or not.
     """
     by_squares, names = least_squares.suits(model), model.fixed.names
     with np.errstate(all="ignore"):
-        parts = split(model, groups.codes)
+        parts = orthonormalise(model, groups.codes)
         batch, to_reported = parts.batch, parts.to_reported
         if by_squares:
             solved = least_squares.least_squares(model, batch)
@@ -206,7 +203,7 @@ def fit_separately(
     rows = batch.units.rows
     held_out = solved.held_out + batch.spread(blank)[rows]
     held_out = held_out[np.argsort(parts.order[rows], kind="stable")]
-    regressions = Regressions(
+    regressions = ClassicalFits(
         method=LEAST_SQUARES if by_squares else MAXIMUM_LIKELIHOOD,
         estimates=pd.DataFrame(estimates + blank[:, None], index, columns),
         errors=pd.DataFrame(errors + blank[:, None], index, columns),
@@ -217,7 +214,7 @@ def fit_separately(
     return regressions, held_out
 
 
-def fit_together(model: Model, level: float, dropped: int) -> tuple[Regression, Floats]:
+def fit_together(model: Model, level: float, dropped: int) -> tuple[ClassicalFit, Floats]:
     """One fit for all rows, and each unit's held-out log density."""
     fits, held_out = fit_separately(model, Labels.single("all", model.size), "", level)
     whole = replace(fits["all"], title="Pooled: one fit for all rows", dropped=dropped)

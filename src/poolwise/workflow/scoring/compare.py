@@ -12,8 +12,13 @@ from poolwise.posterior.page import Section, as_html, as_text
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.errors import FitWarning, InputError, listing
 from poolwise.workflow.results import check_fit, check_single, convergence_caveat
-from poolwise.workflow.scoring.evaluate import encoding_for_scores
-from poolwise.workflow.scoring.loo import Loo, score_units, scored_rows, sum_error
+from poolwise.workflow.scoring.loo import (
+    Loo,
+    encoding_for_scores,
+    score_units,
+    scored_rows,
+    sum_error,
+)
 from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, pair
 
 _NEGLIGIBLE = 4  # below this difference in elpd, its standard error is itself unreliable

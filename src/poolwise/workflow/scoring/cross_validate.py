@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +15,7 @@ from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
-from poolwise.posterior.settings import Settings
-from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, whole_number
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
@@ -25,12 +25,8 @@ from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import refit
 from poolwise.workflow.results import check_single
 from poolwise.workflow.scoring.dealing import Counted, deal
-from poolwise.workflow.scoring.evaluate import (
-    Scored,
-    encoding_for_scores,
-    held_out_rows,
-    scored_fields,
-)
+from poolwise.workflow.scoring.evaluate import Scored, held_out_rows, scored_fields
+from poolwise.workflow.scoring.loo import encoding_for_scores
 from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
 from poolwise.workflow.scoring.split import whole_groups
 from poolwise.workflow.scoring.units import Units
@@ -53,7 +49,7 @@ class CrossValidation(Scored):
     def sections(self) -> list[Section]:
         scope = f"Whole groups of {self.leave_out} were left out, so this scores a new group."
         if self.leave_out is None:
-            known = ", so this scores another row of a known group" * (self.by_group is not None)
+            known = "" if self.by_group is None else ", so this scores another row of a known group"
             scope = f"Rows were left out at random{known}."
             if "observations" in self.pointwise:
                 scope += " Weights and trials were dealt as the single rows that they stand for."
@@ -84,20 +80,18 @@ class CrossValidation(Scored):
         return super().to_json() | dict(plain(content))
 
 
-class _Fold(NamedTuple):
-    settings: Settings
+class _Folds(NamedTuple):
+    """What all the folds share."""
+
+    counted: Counted
     encoding: Encoding
-    training: pd.DataFrame
-    test: pd.DataFrame  # every row, with the counts that are held out
-    held: Floats  # each row's observations that are held out
-    familiar: Bools  # every factor level of the row occurs in training
-    classes: tuple[str, ...]  # of an ordinal response, in the whole table
-    observed: Ints  # and each row's
+    factors: list[Ints]  # each row's level of everything whose unseen levels cannot be predicted
+    observed: Floats  # each row's response
     level: float
     threads: int | None
 
 
-class _Outcome(NamedTuple):
+class _FoldResult(NamedTuple):
     held: int  # observations
     forecasts: Forecasts | None = None
     scored: Floats = np.zeros(0)  # observations in each of the forecasts' rows
@@ -144,29 +138,9 @@ def cross_validate(
     groups = None if factor is None else _groups(fit, encoding, factor, data)
     counted = Counted.of(fit.settings, encoding, frame)
     count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
-    factors = _factor_codes(encoding, frame)
-    classes = encoding.response.categories if encoding.family.probabilities else ()
-    observed = fit.model.observed().astype(np.intp) - 1 if classes else np.zeros(0, np.intp)
-
-    def fold(counts: Floats) -> _Fold:
-        (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
-        training, familiar = rest[kept > 0], _familiar(factors, kept > 0)
-        return _Fold(
-            counted.settings,
-            encoding,
-            training,
-            test,
-            held,
-            familiar,
-            classes,
-            observed,
-            level,
-            threads,
-        )
-
-    run = map_seeded(
-        _run, map(fold, dealt), seed=seed, path=(Purpose.FOLD_FITS,), executor=executor
-    )
+    factors, observed = _factor_codes(encoding, frame), fit.model.observed()
+    task = partial(_run, _Folds(counted, encoding, factors, observed, level, threads))
+    run = map_seeded(task, dealt, seed=seed, path=(Purpose.FOLD_FITS,), executor=executor)
     outcomes = []
     with Progress(progress) as bar:
         for outcome in run:
@@ -223,40 +197,37 @@ def _deal(
 
 
 def _factor_codes(encoding: Encoding, frame: pd.DataFrame) -> list[Ints]:
-    """Each row's level of everything whose unseen levels cannot be predicted."""
     factors = encoding.prepared(frame).select_dtypes("category")
     strata = encoding.encode(frame, groups=False).rows.stratum
     return [strata, *(column.cat.codes.to_numpy() for _, column in factors.items())]
 
 
-def _familiar(factors: list[Ints], kept: Bools) -> Bools:
-    return np.asarray(np.all([np.isin(codes, codes[kept]) for codes in factors], axis=0))
-
-
-def _run(fold: _Fold, rng: np.random.Generator) -> _Outcome:
-    held = int(fold.held.sum())
+def _run(folds: _Folds, counts: Floats, rng: np.random.Generator) -> _FoldResult:
+    """`counts` is how many observations of each unit are held out."""
+    counted, encoding, factors, observed, level, threads = folds
+    classes = encoding.response.categories if encoding.family.probabilities else ()
+    (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
+    familiar = np.all([np.isin(codes, codes[kept > 0]) for codes in factors], axis=0)
+    wanted, found = (held > 0) & familiar, None
     try:
-        fit = refit(
-            fold.settings, fold.encoding, fold.training, int(rng.integers(2**31)), fold.threads
-        )
+        fit = refit(counted.settings, encoding, rest[kept > 0], int(rng.integers(2**31)), threads)
         learnt = encoding_for_scores(fit).response.categories
-        places = [fold.classes.index(name) for name in learnt] if fold.classes else []
-        wanted = (fold.held > 0) & fold.familiar
-        wanted &= np.isin(fold.observed, places) if places else True
-        found = None
+        places = [classes.index(name) for name in learnt] if classes else []
+        wanted &= np.isin(observed - 1, places) if places else True
         if wanted.any():
-            found = forecast(held_out_rows(fit, fold.test[wanted], fold.threads)[0], fold.level)
+            found = forecast(held_out_rows(fit, test[wanted], threads)[0], level)
             found = replace(found, positions=np.flatnonzero(wanted)[found.positions])
     except InputError as error:
-        return _Outcome(held, failure=str(error))
-    if found and places:
-        widen = np.eye(len(fold.classes))[places]
+        return _FoldResult(int(held.sum()), failure=str(error))
+    if found and places:  # the fold may lack some of the classes
+        widen = np.eye(len(classes))[places]
         found = replace(found, observed=found.observed @ widen, predicted=found.predicted @ widen)
     notes = (*fit.verdict.problems, *fit.model.describe().notes)
-    return _Outcome(held, found, fold.held[found.positions if found else []], fit.converged, notes)
+    scored = held[found.positions if found else []]
+    return _FoldResult(int(held.sum()), found, scored, fit.converged, notes)
 
 
-def _fold_table(outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
+def _fold_table(outcomes: list[_FoldResult], fit: Fit) -> pd.DataFrame:
     usual = fit.model.describe().notes
     columns = {
         "rows": [x.held for x in outcomes],
@@ -267,7 +238,7 @@ def _fold_table(outcomes: list[_Outcome], fit: Fit) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(1, len(outcomes) + 1, name="fold"))
 
 
-def _problems(table: pd.DataFrame, outcomes: list[_Outcome]) -> list[str]:
+def _problems(table: pd.DataFrame, outcomes: list[_FoldResult]) -> list[str]:
     failed = np.array([outcome.failure is not None for outcome in outcomes])
     ran, problems = table[~failed], []
 

@@ -52,7 +52,7 @@ class Counted:
             return cls(settings, frame, units, {})
         assert plan.response is not None
         mark = "_" * max(len(str(name)) for name in frame.columns)
-        roles = ["weights", *["successes", "trials"] * ("trials" in plan.additions)]
+        roles = ["weights", "successes", "trials"] if "trials" in plan.additions else ["weights"]
         columns = {role: f"{role}{mark}" for role in roles}
         texts = {role: column_node(name).text for role, name in columns.items()}
         calls = {name: call.text for name, call in plan.additions.items()}

@@ -16,8 +16,8 @@ from poolwise.posterior.page import Section
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
 from poolwise.runtime.errors import InputError, fraction
-from poolwise.workflow.results import Printed, check_fit, convergence_caveat
-from poolwise.workflow.scoring.loo import scored_rows
+from poolwise.workflow.results import Printed, convergence_caveat
+from poolwise.workflow.scoring.loo import encoding_for_scores, scored_rows
 from poolwise.workflow.scoring.new_groups import averaged_over_new
 from poolwise.workflow.scoring.scores import Forecasts, forecast, overall_scores
 
@@ -102,13 +102,6 @@ class Evaluation(Scored):
     def to_json(self) -> dict[str, Any]:
         groups = {factor: counts._asdict() for factor, counts in self.groups.items()}
         return super().to_json() | {"groups": groups, "dropped": self.dropped}
-
-
-def encoding_for_scores(fit: Fit) -> Encoding:
-    """Refuses a fit of a simulator, whose rows have no likelihood to score."""
-    if not check_fit(fit).regressions:
-        scored_rows(fit)
-    return fit.regression().encoding
 
 
 def held_out_rows(

@@ -1,6 +1,6 @@
 """Each observation's score given all the others, by the cheapest method that can be trusted."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -110,8 +110,8 @@ def _suspects(scores: LeftOut) -> Ints:
 
 
 def _integrate(scores: LeftOut, fit: Fit, every: RegressionPredictive, units: Units) -> None:
-    rows = fit.predictive(response=True, draws=_INTEGRATED_DRAWS, threads=every.request.threads)
-    assert isinstance(rows, RegressionPredictive)
+    request = replace(every.request, draws=_INTEGRATED_DRAWS)
+    rows = fit.regression().predictive(fit.posterior, fit.own_rows(), request)
     own = OwnEffects(rows, fit.posterior, units)
     thinning = every.draw_count / rows.draw_count
     efficiency = max(scores.efficiency, min(scores.efficiency * thinning, 1))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poolwise.formula import Encoding
 from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
@@ -93,19 +94,24 @@ def loo(fit: Fit, *, refits: int | None = None, threads: int | None = None) -> L
     return result
 
 
-def scored_rows(
-    fit: Fit, threads: int | None = None, data: Any = None, **asked: Any
-) -> RegressionPredictive:
-    """Rows with their responses: the fitted ones, or those of `data`."""
-    rows = None
-    if fit.regressions:
-        table = fit.own_rows() if data is None else data
-        rows = fit.predictive(table, response=True, threads=threads, **asked)
-    if not isinstance(rows, RegressionPredictive):
+def encoding_for_scores(fit: Fit) -> Encoding:
+    """Refuses a fit of a simulator, whose rows have no likelihood to score."""
+    if not check_fit(fit).regressions:
         raise InputError(
             "This needs a likelihood, and a model that can only be simulated has none. "
             "Use pw.predictive_check, or predict rows that were held out."
         )
+    return fit.regression().encoding
+
+
+def scored_rows(
+    fit: Fit, threads: int | None = None, data: Any = None, **asked: Any
+) -> RegressionPredictive:
+    """Rows with their responses: the fitted ones, or those of `data`."""
+    encoding_for_scores(fit)
+    table = fit.own_rows() if data is None else data
+    rows = fit.predictive(table, response=True, threads=threads, **asked)
+    assert isinstance(rows, RegressionPredictive)
     return rows
 
 

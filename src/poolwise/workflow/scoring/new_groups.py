@@ -52,9 +52,9 @@ def log_scores(rows: RegressionPredictive) -> Floats:
         values = weighted_log_likelihood(family, eta, rows.parameters, known)
         if ratios is not None:
             values += ratios
-        found = np.empty(known.y.size)
-        _log_means(values.T, values.max(axis=0), found)
-        return found
+        peak = np.nan_to_num(values.max(axis=0), posinf=0, neginf=0)
+        with np.errstate(divide="ignore"):
+            return np.asarray(peak + np.log(np.exp(values - peak).mean(axis=0)))
 
     return np.concatenate(rows.map(score, "Scoring"))
 
@@ -81,13 +81,3 @@ def _propose(
             lesser = exp(-math.fabs(gain))
             plain, drawn, shift = (lesser, 1.0, gain) if gain > 0 else (1.0, lesser, 0.0)
             ratios[d] = -shift - log((1 - aimed) * plain + aimed * root * drawn)
-
-
-@kernel
-def _log_means(values: Floats, largest: Floats, out: Floats) -> None:
-    """out[i] = the log of the mean over d of e^values[i, d]."""
-    for i in range(out.size):
-        row, peak, total = values[i], largest[i], 0.0
-        for d in range(row.size):
-            total += exp(row[d] - peak)
-        out[i] = peak + math.log(total / row.size) if math.fabs(peak) < math.inf else peak

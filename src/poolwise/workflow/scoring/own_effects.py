@@ -28,7 +28,7 @@ _REACH = 10.0  # of the first grid, in sds
 _LEAST_SHARE = 1e-10  # of the terms of z'Sz that may be left of it, before rounding spoils it
 
 
-class _Term(NamedTuple):
+class _GroupedRows(NamedTuple):
     product: Product
     covariance: Floats  # (draw, effect, effect)
     order: Ints  # the rows, level by level
@@ -49,8 +49,8 @@ class _Term(NamedTuple):
         return bool(z @ matrix @ z > _LEAST_SHARE * (np.abs(z) @ np.abs(matrix) @ np.abs(z)))
 
 
-class _Line(NamedTuple):
-    """At t, the rows have eta + t slopes, and the log prior changes by t pull - t^2 bend / 2.
+class _Direction(NamedTuple):
+    """At t, the rows have eta + t slopes, and the log prior changes by t gradient - t^2 bend / 2.
 
     The observation is the last row. Without it, t has a variance of about 1.
     """
@@ -59,7 +59,7 @@ class _Line(NamedTuple):
     eta: Floats  # (draw, row)
     slopes: Floats  # (draw, row)
     curvatures: Floats  # (draw or 1, row): of each row's log-likelihood, without its weight
-    pull: Floats  # (draw,)
+    gradient: Floats  # (draw,)
     bend: Floats
 
 
@@ -74,7 +74,7 @@ class OwnEffects:
             starts = np.append(0, np.cumsum(np.bincount(product.codes)))
             order = np.argsort(product.codes, kind="stable")
             chosen = matrices[rows.request.chosen(len(matrices))]
-            self._terms.append(_Term(product, chosen, order, starts))
+            self._terms.append(_GroupedRows(product, chosen, order, starts))
 
     def terms(self, unit: int, most_rows: int) -> list[int]:
         """Those in which the unit's group has no more than so many rows."""
@@ -99,7 +99,7 @@ class OwnEffects:
     def _is_normal(self, rows: Observations) -> bool:
         return self._rows.family.is_normal and not rows.censoring.any()
 
-    def _line(self, unit: int, terms: list[_Term]) -> _Line:
+    def _line(self, unit: int, terms: list[_GroupedRows]) -> _Direction:
         units, row = self._units, int(self._units.rows[unit])
         places = np.append(np.unique(np.concatenate([term.members(row) for term in terms])), row)
         near = self._rows.take(places)
@@ -124,7 +124,7 @@ class OwnEffects:
         d = np.einsum("dij,dj->di", prior, a)
         sd = np.sqrt(np.maximum(d @ z[:, -1], 1e-300))[:, None]
         a, d, effects = a / sd, d / sd, np.vstack([term.effects(row) for term in terms]).T
-        return _Line(rows, eta, d @ z, curvatures, -np.vecdot(a, effects), np.vecdot(a, d))
+        return _Direction(rows, eta, d @ z, curvatures, -np.vecdot(a, effects), np.vecdot(a, d))
 
     def _curvatures(self, rows: Observations, eta: Floats) -> Floats:
         if self._is_normal(rows):
@@ -133,18 +133,18 @@ class OwnEffects:
         self._rows.family.kernel(rows, 0, eta.mean(axis=0), self._typical, out)
         return np.nan_to_num(out[None, WEIGHT], posinf=0)
 
-    def _normal_integral(self, line: _Line, power: float) -> Floats:
+    def _normal_integral(self, line: _Direction, power: float) -> Floats:
         """The log of the mean, over t, of the observation's likelihood to a power."""
         family, rows = self._rows.family, line.rows
         residuals = family.start(rows) - line.eta
-        mean = line.pull + (line.curvatures * line.slopes * residuals) @ rows.weights
+        mean = line.gradient + (line.curvatures * line.slopes * residuals) @ rows.weights
         precision, sd = line.curvatures[:, -1], line.slopes[:, -1]
         widening = 1 + power * precision * sd**2
         squares = precision * (residuals[:, -1] - mean * sd) ** 2 / widening
         level = family.constant(rows)[-1] + np.log(precision / (2 * np.pi)) / 2
         return np.asarray(power * (level - squares / 2) - np.log(widening) / 2)
 
-    def _integral(self, line: _Line, power: float) -> Floats:
+    def _integral(self, line: _Direction, power: float) -> Floats:
         """The log of the integral over t, with the observation's likelihood to a power."""
         rows = line.rows._replace(weights=np.append(line.rows.weights[:-1], power))
         counted = np.flatnonzero(rows.weights * rows.trials)
@@ -156,7 +156,7 @@ class OwnEffects:
             repeated = rows.take(counted.repeat(len(t)))
             flat = moved.reshape(-1, draws.size).T
             values = weighted_log_likelihood(family, flat, parameters[draws], repeated).T
-            prior = t * (line.pull[draws] - t * line.bend[draws] / 2)
+            prior = t * (line.gradient[draws] - t * line.bend[draws] / 2)
             return np.asarray(prior + values.reshape(moved.shape).sum(axis=0))
 
         narrowing = np.sqrt(1 + power * line.curvatures[:, -1] * line.slopes[:, -1] ** 2)

@@ -65,7 +65,7 @@ class Candidate:
 
 def pair(one: Candidate, other: Candidate) -> Pairs:
     """Raises `Mismatch` unless both give probabilities, or densities, of the same observations."""
-    both = _Both(one, other)
+    both = _Matcher(one, other)
     families = one.encoding.family, other.encoding.family
     if len({family.response == "continuous" for family in families}) > 1:
         raise Mismatch(
@@ -95,7 +95,7 @@ def pair(one: Candidate, other: Candidate) -> Pairs:
     )
 
 
-class _Both:
+class _Matcher:
     """Kinds are codes for the first fit's units and then the second's, equal where those are."""
 
     def __init__(self, one: Candidate, other: Candidate) -> None:

@@ -30,7 +30,7 @@ class NoRefit(Exception):
     """Says why, in a clause."""
 
 
-class _Stage(NamedTuple):
+class _Tempered(NamedTuple):
     weight: float  # of the observation in the fit
     values: Floats  # its log-likelihood for each draw, at a weight of 1
 
@@ -77,7 +77,7 @@ class Refitter:
     def _built(self) -> Built:
         return built_of(self._fit)
 
-    def _stage(self, unit: int, weight: float) -> _Stage:
+    def _stage(self, unit: int, weight: float) -> _Tempered:
         units, fit = self._units, self._fit
         row, taken = int(units.rows[unit]), units.weights[unit] - weight
         if abs(taken) > 1e-12 * weight:
@@ -95,10 +95,10 @@ class Refitter:
         assert isinstance(one, RegressionPredictive)
         outcome = units.outcomes.take(np.array([unit]))._replace(weights=np.ones(1))
         values = replace(one, observations=outcome).log_likelihood(slice(0, 1))
-        return _Stage(weight, np.nan_to_num(values[:, 0], nan=-1e100).clip(-1e100, 1e100))
+        return _Tempered(weight, np.nan_to_num(values[:, 0], nan=-1e100).clip(-1e100, 1e100))
 
 
-def _halfway(lower: _Stage, upper: _Stage) -> float:
+def _halfway(lower: _Tempered, upper: _Tempered) -> float:
     """The share of the way at which both overlaps are alike, if 1 / spread is linear in weight."""
     low, high = (math.sqrt(np.ptp(np.quantile(x.values, [0.05, 0.95]))) for x in (lower, upper))
     return max(high / (low + high), 1e-4) if low > high else 0.5

@@ -101,10 +101,8 @@ def _above(by_class: Floats) -> Floats:
 def _losses(rows: Forecasts, cutoff: float) -> dict[str, tuple[Floats, Floats]]:
     """Scores that are averages: each row's total, and the number of cases that it is over."""
     if rows.has_classes:
-        trials, events, chances = (
-            rows.observed.sum(axis=1),
-            *map(_above, (rows.observed, rows.predicted)),
-        )
+        trials = rows.observed.sum(axis=1)
+        events, chances = _above(rows.observed), _above(rows.predicted)
         right = rows.observed[np.arange(trials.size), rows.called(cutoff)]
         squares = events * (1 - chances) ** 2 + (trials[:, None] - events) * chances**2
         found = {"accuracy": (right, trials), "brier": (squares.mean(axis=1), trials)}
