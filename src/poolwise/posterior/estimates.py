@@ -12,6 +12,7 @@ from poolwise.formula import Encoding
 from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.counterparts import counterparts
+from poolwise.posterior.prediction.quantiles import summarise_rows
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
 
@@ -29,16 +30,10 @@ def central_chances(level: float) -> Floats:
 
 def describe(values: Floats, level: float) -> dict[str, Floats]:
     """The mean, median, sd and central interval of each parameter of (..., parameter)."""
-    ascending = np.array(values.reshape(-1, values.shape[-1]).T, order="C")
-    ascending.sort()
-    size = ascending.shape[1]
-    position = central_chances(level) * (size - 1)
-    below, above = np.floor(position).astype(np.intp), np.ceil(position).astype(np.intp)
+    rows = values.reshape(-1, values.shape[-1]).T
+    mean, median, lower, upper = summarise_rows(rows, central_chances(level)).T
     with np.errstate(invalid="ignore", over="ignore"):
-        low, high = ascending[:, below], ascending[:, above]
-        median, lower, upper = (low + (position - below) * (high - low)).T
-        mean = ascending.mean(axis=1)
-        sd = ascending.std(axis=1, ddof=1) if size > 1 else np.full(len(mean), np.nan)
+        sd = rows.std(axis=1, ddof=1) if rows.shape[1] > 1 else np.full(len(mean), np.nan)
     return {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
 
 

@@ -8,17 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.jit.compile import kernel, step
+from poolwise.jit.compile import kernel
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.threads import Workers
 
 _TABLE_VALUES = 1 << 26  # past this, each span makes the part of the table that it needs
 _PIECE_VALUES = 1 << 19
 _TILE = 16
-_AT_ONCE = 4  # products; a fixed number, so that one compiled kernel serves every model
-
-_Part = tuple[Floats, Ints, Floats]  # the columns of all rows, a span's codes, and their table
-_NO_PART = np.empty((0, 0)), np.empty(0, np.intp), np.empty((0, 0, 0))
 
 
 @dataclass(frozen=True)
@@ -64,15 +60,15 @@ class Product:
         """Some of the rows."""
         return Product(_plain(self.columns[:, rows]), self.codes[rows], self.table)
 
-    def part(self, span: slice, draws: int) -> _Part:
-        """What a span of the rows needs."""
+    def part(self, span: slice, draws: int) -> tuple[Ints, Floats]:
+        """A span's codes, and the table that they point into."""
         codes, table = self.codes[span], self.table
         if callable(table):
             fill = table
             levels, codes = np.unique(codes, return_inverse=True)
             table = np.empty((levels.size, len(self.columns), draws))
             fill(levels, table)
-        return self.columns, codes, table
+        return codes, table
 
 
 def _plain(values: Floats) -> Floats:
@@ -81,58 +77,29 @@ def _plain(values: Floats) -> Floats:
 
 def sum_of(products: list[Product], span: slice, start: Floats, draws: int) -> Floats:
     """(draw, row): each row's `start` plus its products."""
-    total = np.empty((start.size, draws))
-    _accumulate(products, span, _plain(start), total)
-    return total.T
+    total = np.empty((start.size, draws)).T
+    total[:] = start
+    for product in products:
+        add_to(total, product, span)
+    return total
 
 
 def add_to(total: Floats, product: Product, span: slice) -> None:
     """Add the span's products to `total`, which is (draw, row) as `sum_of` gives it."""
-    _accumulate([product], span, np.empty(0), total.T)
-
-
-def _accumulate(products: list[Product], span: slice, start: Floats, out: Floats) -> None:
-    for at in range(0, len(products) or 1, _AT_ONCE):
-        parts = [product.part(span, out.shape[1]) for product in products[at : at + _AT_ONCE]]
-        parts += [_NO_PART] * (_AT_ONCE - len(parts))
-        _add_products(tuple(parts), span.start or 0, start[:0] if at else start, out)
+    codes, table = product.part(span, len(total))
+    _add_products(product.columns, span.start or 0, codes, table, total.T)
 
 
 @kernel
-def _add_products(parts: tuple[_Part, ...], first: int, start: Floats, out: Floats) -> None:
-    """out[i, d] += the sum over parts and e of columns[e, first + i] table[codes[i], e, d].
-
-    A row begins at start[i], if there is one, and is finished while it is in the nearest cache.
-    Zeros, which fill most of a factor's columns, are skipped, and the rest go four to a pass.
-    """
+def _add_products(columns: Floats, first: int, codes: Ints, table: Floats, out: Floats) -> None:
+    """out[i, d] += the sum over e of columns[e, first + i] table[codes[i], e, d]."""
     for i in range(out.shape[0]):
-        total = ua = ub = uc = out[i]
-        xa = xb = xc = 0.0  # effects that wait for a fourth
-        is_new, value = start.size > 0, start[i] if start.size else 0.0
-        for p in range(len(parts)):
-            columns, codes, table = parts[p]
-            for e in range(columns.shape[0]):
-                x, u = columns[e, first + i], table[codes[i], e]
-                if x != 0 and xc == 0:
-                    xa, xb, xc, ua, ub, uc = x, xa, xb, u, ua, ub
-                elif x != 0:
-                    _add_four((xa, xb, xc, x), (ua, ub, uc, u), is_new, value, total)
-                    xa, xb, xc, is_new = 0.0, 0.0, 0.0, False
-        for d in range(total.size if is_new else 0):
-            total[d] = value
-        for _ in range((xa != 0) + (xb != 0) + (xc != 0)):
-            for d in range(total.size):
-                total[d] += xa * ua[d]
-            xa, xb, xc, ua, ub = xb, xc, 0.0, ub, uc
-
-
-@step
-def _add_four(
-    x: tuple[float, ...], u: tuple[Floats, ...], is_new: bool, start: float, total: Floats
-) -> None:
-    for d in range(total.size):
-        so_far = start if is_new else total[d]
-        total[d] = so_far + x[0] * u[0][d] + x[1] * u[1][d] + x[2] * u[2][d] + x[3] * u[3][d]
+        total = out[i]
+        for e in range(columns.shape[0]):
+            x, coefficient = columns[e, first + i], table[codes[i], e]
+            if x != 0:  # most of a factor's columns are zero
+                for d in range(total.size):
+                    total[d] += x * coefficient[d]
 
 
 @kernel

@@ -40,7 +40,7 @@ class _GroupedRows(NamedTuple):
 
     def effects(self, row: int) -> Floats:
         """(effect, draw)"""
-        _, codes, table = self.product.part(slice(row, row + 1), len(self.covariance))
+        codes, table = self.product.part(slice(row, row + 1), len(self.covariance))
         return np.asarray(table[codes[0]])
 
     def has_digits(self, row: int) -> bool:
