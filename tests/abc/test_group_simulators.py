@@ -135,7 +135,7 @@ def test_a_saved_fit_needs_its_simulator_again_only_to_predict(fit, tmp_path):
 
 
 def test_checks_plots_and_arviz_take_the_fit(fit):
-    assert fit.to_arviz().observed_data.y.size == len(fit.data)
+    assert fit.to_arviz().observed_data.row.size == len(fit.data)
     assert pw.predictive_check(fit).passed
     assert pw.plot.fitted_groups(fit).axes
 

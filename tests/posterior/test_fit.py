@@ -14,7 +14,7 @@ from support.made_fits import made_fit, visits
 
 
 def altered(fit, **changes):
-    parts = {name: getattr(fit, name) for name in ("verdict", "predictor", "priors", "settings")}
+    parts = {name: getattr(fit, name) for name in ("verdict", "model", "priors", "settings")}
     return Fit(**{"draws": fit.posterior, **parts, **changes})
 
 
@@ -70,7 +70,7 @@ def test_changing_what_a_fit_returns_does_not_change_the_fit():
     fit.draws("x")[:] = 0
     rows = fit.data
     rows.loc[:, "x"] = 0.0
-    fit.to_arviz()["posterior"]["population"].values[:] = 0
+    fit.to_arviz()["posterior"]["x"].values[:] = 0
     assert fit.predict().equals(before)
 
 

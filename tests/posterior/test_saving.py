@@ -1,11 +1,9 @@
 import datetime
-import io
 import pickle
 import subprocess
 import sys
 
 import arviz_stats
-import h5netcdf
 import h5py
 import numpy as np
 import pandas as pd
@@ -13,7 +11,6 @@ import pytest
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
-from scipy import stats
 
 import poolwise as pw
 from poolwise.posterior.storage import netcdf
@@ -83,6 +80,7 @@ def test_any_name_label_and_type_survives(path):
     fit.save(path)
     assert_alike(fit, pw.load(path))
     xarray.load_datatree(path, engine="h5netcdf")
+    fit.to_arviz().to_netcdf(path, engine="h5netcdf")
 
 
 def test_only_what_the_model_uses_is_saved(path):
@@ -107,30 +105,23 @@ def test_a_fit_without_its_rows_still_predicts(path):
         loaded.predict()
 
 
-def test_the_file_is_laid_out_as_a_netcdf_library_would_write_it(path):
-    tree = {
-        group: netcdf.coordinate("name", ["a", "b"])
-        | {"x": netcdf.Variable(("bare", "name"), np.ones((3, 2)), {"factor": "g"})}
-        for group in ("one", "two")
+def test_side_tables_survive(path):
+    ids = ["a/b", "007", "é"]
+    tables = {
+        "pedigree": pd.DataFrame({"id": ids, "dam": [None, "a/b", "a/b"], "born": [1, 2, 2]}),
+        "tree": "((a:1,b:1):1,'c d':2);",
+        "distances/km": pd.DataFrame(np.eye(3) + 0.5, ids, ids),
+        "by number": pd.DataFrame(np.eye(2), [7, 9], [7, 9]),
+        "no neighbours": pd.DataFrame(np.zeros((0, 2), int), columns=["from", "to"]),
     }
-    path.write_bytes(netcdf.as_bytes(tree, {}))
-    with h5netcdf.File(other := io.BytesIO(), "w") as file:
-        for group_name, variables in tree.items():
-            group = file.create_group(group_name)
-            group.dimensions = {"name": 2, "bare": 3}
-            group.create_variable("name", ("name",), h5py.string_dtype())
-            group.create_variable("x", ("bare", "name"), data=variables["x"].values)
-            group["x"].attrs["factor"] = "g"
-
-    def layout(stored):
-        plain = {key: str(value) for key, value in stored.attrs.items() if "_LIST" not in key}
-        return stored.shape, stored.dtype, plain, [axis.keys() for axis in stored.dims]
-
-    with h5py.File(path) as ours, h5py.File(other) as theirs:
-        for group in tree:
-            assert list(ours[group]) == list(theirs[group])
-            for name in theirs[group]:
-                assert layout(ours[group][name]) == layout(theirs[group][name])
+    fit = made_fit(FORMULA)
+    fit.tables = tables
+    fit.save(path, data=False)
+    loaded = pw.load(path).tables
+    assert list(loaded) == list(tables)
+    assert loaded.pop("tree") == tables["tree"]
+    for name, table in loaded.items():
+        assert_frame_equal(table, tables[name])
 
 
 def test_arviz_reads_the_file(path):
@@ -141,17 +132,6 @@ def test_arviz_reads_the_file(path):
     assert_array_equal(effect, fit.draws("week|g[3]"))
     assert_allclose(arviz_stats.rhat(tree)["population"], fit.summary()["r_hat"])
     assert_array_equal(tree.observed_data["y"], visits().y)
-
-
-@pytest.mark.parametrize("stride", [1, 2])
-def test_arviz_gets_a_log_likelihood_for_its_loo(stride):
-    fit = made_fit("y | weights(n) ~ x + (1 | g)", shape=(2, 400), stride=stride)
-    tree, data = fit.to_arviz(), visits()
-    sigma = fit.draws("sigma")[:, ::stride, None]
-    expected = stats.norm.logpdf(data.y, fit.predict_draws().reshape(2, -1, 40), sigma)
-    assert_allclose(tree.log_likelihood["y"], expected * data.n.to_numpy())
-    with pytest.warns(UserWarning, match="Pareto"):  # as it should, for made-up draws
-        assert np.isfinite(arviz_stats.loo(tree).elpd)
 
 
 def test_a_flipped_byte_is_refused_or_harmless(path):

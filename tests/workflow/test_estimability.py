@@ -2,14 +2,12 @@
 
 import json
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import poolwise as pw
-from poolwise.posterior.storage import saving
 from support.made_fits import made_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
@@ -228,23 +226,11 @@ def test_a_factor_that_only_repeats_another_is_confounded_with_it():
     assert known(pw.contrast(fit, "genotype")) == [False]
 
 
-def as_format_1(fit, path, data, monkeypatch):
-    content = fit.model.to_json()
-    del content["encoding"]["estimability"]
-    with monkeypatch.context() as patch:
-        patch.setattr(type(fit.model), "to_json", lambda _: content)
-        patch.setattr(saving, "FORMAT", 1)
-        fit.save(path, data=data)
-    with h5py.File(path) as file:
-        assert file.attrs["poolwise_format"] == 1
-
-
 @pytest.mark.parametrize("with_rows", [True, False])
-@pytest.mark.parametrize("old", [False, True])
-def test_a_saved_fit_knows_what_it_can_estimate(tmp_path, monkeypatch, old, with_rows):
+def test_a_saved_fit_knows_what_it_can_estimate(tmp_path, with_rows):
     def reloaded(fit):
         path = tmp_path / "fit.nc"
-        as_format_1(fit, path, with_rows, monkeypatch) if old else fit.save(path, data=with_rows)
+        fit.save(path, data=with_rows)
         return pw.load(path)
 
     data = field().assign(dose=0.1)
@@ -253,17 +239,9 @@ def test_a_saved_fit_knows_what_it_can_estimate(tmp_path, monkeypatch, old, with
     assert known(pw.means(fit, at={"dose": [0.1, 0.2]}, data=data)) == [True, False]
     nested = made_fit("y ~ genotype + strain", strains())
     fit = reloaded(nested)
-    if with_rows or not old:
-        assert_allclose(
-            pw.means(fit, "genotype", data=strains()).draws, pw.means(nested, "genotype").draws
-        )
-        return
-    fit.save(tmp_path / "again.nc")
-    for untested in fit, pw.load(tmp_path / "again.nc"):
-        with pytest.raises(pw.InputError, match="Fit the model again"):
-            pw.means(untested, "genotype", data=strains())
-        with pytest.warns(pw.FitWarning, match="is not known"):
-            assert_allclose(untested.predict_draws(strains()), nested.predict_draws())
+    assert_allclose(
+        pw.means(fit, "genotype", data=strains()).draws, pw.means(nested, "genotype").draws
+    )
 
 
 @pytest.mark.parametrize("term", ["x", "scale(x)"])

@@ -16,9 +16,14 @@ def cor(first: str, second: str, factor: str) -> str:
     return f"cor({first},{second}|{factor})"
 
 
+def varying(effect: str, factor: str) -> str:
+    """An effect that differs between groups."""
+    return f"{effect}|{factor}"
+
+
 def deviation(effect: str, factor: str, level: str) -> str:
     """One group's deviation from the population's coefficient."""
-    return f"{effect}|{factor}[{level}]"
+    return f"{varying(effect, factor)}[{level}]"
 
 
 def sigma(level: str | None = None) -> str:

@@ -28,7 +28,7 @@ class Description:
 
 
 class FittedModel(Protocol):
-    """Turns draws into predictions. `saving.PREDICTORS` says how each kind is read back."""
+    """Turns draws into predictions. `loading.KINDS` says how each kind is read back."""
 
     kind: ClassVar[str]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,8 @@ from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Verdict
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.page import Section
+from poolwise.posterior.record import FitRecord
 from poolwise.runtime.errors import listing
-
-if TYPE_CHECKING:
-    from poolwise.posterior.fit import Fit
 
 _MOST_PRIOR_ROWS = 24
 _CENTRED = (
@@ -51,7 +49,7 @@ def _weights_text(total: float | None) -> str:
     return f"stand for {total:,.0f} rows" if total >= 100 else f"stand for {total:.3g} rows"
 
 
-def model_section(fit: "Fit", about: Description) -> Section:
+def model_section(fit: FitRecord, about: Description) -> Section:
     rows = f"{about.rows:,} used"
     if about.dropped:
         causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
@@ -78,7 +76,7 @@ def _prior_text(assigned: Assigned) -> str:
     return f"{assigned.stated} ({origin}{frame}{', widened' if assigned.widened else ''})"
 
 
-def prior_section(fit: "Fit") -> Section:
+def prior_section(fit: FitRecord) -> Section:
     priors = fit.priors
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
@@ -145,7 +143,7 @@ def ratio_section(
     return Section(title, rows, ["", "median", *_limits(level)], [meaning])
 
 
-def notes(fit: "Fit", about: Description) -> list[str]:
+def notes(fit: FitRecord, about: Description) -> list[str]:
     """What there is to say about the data, and about estimates that the priors decide."""
     if not (decided := fit.verdict.facts.get("decided_by_priors")):
         return list(about.notes)
@@ -162,7 +160,7 @@ def verdict_section(verdict: Verdict) -> Section:
     return Section(title, sentences=verdict.sentences)
 
 
-def fit_sections(fit: "Fit", level: float = 0.95) -> list[Section]:
+def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
     """Everything that a printed fit shows, with the verdict last."""
     about, summary = fit.model.describe(), fit.summary(level=level)
     sections = [model_section(fit, about)]
@@ -196,7 +194,12 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
+def priors_json(fit: FitRecord) -> dict[str, Any]:
+    """Each parameter's, with the distribution as text."""
+    return {name: vars(own) | {"prior": str(own.prior)} for name, own in fit.priors.items()}
+
+
+def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
     """The content of a printed fit, at full precision."""
     about, summary = fit.model.describe(), fit.summary(level=level)
     content = {
@@ -213,7 +216,7 @@ def fit_json(fit: "Fit", level: float) -> dict[str, Any]:
         "draws": fit.posterior.values.shape[1],
         **vars(fit.verdict),
         "notes": notes(fit, about),
-        "priors": {name: vars(own) | {"prior": str(own.prior)} for name, own in fit.priors.items()},
+        "priors": priors_json(fit),
         "level": level,
         "parameters": summary.to_dict("index"),
     }

@@ -117,7 +117,7 @@ class Regression:
         return Description(
             title="Bayesian regression",
             rows=report.rows_used,
-            weighted_rows=report.rows_by_weight(encoding, self.data),
+            weighted_rows=report.weighted_rows,
             dropped=report.rows_given - report.rows_used,
             dropped_by_column=report.dropped,
             details=details,

@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.storage import saving
+from poolwise.posterior.storage import loading
 from poolwise.runtime.errors import check_callable
 
 
@@ -15,4 +15,4 @@ def load(path: str | os.PathLike[str], *, simulator: Any = None) -> Fit:
     if simulator is not None:
         check_callable("simulator", simulator)
     register()
-    return saving.load(path, simulator=simulator)
+    return loading.load(path, simulator=simulator)

@@ -2,10 +2,10 @@
 
 from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.abc.predictors.plain import PlainPredictor
-from poolwise.posterior.storage.saving import PREDICTORS
+from poolwise.posterior.storage.loading import KINDS
 
 
 def register() -> None:
     """Say how saved fits of simulators are read back."""
     for predictor in (GroupedPredictor, PlainPredictor):
-        PREDICTORS[predictor.kind] = predictor.from_json
+        KINDS[predictor.kind] = predictor.from_json

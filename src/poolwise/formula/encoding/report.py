@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-import pandas as pd
-
-from poolwise.formula.encoding.encoding import Encoding, with_tuples
+from poolwise.formula.encoding.encoding import with_tuples
 from poolwise.runtime.errors import InputError
 
 
@@ -22,12 +20,6 @@ class Report:
     dot: tuple[str, ...]  # the columns that "." stands for, less those that are subtracted
     notes: tuple[str, ...]  # whole sentences
     weighted_rows: float | None = None  # how many rows the weights stand for, if there are any
-
-    def rows_by_weight(self, encoding: Encoding, data: pd.DataFrame | None) -> float | None:
-        """`weighted_rows`, which a saved fit of the first format has only in its data."""
-        if self.weighted_rows is None and "weights" in encoding.plan.additions and data is not None:
-            return float(encoding.encode(data, response=True, groups=False).rows.weights.sum())
-        return self.weighted_rows
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts, lists, text and numbers."""

@@ -94,7 +94,7 @@ class Predictive(ABC):
     def spans(self) -> list[slice]:
         """The usable rows in pieces, which do not depend on the number of threads."""
         # glibc keeps twice the largest block that it has seen freed. Without this one, it hands a
-        # span's arrays back to the system, and the next span spends half its time on page faults.
+        # span's arrays back to the system, and page faults make predictions up to 4 times slower.
         np.empty(_KEPT_VALUES)
         size = self.positions.size
         step = max(1, _SPAN_VALUES // (self.draw_count * max(1, len(self.categories))))
@@ -113,3 +113,13 @@ class Predictive(ABC):
                 lambda finished: progress.update(stage, finished, len(tasks)),
             )
         return [result for task in results for result in task]
+
+    def gather(self, function: Callable[[slice], Floats], *further: int) -> Floats:
+        """(draw, row of the table, *further) from `function(span)`; NaN for an unusable row."""
+        result = np.full((self.draw_count, len(self.index), *further), np.nan)
+
+        def fill(span: slice) -> None:
+            result[:, self.positions[span]] = function(span)
+
+        self.map(fill)
+        return result

@@ -75,10 +75,4 @@ def prediction_draws(predictive: Predictive, kind: str) -> Floats:
             f"{shape[0]:,} draws of {shape[1]:,} rows would take {8e-9 * math.prod(shape):.1f} GB. "
             "Ask for fewer with draws=, pass fewer rows, or use predict(), which keeps no draws."
         )
-    result = np.full(shape, np.nan)
-
-    def fill(span: slice) -> None:
-        result[:, predictive.positions[span]] = make(span)
-
-    predictive.map(fill)
-    return result
+    return predictive.gather(make, *shape[2:])

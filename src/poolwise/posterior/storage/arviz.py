@@ -1,75 +1,80 @@
-"""Draws in ArviZ's layout, which saved files share."""
+"""A fit as ArviZ reads it, with variables and dimensions that are named after the model's terms."""
 
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from poolwise.model import names
 from poolwise.model.draws import Draws
-from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.prediction.predictive import Predictive
-from poolwise.posterior.storage.netcdf import Tree, Variable, as_xarray, coordinate, storable
+from poolwise.posterior.record import FitRecord
+from poolwise.posterior.storage.layout import POSTERIOR, SAMPLE, effects_group
+from poolwise.posterior.storage.netcdf import Group, Variable, coordinate, storable
+from poolwise.posterior.storage.saving import sample_coordinates
 from poolwise.runtime.arrays import Floats
 
 if TYPE_CHECKING:
     import xarray
 
-POSTERIOR, POPULATION = "posterior", "population"
-_SAMPLE = ("chain", "draw")
 
+def to_arviz(
+    fit: FitRecord, replicated: Predictive | None, scored: Predictive | None
+) -> "xarray.DataTree":
+    """A tree with arrays of its own: outcomes of `replicated`, and log-likelihoods of `scored`."""
+    import xarray
 
-def effects_group(stride: int) -> str:
-    """Where group effects go. Thinned ones cannot share the posterior's `draw` dimension."""
-    return POSTERIOR if stride == 1 else "posterior_thinned"
-
-
-def term_name(index: int) -> str:
-    """The variable that holds a group term's deviations."""
-    return f"group_{index + 1}"
-
-
-def _sample(draws: Draws, stride: int) -> dict[str, Variable]:
-    chains, size, _ = draws.values.shape
-    return coordinate("chain", np.arange(chains)) | coordinate("draw", np.arange(0, size, stride))
-
-
-def _rows(model: FittedModel) -> dict[str, Variable]:
-    return coordinate("row", model.positions.astype(np.int64))
-
-
-def arviz_tree(draws: Draws, model: FittedModel, *, observed: bool) -> Tree:
-    """The posterior, and the observed response if that is wanted."""
-    tree = {POSTERIOR: _sample(draws, 1) | coordinate("parameter", draws.names)}
-    tree[POSTERIOR][POPULATION] = Variable((*_SAMPLE, "parameter"), draws.values)
-    for index, term in enumerate(draws.groups):
-        name = term_name(index)
-        axes = coordinate(f"{name}_effect", term.effects) | coordinate(f"{name}_level", term.levels)
-        values = Variable((*_SAMPLE, *axes), term.values, {"factor": storable(term.factor)})
-        group = tree.setdefault(effects_group(draws.stride), _sample(draws, draws.stride))
-        group |= {**axes, name: values}
-    if observed:
-        tree["observed_data"] = _rows(model) | {"y": Variable(("row",), model.observed())}
-    return tree
-
-
-def to_arviz(draws: Draws, model: FittedModel, scored: Predictive | None) -> "xarray.DataTree":
-    """A tree with arrays of its own, and the log-likelihood of the `scored` rows."""
-    tree = {
-        name: {key: replace(held, values=held.values.copy()) for key, held in group.items()}
-        for name, group in arviz_tree(draws, model, observed=model.data is not None).items()
-    }
+    draws, model = fit.posterior, fit.model
+    groups = _posterior(draws)
+    response = _free_name(model.response, {*SAMPLE, "row"})
+    rows = coordinate("row", model.positions.copy())
+    per_draw, discrete = {}, replicated is not None and replicated.discrete
+    if replicated is not None:
+        per_draw["posterior_predictive"] = _typed(replicated.gather(replicated.outcome), discrete)
     if scored is not None:
-        values = _log_likelihood(scored).reshape(len(draws.values), -1, scored.positions.size)
-        tree["log_likelihood"] = _sample(draws, draws.stride if draws.groups else 1)
-        tree["log_likelihood"] |= _rows(model) | {"y": Variable((*_SAMPLE, "row"), values)}
-    return as_xarray(tree)
+        per_draw["log_likelihood"] = scored.gather(scored.log_likelihood)
+    for name, values in per_draw.items():
+        by_chain = values.reshape(len(draws.values), -1, values.shape[1])
+        groups[name] = sample_coordinates(draws, draws.stride if draws.groups else 1) | rows
+        groups[name][response] = Variable((*SAMPLE, "row"), by_chain)
+    if model.data is not None:
+        observed = _typed(model.observed().copy(), discrete)
+        groups["observed_data"] = rows | {response: Variable(("row",), observed)}
+
+    def dataset(group: Group) -> xarray.Dataset:
+        parts = {name: (own.dimensions, own.values) for name, own in group.items()}
+        return xarray.Dataset(parts, attrs={"inference_library": "poolwise"})
+
+    return xarray.DataTree.from_dict({name: dataset(group) for name, group in groups.items()})
 
 
-def _log_likelihood(scored: Predictive) -> Floats:
-    values = np.empty((scored.draw_count, scored.positions.size))
+def _free_name(text: str, taken: set[str]) -> str:
+    """Take a name that a tree and a NetCDF file can hold, and that nothing else has."""
+    name = storable(text).replace("/", "÷")
+    while name in taken or name in ("", "."):
+        name += "_"
+    taken.add(name)
+    return name
 
-    def fill(span: slice) -> None:
-        values[:, span] = scored.log_likelihood(span)
 
-    scored.map(fill, "Scoring")
-    return values
+def _posterior(draws: Draws) -> dict[str, Group]:
+    """A variable for each parameter, and for each effect one along its grouping factor."""
+    groups, taken = {POSTERIOR: sample_coordinates(draws, 1)}, set(SAMPLE)
+    for place, name in enumerate(draws.names):
+        values = draws.values[..., place].copy()
+        groups[POSTERIOR][_free_name(name, taken)] = Variable(SAMPLE, values)
+    dimension_of = cache(lambda factor, levels: _free_name(factor, taken))
+    for term in draws.groups:
+        group = groups.setdefault(effects_group(draws.stride), {})
+        dimension = dimension_of(term.factor, term.levels)
+        group |= sample_coordinates(draws, draws.stride) | coordinate(dimension, term.levels)
+        for place, effect in enumerate(term.effects):
+            name = _free_name(names.varying(effect, term.factor), taken)
+            group[name] = Variable((*SAMPLE, dimension), term.values[:, :, place].copy())
+    return groups
+
+
+def _typed(values: Floats, discrete: bool) -> NDArray[Any]:
+    """Counts as integers, if they fit, since ArviZ tells them by their type."""
+    return values.astype(np.int64) if discrete and (np.abs(values) < 2**63).all() else values

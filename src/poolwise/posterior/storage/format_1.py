@@ -1,4 +1,7 @@
-"""Files of format 1, which do not say what their fits can estimate."""
+"""The one migration from format 1. Nothing else in storage knows that format.
+
+A formula keeps the meaning that it had, because what it `learnt` has no "rules" entry.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -6,32 +9,52 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from poolwise.formula import Encoding
 from poolwise.formula.design.estimability import Estimability, Relation, cause_of
 from poolwise.formula.design.matrix import fill, lay_out
 from poolwise.formula.evaluation.variables import Factor
-from poolwise.posterior.regression import Regression
-from poolwise.runtime.arrays import Ints
+from poolwise.posterior.storage.layout import OWN, ROWS, Reader
+from poolwise.posterior.storage.stored_table import pack_rows, unpack_column
 from poolwise.runtime.errors import InputError
 
 _CONSTANT, _WIDE = "Dropped as constant: ", "There are more coefficients"
 
 
-def formula_predictor(
-    stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
-) -> Regression:
-    """`Regression.from_json`, with what the rows, or else the notes, say is estimable."""
-    whole = {**stored, "encoding": stored["encoding"] | {"estimability": vars(Estimability())}}
-    regression = Regression.from_json(whole, data, positions, simulator)
-    encoding = regression.encoding
-    notes = [note for note in regression.report.notes if note.startswith(("Dropped", _WIDE))]
-    if not (notes or encoding.plan.additions.keys() & {"weights", "trials"}):
-        return regression
+def upgraded(old: Mapping[str, Any], read: Reader) -> tuple[dict[str, Any], Reader]:
+    """The header and the arrays, as format 2 has them."""
+    header: dict[str, Any] = {**old, "rows": None, "tables": {}}
+    data, response = None, old["predictor"]
+    if old["columns"] is not None:
+        columns = {
+            about["name"]: unpack_column(about, read(OWN, f"column_{place}"))
+            for place, about in enumerate(old["columns"], 1)
+        }
+        data = pd.DataFrame(columns, read(OWN, "index"))
+        header["rows"], rows = pack_rows(data, read(OWN, "position"))
+    if response["kind"] == "formula":
+        response = response | {"content": _regression(response["content"], data)}
+
+    def read_upgraded(group: str, name: str) -> NDArray[Any]:
+        return rows[name].values if group == ROWS else read(group, name)
+
+    return header | {"responses": [response]}, read_upgraded
+
+
+def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, Any]:
+    """With what the rows, or else the notes, say is estimable, and what the weights add up to."""
+    encoding = Encoding.from_json(old["encoding"] | {"estimability": vars(Estimability())})
+    report, additions = dict(old["report"]), encoding.plan.additions
+    notes = [note for note in report["notes"] if note.startswith(("Dropped", _WIDE))]
     found = Estimability(complete=not notes)
     with suppress(InputError):  # the file must open even if its rows are now read otherwise
-        found = _from_notes(encoding, notes) if data is None else encoding.estimability_in(data)
-    return replace(regression, encoding=replace(encoding, estimability=found))
+        if notes or additions.keys() & {"weights", "trials"}:
+            found = _from_notes(encoding, notes) if data is None else encoding.estimability_in(data)
+        if "weights" in additions and data is not None and report.get("weighted_rows") is None:
+            weights = encoding.encode(data, response=True, groups=False).rows.weights
+            report["weighted_rows"] = float(weights.sum())
+    return {**old, "encoding": replace(encoding, estimability=found).to_json(), "report": report}
 
 
 def _from_notes(encoding: Encoding, notes: Sequence[str]) -> Estimability:
