@@ -107,5 +107,5 @@ def test_ordinal_categories_are_numbered_from_one_everywhere():
     assert drawn.mean() == pytest.approx(table["mean"].mean(), abs=0.05)
     assert (set(table["lower"]), set(table["upper"])) == ({"low"}, {"top"})
     assert_allclose(check.observed, numbers)
-    assert_allclose(fit.to_arviz()["observed_data"]["y"], numbers)
+    assert_allclose(fit.to_arviz()["observed_data"]["grade"], numbers)
     assert check.statistics["observed"].iloc[0] == pytest.approx(numbers.mean())
