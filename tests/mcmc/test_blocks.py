@@ -11,7 +11,7 @@ def plans(formula, data, **_):
 
 
 def factors(formula, data):
-    return [{bundle.term.factor for bundle in plan.bundles} for plan in plans(formula, data)]
+    return [{component.term.factor for component in plan.components} for plan in plans(formula, data)]
 
 
 def with_response(data):

@@ -145,8 +145,8 @@ def always(monkeypatch, **options):
     """Sample with these options, whatever warm-up would choose."""
 
     def overruled(chains, peak):
-        recipe = warm_up(chains, peak)
-        return replace(recipe, options=recipe.options._replace(**options))
+        schedule = warm_up(chains, peak)
+        return replace(schedule, options=schedule.options._replace(**options))
 
     monkeypatch.setattr(sampler, "warm_up", overruled)
 

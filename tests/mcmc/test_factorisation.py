@@ -6,8 +6,8 @@ import pytest
 
 from poolwise.jit.lanes import LANES
 from poolwise.jit.structs import Packed
-from poolwise.mcmc.kernels.cholesky import colour, factorise, whiten
-from poolwise.mcmc.kernels.state import SPAN, Block, Pattern, Scope
+from poolwise.mcmc.kernels.cholesky import unwhiten, factorise, whiten
+from poolwise.mcmc.kernels.state import SPAN, Block, Sparsity, Subset
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.elimination import eliminate
@@ -22,7 +22,7 @@ def edges_of(matrix):
 def solve(block, factor, scale, vector):
     factorise(block, factor, scale)
     whiten(block, factor, vector)
-    colour(block, factor, vector)
+    unwhiten(block, factor, vector)
 
 
 def plan_for(nodes, edges, budget=np.inf):
@@ -44,10 +44,10 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
     links, nothing, none = found.links, np.zeros((0, 0)), np.zeros(0, np.uint32)
-    pattern = Pattern(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
-    plan = BlockPlan((), found.order, np.arange(trunk), pattern, ())
-    scope = Scope(plan.trunk.astype(np.uint32), plan.trunk, (), none, nothing, ())
-    block = Block(0, scope, pattern, size, plan.panel_rows, (), *[nothing] * 3, (), False)
+    sparsity = Sparsity(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
+    plan = BlockPlan((), found.order, np.arange(trunk), sparsity, ())
+    subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), none, nothing, ())
+    block = Block(0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 3, (), False)
     factor = new_factor(plan)
     factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]
     factor.panels[:] = plan.in_panels(matrix[nodes:]).ravel()

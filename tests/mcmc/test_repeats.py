@@ -7,10 +7,10 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.formula import build_model
-from poolwise.mcmc.planning import repeats, scopes
+from poolwise.mcmc.planning import repeats, subsets
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
-from poolwise.mcmc.planning.repeats import find_kinds
+from poolwise.mcmc.planning.repeats import unique_rows
 from support.hard_cases import CASES
 from support.posteriors import disagreements, summarised
 
@@ -18,18 +18,18 @@ from support.posteriors import disagreements, summarised
 def test_kinds_are_the_distinct_rows_in_their_order():
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": rng.integers(5, size=900), "b": rng.choice([0.1, -7.0, 1e300], 900)})
-    firsts, kinds = find_kinds([table.a.to_numpy(), table.b.to_numpy()])
+    firsts, patterns = unique_rows([table.a.to_numpy(), table.b.to_numpy()])
     assert firsts.tolist() == table.drop_duplicates().index.tolist()
-    assert kinds.tolist() == table.groupby(["a", "b"], sort=False).ngroup().tolist()
+    assert patterns.tolist() == table.groupby(["a", "b"], sort=False).ngroup().tolist()
 
 
 def test_rows_that_mostly_differ_are_left_alone():
-    assert find_kinds([np.zeros(900), np.arange(900) // 2]) is None
+    assert unique_rows([np.zeros(900), np.arange(900) // 2]) is None
 
 
 def test_rows_that_only_share_a_key_are_never_merged(monkeypatch):
     monkeypatch.setattr(repeats, "_MIXER", np.uint64(0))
-    assert find_kinds([np.arange(900) % 3]) is None
+    assert unique_rows([np.arange(900) % 3]) is None
 
 
 def test_merged_rows_give_the_posterior_of_them_all():
@@ -44,17 +44,17 @@ def test_merged_rows_give_the_posterior_of_them_all():
     assert disagreements(fit.draws("Intercept"), exact) == []
 
 
-def test_a_design_read_by_kind_gives_the_same_draws(monkeypatch):
+def test_a_design_read_by_pattern_gives_the_same_draws(monkeypatch):
     arguments = CASES["four_correlated_effects_crossed_binary"]() | {"draws": 20, "seed": 1}
     found = []
 
     def spy(columns):
-        found.append(find_kinds(columns))
+        found.append(unique_rows(columns))
         return found[-1]
 
     summaries = []
     for finder in (spy, lambda columns: None):
-        monkeypatch.setattr(scopes, "find_kinds", finder)
+        monkeypatch.setattr(subsets, "unique_rows", finder)
         with pytest.warns(pw.FitWarning):
             summaries.append(pw.fit(**arguments).summary()["mean"])
     assert any(found)

@@ -79,8 +79,8 @@ def test_a_badly_tuned_run_warms_up_again(monkeypatch):
         return move._replace(centre=centre, factor=move.factor / 30)
 
     def mistuned(chains, peak):
-        recipe = warm_up(chains, peak)
-        return replace(recipe, moves=[list(map(misplaced, own)) for own in recipe.moves])
+        schedule = warm_up(chains, peak)
+        return replace(schedule, moves=[list(map(misplaced, own)) for own in schedule.moves])
 
     monkeypatch.setattr(sampler, "warm_up", mistuned)
     fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)

@@ -3,7 +3,6 @@ import pytest
 from scipy import linalg, special, stats
 
 from poolwise.diagnostics.quadrature import log_integrals
-from poolwise.posterior.population import covariances
 from poolwise.workflow.scoring.loo import scored_rows
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.units import single_units
@@ -32,7 +31,7 @@ def test_normal_rows_are_integrated_exactly_over_crossed_and_correlated_effects(
     y = np.log(data["share"]) if family == "lognormal" else data["share"]
     residuals = y.to_numpy() - rows.centre(slice(None)) + effects @ z.T
     noise = rows.parameters[:, rows.observations.stratum] ** 2 + rows.observations.se**2
-    blocks = [covariances(fit.posterior, x.factor, x.effects) for x in fit.posterior.groups]
+    blocks = [fit.posterior.covariance(x.factor, x.effects) for x in fit.posterior.groups]
     every = data.index.repeat(data["w"])
     others = np.delete(every, np.argmax(every == row))
     for draw, value in enumerate(found):

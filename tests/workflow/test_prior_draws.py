@@ -6,7 +6,7 @@ from scipy import stats
 import poolwise as pw
 from poolwise.formula import build_model
 from poolwise.model.assignment import assign_priors
-from poolwise.workflow.prior_draws import prior_draws
+from poolwise.workflow.priors.draws import prior_draws
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame({"x": RNG.normal(50, 3, 60), "g": np.arange(60) % 6, "y": np.arange(60) % 4})

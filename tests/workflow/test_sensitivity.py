@@ -7,7 +7,7 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.diagnostics.power_scaling import power_scale
-from poolwise.workflow.priors.quantities import log_prior
+from poolwise.model.frames import log_prior
 from poolwise.workflow.refit import model_of
 from support.made_fits import made_fit, visits
 from support.trials import trial

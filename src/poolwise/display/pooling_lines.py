@@ -1,5 +1,6 @@
 """The expected response along a predictor, with complete, no and partial pooling."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,8 +10,9 @@ from poolwise.display import marks
 from poolwise.display.regression_lines import STEPS, RegressionLine
 from poolwise.display.rows import PlottedRows, with_rows
 from poolwise.display.variables import AxisColumn
+from poolwise.model.family import Values, at_draws
 from poolwise.model.observations import Observations
-from poolwise.posterior.estimates import columns_of
+from poolwise.model.response import scalar_values
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.workflow.answers.grid import MOST_CELLS, mean_columns
 from poolwise.workflow.answers.questions import means
@@ -75,7 +77,7 @@ class PoolingLines:
         encoding, rows = self.rows.fit.regression().encoding, self.rows.take(own)
         family, plan, codes = encoding.family, encoding.mean_plan("typical"), self.codes[own]
         estimates = self.result.estimates(way).to_numpy()[codes]
-        parameters, weights, heights = self._parameters(way)[codes], rows.weights, []
+        parameters, weights, heights = at_draws(self._parameters(way), codes), rows.weights, []
         for value in self.line.values(self.places):
             moved = rows.frame.assign(**{self.x.name: value})
             design = encoding.encode(moved, groups=False, plan=plan)
@@ -87,11 +89,14 @@ class PoolingLines:
                 heights.append(np.bincount(lines, weights * mean) / np.bincount(lines, weights))
         return np.array(heights).T
 
-    def _parameters(self, way: str) -> Floats:
-        """(group, parameter): the family's. Where a fit has none of its own, the partial fit's."""
+    def _parameters(self, way: str) -> Values:
+        """(group, 1): the family's. Where a fit has none of its own, the partial fit's."""
         fit, pooled, groups = self.rows.fit, self.result.pooled, self.result.unpooled.groups
-        names = list(fit.regression().family_parameters)
         if way == "pooled":
             groups = groups[[]].assign(**{"sigma": pooled.sigma, **pooled.parameters})
-        own = groups.reindex(columns=names).to_numpy(np.float64)
-        return np.where(np.isnan(own), np.median(columns_of(fit.posterior, names), axis=0), own)
+
+        def columns(names: Sequence[str]) -> Floats:
+            own = groups.reindex(columns=list(names)).to_numpy(np.float64)
+            return np.where(np.isnan(own), np.median(fit.posterior.columns(names), axis=0), own)
+
+        return scalar_values(fit.regression().arguments, columns)

@@ -51,8 +51,7 @@ def parameter_names(source: Source) -> list[str]:
     """Those that a summary shows."""
     if isinstance(source, pd.DataFrame):
         return list(map(str, source.columns))
-    draws = check_fit(source).posterior
-    return [name for name in draws.names if name not in draws.hidden]
+    return check_fit(source).posterior.parameters.shown
 
 
 def coefficient_names(source: Source) -> list[str]:

@@ -1,6 +1,7 @@
 """A formula and a table in; a model out."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,11 @@ from poolwise.formula.syntax.nodes import Node
 from poolwise.formula.syntax.plan import GroupPlan, Plan, columns_named, dot_columns, make_plan
 from poolwise.model import names
 from poolwise.model.families import find_family
-from poolwise.model.family import Family
-from poolwise.model.model import GroupTerm, Model, Smooth
+from poolwise.model.family import SIGMA, Family
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.predictor import LinearPredictor, Loading, Smooth
+from poolwise.model.response import Argument, Response
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, whole_number
 
@@ -91,11 +95,11 @@ def build_model(
         if chosen.response == "ordered" and not response:
             _declare_categories(table, plan, categories)
         described = left.describe_response(table, plan.response, chosen, response)
-        count = len(described.categories) if chosen.response == "ordered" else 0
-        model, layouts, kept = _assemble(reading, plan, chosen, count)
+        chosen = chosen.with_categories(len(described.categories))
+        model, layouts, kept = _assemble(reading, plan, chosen, described.name)
         if response:
             _check_identified(model, plan)
-            if note := separation_note(model):
+            if note := separation_note(model.responses[0], model.predictors[0]):
                 table.notes.append(note)
                 model = replace(model, has_estimate=False)
         predictors = describe_columns(reading, plan.variables, plan.fixed)
@@ -147,10 +151,10 @@ def _auxiliary(plan: Plan) -> list[Node]:
 
 
 def _assemble(
-    reading: Reading, plan: Plan, family: Family, categories: int
+    reading: Reading, plan: Plan, family: Family, name: str
 ) -> tuple[Model, list[list[Column]], tuple[tuple[int, ...], ...]]:
     """The model, and for each of its designs the possible columns and the places of those kept."""
-    if categories and not plan.fixed.intercept:
+    if family.categories and not plan.fixed.intercept:
         raise InputError(
             "An ordinal model's thresholds take the place of its intercept, which cannot be "
             "removed as well. Leave out the '0 +' or '- 1'."
@@ -172,29 +176,31 @@ def _assemble(
     fixed, kept = designer.design(layouts[0], may_stretch=not is_format_1)
     if not fixed.names and not plan.groups:
         raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
-    groups = [
-        _group_term(designer, group, layout, reading)
-        for group, layout in zip(plan.groups, layouts[1:], strict=True)
+    terms = [
+        _group_term(designer, group, layout, reading, place)
+        for place, (group, layout) in enumerate(zip(plan.groups, layouts[1:], strict=True))
     ]
-    terms = tuple(term for term, _ in groups)
-    _check_repeats(terms)
-    model = Model(
-        family=family,
-        rows=reading.observed,
-        offset=reading.offset,
-        fixed=fixed,
-        groups=terms,
-        smooths=_smooths([layouts[0][place] for place in kept]),
-        sigma_names=_sigma_names(plan, family, reading.strata),
-        categories=categories,
-        has_estimate=len(fixed.names) < count,
+    loadings = tuple(loading for term in terms for loading in term.loadings)
+    smooths = _smooths([layouts[0][place] for place in kept])
+    predictor = LinearPredictor(
+        "", reading.offset, fixed, loadings, smooths, bool(family.categories)
     )
-    return model, layouts, (tuple(kept), *(tuple(places) for _, places in groups))
+    response = Response(name, family, reading.observed, 0, _arguments(plan, family, reading.strata))
+    latents = tuple(term.latent for term in terms)
+    model = Model((response,), (predictor,), latents, has_estimate=len(fixed.names) < count)
+    _check_repeats(model)
+    return model, layouts, (tuple(kept), *(term.kept for term in terms))
+
+
+class _GroupTerm(NamedTuple):
+    latent: Latent
+    loadings: list[Loading]
+    kept: tuple[int, ...]
 
 
 def _group_term(
-    designer: Designer, group: GroupPlan, layout: list[Column], reading: Reading
-) -> tuple[GroupTerm, list[int]]:
+    designer: Designer, group: GroupPlan, layout: list[Column], reading: Reading, place: int
+) -> _GroupTerm:
     if len(layout) > MOST_EFFECTS:
         raise InputError(
             f"{len(layout):,} effects would vary by {group.name}, and the limit is {MOST_EFFECTS}. "
@@ -205,17 +211,22 @@ def _group_term(
     if not kept:
         raise InputError(f"The effects that vary by {group.name} are zero in every row.")
     codes, levels = reading.groups[group.factor]
-    return GroupTerm(group.name, levels, codes, design, group.correlated), kept
+    latent = Latent(
+        group.name, levels, design.names, group.correlated, design.basis, design.spreads
+    )
+    loadings = [Loading(place, at, codes, values) for at, values in enumerate(design.columns)]
+    return _GroupTerm(latent, loadings, tuple(kept))
 
 
-def _check_repeats(terms: tuple[GroupTerm, ...]) -> None:
+def _check_repeats(model: Model) -> None:
     seen: set[tuple[str, str]] = set()
     codes: dict[str, Ints] = {}
-    for term in terms:
-        first = codes.setdefault(term.factor, term.codes)
-        if first is not term.codes and not np.array_equal(first, term.codes):
+    for place, term in enumerate(model.latents):
+        own = model.codes(place)
+        first = codes.setdefault(term.factor, own)
+        if first is not own and not np.array_equal(first, own):
             raise InputError(f"Two different grouping factors are both named {term.factor!r}.")
-        for effect in term.design.names:
+        for effect in term.effects:
             if (effect, term.factor) in seen:
                 raise InputError(
                     f"{effect} varies by {term.factor} in two terms. Keep it in one: a term has an "
@@ -230,6 +241,11 @@ def _smooths(columns: list[Column]) -> tuple[Smooth, ...]:
         if column.penalised:
             places.setdefault(smooth_name(column.parts[0].node), []).append(place)
     return tuple(Smooth(name, tuple(own)) for name, own in places.items())
+
+
+def _arguments(plan: Plan, family: Family, strata: tuple[str, ...]) -> dict[str, Argument]:
+    sigmas = _sigma_names(plan, family, strata)
+    return {x.name: Argument(sigmas if x == SIGMA else (x.name,)) for x in family.parameters}
 
 
 def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[str, ...]:
@@ -257,25 +273,30 @@ def _check_levels_count(reading: Reading, counts: Floats) -> None:
 
 
 def _check_identified(model: Model, plan: Plan) -> None:
-    rows = model.rows
-    estimated = bool(model.sigma_names) and "se" not in plan.additions
-    exact = estimated and model.size > 1 and not (model.offset.any() or rows.censoring.any())
+    rows, offset = model.responses[0].rows, model.predictors[0].offset
+    estimated = bool(model.responses[0].sigmas) and "se" not in plan.additions
+    exact = estimated and model.size > 1 and not (offset.any() or rows.censoring.any())
     if exact and plan.response and rows.y.min() == rows.y.max():
         raise InputError(
             f"The response {plan.response.text} is {rows.y[0]:g} in every row that is used, so "
             "there is no variation to model."
         )
-    for term in model.groups:
+    for place, term in enumerate(model.latents):
         if len(term.levels) < 2:
             raise InputError(
                 f"{term.factor} has one group only, {term.levels[0]!r}, so its spread cannot be "
                 "told from the intercept. Remove the group term."
             )
-        if estimated and len(term.levels) == model.size and term.design.levelling:
+        if estimated and len(term.levels) == model.size and _sets_level(model.columns(place)):
             raise InputError(
                 f"Each group of {term.factor} has one row, so the spread between groups cannot be "
                 "told from sigma. Remove the group term, or give known errors with y | se(s) ~."
             )
+
+
+def _sets_level(columns: Floats) -> bool:
+    """Whether they begin with an intercept, or with the dummies that stand in for one."""
+    return bool((columns.cumsum(axis=0) == 1).all(axis=1).any())
 
 
 def _used_frame(reading: Reading, used: list[str]) -> pd.DataFrame:

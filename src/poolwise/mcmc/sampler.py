@@ -11,13 +11,13 @@ from poolwise.mcmc.adaptation.modes import find_peaks
 from poolwise.mcmc.adaptation.warmup import warm_up, warm_up_again
 from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.planning.layout import Layout
-from poolwise.mcmc.running.chains import Chains, Recipe
+from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.collection import Collection
 from poolwise.mcmc.running.peaks import Peak, Rival, find_rivals
 from poolwise.mcmc.running.verdict import LEAST_ESS, Assessment, check_groups, check_population
 from poolwise.model import names
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
+from poolwise.model.frames import Assigned
 from poolwise.model.model import Model
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
@@ -75,19 +75,19 @@ class Run:
                 "GiB for this model's population-level parameters. Ask for at most "
                 f"{self._room:,} draws."
             )
-        self._shown, self._given = list(priors), draws
+        self._given = draws
         self._first_length = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
         self._chains = Chains(layout, priors, chains, seed, workers, progress)
         self._peaks = find_peaks(self._chains)
         self._collect(warm_up(self._chains, self._peaks[0] if self._peaks else None))
 
-    def _collect(self, recipe: Recipe) -> None:
-        self._collection = Collection(self._chains, recipe)
+    def _collect(self, schedule: Schedule) -> None:
+        self._collection = Collection(self._chains, schedule)
         self._extend(self._first_length)
 
     def _extend(self, length: int) -> None:
         self._collection.extend(length)
-        self.draws = _as_draws(self._layout, self._shown, self._collection)
+        self.draws = _as_draws(self._layout, self._collection)
 
     @np.errstate(all="ignore")
     def finish(self, derived: Derived = lambda draws: None) -> tuple[Draws, Verdict]:
@@ -128,18 +128,14 @@ def _next_length(run: Assessment, cap: int) -> int:
     return min(math.ceil(np.clip(1.1 * needed, 1.25 * run.draws, 3 * run.draws)), cap)
 
 
-def _as_draws(layout: Layout, shown: list[str], collection: Collection) -> Draws:
-    reported = layout.report(collection.trace)
-    hidden = [layout.model.fixed.names[column] for column in layout.model.penalised]
-    values = np.stack([reported[name] for name in shown + hidden], axis=-1)
-    groups, stride = collection.by_term(), collection.stride
-    return Draws((*shown, *hidden), values, groups, stride, frozenset(hidden), diagnose(values))
+def _as_draws(layout: Layout, collection: Collection) -> Draws:
+    values, parameters = layout.report(collection.trace), layout.model.parameters
+    return Draws(parameters, values, collection.by_term(), collection.stride, diagnose(values))
 
 
 def _rivals(layout: Layout, peaks: list[Peak], draws: Draws) -> list[Rival]:
     states = (np.append(peak.coefficients[: layout.fixed], peak.hypers) for peak in peaks)
-    places = [[found[name] for name in draws.names] for found in map(layout.report, states)]
-    return find_rivals(np.array(places), draws.names, draws.values)
+    return find_rivals(np.array(list(map(layout.report, states))), draws.names, draws.values)
 
 
 def _assess(

@@ -1,10 +1,14 @@
 """What every engine returns: posterior draws, and its verdict on them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 
+import numpy as np
+
 from poolwise.diagnostics.convergence import Convergence
+from poolwise.model.parameters import Parameters, Role
 from poolwise.runtime.arrays import Floats
 
 
@@ -24,12 +28,32 @@ class GroupDraws:
 class Draws:
     """A joint posterior sample, with every parameter as it is reported."""
 
-    names: tuple[str, ...]  # the population-level parameters
+    parameters: Parameters
     values: Floats  # (chain, draw, parameter)
-    groups: tuple[GroupDraws, ...] = ()
+    groups: tuple[GroupDraws, ...] = ()  # one for each latent
     stride: int = 1  # group effects are kept for values[:, ::stride]
-    hidden: frozenset[str] = frozenset()  # names that summaries leave out: spline coefficients
     convergence: Convergence | None = None  # of `values`, if the engine has computed it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the population-level parameters."""
+        return self.parameters.names
+
+    def columns(self, names: Iterable[str], stride: int = 1) -> Floats:
+        """(draw, name), with the chains end to end."""
+        places = [self.parameters.places[name] for name in names]
+        taken = self.values[:, ::stride][..., places]
+        return np.ascontiguousarray(taken.reshape(taken.shape[0] * taken.shape[1], len(places)))
+
+    def covariance(self, factor: str, effects: Sequence[str], stride: int = 1) -> Floats:
+        """Between groups: (draw, effect, effect). Effects with no correlation are independent."""
+        find = self.parameters.find
+        sds = self.columns([x.name for one in effects if (x := find(Role.SD, factor, one))], stride)
+        matrices = np.tile(np.eye(len(effects)), (len(sds), 1, 1))
+        for a, b in combinations(range(len(effects)), 2):
+            if found := find(Role.CORRELATION, factor, effects[a], effects[b]):
+                matrices[:, a, b] = matrices[:, b, a] = self.columns([found.name], stride)[:, 0]
+        return matrices * sds[:, :, None] * sds[:, None, :]
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,31 @@
 """What a family is: one record, which fitting, prediction, checks and simulation all use.
 
-In the NumPy functions `eta` is (..., row) and `parameters` is (..., parameter), with the same
-leading axes. The parameters are the family's own, in order, and then each sigma that the model has.
-An ordinal family's are its thresholds.
+In the NumPy functions `eta` is (..., row), and `parameters` maps each of the family's, by name, to
+an array that broadcasts to that shape.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from poolwise.model.links import Link
+from poolwise.jit.pointers import address_of_callback
+from poolwise.model.links import LOG, Link
 from poolwise.model.observations import Observations
+from poolwise.model.parameters import Role
 from poolwise.model.priors import Prior
 from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Bools, Floats
 
+Values = Mapping[str, Floats]
+
 # kernel(rows, first, eta, parameters, out) treats the rows from `first` on, one for each entry of
 # the 1-d `eta`. It fills out[DENSITY], out[SCORE] and out[WEIGHT] for them, ignoring row weights.
+# It reads a parameter as `in_row(parameters, place, i)`, and is compiled once for parameters that
+# all rows share and once for those that vary.
 Kernel = Callable[[Observations, int, Floats, Floats, Floats], None]
 DENSITY = 0  # the log-likelihood, less `Family.constant`
 SCORE = 1  # its derivative in eta
@@ -35,12 +42,18 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class FamilyParameter:
-    """A parameter between 0 and `high`, such as `shape`."""
+    """A parameter besides eta, such as `shape`."""
 
     name: str
-    default_prior: Prior
-    start: float
-    high: float = np.inf
+    default_prior: Prior | None = None  # None: its role says how it is scaled to the data
+    start: float = 1.0
+    low: float = 0.0
+    high: float = math.inf
+    link: Link = LOG  # if it has a formula
+    role: Role = Role.FAMILY
+
+
+SIGMA = FamilyParameter("sigma", role=Role.SIGMA)  # in the units of eta
 
 
 @dataclass(frozen=True)
@@ -54,11 +67,11 @@ class Family:
     constant: Callable[[Observations], Floats]
     # mean(eta, parameters, rows) is the expected response; a binomial's counts all its trials.
     # An ordinal's is the expected category counted from 1, while `y` and `draw` count from 0.
-    mean: Callable[[Floats, Floats, Observations], Floats]
+    mean: Callable[[Floats, Values, Observations], Floats]
     # variance(eta, parameters, rows) is that of the response around its mean.
-    variance: Callable[[Floats, Floats, Observations], Floats]
+    variance: Callable[[Floats, Values, Observations], Floats]
     # draw(rng, eta, parameters, rows) simulates uncensored responses.
-    draw: Callable[[np.random.Generator, Floats, Floats, Observations], Floats]
+    draw: Callable[[np.random.Generator, Floats, Values, Observations], Floats]
     # Each row's response on the scale of eta, pulled in from where that would be infinite.
     start: Callable[[Observations], Floats]
     # Where the likelihood can have several peaks: rival_starts(rows, offset, fixed columns, all
@@ -69,23 +82,70 @@ class Family:
     response: Literal["continuous", "count", "binary", "ordered"] = "continuous"
     # Which of trials(), se() and cens() it takes. Every family takes weights().
     additions: frozenset[str] = frozenset()
-    # Whether it has a sigma, which is in the units of eta.
-    has_sigma: bool = False
     # Whether `start(rows)` is normal around eta, so that sampling needs only sums of squares.
     is_normal: bool = False
     # What exp(coefficient) is called, where it means something: "odds ratio".
     ratio: str | None = None
     # A quicker kernel for unweighted rows, whose densities are right only in their sum.
     pooled: Kernel | None = None
-    # For an ordered response, probabilities(eta, thresholds) is (..., row, category).
-    probabilities: Callable[[Floats, Floats], Floats] | None = None
+    # For a response with categories: the parameters that so many of them add, ahead of the others,
+    # and probabilities(eta, parameters), which is (..., row, category).
+    per_category: Callable[[int], tuple[FamilyParameter, ...]] | None = None
+    probabilities: Callable[[Floats, Values], Floats] | None = None
+    categories: int = 0
+
+    def with_categories(self, count: int) -> "Family":
+        """The family for a response with so many, if it is one that has categories."""
+        if self.per_category is None or self.categories:
+            return self
+        parameters = (*self.per_category(count), *self.parameters)
+        return replace(self, parameters=parameters, categories=count)
+
+    @property
+    def has_sigma(self) -> bool:
+        """Whether there is a residual scale to measure effects against."""
+        return any(own.role == Role.SIGMA for own in self.parameters)
 
     @property
     def counts_trials(self) -> bool:
         """Whether the response is the number of successes in `trials`, be that only one."""
         return self.response == "binary" or "trials" in self.additions
 
+    def evaluate(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
+        """The kernel's `out`, for one value of eta in each row."""
+        own = [np.ravel(parameters[one.name]) for one in self.parameters]
+        if all(values.size == 1 for values in own):
+            stacked = np.array(own, np.float64).ravel()
+        else:
+            stacked = np.array(np.broadcast_arrays(*own), np.float64)
+        out = np.empty((3, eta.size))
+        self.kernel(rows, 0, np.require(eta, np.float64, ["C", "W"]), stacked, out)
+        return out
+
     def __reduce__(self) -> tuple[Any, ...]:
         from poolwise.model.families import find_family
 
-        return find_family, (self.name, self.link.name)
+        return find_family, (self.name, self.link.name, self.categories)
+
+
+@functools.cache
+def kernel_address(kernel: Kernel, *, by_row: bool = False) -> int:
+    """For `call`, with parameters that are shared, or else (parameter, row)."""
+    parameters = np.zeros((1, 1) if by_row else 1)
+    examples = Observations.of([0.0]), 0, np.zeros(1), parameters, np.zeros((3, 1))
+    return address_of_callback(kernel, *examples)
+
+
+def at_draws(parameters: Values, draws: Any) -> dict[str, Floats]:
+    """Parameters (draw, row), for some of the draws."""
+    return {name: values[draws] for name, values in parameters.items()}
+
+
+def at_rows(parameters: Values, rows: Any) -> dict[str, Floats]:
+    """The same for some of the rows."""
+    return {name: x[..., rows] if x.shape[-1] > 1 else x for name, x in parameters.items()}
+
+
+def medians(parameters: Values) -> dict[str, Floats]:
+    """The same, with the draws reduced to their median."""
+    return {name: np.median(values, axis=0) for name, values in parameters.items()}

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from poolwise.jit.compile import callback
+from poolwise.jit.vectormath import exp
 from poolwise.runtime.arrays import Floats
 
 
@@ -16,6 +18,8 @@ class Link:
     name: str
     forward: Callable[[Floats], Floats]
     inverse: Callable[[Floats], Floats]
+    # The inverse as a compiled kernel that works in place, if the sampler may need it.
+    kernel: Callable[[Floats], None] | None = None
 
 
 def _special() -> Any:
@@ -29,8 +33,27 @@ def _quiet_exp(eta: Floats) -> Floats:
         return np.exp(eta)
 
 
-IDENTITY = Link("identity", lambda mean: mean, lambda eta: eta)
-LOG = Link("log", np.log, _quiet_exp)
-LOGIT = Link("logit", lambda p: np.log(p) - np.log1p(-p), lambda eta: 1 / (1 + _quiet_exp(-eta)))
+@callback
+def _keep(values: Floats) -> None:
+    pass
+
+
+@callback
+def _exponentiate(values: Floats) -> None:
+    for i in range(values.size):
+        values[i] = exp(values[i])
+
+
+@callback
+def _logistic(values: Floats) -> None:
+    for i in range(values.size):
+        values[i] = 1 / (1 + exp(-values[i]))
+
+
+IDENTITY = Link("identity", lambda mean: mean, lambda eta: eta, _keep)
+LOG = Link("log", np.log, _quiet_exp, _exponentiate)
+LOGIT = Link(
+    "logit", lambda p: np.log(p) - np.log1p(-p), lambda eta: 1 / (1 + _quiet_exp(-eta)), _logistic
+)
 PROBIT = Link("probit", lambda p: _special().ndtri(p), lambda eta: _special().ndtr(eta))
 CLOGLOG = Link("cloglog", lambda p: np.log(-np.log1p(-p)), lambda eta: -np.expm1(-_quiet_exp(eta)))

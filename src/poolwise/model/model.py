@@ -1,151 +1,130 @@
-"""A regression as plain arrays: eta = offset + X beta + the sum over terms of Z u[level]."""
+"""A regression: latent normal vectors, loaded onto linear predictors, which responses read."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
+from itertools import accumulate
+from typing import Self
 
 import numpy as np
 
-from poolwise.model import names
-from poolwise.model.family import Family
+from poolwise.model.latent import Latent
 from poolwise.model.observations import Observations
+from poolwise.model.parameters import Parameter, Parameters, Role
+from poolwise.model.predictor import LinearPredictor, Loading
+from poolwise.model.response import Response, family_parameters
 from poolwise.model.starts import Start, least_squares
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
 
-
-@dataclass(frozen=True)
-class Design:
-    """The columns that one vector of coefficients multiplies.
-
-    Columns are held centred: each has lost its least-squares fit on the earlier columns that are
-    marginal to it (the intercept; `x` and `f` for `x:f`). That keeps sums of squares from
-    cancelling, and a default prior on a centred coefficient does not depend on anyone's origin.
-    A `joint` term's columns are also combined with each other, so that independent defaults on
-    their centred coefficients make one prior that does not depend on any factor's baseline.
-    So are `stretched` columns, so that those which nearly cancel may have large coefficients.
-    """
-
-    names: tuple[str, ...]
-    columns: Floats  # (column, row), C order
-    # Reported coefficients = basis @ centred ones. It is unit upper triangular unless stretched.
-    basis: Floats
-    spreads: Floats  # a typical size of each centred column; 1 for an intercept
-    # Columns that set the response's level: the intercept, or the dummies that stand in for it.
-    levelling: tuple[int, ...] = ()
-    joint: tuple[range, ...] = ()  # the columns of each such term
-    stretched: range = range(0)  # none, or all of the fixed design's that have such defaults
-
-    @property
-    def shared_priors(self) -> tuple[range, ...]:
-        """Each set of columns whose default priors are not independent."""
-        return (self.stretched,) if self.stretched else self.joint
-
-    @property
-    def has_intercept(self) -> bool:
-        """Whether the first column is all ones."""
-        return self.names[:1] == (names.INTERCEPT,)
-
-
-@dataclass(frozen=True)
-class GroupTerm:
-    """Effects that vary between the levels of a factor: one `(x | g)` or `(x || g)`."""
-
-    factor: str
-    levels: tuple[str, ...]
-    codes: Ints  # each row's level; every level has a row
-    design: Design  # never centred when the effects are independent: that would change the model
-    correlated: bool
-
-    @property
-    def sd_names(self) -> list[str]:
-        """One for each effect."""
-        return [names.sd(effect, self.factor) for effect in self.design.names]
-
-    @property
-    def cor_names(self) -> list[str]:
-        """One for each pair of correlated effects, in the order of `np.triu_indices`."""
-        pairs = combinations(self.design.names if self.correlated else (), 2)
-        return [names.cor(first, second, self.factor) for first, second in pairs]
-
-
-@dataclass(frozen=True)
-class Smooth:
-    """A spline's penalised columns in the fixed design. Their coefficients share one sd.
-
-    They are scaled so that, with that sd at 1, the curve strays from a line by about 1.
-    """
-
-    name: str  # "s(x)"
-    columns: tuple[int, ...]
+_ORDER = (
+    (Role.INTERCEPT, Role.COEFFICIENT),
+    (Role.THRESHOLD,),
+    (Role.SD, Role.CORRELATION),
+    (Role.SMOOTHNESS,),
+    (Role.SIGMA,),
+    (Role.FAMILY, Role.RESIDUAL_CORRELATION),
+    (Role.BASIS,),
+)
+_RANK = {role: rank for rank, roles in enumerate(_ORDER) for role in roles}
 
 
 @dataclass(frozen=True)
 class Model:
-    """Everything that an engine needs but the priors."""
+    """Everything that an engine needs but the priors. All its parts have the same rows."""
 
-    family: Family
-    rows: Observations
-    offset: Floats
-    # An ordinal model has an intercept here too. It moves all thresholds, and is not reported.
-    fixed: Design
-    groups: tuple[GroupTerm, ...] = ()
-    smooths: tuple[Smooth, ...] = ()
-    # ("sigma",), one for each stratum, or none: the family has none, or se() takes its place.
-    sigma_names: tuple[str, ...] = ()
-    categories: int = 0  # of an ordinal response
+    responses: tuple[Response, ...]
+    predictors: tuple[LinearPredictor, ...]
+    latents: tuple[Latent, ...] = ()
     has_estimate: bool = True  # of maximum likelihood: no separation, and enough rows
 
     @property
     def size(self) -> int:
         """The number of rows."""
-        return self.rows.y.size
-
-    @property
-    def threshold_names(self) -> list[str]:
-        """Empty unless the response is ordinal."""
-        return [names.threshold(index) for index in range(1, self.categories)]
-
-    @property
-    def family_parameter_names(self) -> list[str]:
-        """The parameters that the family's functions take, in their order."""
-        own = [parameter.name for parameter in self.family.parameters]
-        return [*self.threshold_names, *own, *self.sigma_names]
-
-    @property
-    def penalised(self) -> Ints:
-        """The fixed design's spline columns."""
-        return np.array([column for smooth in self.smooths for column in smooth.columns], np.intp)
+        return self.predictors[0].offset.size
 
     @cached_property
-    def rival_starts(self) -> list[Start]:
-        """Other guesses than the family's usual one, if its likelihood can have several peaks."""
-        if self.family.rival_starts is None:
-            return []
-        free = self.fixed.columns[: len(self.fixed.names) - self.penalised.size]
-        every = np.vstack([free, *(term.design.columns for term in self.groups)])
-        return list(self.family.rival_starts(self.rows, self.offset, free, every))
+    def parameters(self) -> Parameters:
+        """The table of its population-level parameters."""
+        return Parameters(sorted(self._parameters(), key=lambda row: _RANK[row.role]))
 
-    def least_squares(self, start: Start) -> Floats:
-        """The centred coefficients that fit a start, with no group effects and no priors."""
-        weights = self.rows.weights * start.trust
-        return np.asarray(
-            least_squares(self.fixed.columns, start.eta - self.offset, weights[None])[0]
+    def _parameters(self) -> Iterator[Parameter]:
+        for predictor in self.predictors:
+            yield from predictor.coefficients()
+            for own in predictor.smooths:
+                yield Parameter(
+                    own.sd_name, Role.SMOOTHNESS, predictor.name, (own.name,), 0, math.inf
+                )
+        for latent in self.latents:
+            yield from latent.parameters
+        for response in self.responses:
+            yield from family_parameters(response.name, response.family, response.arguments)
+
+    @cached_property
+    def spans(self) -> list[range]:
+        """Each predictor's part of beta, which is all their fixed coefficients end to end."""
+        ends = [0, *accumulate(len(own.fixed.names) for own in self.predictors)]
+        return list(map(range, ends, ends[1:]))
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Reported beta = basis @ centred beta."""
+        basis = np.zeros((self.spans[-1].stop,) * 2)
+        for predictor, span in zip(self.predictors, self.spans, strict=True):
+            basis[span.start : span.stop, span.start : span.stop] = predictor.fixed.basis
+        return basis
+
+    @property
+    def coefficient_names(self) -> list[str]:
+        """Those of beta, a hidden intercept included."""
+        return [name for predictor in self.predictors for name in predictor.fixed.names]
+
+    def loadings(self, latent: int) -> list[tuple[int, Loading]]:
+        """Those on a latent, each with its predictor's place, in the order of the effects."""
+        every = ((k, own) for k, x in enumerate(self.predictors) for own in x.loadings)
+        return sorted((x for x in every if x[1].latent == latent), key=lambda x: x[1].effect)
+
+    def codes(self, latent: int) -> Ints:
+        """Each row's level of a latent."""
+        return self.loadings(latent)[0][1].codes
+
+    def columns(self, latent: int) -> Floats:
+        """What a latent's centred effects multiply: (effect, row)."""
+        return np.array([loading.values for _, loading in self.loadings(latent)])
+
+    @cached_property
+    def rival_starts(self) -> list[tuple[Response, Start]]:
+        """Other guesses than the usual one, for each likelihood that can have several peaks."""
+        found = []
+        for response in self.responses:
+            if (guess := response.family.rival_starts) is None:
+                continue
+            predictor = self.predictors[response.predictor]
+            free = predictor.fixed.columns[: predictor.unpenalised]
+            every = np.vstack([free, *(loading.values for loading in predictor.loadings)])
+            starts = guess(response.rows, predictor.offset, free, every)
+            found += [(response, start) for start in starts]
+        return found
+
+    def least_squares(self, response: Response, start: Start) -> Floats:
+        """Centred beta with one predictor fitted to a start, with no group effects or priors."""
+        predictor, beta = self.predictors[response.predictor], np.zeros(len(self.basis))
+        target, weights = start.eta - predictor.offset, response.rows.weights * start.trust
+        beta[self.spans[response.predictor]] = least_squares(
+            predictor.fixed.columns, target, weights[None]
+        )[0]
+        return beta
+
+    def observing(self, rows: Observations, response: int = 0) -> Self:
+        """The same model, with other values or weights for one response."""
+        own = (
+            replace(x, rows=rows) if at == response else x for at, x in enumerate(self.responses)
         )
+        return replace(self, responses=tuple(own))
 
-    def occasions(self, term: GroupTerm) -> Ints | None:
-        """One row of each kind, such as each visit, if a term cannot be told from sigma.
-
-        That is so when it has a correlated effect for each kind, and no group repeats a kind.
-        """
-        size, design = len(term.design.names), term.design
-        if not (self.sigma_names and term.cor_names) or self.size > size * len(term.levels):
-            return None
-        kinds = np.zeros(self.size, np.intp)
-        for values in (*(design.columns / design.spreads[:, None]).round(9), self.rows.stratum):
-            distinct, value = np.unique(values, return_inverse=True)
-            _, examples, kinds = np.unique(kinds * distinct.size + value, True, True)
-            if examples.size > size:
-                return None
-        repeats = np.bincount(term.codes.astype(np.intp) * size + kinds).max()
-        spans = np.linalg.matrix_rank(design.columns[:, examples] / design.spreads[:, None]) == size
-        return examples if spans and repeats == 1 else None
+    def lone(self, task: str) -> tuple[Response, LinearPredictor]:
+        """For a task that has no meaning with several linear predictors."""
+        if len(self.predictors) > 1:
+            raise InputError(f"{task} needs a model with one formula and one linear predictor.")
+        return self.responses[0], self.predictors[0]

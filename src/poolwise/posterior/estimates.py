@@ -1,7 +1,7 @@
 """Tables of estimates, and the draws of one parameter. Nothing here needs compiling."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -67,14 +67,7 @@ def summary_table(draws: Draws, level: float) -> pd.DataFrame:
 
 def reported(draws: Draws) -> list[int]:
     """The places of the parameters that summaries show."""
-    return [at for at, name in enumerate(draws.names) if name not in draws.hidden]
-
-
-def columns_of(draws: Draws, wanted: Iterable[str], stride: int = 1) -> Floats:
-    """(draw, parameter) for the wanted names, with the chains end to end."""
-    place = {name: at for at, name in enumerate(draws.names)}
-    values = draws.values[:, ::stride, [place[name] for name in wanted]]
-    return np.ascontiguousarray(values.reshape(values.shape[0] * values.shape[1], values.shape[2]))
+    return [draws.parameters.places[name] for name in draws.parameters.shown]
 
 
 def parameter_draws(draws: Draws, name: str) -> Floats:

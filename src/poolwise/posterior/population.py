@@ -1,27 +1,12 @@
 """The normal population that a group term's effects come from."""
 
 import hashlib
-from collections.abc import Sequence
-from itertools import combinations
 from statistics import NormalDist
 
 import numpy as np
 
-from poolwise.model import names
 from poolwise.model.draws import Draws, GroupDraws
-from poolwise.posterior.estimates import columns_of
 from poolwise.runtime.arrays import Floats
-
-
-def covariances(draws: Draws, factor: str, effects: Sequence[str], stride: int = 1) -> Floats:
-    """(draw, effect, effect). Effects with no correlation among the draws are independent."""
-    sds = columns_of(draws, [names.sd(effect, factor) for effect in effects], stride)
-    correlations = np.tile(np.eye(len(effects)), (len(sds), 1, 1))
-    for a, b in combinations(range(len(effects)), 2):
-        name = names.cor(effects[a], effects[b], factor)
-        if name in draws.names:
-            correlations[:, a, b] = correlations[:, b, a] = columns_of(draws, [name], stride)[:, 0]
-    return correlations * sds[:, :, None] * sds[:, None, :]
 
 
 def lower_roots(matrices: Floats) -> Floats:
@@ -57,7 +42,7 @@ def fresh_effects(
     rng: np.random.Generator,
 ) -> GroupDraws:
     """A deviation for every level, from each draw's own population."""
-    roots = lower_roots(covariances(population, factor, effects))
+    roots = lower_roots(population.covariance(factor, effects))
     values = roots @ rng.standard_normal((*roots.shape[:2], len(levels)))
     return GroupDraws(
         factor, levels, effects, values[None], values.mean(axis=0), values.std(axis=0)

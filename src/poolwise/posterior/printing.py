@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Verdict
+from poolwise.model.frames import Assigned
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.page import Section
 from poolwise.posterior.record import FitRecord

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from poolwise.diagnostics.convergence import diagnose
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.family import Family
+from poolwise.model.frames import Assigned
 from poolwise.posterior import estimates
 from poolwise.posterior.coda import Coda, coda_summary
 from poolwise.posterior.fitted_model import FittedModel

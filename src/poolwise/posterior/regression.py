@@ -10,9 +10,11 @@ import pandas as pd
 from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, Encoded, Encoding, Report
+from poolwise.formula.encoding.encoding import with_tuples
 from poolwise.model.draws import Draws
+from poolwise.model.family import at_draws
 from poolwise.model.links import IDENTITY
-from poolwise.posterior.estimates import columns_of
+from poolwise.model.response import Argument, scalar_values
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.prediction.group_products import GroupProducts, given_labels
 from poolwise.posterior.prediction.predictive import Request
@@ -39,22 +41,22 @@ class Regression:
     data: pd.DataFrame | None
     positions: Ints
     coefficients: tuple[str, ...]  # one for each fixed column that has a reported coefficient
-    family_parameters: tuple[str, ...]
+    arguments: Mapping[str, Argument]  # by the name of each of the family's parameters
     ratios: tuple[str, ...]  # the coefficients that compare rows, rather than set their level
     saturated: tuple[Saturated, ...] = ()
 
     @classmethod
     def from_built(cls, built: Built) -> Self:
         """Keep what prediction needs of a model, and let its arrays go."""
-        model, fixed = built.model, built.model.fixed
-        curves = tuple(f"{smooth.name}[" for smooth in model.smooths)
+        response, predictor = built.model.responses[0], built.model.predictors[0]
+        fixed, curves = predictor.fixed, tuple(f"{own.name}[" for own in predictor.smooths)
         return cls(
             encoding=built.encoding,
             report=built.report,
             data=built.frame,
             positions=built.positions,
-            coefficients=fixed.names[1:] if model.categories else fixed.names,
-            family_parameters=tuple(model.family_parameter_names),
+            coefficients=fixed.names[predictor.hides_intercept :],
+            arguments=response.arguments,
             ratios=tuple(
                 name
                 for place, name in enumerate(fixed.names)
@@ -74,7 +76,7 @@ class Regression:
             "encoding": self.encoding.to_json(),
             "report": self.report.to_json(),
             "coefficients": self.coefficients,
-            "family_parameters": self.family_parameters,
+            "arguments": {name: vars(own) for name, own in self.arguments.items()},
             "ratios": self.ratios,
             "saturated": [vars(term) for term in self.saturated],
         }
@@ -92,7 +94,7 @@ class Regression:
             data=data,
             positions=positions,
             coefficients=tuple(stored["coefficients"]),
-            family_parameters=tuple(stored["family_parameters"]),
+            arguments={name: Argument(**with_tuples(x)) for name, x in stored["arguments"].items()},
             ratios=tuple(stored["ratios"]),
             saturated=tuple(Saturated(**term) for term in stored["saturated"]),
         )
@@ -132,12 +134,15 @@ class Regression:
         y = self.encoding.read(self.data, self.encoding.plan, response=True).observed.y
         return y + 1 if self.encoding.family.probabilities else y
 
+    def scalars(self, draws: Draws, stride: int = 1) -> dict[str, Floats]:
+        """The family's parameters, (draw, stratum)."""
+        return scalar_values(self.arguments, lambda names: draws.columns(names, stride))
+
     def totals(self, draws: Draws) -> Draws | None:
         """The total covariance of each term that saturates the rows."""
         if not self.saturated:
             return None
-        parameters = columns_of(draws, self.family_parameters)
-        return total_draws(draws, self.saturated, self.encoding.family, parameters)
+        return total_draws(draws, self.saturated, self.encoding.family, self.scalars(draws))
 
     def predictive(self, draws: Draws, data: Any, request: Request) -> RegressionPredictive:
         """The draws for a table's rows."""
@@ -149,7 +154,7 @@ class Regression:
         positions = np.flatnonzero(encoded.usable)
         own_effects = request.groups == "fitted" and bool(draws.groups)
         stride = draws.stride if own_effects else 1
-        coefficients = columns_of(draws, self.coefficients, stride)
+        coefficients = draws.columns(self.coefficients, stride)
         chosen = request.chosen(len(coefficients))
         fixed = encoded.fixed[len(encoded.fixed) - len(self.coefficients) :]
         products, variances = [Product.shared(fixed, coefficients[chosen])], []
@@ -176,7 +181,7 @@ class Regression:
             caveat=encoded.withheld or UNTESTED * (not self.encoding.estimability.complete),
             gaps=encoded.gaps,
             family=family,
-            parameters=columns_of(draws, self.family_parameters, stride)[chosen],
+            scalars=at_draws(self.scalars(draws, stride), chosen),
             observations=encoded.rows,
             offset=encoded.offset,
             products=products,

@@ -8,9 +8,11 @@ import numpy as np
 from poolwise.formula import Built
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws
-from poolwise.model.family import Family
+from poolwise.model.families.gaussian import squared_scale
+from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.observations import Observations
-from poolwise.posterior.population import covariances
+from poolwise.model.parameters import Parameter, Parameters
+from poolwise.model.total_covariance import occasions
 from poolwise.runtime.arrays import Floats
 
 
@@ -26,12 +28,14 @@ class Saturated:
 def saturated_terms(built: Built) -> Iterator[Saturated]:
     """Each term that has an effect for every kind of row, with its columns uncentred."""
     model = built.model
-    for place, term in enumerate(model.groups):
-        if (rows := model.occasions(term)) is not None:
+    for place in range(len(model.latents)):
+        if (rows := occasions(model, place)) is not None:
             columns = built.encoding.encode(built.frame.iloc[rows]).groups[place].columns
             order = np.lexsort(columns)
             yield Saturated(
-                place, columns.T[order].tolist(), model.rows.stratum[rows[order]].tolist()
+                place,
+                columns.T[order].tolist(),
+                model.responses[0].rows.stratum[rows[order]].tolist(),
             )
 
 
@@ -43,21 +47,19 @@ def _label(row: Sequence[float], effects: Sequence[str]) -> str:
 
 
 def total_draws(
-    draws: Draws, saturated: Sequence[Saturated], family: Family, parameters: Floats
+    draws: Draws, saturated: Sequence[Saturated], family: Family, scalars: Values
 ) -> Draws:
     """The sds and correlations of Z Sigma Z' + the residual variance, on the scale of eta."""
     found: dict[str, Floats] = {}
     for kinds in saturated:
         term, design = draws.groups[kinds.term], np.array(kinds.design)
-        between = design @ covariances(draws, term.factor, term.effects) @ design.T
-        if family.is_normal:
-            residual = parameters[:, list(kinds.strata)] ** 2
-        else:
-            rows = Observations.of(np.zeros(len(design)), stratum=kinds.strata)
-            residual = family.variance(np.zeros(between.shape[:2]), parameters, rows)
+        between = design @ draws.covariance(term.factor, term.effects) @ design.T
+        own, rows = at_rows(scalars, list(kinds.strata)), Observations.of(np.zeros(len(design)))
+        noise = squared_scale if family.is_normal else family.variance
+        residual = noise(np.zeros(between.shape[:2]), own, rows)
         total = between + residual[..., None] * np.eye(len(design))
         labels = [_label(row, term.effects) for row in kinds.design]
         for name, spread in named_spreads(total, labels, term.factor).items():
             found[f"total {name}"] = spread
     values = np.stack(list(found.values()), axis=-1)
-    return Draws(tuple(found), values.reshape(*draws.values.shape[:2], -1))
+    return Draws(Parameters(map(Parameter, found)), values.reshape(*draws.values.shape[:2], -1))

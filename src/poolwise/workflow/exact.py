@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from poolwise.mcmc.sampler import Derived, Run
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
+from poolwise.model.frames import Assigned, prior_quantities
 from poolwise.model.model import Model
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.priors.influence import decided_by_priors
-from poolwise.workflow.priors.quantities import prior_quantities
 from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_starts
 
 

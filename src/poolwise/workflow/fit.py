@@ -7,7 +7,8 @@ from typing import Any
 
 from poolwise.abc.store import bind, seed_for
 from poolwise.formula import Built, build_model
-from poolwise.model.assignment import Assigned, assign_priors
+from poolwise.model.assignment import assign_priors
+from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
@@ -75,8 +76,8 @@ def fit(
     settings = Settings(
         seed=seed,
         formula=formula,
-        family=built.model.family.name,
-        link=built.model.family.link.name,
+        family=built.encoding.family.name,
+        link=built.encoding.family.link.name,
         sigma=sigma,
         priors=priors,
         chains=chains if method == "exact" else 1,

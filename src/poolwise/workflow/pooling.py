@@ -14,7 +14,7 @@ from poolwise.formula import Built, build_model, columns_named
 from poolwise.formula.syntax.nodes import column_node
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.plan import dot_columns, make_plan
-from poolwise.posterior.estimates import columns_of, describe, describe_levels
+from poolwise.posterior.estimates import describe, describe_levels
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import estimate_section, plain, rounded, verdict_section
@@ -206,14 +206,14 @@ def pooling(
         raise InputError("pooling takes no sigma formula. Use pw.fit for that.")
     written = _partial_formula(formula, frame, by)
     built = build_model(written, frame, family=family, link=link)
-    model, term = built.model, built.model.groups[0]
+    model, term = built.model, built.model.latents[0]
     _check_estimable(built)
     partial = fit(written, frame, family, link, priors, **options)
     dropped = built.report.rows_given - built.report.rows_used
     pooled, pooled_scores = fit_together(model, level, dropped)
     # Fitted beside so many free coefficients, a spread would be far too small, or even zero.
-    given = np.median(columns_of(partial.posterior, model.family_parameter_names), axis=0)
-    groups = Labels(term.codes, term.levels)
+    given = np.median(partial.posterior.columns(model.responses[0].scalars), axis=0)
+    groups = Labels(model.codes(0), term.levels)
     unpooled, unpooled_scores = fit_separately(model, groups, term.factor, level, given)
     return Pooling(
         formula=formula,
@@ -229,8 +229,8 @@ def pooling(
 
 def _mixing(built: Built) -> pd.DataFrame:
     """The group terms' columns as sums of the fixed ones, which `(0 + arm | g)` codes otherwise."""
-    names, encoded = built.model.fixed.names, built.encoding.encode(built.frame)
-    effects = [name for term in built.model.groups for name in term.design.names]
+    names, encoded = built.model.coefficient_names, built.encoding.encode(built.frame)
+    effects = [name for term in built.model.latents for name in term.effects]
     fixed, sizes = encoded.fixed, np.linalg.norm(encoded.fixed, axis=1)
     mixing = np.zeros((len(names), len(effects)))
     columns = np.vstack([term.columns for term in encoded.groups])
@@ -284,10 +284,10 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
 
 def _check_estimable(built: Built) -> None:
     model = built.model
-    term, names = model.groups[0], model.fixed.names
+    term, codes, names = model.latents[0], model.codes(0), model.coefficient_names
     if not names:
         raise InputError("The formula has no coefficient to compare. For means alone, write y ~ 1.")
-    first = np.unique(term.codes, return_index=True)[1][term.codes]
+    first = np.unique(codes, return_index=True)[1][codes]
     columns = built.encoding.encode(built.frame, groups=False).fixed
     level = [name for name, x in zip(names, columns, strict=True) if np.array_equal(x, x[first])]
     if level[1:] and len(term.levels) < model.size:

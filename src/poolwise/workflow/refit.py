@@ -50,7 +50,7 @@ def refit(
 
 def reweighted(fit: Fit, built: Built, rows: Observations, seed: int, threads: int | None) -> Fit:
     """Fit the same columns and priors, until convergence, to rows with other weights or counts."""
-    model, chains = replace(built.model, rows=rows), fit.settings.chains
+    model, chains = built.model.observing(rows), fit.settings.chains
     draws, verdict = sample(
         model, fit.priors, chains=chains, draws=None, seed=seed, threads=threads
     )

@@ -16,13 +16,16 @@ from poolwise.formula.evaluation.factors import declared_levels
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.assignment import assign_priors
-from poolwise.model.model import GroupTerm, Model
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.parameters import Role
+from poolwise.model.response import Response
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, suggestion
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
-from poolwise.workflow.prior_draws import prior_draws
+from poolwise.workflow.priors.draws import prior_draws
 
 Limit = float | str | None
 
@@ -59,8 +62,7 @@ def simulate(
     model, plan = built.model, built.encoding.plan
     _check_left_side(plan, limits)
     # With no response to scale them to, the defaults are those for one of centre 0 and spread 1.
-    unscaled = replace(model, family=replace(model.family, start=lambda rows: model.offset))
-    assigned = assign_priors(unscaled, priors)
+    assigned = assign_priors(_unscaled(model), priors)
     known = _known_values(model, list(assigned), given, priors is None and parameters is not None)
     draws = prior_draws(model, assigned, 1, stream(seed, Purpose.PRIOR_DRAWS), known=known)
     rows = Regression.from_built(built).predictive(draws, frame, Request(seed=seed))
@@ -76,6 +78,14 @@ def simulate(
     used = dict(zip(assigned, draws.values[0, 0].tolist(), strict=False))
     result.attrs = {"parameters": used, "seed": seed}
     return result
+
+
+def _unscaled(model: Model) -> Model:
+    def at_offset(response: Response) -> Response:
+        offset = model.predictors[response.predictor].offset
+        return replace(response, family=replace(response.family, start=lambda rows: offset))
+
+    return replace(model, responses=tuple(map(at_offset, model.responses)))
 
 
 def _as_values(parameters: Any) -> dict[str, float]:
@@ -103,18 +113,20 @@ def _known_values(
     if complete and (absent := [name for name in names if name not in known]):
         raise InputError(f"There is no value for {listing(absent, 16)}. Give each one, or a prior.")
     for name, value in known.items():
-        if name not in model.fixed.names and name.startswith(("sd(", "sigma")) and value < 0:
+        row = model.parameters[name]
+        if row.role in (Role.SD, Role.SMOOTHNESS, Role.SIGMA) and value < 0:
             raise InputError(f"{name!r} is a spread, so it cannot be {value:g}.")
-    for own in model.family.parameters:
-        value = known.get(own.name, own.start)
-        if not (0 < value <= own.high or (value == 0 and own.high == 1)):
-            raise InputError(f"{own.name!r} lies between 0 and {own.high:g}, so not at {value:g}.")
-    for term in model.groups:
+        is_inside = row.low < value <= row.high or (value == 0 and row.high == 1)
+        if row.role == Role.FAMILY and not is_inside:
+            raise InputError(
+                f"{name!r} lies between {row.low:g} and {row.high:g}, so not at {value:g}."
+            )
+    for term in model.latents:
         _check_correlations(term, known)
     return known
 
 
-def _check_correlations(term: GroupTerm, known: Mapping[str, float]) -> None:
+def _check_correlations(term: Latent, known: Mapping[str, float]) -> None:
     values = [known[name] for name in term.cor_names if name in known]
     if not values:
         return
@@ -165,8 +177,8 @@ def _left_columns(
         sides = np.select([y <= low, y > high], ["left", "right"], "none")
         y = np.select([y <= low, y > high], [low, high], y)
         return {response.name: y, censoring.columns[0]: sides}
-    if built.model.categories and plan.response and declared_levels(plan.response):
+    if built.encoding.family.categories and plan.response and declared_levels(plan.response):
         codes, levels = np.where(gaps, -1, y - 1).astype(np.intp), pd.Index(response.categories)
         return {response.name: pd.Categorical.from_codes(codes, levels, ordered=True)}
-    whole = built.model.family.response != "continuous" and not gaps.any() and y.max() < 2**53
+    whole = built.encoding.family.response != "continuous" and not gaps.any() and y.max() < 2**53
     return {response.name: y.astype(np.int64) if whole else y}

@@ -1,7 +1,7 @@
 """A formula's model as a hierarchy of simulators. Of its likelihood, only `family.draw` is used."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -18,12 +18,15 @@ from poolwise.abc.groups.reporting import ReportedTerm, report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import Bounds, TruncatedPrior
-from poolwise.model.assignment import Assigned, eta_scale
+from poolwise.model.defaults import scales
 from poolwise.model.draws import Draws, Verdict
-from poolwise.model.family import Family
-from poolwise.model.model import GroupTerm, Model
-from poolwise.model.observations import Observations
+from poolwise.model.family import Family, at_rows
+from poolwise.model.frames import Assigned
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.parameters import Role
 from poolwise.model.priors import LKJ, Flat
+from poolwise.model.response import Response, first_guesses, scalar_values
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
@@ -34,8 +37,7 @@ _GAP = TruncatedPrior(Flat(), low=0)  # between thresholds, whose own priors are
 class _FamilySimulator:
     """Takes coefficients of `columns`, and then the family's parameters on their own scales."""
 
-    family: Family
-    rows: Observations
+    response: Response
     offset: Floats
     columns: Floats  # (column, row)
     bounds: tuple[Bounds, ...]
@@ -43,9 +45,13 @@ class _FamilySimulator:
     def __call__(self, parameters: Floats, rng: np.random.Generator) -> Floats:
         linear = len(self.columns)
         eta = self.offset + np.einsum("sc,cr->sr", parameters[:, :linear], self.columns)
-        own = _family_values(self.family, self.bounds, parameters.T[linear:])
+        response, places = self.response, self.response.scalars.index
+        values = _family_values(response.family, self.bounds, parameters.T[linear:]).T
+        own = scalar_values(response.arguments, lambda names: values[:, list(map(places, names))])
         with np.errstate(all="ignore"):
-            return self.family.draw(rng, eta, own.T, self.rows)
+            return response.family.draw(
+                rng, eta, at_rows(own, response.rows.stratum), response.rows
+            )
 
 
 def _family_values(family: Family, bounds: tuple[Bounds, ...], free: Floats) -> Floats:
@@ -58,21 +64,21 @@ def _family_values(family: Family, bounds: tuple[Bounds, ...], free: Floats) -> 
 
 
 def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
-    factors = list(dict.fromkeys(term.factor for term in model.groups))
+    factors = list(dict.fromkeys(term.factor for term in model.latents))
     if len(factors) != 1:
         found = f"has {listing(factors)}" if factors else "has none: add one, such as (1 | group)"
         raise InputError(f"method='abc' needs exactly one grouping factor. This formula {found}.")
     unsupported = {
-        "s()": bool(model.smooths),
-        "weights()": bool(np.any(model.rows.weights != 1)),
-        "cens()": bool(model.rows.censoring.any()),
+        "s()": bool(model.predictors[0].smooths),
+        "weights()": bool(np.any(model.responses[0].rows.weights != 1)),
+        "cens()": bool(model.responses[0].rows.censoring.any()),
     }
     for term in (term for term, present in unsupported.items() if present):
         raise InputError(
             f"method='abc' cannot simulate a model with {term}. Use the exact method, or write "
             "the simulator yourself for poolwise.abc.fit."
         )
-    for name in model.threshold_names:
+    for name in model.parameters.named(Role.THRESHOLD):
         if TruncatedPrior(priors[name].prior).bounds.sides:
             raise InputError(
                 f"{priors[name].prior} cannot be the prior of {name!r}, which has no bounds. "
@@ -84,7 +90,7 @@ def _positive(assigned: Assigned, high: float = np.inf) -> TruncatedPrior:
     return TruncatedPrior(assigned.prior, 0, high, assigned.on_variance)
 
 
-def _spread(terms: tuple[GroupTerm, ...], priors: Mapping[str, Assigned]) -> GroupCovariance:
+def _spread(terms: tuple[Latent, ...], priors: Mapping[str, Assigned]) -> GroupCovariance:
     sds: list[TruncatedPrior] = []
     blocks, frames = [], []
     for term in terms:
@@ -93,7 +99,7 @@ def _spread(terms: tuple[GroupTerm, ...], priors: Mapping[str, Assigned]) -> Gro
             blocks.append(Correlated(range(len(sds), len(sds) + size), prior.eta))
         sds += [_positive(priors[name]) for name in term.sd_names]
         centred = any(priors[name].centred for name in term.sd_names + term.cor_names)
-        frames.append(np.eye(size) if centred else np.linalg.inv(term.design.basis))
+        frames.append(np.eye(size) if centred else np.linalg.inv(term.basis))
     return GroupCovariance(tuple(sds), tuple(blocks), block_diag(*frames))
 
 
@@ -119,18 +125,17 @@ class _Coefficients:
     """The fixed coefficients, each as its prior takes it, and then the family's parameters."""
 
     def __init__(self, model: Model, priors: Mapping[str, Assigned]) -> None:
-        self._model, self._priors, design = model, priors, model.fixed
+        self._model, self._priors, design = model, priors, model.predictors[0].fixed
         self.count = len(design.names)
         # An ordinal model's intercept is minus its first threshold.
-        self._hidden = int(bool(model.categories))
-        keys = [*model.threshold_names[:1], *design.names[self._hidden :]]
+        self._hidden = int(bool(model.responses[0].family.categories))
+        keys = [*model.parameters.named(Role.THRESHOLD)[:1], *design.names[self._hidden :]]
         centred = np.array([priors[key].centred for key in keys], bool)[:, None]
         self.from_centred = np.where(centred, np.eye(self.count), design.basis)
         self.to_centred = np.linalg.inv(self.from_centred)
-        self.own = (
-            *[_GAP] * max(model.categories - 2, 0),
-            *(_positive(priors[own.name], own.high) for own in model.family.parameters),
-            *(_positive(priors[name]) for name in model.sigma_names),
+        moving = (model.parameters[name] for name in first_guesses(model.responses[0], 1))
+        self.own = tuple(
+            _GAP if x.role == Role.THRESHOLD else _positive(priors[x.name], x.high) for x in moving
         )
         self.bounds = tuple(parameter.bounds for parameter in self.own)
         linear = [TruncatedPrior(priors[key].prior, linear=True) for key in keys]
@@ -138,13 +143,20 @@ class _Coefficients:
 
     def log_prior(self, free: Floats) -> Floats:
         total = np.zeros(free.shape[1])
-        for name, values in list(zip(self._model.fixed.names, free, strict=False))[self._hidden :]:
+        for name, values in list(zip(self._model.predictors[0].fixed.names, free, strict=False))[
+            self._hidden :
+        ]:
             total += self._priors[name].prior.log_density(values)
         for parameter, values in zip(self.own, free[self.count :], strict=True):
             total += parameter.log_density(values)
         if self._hidden:
-            centred, reported = self.to_centred[0], self._model.fixed.basis[0] @ self.to_centred
-            for name, values in zip(self._model.threshold_names, self._own(free), strict=True):
+            centred, reported = (
+                self.to_centred[0],
+                self._model.predictors[0].fixed.basis[0] @ self.to_centred,
+            )
+            for name, values in zip(
+                self._model.parameters.named(Role.THRESHOLD), self._own(free), strict=True
+            ):
                 intercept = (centred if self._priors[name].centred else reported) @ free[
                     : self.count
                 ]
@@ -152,53 +164,56 @@ class _Coefficients:
         return total
 
     def _own(self, free: Floats) -> Floats:
-        return _family_values(self._model.family, self.bounds, free[self.count :])
+        return _family_values(self._model.responses[0].family, self.bounds, free[self.count :])
 
     def reported(self, free: Floats) -> dict[str, Floats]:
-        fixed = self._model.fixed.basis @ self.to_centred @ free[: self.count]
+        fixed = self._model.predictors[0].fixed.basis @ self.to_centred @ free[: self.count]
         own = self._own(free) - (fixed[0] if self._hidden else 0)
-        names = (*self._model.fixed.names, *self._model.family_parameter_names)
+        names = (*self._model.predictors[0].fixed.names, *self._model.responses[0].scalars)
         return dict(list(zip(names, [*fixed, *own], strict=True))[self._hidden :])
 
     def guess(self, scale: float) -> tuple[Floats, Floats]:
         """Centred coefficients by pooled least squares, and the family's unbounded parameters."""
-        model, columns = self._model, self._model.fixed.columns
-        target = model.family.start(model.rows) - model.offset
-        sizes = model.fixed.spreads
+        model, columns = self._model, self._model.predictors[0].fixed.columns
+        target = (
+            model.responses[0].family.start(model.responses[0].rows) - model.predictors[0].offset
+        )
+        sizes = model.predictors[0].fixed.spreads
         fixed = np.linalg.lstsq(columns.T / sizes, target, rcond=1e-8)[0] / sizes
-        sigma = max(float(np.std(target - fixed @ columns)), 1e-3 * scale) / 2
-        starts = [own.start for own in model.family.parameters] + [sigma] * len(model.sigma_names)
+        residual = max(float(np.std(target - fixed @ columns)), 1e-3 * scale)
+        starts = first_guesses(model.responses[0], residual).values()
         if self._hidden:
-            counts = np.bincount(model.rows.y.astype(np.intp), minlength=model.categories) + 0.5
-            thresholds = model.family.link.forward(np.cumsum(counts)[:-1] / counts.sum())
-            fixed[0] -= thresholds[0]
-            starts = list(np.diff(thresholds))
+            counts = model.responses[0].category_counts
+            fixed[0] -= model.responses[0].family.link.forward(counts[0] / counts.sum())
         return fixed, np.array(list(map(Bounds.inside, self.bounds, starts)))
 
 
 def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficients) -> Hierarchy:
-    first = model.groups[0]
-    rows = group_rows(first.codes)
-    varying = np.vstack([term.design.columns for term in model.groups])
-    linear, shared = _absorb(model.fixed.columns, varying, rows)
-    columns = np.vstack([varying, model.fixed.columns[shared]])
+    first = model.latents[0]
+    rows = group_rows(model.codes(0))
+    varying = np.vstack([model.columns(at) for at in range(len(model.latents))])
+    linear, shared = _absorb(model.predictors[0].fixed.columns, varying, rows)
+    columns = np.vstack([varying, model.predictors[0].fixed.columns[shared]])
     groups = []
     for label, own in zip(first.levels, rows, strict=True):
-        known = model.rows.take(own)
+        known = model.responses[0].rows.take(own)
         simulate = _FamilySimulator(
-            model.family, known, model.offset[own], columns[:, own], layout.bounds
+            replace(model.responses[0], rows=known),
+            model.predictors[0].offset[own],
+            columns[:, own],
+            layout.bounds,
         )
         groups.append(Group(label, known.y, simulate, columns[:, own]))
 
     ones = np.ones(len(layout.own))
     maps = np.array([block_diag(part @ layout.to_centred, np.diag(ones)) for part in linear])
-    scale = eta_scale(model)[1]
+    scale = scales(model)[0].unit
     fixed, own_guess = layout.guess(scale)
     guess = np.append(layout.from_centred @ fixed, own_guess)
-    sds = scale / np.concatenate([term.design.spreads for term in model.groups])
-    widths = np.concatenate([sds, scale / model.fixed.spreads[shared], ones])
+    sds = scale / np.concatenate([term.spreads for term in model.latents])
+    widths = np.concatenate([sds, scale / model.predictors[0].fixed.spreads[shared], ones])
     covariance = np.tile(np.diag(widths**2), (len(groups), 1, 1))
-    spread = _spread(model.groups, priors)
+    spread = _spread(model.latents, priors)
     return Hierarchy(
         groups=tuple(groups),
         maps=maps,
@@ -207,7 +222,7 @@ def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficien
         spread=spread,
         start=Normals(maps @ guess, covariance),
         coefficient_guess=guess,
-        coefficient_scale=np.append(scale / model.fixed.spreads, ones),
+        coefficient_scale=np.append(scale / model.predictors[0].fixed.spreads, ones),
         sd_guess=np.array([sd.bounds.inside(v / 2) for sd, v in zip(spread.sds, sds, strict=True)]),
     )
 
@@ -221,8 +236,8 @@ def fit_regression(
     hierarchy = _hierarchy(model, priors, layout)
     outcome = run(hierarchy, options)
     terms = [
-        ReportedTerm(term.factor, term.design.names, term.correlated, term.design.basis)
-        for term in model.groups
+        ReportedTerm(term.factor, term.effects, term.correlated, term.basis)
+        for term in model.latents
     ]
     coefficients = layout.reported(outcome.sample.coefficients)
-    return report(hierarchy, outcome, coefficients, terms, order=list(priors))
+    return report(hierarchy, outcome, coefficients, terms, list(priors), model.parameters)

@@ -9,8 +9,9 @@ from poolwise.abc.calling import MOST_OVERSHOOT
 from poolwise.abc.groups.hierarchy import Hierarchy
 from poolwise.abc.groups.joining import LEAST_ESS
 from poolwise.abc.groups.rounds import HierarchicalResult
-from poolwise.model.covariance import named_spreads
+from poolwise.model.covariance import covariance_parameters, named_spreads
 from poolwise.model.draws import Draws, GroupDraws, Verdict
+from poolwise.model.parameters import Parameter, Parameters
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
 
@@ -125,6 +126,7 @@ def report(
     coefficients: Mapping[str, Floats],
     terms: Sequence[ReportedTerm],
     order: Sequence[str],
+    table: Parameters | None = None,
 ) -> tuple[Draws, Verdict]:
     """One chain of draws, with population-level parameters in the given order."""
     named, groups, first = dict(coefficients), [], 0
@@ -137,5 +139,9 @@ def report(
         mean, sd = values.mean(axis=0), values.std(axis=0, ddof=1)
         groups.append(GroupDraws(term.factor, levels, term.effects, values[None], mean, sd))
     values = np.column_stack([named[name] for name in order])[None]
-    draws = Draws(tuple(order), values, tuple(groups))
+    known = {
+        x.name: x for term in terms for x in covariance_parameters(term.factor, term.effects, True)
+    }
+    table = table or Parameters(known.get(name, Parameter(name)) for name in order)
+    draws = Draws(table, values, tuple(groups))
     return draws, _verdict(hierarchy, outcome, draws)

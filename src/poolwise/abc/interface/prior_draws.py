@@ -31,12 +31,14 @@ def simulator_prior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Dra
             name: Population(**own) for name, own in predictor.populations.items()
         }
         space = JointPrior({name: entries[name] for name in predictor.sizes})
-        return Draws(order, space.draw(rng, count).T[None])
+        return Draws(fit.posterior.parameters, space.draw(rng, count).T[None])
     term = fit.posterior.groups[0]
     found: dict[str, Floats] = {name: own.draw(rng, count) for name, own in parameters.items()}
     for prior in {own.prior for own in fit.priors.values() if isinstance(own.prior, LKJ)}:
         roots = prior.draw_factors(rng, count, len(term.effects))
         found = named_spreads(roots @ roots.swapaxes(1, 2), term.effects, term.factor) | found
-    population = Draws(order, np.column_stack([found[name] for name in order])[None])
+    population = Draws(
+        fit.posterior.parameters, np.column_stack([found[name] for name in order])[None]
+    )
     effects = fresh_effects(term.factor, term.levels, term.effects, population, rng)
     return replace(population, groups=(effects,))

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import TruncatedPrior
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, Verdict
+from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.settings import Settings

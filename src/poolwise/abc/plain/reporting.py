@@ -13,6 +13,7 @@ from poolwise.abc.plain.particles import Accepted, Particles, resample
 from poolwise.diagnostics.convergence import Convergence
 from poolwise.diagnostics.weights import effective_size
 from poolwise.model.draws import Draws, Verdict
+from poolwise.model.parameters import Parameter, Parameters
 from poolwise.runtime.arrays import Floats
 
 _LEAST_SIZE = 200
@@ -148,5 +149,7 @@ def conclude(
     # Resampling to four times as many loses almost nothing of what the weights hold.
     chosen = rng.permutation(count) if result.weights is None else resample(weights, 4 * count, rng)
     chain = np.ascontiguousarray(values[chosen][None])
-    draws = Draws(tuple(space.names), chain, convergence=_precision(values, weights))
+    draws = Draws(
+        Parameters(map(Parameter, space.names)), chain, convergence=_precision(values, weights)
+    )
     return draws, Verdict(not problems, statement, problems, facts)

@@ -17,9 +17,8 @@ from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coeffici
 from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
-from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fitted_model import Description
-from poolwise.posterior.population import covariances, label_key, lower_roots
+from poolwise.posterior.population import label_key, lower_roots
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
@@ -147,8 +146,8 @@ class _GroupSimulations:
     ) -> None:
         self._model, self._table, self._blocks, self._request = model, table, blocks, request
         self._term = term = draws.groups[0]
-        self._roots = lower_roots(covariances(draws, term.factor, term.effects))
-        self._shared = columns_of(draws, model.shared)
+        self._roots = lower_roots(draws.covariance(term.factor, term.effects))
+        self._shared = draws.columns(model.shared)
         firsts = np.array([block[0] for block in blocks], np.intp)
         self._means = []
         for name, effect in zip(model.scales, term.effects, strict=True):
@@ -157,7 +156,7 @@ class _GroupSimulations:
                 own for column in used for own in coefficient_names(effect, column, model.kinds)
             ]
             self._means.append(
-                (columns_of(draws, [effect, *slopes]), table.design(used, model.kinds, firsts))
+                (draws.columns([effect, *slopes]), table.design(used, model.kinds, firsts))
             )
 
     def _label(self, block: int) -> str:

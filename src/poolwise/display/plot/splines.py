@@ -13,7 +13,7 @@ from poolwise.display.selection import Names, as_names
 from poolwise.formula.evaluation.curves import spline
 from poolwise.formula.evaluation.variables import smooth_name
 from poolwise.formula.syntax.nodes import Node
-from poolwise.posterior.estimates import columns_of, describe
+from poolwise.posterior.estimates import describe
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
@@ -43,7 +43,7 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
     columns = {f"{name}[{place}]": own for place, own in enumerate(spline(x, learnt), 1)}
     columns[f"{name}[linear]"] = x - centre
     kept = [column for column in columns if column in fit.posterior.names]
-    curve = describe(columns_of(fit.posterior, kept) @ np.array([columns[k] for k in kept]), level)
+    curve = describe(fit.posterior.columns(kept) @ np.array([columns[k] for k in kept]), level)
     axes.axhline(0, color=FAINT, linewidth=0.8)
     marks.band(axes, x, curve["lower"], curve["upper"], BLUE, 0.25)
     axes.plot(x, curve["mean"], color=BLUE)

@@ -13,7 +13,7 @@ from poolwise.formula.design.collinearity import collinear, stretch
 from poolwise.formula.design.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.evaluation.variables import LARGEST, Factor
 from poolwise.formula.syntax.nodes import NAME
-from poolwise.model.model import Design
+from poolwise.model.predictor import Design
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
@@ -68,7 +68,8 @@ class Designer:
             range(first := terms.index(term), first + terms.count(term))
             for term in ([] if independent else ties.joint)
         )
-        design = Design(names, matrix, centred.basis, spreads, levelling, joint)
+        has_intercept = bool(chosen) and not chosen[0].parts
+        design = Design(names, matrix, centred.basis, spreads, levelling, has_intercept, joint)
         for places in joint:
             own = slice(places.start, places.stop)
             if self.on_link_scale or len(chosen) > self.count:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from poolwise.model.model import Model
+from poolwise.model.predictor import LinearPredictor
+from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
 
@@ -11,14 +12,14 @@ _SAMPLE = 1_000
 _MOST_WORK = 3e8  # rows times columns squared, in one step
 
 
-def _pulls(model: Model) -> Floats | None:
+def _pulls(response: Response) -> Floats | None:
     """1 for a row that is fitted ever better as eta grows, -1 as it falls, and otherwise 0."""
-    rows, family = model.rows, model.family
+    rows, family = response.rows, response.family
     if family.response == "continuous":
         return rows.censoring.astype(np.float64) if rows.censoring.any() else None
     top: Floats | float = np.inf
     if family.response == "ordered":
-        top = model.categories - 1
+        top = family.categories - 1
     elif family.counts_trials:
         top = rows.trials
     return np.asarray((rows.y == top).astype(np.float64) - (rows.y == 0))
@@ -46,18 +47,18 @@ def _escape(columns: Floats, pulls: Floats) -> Floats | None:
     return None
 
 
-def separation_note(model: Model) -> str | None:
+def separation_note(response: Response, predictor: LinearPredictor) -> str | None:
     """A sentence for the printed fit, if the data put no bound on some coefficient."""
-    pulls = _pulls(model)
-    free = len(model.fixed.names) - model.penalised.size
+    pulls = _pulls(response)
+    free = predictor.unpenalised
     if pulls is None or not free or not pulls.any():
         return None
-    columns, spreads = model.fixed.columns[:free], model.fixed.spreads[:free, None]
-    counted = (model.rows.weights > 0) & (model.rows.trials > 0)
+    columns, spreads = predictor.fixed.columns[:free], predictor.fixed.spreads[:free, None]
+    counted = (response.rows.weights > 0) & (response.rows.trials > 0)
     # Outcomes that overlap in a sample with every column in play overlap in the whole.
-    stride = max(model.size // max(_SAMPLE, 20 * free), 1)
+    stride = max(pulls.size // max(_SAMPLE, 20 * free), 1)
     while True:
-        if model.size / stride * free**2 > _MOST_WORK:
+        if pulls.size / stride * free**2 > _MOST_WORK:
             return None
         taken = np.flatnonzero(counted[::stride]) * stride
         sample = columns[:, taken] / spreads
@@ -69,17 +70,17 @@ def separation_note(model: Model) -> str | None:
         stride = max(stride // 8, 1)
     if direction is None:
         return None
-    censored = model.family.response == "continuous"
+    censored = response.family.response == "continuous"
     if abs(pulls[counted].mean()) == 1:
         alike = "is censored on the same side" if censored else "has the same outcome"
         return f"Every row {alike}, so the prior is doing the work."
-    for places in model.fixed.shared_priors:  # their centred columns are mixtures
-        sizes = model.fixed.spreads[places]
-        mixing = model.fixed.basis[np.ix_(places, places)]
+    for places in predictor.fixed.shared_priors:  # their centred columns are mixtures
+        sizes = predictor.fixed.spreads[places]
+        mixing = predictor.fixed.basis[np.ix_(places, places)]
         direction[places] = mixing @ (direction[places] / sizes) * sizes
     moving = np.abs(direction) > 1e-3 * np.abs(direction).max()
-    names = [name for name, moves in zip(model.fixed.names, moving, strict=False) if moves]
-    names = names[1:] if model.fixed.has_intercept and moving[0] and len(names) > 1 else names
+    names = [name for name, moves in zip(predictor.fixed.names, moving, strict=False) if moves]
+    names = names[1:] if predictor.fixed.has_intercept and moving[0] and len(names) > 1 else names
     found = "only censored rows bear on" if censored else "some outcomes are predicted perfectly by"
     return (
         f"Separation: {found} {listing(names)}. The data set no "

@@ -257,7 +257,9 @@ class Encoding:
             encoding = cls(
                 formula=stored["formula"],
                 sigma=stored["sigma"],
-                family=find_family(stored["family"], stored["link"]),
+                family=find_family(
+                    stored["family"], stored["link"], len(stored["response"]["categories"])
+                ),
                 response=ResponseLabels(**with_tuples(stored["response"])),
                 predictors={x["name"]: InputColumn(**with_tuples(x)) for x in stored["predictors"]},
                 auxiliary={x["name"]: InputColumn(**with_tuples(x)) for x in stored["auxiliary"]},

@@ -12,10 +12,11 @@ import numpy as np
 
 from poolwise.mcmc.adaptation.search import begin, one_at_a_time, tangent_surrogate, usual_start
 from poolwise.mcmc.adaptation.starts import typical_hypers
-from poolwise.mcmc.kernels.state import NONE, Options, Priors
+from poolwise.mcmc.kernels.state import NONE, PriorTables, SweepOptions
 from poolwise.mcmc.planning.prior_tables import first_precisions
 from poolwise.mcmc.running.chains import Chains
 from poolwise.mcmc.running.peaks import Peak
+from poolwise.model.parameters import Role
 from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Floats
 
@@ -29,7 +30,7 @@ _DAMPING = 1.5  # a family's weights may be only half the curvature
 class _Climb(NamedTuple):
     start: Start
     hypers: Floats
-    pull_precisions: Floats
+    prior_precisions: Floats
 
 
 def find_peaks(chains: Chains) -> list[Peak]:
@@ -44,53 +45,58 @@ def find_peaks(chains: Chains) -> list[Peak]:
     peaks = [_climb(chains, climb) for climb in (usual, *others)]
     peaks = sorted((x for x in peaks if np.isfinite(x.log_mass)), key=lambda x: -x.log_mass)
     if not peaks:
-        chains.states[0].coefficients[:], chains.states[0].pull_precisions[:] = 0, precisions
+        chains.states[0].coefficients[:], chains.states[0].prior_precisions[:] = 0, precisions
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass + _MATTERS]
 
 
 def _from_family(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
-    model, order = chains.layout.model, chains.data.order
-    for eta, trust, parameters in model.rival_starts:
-        hypers = usual.hypers.copy()
-        hypers[chains.layout.own_hypers] = [
-            parameters.get(own.name, own.start) for own in model.family.parameters
-        ]
-        start = Start(eta[order], np.broadcast_to(trust, eta.shape)[order])
-        yield usual._replace(start=start, hypers=hypers)
+    layout, order = chains.layout, chains.data.order
+    for response, (own, trust, parameters) in layout.model.rival_starts:
+        eta, hypers = usual.start.eta.copy(), usual.hypers.copy()
+        eta[response.predictor] = own[order]
+        for one in (one for one in response.family.parameters if one.name in parameters):
+            argument, value = response.arguments[one.name], parameters[one.name]
+            if argument.predictor is not None:
+                eta[argument.predictor] = one.link.forward(np.array(value))
+            for name in argument.scalars:
+                hypers[layout.hyper_of[name]] = layout.hyper_at(name, value)
+        yield usual._replace(
+            start=Start(eta, np.broadcast_to(trust, own.shape)[order]), hypers=hypers
+        )
 
 
 def _from_priors(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
     priors, layout, model = chains.priors, chains.layout, chains.layout.model
     if not chains.has_given_coefficient_priors:
         return
-    misses = _misses(priors, model.least_squares(Start(model.family.start(model.rows))))
-    distances = np.abs(misses) * np.sqrt(usual.pull_precisions)
+    fits = [model.least_squares(x, Start(x.family.start(x.rows))) for x in model.responses]
+    misses = _misses(priors, np.sum(fits, axis=0))
+    distances = np.abs(misses) * np.sqrt(usual.prior_precisions)
     conflicts = np.flatnonzero(distances > _CONFLICT)
-    heavy = conflicts[priors.pull_densities["heavy"][conflicts] > 0]
-    released = usual.pull_precisions.copy()
+    heavy = conflicts[priors.linear_densities["heavy"][conflicts] > 0]
+    released = usual.prior_precisions.copy()
     released[heavy] = misses[heavy] ** -2.0
     if heavy.size:
-        yield usual._replace(pull_precisions=released)
+        yield usual._replace(prior_precisions=released)
     for held in heavy[np.argsort(distances[heavy])][:_MOST_HELD] if heavy.size > 1 else ():
         precisions = released.copy()
-        precisions[held] = usual.pull_precisions[held]
-        yield usual._replace(pull_precisions=precisions)
-    spreads = layout.is_spread.copy()
-    spreads[layout.sigma_hypers] = True
+        precisions[held] = usual.prior_precisions[held]
+        yield usual._replace(prior_precisions=precisions)
+    spreads = layout.is_spread | layout.has_role(Role.SIGMA)
     if conflicts.size and spreads.any():
         yield _Climb(usual.start, usual.hypers * np.where(spreads, 0.01, 1), released)
         swollen = np.where(spreads, distances.max() * _CONFLICT, 1)
         yield usual._replace(hypers=usual.hypers * swollen)
 
 
-def _misses(priors: Priors, beta: Floats) -> Floats:
-    """How far beta lies from each pull's centre. Thresholds and splines have no fixed one."""
+def _misses(priors: PriorTables, beta: Floats) -> Floats:
+    """How far beta lies from each prior's centre. Thresholds and splines have no fixed one."""
     return np.array(
         [
-            pull.weights @ beta[pull.columns] - density["location"]
-            if pull.threshold == pull.spread == NONE
+            prior.weights @ beta[prior.columns] - density["location"]
+            if prior.threshold == prior.spread == NONE
             else 0.0
-            for pull, density in zip(priors.pulls, priors.pull_densities, strict=True)
+            for prior, density in zip(priors.linear, priors.linear_densities, strict=True)
         ]
     )
 
@@ -98,10 +104,10 @@ def _misses(priors: Priors, beta: Floats) -> Floats:
 def _climb(chains: Chains, climb: _Climb) -> Peak:
     """Newton and EM steps for the coefficients, between slice steps for the hypers."""
     state, reads_rows = chains.states[0], not chains.layout.surrogate_is_exact
-    state.coefficients[:], state.pull_precisions[:] = 0, climb.pull_precisions
+    state.coefficients[:], state.prior_precisions[:] = 0, climb.prior_precisions
     begin(chains, climb.start, climb.hypers)
-    if chains.layout.sigma_scales_surrogate and reads_rows:  # or a wide sigma would forgive all
-        options = Options(reads_rows=False, at_mode=True)
+    if chains.layout.sigma_hypers and reads_rows:  # or a wide sigma would forgive all
+        options = SweepOptions(reads_rows=False, at_mode=True)
         chains.explore(one_at_a_time(chains, state.hypers, options), 4, count=1)
     masses: list[float] = []
     while len(masses) < _MOST_STEPS and not _has_levelled(masses):
@@ -109,11 +115,11 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
         if reads_rows:
             here = Start(chains.data.eta(state.coefficients))
             chains.use_surrogate(tangent_surrogate(chains, here, _DAMPING), count=1)
-        options = Options(reads_rows, at_mode=True)
+        options = SweepOptions(reads_rows, at_mode=True)
         chains.explore(one_at_a_time(chains, state.hypers, options), 1, count=1)
         masses.append(chains.log_mass())
     mass = max(masses[-_RECENT:])
-    return Peak(state.coefficients.copy(), state.hypers.copy(), state.pull_precisions.copy(), mass)
+    return Peak(state.coefficients.copy(), state.hypers.copy(), state.prior_precisions.copy(), mass)
 
 
 def _has_levelled(masses: list[float]) -> bool:
@@ -124,7 +130,7 @@ def _has_levelled(masses: list[float]) -> bool:
 
 def _expect_precisions(chains: Chains) -> None:
     """The mean of each Student-t prior's precision, given the coefficients."""
-    state, densities = chains.states[0], chains.priors.pull_densities
+    state, densities = chains.states[0], chains.priors.linear_densities
     if (heavy := densities["heavy"] > 0).any():
         squares = densities["scale"] ** 2 + _misses(chains.priors, state.coefficients) ** 2
-        state.pull_precisions[heavy] = (2 * densities["heavy"] / squares)[heavy]
+        state.prior_precisions[heavy] = (2 * densities["heavy"] / squares)[heavy]

@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from poolwise.mcmc.adaptation.reference import wide_reference
+from poolwise.mcmc.adaptation.proposal import wide_proposal
 from poolwise.mcmc.adaptation.starts import allowed, scatter, typical_hypers
-from poolwise.mcmc.kernels.state import Options
+from poolwise.mcmc.kernels.state import SweepOptions
 from poolwise.mcmc.planning.surrogate import Surrogate
-from poolwise.mcmc.running.chains import Chains, Recipe
+from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
-from poolwise.model.family import DENSITY
 from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Floats
 
@@ -27,7 +26,7 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
     layout, first = chains.layout, chains.states[0]
     if peak is None:
         begin(chains, usual_start(chains), typical_hypers(layout))
-        if not layout.model.family.has_sigma:
+        if not layout.is_location_model:
             _quasi_likelihood(chains)
     else:
         for state in chains.states:
@@ -42,33 +41,36 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
         state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
-    trace = chains.explore(one_at_a_time(chains, hypers, Options(reads_rows=False)), _SWEEPS)
-    if not layout.model.family.has_sigma:
+    trace = chains.explore(one_at_a_time(chains, hypers, SweepOptions(reads_rows=False)), _SWEEPS)
+    if not layout.is_location_model:
         _rein_in(chains, mode)
     if not layout.surrogate_is_exact:
         chains.attach()
         trace = chains.explore(
-            one_at_a_time(chains, first.hypers, Options(reads_rows=True, gain=1)), _SWEEPS
+            one_at_a_time(chains, first.hypers, SweepOptions(reads_rows=True, gain=1)), _SWEEPS
         )
     return trace
 
 
-def one_at_a_time(chains: Chains, hypers: Floats, options: Options) -> Recipe:
+def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Schedule:
     """A slice step for each hyper alone, which finds its scale whatever the others' are."""
     layout = chains.layout
-    wide = wide_reference(layout, hypers)
+    wide = wide_proposal(layout, hypers)
     # The surrogate knows of no family parameter but a sigma that scales it. A sigma that a total
     # covariance includes would swell to fill a poor guess at that total, and then pin it there.
     held = set() if options.reads_rows else set(layout.family_hypers)
-    held -= set(layout.sigma_hypers if layout.sigma_scales_surrogate else ())
-    held |= set(layout.sigma_hypers if layout.overlaps else ())
+    held -= set(layout.sigma_hypers)
+    held |= set(layout.sigma_hypers if layout.totals else ())
     moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
-    return Recipe(moves, options)
+    return Schedule(moves, options)
 
 
 def usual_start(chains: Chains) -> Start:
-    """Each row at its own response."""
-    return Start(chains.layout.model.family.start(chains.data.observations))
+    """Each row's mean at its own response, and its family's parameters at their usual starts."""
+    eta = chains.data.offset + np.array([[scale.centre] for scale in chains.layout.scales])
+    for response in chains.data.responses:
+        eta[response.predictor] = response.family.start(response.rows)
+    return Start(eta)
 
 
 def begin(chains: Chains, start: Start, hypers: Floats) -> None:
@@ -80,24 +82,25 @@ def begin(chains: Chains, start: Start, hypers: Floats) -> None:
 
 def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
     data, layout = chains.data, chains.layout
-    weights = data.observations.weights * start.trust
-    if layout.sigma_scales_surrogate:
+    weights = (data.weights * start.trust)[None, None]
+    if layout.sigma_hypers:
         return Surrogate(data, start.eta, 0.0, weights)
     if layout.surrogate_is_exact:
-        return Surrogate(data, start.eta, 0.0, weights / data.observations.se**2)
+        return Surrogate(data, start.eta, 0.0, weights / data.responses[0].rows.se ** 2)
     return tangent_surrogate(chains, start)
 
 
 def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Surrogate:
     """Where the likelihood is nearly straight, extra weight keeps a step from flying off."""
     layout, hypers = chains.layout, chains.states[0].hypers
-    _, score, weight = chains.data.likelihood(start.eta, hypers) * start.trust
-    if not layout.model.family.has_sigma:
-        weight = np.maximum(weight, np.abs(score) / _LONGEST_PULL)
-    if layout.sigma_scales_surrogate:
-        variances = hypers[layout.sigma_hypers][chains.data.rows.stratum] ** 2
-        score, weight = score * variances, weight * variances
-    return Surrogate(chains.data, start.eta, score, damping * weight)
+    _, score, weight = chains.likelihood.at(start.eta, hypers)
+    weight = chains.likelihood.information(start.eta, hypers, weight)
+    for k, scale in enumerate([] if layout.is_location_model else layout.scales):
+        weight[k, k] = np.maximum(weight[k, k], np.abs(score[k]) / (_LONGEST_PULL * scale.unit))
+    trust = start.trust
+    if layout.sigma_hypers:
+        trust = trust * hypers[layout.sigma_hypers][chains.data.stratum] ** 2
+    return Surrogate(chains.data, start.eta, trust * score, damping * trust * weight)
 
 
 def _rein_in(chains: Chains, mode: Floats) -> None:
@@ -105,7 +108,7 @@ def _rein_in(chains: Chains, mode: Floats) -> None:
 
     def log_likelihood(coefficients: Floats) -> float:
         eta = chains.data.eta(coefficients)
-        return float(chains.data.likelihood(eta, chains.states[0].hypers)[DENSITY].sum())
+        return float(chains.likelihood.at(eta, chains.states[0].hypers).density.sum())
 
     least = log_likelihood(mode) - 3 * (mode.size + 10)  # a true draw loses 1/2 a coefficient
     for state in chains.states:
@@ -116,22 +119,25 @@ def _rein_in(chains: Chains, mode: Floats) -> None:
 
 
 def _go_to_mode(chains: Chains) -> None:
-    recipe = Recipe([[] for _ in chains.plans], Options(reads_rows=False, at_mode=True))
-    chains.explore(recipe, 1 if len(chains.plans) == 1 else 3, count=1)
+    schedule = Schedule([[] for _ in chains.plans], SweepOptions(reads_rows=False, at_mode=True))
+    chains.explore(schedule, 1 if len(chains.plans) == 1 else 3, count=1)
 
 
 def _quasi_likelihood(chains: Chains) -> None:
     """Newton steps on the first chain, with its sds fitted on the way. No sweep reads the rows."""
     first = chains.states[0]
     before: Floats | float = np.inf
+    units = np.array([[scale.unit] for scale in chains.layout.scales])
     for step in range(_MOST_NEWTON_STEPS):
         eta = chains.data.eta(first.coefficients)
-        if np.sqrt(np.mean((eta - before) ** 2)) < _NEAR_ENOUGH:
+        if np.sqrt(np.mean(((eta - before) / units) ** 2, axis=1)).max() < _NEAR_ENOUGH:
             return
         before = eta
         chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
         if step < 3 and any(plan.hypers for plan in chains.plans):
-            recipe = one_at_a_time(chains, first.hypers, Options(reads_rows=False, at_mode=True))
-            chains.explore(recipe, 3, count=1)
+            schedule = one_at_a_time(
+                chains, first.hypers, SweepOptions(reads_rows=False, at_mode=True)
+            )
+            chains.explore(schedule, 3, count=1)
         else:
             _go_to_mode(chains)

@@ -10,8 +10,8 @@ from itertools import chain
 import numpy as np
 
 from poolwise.mcmc.kernels.state import Tilt
-from poolwise.mcmc.planning.data import Data
-from poolwise.model.family import SCORE, WEIGHT
+from poolwise.mcmc.running.chains import Chains
+from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
 _NUDGE = 0.01
@@ -20,30 +20,38 @@ _NUDGE = 0.01
 Change = tuple[int, Floats]
 
 
-def find_tilts(data: Data, eta: Floats, hypers: Floats) -> list[Tilt]:
+def find_tilts(chains: Chains, eta: Floats, hypers: Floats) -> list[Tilt]:
     """Around these values of eta and the hypers."""
     if not hypers.size:
         return []
-    at = data.likelihood(eta, hypers)
-    changes = chain(_family(data, eta, hypers, at[SCORE]), _sds(data, eta, hypers, at[WEIGHT]))
-    tilts = (Tilt(hyper, hypers[hyper], data.gradient(change)) for hyper, change in changes)
+    at = chains.likelihood.at(eta, hypers)
+    changes = chain(_family(chains, eta, hypers, at.score), _sds(chains, eta, hypers, at.weight))
+    tilts = (Tilt(hyper, hypers[hyper], chains.data.gradient(change)) for hyper, change in changes)
     return [tilt for tilt in tilts if np.isfinite(tilt.slopes).all()]
 
 
-def _family(data: Data, eta: Floats, hypers: Floats, score: Floats) -> Iterator[Change]:
-    for hyper in (*data.layout.gap_hypers, *data.layout.own_hypers):
+def _family(chains: Chains, eta: Floats, hypers: Floats, score: Floats) -> Iterator[Change]:
+    for hyper in np.flatnonzero(chains.layout.has_role(Role.THRESHOLD, Role.FAMILY)).tolist():
         lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
-        yield hyper, (score - data.likelihood(eta, lower)[SCORE]) / _NUDGE
+        yield hyper, (score - chains.likelihood.at(eta, lower).score) / _NUDGE
 
 
-def _sds(data: Data, eta: Floats, hypers: Floats, weight: Floats) -> Iterator[Change]:
+def _sds(chains: Chains, eta: Floats, hypers: Floats, weight: Floats) -> Iterator[Change]:
     """A variance v of eta adds v / 2 third derivatives to the mean score."""
-    if data.layout.model.family.has_sigma:  # then the likelihood is about symmetric
-        return
-    third = (data.likelihood(eta - _NUDGE, hypers)[WEIGHT] - weight) / _NUDGE
-    for bundle in data.layout.bundles:
-        for hyper, effect in zip(bundle.hypers, data.effects[bundle.first], strict=False):
-            sd, squares = hypers[hyper], effect.values**2 if effect.values.size else 1.0
-            information = np.bincount(effect.codes, weight * squares)
+    sd_hypers = {
+        own.first + effect * own.levels: own.first_hyper + effect
+        for own in chains.layout.components
+        for effect in range(own.size)
+    }
+    # A likelihood with a sigma is about symmetric.
+    for k in (own.predictor for own in chains.data.responses if not own.family.has_sigma):
+        only = (np.arange(len(eta)) == k)[:, None]
+        third = (chains.likelihood.at(eta - _NUDGE * only, hypers).weight[k] - weight[k]) / _NUDGE
+        for effect in chains.data.matrices[k].effects:
+            hyper, squares = (
+                sd_hypers[effect.first],
+                effect.values**2 if effect.values.size else 1.0,
+            )
+            information, sd = np.bincount(effect.codes, weight[k] * squares), hypers[hyper]
             rise = (sd / (1 + information * sd**2)) ** 2  # half of dv / dlog sd, for each level
-            yield hyper, third * squares * rise[effect.codes]
+            yield hyper, only * (third * squares * rise[effect.codes])

@@ -1,6 +1,6 @@
 """A block's precision matrix A = L L', and solves with L.
 
-The group effects are the nodes of a sparse part, factored by the program in a `Pattern`. The
+The group effects are the nodes of a sparse part, factored by the program in a `Sparsity`. The
 trunk's columns are dense. They are held in panels of `LANES` columns, with one row for each node
 and then for each of the trunk, so that a node's row is one operand.
 """
@@ -11,7 +11,7 @@ from poolwise.jit.compile import elementwise, step
 from poolwise.jit.lanes import LANES, load, store, total, zeros
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
-from poolwise.mcmc.kernels.state import Block, Factor, Pattern
+from poolwise.mcmc.kernels.state import Block, Cholesky, Sparsity
 from poolwise.mcmc.kernels.vectors import clear
 from poolwise.runtime.arrays import Floats
 
@@ -26,21 +26,21 @@ def entry(block: Block, row: int, column: int) -> int:
 
 
 @step
-def _eliminate_nodes(pattern: Pattern, factor: Factor) -> None:
+def _eliminate_nodes(sparsity: Sparsity, factor: Cholesky) -> None:
     matrix, multipliers, inverses = factor.matrix, factor.multipliers, factor.inverses
-    linked = onward(matrix, pattern.nodes)
+    linked = onward(matrix, sparsity.nodes)
     node = link = update = 0
-    for k in range(pattern.stages.size):
-        stage = pattern.stages[k]
+    for k in range(sparsity.stages.size):
+        stage = sparsity.stages[k]
         pivots, own = part(matrix, node, stage.nodes - node), onward(inverses, node)
         for i in range(pivots.size):
             own[i] = 1 / pivots[i]
-        links = part(pattern.links, link, stage.links - link)
+        links = part(sparsity.links, link, stage.links - link)
         values, own = onward(linked, link), onward(multipliers, link)
         for i in range(links.size):
             multiplier = own[i] = values[i] * inverses[links[i].source]
             matrix[links[i].target] -= multiplier * values[i]
-        updates = part(pattern.updates, update, stage.updates - update)
+        updates = part(sparsity.updates, update, stage.updates - update)
         for i in range(updates.size):
             one = updates[i]
             matrix[one.entry] -= multipliers[one.left] * linked[one.right]
@@ -48,13 +48,13 @@ def _eliminate_nodes(pattern: Pattern, factor: Factor) -> None:
 
 
 @step
-def _subtract_rows(block: Block, factor: Factor, column: int, first: int, last: int) -> None:
+def _subtract_rows(block: Block, factor: Cholesky, column: int, first: int, last: int) -> None:
     """Eliminate some rows from the trunk's rows `column` to `column + LANES`."""
     left = onward(factor.panels, entry(block, first, column))
     inverses = part(factor.inverses, first, last - first)
-    for other in range(column, block.scope.trunk.size, LANES):
+    for other in range(column, block.subset.trunk.size, LANES):
         right = onward(factor.panels, entry(block, first, other))
-        tile = onward(factor.panels, entry(block, block.pattern.nodes + column, other))
+        tile = onward(factor.panels, entry(block, block.sparsity.nodes + column, other))
         a, b, c, d = load(tile, 0), load(tile, LANES), load(tile, 2 * LANES), load(tile, 3 * LANES)
         for i in range(inverses.size):
             scaled, row = inverses[i] * load(right, LANES * i), onward(left, LANES * i)
@@ -67,9 +67,9 @@ def _subtract_rows(block: Block, factor: Factor, column: int, first: int, last: 
 
 
 @step
-def _eliminate_trunk(block: Block, factor: Factor) -> None:
+def _eliminate_trunk(block: Block, factor: Cholesky) -> None:
     """Each row keeps only what lies right of the diagonal."""
-    nodes, width, panels = block.pattern.nodes, block.scope.trunk.size, factor.panels
+    nodes, width, panels = block.sparsity.nodes, block.subset.trunk.size, factor.panels
     for i in range(width):
         column = i - (i & (LANES - 1))
         if i == column:
@@ -84,21 +84,21 @@ def _eliminate_trunk(block: Block, factor: Factor) -> None:
 
 
 @step
-def factorise(block: Block, factor: Factor, scale: float) -> None:
+def factorise(block: Block, factor: Cholesky, scale: float) -> None:
     """Factor A / scale in place. `log_roots` ends as NaN if A is not positive definite.
 
     The rows of the first stage's nodes stay as they are in the panels.
     """
-    nodes, links, multipliers = block.pattern.nodes, block.pattern.links, factor.multipliers
-    _eliminate_nodes(block.pattern, factor)
-    for column in range(0, block.scope.trunk.size, LANES):
+    nodes, links, multipliers = block.sparsity.nodes, block.sparsity.links, factor.multipliers
+    _eliminate_nodes(block.sparsity, factor)
+    for column in range(0, block.subset.trunk.size, LANES):
         panel = onward(factor.panels, entry(block, 0, column))
         for i in range(links.size):
             source, target = LANES * links[i].source, LANES * links[i].target
             store(panel, target, load(panel, target) - multipliers[i] * load(panel, source))
     for first in range(0, nodes, _ROWS_IN_CACHE):
         last = lesser(first + _ROWS_IN_CACHE, nodes)
-        for column in range(0, block.scope.trunk.size, LANES):
+        for column in range(0, block.subset.trunk.size, LANES):
             _subtract_rows(block, factor, column, first, last)
     _eliminate_trunk(block, factor)
     unscale = 1 / scale
@@ -108,9 +108,9 @@ def factorise(block: Block, factor: Factor, scale: float) -> None:
 
 
 @step
-def whiten(block: Block, factor: Factor, vector: Floats) -> None:
+def whiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L) vector. It needs `LANES` spare entries."""
-    nodes, links, inverses = block.pattern.nodes, block.pattern.links, factor.inverses
+    nodes, links, inverses = block.sparsity.nodes, block.sparsity.links, factor.inverses
     for i in range(links.size):
         vector[links[i].target] -= factor.multipliers[i] * vector[links[i].source]
     for own in range(nodes, block.size, LANES):
@@ -127,9 +127,9 @@ def whiten(block: Block, factor: Factor, vector: Floats) -> None:
 
 
 @step
-def colour(block: Block, factor: Factor, vector: Floats) -> None:
+def unwhiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L') vector, which turns white noise into noise of covariance inverse(A)."""
-    nodes, links, inverses = block.pattern.nodes, block.pattern.links, factor.inverses
+    nodes, links, inverses = block.sparsity.nodes, block.sparsity.links, factor.inverses
     for i in range(block.size):
         vector[i] *= factor.roots[i]
     store(vector, block.size, zeros())

@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.jit.compile import step
 from poolwise.jit.structs import part
-from poolwise.mcmc.kernels.state import NONE, Sampler, Scope
+from poolwise.mcmc.kernels.state import NONE, Sampler, Subset
 from poolwise.mcmc.kernels.variates import draw_gamma, draw_normal
 from poolwise.mcmc.kernels.vectors import clear
 from poolwise.model.density import log_density
@@ -18,31 +18,31 @@ from poolwise.model.density import log_density
 
 @step
 def _miss(s: Sampler, k: int) -> float:
-    """How far coefficients + change lies from where pull k would have it."""
-    pull = s.priors.pulls[k]
-    total: float = -s.priors.pull_densities[k].location
-    for i in range(pull.columns.size):
-        column = pull.columns[i]
-        total += pull.weights[i] * (s.chain.coefficients[column] + s.work.change[column])
-    if pull.threshold != NONE:
-        total += s.work.family_parameters[pull.threshold]
+    """How far coefficients + change lies from where prior k would have it."""
+    prior = s.priors.linear[k]
+    total: float = -s.priors.linear_densities[k].location
+    for i in range(prior.columns.size):
+        column = prior.columns[i]
+        total += prior.weights[i] * (s.chain.coefficients[column] + s.work.change[column])
+    if prior.threshold != NONE:
+        total += s.work.values[prior.threshold]
     return total
 
 
 @step
-def log_prior(s: Sampler, scope: Scope) -> float:
-    """The normal prior's exponent at coefficients + change. Sets `work.gradient` in the scope."""
+def log_prior(s: Sampler, subset: Subset) -> float:
+    """The normal prior's exponent at coefficients + change. Sets `work.gradient` in the subset."""
     coefficients, change, gradient = s.chain.coefficients, s.work.change, s.work.gradient
     total = 0.0
-    clear(part(gradient, 0, scope.places.size))
-    for k in range(len(s.priors.pulls)):
-        pull, miss = s.priors.pulls[k], _miss(s, k)
-        slope = -s.chain.pull_precisions[k] * miss
+    clear(part(gradient, 0, subset.places.size))
+    for k in range(len(s.priors.linear)):
+        prior, miss = s.priors.linear[k], _miss(s, k)
+        slope = -s.chain.prior_precisions[k] * miss
         total += slope * miss
-        for i in range(pull.columns.size):
-            gradient[pull.columns[i]] += slope * pull.weights[i]
-    for k in range(len(scope.covariances)):
-        covariance = scope.covariances[k]
+        for i in range(prior.columns.size):
+            gradient[prior.columns[i]] += slope * prior.weights[i]
+    for k in range(len(subset.covariances)):
+        covariance = subset.covariances[k]
         q, levels = covariance.size, covariance.levels
         for i in range(q):
             own = covariance.first + i * levels
@@ -64,20 +64,20 @@ def log_prior(s: Sampler, scope: Scope) -> float:
 def mixture_correction(s: Sampler) -> float:
     """What to add to `log_prior` to integrate the mixtures' precisions out."""
     total = 0.0
-    for k in range(len(s.priors.pulls)):
-        density = s.priors.pull_densities[k]
+    for k in range(len(s.priors.linear)):
+        density = s.priors.linear_densities[k]
         if density.heavy or density.absolute:
             miss = _miss(s, k)
             total += log_density(density, density.location + miss)
-            total += 0.5 * s.chain.pull_precisions[k] * miss * miss
+            total += 0.5 * s.chain.prior_precisions[k] * miss * miss
     return total
 
 
 @step
 def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
     """Gibbs steps: a gamma for Student-t, an inverse Gaussian for Laplace."""
-    for k in range(len(s.priors.pulls)):
-        density = s.priors.pull_densities[k]
+    for k in range(len(s.priors.linear)):
+        density = s.priors.linear_densities[k]
         r = math.fabs(_miss(s, k)) / density.scale
         if density.heavy:
             precision = 2 * draw_gamma(rng, density.heavy) / (1 + r * r)
@@ -88,4 +88,4 @@ def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
             precision = 1 / variance if nearer else variance / (r * r)
         else:
             continue
-        s.chain.pull_precisions[k] = precision / (density.scale * density.scale)
+        s.chain.prior_precisions[k] = precision / (density.scale * density.scale)

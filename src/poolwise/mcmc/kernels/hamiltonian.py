@@ -17,7 +17,6 @@ from poolwise.mcmc.kernels.state import GRADIENTS, Block, Sampler
 from poolwise.mcmc.kernels.target import exact_density, gather
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
-from poolwise.model.family import Kernel
 
 QUARTER_TURN = 0.5 * math.pi
 _MOST_STEPS = 64
@@ -53,7 +52,7 @@ def _adapt(s: Sampler, index: int, gained: float) -> None:
 
 
 @step
-def move_noise(rng: np.random.Generator, family: Kernel, s: Sampler, block: Block) -> float:
+def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
     """One trajectory. Returns the rise in density.
 
     If its end fails the Metropolis test, it goes on as far again and takes the same test there
@@ -69,15 +68,15 @@ def move_noise(rng: np.random.Generator, family: Kernel, s: Sampler, block: Bloc
 
     assign(part(work.saved_noise, 0, block.size), 1.0, noise)
     fill_normal(rng, momentum)
-    start = log_prior(s, block.scope) + work.log_likelihood[0]
-    add_likelihood_gradient(s, block.scope)
+    start = log_prior(s, block.subset) + work.log_likelihood[0]
+    add_likelihood_gradient(s, block.subset)
     kinetic, level, risen = 0.5 * dot(momentum, momentum), math.log(rng.random()), 0.0
     for taken in range(_CHANCES * steps + 1):
         if taken:
             add(momentum, half_kick, work.local)
             _turn(s, block, cosine, sine)
             s.chain.tallies[GRADIENTS] += 1
-            risen = exact_density(family, s, block, True) - start
+            risen = exact_density(s, block, True) - start
         if not math.fabs(risen) < math.inf or s.stop[0]:
             if taken <= steps:
                 _adapt(s, index, -math.inf)
@@ -92,5 +91,5 @@ def move_noise(rng: np.random.Generator, family: Kernel, s: Sampler, block: Bloc
             if level < gained:
                 return risen
     assign(noise, 1.0, work.saved_noise)
-    exact_density(family, s, block, False)
+    exact_density(s, block, False)
     return 0.0

@@ -2,9 +2,9 @@
 
 import math
 
-from poolwise.jit.compile import step
+from poolwise.jit.compile import elementwise, step
 from poolwise.jit.structs import onward, part
-from poolwise.mcmc.kernels.state import NONE, Covariance, Priors, Sampler, Scope
+from poolwise.mcmc.kernels.state import NONE, Covariance, PriorTables, Sampler, Subset
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.density import log_density
 
@@ -13,10 +13,16 @@ _LEAST_PIVOT = 1e-6
 
 
 @step
-def _log_prior(priors: Priors, hyper: int, value: float) -> float:
+def _log_prior(priors: PriorTables, hyper: int, value: float) -> float:
     squared = priors.on_variance[hyper]
     density = log_density(priors.hyper_densities[hyper], value * value if squared else value)
     return density + math.log(value) if squared else density
+
+
+@elementwise
+def _parameter(s: Sampler, k: int) -> float:
+    hyper, unit = s.chain.hypers[k], s.priors.units[k]
+    return float(0.5 * unit * (hyper - 1 / hyper) if unit else hyper)
 
 
 @step
@@ -44,14 +50,14 @@ def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
 
 @step
 def _take_out_residual(s: Sampler, covariance: Covariance) -> None:
-    """Turn the factor of a total covariance into that of total - sigma^2 overlap, or into NaN."""
+    """Turn the factor of a total covariance into that of total - sigma^2 residual, or into NaN."""
     q, root, total = covariance.size, s.work.small[0], s.work.small[1]
     sigma = s.chain.hypers[s.priors.first_sigma]
     assign(total, 1.0, root)
     for i in range(q):
         for j in range(i + 1):
             rest = dot(part(total, j * q, j + 1), onward(total, i * q))
-            rest -= sigma * sigma * covariance.overlap[i, j]
+            rest -= sigma * sigma * covariance.residual[i, j]
             rest -= dot(part(root, j * q, j), onward(root, i * q))
             root[i * q + j] = rest / root[j * q + j] if j < i else math.sqrt(rest)
 
@@ -79,7 +85,7 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
     """
     q, root = covariance.size, s.work.small[0]
     total = _root_of_covariance(s, covariance)
-    if covariance.overlap.size:
+    if covariance.residual.size:
         _take_out_residual(s, covariance)
     _fill_precision(s, covariance)
     for i in range(q):
@@ -101,25 +107,29 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
 
 
 @step
-def apply_hypers(s: Sampler, scope: Scope) -> float:
-    """Bring all that depends on the hypers up to date, for the coefficients of a scope.
+def apply_hypers(s: Sampler, subset: Subset) -> float:
+    """Bring all that depends on the hypers up to date, for the coefficients of a subset.
 
     Returns their log prior, plus the log normalising constant of the coefficients' prior.
     """
     priors, hypers, work = s.priors, s.chain.hypers, s.work
     total = 0.0
-    for k in range(len(scope.covariances)):
-        total += _covariance_prior(s, scope.covariances[k])
+    for k in range(len(subset.covariances)):
+        total += _covariance_prior(s, subset.covariances[k])
     for k in range(priors.first_lone_hyper, hypers.size):
-        total += _log_prior(priors, k, hypers[k])
-    for k in range(len(priors.pulls)):
-        spread = priors.pulls[k].spread
+        total += _log_prior(priors, k, _parameter(s, k))
+        if priors.units[k]:
+            total += math.log1p(1 / (hypers[k] * hypers[k]))
+    for k in range(len(priors.linear)):
+        spread = priors.linear[k].spread
         if spread != NONE:
-            s.chain.pull_precisions[k] = 1 / (hypers[spread] * hypers[spread])
+            s.chain.prior_precisions[k] = 1 / (hypers[spread] * hypers[spread])
             total -= math.log(hypers[spread])
-    own = priors.family_map.shape[1]
-    for k in range(work.family_parameters.size):
-        work.family_parameters[k] = dot(part(hypers, hypers.size - own, own), priors.family_map[k])
+    first = hypers.size - priors.value_map.shape[1]
+    for k in range(work.values.size):
+        work.values[k] = 0.0
+        for j in range(first, hypers.size):
+            work.values[k] += priors.value_map[k, j - first] * _parameter(s, j)
     if priors.first_sigma != NONE:
         for k in range(work.scales.size):
             sigma = hypers[priors.first_sigma + k]

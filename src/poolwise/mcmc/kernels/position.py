@@ -3,19 +3,18 @@
 from poolwise.jit.compile import step
 from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.likelihood import move_eta
-from poolwise.mcmc.kernels.state import Gram, Sampler, Scope
+from poolwise.mcmc.kernels.state import Gram, Reads, Sampler, Subset
 from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, clear, dot
-from poolwise.model.family import Kernel
 from poolwise.runtime.arrays import Floats
 
 
 @step
-def _subtract_product(s: Sampler, scope: Scope, gram: Gram, gradient: Floats) -> None:
-    """gradient -= Gram matrix @ change, where change is zero outside the scope."""
-    change, p = s.work.change, scope.places.size
-    add_rows(gradient, -1.0, change, gram.dense, scope.trunk, 0)
-    for k in range(len(scope.covariances)):
-        covariance = scope.covariances[k]
+def _subtract_product(s: Sampler, subset: Subset, gram: Gram, gradient: Floats) -> None:
+    """gradient -= Gram matrix @ change, where change is zero outside the subset."""
+    change, p = s.work.change, subset.places.size
+    add_rows(gradient, -1.0, change, gram.dense, subset.trunk, 0)
+    for k in range(len(subset.covariances)):
+        covariance = subset.covariances[k]
         moved = part(change, covariance.first, covariance.size * covariance.levels)
         add_dots(gradient, -1.0, moved, gram.dense, s.whole.trunk, covariance.first)
     grouped, moved = onward(gradient, p), onward(change, p)
@@ -35,15 +34,15 @@ def _subtract_product(s: Sampler, scope: Scope, gram: Gram, gradient: Floats) ->
 
 
 @step
-def commit(family: Kernel | None, s: Sampler, scope: Scope, grams: tuple[Gram, ...]) -> None:
+def commit(reads: Reads, s: Sampler, subset: Subset, grams: tuple[Gram, ...]) -> None:
     """Move the chain by `work.change`."""
     chain, change = s.chain, s.work.change
     for k in range(len(grams)):
         gradient = chain.gradients[k]
         before = dot(change, gradient)
-        _subtract_product(s, scope, grams[k], gradient)
+        _subtract_product(s, subset, grams[k], gradient)
         chain.squares[k] -= before + dot(change, gradient)
     add(chain.coefficients, 1.0, change)
-    if family is not None:
-        move_eta(s, scope)
+    if reads is not None:
+        move_eta(s, subset)
     clear(change)

@@ -4,7 +4,7 @@ from poolwise.jit.compile import step
 from poolwise.jit.lanes import LANES
 from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.cholesky import entry, factorise
-from poolwise.mcmc.kernels.state import NONE, Block, Factor, Sampler
+from poolwise.mcmc.kernels.state import NONE, Block, Cholesky, Sampler
 from poolwise.mcmc.kernels.vectors import add, assign
 from poolwise.runtime.arrays import Floats
 
@@ -20,27 +20,27 @@ def _sum_strata(into: Floats, scales: Floats, strata: Floats, first: int, last: 
 
 
 @step
-def _add_prior(s: Sampler, block: Block, factor: Factor, share: float) -> None:
-    pattern, places, precisions = block.pattern, block.scope.places, s.work.precisions
-    for k in range(pattern.spans.size):
-        span = pattern.spans[k]
+def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None:
+    sparsity, places, precisions = block.sparsity, block.subset.places, s.work.precisions
+    for k in range(sparsity.spans.size):
+        span = sparsity.spans[k]
         diagonal, precision = part(factor.matrix, span.place, span.size), precisions[span.slot]
         for i in range(diagonal.size):
             diagonal[i] += share * precision
-    for i in range(pattern.correlated.size):
-        link = pattern.correlated[i]
+    for i in range(sparsity.correlated.size):
+        link = sparsity.correlated[i]
         factor.matrix[link.target] += share * precisions[link.source]
     for k in range(block.steady.shape[0]):
-        first = entry(block, pattern.nodes, LANES * k)
+        first = entry(block, sparsity.nodes, LANES * k)
         add(part(factor.panels, first, block.steady.shape[1]), share, block.steady[k])
-    for k in range(len(s.priors.pulls)):
-        pull, precision = s.priors.pulls[k], share * s.chain.pull_precisions[k]
-        for i in range(0 if pull.is_steady else pull.columns.size):
-            for j in range(i, pull.columns.size):
-                row, column = places[pull.columns[i]], places[pull.columns[j]]
+    for k in range(len(s.priors.linear)):
+        prior, precision = s.priors.linear[k], share * s.chain.prior_precisions[k]
+        for i in range(0 if prior.is_steady else prior.columns.size):
+            for j in range(i, prior.columns.size):
+                row, column = places[prior.columns[i]], places[prior.columns[j]]
                 if row != NONE and column != NONE:
-                    at = entry(block, pattern.nodes + row, column)
-                    factor.panels[at] += precision * pull.weights[i] * pull.weights[j]
+                    at = entry(block, sparsity.nodes + row, column)
+                    factor.panels[at] += precision * prior.weights[i] * prior.weights[j]
 
 
 @step
@@ -48,8 +48,8 @@ def refactor(s: Sampler, block: Block) -> None:
     """Factor the block's precision at the hypers last applied."""
     factor, scales = s.work.factors[block.number], s.work.scales
     _sum_strata(factor.matrix, scales, block.matrices, 0, factor.matrix.size)
-    intact = block.pattern.stages[0].nodes if block.pattern.nodes and scales.size == 1 else 0
-    for column in range(0, block.scope.trunk.size, LANES):
+    intact = block.sparsity.stages[0].nodes if block.sparsity.nodes and scales.size == 1 else 0
+    for column in range(0, block.subset.trunk.size, LANES):
         first, last = entry(block, intact, column), entry(block, block.panel_rows, column)
         _sum_strata(factor.panels, scales, block.panels, first, last)
     _add_prior(s, block, factor, 1 / scales[0])
@@ -59,14 +59,14 @@ def refactor(s: Sampler, block: Block) -> None:
 @step
 def is_lost_in_rounding(s: Sampler, block: Block) -> bool:
     """Whether some pivot is all that is left of a sum with too many more digits."""
-    nodes, roots, lost = block.pattern.nodes, s.work.factors[block.number].roots, 0
-    leaves = block.pattern.stages[0].nodes if nodes else 0
+    nodes, roots, lost = block.sparsity.nodes, s.work.factors[block.number].roots, 0
+    leaves = block.sparsity.stages[0].nodes if nodes else 0
     for k in range(s.work.scales.size):
         most = _MOST_CANCELLATION / s.work.scales[k]
         wholes, own = part(block.matrices[k], leaves, nodes - leaves), onward(roots, leaves)
         for i in range(wholes.size):
             lost += wholes[i] * own[i] * own[i] > most
-        for i in range(block.scope.trunk.size):
+        for i in range(block.subset.trunk.size):
             root = roots[nodes + i]
             lost += block.panels[k, entry(block, nodes + i, i)] * root * root > most
     return lost > 0

@@ -11,11 +11,10 @@ from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
 from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import is_lost_in_rounding
-from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Block, Move, Sampler
+from poolwise.mcmc.kernels.state import EVALUATIONS, FAILURES, Block, Move, Reads, Sampler
 from poolwise.mcmc.kernels.target import hyper_density
 from poolwise.mcmc.kernels.variates import draw_gamma, fill_normal
 from poolwise.mcmc.kernels.vectors import assign, dot
-from poolwise.model.family import Kernel
 
 # After this many tries the bracket is down to rounding error, and the move keeps its state.
 _MOST_TRIES = 50
@@ -36,7 +35,7 @@ def _shrink(
 
 @step
 def _locate(s: Sampler, move: Move) -> tuple[float, float]:
-    """Note where the hypers are. Returns log(Jacobian / reference density), and df + radius^2."""
+    """Note where the hypers are. Returns log(Jacobian / proposal density), and df + radius^2."""
     ellipse, size = s.work.ellipse, move.hypers.size
     white = ellipse[_WHITE_HERE]
     jacobian, distance = 0.0, move.df
@@ -63,7 +62,7 @@ def _draw_there(rng: np.random.Generator, s: Sampler, move: Move, df: float, sum
 
 @step
 def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
-    """Put the hypers at a point of the ellipse. Returns log(Jacobian / reference density)."""
+    """Put the hypers at a point of the ellipse. Returns log(Jacobian / proposal density)."""
     ellipse, cosine, sine = s.work.ellipse, math.cos(angle), math.sin(angle)
     jacobian, distance = 0.0, move.df
     for i in range(move.hypers.size):
@@ -80,7 +79,7 @@ def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
 @step
 def move_hypers(
     rng: np.random.Generator,
-    family: Kernel | None,
+    reads: Reads,
     s: Sampler,
     block: Block,
     move: Move,
@@ -88,18 +87,18 @@ def move_hypers(
 ) -> float:
     """An elliptical slice step around a Student-t (Nishihara, Murray and Adams 2014).
 
-    It first tries leaps, which are fresh draws from that Student-t, against the same level. They do
-    not depend on where the chain is, so neither does their all failing.
+    It first tries independent draws from that Student-t, against the same level. They do not
+    depend on where the chain is, so neither does their all failing.
     Takes and returns the block's current `hyper_density`.
     """
     assign(part(s.work.ellipse[_SAVED], 0, s.chain.hypers.size), 1.0, s.chain.hypers)
     correction, distance = _locate(s, move)
     level = density + correction + math.log(rng.random())
     low, high, angle = 0.0, 0.0, 0.5 * math.pi
-    for tries in range(move.leaps + _MOST_TRIES):
-        if tries < move.leaps:
+    for tries in range(move.fresh_tries + _MOST_TRIES):
+        if tries < move.fresh_tries:
             _draw_there(rng, s, move, move.df, move.df)
-        elif tries == move.leaps:
+        elif tries == move.fresh_tries:
             _draw_there(rng, s, move, move.df + move.hypers.size, distance)
             angle = 2 * math.pi * rng.random()
             low, high = angle - 2 * math.pi, angle
@@ -108,14 +107,14 @@ def move_hypers(
         correction = _go_to_angle(s, move, angle)
         if correction > -math.inf and not s.stop[0]:
             s.chain.tallies[EVALUATIONS] += 1
-            proposed = hyper_density(family, s, block)
+            proposed = hyper_density(reads, s, block)
             if level < proposed + correction < math.inf:
                 if not is_lost_in_rounding(s, block):
                     return proposed
                 s.chain.tallies[FAILURES] += 1  # it may have passed by luck, or deserved to
     s.chain.tallies[FAILURES] += 1
     assign(s.chain.hypers, 1.0, s.work.ellipse[_SAVED])
-    return hyper_density(family, s, block)
+    return hyper_density(reads, s, block)
 
 
 @step
@@ -133,7 +132,7 @@ def _rescaled_prior(s: Sampler, amount: float) -> float:
 
 
 @step
-def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
+def rescale(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
     """Scale all coefficients and sds by one factor: the direction that separation leaves open.
 
     The mixtures' precisions are integrated out, so they must be drawn afresh next.
@@ -148,10 +147,10 @@ def rescale(rng: np.random.Generator, family: Kernel, s: Sampler) -> None:
     for tries in range(_MOST_TRIES + 1):
         giving_up = tries == _MOST_TRIES or s.stop[0]
         prior = _rescaled_prior(s, 0.0 if giving_up else amount)
-        if level < prior + log_likelihood(family, s, s.whole, False) < math.inf or giving_up:
+        if level < prior + log_likelihood(s, s.whole, False) < math.inf or giving_up:
             s.chain.tallies[FAILURES] += giving_up
             s.chain.log_steps[last] += s.options.gain * (0.0 if width > 4 else 0.5)
             break
         s.chain.log_steps[last] -= s.options.gain * 0.5
         low, high, amount = _shrink(rng, low, high, amount)
-    commit(family, s, s.whole, s.grams)
+    commit(reads, s, s.whole, s.grams)

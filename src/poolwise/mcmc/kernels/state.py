@@ -1,7 +1,9 @@
 """Everything that the compiled sampler reads and writes.
 
-`coefficients` holds beta (p of them), then each covariance's effects, one effect at a time over all
-levels. `hypers` holds the sds, correlation angles and family parameters; all are positive.
+`coefficients` holds beta (p of them, for all K linear predictors), then each covariance's effects,
+one effect at a time over all levels.
+`hypers` holds the sds, correlation angles and family parameters. All are positive: a
+parameter that may be negative is `unit * sinh(log(hyper))`.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -25,6 +27,9 @@ Updates = Annotated[NDArray[Any], UPDATE, 1]
 Densities = Annotated[NDArray[Any], DENSITY_RECORD, 1]
 Censoring = Annotated[Ints, np.int8, 1]
 
+# True, or None if the surrogate is exact. Numba then leaves out all code that reads rows.
+Reads = bool | None
+
 NONE = -1  # in place of an index
 
 # Rows of `Chain.moments` and of `Record.moments`.
@@ -45,35 +50,36 @@ class Covariance(NamedTuple):
     lkj: float
     frame: Matrix  # the prior is on the covariance of frame @ effects
     basis: Matrix  # reported effects = basis @ effects
-    overlap: Matrix  # see `Layout.overlaps`; empty if none
+    residual: Matrix  # see `Layout.totals`; empty if none
 
 
-class Pull(NamedTuple):
+class LinearPrior(NamedTuple):
     """A prior on `weights @ beta[columns]`, plus a threshold if it has one."""
 
     columns: Indices
     weights: Vector
-    threshold: int  # a family parameter, or NONE
+    threshold: int  # one of `Work.values`, or NONE
     spread: int  # the hyper that is its sd, or NONE if its density says all
     is_steady: bool  # a normal of known sd, whose precision never changes
 
 
-class Priors(NamedTuple):
+class PriorTables(NamedTuple):
     """All priors."""
 
-    pulls: tuple[Pull, ...]
-    pull_densities: Densities
+    linear: tuple[LinearPrior, ...]
+    linear_densities: Densities
     has_mixtures: bool
     covariances: tuple[Covariance, ...]
     hyper_densities: Densities
     on_variance: Flags
     in_eta_units: Flags  # hypers that grow with the linear predictor
     first_lone_hyper: int  # from here on, hypers belong to no covariance
-    family_map: Matrix  # family parameters = family_map @ the last hypers
+    units: Vector  # of each hyper whose parameter may be negative, and otherwise 0
+    value_map: Matrix  # the families' scalars = value_map @ the parameters of the last hypers
     first_sigma: int  # the hyper that scales the surrogate's first stratum, or NONE
 
 
-class Effect(NamedTuple):
+class EffectColumn(NamedTuple):
     """One effect's part of eta: values * coefficients[first + codes]."""
 
     first: int
@@ -81,23 +87,56 @@ class Effect(NamedTuple):
     values: Vector  # empty for an intercept
 
 
-class Rows(NamedTuple):
-    """The data. Only a likelihood that is not normal reads them."""
+class Source(NamedTuple):
+    """Where a family's parameter comes from."""
+
+    predictor: int  # through the inverse link at `link`; or NONE
+    link: int
+    first: int  # otherwise, its place in `Work.values`
+    by_stratum: bool
+
+
+class ResponseRows(NamedTuple):
+    """One response, with its family."""
 
     y: Vector
     trials: Vector
     se: Vector
-    weights: Vector
+    weights: Vector  # those that only it has
     censoring: Censoring
     stratum: Indices
+    predictor: int
+    kernel: int  # an address
+    by_row: bool  # it takes parameters that vary between rows
+    first_value: int  # otherwise, where its parameters begin in `Work.values`
+    sources: tuple[Source, ...]
+
+
+class Likelihood(NamedTuple):
+    """The data. Only a likelihood that is not normal reads them."""
+
+    responses: tuple[ResponseRows, ...]
+    weights: Vector
     is_weighted: bool
+    composite: int  # the address of that kernel; 0 if the lone response's own kernel is all
+
+
+class Chunk(NamedTuple):
+    """Scratch space for a few rows."""
+
+    eta: Matrix  # (predictor, row)
+    out: Matrix  # the log-likelihood, and then each predictor's score and weight
+    # For the composite kernel:
+    parameters: Matrix  # (parameter, row) of one family
+    own: Matrix  # that family's `out`
+    nudged: Matrix
 
 
 class Gram(NamedTuple):
     """D' W D for one stratum, where D is the whole design and W the surrogate's weights."""
 
     dense: Matrix  # (p, coefficient): the rows of beta
-    # The group effects' square, as compressed sparse rows. Only one scope's columns are there.
+    # The group effects' square, as compressed sparse rows. Only one subset's columns are there.
     targets: Indices  # the rows, by length, so that the processor foresees where each ends
     starts: Counts
     columns: Indices
@@ -113,19 +152,27 @@ class Tilt(NamedTuple):
     slopes: Vector  # for each coefficient
 
 
-class Scope(NamedTuple):
+class Terms(NamedTuple):
+    """One linear predictor's part of a `Subset`."""
+
+    first: int  # of beta
+    trunk: Indices  # counted from there
+    # The design has one column for each covariate pattern, if many rows share one.
+    patterns: Indices  # each row's; empty if every row has its own
+    fixed: Matrix  # (the predictor's beta, pattern)
+    effects: tuple[EffectColumn, ...]
+
+
+class Subset(NamedTuple):
     """Some coefficients, to be moved together."""
 
     trunk: Indices  # its part of beta
     places: Counts  # for each of beta, its place in the trunk, or NONE
     covariances: tuple[Covariance, ...]
-    # Its design has a column for each kind of row, where many rows look alike to it.
-    kinds: Indices  # each row's; empty if every row is its own kind
-    fixed: Matrix  # (p, kind)
-    effects: tuple[Effect, ...]
+    terms: tuple[Terms, ...]
 
 
-class Pattern(NamedTuple):
+class Sparsity(NamedTuple):
     """How to factor the sparse part of a block's precision matrix. See `elimination`."""
 
     nodes: int
@@ -144,22 +191,24 @@ class Move(NamedTuple):
     centre: Vector
     factor: Matrix  # lower Cholesky factor of the scale matrix
     df: float
-    leaps: int  # fresh draws from it that a step tries before it falls back on an ellipse
+    fresh_tries: (
+        int  # independent draws from it that a step tries before it falls back on an ellipse
+    )
 
 
 class Block(NamedTuple):
     """Coefficients that one factorisation integrates out."""
 
     number: int
-    scope: Scope
-    pattern: Pattern
+    subset: Subset
+    sparsity: Sparsity
     size: int  # the nodes, in the order of elimination, and then the trunk
     panel_rows: int  # that, with the trunk filled up to whole panels
     grams: tuple[Gram, ...]
-    # The block's own part of them, (stratum, entry), laid out as in `Factor`:
+    # The block's own part of them, (stratum, entry), laid out as in `Cholesky`:
     matrices: Matrix
     panels: Matrix
-    steady: Matrix  # (panel, entry): the steady pulls' precision, in the trunk's rows
+    steady: Matrix  # (panel, entry): the steady priors' precision, in the trunk's rows
     moves: tuple[Move, ...]
     keeps_factor: bool  # no other block and no mixture changes its precision
 
@@ -169,16 +218,16 @@ class Chain(NamedTuple):
 
     coefficients: Vector
     hypers: Vector
-    pull_precisions: Vector  # given these, every prior on beta is normal
+    prior_precisions: Vector  # given these, every prior on beta is normal
     gradients: Matrix  # (stratum, coefficient): the surrogate's, before sigma scales it
     squares: Vector  # each stratum's weighted sum of squared residuals
-    eta: Vector
+    eta: Matrix  # (predictor, row)
     log_steps: Vector  # the log step size of each block's HMC, and last of the rescaling
-    moments: Matrix  # sums over warm-up, for the next surrogate
+    moments: Matrix  # three rows for each predictor: sums over warm-up, for the next surrogate
     tallies: Counts
 
 
-class Factor(NamedTuple):
+class Cholesky(NamedTuple):
     """A block's precision matrix, over the first stratum's scale, and then its factorisation."""
 
     matrix: Vector  # among the nodes: the diagonal, then the links
@@ -194,10 +243,10 @@ class Work(NamedTuple):
 
     precisions: Vector  # slot 0 is zero
     scales: Vector  # 1 / sigma^2 of each stratum
-    family_parameters: Vector
+    values: Vector  # the families' scalars
     small: Matrix  # two q x q matrices
     ellipse: Matrix
-    factors: tuple[Factor, ...]  # one for each block
+    factors: tuple[Cholesky, ...]  # one for each block
     # In the block's order:
     mean: Vector  # whitened
     noise: Vector
@@ -207,10 +256,9 @@ class Work(NamedTuple):
     # In the order of `coefficients`:
     change: Vector
     gradient: Vector
-    score: Vector  # for each row
-    by_kind: Vector
-    eta: Vector  # for a chunk of rows
-    chunk: Matrix
+    score: Matrix  # (predictor, row)
+    by_pattern: Matrix
+    chunk: Chunk
     log_likelihood: Vector  # one number
     log_joint: Vector  # one number, after a run `at_mode`
 
@@ -225,7 +273,7 @@ class Record(NamedTuple):
     moments: Matrix  # running, for each group effect
 
 
-class Options(NamedTuple):
+class SweepOptions(NamedTuple):
     """What a run of sweeps does."""
 
     reads_rows: bool  # otherwise the surrogate is taken for the likelihood
@@ -239,13 +287,13 @@ class Options(NamedTuple):
 class Sampler(NamedTuple):
     """One chain, with all that it shares with the others."""
 
-    priors: Priors
-    rows: Rows
+    priors: PriorTables
+    likelihood: Likelihood
     grams: tuple[Gram, ...]
     tilts: tuple[Tilt, ...]
     blocks: tuple[Block, ...]
-    whole: Scope
-    options: Options
+    whole: Subset
+    options: SweepOptions
     chain: Chain
     work: Work
     record: Record

@@ -18,7 +18,7 @@ from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import is_lost_in_rounding
 from poolwise.mcmc.kernels.recording import record_draw
 from poolwise.mcmc.kernels.slices import move_hypers, rescale
-from poolwise.mcmc.kernels.state import FAILURES, SWEEPS, Block, Sampler
+from poolwise.mcmc.kernels.state import FAILURES, SWEEPS, Block, Reads, Sampler
 from poolwise.mcmc.kernels.target import (
     collapse,
     exact_density,
@@ -28,7 +28,6 @@ from poolwise.mcmc.kernels.target import (
 )
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import assign, clear
-from poolwise.model.family import Kernel
 
 
 @step
@@ -57,21 +56,21 @@ def _enter(s: Sampler, block: Block, is_factored: bool) -> float:
 
 @step
 def _update_block(
-    rng: np.random.Generator, family: Kernel | None, s: Sampler, block: Block, density: float
+    rng: np.random.Generator, reads: Reads, s: Sampler, block: Block, density: float
 ) -> float:
     """Takes and returns the block's `hyper_density`."""
     if not density > -math.inf:
         s.chain.tallies[FAILURES] += 1
         return math.nan
     for k in range(len(block.moves)):
-        density = move_hypers(rng, family, s, block, block.moves[k], density)
+        density = move_hypers(rng, reads, s, block, block.moves[k], density)
     if not len(block.moves):  # a move checks this itself
         s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
-    if family is not None and s.options.reads_rows:
+    if reads is not None and s.options.reads_rows:
         if not s.options.at_mode:
-            return density + move_noise(rng, family, s, block)
+            return density + move_noise(rng, s, block)
         clear(part(s.work.noise, 0, block.size))
-        return exact_density(family, s, block, False)
+        return exact_density(s, block, False)
     _draw_noise(rng, s, block)
     return density
 
@@ -84,15 +83,15 @@ def _log_joint(s: Sampler) -> float:
 
 
 @kernel
-def run_sweeps(rng: np.random.Generator, family: Kernel | None, s: Sampler) -> None:
+def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
     """Fill `s.record.trace`, or return early once `s.stop` is set.
 
-    Without a family the surrogate is the likelihood, and no code that reads rows is compiled.
+    If it `reads` None, the surrogate is the likelihood, and no code that reads rows is compiled.
     """
     options = s.options
-    if family is not None and options.reads_rows:
+    if reads is not None and options.reads_rows:
         apply_hypers(s, s.whole)
-        log_likelihood(family, s, s.whole, False)
+        log_likelihood(s, s.whole, False)
     # A block that nothing else disturbs keeps its noise and its density from sweep to sweep.
     alone = len(s.blocks) == 1 and s.blocks[0].keeps_factor and not options.rescales
     carries = alone and options.may_carry
@@ -105,16 +104,16 @@ def run_sweeps(rng: np.random.Generator, family: Kernel | None, s: Sampler) -> N
             if not density > -math.inf:
                 is_factored = sweep > 0 and block.keeps_factor and not options.rescales
                 density = _enter(s, block, is_factored)
-            density = _update_block(rng, family, s, block, density)
+            density = _update_block(rng, reads, s, block, density)
             if not (carries and sweep + 1 < len(s.record.trace)):
-                commit(family, s, block.scope, block.grams)
+                commit(reads, s, block.subset, block.grams)
                 density = math.nan
-        if family is not None and options.rescales:
-            rescale(rng, family, s)
+        if reads is not None and options.rescales:
+            rescale(rng, reads, s)
         if s.priors.has_mixtures and not options.at_mode:
             draw_mixture_precisions(rng, s)
-        if family is not None and options.reads_rows and options.gain:
-            add_to_moments(family, s)
+        if reads is not None and options.reads_rows and options.gain:
+            add_to_moments(s)
         record_draw(s, sweep)
         s.chain.tallies[SWEEPS] += 1
     if options.at_mode:

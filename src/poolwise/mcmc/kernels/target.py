@@ -10,15 +10,14 @@ import math
 
 from poolwise.jit.compile import step
 from poolwise.jit.structs import onward, part
-from poolwise.mcmc.kernels.cholesky import colour, whiten
+from poolwise.mcmc.kernels.cholesky import unwhiten, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
 from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import refactor
-from poolwise.mcmc.kernels.state import Block, Sampler, Scope
+from poolwise.mcmc.kernels.state import Block, Reads, Sampler, Subset
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
-from poolwise.model.family import Kernel
 from poolwise.runtime.arrays import Floats
 
 _FAR = 1e9  # a squared distance from the origin at which the density has lost half its digits
@@ -26,21 +25,21 @@ _MOST_ORIGINS = 12  # each gains sixteen digits
 
 
 @step
-def _clear_change(s: Sampler, scope: Scope) -> None:
-    clear(part(s.work.change, 0, scope.places.size))
-    for k in range(len(scope.covariances)):
-        covariance = scope.covariances[k]
+def _clear_change(s: Sampler, subset: Subset) -> None:
+    clear(part(s.work.change, 0, subset.places.size))
+    for k in range(len(subset.covariances)):
+        covariance = subset.covariances[k]
         clear(part(s.work.change, covariance.first, covariance.size * covariance.levels))
 
 
 @step
 def gather(block: Block, into: Floats, factor: float, vector: Floats) -> None:
     """into += factor * vector, from the order of the coefficients into the block's."""
-    for k in range(block.pattern.spans.size):
-        span = block.pattern.spans[k]
+    for k in range(block.sparsity.spans.size):
+        span = block.sparsity.spans[k]
         add(part(into, span.place, span.size), factor, onward(vector, span.coefficient))
-    for i in range(block.scope.trunk.size):
-        into[block.pattern.nodes + i] += factor * vector[block.scope.trunk[i]]
+    for i in range(block.subset.trunk.size):
+        into[block.sparsity.nodes + i] += factor * vector[block.subset.trunk[i]]
 
 
 @step
@@ -51,11 +50,11 @@ def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]
     chain's coefficients.
     """
     work = s.work
-    base = apply_hypers(s, block.scope)
+    base = apply_hypers(s, block.subset)
     if not base > -math.inf:
         return -math.inf, 0.0
-    _clear_change(s, block.scope)
-    exponent = log_prior(s, block.scope)
+    _clear_change(s, block.subset)
+    exponent = log_prior(s, block.subset)
     clear(part(work.mean, 0, block.size))
     gather(block, work.mean, 1.0, work.gradient)
     for k in range(work.scales.size):
@@ -94,23 +93,23 @@ def place(s: Sampler, block: Block, share: float) -> None:
     work = s.work
     for i in range(block.size):
         work.local[i] = work.mean[i] + share * work.noise[i]
-    colour(block, work.factors[block.number], work.local)
-    for k in range(block.pattern.spans.size):
-        span = block.pattern.spans[k]
+    unwhiten(block, work.factors[block.number], work.local)
+    for k in range(block.sparsity.spans.size):
+        span = block.sparsity.spans[k]
         assign(part(work.change, span.coefficient, span.size), 1.0, onward(work.local, span.place))
-    for i in range(block.scope.trunk.size):
-        work.change[block.scope.trunk[i]] = work.local[block.pattern.nodes + i]
+    for i in range(block.subset.trunk.size):
+        work.change[block.subset.trunk[i]] = work.local[block.sparsity.nodes + i]
 
 
 @step
-def exact_density(family: Kernel, s: Sampler, block: Block, with_gradient: bool) -> float:
+def exact_density(s: Sampler, block: Block, with_gradient: bool) -> float:
     """The log-likelihood plus the prior's exponent, at the coefficients that the noise gives."""
     place(s, block, 1.0)
-    return log_prior(s, block.scope) + log_likelihood(family, s, block.scope, with_gradient)
+    return log_prior(s, block.subset) + log_likelihood(s, block.subset, with_gradient)
 
 
 @step
-def hyper_density(family: Kernel | None, s: Sampler, block: Block) -> float:
+def hyper_density(reads: Reads, s: Sampler, block: Block) -> float:
     """log p(hypers | noise, other blocks), up to a constant.
 
     If an sd is far too small for the origin's effects, the origin first moves to the mean.
@@ -120,11 +119,11 @@ def hyper_density(family: Kernel | None, s: Sampler, block: Block) -> float:
         base, exponent = collapse(s, block, origins > 0)
         distance = dot(mean, mean) if base > -math.inf else math.nan
         if distance < _FAR:
-            if family is not None and s.options.reads_rows:
-                return base + exact_density(family, s, block, False)
+            if reads is not None and s.options.reads_rows:
+                return base + exact_density(s, block, False)
             return base + exponent + normal_evidence(s, block)
         if not distance < math.inf:
             break
         place(s, block, 0.0)
-        commit(family, s, block.scope, block.grams)
+        commit(reads, s, block.subset, block.grams)
     return -math.inf

@@ -7,7 +7,7 @@ import numpy as np
 from poolwise.jit.lanes import LANES
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
-from poolwise.mcmc.kernels.state import Chain, Factor, Priors, Work
+from poolwise.mcmc.kernels.state import Chain, Cholesky, Chunk, PriorTables, Work
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.prior_tables import first_precisions
@@ -31,27 +31,27 @@ def _copy(values: Floats) -> Floats:
     return own
 
 
-def new_chain(data: Data, priors: Priors) -> Chain:
+def new_chain(data: Data, priors: PriorTables) -> Chain:
     """A state with nothing placed yet."""
     layout = data.layout
-    most_blocks = len(layout.model.groups) + 1
+    most_blocks = len(layout.model.latents) + 1
     return Chain(
         coefficients=_zeros(layout.coefficients),
         hypers=_zeros(layout.hypers),
-        pull_precisions=_copy(first_precisions(priors)),
+        prior_precisions=_copy(first_precisions(priors)),
         gradients=_zeros((layout.strata, layout.coefficients)),
         squares=_zeros(layout.strata),
-        eta=_zeros(data.rows_read),
+        eta=_zeros((len(data.offset), data.rows_read)),
         log_steps=_copy(np.full(most_blocks + 1, np.log(_FIRST_STEP))),
-        moments=_zeros((3, data.rows_read)),
+        moments=_zeros((3 * len(data.offset), data.rows_read)),
         tallies=_zeros(4).view(np.int64),
     )
 
 
-def new_factor(plan: BlockPlan) -> Factor:
+def new_factor(plan: BlockPlan) -> Cholesky:
     """Room for one block's factorisation."""
-    nodes, links = plan.nodes.size, plan.pattern.links.size
-    return Factor(
+    nodes, links = plan.nodes.size, plan.sparsity.links.size
+    return Cholesky(
         matrix=_zeros(nodes + links),
         panels=_zeros(plan.panel_rows * (plan.panel_rows - nodes)),
         multipliers=_zeros(links),
@@ -61,24 +61,30 @@ def new_factor(plan: BlockPlan) -> Factor:
     )
 
 
+def new_chunk(data: Data) -> Chunk:
+    """Room for the rows that a kernel treats at once."""
+    predictors, parameters = len(data.offset), max(len(own.arguments) for own in data.responses)
+    heights = predictors, 1 + 2 * predictors, parameters, 3, 3
+    return Chunk(*(_zeros((height, CHUNK)) for height in heights))
+
+
 def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
     """One chain's scratch space."""
     layout = data.layout
-    widest = max((bundle.size for bundle in layout.bundles), default=0)
+    widest = max((component.size for component in layout.components), default=0)
     vectors = "mean", "noise", "saved_noise", "momentum", "local"
     return Work(
         precisions=_zeros(layout.slots),
         scales=_copy(np.ones(layout.strata)),
-        family_parameters=_zeros(len(layout.family_map)),
+        values=_zeros(len(layout.value_map)),
         small=_zeros((2, widest**2)),
         ellipse=_zeros((ELLIPSE_ROWS, layout.hypers)),
         factors=tuple(new_factor(plan) for plan in plans),
         change=_zeros(layout.coefficients),
         gradient=_zeros(layout.coefficients),
-        by_kind=_zeros(data.rows_read),
-        eta=_zeros(CHUNK),
-        score=_zeros(data.rows_read),
-        chunk=_zeros((3, CHUNK)),
+        by_pattern=_zeros((len(data.offset), data.rows_read)),
+        score=_zeros((len(data.offset), data.rows_read)),
+        chunk=new_chunk(data),
         log_likelihood=_zeros(1),
         log_joint=_zeros(1),
         **{name: _zeros(layout.coefficients + LANES) for name in vectors},

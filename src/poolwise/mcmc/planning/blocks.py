@@ -11,9 +11,9 @@ from itertools import combinations
 import numpy as np
 
 from poolwise.jit.lanes import LANES
-from poolwise.mcmc.kernels.state import LINK, SPAN, Pattern
+from poolwise.mcmc.kernels.state import LINK, SPAN, Sparsity
 from poolwise.mcmc.planning.elimination import Elimination, eliminate
-from poolwise.mcmc.planning.layout import Bundle, Layout
+from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.mcmc.planning.trunk import choose_trunk
 from poolwise.runtime.arrays import Floats, Ints, distinct
 
@@ -26,10 +26,10 @@ _FREE_UPDATES = 2000
 class BlockPlan:
     """A block's structure, which no surrogate changes."""
 
-    bundles: tuple[Bundle, ...]
+    components: tuple[Component, ...]
     nodes: Ints  # coefficients, in the order of elimination
     trunk: Ints
-    pattern: Pattern
+    sparsity: Sparsity
     hypers: tuple[int, ...]  # those that move with the block integrated out
 
     @property
@@ -52,7 +52,8 @@ class Planner:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._terms = layout.model.groups
+        self._terms = layout.model.latents
+        self._codes = [layout.model.codes(place) for place in range(len(self._terms))]
         self._cells: dict[tuple[int, int], Ints] = {}
 
     def plan(self, fill: float = SMALL_FILL) -> list[BlockPlan]:
@@ -84,8 +85,8 @@ class Planner:
     def _shared_cells(self, first: int, second: int) -> Ints:
         """The pairs of levels that some row has."""
         if (first, second) not in self._cells:
-            one, other = self._terms[first], self._terms[second]
-            keys = one.codes.astype(np.int64) * len(other.levels) + other.codes
+            levels = len(self._terms[second].levels)
+            keys = self._codes[first].astype(np.int64) * levels + self._codes[second]
             self._cells[first, second] = distinct(keys)
         return self._cells[first, second]
 
@@ -93,7 +94,7 @@ class Planner:
         # For each term, its nodes as an (effect, level) array.
         grids, nodes = {}, 0
         for term in members:
-            shape = (len(self._terms[term].design.names), len(self._terms[term].levels))
+            shape = (len(self._terms[term].effects), len(self._terms[term].levels))
             grids[term] = nodes + np.arange(shape[0] * shape[1]).reshape(shape)
             nodes += grids[term].size
         budget = fill * (_updates_if_nested([grid.shape for grid in grids.values()]) + 1)
@@ -115,29 +116,33 @@ class Planner:
         self, members: list[int], elimination: Elimination, earlier: list[BlockPlan]
     ) -> BlockPlan:
         layout, model = self._layout, self._layout.model
-        bundles = tuple(bundle for bundle in layout.bundles if bundle.term_index in members)
-        spans = [np.arange(bundle.first, bundle.coefficients.stop) for bundle in bundles]
+        components = tuple(
+            component for component in layout.components if component.place in members
+        )
+        spans = [
+            np.arange(component.first, component.coefficients.stop) for component in components
+        ]
         nodes = np.concatenate([np.zeros(0, np.int64), *spans])[elimination.order]
-        trunk = choose_trunk(model, [self._terms[term] for term in members])
-        hypers = [hyper for bundle in bundles for hyper in bundle.hypers]
-        for smooth, hyper in zip(model.smooths, layout.smooth_hypers, strict=True):
-            if np.isin(smooth.columns, trunk).all():
-                hypers.append(hyper)
+        trunk = choose_trunk(model, members)
+        hypers = [hyper for component in components for hyper in component.hypers]
+        hypers += [
+            layout.hyper_of[x] for x, own in layout.smooths.items() if np.isin(own, trunk).all()
+        ]
         hypers += layout.family_hypers
-        if not layout.overlaps.keys() <= {bundle.first for bundle in bundles}:
+        if not layout.totals.keys() <= {component.first for component in components}:
             # Sigma is then part of a covariance that this block does not see.
             hypers = [hyper for hyper in hypers if hyper not in layout.sigma_hypers]
         # Each hyper moves once, in the finest block that can take it.
         taken = {hyper for block in earlier for hyper in block.hypers}
         own = tuple(hyper for hyper in hypers if hyper not in taken)
-        return BlockPlan(bundles, nodes, trunk, _pattern(bundles, nodes, elimination), own)
+        return BlockPlan(components, nodes, trunk, _sparsity(components, nodes, elimination), own)
 
 
-def _pattern(bundles: tuple[Bundle, ...], nodes: Ints, elimination: Elimination) -> Pattern:
+def _sparsity(components: tuple[Component, ...], nodes: Ints, elimination: Elimination) -> Sparsity:
     links = elimination.links
     rows = np.concatenate([nodes, nodes[links["source"]]])
     columns = np.concatenate([nodes, nodes[links["target"]]])
-    slots = _precision_slots(bundles, rows, columns)
+    slots = _precision_slots(components, rows, columns)
     own, between = slots[: nodes.size], np.flatnonzero(slots[nodes.size :]) + nodes.size
     opens = np.ones(nodes.size + 1, bool)
     opens[1:-1] = (nodes[1:] != nodes[:-1] + 1) | (own[1:] != own[:-1])
@@ -145,7 +150,7 @@ def _pattern(bundles: tuple[Bundle, ...], nodes: Ints, elimination: Elimination)
     places = bounds[:-1]
     spans = np.column_stack([places, nodes[places], bounds[1:] - places, own[places]])
     correlated = np.column_stack([slots[between], between]).astype(np.uint32)
-    return Pattern(
+    return Sparsity(
         nodes=nodes.size,
         stages=elimination.stages,
         links=links,
@@ -163,12 +168,14 @@ def _updates_if_nested(shapes: list[tuple[int, ...]]) -> int:
     return total
 
 
-def _precision_slots(bundles: tuple[Bundle, ...], rows: Ints, columns: Ints) -> Ints:
+def _precision_slots(components: tuple[Component, ...], rows: Ints, columns: Ints) -> Ints:
     """Where the prior precision between each pair of coefficients is kept; slot 0 holds zero."""
     slots = np.zeros(rows.size, np.uint32)
-    for bundle in bundles:
-        i, level = np.divmod(rows - bundle.first, bundle.levels)
-        j, other_level = np.divmod(columns - bundle.first, bundle.levels)
-        inside = (level == other_level) & (np.minimum(i, j) >= 0) & (np.maximum(i, j) < bundle.size)
-        slots[inside] = (bundle.first_slot + i * bundle.size + j)[inside]
+    for component in components:
+        i, level = np.divmod(rows - component.first, component.levels)
+        j, other_level = np.divmod(columns - component.first, component.levels)
+        inside = (
+            (level == other_level) & (np.minimum(i, j) >= 0) & (np.maximum(i, j) < component.size)
+        )
+        slots[inside] = (component.first_slot + i * component.size + j)[inside]
     return slots

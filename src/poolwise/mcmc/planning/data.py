@@ -1,93 +1,109 @@
 """A model's rows, arranged for the sampler."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from poolwise.mcmc.kernels.state import Effect, Rows
+from poolwise.mcmc.kernels.state import EffectColumn
 from poolwise.mcmc.planning.layout import Layout
-from poolwise.mcmc.planning.repeats import find_kinds
+from poolwise.mcmc.planning.repeats import unique_rows
+from poolwise.model.predictor import LinearPredictor
 from poolwise.runtime.arrays import Floats, Ints
 
 
 def _rows_to_read(layout: Layout) -> tuple[Ints | slice, Floats]:
-    """Which rows, and their weights. Where every sweep reads them, equal rows become one."""
-    model = layout.model
-    weights = model.rows.weights
+    """Which rows, and their weights. Where every sweep reads them, equal rows become one.
+
+    A lone response's weights are the rows'. Each of several keeps its own.
+    """
+    model, is_lone = layout.model, len(layout.model.responses) == 1
+    weights = model.responses[0].rows.weights if is_lone else np.ones(model.size)
     if layout.surrogate_is_exact:
         return slice(None), weights
-    columns: list[Any] = [*model.rows._replace(weights=model.offset), *model.fixed.columns]
-    for term in model.groups:
-        columns += [term.codes, *term.design.columns]
+    own = (x.rows._replace(weights=x.rows.y) if is_lone else x.rows for x in model.responses)
+    columns: list[Any] = [column for rows in own for column in rows]
+    for predictor in model.predictors:
+        columns += [predictor.offset, *predictor.fixed.columns]
+        columns += [
+            part for loading in predictor.loadings for part in (loading.codes, loading.values)
+        ]
     rows: Ints = np.arange(model.size)
-    if found := find_kinds(columns):
+    if found := unique_rows(columns):
         rows, weights = found[0], np.bincount(found[1], weights).astype(float)
     # Sums by group run several times faster when neighbouring rows are in different groups.
-    order = np.random.default_rng(0).permutation(rows.size) if model.groups else slice(None)
+    order = np.random.default_rng(0).permutation(rows.size) if model.latents else slice(None)
     return rows[order], weights[order]
 
 
+class Matrices:
+    """One predictor's X, and its Z both as a sparse matrix and as columns for compiled code."""
+
+    def __init__(self, layout: Layout, predictor: LinearPredictor, order: Ints | slice) -> None:
+        self.fixed = np.ascontiguousarray(predictor.fixed.columns[:, order])
+        size, count = self.fixed.shape[1], len(predictor.loadings)
+        index_type = np.int32 if size * count < 2**31 else np.int64
+        indices, values = np.empty((size, count), index_type), np.empty((size, count))
+        firsts = {own.place: own.first for own in reversed(layout.components)}
+        shared = {id(loading.codes): loading.codes for loading in predictor.loadings}
+        shared = {key: codes[order].astype(np.uint32) for key, codes in shared.items()}
+        self.effects: list[EffectColumn] = []
+        for column, loading in enumerate(predictor.loadings):
+            levels = len(layout.model.latents[loading.latent].levels)
+            first = firsts[loading.latent] + loading.effect * levels
+            codes, by_row = shared[id(loading.codes)], loading.values[order]
+            indices[:, column], values[:, column] = codes + (first - layout.fixed), by_row
+            self.effects.append(
+                EffectColumn(first, codes, by_row[:0] if np.all(by_row == 1) else by_row)
+            )
+        starts = np.arange(size + 1, dtype=index_type) * count
+        entries: Any = (values.ravel(), indices.ravel(), starts)
+        self.grouped: Any = sparse.csr_array(entries, (size, layout.coefficients - layout.fixed))
+        self.grouped.eliminate_zeros()
+        self.by_effect = self.grouped.T.tocsr()
+
+
 class Data:
-    """The designs X and Z, with Z both as a sparse matrix and as `Effect`s for compiled code."""
+    """Arrays over the rows are (predictor, row)."""
 
     def __init__(self, layout: Layout) -> None:
         model = layout.model
         self.layout = layout
-        order, weights = _rows_to_read(layout)
-        self.observations = model.rows.take(order)._replace(weights=weights)
-        self.order = order  # which of the model's rows these are
-        self.offset = model.offset[order]
-        self.fixed = np.ascontiguousarray(model.fixed.columns[:, order])
-        self.rows = Rows(*self.observations, is_weighted=bool(np.any(weights != 1)))
-        size = weights.size
-
-        self.effects: dict[int, list[Effect]] = {}  # by each bundle's first coefficient
-        count = sum(bundle.size for bundle in layout.bundles)
-        index_type = np.int32 if size * count < 2**31 else np.int64
-        indices, values = np.empty((size, count), index_type), np.empty((size, count))
-        column = 0
-        for bundle in layout.bundles:
-            codes = bundle.term.codes[order].astype(np.uint32)
-            self.effects[bundle.first] = []
-            for effect, by_row in enumerate(bundle.term.design.columns[bundle.effects]):
-                first, by_row = bundle.first + effect * bundle.levels, by_row[order]
-                indices[:, column], values[:, column] = codes + (first - layout.fixed), by_row
-                slopes = by_row[:0] if np.all(by_row == 1) else by_row
-                self.effects[bundle.first].append(Effect(first, codes, slopes))
-                column += 1
-        starts = np.arange(size + 1, dtype=index_type) * count
-        shape = (size, layout.coefficients - layout.fixed)
-        entries: Any = (values.ravel(), indices.ravel(), starts)
-        self.grouped: Any = sparse.csr_array(entries, shape)
-        self.grouped.eliminate_zeros()
-        self.by_effect = self.grouped.T.tocsr()
+        self.order, self.weights = _rows_to_read(layout)
+        rows = [response.rows.take(self.order) for response in model.responses]
+        if len(rows) == 1:
+            rows = [rows[0]._replace(weights=np.ones(self.weights.size))]
+        self.responses = [
+            replace(x, rows=own) for x, own in zip(model.responses, rows, strict=True)
+        ]
+        self.offset = np.array([predictor.offset[self.order] for predictor in model.predictors])
+        self.matrices = [Matrices(layout, predictor, self.order) for predictor in model.predictors]
+        self.stratum = self.responses[0].rows.stratum
 
     @property
     def rows_read(self) -> int:
         """By a sweep."""
-        return 0 if self.layout.surrogate_is_exact else self.offset.size
+        return 0 if self.layout.surrogate_is_exact else self.weights.size
 
     def eta(self, coefficients: Floats) -> Floats:
-        """The linear predictor."""
-        beta, effects = coefficients[: self.layout.fixed], coefficients[self.layout.fixed :]
-        eta: Floats = self.offset + beta @ self.fixed
-        if effects.size:
-            eta += self.grouped @ effects
+        """The linear predictors."""
+        eta, effects = self.offset.copy(), coefficients[self.layout.fixed :]
+        for into, own, span in zip(eta, self.matrices, self.layout.model.spans, strict=True):
+            into += coefficients[span.start : span.stop] @ own.fixed
+            if own.effects:
+                into += own.grouped @ effects
         return eta
 
     def gradient(self, score: Floats) -> Floats:
         """From derivatives in eta to derivatives in the coefficients."""
-        grouped = self.by_effect @ score if self.effects else ()
-        return np.concatenate([self.fixed @ score, grouped])
-
-    def likelihood(self, eta: Floats, hypers: Floats) -> Floats:
-        """The family's density, score and weight for each row, times the row's own weight."""
-        layout, out = self.layout, np.empty((3, eta.size))
-        parameters = layout.family_map @ hypers[layout.family_hypers]
-        layout.model.family.kernel(self.observations, 0, eta, parameters, out)
-        return out * self.rows.weights
+        gradient = np.zeros(self.layout.coefficients)
+        for part, own, span in zip(score, self.matrices, self.layout.model.spans, strict=True):
+            gradient[span.start : span.stop] = own.fixed @ part
+            if own.effects:
+                gradient[self.layout.fixed :] += own.by_effect @ part
+        return gradient
 
     def in_stratum(self, values: Floats, stratum: int) -> Floats:
         """The values, with zero for rows of other strata."""
-        return values if self.layout.strata == 1 else values * (self.rows.stratum == stratum)
+        return values if self.layout.strata == 1 else values * (self.stratum == stratum)

@@ -5,21 +5,25 @@ from functools import cached_property
 
 import numpy as np
 
-from poolwise.model import names
-from poolwise.model.covariance import named_spreads
-from poolwise.model.model import GroupTerm, Model
-from poolwise.runtime.arrays import Floats
+from poolwise.model.covariance import sds_and_correlations
+from poolwise.model.defaults import scales
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.parameters import Parameter, Role
+from poolwise.model.response import Response
+from poolwise.model.total_covariance import occasions
+from poolwise.runtime.arrays import Bools, Floats
 
 _FEW_GROUPS = 100
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Component:
     """Effects that share one covariance matrix: a `|` term, or one effect of a `||` term."""
 
-    term: GroupTerm
-    term_index: int
-    effects: slice  # of the term's
+    latent: Latent
+    place: int  # the latent's
+    effects: slice  # of the latent's
     first: int  # coefficient
     first_hyper: int
     first_slot: int
@@ -32,7 +36,7 @@ class Bundle:
     @property
     def levels(self) -> int:
         """The number of groups."""
-        return len(self.term.levels)
+        return len(self.latent.levels)
 
     @property
     def coefficients(self) -> range:
@@ -45,9 +49,14 @@ class Bundle:
         return range(self.first_hyper, self.first_hyper + self.size * (self.size + 1) // 2)
 
     @property
+    def parameters(self) -> list[Parameter]:
+        """One for each of its hypers."""
+        return self.latent.parameters if self.size > 1 else self.latent.parameters[self.effects]
+
+    @property
     def basis(self) -> Floats:
         """Reported effects = basis @ sampled effects."""
-        return np.ascontiguousarray(self.term.design.basis[self.effects, self.effects])
+        return np.ascontiguousarray(self.latent.basis[self.effects, self.effects])
 
 
 def covariance_root(hypers: Floats, size: int) -> Floats:
@@ -71,139 +80,174 @@ def sds_and_angles(root: Floats) -> Floats:
 
 
 class Layout:
-    """Hypers run: each bundle's, each spline's sd, the gaps between thresholds, then the rest."""
+    """Hypers run: each component's, each spline's sd, and then those of the responses' scalars."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.fixed = len(model.fixed.names)
-        self.bundles: list[Bundle] = []
+        self.model, self.scales = model, scales(model)
+        self.fixed = len(model.basis)
+        self.components: list[Component] = []
         first, hyper, slot = self.fixed, 0, 1
-        for index, term in enumerate(model.groups):
-            count = len(term.design.names)
-            size = count if term.correlated else 1
-            for effect in range(0, count, size):
-                bundle = Bundle(term, index, slice(effect, effect + size), first, hyper, slot)
-                self.bundles.append(bundle)
-                first, hyper, slot = bundle.coefficients.stop, bundle.hypers.stop, slot + size**2
+        for place, latent in enumerate(model.latents):
+            size = len(latent.effects) if latent.correlated else 1
+            for effect in range(0, len(latent.effects), size):
+                own = Component(latent, place, slice(effect, effect + size), first, hyper, slot)
+                self.components.append(own)
+                first, hyper, slot = own.coefficients.stop, own.hypers.stop, slot + size**2
         self.coefficients, self.slots = first, slot
-        self.smooth_hypers = range(hyper, hyper + len(model.smooths))
-        self.gap_hypers = _after(self.smooth_hypers, max(model.categories - 2, 0))
-        self.own_hypers = _after(self.gap_hypers, len(model.family.parameters))
-        self.sigma_hypers = _after(self.own_hypers, len(model.sigma_names))
-        self.hypers = self.sigma_hypers.stop
-        self.family_hypers = range(self.gap_hypers.start, self.hypers)
+        # By the name of each spline's sd: its part of beta.
+        self.smooths = {
+            smooth.sd_name: [span[column] for column in smooth.columns]
+            for predictor, span in zip(model.predictors, model.spans, strict=True)
+            for smooth in predictor.smooths
+        }
+        self.smooth_hypers = range(hyper, hyper + len(self.smooths))
+        # A threshold's hyper is the gap below it. The first has none: the intercept sets the level.
+        lowest = {own[0] for own in map(self._thresholds, model.responses) if own}
+        self.scalars = [x for own in model.responses for x in own.scalars if x not in lowest]
+        self.family_hypers = range(
+            self.smooth_hypers.stop, self.smooth_hypers.stop + len(self.scalars)
+        )
+        self.hypers = self.family_hypers.stop
+        self.hyper_of = dict(
+            zip([*self.smooths, *self.scalars], range(hyper, self.hypers), strict=True)
+        )
+        # What the families' kernels read. None is a sigma of zero.
+        arguments = (own for response in model.responses for own in response.arguments.values())
+        self.values = [
+            x for own in arguments if own.predictor is None for x in own.scalars or [None]
+        ]
+
+    def _thresholds(self, response: Response) -> list[str]:
+        return self.model.parameters.named(Role.THRESHOLD, owner=response.name)
 
     @cached_property
-    def is_angle(self) -> np.ndarray:
+    def hyper_parameters(self) -> list[Parameter]:
+        """The one that each hyper moves."""
+        own = [row for component in self.components for row in component.parameters]
+        return own + [self.model.parameters[name] for name in self.hyper_of]
+
+    def has_role(self, *roles: Role) -> Bools:
         """A mask over the hypers."""
-        mask = np.zeros(self.hypers, bool)
-        for bundle in self.bundles:
-            mask[bundle.hypers[bundle.size :]] = True
-        return mask
+        return np.array([row.role in roles for row in self.hyper_parameters], np.bool_)
 
     @cached_property
-    def is_spread(self) -> np.ndarray:
+    def is_angle(self) -> Bools:
+        """A mask over the hypers."""
+        return self.has_role(Role.CORRELATION)
+
+    @cached_property
+    def is_spread(self) -> Bools:
         """A mask over the hypers: the sds of group effects and of splines."""
-        return np.asarray(~self.is_angle & (np.arange(self.hypers) < self.smooth_hypers.stop))
+        return self.has_role(Role.SD, Role.SMOOTHNESS)
 
     @cached_property
-    def sigma_scales_surrogate(self) -> bool:
-        """Whether each row's variance is a multiple of its sigma^2."""
-        return bool(self.model.sigma_names) and not self.model.rows.se.any()
+    def units(self) -> Floats:
+        """For each hyper whose parameter may be negative, that parameter's unit; otherwise 0."""
+        signed = [row.low < 0 for row in self.hyper_parameters]
+        return (self.has_role(Role.FAMILY) & np.array(signed, np.bool_)).astype(np.float64)
+
+    @cached_property
+    def is_location_model(self) -> bool:
+        """Whether a lone linear predictor is in the units of a sigma, and so about quadratic."""
+        return len(self.model.predictors) == 1 and self.scales[0].is_measured
+
+    @cached_property
+    def sigma_hypers(self) -> list[int]:
+        """Those that scale the surrogate, as they do if each row's variance is its sigma^2."""
+        response = self.model.responses[0]
+        scaled = self.is_location_model and not response.rows.se.any()
+        return [self.hyper_of[name] for name in response.sigmas] if scaled else []
 
     @cached_property
     def surrogate_is_exact(self) -> bool:
         """Whether the likelihood is the surrogate itself, so that sampling never reads the rows."""
-        model = self.model
-        scaled_or_known = self.sigma_scales_surrogate or not model.sigma_names
-        return model.family.is_normal and scaled_or_known and not model.rows.censoring.any()
+        response = self.model.responses[0]
+        is_normal = self.is_location_model and response.family.is_normal
+        scaled_or_known = bool(self.sigma_hypers) or not response.sigmas
+        return is_normal and scaled_or_known and not response.rows.censoring.any()
 
     @property
     def strata(self) -> int:
         """The number of parts of the surrogate that are scaled apart."""
-        return len(self.sigma_hypers) if self.sigma_scales_surrogate else 1
+        return max(len(self.sigma_hypers), 1)
 
     @cached_property
-    def overlaps(self) -> dict[int, Floats]:
-        """By first coefficient: the covariance that a bundle could add to imitate a sigma of one.
+    def totals(self) -> dict[int, Floats]:
+        """By first coefficient: the covariance R by which a component can imitate a sigma of one.
 
         With one row for each group and effect, as in `(0 + C(week) | patient)`, the data fix only
-        S + sigma^2 overlap. The bundle's hypers then describe that total, which removes the ridge.
+        the total covariance S + sigma^2 R. The hypers then describe that, which removes the ridge.
         But it makes a funnel of an sd near zero, which is the worse of the two in a small sample.
         """
-        if not self.sigma_scales_surrogate or self.strata > 1:
-            return {}
-        for bundle in self.bundles:
-            occasions = self.model.occasions(bundle.term)
-            if occasions is not None and not _may_vanish(self.model, bundle.term):
-                inverse = np.linalg.inv(bundle.term.design.columns[:, occasions])
-                return {bundle.first: np.asarray(inverse.T @ inverse)}
+        for component in self.components if len(self.sigma_hypers) == 1 else ():
+            rows = occasions(self.model, component.place)
+            if rows is not None and not _may_vanish(self.model, component.place):
+                inverse = np.linalg.inv(self.model.columns(component.place)[:, rows])
+                return {component.first: np.asarray(inverse.T @ inverse)}
         return {}
 
-    def covariance(self, bundle: Bundle, hypers: Floats) -> Floats:
-        """A bundle's covariance (..., effect, effect), from all hypers (..., hyper)."""
-        root = covariance_root(hypers[..., bundle.hypers], bundle.size)
+    def covariance(self, component: Component, hypers: Floats) -> Floats:
+        """A component's covariance (..., effect, effect), from all hypers (..., hyper)."""
+        root = covariance_root(hypers[..., component.hypers], component.size)
         covariance = root @ root.swapaxes(-1, -2)
-        if bundle.first in self.overlaps:
-            sigma = hypers[..., self.sigma_hypers.start, None, None]
-            covariance -= sigma**2 * self.overlaps[bundle.first]
+        if component.first in self.totals:
+            sigma = hypers[..., self.sigma_hypers[0], None, None]
+            covariance -= sigma**2 * self.totals[component.first]
         return np.asarray(covariance)
 
     @cached_property
-    def category_counts(self) -> Floats:
-        """An ordinal response's counts, kept off zero."""
-        rows = self.model.rows
-        counts = np.bincount(rows.y.astype(np.intp), rows.weights, self.model.categories)
-        return np.asarray(counts + 0.5)
-
-    @cached_property
-    def family_map(self) -> Floats:
-        """The family's parameters from its hypers.
+    def value_map(self) -> Floats:
+        """`values` from the parameters of the family hypers.
 
         Thresholds add up their gaps from the point that the data pin down best, which leaves the
-        gaps nearly independent of the internal intercept.
+        gaps nearly independent of the hidden intercept.
         """
-        count = len(self.model.family_parameter_names)
-        if not self.model.categories:
-            return np.asarray(np.eye(count))
-        sums = np.tri(count, count - 1, -1)
-        beside = self.category_counts[1:] + self.category_counts[:-1]
-        return np.asarray(sums - beside @ sums / beside.sum())
+        matrix = np.array([[x == y for y in self.scalars] for x in self.values], np.float64)
+        matrix = matrix.reshape(len(self.values), len(self.scalars))
+        for response in self.model.responses:
+            if rows := [self.values.index(name) for name in self._thresholds(response)]:
+                counts, sums = response.category_counts, matrix[rows].cumsum(axis=0)
+                beside = counts[1:] + counts[:-1]
+                matrix[rows] = sums - beside @ sums / beside.sum()
+        return matrix
 
-    def report(self, trace: Floats) -> dict[str, Floats]:
-        """Each population-level parameter's draws, from a trace (..., beta and then hypers)."""
+    def hyper_at(self, name: str, value: float) -> float:
+        """The hyper that gives a scalar this value."""
+        unit = self.units[self.hyper_of[name]]
+        return float(np.exp(np.arcsinh(value / unit))) if unit else value
+
+    def values_at(self, hypers: Floats) -> Floats:
+        """`values` (..., value), from all hypers (..., hyper)."""
+        own, units = hypers[..., self.family_hypers], self.units[self.family_hypers]
+        return np.where(units > 0, units * (own - 1 / own) / 2, own) @ self.value_map.T
+
+    def report(self, trace: Floats) -> Floats:
+        """The table's parameters (..., parameter), from a trace (..., beta and then hypers)."""
         model, hypers = self.model, trace[..., self.fixed :]
-        beta = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.fixed.basis)
-        reported = dict(zip(model.fixed.names, beta, strict=True))
-        for bundle in self.bundles:
-            reported.update(self._report_spread(bundle, hypers))
-        for smooth, hyper in zip(model.smooths, self.smooth_hypers, strict=True):
-            reported[names.smoothness(smooth.name)] = hypers[..., hyper]
-        family = np.einsum("...j,ij->i...", hypers[..., self.family_hypers], self.family_map)
-        if model.categories:
-            family -= reported.pop(names.INTERCEPT)
-        reported.update(zip(model.family_parameter_names, family, strict=True))
-        return reported
-
-    def _report_spread(self, bundle: Bundle, hypers: Floats) -> dict[str, Floats]:
-        term = bundle.term
-        if bundle.size == 1:
-            return {term.sd_names[bundle.effects.start]: hypers[..., bundle.first_hyper]}
-        covariance = bundle.basis @ self.covariance(bundle, hypers) @ bundle.basis.T
-        return named_spreads(covariance, term.design.names, term.factor)
+        beta = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.basis)
+        found: dict[str | None, Floats] = dict(zip(model.coefficient_names, beta, strict=True))
+        for component in self.components:
+            spreads = hypers[None, ..., component.first_hyper]
+            if component.size > 1:
+                basis = component.basis
+                spreads = sds_and_correlations(basis @ self.covariance(component, hypers) @ basis.T)
+            found.update(zip((row.name for row in component.parameters), spreads, strict=True))
+        found.update({name: hypers[..., self.hyper_of[name]] for name in self.smooths})
+        found.update(zip(self.values, np.moveaxis(self.values_at(hypers), -1, 0), strict=True))
+        for response in model.responses:
+            for name in self._thresholds(response):
+                found[name] = found[name] - beta[model.spans[response.predictor].start]
+        return np.stack([found[name] for name in model.parameters.names], axis=-1)
 
 
-def _may_vanish(model: Model, term: GroupTerm) -> bool:
-    """Whether the groups are few, and their rows not clearly correlated."""
-    if len(term.levels) > _FEW_GROUPS:
+def _may_vanish(model: Model, place: int) -> bool:
+    """Whether a latent's groups are few, and their rows not clearly correlated."""
+    if len(model.latents[place].levels) > _FEW_GROUPS:
         return False
-    y, design = model.family.start(model.rows) - model.offset, model.fixed.columns.T
+    response, predictor, codes = model.responses[0], model.predictors[0], model.codes(place)
+    y, design = response.family.start(response.rows) - predictor.offset, predictor.fixed.columns.T
     residuals = y - design @ np.linalg.lstsq(design, y)[0]
-    sums, sizes = np.bincount(term.codes, residuals), np.bincount(term.codes)
+    sums, sizes = np.bincount(codes, residuals), np.bincount(codes)
     squares, pairs = residuals @ residuals, sizes @ (sizes - 1)
     # The correlation within groups, against 2 / sqrt(groups)
     return bool((sums @ sums - squares) * y.size * np.sqrt(sizes.size) <= 2 * squares * pairs)
-
-
-def _after(earlier: range, count: int) -> range:
-    return range(earlier.stop, earlier.stop + count)

@@ -1,117 +1,96 @@
 """Assigned priors, restated for the coordinates that the sampler moves in."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
-from poolwise.mcmc.kernels.state import NONE, Covariance, Priors, Pull
-from poolwise.mcmc.planning.layout import Bundle, Layout
-from poolwise.model import names
-from poolwise.model.assignment import Assigned
+from poolwise.mcmc.kernels.state import NONE, Covariance, LinearPrior, PriorTables
+from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.model.density import DENSITY_RECORD, Density
+from poolwise.model.frames import Priors, covariance_frame, linear_priors
+from poolwise.model.parameters import Role
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
-Assignment = Mapping[str, Assigned]
 
-
-def _pull(
+def _on(
     weights: Floats, density: Density, threshold: int = NONE, spread: int = NONE
-) -> tuple[Pull, Density]:
+) -> tuple[LinearPrior, Density]:
     columns = np.flatnonzero(weights)
     is_steady = spread == NONE and not (density.heavy or density.absolute)
-    return Pull(columns.astype(np.uint32), weights[columns], threshold, spread, is_steady), density
+    prior = LinearPrior(columns.astype(np.uint32), weights[columns], threshold, spread, is_steady)
+    return prior, density
 
 
-def _mixture(name: str, assigned: Assigned) -> Density:
-    if not assigned.prior.for_coefficients:
-        raise InputError(
-            f"{name!r} cannot take {assigned.prior} in an exact fit. Coefficients and thresholds "
-            "take normal, student_t, cauchy, laplace or flat."
+def _linear(layout: Layout, priors: Priors) -> Iterator[tuple[LinearPrior, Density]]:
+    for name, weights in linear_priors(layout.model, priors).items():
+        if not (prior := priors[name].prior).for_coefficients:
+            raise InputError(
+                f"{name!r} cannot take {prior} in an exact fit. Coefficients and thresholds "
+                "take normal, student_t, cauchy, laplace or flat."
+            )
+        yield _on(
+            weights, prior.density(), layout.values.index(name) if name in layout.values else NONE
         )
-    return assigned.prior.density()
+    for name, columns in layout.smooths.items():
+        for column in columns:
+            yield _on(np.eye(1, layout.fixed, column)[0], Density(), spread=layout.hyper_of[name])
 
 
-def _pulls(layout: Layout, priors: Assignment) -> Iterator[tuple[Pull, Density]]:
-    model = layout.model
-    centred, reported = np.eye(layout.fixed), model.fixed.basis
-    for column, name in enumerate(model.fixed.names):
-        if name in priors:
-            frame = centred if priors[name].centred else reported
-            yield _pull(frame[column], _mixture(name, priors[name]))
-    for index, name in enumerate(model.threshold_names):
-        frame = centred if priors[name].centred else reported
-        yield _pull(-frame[0], _mixture(name, priors[name]), threshold=index)
-    for smooth, hyper in zip(model.smooths, layout.smooth_hypers, strict=True):
-        for column in smooth.columns:
-            yield _pull(centred[column], Density(), spread=hyper)
-
-
-def _covariance(layout: Layout, bundle: Bundle, priors: Assignment) -> Covariance:
-    term = bundle.term
-    correlation = priors[term.cor_names[0]] if bundle.size > 1 else Assigned(LKJ(1))
-    assert isinstance(correlation.prior, LKJ)
+def _covariance(layout: Layout, component: Component, priors: Priors) -> Covariance:
+    correlation, own = priors[component.parameters[-1].name].prior, component.effects
     return Covariance(
-        first=bundle.first,
-        levels=bundle.levels,
-        size=bundle.size,
-        first_hyper=bundle.first_hyper,
-        first_slot=bundle.first_slot,
-        lkj=correlation.prior.eta,
-        frame=np.eye(bundle.size) if correlation.centred else bundle.basis,
-        basis=bundle.basis,
-        overlap=layout.overlaps.get(bundle.first, np.zeros((0, 0))),
+        first=component.first,
+        levels=component.levels,
+        size=component.size,
+        first_hyper=component.first_hyper,
+        first_slot=component.first_slot,
+        lkj=correlation.eta if isinstance(correlation, LKJ) else 1.0,
+        frame=np.ascontiguousarray(covariance_frame(component.latent, priors)[own, own]),
+        basis=component.basis,
+        residual=layout.totals.get(component.first, np.zeros((0, 0))),
     )
 
 
-def _named_hypers(layout: Layout) -> Iterator[tuple[int, str]]:
-    """Each hyper that has a prior of its own. Angles and gaps get theirs from larger wholes."""
-    model = layout.model
-    for bundle in layout.bundles:
-        yield from zip(bundle.hypers, bundle.term.sd_names[bundle.effects], strict=False)
-    smoothness = [names.smoothness(smooth.name) for smooth in model.smooths]
-    yield from zip(layout.smooth_hypers, smoothness, strict=True)
-    yield from zip(layout.own_hypers, [own.name for own in model.family.parameters], strict=True)
-    yield from zip(layout.sigma_hypers, model.sigma_names, strict=True)
-
-
-def prior_tables(layout: Layout, priors: Assignment) -> Priors:
+def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
     """Refuses a coefficient's prior that is not a scale mixture of normals."""
-    pulls = list(_pulls(layout, priors))
-    pull_densities = np.array([density for _, density in pulls], DENSITY_RECORD)
-    densities = np.array([Density()] * layout.hypers, DENSITY_RECORD)
+    linear = list(_linear(layout, priors))
+    linear_densities = np.array([density for _, density in linear], DENSITY_RECORD)
+    densities = np.array([Density(low=0)] * layout.hypers, DENSITY_RECORD)
     on_variance = np.zeros(layout.hypers, bool)
-    for hyper, name in _named_hypers(layout):
-        densities[hyper] = priors[name].prior.density()
-        on_variance[hyper] = priors[name].on_variance
-    densities["low"] = np.maximum(densities["low"], 0)
-    for hyper, own in zip(layout.own_hypers, layout.model.family.parameters, strict=True):
-        densities["high"][hyper] = min(densities["high"][hyper], own.high)
-    return Priors(
-        pulls=tuple(pull for pull, _ in pulls),
-        pull_densities=pull_densities,
-        has_mixtures=bool(pull_densities["heavy"].any() or pull_densities["absolute"].any()),
-        covariances=tuple(_covariance(layout, bundle, priors) for bundle in layout.bundles),
+    # Angles and the gaps between thresholds get their priors from larger wholes.
+    for hyper in np.flatnonzero(~layout.has_role(Role.CORRELATION, Role.THRESHOLD)):
+        row = layout.hyper_parameters[hyper]
+        density, on_variance[hyper] = priors[row.name].prior.density(), priors[row.name].on_variance
+        densities[hyper] = density._replace(
+            low=max(density.low, row.low), high=min(density.high, row.high)
+        )
+    return PriorTables(
+        linear=tuple(prior for prior, _ in linear),
+        linear_densities=linear_densities,
+        has_mixtures=bool(linear_densities["heavy"].any() or linear_densities["absolute"].any()),
+        covariances=tuple(_covariance(layout, own, priors) for own in layout.components),
         hyper_densities=densities,
         on_variance=on_variance,
-        in_eta_units=~layout.is_angle & (np.arange(layout.hypers) < layout.gap_hypers.stop),
+        in_eta_units=layout.has_role(Role.SD, Role.SMOOTHNESS, Role.THRESHOLD),
         first_lone_hyper=layout.smooth_hypers.start,
-        family_map=layout.family_map,
-        first_sigma=layout.sigma_hypers.start if layout.sigma_scales_surrogate else NONE,
+        units=layout.units,
+        value_map=layout.value_map,
+        first_sigma=layout.sigma_hypers[0] if layout.sigma_hypers else NONE,
     )
 
 
-def first_precisions(priors: Priors) -> Floats:
-    """Each pull's precision: for good if it is steady, and otherwise to start with."""
-    densities = priors.pull_densities
+def first_precisions(priors: PriorTables) -> Floats:
+    """Each linear prior's precision: for good if it is steady, and otherwise to start with."""
+    densities = priors.linear_densities
     precisions = 2 * (densities["square"] + densities["heavy"]) + densities["absolute"]
     return np.asarray(precisions / densities["scale"] ** 2)
 
 
-def steady_precision(layout: Layout, priors: Priors) -> Floats:
-    """The precision matrix of beta that the steady pulls add up to."""
-    weights = np.zeros((len(priors.pulls), layout.fixed))
-    for row, pull in zip(weights, priors.pulls, strict=True):
-        row[pull.columns] = pull.weights * pull.is_steady
+def steady_precision(layout: Layout, priors: PriorTables) -> Floats:
+    """The precision matrix of beta that the steady priors add up to."""
+    weights = np.zeros((len(priors.linear), layout.fixed))
+    for row, prior in zip(weights, priors.linear, strict=True):
+        row[prior.columns] = prior.weights * prior.is_steady
     return np.asarray(weights.T * first_precisions(priors) @ weights)

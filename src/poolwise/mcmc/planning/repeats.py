@@ -7,12 +7,12 @@ import numpy as np
 from poolwise.runtime.arrays import Floats, Ints, distinct
 
 _LEAST_ROWS = 500
-_MOST_SHARE = 0.4  # of kinds to rows; beyond it there is little to save
+_MOST_SHARE = 0.4  # of patterns to rows; beyond it there is little to save
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-def find_kinds(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints] | None:
-    """One row of each kind, in their order, and each row's kind. None unless many are alike."""
+def unique_rows(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints] | None:
+    """One row of each pattern, in their order, and each row's. None unless many are alike."""
     if not columns or columns[0].size < _LEAST_ROWS:
         return None
     keys = np.zeros(columns[0].size, np.uint64)
@@ -22,9 +22,9 @@ def find_kinds(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints] | None:
         keys *= _MIXER
     if distinct(keys).size > _MOST_SHARE * keys.size:
         return None
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    twins = firsts[kinds]
+    _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
+    twins = firsts[patterns]
     if not all(np.array_equal(column, column[twins]) for column in columns):
-        return None  # two kinds share a key
+        return None  # two patterns share a key
     firsts.sort()
     return firsts, np.searchsorted(firsts, twins)

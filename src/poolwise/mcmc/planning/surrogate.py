@@ -1,10 +1,12 @@
 """The quadratic stand-in for the log-likelihood: the sum over rows of
 
-    score (eta - centre) - weight (eta - centre)^2 / 2.
+    score' (eta - centre) - (eta - centre)' weight (eta - centre) / 2,
 
-Where the family has a sigma, each stratum's sum is also divided by its sigma^2.
+with one entry of eta for each linear predictor. Where sigma scales the surrogate, each stratum's
+sum is also divided by its sigma^2.
 """
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -48,30 +50,40 @@ class Surrogate:
     """One such quadratic, with its Gram matrices. No weight is ever divided by."""
 
     def __init__(self, data: Data, centre: Floats, score: Floats | float, weight: Floats) -> None:
+        """`weight` is (predictor, predictor, row)."""
         self._data, self._centre, self._score, self._weight = data, centre, score, weight
         self._squares = []
         self.grams: list[Gram] = []
         for stratum in range(data.layout.strata):
-            weights = data.in_stratum(weight, stratum)
-            weighted = data.fixed * weights
-            dense = np.hstack([weighted @ data.fixed.T, (data.by_effect @ weighted.T).T])
-            square = self._grouped_square(weights)
-            count = data.in_stratum(data.rows.weights, stratum).sum()
-            dense, everyone = np.ascontiguousarray(dense), np.arange(square.shape[0])
+            dense, square = self._products(data.in_stratum(weight, stratum))
+            count, everyone = (
+                data.in_stratum(data.weights, stratum).sum(),
+                np.arange(square.shape[0]),
+            )
             self._squares.append(square)
             self.grams.append(_gram(dense, square, everyone, square.indices, count))
 
-    def _grouped_square(self, weights: Floats) -> Any:
-        grouped = self._data.grouped
-        if not grouped.shape[1]:
-            return _NO_GROUPS
-        values = grouped.data * np.repeat(weights, np.diff(grouped.indptr))
-        weighted = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
-        return (self._data.by_effect @ weighted).T.tocsr()  # which sorts each row
+    def _products(self, weight: Floats) -> tuple[Floats, Any]:
+        """The sum over predictors j and k of D_j' W_jk D_k: the rows of beta, and the rest."""
+        layout, matrices = self._data.layout, self._data.matrices
+        dense, squares = np.zeros((layout.fixed, layout.coefficients)), []
+        spans = [slice(span.start, span.stop) for span in layout.model.spans]
+        for j, k in product(range(len(matrices)), repeat=2):
+            if j != k and not weight[j, k].any():
+                continue
+            weighted, grouped = matrices[j].fixed * weight[j, k], matrices[j].grouped
+            dense[spans[j], spans[k]] = weighted @ matrices[k].fixed.T
+            if matrices[k].effects:
+                dense[spans[j], layout.fixed :] += (matrices[k].by_effect @ weighted.T).T
+                values = grouped.data * np.repeat(weight[j, k], np.diff(grouped.indptr))
+                rows = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
+                squares.append(matrices[k].by_effect @ rows)
+        square = sum(squares[1:], squares[0]).T.tocsr() if squares else _NO_GROUPS  # rows sorted
+        return dense, square
 
     def complete(self, block: Block, plan: BlockPlan) -> Block:
         """The block with its part of each stratum's Gram matrix."""
-        links, nodes = plan.pattern.links, plan.nodes - self._data.layout.fixed
+        links, nodes = plan.sparsity.links, plan.nodes - self._data.layout.fixed
         order, columns = np.concatenate([plan.nodes, plan.trunk]), np.sort(nodes)
         grams, matrices, panels = [], [], []
         for gram, square in zip(self.grams, self._squares, strict=True):
@@ -87,10 +99,10 @@ class Surrogate:
         """Compute from the rows what a chain afterwards only updates."""
         data = self._data
         eta = data.eta(chain.coefficients)
-        chain.eta[:] = eta[: chain.eta.size]
+        chain.eta[:] = eta[:, : chain.eta.shape[1]]
         residual = self._centre - eta
-        weighted = self._weight * residual
+        weighted = np.einsum("jkr,kr->jr", self._weight, residual)
         for stratum in range(data.layout.strata):
             score = data.in_stratum(self._score + weighted, stratum)
             chain.gradients[stratum] = data.gradient(score)
-            chain.squares[stratum] = data.in_stratum(weighted, stratum) @ residual
+            chain.squares[stratum] = np.vdot(data.in_stratum(weighted, stratum), residual)

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from poolwise.model.model import GroupTerm, Model
+from poolwise.model.model import Model
+from poolwise.model.predictor import LinearPredictor, Loading
 from poolwise.runtime.arrays import Floats, Ints
 
 _NARROW = 12
@@ -18,10 +19,11 @@ _SHARE_LEFT_OUT = 0.4
 _RIDGE = 1e-9
 
 
-def _between_groups(columns: Floats, term: GroupTerm) -> Floats:
-    """X' H X, where H projects on what the term's effects can fit."""
-    count, levels, effects = term.codes.size, len(term.levels), term.design.columns
-    members = sparse.csc_array((np.ones(count), term.codes, np.arange(count + 1)), (levels, count))
+def _between_groups(columns: Floats, loadings: Sequence[Loading]) -> Floats:
+    """X' H X, where H projects on what one latent's effects can fit."""
+    codes, effects = loadings[0].codes, np.array([loading.values for loading in loadings])
+    count, levels = codes.size, codes.max() + 1
+    members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (levels, count))
     sums = np.stack([(members * effect) @ columns for effect in effects], axis=1)
     squares = np.stack([members @ (effects * effect).T for effect in effects], axis=1)
     squares += _RIDGE * np.diag(squares.mean(axis=0).diagonal() + np.finfo(float).tiny)
@@ -39,15 +41,21 @@ def _imitated(between: Floats, total: Floats, rest: Ints) -> Ints:
     return rest.compress(loadings > 0.5 * loadings.max())
 
 
-def choose_trunk(model: Model, terms: Sequence[GroupTerm]) -> Ints:
-    """The columns of beta that a block of these terms includes, in order."""
-    everything = np.arange(len(model.fixed.names))
-    if everything.size <= _NARROW or not terms:
+def choose_trunk(model: Model, latents: Sequence[int]) -> Ints:
+    """The columns of beta that a block of these latents includes, in order."""
+    parts = zip(model.predictors, model.spans, strict=True)
+    return np.concatenate([span.start + _columns_beside(own, latents) for own, span in parts])
+
+
+def _columns_beside(predictor: LinearPredictor, latents: Sequence[int]) -> Ints:
+    everything = np.arange(len(predictor.fixed.names))
+    if everything.size <= _NARROW or not latents:
         return everything
-    columns = np.ascontiguousarray(model.fixed.columns.T)
+    columns = np.ascontiguousarray(predictor.fixed.columns.T)
     total, rest = columns.T @ columns, everything
-    for term in terms:
-        between = _between_groups(columns, term)
+    by_latent = ([own for own in predictor.loadings if own.latent == place] for place in latents)
+    for loadings in filter(None, by_latent):
+        between = _between_groups(columns, loadings)
         while rest.size and (needed := _imitated(between, total, rest)).size:
             rest = np.setdiff1d(rest, needed)
     return np.setdiff1d(everything, rest) if rest.size > everything.size / 3 else everything

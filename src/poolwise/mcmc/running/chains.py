@@ -4,23 +4,22 @@ import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from poolwise.jit.compile import specialise
 from poolwise.jit.structs import packed
-from poolwise.mcmc.kernels.state import SWEEPS, Move, Options, Record, Sampler, Tilt
+from poolwise.mcmc.kernels.state import SWEEPS, Move, Record, Sampler, SweepOptions, Tilt
 from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.planning.allocation import new_chain, new_work
 from poolwise.mcmc.planning.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.planning.likelihood import RowLikelihood
 from poolwise.mcmc.planning.prior_tables import prior_tables
-from poolwise.mcmc.planning.scopes import new_blocks, new_scope
+from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
-from poolwise.model.assignment import Assigned
-from poolwise.model.family_call import as_argument
+from poolwise.model.frames import Assigned
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
@@ -33,22 +32,15 @@ _ROW_SECONDS = 2e-8  # a first guess at what a step costs
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Schedule:
     """What each sweep does."""
 
     moves: Sequence[Sequence[Move]]  # for each block
-    options: Options
-
-
-def _family_argument(data: Data) -> Any:
-    family = data.layout.model.family
-    if data.layout.surrogate_is_exact:
-        return None
-    return as_argument(family.kernel if data.rows.is_weighted else family.pooled or family.kernel)
+    options: SweepOptions
 
 
 class Chains:
-    """Chains that share their blocks, surrogate and recipe. Each has its own random stream.
+    """Chains that share their blocks, surrogate and schedule. Each has its own random stream.
 
     They meet only between runs, so the draws do not depend on the number of threads.
     """
@@ -65,18 +57,18 @@ class Chains:
         self.layout = layout
         self.priors = packed(prior_tables(layout, priors))
         self.has_given_coefficient_priors = any(
-            not priors[name].default for name in layout.model.fixed.names if name in priors
+            not priors[name].default for name in layout.model.coefficient_names if name in priors
         )
         self.data = Data(layout)
         self.generators = [stream(seed, chain) for chain in range(count)]
         self.states = [packed(new_chain(self.data, self.priors)) for _ in range(count)]
         self._workers, self._progress = workers, progress
-        self._family = _family_argument(self.data)
+        self.likelihood = RowLikelihood(self.data)
+        self._reads = None if layout.surrogate_is_exact else True
         self._sweep: Callable[..., None] | None = None
         self._step_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
-        self._rows = packed(self.data.rows)
         self._whole = packed(
-            new_scope(self.data, self.priors, layout.bundles, np.arange(layout.fixed))
+            new_subset(self.data, self.priors, layout.components, np.arange(layout.fixed))
         )
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
@@ -121,17 +113,17 @@ class Chains:
         for state in self.states[:count]:
             self._surrogate.attach(state)
 
-    def _samplers(self, recipe: Recipe, records: Sequence[Record]) -> list[Sampler]:
-        parts = zip(self._blocks, recipe.moves, strict=True)
+    def _samplers(self, schedule: Schedule, records: Sequence[Record]) -> list[Sampler]:
+        parts = zip(self._blocks, schedule.moves, strict=True)
         sampler = functools.partial(
             Sampler,
             priors=self.priors,
-            rows=self._rows,
+            likelihood=self.likelihood.packed,
             grams=tuple(self._surrogate.grams),
             tilts=self._tilts,
             blocks=tuple(packed(block._replace(moves=tuple(moves))) for block, moves in parts),
             whole=self._whole,
-            options=packed(recipe.options),
+            options=packed(schedule.options),
             stop=self._workers.stop,
         )
         return [
@@ -139,22 +131,22 @@ class Chains:
             for chain, work, record in zip(self.states, self._works, records, strict=False)
         ]
 
-    def run(self, recipe: Recipe, records: Sequence[Record], stage: str) -> None:
+    def run(self, schedule: Schedule, records: Sequence[Record], stage: str) -> None:
         """Sweep the first chains, one for each record, until their records are full."""
-        samplers = self._samplers(recipe, records)
+        samplers = self._samplers(schedule, records)
         # Compile on this thread, which alone can hear Ctrl-C.
         sweep = self._sweep = self._sweep or specialise(
             run_sweeps,
-            (self.generators[0], self._family, samplers[0]),
+            (self.generators[0], self._reads, samplers[0]),
             lambda: self._progress.update("Compiling the sampler, this once", slow=True),
         )
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
-        steps = len(records) * len(records[0].trace) * (1 + sum(map(len, recipe.moves)))
+        steps = len(records) * len(records[0].trace) * (1 + sum(map(len, schedule.moves)))
 
         def run_chain(chain: int) -> float:
             start = time.perf_counter()
-            sweep(self.generators[chain], self._family, samplers[chain])
+            sweep(self.generators[chain], self._reads, samplers[chain])
             return time.perf_counter() - start
 
         brief = _WORTH_THREADS if self._workers.count > 1 else _WORTH_WATCHING
@@ -168,15 +160,15 @@ class Chains:
             )
         self._step_seconds = sum(spent) / steps
 
-    def explore(self, recipe: Recipe, sweeps: int, count: int | None = None) -> Floats:
+    def explore(self, schedule: Schedule, sweeps: int, count: int | None = None) -> Floats:
         """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""
         trace = np.zeros((count or len(self), sweeps, self.layout.fixed + self.layout.hypers))
         before = [state.squares.copy() for state in self.states]
         for state in self.states:
             state.moments[:] = 0
-        self.run(recipe, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
+        self.run(schedule, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
         for state, squares in zip(self.states, before, strict=True):
-            if self.layout.sigma_scales_surrogate and np.any(state.squares < 1e-4 * squares):
+            if self.layout.sigma_hypers and np.any(state.squares < 1e-4 * squares):
                 self._surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
 

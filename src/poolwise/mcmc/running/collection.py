@@ -3,7 +3,7 @@
 import numpy as np
 
 from poolwise.mcmc.kernels.state import FAILURES, JUMPS, MEAN, SQUARES, SWEEPS, Record
-from poolwise.mcmc.running.chains import Chains, Recipe
+from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.model.draws import GroupDraws
 from poolwise.runtime.arrays import Floats
 
@@ -14,9 +14,9 @@ _LEAST_KEPT = 25  # draws in each chain, whatever they take
 class Collection:
     """The kept draws of all chains. Means and sds of group effects are over every draw."""
 
-    def __init__(self, chains: Chains, recipe: Recipe) -> None:
+    def __init__(self, chains: Chains, schedule: Schedule) -> None:
         layout = chains.layout
-        self._chains, self._recipe = chains, recipe
+        self._chains, self._schedule = chains, schedule
         effects = layout.coefficients - layout.fixed
         self.trace = np.zeros((len(chains), 0, layout.fixed + layout.hypers))
         self.effects = np.zeros((len(chains), 0, effects))
@@ -49,7 +49,7 @@ class Collection:
         parts = zip(fresh, self.effects, self._moments, strict=True)
         records = [Record(trace, earlier, self.stride, *rest) for trace, *rest in parts]
         self._chains.attach()
-        self._chains.run(self._recipe, records, "Sampling")
+        self._chains.run(self._schedule, records, "Sampling")
         self.trace = np.concatenate([self.trace, fresh], axis=1)
 
     def _variances(self) -> Floats:
@@ -69,11 +69,11 @@ class Collection:
         means = self._moments[:, MEAN].mean(axis=0)
         sds = np.sqrt(self._variances() * total / max(total - 1, 1))
         terms, first = [], 0
-        for term in self._chains.layout.model.groups:
-            shape = (len(term.design.names), len(term.levels))
+        for term in self._chains.layout.model.latents:
+            shape = (len(term.effects), len(term.levels))
             own = slice(first, first + shape[0] * shape[1])
             values = self.effects[..., own].reshape(*self.effects.shape[:2], *shape)
             moments = (means[own].reshape(shape), sds[own].reshape(shape))
-            terms.append(GroupDraws(term.factor, term.levels, term.design.names, values, *moments))
+            terms.append(GroupDraws(term.factor, term.levels, term.effects, values, *moments))
             first = own.stop
         return tuple(terms)

@@ -18,13 +18,13 @@ class Peak:
 
     coefficients: Floats
     hypers: Floats
-    pull_precisions: Floats
+    prior_precisions: Floats
     log_mass: float  # rough, and up to a constant
 
     def place(self, chain: Chain) -> None:
         """Put a chain there. It must then be attached to its surrogate."""
         chain.coefficients[:], chain.hypers[:] = self.coefficients, self.hypers
-        chain.pull_precisions[:] = self.pull_precisions
+        chain.prior_precisions[:] = self.prior_precisions
 
 
 @dataclass(frozen=True)

@@ -39,12 +39,13 @@ _KNOWN_AS = {
 }
 
 
-def find_family(name: str, link: str | None = None) -> Family:
+def find_family(name: str, link: str | None = None, categories: int = 0) -> Family:
     """The family of that name, with the given link or its default."""
     if meant := _KNOWN_AS.get(str(name).casefold()):
         raise InputError(f"Unknown family {name!r}. Did you mean {meant!r}?")
     one_of("family", name, dict.fromkeys(family.name for family in FAMILIES))
     by_link = {family.link.name: family for family in FAMILIES if family.name == name}
-    if link is None:
-        return next(iter(by_link.values()))
-    return by_link[one_of(f"link for the {name} family:", link, by_link)]
+    chosen = one_of(
+        f"link for the {name} family:", next(iter(by_link)) if link is None else link, by_link
+    )
+    return by_link[chosen].with_categories(categories) if categories else by_link[chosen]

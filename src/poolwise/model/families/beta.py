@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolwise.jit.compile import callback, elementwise
+from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import exp, log_near_one
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE
-from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Rule
+from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Rule, Values
 from poolwise.model.links import LOGIT
 from poolwise.model.observations import Observations
 from poolwise.model.special import digamma_rest, log_gamma_rest
@@ -27,40 +28,39 @@ def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out
 
     shape (p log(y / p) + q log((1 - y) / q)) + R(shape) - R(shape p) - R(shape q).
     """
-    y, shape = rows.y[first:], parameters[0]
-    rest = log_gamma_rest(shape)
+    y = rows.y[first:]
     # Short loops overlap better than one long one. Between them, out[WEIGHT] holds min(p, q).
     for i in range(eta.size):
         odds = exp(-math.fabs(eta[i]))
         out[WEIGHT, i] = odds / (1 + odds)
     for i in range(eta.size):
-        small, large = out[WEIGHT, i], 1 - out[WEIGHT, i]
+        shape, small, large = in_row(parameters, 0, i), out[WEIGHT, i], 1 - out[WEIGHT, i]
         part, other = (1 - y[i], y[i]) if eta[i] > 0 else (y[i], 1 - y[i])
         log_small = log_near_one(part / small, (part - small) / small)
         log_large = log_near_one(other / large, (small - part) / large)
-        out[DENSITY, i] = shape * (small * log_small + large * log_large) + rest
+        out[DENSITY, i] = shape * (small * log_small + large * log_large) + log_gamma_rest(shape)
         out[SCORE, i] = log_small - log_large
     for i in range(eta.size):
-        count = shape * out[WEIGHT, i]
+        count = in_row(parameters, 0, i) * out[WEIGHT, i]
         out[DENSITY, i] -= log_gamma_rest(count)
         out[SCORE, i] -= digamma_rest(count)
     for i in range(eta.size):
-        count = shape * (1 - out[WEIGHT, i])
+        count = in_row(parameters, 0, i) * (1 - out[WEIGHT, i])
         out[DENSITY, i] -= log_gamma_rest(count)
         out[SCORE, i] += digamma_rest(count)
     for i in range(eta.size):
-        small, large = out[WEIGHT, i], 1 - out[WEIGHT, i]
+        shape, small, large = in_row(parameters, 0, i), out[WEIGHT, i], 1 - out[WEIGHT, i]
         out[SCORE, i] *= (-shape if eta[i] > 0 else shape) * small * large
         from_small, from_large = _information(shape * small), _information(shape * large)
         out[WEIGHT, i] = large * large * from_small + small * small * from_large
 
 
-def _variance(eta: Floats, shape: Floats, _: Observations) -> Floats:
-    return LOGIT.inverse(eta) * LOGIT.inverse(-eta) / (1 + shape)
+def _variance(eta: Floats, own: Values, _: Observations) -> Floats:
+    return LOGIT.inverse(eta) * LOGIT.inverse(-eta) / (1 + own["shape"])
 
 
-def _draw(rng: np.random.Generator, eta: Floats, shape: Floats, _: Observations) -> Floats:
-    a, b = (np.maximum(shape * LOGIT.inverse(side), LEAST_POSITIVE) for side in (eta, -eta))
+def _draw(rng: np.random.Generator, eta: Floats, own: Values, _: Observations) -> Floats:
+    a, b = (np.maximum(own["shape"] * LOGIT.inverse(side), LEAST_POSITIVE) for side in (eta, -eta))
     return np.clip(rng.beta(a, b), LEAST_POSITIVE, math.nextafter(1, 0))
 
 
@@ -74,7 +74,7 @@ FAMILIES = (
         link=LOGIT,
         kernel=_kernel,
         constant=lambda rows: -np.log(rows.y) - np.log1p(-rows.y),
-        mean=lambda eta, shape, rows: LOGIT.inverse(eta),
+        mean=lambda eta, own, rows: LOGIT.inverse(eta),
         variance=_variance,
         draw=_draw,
         start=lambda rows: LOGIT.forward(np.clip(rows.y, 1e-6, 1 - 1e-6)),

@@ -10,7 +10,7 @@ from poolwise.jit.compile import callback
 from poolwise.jit.structs import part
 from poolwise.jit.vectormath import exp, expm1, log, log1p_unit, log_near_one, sum_of_logs
 from poolwise.model.families.counts import count_rules, log_factorial
-from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule
+from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule, Values
 from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
@@ -112,11 +112,11 @@ def _bernoulli_rules(rows: Observations) -> Iterator[Rule]:
 
 
 def _binomial(link: Link, kernel: Kernel, ratio: str | None) -> Family:
-    def variance(eta: Floats, _: Floats, rows: Observations) -> Floats:
+    def variance(eta: Floats, _: Values, rows: Observations) -> Floats:
         chance = link.inverse(eta)
         return rows.trials * chance * (1 - chance)
 
-    def draw(rng: np.random.Generator, eta: Floats, _: Floats, rows: Observations) -> Floats:
+    def draw(rng: np.random.Generator, eta: Floats, _: Values, rows: Observations) -> Floats:
         if np.all(rows.trials == 1):
             return (rng.random(eta.shape) < link.inverse(eta)).astype(np.float64)
         return rng.binomial(rows.trials.astype(np.int64), link.inverse(eta)).astype(np.float64)

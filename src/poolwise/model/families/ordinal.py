@@ -7,9 +7,21 @@ import numpy as np
 
 from poolwise.jit.compile import callback, step
 from poolwise.jit.vectormath import exp, log
-from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Kernel, Rule
+from poolwise.model import names
+from poolwise.model.family import (
+    DENSITY,
+    LEAST_WEIGHT,
+    SCORE,
+    WEIGHT,
+    Family,
+    FamilyParameter,
+    Kernel,
+    Rule,
+    Values,
+)
 from poolwise.model.links import LOGIT, PROBIT, Link
 from poolwise.model.observations import Observations
+from poolwise.model.parameters import Role
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 
@@ -93,9 +105,15 @@ def _rules(rows: Observations) -> Iterator[Rule]:
     yield Rule((rows.y < 0) | (rows.y != np.round(rows.y)), "categories numbered 0, 1, 2 and so on")
 
 
+def _thresholds(categories: int) -> tuple[FamilyParameter, ...]:
+    numbered = map(names.threshold, range(1, categories))
+    return tuple(FamilyParameter(name, low=-math.inf, role=Role.THRESHOLD) for name in numbered)
+
+
 def _ordinal(link: Link, kernel: Kernel, ratio: str | None) -> Family:
-    def probabilities(eta: Floats, thresholds: Floats) -> Floats:
-        bounds = thresholds[..., None, :] - eta[..., None]
+    def probabilities(eta: Floats, thresholds: Values) -> Floats:
+        # With the rows' axis ahead of the categories' in memory, NumPy's inner loops are long.
+        bounds = np.array([(cut - eta).T for cut in thresholds.values()]).T
         # F less 1 where F is near 1, so that small probabilities keep their digits.
         above = bounds > 0
         tails = link.inverse(-np.abs(bounds))
@@ -106,21 +124,21 @@ def _ordinal(link: Link, kernel: Kernel, ratio: str | None) -> Family:
         chances[..., -1] = ~above[..., -1] - signed[..., -1]
         return chances
 
-    def mean(eta: Floats, thresholds: Floats, _: Observations) -> Floats:
+    def mean(eta: Floats, thresholds: Values, _: Observations) -> Floats:
         total = np.ones(eta.shape)
-        for threshold in np.moveaxis(thresholds, -1, 0):
-            total += link.inverse(eta - threshold[..., None])
+        for threshold in thresholds.values():
+            total += link.inverse(eta - threshold)
         return total
 
-    def variance(eta: Floats, thresholds: Floats, rows: Observations) -> Floats:
-        gaps = np.arange(1, thresholds.shape[-1] + 2) - mean(eta, thresholds, rows)[..., None]
+    def variance(eta: Floats, thresholds: Values, rows: Observations) -> Floats:
+        gaps = np.arange(1, len(thresholds) + 2) - mean(eta, thresholds, rows)[..., None]
         return np.asarray(np.sum(probabilities(eta, thresholds) * gaps**2, axis=-1))
 
-    def draw(rng: np.random.Generator, eta: Floats, thresholds: Floats, _: Observations) -> Floats:
+    def draw(rng: np.random.Generator, eta: Floats, thresholds: Values, _: Observations) -> Floats:
         latent = eta + link.forward(rng.random(eta.shape))
         category = np.zeros(eta.shape)
-        for threshold in np.moveaxis(thresholds, -1, 0):
-            category += latent > threshold[..., None]
+        for threshold in thresholds.values():
+            category += latent > threshold
         return category
 
     def start(rows: Observations) -> Floats:
@@ -142,6 +160,7 @@ def _ordinal(link: Link, kernel: Kernel, ratio: str | None) -> Family:
         rules=_rules,
         response="ordered",
         ratio=ratio,
+        per_category=_thresholds,
         probabilities=probabilities,
     )
 

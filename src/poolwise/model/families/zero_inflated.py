@@ -1,12 +1,12 @@
 """y is 0 with probability zi, and otherwise a Poisson or negative binomial count."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
 from poolwise.jit.compile import callback, step
-from poolwise.jit.vectormath import exp, log
+from poolwise.jit.pointers import in_row
+from poolwise.jit.vectormath import exp, log, log1p
 from poolwise.model.families.negative_binomial import NEGATIVE_BINOMIAL, negative_binomial_kernel
 from poolwise.model.families.poisson import POISSON, poisson_kernel
 from poolwise.model.family import (
@@ -17,25 +17,27 @@ from poolwise.model.family import (
     Family,
     FamilyParameter,
     Kernel,
+    Values,
 )
+from poolwise.model.links import LOGIT
 from poolwise.model.observations import Observations
 from poolwise.model.priors import Beta
 from poolwise.model.starts import Start, without_leverage
 from poolwise.runtime.arrays import Floats
 
-_ZI = FamilyParameter("zi", Beta(1, 1), start=0.2, high=1.0)
+_ZI = FamilyParameter("zi", Beta(1, 1), start=0.2, high=1.0, link=LOGIT)
 
 
 @step
-def _inflate(y: Floats, size: int, zi: float, out: Floats) -> None:
+def _inflate(y: Floats, size: int, parameters: Floats, out: Floats) -> None:
     """Mix extra zeros into a count's results.
 
     A zero is a count with chance c. With s and w the count's score and weight, its curvature is
     c (w - (1 - c) s^2), which can be negative; c w^2 / (w + (1 - c) s^2) is close, and cannot.
     """
-    log_counted = math.log1p(-zi)
     for i in range(size):
-        density, score, weight = out[DENSITY, i] + log_counted, out[SCORE, i], out[WEIGHT, i]
+        zi = in_row(parameters, len(parameters) - 1, i)
+        density, score, weight = out[DENSITY, i] + log1p(-zi), out[SCORE, i], out[WEIGHT, i]
         counted = exp(density)
         chance = counted / (zi + counted)
         softened = chance * weight * weight / (weight + (1 - chance) * score * score)
@@ -48,7 +50,7 @@ def _inflate(y: Floats, size: int, zi: float, out: Floats) -> None:
 @callback
 def _poisson(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
     poisson_kernel(rows, first, eta, own, out)
-    _inflate(rows.y[first:], eta.size, own[0], out)
+    _inflate(rows.y[first:], eta.size, own, out)
 
 
 @callback
@@ -56,23 +58,23 @@ def _negative_binomial(
     rows: Observations, first: int, eta: Floats, own: Floats, out: Floats
 ) -> None:
     negative_binomial_kernel(rows, first, eta, own, out)
-    _inflate(rows.y[first:], eta.size, own[1], out)
+    _inflate(rows.y[first:], eta.size, own, out)
 
 
 def _inflated(counts: Family, kernel: Kernel) -> Family:
     """The family with the parameters of `counts`, and then zi."""
 
-    def mean(eta: Floats, own: Floats, rows: Observations) -> Floats:
-        return (1 - own[..., -1:]) * counts.mean(eta, own[..., :-1], rows)
+    def mean(eta: Floats, own: Values, rows: Observations) -> Floats:
+        return (1 - own["zi"]) * counts.mean(eta, own, rows)
 
-    def variance(eta: Floats, own: Floats, rows: Observations) -> Floats:
-        zi, others = own[..., -1:], own[..., :-1]
-        between = zi * counts.mean(eta, others, rows) ** 2
-        return (1 - zi) * (counts.variance(eta, others, rows) + between)
+    def variance(eta: Floats, own: Values, rows: Observations) -> Floats:
+        zi = own["zi"]
+        between = zi * counts.mean(eta, own, rows) ** 2
+        return (1 - zi) * (counts.variance(eta, own, rows) + between)
 
-    def draw(rng: np.random.Generator, eta: Floats, own: Floats, rows: Observations) -> Floats:
-        drawn = counts.draw(rng, eta, own[..., :-1], rows)
-        return np.where(rng.random(eta.shape) < own[..., -1:], 0.0, drawn)
+    def draw(rng: np.random.Generator, eta: Floats, own: Values, rows: Observations) -> Floats:
+        drawn = counts.draw(rng, eta, own, rows)
+        return np.where(rng.random(eta.shape) < own["zi"], 0.0, drawn)
 
     def start(rows: Observations) -> Floats:
         # Among large counts a zero is an extra one, and says nothing about eta.

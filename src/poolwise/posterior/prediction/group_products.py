@@ -9,7 +9,7 @@ import pandas as pd
 from poolwise.data.columns import Labels, as_labels, matching_columns
 from poolwise.formula import EncodedGroup
 from poolwise.model.draws import Draws, GroupDraws
-from poolwise.posterior.population import covariances, label_key, lower_roots, stratified_normals
+from poolwise.posterior.population import label_key, lower_roots, stratified_normals
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product, transpose_levels
 from poolwise.runtime.arrays import Floats, Ints
@@ -42,7 +42,7 @@ class GroupProducts:
     chosen: Ints  # among the draws at that stride
 
     def _covariances(self, term: GroupDraws, columns: Floats) -> Floats:
-        matrices = covariances(self.draws, term.factor, term.effects, self.stride)
+        matrices = self.draws.covariance(term.factor, term.effects, self.stride)
         _check_digits(term, matrices, columns)
         return matrices
 

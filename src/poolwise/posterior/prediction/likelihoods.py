@@ -3,8 +3,8 @@
 import numpy as np
 
 from poolwise.jit.compile import kernel
-from poolwise.model.family import DENSITY, Family, Kernel
-from poolwise.model.family_call import as_argument
+from poolwise.jit.pointers import call
+from poolwise.model.family import DENSITY, Family, Values, kernel_address
 from poolwise.model.observations import Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI
 from poolwise.runtime.arrays import Floats
@@ -14,18 +14,27 @@ _PIECE = 256  # rows
 
 
 def weighted_log_likelihood(
-    family: Family, eta: Floats, parameters: Floats, rows: Observations
+    family: Family, eta: Floats, parameters: Values, rows: Observations
 ) -> Floats:
     """Each row's log-likelihood times its weight, (draw, row). It may overwrite `eta`."""
-    values = np.require(eta.T, np.float64, ["C", "W"])
-    if family.is_normal and parameters.size and not (rows.se.any() or rows.censoring.any()):
-        sigmas = np.array(parameters.T, np.float64, order="C")
-        levels, constant = -np.log(sigmas), family.constant(rows) - LOG_ROOT_TWO_PI
-        _replace_normal(rows._replace(y=family.start(rows)), 1 / sigmas, levels, constant, values)
-        return values.T
-    own = np.require(parameters, np.float64, ["C", "W"])
-    tile, out = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
-    _replace(as_argument(family.kernel), rows, own, family.constant(rows), values, (tile, out))
+    values, constant = np.require(eta.T, np.float64, ["C", "W"]), family.constant(rows)
+    if family.is_normal and not (rows.se.any() or rows.censoring.any()):
+        sigmas = np.array(parameters["sigma"].T, np.float64, order="C")
+        normal = rows._replace(y=family.start(rows))
+        _replace_normal(normal, 1 / sigmas, -np.log(sigmas), constant - LOG_ROOT_TWO_PI, values)
+    elif all(own.shape[1] == 1 for own in parameters.values()):
+        own = np.hstack([eta[:, :0], *(parameters[one.name] for one in family.parameters)])
+        work = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
+        _replace(
+            kernel_address(family.kernel), rows, np.array(own, order="C"), constant, values, work
+        )
+    else:  # each draw of a row is then a row of its own
+        flat = {name: np.broadcast_to(own, eta.shape).T for name, own in parameters.items()}
+        repeated = rows.take(np.arange(len(values)).repeat(len(eta)))
+        density = family.evaluate(values.ravel(), flat, repeated)[DENSITY].reshape(values.shape)
+        weights = rows.weights[:, None]
+        np.multiply(weights, density + constant[:, None], out=values, where=weights > 0)
+        values[rows.weights == 0] = 0
     return values.T
 
 
@@ -33,9 +42,10 @@ def weighted_log_likelihood(
 def _replace_normal(
     rows: Observations, inverses: Floats, levels: Floats, constant: Floats, values: Floats
 ) -> None:
-    """`_replace` for normal rows, given 1 / sigma and its log as (stratum, draw). Nothing turns."""
+    """`_replace` for normal rows, given 1 / sigma and its log, for each row or for all."""
     for i in range(values.shape[0]):
-        run, inverse, level = values[i], inverses[rows.stratum[i]], levels[rows.stratum[i]]
+        at = i if len(inverses) > 1 else 0
+        run, inverse, level = values[i], inverses[at], levels[at]
         y, weight, own = rows.y[i], rows.weights[i], constant[i]
         for d in range(run.size):
             z = (y - run[d]) * inverse[d]
@@ -44,7 +54,7 @@ def _replace_normal(
 
 @kernel
 def _replace(
-    family: Kernel,
+    family: int,  # the address of its kernel
     rows: Observations,
     parameters: Floats,
     constant: Floats,
@@ -68,7 +78,7 @@ def _replace(
                         tile[d, i] = run[d]
             for d in range(width):
                 eta = tile[d][:size]
-                family(rows, first, eta, parameters[start + d], out)
+                call(family, (rows, first, eta, parameters[start + d], out))
                 for i in range(size):
                     weighted = weights[i] * (out[DENSITY, i] + constants[i])
                     eta[i] = weighted if weights[i] > 0 else 0.0

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.formula.design.estimability import Gaps
-from poolwise.model.family import Family
+from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
 from poolwise.posterior.population import stratified_normals
@@ -22,10 +22,10 @@ from poolwise.runtime.seeds import Purpose, stream
 
 @dataclass(kw_only=True, eq=False)
 class RegressionPredictive(Predictive):
-    """`family.mean(eta(span), parameters, observations.take(span))`, and so on, for any span."""
+    """`family.mean(eta(span), parameters(span), observations.take(span))`, and so on, for any span."""
 
     family: Family
-    parameters: Floats  # (draw, parameter): the family's, for the same draws as `eta`
+    scalars: Values  # the family's parameters, (draw, stratum), for the same draws as `eta`
     observations: Observations
     offset: Floats
     products: list[Product]  # they sum to eta
@@ -36,6 +36,10 @@ class RegressionPredictive(Predictive):
     def eta(self, span: slice) -> Floats:
         """The linear predictor. With groups="average", each row and draw has a group of its own."""
         return self._in_any_group(span, self.centre(span), self.variance(span))
+
+    def parameters(self, rows: slice | Ints) -> Values:
+        """The family's, (draw, row), with one column for all rows if they share it."""
+        return at_rows(self.scalars, self.observations.stratum[rows])
 
     def centre(self, span: slice) -> Floats:
         """The linear predictor, less the effects that are averaged over."""
@@ -63,41 +67,41 @@ class RegressionPredictive(Predictive):
 
     def _mean(self, span: slice, eta: Floats, variance: Floats | None) -> Floats:
         if variance is not None and self.categories:
-            chances = self._probabilities(eta, variance)
+            chances = self._probabilities(span, eta, variance)
             return np.asarray(chances @ np.arange(1.0, len(self.categories) + 1))
         if variance is not None:
             eta = equivalent_eta(self.family.link, eta, variance)
-        return self.family.mean(eta, self.parameters, self._single_trials.take(span))
+        return self.family.mean(eta, self.parameters(span), self._single_trials.take(span))
 
     @cached_property
     def _single_trials(self) -> Observations:
         return self.observations._replace(trials=np.ones(self.positions.size))
 
     def probabilities(self, span: slice) -> Floats:
-        return self._probabilities(self.centre(span), self.variance(span))
+        return self._probabilities(span, self.centre(span), self.variance(span))
 
-    def _probabilities(self, eta: Floats, variance: Floats | None) -> Floats:
+    def _probabilities(self, span: slice, eta: Floats, variance: Floats | None) -> Floats:
         assert self.family.probabilities is not None
-        # With draws adjacent in every array, NumPy's inner loops are long.
-        if variance is None:
-            return self.family.probabilities(eta, np.asfortranarray(self.parameters))
-        # Averaging moves each threshold by its own amount, so every cell gets its own thresholds.
-        link = self.family.link
-        bounds = [equivalent_eta(link, cut[:, None] - eta, variance) for cut in self.parameters.T]
-        ascending = np.stack([bound.T for bound in accumulate(bounds, np.maximum)]).T
-        return self.family.probabilities(np.zeros((*eta.shape, 1), order="F"), ascending)[:, :, 0]
+        thresholds = self.parameters(span)
+        if variance is not None:  # averaging moves each threshold by its own amount
+            moved = (
+                equivalent_eta(self.family.link, x - eta, variance) for x in thresholds.values()
+            )
+            thresholds = dict(zip(thresholds, accumulate(moved, np.maximum), strict=True))
+            eta = np.zeros_like(eta)
+        return self.family.probabilities(eta, thresholds)
 
     def outcome(self, span: slice) -> Floats:
         return self._draw(span, self.eta(span))
 
     def _draw(self, span: slice, eta: Floats) -> Floats:
         rng = stream(self.request.seed, Purpose.OUTCOMES, span.start or 0)
-        drawn = self.family.draw(rng, eta, self.parameters, self.observations.take(span))
+        drawn = self.family.draw(rng, eta, self.parameters(span), self.observations.take(span))
         return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
         rows = self.observations.take(span)
-        return weighted_log_likelihood(self.family, self.eta(span), self.parameters, rows)
+        return weighted_log_likelihood(self.family, self.eta(span), self.parameters(span), rows)
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
         centre, variance = self.centre(span), self.variance(span)
@@ -116,7 +120,7 @@ class RegressionPredictive(Predictive):
         normals = stratified_normals(
             stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count
         )
-        sigmas = self.parameters.T if self.parameters.size else np.zeros((1, self.draw_count))
+        sigmas = self.scalars["sigma"].T
         table = np.ascontiguousarray((sigmas * normals)[:, None])
         noise = Product(np.ones((1, rows.y.size)), rows.stratum.astype(np.intp), table)
         return replace(self, shared_noise=noise)

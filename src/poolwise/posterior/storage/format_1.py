@@ -15,6 +15,10 @@ from poolwise.formula import Encoding
 from poolwise.formula.design.estimability import Estimability, Relation, cause_of
 from poolwise.formula.design.matrix import fill, lay_out
 from poolwise.formula.evaluation.variables import Factor
+from poolwise.model.covariance import covariance_parameters
+from poolwise.model.names import INTERCEPT, smoothness
+from poolwise.model.parameters import Parameter, Role
+from poolwise.model.response import Argument, family_parameters
 from poolwise.posterior.storage.layout import OWN, ROWS, Reader
 from poolwise.posterior.storage.stored_table import pack_rows, unpack_column
 from poolwise.runtime.errors import InputError
@@ -39,7 +43,28 @@ def upgraded(old: Mapping[str, Any], read: Reader) -> tuple[dict[str, Any], Read
     def read_upgraded(group: str, name: str) -> NDArray[Any]:
         return rows[name].values if group == ROWS else read(group, name)
 
-    return header | {"responses": [response]}, read_upgraded
+    parameters = list(map(vars, _parameters(old, response)))
+    return header | {"responses": [response], "parameters": parameters}, read_upgraded
+
+
+def _parameters(old: Mapping[str, Any], response: Mapping[str, Any]) -> list[Parameter]:
+    """The table, from the names that were all that this format had."""
+    terms = (covariance_parameters(x["factor"], x["effects"], True) for x in old["groups"])
+    known = [row for rows in terms for row in rows]
+    if response["kind"] == "formula":
+        content = response["content"]
+        encoding, arguments = Encoding.from_json(content["encoding"]), content["arguments"]
+        scalars = {name: Argument(tuple(own["scalars"])) for name, own in arguments.items()}
+        known += family_parameters(encoding.response.name, encoding.family, scalars)
+        for name in content["coefficients"]:
+            role = Role.INTERCEPT if name == INTERCEPT else Role.COEFFICIENT
+            known.append(
+                Parameter(name, Role.BASIS if name in old["hidden"] else role, "", (name,))
+            )
+        curves = dict.fromkeys(name.rpartition("[")[0] for name in old["hidden"])
+        known += [Parameter(smoothness(x), Role.SMOOTHNESS, "", (x,), low=0) for x in curves]
+    by_name = {row.name: row for row in known}
+    return [by_name.get(name, Parameter(name)) for name in old["parameters"]]
 
 
 def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, Any]:
@@ -54,7 +79,16 @@ def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, 
         if "weights" in additions and data is not None and report.get("weighted_rows") is None:
             weights = encoding.encode(data, response=True, groups=False).rows.weights
             report["weighted_rows"] = float(weights.sum())
-    return {**old, "encoding": replace(encoding, estimability=found).to_json(), "report": report}
+    arguments = {
+        own.name: {"scalars": [x for x in old["family_parameters"] if _is_of(own.name, x)]}
+        for own in encoding.family.parameters
+    }
+    stored = replace(encoding, estimability=found).to_json()
+    return {**old, "encoding": stored, "report": report, "arguments": arguments}
+
+
+def _is_of(parameter: str, name: str) -> bool:
+    return name == parameter or name.startswith(f"{parameter}[")
 
 
 def _from_notes(encoding: Encoding, notes: Sequence[str]) -> Estimability:

@@ -11,8 +11,9 @@ import pandas as pd
 
 from poolwise.diagnostics.convergence import Convergence
 from poolwise.formula.encoding.encoding import with_tuples
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws, GroupDraws, Verdict
+from poolwise.model.frames import Assigned
+from poolwise.model.parameters import Parameter, Parameters, Role
 from poolwise.model.priors import as_prior
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.fitted_model import FittedModel
@@ -92,6 +93,12 @@ def _restore(read: Reader, version: int, simulator: Any) -> Fit:
     )
 
 
+def _parameter(stored: Mapping[str, Any]) -> Parameter:
+    """JSON has no infinity, so an open end is null."""
+    known = {field: value for field, value in with_tuples(stored).items() if value is not None}
+    return Parameter(**known | {"role": Role(stored["role"])})
+
+
 def _restore_draws(read: Reader, header: Mapping[str, Any]) -> Draws:
     values, stride = read(layout.POSTERIOR, layout.POPULATION), header["stride"]
     if values.shape[2:] != (len(header["parameters"]),):
@@ -107,10 +114,9 @@ def _restore_draws(read: Reader, header: Mapping[str, Any]) -> Draws:
         groups.append(GroupDraws(**with_tuples(term), values=kept, mean=mean, sd=sd))
     found = {name: read(layout.OWN, name) for name in layout.CONVERGENCE if header["diagnosed"]}
     return Draws(
-        names=tuple(header["parameters"]),
+        parameters=Parameters(map(_parameter, header["parameters"])),
         values=values,
         groups=tuple(groups),
         stride=stride,
-        hidden=frozenset(header["hidden"]),
         convergence=Convergence(**found) if found else None,
     )

@@ -74,8 +74,7 @@ def _header(fit: FitRecord) -> dict[str, Any]:
         "settings": plain(vars(fit.settings)),
         "verdict": plain(vars(fit.verdict)),
         "priors": priors_json(fit),
-        "parameters": draws.names,
-        "hidden": sorted(draws.hidden),
+        "parameters": plain(list(map(vars, draws.parameters))),
         "stride": int(draws.stride),
         "groups": [
             {name: own for name, own in vars(term).items() if not isinstance(own, np.ndarray)}

@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 
 from poolwise.formula import Encoded, Encoding
-from poolwise.model.family import Family
+from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from poolwise.model.observations import Observations
-from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.population import covariances
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
@@ -102,7 +100,7 @@ def _between_groups(fit: Fit, encoded: Encoded) -> dict[str, Floats]:
     found: dict[str, Floats] = {}
     for term, rows in zip(fit.posterior.groups, encoded.groups, strict=True):
         products = (rows.columns * shares) @ rows.columns.T
-        own = np.tensordot(covariances(fit.posterior, term.factor, term.effects), products)
+        own = np.tensordot(fit.posterior.covariance(term.factor, term.effects), products)
         found[term.factor] = own + found.get(term.factor, 0.0)
     return found
 
@@ -115,12 +113,12 @@ def _within_groups(
     if _is_latent(family):
         variance, text = _LATENT[family.link]
         return variance, f"{text}, that of one outcome on the latent {family.link.name} scale"
-    parameters = columns_of(fit.posterior, regression.family_parameters)
+    parameters = regression.scalars(fit.posterior)
     shares = _shares(rows)
     if family.has_sigma:
         return _residual_variance(family, parameters, rows, shares)
     fixed = encoded.fixed[len(encoded.fixed) - len(regression.coefficients) :] @ shares
-    eta = columns_of(fit.posterior, regression.coefficients) @ fixed + encoded.offset @ shares
+    eta = fit.posterior.columns(regression.coefficients) @ fixed + encoded.offset @ shares
     eta = (eta + between / 2 * (family.link == LOG))[:, None]
     one = Observations.of([0.0])
     mean, noise = (
@@ -138,15 +136,16 @@ def _within_groups(
 
 
 def _residual_variance(
-    family: Family, parameters: Floats, rows: Observations, shares: Floats
+    family: Family, parameters: Values, rows: Observations, shares: Floats
 ) -> tuple[Floats, str]:
     strata = np.flatnonzero(np.bincount(rows.stratum, shares))
     mass = np.bincount(rows.stratum, shares)[strata]
     se = np.sqrt(np.bincount(rows.stratum, shares * rows.se**2)[strata] / mass)
+    own = at_rows(parameters, strata)
     if family.link != IDENTITY:
-        return parameters[:, strata] ** 2 @ mass, "sigma^2, on the log scale"
-    kinds = Observations.of(np.zeros(strata.size), se=se, stratum=strata)
-    variances = family.variance(np.zeros((len(parameters), strata.size)), parameters, kinds)
+        return own["sigma"] ** 2 @ mass, "sigma^2, on the log scale"
+    kinds = Observations.of(np.zeros(strata.size), se=se)
+    variances = family.variance(np.zeros((len(own["sigma"]), strata.size)), own, kinds)
     included = ", known errors included" if se.any() else ""
     return variances @ mass, f"the residual variance{included}"
 
@@ -169,7 +168,7 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
         conditional, marginal = own.mean(span) - origin, anyone.mean(span) - origin
-        noise = own.family.variance(own.eta(span), own.parameters, rows) / np.maximum(
+        noise = own.family.variance(own.eta(span), own.parameters(span), rows) / np.maximum(
             rows.trials, 1
         )
         three = conditional, marginal, conditional - marginal

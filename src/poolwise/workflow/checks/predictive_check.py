@@ -27,7 +27,7 @@ from poolwise.workflow.checks.bins import (
 from poolwise.workflow.checks.discrepancies import Binned, Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
 from poolwise.workflow.checks.units import CheckedRows, units_of
-from poolwise.workflow.prior_draws import prior_draws
+from poolwise.workflow.priors.draws import prior_draws
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
 

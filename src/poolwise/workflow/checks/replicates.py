@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.model.family import at_draws, at_rows
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
@@ -154,7 +155,8 @@ class Replicator:
             missing = (values == y) & (known.censoring != 0)
             draws, open_ = np.flatnonzero(missing.any(axis=1)), np.flatnonzero(missing.any(axis=0))
             cells = np.ix_(draws, open_)
-            tried = rows.family.draw(rng, eta[cells], rows.parameters[draws], known.take(open_))
+            own = at_rows(at_draws(rows.parameters(span), draws), open_)
+            tried = rows.family.draw(rng, eta[cells], own, known.take(open_))
             beyond = missing[cells] & ((tried - y[open_]) * known.censoring[open_] > 0)
             values[cells] = np.where(beyond, tried, values[cells])
         return values

@@ -8,13 +8,13 @@ import pandas as pd
 
 from poolwise.diagnostics.power_scaling import THRESHOLD, power_scale
 from poolwise.model.draws import Draws
+from poolwise.model.frames import log_prior
 from poolwise.model.model import Model
-from poolwise.posterior.estimates import columns_of, reported
+from poolwise.model.parameters import Parameters, Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
 from poolwise.runtime.errors import InputError, listing
-from poolwise.workflow.priors.quantities import log_prior
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import (
     Printed,
@@ -106,13 +106,13 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
         )
     model, scored = model_of(fit), draws
     unidentified = _unidentified(fit, model)
-    shown = [name for at in reported(draws) if (name := draws.names[at]) not in unidentified]
+    shown = [name for name in draws.parameters.shown if name not in unidentified]
     if fit.totals is not None:
         shown += fit.totals.names
         values = np.concatenate([draws.values, fit.totals.values], axis=-1)
-        scored = Draws((*draws.names, *fit.totals.names), values)
-    prior = power_scale(columns_of(scored, shown).T, log_prior(model, fit.priors, draws))
-    kept = columns_of(scored, shown, draws.stride if draws.groups else 1)
+        scored = Draws(Parameters([*draws.parameters, *fit.totals.parameters]), values)
+    prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
+    kept = scored.columns(shown, draws.stride if draws.groups else 1)
     totals = rows.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum(totals, axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
@@ -128,8 +128,6 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
 
 def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
     """The sigmas, and the spreads of each term that has a total covariance."""
-    regression = fit.regression()
-    terms = [model.groups[own.term] for own in regression.saturated]
-    spreads = [name for term in terms for name in (*term.sd_names, *term.cor_names)]
-    sigmas = regression.family_parameters[len(regression.encoding.family.parameters) :]
-    return (*spreads, *sigmas) if terms else ()
+    latents = [model.latents[own.term] for own in fit.regression().saturated]
+    spreads = [row.name for latent in latents for row in latent.parameters]
+    return (*spreads, *model.parameters.named(Role.SIGMA)) if latents else ()

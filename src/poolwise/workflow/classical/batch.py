@@ -92,12 +92,17 @@ class Orthonormalised:
 def orthonormalise(model: Model, codes: Ints) -> Orthonormalised:
     """Orthonormalise the fixed design within each group, by modified Gram-Schmidt."""
     order = np.argsort(codes, kind="stable")
-    columns = model.fixed.columns.take(order, axis=1)
-    batch = Batch(np.bincount(codes), columns, model.rows.take(order), model.offset[order])
+    columns = model.predictors[0].fixed.columns.take(order, axis=1)
+    batch = Batch(
+        np.bincount(codes),
+        columns,
+        model.responses[0].rows.take(order),
+        model.predictors[0].offset[order],
+    )
     lengths = np.sqrt(batch.total(columns**2))
     # Where centring has left only rounding error of a column, that is no length of its own.
     least = _COLLINEAR * np.maximum(lengths, 1e-4 * lengths.mean(axis=1, keepdims=True))
-    to_reported = np.tile(model.fixed.basis, (batch.sizes.size, 1, 1))
+    to_reported = np.tile(model.predictors[0].fixed.basis, (batch.sizes.size, 1, 1))
     redundant = np.zeros(to_reported.shape[:2], np.bool_)
     for j, column in enumerate(columns):
         for k, earlier in enumerate(columns[:j]):

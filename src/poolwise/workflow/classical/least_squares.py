@@ -12,22 +12,23 @@ QUARTILES = {"min": 0.0, "q1": 0.25, "median": 0.5, "q3": 0.75, "max": 1.0}
 
 def suits(model: Model) -> bool:
     """Whether the likelihood peaks at the least-squares fit."""
-    return model.family.is_normal and not (model.rows.se.any() or model.rows.censoring.any())
+    own = model.responses[0]
+    return own.family.is_normal and not (own.rows.se.any() or own.rows.censoring.any())
 
 
 def least_squares(model: Model, batch: Batch) -> Solution:
     """Each group has a sigma of its own."""
-    target, size = model.family.start(batch.rows) - batch.offset, len(batch.columns)
+    target, size = model.responses[0].family.start(batch.rows) - batch.offset, len(batch.columns)
     coordinates = batch.total(batch.columns * target).T
     residuals = target - batch.combine(coordinates)
     squares, counts = batch.total(residuals**2), batch.total(np.ones(target.size))
     df = np.maximum(counts - size, 0)
     variance = np.where(df > 0, squares / df, np.nan)
-    level = int(model.fixed.has_intercept)
+    level = int(model.predictors[0].fixed.has_intercept)
     explained = (coordinates[:, level:] ** 2).sum(axis=1)
     r_squared = explained / (explained + squares)
     f = explained / (size - level) / variance
-    constant = model.family.constant(batch.rows)
+    constant = model.responses[0].family.constant(batch.rows)
     peak = batch.total(constant) - counts / 2 * (np.log(2 * np.pi * squares / counts) + 1)
     statistics = {
         "sigma": np.sqrt(variance),

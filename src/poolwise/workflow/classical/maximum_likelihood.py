@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolwise.model.assignment import eta_scale
+from poolwise.model.defaults import scales
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.model.model import Model
+from poolwise.model.response import Response, first_guesses, scalar_values
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.workflow.classical.batch import Batch, Solution
 
@@ -28,7 +29,7 @@ class _Maximum(NamedTuple):
 class _Likelihood:
     """Unless they are given, the family's parameters go by `free`, which is unbounded."""
 
-    model: Model
+    response: Response
     batch: Batch
     unit: float  # a typical change in eta
     given: Floats | None
@@ -40,33 +41,35 @@ class _Likelihood:
         """Thresholds are held with a mean of zero, which leaves their level to the intercept."""
         if self.given is not None:
             return self.given
-        if self.model.categories:
+        if self.response.family.categories:
             thresholds = np.append(0.0, np.cumsum(np.exp(free)))
             return np.asarray(thresholds - thresholds.mean())
-        highs = [own.high for own in self.model.family.parameters]
-        highs += [np.inf] * len(self.model.sigma_names)
-        return np.asarray(1 / (np.exp(-free) + 1 / np.array(highs)))
+        return np.asarray(1 / (np.exp(-free) + 1 / self._highs))
+
+    @property
+    def _highs(self) -> Floats:
+        family, arguments = self.response.family, self.response.arguments
+        return np.array([x.high for x in family.parameters for _ in arguments[x.name].scalars])
 
     def first_guess(self) -> Floats:
-        model = self.model
         if self.given is not None:
             return np.zeros(0)
-        if model.categories:
-            counts = np.bincount(model.rows.y.astype(np.intp), minlength=model.categories) + 0.5
-            return np.log(np.diff(model.family.link.forward(np.cumsum(counts)[:-1] / counts.sum())))
-        own = [1 / (1 / x.start - 1 / x.high) for x in model.family.parameters]
-        return np.log(own + [self.unit] * len(model.sigma_names))
+        guesses = np.array(list(first_guesses(self.response, 2 * self.unit).values()))
+        return -np.log(1 / guesses - (0 if self.response.family.categories else 1 / self._highs))
 
     def first_coordinates(self) -> Floats:
         batch = self.batch
-        return batch.total(batch.columns * (self.model.family.start(batch.rows) - batch.offset)).T
+        return batch.total(
+            batch.columns * (self.response.family.start(batch.rows) - batch.offset)
+        ).T
 
     def eta(self, coordinates: Floats) -> Floats:
         return self.batch.offset + self.batch.combine(coordinates)
 
     def at(self, eta: Floats, free: Floats) -> Floats:
-        out = np.empty((3, eta.size))
-        self.model.family.kernel(self.batch.rows, 0, eta, self.parameters(free), out)
+        values = dict(zip(self.response.scalars, self.parameters(free), strict=True))
+        own = scalar_values(self.response.arguments, lambda x: np.array([values[y] for y in x]))
+        out = self.response.family.evaluate(eta, own, self.batch.rows)
         out[:, self.batch.weights == 0] = 0
         return out
 
@@ -179,13 +182,14 @@ def _held_out(likelihood: _Likelihood, free: Floats, eta: Floats, out: Floats) -
     for z, mass in zip(*np.polynomial.hermite_e.hermegauss(_NODES), strict=True):
         density = single.at(eta + z * np.sqrt(variance), free)[DENSITY]
         total = np.logaddexp(total, density + (z * z - slack * (z + gap) ** 2) / 2 + np.log(mass))
-    total += likelihood.model.family.constant(units.outcomes)
+    total += likelihood.response.family.constant(units.outcomes)
     return np.where(slack > 1e-6, total + np.log(slack / (2 * np.pi)) / 2, np.nan)
 
 
 def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solution:
     """With the family's parameters `given`, or found too. Errors use the observed information."""
-    likelihood = _Likelihood(model, batch, eta_scale(model)[1], given)
+    response = model.responses[0]
+    likelihood = _Likelihood(response, batch, scales(model)[0].unit, given)
     guess = likelihood.first_guess()
     free = _shared_peak(likelihood) if guess.size else guess
     peak = _climb(likelihood, free, likelihood.first_coordinates())
@@ -195,8 +199,8 @@ def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solu
     covariance = _inverse(batch.gram(bend / (2 * nudge)), found)
     if free.size and found.all():
         covariance += _shared_uncertainty(likelihood, free, peak.coordinates)
-    noiseless = bool(model.sigma_names) and (free < guess - _REACH + 1e-6)[-1:].any()
-    out, constant = likelihood.at(eta, free), model.family.constant(batch.rows)
+    noiseless = bool(response.sigmas) and (free < guess - _REACH + 1e-6)[:1].any()
+    out, constant = likelihood.at(eta, free), response.family.constant(batch.rows)
     return Solution(
         coordinates=peak.coordinates,
         covariance=covariance,

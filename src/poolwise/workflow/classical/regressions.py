@@ -182,7 +182,7 @@ def fit_separately(
 
     Groups that are fitted by maximum likelihood share the family's parameters, `given` or not.
     """
-    by_squares, names = least_squares.suits(model), model.fixed.names
+    by_squares, names = least_squares.suits(model), model.predictors[0].fixed.names
     with np.errstate(all="ignore"):
         parts = orthonormalise(model, groups.codes)
         batch, to_reported = parts.batch, parts.to_reported
@@ -208,7 +208,7 @@ def fit_separately(
         estimates=pd.DataFrame(estimates + blank[:, None], index, columns),
         errors=pd.DataFrame(errors + blank[:, None], index, columns),
         groups=pd.DataFrame({"rows": batch.sizes, "problem": problem, **statistics}, index),
-        parameters=dict(zip(model.family_parameter_names, solved.shared.tolist(), strict=False)),
+        parameters=dict(zip(model.responses[0].scalars, solved.shared.tolist(), strict=False)),
         level=level,
     )
     return regressions, held_out
@@ -218,7 +218,7 @@ def fit_together(model: Model, level: float, dropped: int) -> tuple[ClassicalFit
     """One fit for all rows, and each unit's held-out log density."""
     fits, held_out = fit_separately(model, Labels.single("all", model.size), "", level)
     whole = replace(fits["all"], title="Pooled: one fit for all rows", dropped=dropped)
-    if model.categories:  # its thresholds take over the intercept
+    if model.predictors[0].hides_intercept:  # its thresholds take over the intercept
         origin = whole.coefficients["estimate"].iloc[0]
         whole.coefficients.iloc[0] = np.nan
         whole.coefficients.iloc[0, 0] = 0.0

@@ -14,9 +14,7 @@ import pandas as pd
 from poolwise.formula.design.estimability import Estimability
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
-from poolwise.posterior.estimates import columns_of
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.population import covariances
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -65,11 +63,11 @@ def restated(fit: Fit, like: Fit, label: str) -> Draws:
             raise _refusal(label, f"the {what}")
     mapping = _linear_map(own.fixed, other.fixed, _refusal(label, "the fixed terms"))
     count = len(regression.coefficients)
-    moved = mapping[:, len(mapping) - count :] @ columns_of(draws, regression.coefficients).T
+    moved = mapping[:, len(mapping) - count :] @ draws.columns(regression.coefficients).T
     found = dict(zip(regression.coefficients, moved[len(mapping) - count :], strict=True))
     if count < len(mapping):  # an ordinal model's thresholds take over the intercept
         cuts = regression.family_parameters
-        found |= dict(zip(cuts, columns_of(draws, cuts).T - moved[0], strict=True))
+        found |= dict(zip(cuts, draws.columns(cuts).T - moved[0], strict=True))
     groups = []
     for term, old, new in zip(draws.groups, own.groups, other.groups, strict=True):
         refusal = _refusal(label, f"the effects of {term.factor}")
@@ -98,7 +96,7 @@ def _linear_map(own: Floats, other: Floats, refusal: InputError) -> Floats:
 def _spreads(
     draws: Draws, term: GroupDraws, mapping: Floats, refusal: InputError
 ) -> dict[str, Floats]:
-    matrices = mapping @ covariances(draws, term.factor, term.effects) @ mapping.T
+    matrices = mapping @ draws.covariance(term.factor, term.effects) @ mapping.T
     found = named_spreads(matrices, term.effects, term.factor)
     # Effects that are independent at one origin are not at another.
     if any(np.abs(found.pop(name)).max() > 1e-6 for name in found.keys() - set(draws.names)):

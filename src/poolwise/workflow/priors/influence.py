@@ -9,9 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from poolwise.model.assignment import Assigned
 from poolwise.model.draws import Draws
-from poolwise.posterior.estimates import columns_of
+from poolwise.model.frames import Assigned
 from poolwise.runtime.arrays import Floats
 
 _DECISIVE = 0.6  # a prior alone gives 1, and one that is cut off by separation about 0.75
@@ -34,7 +33,7 @@ def decided_by_priors(
         felt = np.isfinite(shares) & (np.hypot(shifts, shares) > _SLIGHT)
         if not felt.any():
             return []
-        correlations = _unit_rows(columns_of(draws, priors).T) @ _unit_rows(values[felt]).T
+        correlations = _unit_rows(draws.columns(priors).T) @ _unit_rows(values[felt]).T
         correlations *= np.abs(correlations) > _NOISE
         influence = np.hypot(correlations @ shifts[felt], correlations**2 @ shares[felt])
     return [name for name, own in zip(priors, influence, strict=True) if own > _DECISIVE]

@@ -15,14 +15,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.model.assignment import Assigned, restate_joint
+from poolwise.model.assignment import restate_joint
 from poolwise.model.draws import Draws
+from poolwise.model.frames import Assigned, Priors, linear_priors, prior_quantities
 from poolwise.model.model import Model
+from poolwise.model.parameters import Role
 from poolwise.model.priors import Normal, StudentT
 from poolwise.runtime.arrays import Floats
-from poolwise.workflow.priors.quantities import prior_quantities
 
-Priors = Mapping[str, Assigned]
 Quantities = Mapping[str, Floats]
 # Defaults that widen together, and how many times too narrow they seem.
 Measure = Callable[[Model, Priors, Quantities], Iterator[tuple[list[str], float]]]
@@ -47,24 +47,20 @@ def widened(model: Model, priors: Priors, trial: Callable[[Priors], Draws]) -> d
         if not (wider := _doubled(_left_behind, model, found, quantities)):
             cautious = cautious or found
             if not (wider := _doubled(_decisive, model, found, quantities, least=2)):
-                return restate_joint(model.fixed, found)
+                return restate_joint(model, found)
         found = found | wider
-    return restate_joint(model.fixed, cautious or found)  # the data set no bound after all
+    return restate_joint(model, cautious or found)  # the data set no bound after all
 
 
 def widened_for_starts(model: Model, priors: Priors) -> dict[str, Assigned]:
     """Bad values inflate a column's sd, and would put the mode that ignores them out of reach."""
     found = dict(priors)
-    for start in model.rival_starts:
-        beta = model.least_squares(start)[:, None]
-        by_name = zip(model.fixed.names, beta, model.fixed.basis @ beta, strict=True)
-        quantities = {
-            name: centred if found[name].centred else reported
-            for name, centred, reported in by_name
-            if name in found
-        }
+    for response, start in model.rival_starts:
+        beta, own = model.least_squares(response, start), model.spans[response.predictor]
+        rows = linear_priors(model, found).items()
+        quantities = {name: (row @ beta)[None] for name, row in rows if row[own].any()}
         found |= _doubled(_left_behind, model, found, quantities)
-    return restate_joint(model.fixed, found) if model.rival_starts else found
+    return restate_joint(model, found) if model.rival_starts else found
 
 
 def _doubled(
@@ -95,13 +91,15 @@ def _standardised(
         for name, values in quantities.items()
         if priors[name].default and isinstance(prior := priors[name].prior, Normal)
     }
-    if thresholds := [name for name in model.threshold_names if name in scores]:
-        outer = max((scores.pop(name) for name in thresholds), key=lambda x: abs(x.mean()))
-        yield thresholds, outer[None]
-    for places in model.fixed.joint:
-        members = [model.fixed.names[place] for place in places]
-        if priors[members[0]].joint_sd is not None:
-            yield members, np.array([scores.pop(name) for name in members])
+    for response in model.responses:
+        own = model.parameters.named(Role.THRESHOLD, owner=response.name)
+        if thresholds := [name for name in own if name in scores]:
+            outer = max((scores.pop(name) for name in thresholds), key=lambda x: abs(x.mean()))
+            yield thresholds, outer[None]
+    for design in (predictor.fixed for predictor in model.predictors):
+        for members in ([design.names[place] for place in places] for places in design.joint):
+            if members[0] in scores and priors[members[0]].joint_sd is not None:
+                yield members, np.array([scores.pop(name) for name in members])
     yield from (([name], values[None]) for name, values in scores.items())
 
 

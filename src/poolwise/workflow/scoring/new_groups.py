@@ -10,7 +10,7 @@ from poolwise.formula import EncodedGroup
 from poolwise.jit.compile import kernel
 from poolwise.jit.vectormath import exp, log
 from poolwise.model.draws import Draws
-from poolwise.model.family import WEIGHT
+from poolwise.model.family import WEIGHT, medians
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.group_products import GroupProducts
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
@@ -39,17 +39,17 @@ def log_scores(rows: RegressionPredictive) -> Floats:
     rng, normals = stream(rows.request.seed, Purpose.SCORED_EFFECTS), np.empty(rows.draw_count)
     for half in (normals[::2], normals[1::2]) if rows.variances else ():
         half[:] = stratified_normals(rng, half.size)
-    family, typical = rows.family, np.median(rows.parameters, axis=0)
+    family = rows.family
 
     def score(span: slice) -> Floats:
         known = rows.observations.take(span)
         known = known._replace(weights=np.ones(known.y.size))
         eta, ratios = rows.centre(span), rows.variance(span)
         if ratios is not None:
-            peaks, out = np.array(family.start(known), np.float64), np.empty((3, known.y.size))
-            family.kernel(known, 0, peaks, typical, out)
+            peaks = np.array(family.start(known), np.float64)
+            out = family.evaluate(peaks, medians(rows.parameters(span)), known)
             _propose(eta.T, ratios.T, peaks, np.nan_to_num(out[WEIGHT], posinf=0), normals)
-        values = weighted_log_likelihood(family, eta, rows.parameters, known)
+        values = weighted_log_likelihood(family, eta, rows.parameters(span), known)
         if ratios is not None:
             values += ratios
         peak = np.nan_to_num(values.max(axis=0), posinf=0, neginf=0)

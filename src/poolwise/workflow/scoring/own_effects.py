@@ -15,9 +15,8 @@ import numpy as np
 from poolwise.diagnostics.quadrature import log_integrals
 from poolwise.model.draws import Draws
 from poolwise.model.families.gaussian import squared_scale
-from poolwise.model.family import WEIGHT
+from poolwise.model.family import WEIGHT, at_draws, at_rows, medians
 from poolwise.model.observations import Observations
-from poolwise.posterior.population import covariances
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.products import Product
 from poolwise.posterior.prediction.regression import RegressionPredictive
@@ -68,9 +67,9 @@ class OwnEffects:
 
     def __init__(self, rows: RegressionPredictive, draws: Draws, units: Units) -> None:
         self._rows, self._units, self._terms = rows, units, []
-        self._typical = np.median(rows.parameters, axis=0)
+        self._typical = medians(rows.scalars)
         for term, product in zip(draws.groups, rows.products[1:], strict=True):
-            matrices = covariances(draws, term.factor, term.effects, draws.stride)
+            matrices = draws.covariance(term.factor, term.effects, draws.stride)
             starts = np.append(0, np.cumsum(np.bincount(product.codes)))
             order = np.argsort(product.codes, kind="stable")
             chosen = matrices[rows.request.chosen(len(matrices))]
@@ -128,9 +127,10 @@ class OwnEffects:
 
     def _curvatures(self, rows: Observations, eta: Floats) -> Floats:
         if self._is_normal(rows):
-            return 1 / squared_scale(eta, self._rows.parameters, rows)
-        out = np.empty((3, rows.y.size))
-        self._rows.family.kernel(rows, 0, eta.mean(axis=0), self._typical, out)
+            return 1 / squared_scale(eta, at_rows(self._rows.scalars, rows.stratum), rows)
+        out = self._rows.family.evaluate(
+            eta.mean(axis=0), at_rows(self._typical, rows.stratum), rows
+        )
         return np.nan_to_num(out[None, WEIGHT], posinf=0)
 
     def _normal_integral(self, line: _Direction, power: float) -> Floats:
@@ -149,13 +149,14 @@ class OwnEffects:
         rows = line.rows._replace(weights=np.append(line.rows.weights[:-1], power))
         counted = np.flatnonzero(rows.weights * rows.trials)
         eta, slopes = line.eta.T[counted, None], line.slopes.T[counted, None]
-        family, parameters = self._rows.family, self._rows.parameters
+        family, parameters = self._rows.family, self._rows.scalars
 
         def log_integrand(draws: Ints, t: Floats) -> Floats:
             moved = eta.take(draws, axis=2) + slopes.take(draws, axis=2) * t
             repeated = rows.take(counted.repeat(len(t)))
             flat = moved.reshape(-1, draws.size).T
-            values = weighted_log_likelihood(family, flat, parameters[draws], repeated).T
+            own = at_rows(at_draws(parameters, draws), repeated.stratum)
+            values = weighted_log_likelihood(family, flat, own, repeated).T
             prior = t * (line.gradient[draws] - t * line.bend[draws] / 2)
             return np.asarray(prior + values.reshape(moved.shape).sum(axis=0))
 

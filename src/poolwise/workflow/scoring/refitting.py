@@ -85,7 +85,7 @@ class Refitter:
             self.spent += 1
             seed = int(stream(fit.seed, Purpose.REFITS, self.spent).integers(2**31))
             try:
-                rows = units.lessened(self._built.model.rows, row, unit, taken)
+                rows = units.lessened(self._built.model.responses[0].rows, row, unit, taken)
                 fit = reweighted(fit, self._built, rows, seed, self._threads)
             except InputError as error:
                 raise NoRefit(f"a refit failed ({str(error).rstrip('.')})") from error

@@ -1,4 +1,4 @@
-"""The Student-t distributions that steer the leaps and slice steps of the hypers."""
+"""The Student-t distributions that steer the slice steps of the hypers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from poolwise.runtime.arrays import Floats
 
 _POWERS = np.array([0.0, 0.25, 0.5, 1.0])
 _SEARCH_WIDTH = 1.0
-# A step wastes few tries where the reference is too wide, but stalls where it is too narrow.
+# A step wastes few tries where the proposal is too wide, but stalls where it is too narrow.
 _DF, _WIDENING = 7.0, 1.2
 
 
@@ -22,25 +22,25 @@ def powered(hypers: Floats, powers: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Reference:
+class Proposal:
     """A centre and a covariance for powers of all the hypers."""
 
     powers: Floats
     centre: Floats
     covariance: Floats
 
-    def move(self, hypers: Sequence[int], leaps: int = 0) -> Move:
+    def move(self, hypers: Sequence[int], fresh_tries: int = 0) -> Move:
         """A step for some of the hypers."""
         at = np.array(hypers, np.uint32)
         factor = _WIDENING * np.linalg.cholesky(self.covariance[at][:, at]).astype(float)
-        return Move(at, self.powers[at], self.centre[at], factor, _DF, leaps)
+        return Move(at, self.powers[at], self.centre[at], factor, _DF, fresh_tries)
 
 
-def wide_reference(layout: Layout, hypers: Floats) -> Reference:
+def wide_proposal(layout: Layout, hypers: Floats) -> Proposal:
     """For the first sweeps, when nothing is known but a guess."""
     powers = layout.is_angle.astype(float)
     widths = np.where(layout.is_angle, 0.5, _SEARCH_WIDTH)
-    return Reference(powers, powered(hypers, powers), np.diag(widths**2))
+    return Proposal(powers, powered(hypers, powers), np.diag(widths**2))
 
 
 def _least_skewed_powers(layout: Layout, draws: Floats, effective: float) -> Floats:
@@ -64,11 +64,11 @@ def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:
     Short windows could never learn so many correlations from their own draws.
     """
     expected = np.eye(layout.hypers)
-    for bundle in (bundle for bundle in layout.bundles if bundle.size > 2):
-        own = slice(bundle.hypers.start, bundle.hypers.stop)
-        root = covariance_root(hypers[own], bundle.size)
+    for component in (component for component in layout.components if component.size > 2):
+        own = slice(component.hypers.start, component.hypers.stop)
+        root = covariance_root(hypers[own], component.size)
         here, slopes = sds_and_angles(root), []
-        for i, j in zip(*np.tril_indices(bundle.size), strict=True):
+        for i, j in zip(*np.tril_indices(component.size), strict=True):
             nudged = root.copy()
             nudged[:, j] += 1e-6 * root[:, i] * (np.sqrt(0.5) if i == j else 1)
             slopes.append(sds_and_angles(nudged) - here)
@@ -77,10 +77,10 @@ def _expected_correlation(layout: Layout, hypers: Floats) -> Floats:
     return expected
 
 
-def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
+def fit_proposal(layout: Layout, draws: Floats, effective: float) -> Proposal:
     """From draws (draw, hyper) that are worth `effective` independent ones."""
     if not layout.hypers:
-        return wide_reference(layout, draws[0])
+        return wide_proposal(layout, draws[0])
     powers = _least_skewed_powers(layout, draws, effective)
     positions = powered(draws, powers)
     centre = positions.mean(axis=0)
@@ -97,4 +97,4 @@ def fit_reference(layout: Layout, draws: Floats, effective: float) -> Reference:
     shrink = np.clip(noise / (((correlation - expected)[off] ** 2).sum() + 1e-12), 1e-6, 1)
     correlation = np.where(off, (1 - shrink) * correlation + shrink * expected, 1)
     covariance = correlation * np.sqrt(np.outer(variances, variances))
-    return Reference(powers, centre, covariance)
+    return Proposal(powers, centre, covariance)

@@ -1,0 +1,98 @@
+"""The default priors, scaled to the data."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from poolwise.model.frames import Assigned
+from poolwise.model.model import Model
+from poolwise.model.observations import Observations
+from poolwise.model.parameters import Role
+from poolwise.model.priors import LKJ, Normal, StudentT
+from poolwise.model.response import Response
+
+_WIDTH = 2.5
+
+
+class Scale(NamedTuple):
+    """A typical value of a linear predictor less its offset, and a typical change in it."""
+
+    centre: float
+    unit: float = 1.0
+    is_measured: bool = False  # in the response's own units, which bound an effect's size
+
+    @property
+    def spread(self) -> float:
+        """The scale of an sd's prior."""
+        return self.unit if self.is_measured else _WIDTH
+
+    @property
+    def width(self) -> float:
+        """The sd of an intercept's prior."""
+        return _WIDTH * (self.unit if self.is_measured else 2)
+
+
+def scales(model: Model) -> list[Scale]:
+    """One for each linear predictor."""
+    found = {}
+    for response in model.responses:
+        mean = found[response.predictor] = _scale_of_mean(model, response)
+        for own in response.family.parameters:
+            if (place := response.arguments[own.name].predictor) is not None:
+                start = mean.unit if own.role == Role.SIGMA else own.start
+                typical = own.link.forward(np.array(start)) - model.predictors[place].offset.mean()
+                found[place] = Scale(float(typical))
+    return [found[place] for place in range(len(model.predictors))]
+
+
+def _scale_of_mean(model: Model, response: Response) -> Scale:
+    rows, family, predictor = response.rows, response.family, model.predictors[response.predictor]
+    counts = rows.weights * rows.trials
+    # All trials as one row are the same however they were tallied.
+    pooled = Observations.of([rows.weights @ rows.y], trials=counts.sum())
+    start = family.start(pooled if family.counts_trials else rows) - predictor.offset
+    centre = float(np.average(start, weights=counts if counts.any() else None))
+    if not family.has_sigma:
+        return Scale(centre)
+    spread = math.sqrt(np.average((start - centre) ** 2 + rows.se**2, weights=rows.weights))
+    if not predictor.fixed.levelling:
+        spread = math.hypot(spread, centre)  # the other terms must carry the response's level too
+    return Scale(centre, spread or abs(centre) or 1.0, is_measured=True)
+
+
+def default_priors(model: Model) -> dict[str, Assigned]:
+    """By name, in the order of a summary."""
+    found = dict(_defaults(model, scales(model)))
+    return {name: found[name] for name in model.parameters.shown}
+
+
+def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned]]:
+    for predictor, scale in zip(model.predictors, scales, strict=True):
+        fixed = predictor.fixed
+        moved = (np.count_nonzero(fixed.basis, axis=1) > 1).tolist()
+        for column, name in enumerate(fixed.names[: predictor.unpenalised]):
+            prior = Normal(0, _WIDTH * scale.unit / fixed.spreads[column])
+            prior = Normal(scale.centre, scale.width) if column in fixed.levelling else prior
+            yield name, Assigned(prior, centred=moved[column])
+        for smooth in predictor.smooths:
+            yield smooth.sd_name, Assigned(StudentT(3, 0, scale.spread))
+    for place, latent in enumerate(model.latents):
+        moved = (np.count_nonzero(latent.basis, axis=1) > 1).tolist()
+        for k, loading in model.loadings(place):
+            prior_scale, effect = scales[k].spread / latent.spreads[loading.effect], loading.effect
+            yield (
+                latent.sd_names[effect],
+                Assigned(StudentT(3, 0, prior_scale), centred=moved[effect]),
+            )
+        yield from ((name, Assigned(LKJ(1), centred=any(moved))) for name in latent.cor_names)
+    for response in model.responses:
+        scale, fixed = scales[response.predictor], model.predictors[response.predictor].fixed
+        for own in response.family.parameters:
+            if own.role == Role.THRESHOLD:
+                moves = bool(np.count_nonzero(fixed.basis[0]) > 1)
+                default = Assigned(Normal(-scale.centre, scale.width), centred=moves)
+            else:
+                default = Assigned(own.default_prior or StudentT(3, 0, scale.unit))
+            yield from ((name, default) for name in response.arguments[own.name].scalars)

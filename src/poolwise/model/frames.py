@@ -1,0 +1,100 @@
+"""The quantity that each prior applies to: as reported, centred, or squared."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.model.draws import Draws
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.parameters import Role
+from poolwise.model.priors import LKJ, Normal, Prior
+from poolwise.runtime.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Assigned:
+    """A parameter's prior, and exactly what it applies to."""
+
+    prior: Prior
+    default: bool = True
+    on_variance: bool = False  # it is the prior of the parameter's square
+    centred: bool = False  # it applies with the design's columns centred, not as reported
+    # Where coefficients share one default, this one's sd under it. `prior` is then that of its
+    # centred coefficient.
+    joint_sd: float | None = None
+    widened: bool = False  # a default that gave way to the data
+
+    @property
+    def stated(self) -> str:
+        """The prior as a reader is told it."""
+        prior = self.prior if self.joint_sd is None else Normal(0, self.joint_sd)
+        return format(prior, "z.3g" if self.default else "") + (
+            " on the variance" if self.on_variance else ""
+        )
+
+
+Priors = Mapping[str, Assigned]
+
+
+def linear_priors(model: Model, priors: Priors) -> dict[str, Floats]:
+    """The weights on centred beta of each coefficient's or threshold's quantity.
+
+    A threshold's adds its own value, as that is with the hidden intercept still in eta.
+    """
+    unit = np.eye(len(model.basis))
+
+    def row(name: str, place: int) -> Floats:
+        return np.asarray((unit if priors[name].centred else model.basis)[place])
+
+    found = {x: row(x, place) for place, x in enumerate(model.coefficient_names) if x in priors}
+    for response in model.responses:
+        for name in model.parameters.named(Role.THRESHOLD, owner=response.name):
+            found[name] = -row(name, model.spans[response.predictor].start)
+    return found
+
+
+def covariance_frame(latent: Latent, priors: Priors) -> Floats:
+    """The priors of a latent's sds and correlations are those of this @ its centred effects."""
+    is_centred = any(priors[row.name].centred for row in latent.parameters)
+    return np.eye(len(latent.effects)) if is_centred else latent.basis
+
+
+def prior_quantities(model: Model, priors: Priors, draws: Draws) -> dict[str, Floats]:
+    """The draws of each, but for correlations, whose prior covers a whole matrix."""
+    values = dict(zip(priors, draws.columns(priors).T, strict=True))
+    if centred := {x: own for x, own in linear_priors(model, priors).items() if priors[x].centred}:
+        reported = {x: at for at, x in enumerate(model.coefficient_names) if x in draws.names}
+        weights = np.linalg.solve(model.basis.T, np.array(list(centred.values())).T)
+        combined = weights[list(reported.values())].T @ draws.columns(reported).T
+        for name, own in zip(centred, combined, strict=True):
+            values[name] = own if name in reported else own + values[name]
+    for latent in (latent for latent in model.latents if latent.cor_names):
+        variances = _covariance(latent, priors, draws).diagonal(axis1=1, axis2=2)
+        values |= dict(zip(latent.sd_names, np.sqrt(variances.clip(0)).T, strict=True))
+    return {
+        name: values[name] ** 2 if own.on_variance else values[name]
+        for name, own in priors.items()
+        if not isinstance(own.prior, LKJ)
+    }
+
+
+def log_prior(model: Model, priors: Priors, draws: Draws) -> Floats:
+    """For each draw, up to a constant."""
+    total = np.zeros(draws.values[..., 0].size)
+    for name, values in prior_quantities(model, priors, draws).items():
+        total += priors[name].prior.log_density(values)
+    for latent in (latent for latent in model.latents if latent.cor_names):
+        prior = priors[latent.cor_names[0]].prior
+        if isinstance(prior, LKJ) and prior.eta != 1:
+            matrices = _covariance(latent, priors, draws)
+            sds = np.sqrt(matrices.diagonal(axis1=1, axis2=2))
+            correlations = matrices / (sds[:, :, None] * sds[:, None, :])
+            total += (prior.eta - 1) * np.linalg.slogdet(correlations).logabsdet
+    return total
+
+
+def _covariance(latent: Latent, priors: Priors, draws: Draws) -> Floats:
+    frame = covariance_frame(latent, priors) @ np.linalg.inv(latent.basis)
+    return np.asarray(frame @ draws.covariance(latent.factor, latent.effects) @ frame.T)

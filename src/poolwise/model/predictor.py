@@ -1,0 +1,88 @@
+"""A linear predictor: eta = offset + X beta + the sum over loadings of values * u[codes]."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from poolwise.model import names
+from poolwise.model.parameters import Parameter, Role
+from poolwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Design:
+    """The columns that one vector of coefficients multiplies.
+
+    Columns are held centred: each has lost its least-squares fit on the earlier columns that are
+    marginal to it (the intercept; `x` and `f` for `x:f`). That keeps sums of squares from
+    cancelling, and a default prior on a centred coefficient does not depend on anyone's origin.
+    A `joint` term's columns are also combined with each other, so that independent defaults on
+    their centred coefficients make one prior that does not depend on any factor's baseline.
+    So are `stretched` columns, so that those which nearly cancel may have large coefficients.
+    """
+
+    names: tuple[str, ...]  # of the coefficients
+    columns: Floats  # (column, row), C order
+    # Reported coefficients = basis @ centred ones. It is unit upper triangular unless stretched.
+    basis: Floats
+    spreads: Floats  # a typical size of each centred column; 1 for an intercept
+    # Columns that set the response's level: the intercept, or the dummies that stand in for it.
+    levelling: tuple[int, ...] = ()
+    has_intercept: bool = False  # the first column is all ones
+    joint: tuple[range, ...] = ()  # the columns of each such term
+    stretched: range = range(0)  # none, or all of the fixed design's that have such defaults
+
+    @property
+    def shared_priors(self) -> tuple[range, ...]:
+        """Each set of columns whose default priors are not independent."""
+        return (self.stretched,) if self.stretched else self.joint
+
+
+@dataclass(frozen=True)
+class Loading:
+    """Where one effect of a latent enters."""
+
+    latent: int  # its place among the model's
+    effect: int
+    codes: Ints  # each row's level
+    values: Floats  # what the effect multiplies, centred as the latent's `basis` says
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A spline's penalised columns in the fixed design. Their coefficients share one sd.
+
+    They are scaled so that, with that sd at 1, the curve strays from a line by about 1.
+    """
+
+    name: str  # "s(x)"
+    columns: tuple[int, ...]
+
+    @property
+    def sd_name(self) -> str:
+        """That of the sd."""
+        return names.smoothness(self.name)
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """Of a response's mean, or of a parameter of its family."""
+
+    name: str  # what its parameters' names begin with; empty for the mean of a lone response
+    offset: Floats
+    fixed: Design  # penalised columns come last
+    loadings: tuple[Loading, ...] = ()
+    smooths: tuple[Smooth, ...] = ()
+    # An ordinal response's intercept moves all its thresholds, and is reported only through them.
+    hides_intercept: bool = False
+
+    @property
+    def unpenalised(self) -> int:
+        """How many of the fixed columns are."""
+        return len(self.fixed.names) - sum(len(smooth.columns) for smooth in self.smooths)
+
+    def coefficients(self) -> Iterator[Parameter]:
+        """Those that are reported."""
+        for place, name in list(enumerate(self.fixed.names))[self.hides_intercept :]:
+            role = Role.COEFFICIENT if place < self.unpenalised else Role.BASIS
+            role = Role.INTERCEPT if place == 0 and self.fixed.has_intercept else role
+            yield Parameter(name, role, self.name, (name,))

@@ -1,0 +1,130 @@
+"""Independent draws of every parameter of a model from its priors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from poolwise.model.covariance import named_spreads
+from poolwise.model.draws import Draws
+from poolwise.model.frames import Assigned, linear_priors
+from poolwise.model.latent import Latent
+from poolwise.model.model import Model
+from poolwise.model.parameters import Role
+from poolwise.model.priors import LKJ
+from poolwise.posterior.population import fresh_effects
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, listing
+
+_MOST_BATCHES = 200
+_LEAST_BATCH = 1_000
+_EXTREME = 1e100  # a vague prior's draws are kept where their squares are still numbers
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where each parameter's values come from: a known number, or else its prior."""
+
+    assigned: Mapping[str, Assigned]
+    known: Mapping[str, float]
+    count: int
+    rng: np.random.Generator
+
+    def draw(self, name: str, low: float = -np.inf, high: float = np.inf) -> Floats:
+        if name in self.known:
+            return np.full(self.count, self.known[name])
+        own = self.assigned[name]
+        try:
+            with np.errstate(all="ignore"):
+                values = own.prior.draw(self.rng, self.count, low, high)
+        except InputError as error:
+            raise InputError(f"The prior of {name!r} is {own.prior}. {error}") from None
+        values = np.sqrt(values) if own.on_variance else values
+        return values.clip(1 / _EXTREME if low == 0 else -_EXTREME, _EXTREME)
+
+
+def prior_draws(
+    model: Model,
+    assigned: Mapping[str, Assigned],
+    count: int,
+    rng: np.random.Generator,
+    *,
+    known: Mapping[str, float] | None = None,
+) -> Draws:
+    """One chain of `count` draws, named as a fit's are, with fresh effects for every group.
+
+    `known` holds some parameters at a value, as reported. It has all or none of a term's
+    correlations.
+    """
+    source = _Source(assigned, known or {}, count, rng)
+    found = _in_order(model, source)
+    for latent in model.latents:
+        found |= _covariance(latent, source)
+    for row in (row for row in model.parameters if row.name not in found):
+        found[row.name] = source.draw(row.name, row.low, row.high)
+    values = np.stack([found[name] for name in model.parameters.names], axis=-1)[None]
+    population = Draws(model.parameters, values)
+    latents = ((own.factor, own.levels, own.effects) for own in model.latents)
+    return replace(population, groups=tuple(fresh_effects(*x, population, rng) for x in latents))
+
+
+def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
+    """Coefficients, the splines' sds, and thresholds that may be out of order."""
+    as_known = {x: replace(source.assigned[x], centred=False) for x in source.known}
+    weights, found = linear_priors(model, {**source.assigned, **as_known}), {}
+    frame, values = np.eye(len(model.basis)), np.zeros((len(model.basis), source.count))
+    for place, name in enumerate(model.coefficient_names):
+        if name in weights:
+            frame[place], values[place] = weights[name], source.draw(name)
+    for predictor, span in zip(model.predictors, model.spans, strict=True):
+        for smooth in predictor.smooths:
+            sd = found[smooth.sd_name] = source.draw(smooth.sd_name, 0)
+            for column in smooth.columns:
+                values[span[column]] = sd * source.rng.standard_normal(source.count)
+    beta = np.linalg.solve(frame, values)
+    found |= dict(zip(model.coefficient_names, model.basis @ beta, strict=True))
+    for response in model.responses:
+        for name in model.parameters.named(Role.THRESHOLD, owner=response.name):
+            intercept = model.basis[model.spans[response.predictor].start]
+            found[name] = source.draw(name) - (weights[name] + intercept) @ beta
+    return found | {name: source.draw(name) for name in source.known if name in found}
+
+
+def _in_order(model: Model, source: _Source) -> dict[str, Floats]:
+    """The prior of a response's thresholds is the product of their own, wherever they ascend."""
+    sets = [model.parameters.named(Role.THRESHOLD, owner=own.name) for own in model.responses]
+    cuts = model.parameters.named(Role.THRESHOLD)
+    alike = all(len({source.assigned[name] for name in own}) <= 1 for own in sets)
+    if alike and not source.known.keys() & set(cuts):
+        found = _fixed(model, source)
+        for own in sets:
+            found |= dict(zip(own, np.sort([found[name] for name in own], axis=0), strict=True))
+        return found
+    larger, kept, total = replace(source, count=max(source.count, _LEAST_BATCH)), [], 0
+    for _ in range(_MOST_BATCHES):
+        batch, ordered = _fixed(model, larger), np.ones(larger.count, np.bool_)
+        for lower, upper in (pair for own in sets for pair in pairwise(own)):
+            ordered &= batch[lower] < batch[upper]
+        kept.append(np.array(list(batch.values()))[:, ordered])
+        if (total := total + int(ordered.sum())) >= source.count:
+            return dict(zip(batch, np.hstack(kept)[:, : source.count], strict=True))
+    raise InputError(
+        f"{listing(cuts)} must ascend, and as given they almost never do. "
+        "Give them ascending values, priors with ascending locations, or one prior for all."
+    )
+
+
+def _covariance(latent: Latent, source: _Source) -> dict[str, Floats]:
+    sds = np.array([source.draw(name, 0) for name in latent.sd_names])
+    found = dict(zip(latent.sd_names, sds, strict=True))
+    if not latent.cor_names or latent.cor_names[0] in source.known:
+        return found | {name: source.draw(name) for name in latent.cor_names}
+    own = source.assigned[latent.cor_names[0]]
+    assert isinstance(own.prior, LKJ)
+    roots = own.prior.draw_factors(source.rng, source.count, len(sds))
+    moved = own.centred and not source.known.keys() & found.keys()
+    if moved:
+        roots = latent.basis @ (sds.T[:, :, None] * roots)
+    spreads = named_spreads(roots @ roots.swapaxes(1, 2), latent.effects, latent.factor)
+    return spreads if moved else spreads | found
