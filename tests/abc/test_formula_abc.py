@@ -116,7 +116,9 @@ def test_a_bounded_prior_truncates_a_coefficients_posterior():
 
 def test_only_the_familys_generator_is_used():
     model = build_model("y ~ x + (1 | g)", line_data()).model
-    blind = dataclasses.replace(model.family, kernel=None, constant=None, mean=None, variance=None)
+    blind = dataclasses.replace(
+        model.responses[0].family, kernel=None, constant=None, mean=None, variance=None
+    )
     model = dataclasses.replace(model, family=blind)
     assert fit_regression(model, assign_priors(model), RunOptions(40_000, 1, 4000))[1].converged
 

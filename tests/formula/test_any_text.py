@@ -12,7 +12,7 @@ from poolwise.formula.syntax import nodes as syntax
 from poolwise.model.assignment import assign_priors
 from poolwise.model.families import FAMILIES
 from poolwise.runtime.errors import InputError
-from support.formulas import table, with_cell
+from support.formulas import designs, table, with_cell
 
 DATA = with_cell(with_cell(table(), "z", 1, None), "b", 2, None).assign(
     one=1, gap=np.nan, flag=lambda d: d.x > 3, day=pd.date_range("2020-01-01", periods=48)
@@ -65,10 +65,9 @@ def check(formula, family=None, sigma=None, response=True):
     stored = json.loads(json.dumps(built.encoding.to_json(), allow_nan=False))
     encoded = Encoding.from_json(stored).encode(built.frame, response=response)
     assert encoded.usable.all()
-    np.testing.assert_allclose(encoded.rows.y, model.rows.y)
-    designs = [model.fixed, *(term.design for term in model.groups)]
+    np.testing.assert_allclose(encoded.rows.y, model.responses[0].rows.y)
     for design, raw in zip(
-        designs, [encoded.fixed, *(x.columns for x in encoded.groups)], strict=True
+        designs(model), [encoded.fixed, *(x.columns for x in encoded.groups)], strict=True
     ):
         assert np.isfinite(design.columns).all()
         assert (design.spreads > 0).all()

@@ -43,8 +43,10 @@ def test_single_precision_is_what_was_typed(route, tmp_path):
     data = ROUTES[route](table(dose=DOSES.astype(np.float32)), tmp_path)
     for terms in ("I(dose > 0.1) + I(dose == 0.3)", "impute(dose, missing=99.9)", "C(dose)"):
         found, expected = (build_model(f"y ~ {terms}", x) for x in (data, table(dose=DOSES)))
-        assert found.model.fixed.names == expected.model.fixed.names
-        assert np.array_equal(found.model.fixed.columns, expected.model.fixed.columns)
+        assert found.model.predictors[0].fixed.names == expected.model.predictors[0].fixed.names
+        assert np.array_equal(
+            found.model.predictors[0].fixed.columns, expected.model.predictors[0].fixed.columns
+        )
 
 
 def test_narrow_categories_and_half_precision_are_what_was_typed():

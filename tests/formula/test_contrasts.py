@@ -9,7 +9,7 @@ import pytest
 import poolwise as pw
 from poolwise.formula import build_model
 from poolwise.model.assignment import assign_priors
-from support.formulas import uncentred
+from support.formulas import designs, uncentred
 
 both_kinds = pytest.mark.parametrize("family", ["gaussian", "poisson"])
 
@@ -35,7 +35,7 @@ def renamed(table, seed):
 
 def coefficient_root(model, given=None):
     """Times its transpose, the prior covariance of the reported coefficients."""
-    design, priors = model.fixed, list(assign_priors(model, given).values())
+    design, priors = model.predictors[0].fixed, list(assign_priors(model, given).values())
     own = priors[: len(design.names)]
     frame = np.where([[one.centred] for one in own], np.eye(len(own)), design.basis)
     return design.basis @ np.linalg.inv(frame) * [one.prior.sd for one in own]
@@ -43,7 +43,7 @@ def coefficient_root(model, given=None):
 
 def eta_covariance(formula, table, family):
     model = build_model(formula, table, family=family).model
-    root = uncentred(model.fixed).T @ coefficient_root(model)
+    root = uncentred(model.predictors[0].fixed).T @ coefficient_root(model)
     return root @ root.T
 
 
@@ -112,7 +112,7 @@ def test_any_two_levels_differ_by_a_known_sd(levels):
 def test_a_prior_on_one_contrast_is_its_own_and_leaves_the_others(name):
     model = build_model("y ~ b", TABLE, family="poisson").model
     root = coefficient_root(model, {name: "normal(3, 0.1)"})[1:]
-    variances = [0.01 if own == name else 25 for own in model.fixed.names[1:]]
+    variances = [0.01 if own == name else 25 for own in model.predictors[0].fixed.names[1:]]
     assert_same(root @ root.T, np.diag(variances))
 
 
@@ -126,7 +126,7 @@ def test_group_effects_of_the_default_size_treat_levels_alike(family):
     found = []
     for names in permutations("pqr"):
         table = TABLE.replace({"a": dict(zip("pqr", names, strict=True))})
-        design = build_model("y ~ (a | b)", table, family=family).model.groups[0].design
+        design = designs(build_model("y ~ (a | b)", table, family=family).model)[1]
         scaled = design.columns / design.spreads[:, None]
         found.append(scaled.T @ scaled)
         assert_same(found[0], found[-1])
@@ -134,9 +134,9 @@ def test_group_effects_of_the_default_size_treat_levels_alike(family):
 
 def test_full_dummies_and_independent_effects_are_left_alone():
     model = build_model("y ~ a / x + poly(w, 2) + (a || b) + (0 + a | inner)", TABLE).model
-    assert model.fixed.joint == (range(1, 3),)
-    for term in model.groups:
-        assert np.array_equal(term.design.basis, np.eye(3))
+    assert model.predictors[0].fixed.joint == (range(1, 3),)
+    for term in model.latents:
+        assert np.array_equal(term.basis, np.eye(3))
 
 
 @both_kinds

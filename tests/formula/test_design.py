@@ -6,7 +6,7 @@ from scipy.interpolate import CubicSpline
 
 from poolwise.formula import build_model
 from poolwise.model.assignment import assign_priors
-from support.formulas import names_of, table, uncentred
+from support.formulas import designs, names_of, table, uncentred
 
 
 def prior_covariance(design):
@@ -38,14 +38,14 @@ def test_default_priors_depend_on_neither_origin_nor_unit(terms, family):
         build_model(f"hit ~ {terms}", data, family=family).model
         for data in (table(), table(x=2.5 * table().x + 2010))
     ]
-    first, second = (model.groups[0].design if model.groups else model.fixed for model in models)
+    first, second = (designs(model)[min(len(model.latents), 1)] for model in models)
     assert prior_covariance(second) == pytest.approx(prior_covariance(first), abs=1e-6)
     assert np.array_equal(second.basis, np.triu(second.basis))
     assert (np.diag(second.basis) == 1).all()
 
 
 def test_a_column_is_centred_only_on_its_margins():
-    design = build_model("y ~ z + x * b", table()).model.fixed
+    design = build_model("y ~ z + x * b", table()).model.predictors[0].fixed
     assert design.names == ("Intercept", "z", "x", "b[v]", "x:b[v]")
     moved = [np.flatnonzero(column).tolist() for column in design.basis.T]
     assert moved == [[0], [0, 1], [0, 2], [0, 3], [0, 2, 3, 4]]
@@ -55,18 +55,20 @@ def test_a_column_is_centred_only_on_its_margins():
 
 def test_terms_that_depend_on_the_origin_are_left_alone():
     model = build_model("y ~ 0 + x + I(x^2) + (x || g) + (0 + z | n)", table()).model
-    for design in (term.design for term in model.groups):
+    for design in designs(model)[1:]:
         assert np.array_equal(design.basis, np.eye(len(design.names)))
-    assert not model.fixed.levelling
-    assert model.fixed.columns[0].mean() > 1
-    assert model.fixed.levelling == ()
+    assert not model.predictors[0].fixed.levelling
+    assert model.predictors[0].fixed.columns[0].mean() > 1
+    assert model.predictors[0].fixed.levelling == ()
 
 
 def test_a_rare_level_gets_no_wider_a_prior_on_a_log_scale():
     rare = np.arange(48) < 3
     data = table(f=np.where(rare, "rare", "common"), d=rare * 10.0)
     for term, half_range in (("f", 0.5), ("d", 5)):
-        spreads = build_model(f"n ~ x * {term}", data, family="poisson").model.fixed.spreads
+        spreads = (
+            build_model(f"n ~ x * {term}", data, family="poisson").model.predictors[0].fixed.spreads
+        )
         x = data.x.std(ddof=0)
         assert spreads == pytest.approx([1, x, half_range, x * half_range])
 
@@ -82,13 +84,13 @@ def test_a_weight_of_two_gives_the_default_priors_of_a_repeated_row():
 def test_constant_and_collinear_columns_are_dropped_by_name():
     data = table(k=0.1, f="only", w=table().x / 3 - table().z + 1e4)
     built = build_model("y ~ k + scale(k) + f + x + z + w + w:b + b + (k | g)", data)
-    assert built.model.fixed.names == ("Intercept", "x", "z", "b[v]", "w:b[v]")
+    assert built.model.predictors[0].fixed.names == ("Intercept", "x", "z", "b[v]", "w:b[v]")
     notes = " ".join(built.report.notes)
     assert "constant: 'k', 'scale(k)'" in notes
     assert "collinear with earlier columns: 'w'" in notes
     assert "f is constant" in notes
     encoded = built.encoding.encode(data)
-    assert encoded.fixed == pytest.approx(uncentred(built.model.fixed), abs=1e-8)
+    assert encoded.fixed == pytest.approx(uncentred(built.model.predictors[0].fixed), abs=1e-8)
     assert encoded.groups[0].columns.shape == (1, 48)
 
 
@@ -105,16 +107,16 @@ def test_close_but_different_columns_are_kept():
 def test_more_predictors_than_rows_are_all_kept():
     values = np.random.default_rng(1).normal(size=(31, 10))
     built = build_model("v0 ~ .", {f"v{k}": column for k, column in enumerate(values)})
-    assert len(built.model.fixed.names) == 31
+    assert len(built.model.predictors[0].fixed.names) == 31
     assert "more coefficients than rows" in built.report.notes[0]
 
 
 def test_a_spline_is_a_line_plus_columns_of_equal_roughness():
     x = np.random.default_rng(2).lognormal(size=48)
     built = build_model("y ~ s(x, k=7)", table(x=x))
-    (smooth,) = built.model.smooths
+    (smooth,) = built.model.predictors[0].smooths
     assert (smooth.name, smooth.columns) == ("s(x)", (2, 3, 4, 5, 6))
-    columns = built.model.fixed.columns
+    columns = built.model.predictors[0].fixed.columns
     assert columns[:2] @ columns[2:].T == pytest.approx(0, abs=1e-8)
     assert (columns[2:] ** 2).sum(axis=0).mean() == pytest.approx(1)
 

@@ -7,7 +7,7 @@ import pytest
 
 from poolwise.formula import Encoding, InputColumn, Report, build_model
 from poolwise.runtime.errors import InputError
-from support.formulas import names_of, refusal, table, uncentred, with_cell
+from support.formulas import designs, names_of, refusal, table, uncentred, with_cell
 
 RICH = "y ~ scale(x) * a + poly(z, 2) + s(x, k=4) + C(n) + offset(log(z)) + (scale(x) | b/g)"
 
@@ -19,11 +19,11 @@ def test_one_row_is_encoded_as_it_is_among_all_even_after_saving():
     assert restored == built.encoding
     assert Report.from_json(json.loads(json.dumps(built.report.to_json()))) == built.report
     one = restored.encode(table().drop(columns="y").iloc[[17]])
-    assert one.fixed[:, 0] == pytest.approx(uncentred(built.model.fixed)[:, 17])
-    assert one.offset == built.model.offset[17]
-    for new, term in zip(one.groups, built.model.groups, strict=True):
-        assert new.codes == term.codes[17]
-        assert new.columns[:, 0] == pytest.approx(uncentred(term.design)[:, 17])
+    assert one.fixed[:, 0] == pytest.approx(uncentred(built.model.predictors[0].fixed)[:, 17])
+    assert one.offset == built.model.predictors[0].offset[17]
+    for place, new in enumerate(one.groups):
+        assert new.codes == built.model.codes(place)[17]
+        assert new.columns[:, 0] == pytest.approx(uncentred(designs(built.model)[1 + place])[:, 17])
 
 
 @pytest.mark.parametrize("damage", [{"formula": "y ~ eval('1')"}, {"kept": None}, {"learnt": {}}])
@@ -79,7 +79,9 @@ def test_a_missing_value_drops_its_row_alone_before_anything_is_learnt(column):
     assert built.positions.tolist() == [row for row in range(48) if row != 5]
     assert built.frame.index.equals(data.index.delete(5))
     expected = build_model(formula, table().drop(5)).model
-    assert np.array_equal(built.model.fixed.columns, expected.fixed.columns)
+    assert np.array_equal(
+        built.model.predictors[0].fixed.columns, expected.predictors[0].fixed.columns
+    )
 
 
 def test_groups_and_levels_that_lose_every_row_go():
@@ -87,7 +89,7 @@ def test_groups_and_levels_that_lose_every_row_go():
     built = build_model("y ~ a + (1 | g)", data)
     assert built.report.lost_groups == {"g": ["3"]}
     assert built.report.baselines == {"a": "q"}
-    assert len(built.model.groups[0].levels) == 7
+    assert len(built.model.latents[0].levels) == 7
     assert "y in 48" in refusal("y ~ x", table(y=np.nan))
 
 

@@ -42,9 +42,11 @@ def test_every_kind_of_table_gives_the_same_model(container):
     assert built.report == expected.report
     assert built.report.dropped == dict.fromkeys(("x", "a", "flag", "day", "id"), 1)
     assert built.encoding == expected.encoding
-    assert np.array_equal(built.model.fixed.columns, expected.model.fixed.columns)
-    assert np.array_equal(built.model.groups[0].codes, expected.model.groups[0].codes)
-    assert built.model.groups[0].levels == tuple(str(10**18 + k) for k in range(5))
+    assert np.array_equal(
+        built.model.predictors[0].fixed.columns, expected.model.predictors[0].fixed.columns
+    )
+    assert np.array_equal(built.model.codes(0), expected.model.codes(0))
+    assert built.model.latents[0].levels == tuple(str(10**18 + k) for k in range(5))
 
 
 def test_the_callers_frame_and_the_model_share_nothing():
@@ -52,12 +54,16 @@ def test_the_callers_frame_and_the_model_share_nothing():
     built = build_model("y ~ x + offset(z) + (0 + x | g)", data)
     pd.testing.assert_frame_equal(data, table())
     data.loc[0, ["y", "x", "z"]] = 99.0
-    assert (built.model.rows.y[0], built.model.offset[0], built.frame.x[0]) == (0, 1, 0.5)
+    assert (
+        built.model.responses[0].rows.y[0],
+        built.model.predictors[0].offset[0],
+        built.frame.x[0],
+    ) == (0, 1, 0.5)
 
 
 def test_a_header_may_differ_in_case_and_spaces_if_only_one_matches():
     built = build_model("y ~ x", table().rename(columns={"x": " X "}))
-    assert (built.model.fixed.names[1], list(built.frame)) == ("x", ["y", "x"])
+    assert (built.model.predictors[0].fixed.names[1], list(built.frame)) == ("x", ["y", "x"])
     assert "any of" in refusal("y ~ xx", table(Xx=1, XX=2))
     assert "any of" in refusal("y ~ x", table().rename(columns={"z": "x"}))
     assert "reset_index" in refusal("y ~ x", table().set_index("x"))
@@ -66,7 +72,10 @@ def test_a_header_may_differ_in_case_and_spaces_if_only_one_matches():
 @pytest.mark.parametrize("mark", ["NA", "n/a", ".", "", " "])
 def test_marks_in_a_numeric_column_are_missing(mark):
     built = build_model("y ~ x + n", with_cell(with_cell(table(), "x", 2, mark), "n", 3, mark))
-    assert (built.model.fixed.names[1:], built.report.dropped) == (("x", "n"), {"x": 1, "n": 1})
+    assert (built.model.predictors[0].fixed.names[1:], built.report.dropped) == (
+        ("x", "n"),
+        {"x": 1, "n": 1},
+    )
 
 
 @pytest.mark.parametrize("column", ["x", "n"])
@@ -74,7 +83,7 @@ def test_marks_in_a_numeric_column_are_missing(mark):
 def test_text_among_numbers_is_refused_but_may_name_a_group(column, text):
     data = with_cell(table(), column, 0, text)
     assert f"Column {column!r} has {text!r} in row 1" in refusal(f"y ~ {column}", data)
-    assert text in build_model(f"y ~ (1 | {column})", data).model.groups[0].levels
+    assert text in build_model(f"y ~ (1 | {column})", data).model.latents[0].levels
 
 
 @pytest.mark.parametrize("pattern", ["{},5", "{} kg", "${}", "{}%", "1/{}/2020", "{} Jan 2020"])
@@ -111,12 +120,14 @@ def test_a_few_numbers_kept_as_text_are_a_factor_and_the_fit_says_so():
 def test_decimals_are_numbers():
     decimals = ARROW.set_column(2, "z", ARROW["z"].cast(pa.decimal128(9, 2)))
     for data in (decimals, decimals.to_pandas(types_mapper=pd.ArrowDtype), pl.from_arrow(decimals)):
-        assert uncentred(build_model("y ~ z", data).model.fixed)[1] == pytest.approx(table().z)
+        assert uncentred(build_model("y ~ z", data).model.predictors[0].fixed)[1] == pytest.approx(
+            table().z
+        )
 
 
 def test_ids_stay_as_written():
     data = table(g=["007", "7", "7.10", "7.1"] * 12)
-    assert set(build_model("y ~ (1 | g)", data).model.groups[0].levels) == set(data.g)
+    assert set(build_model("y ~ (1 | g)", data).model.latents[0].levels) == set(data.g)
     assert "last digits" in refusal("y ~ (1 | g)", table(g=1e18 + 1e3 * table().g))
     assert "as.numeric(w)" in refusal("y ~ w", table(w=[str(row) for row in range(48)]))
 
@@ -126,7 +137,7 @@ def test_labels_that_differ_only_in_case_are_not_silently_two():
     for formula in ("y ~ f", "y ~ (1 | f)", "y ~ (1 | f:b)"):
         assert "both 'North' and 'north'" in refusal(formula, data)
     assert names_of("y ~ lower(f)", data) == ["Intercept", "f[south]"]
-    assert len(build_model("y ~ (1 | C(f, match_case=TRUE))", data).model.groups[0].levels) == 3
+    assert len(build_model("y ~ (1 | C(f, match_case=TRUE))", data).model.latents[0].levels) == 3
     assert "kept apart" in build_model("y ~ f", data.astype({"f": "category"})).report.notes[0]
 
 
@@ -135,7 +146,7 @@ def test_labels_that_differ_only_in_case_are_not_silently_two():
 )
 def test_a_date_counts_days(convert):
     built = build_model("y ~ day", table(day=convert(pd.date_range("1970-01-11", periods=48))))
-    assert uncentred(built.model.fixed)[1] == pytest.approx(np.arange(10, 58))
+    assert uncentred(built.model.predictors[0].fixed)[1] == pytest.approx(np.arange(10, 58))
     assert "counts days" in built.report.notes[0]
     assert built.encoding.encode({"day": ["1970-02-01"]}).fixed[1] == 31
 
@@ -186,18 +197,20 @@ def test_labels_that_differ_in_an_unseen_character_are_not_silently_two():
 def test_an_interaction_of_numbers_has_a_level_for_each_combination():
     assert len(names_of("y ~ 0 + interaction(n, hit)")) == 8
     assert names_of("y ~ 0 + interaction(n, b, c)") == names_of("y ~ 0 + C(n):b:c")
-    (term,) = build_model("y ~ (1 | interaction(n, b))", table()).model.groups
+    (term,) = build_model("y ~ (1 | interaction(n, b))", table()).model.latents
     assert (term.factor, len(term.levels)) == ("n:b", 8)
 
 
 def test_a_factor_as_numbers_is_refused_as_r_would_give_its_codes():
     assert "write as.numeric(g)" in refusal("y ~ as.numeric(factor(g))")
-    fixed = build_model("y ~ as.numeric(as.character(g))", table()).model.fixed
+    fixed = build_model("y ~ as.numeric(as.character(g))", table()).model.predictors[0].fixed
     assert uncentred(fixed)[1] == pytest.approx(table().g)
 
 
 def test_ranges_and_whole_division_are_as_in_r():
-    columns = uncentred(build_model("y ~ I(g %in% 2:4) + I(g %/% 3)", table()).model.fixed)
+    columns = uncentred(
+        build_model("y ~ I(g %in% 2:4) + I(g %/% 3)", table()).model.predictors[0].fixed
+    )
     assert columns[1:, :8] == pytest.approx(
         np.array([[0, 0, 1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1, 2, 2]])
     )

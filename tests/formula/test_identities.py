@@ -92,7 +92,10 @@ def test_fixed_terms_see_the_spelling_too(read, term):
 def test_an_amount_stays_a_number_and_the_frame_is_not_changed(read):
     table = read(["0.50", "1.00", "2.50"], 4)
     before = table.copy()
-    assert build_model("y ~ id + (1 | id)", table).model.fixed.names == ("Intercept", "id")
+    assert build_model("y ~ id + (1 | id)", table).model.predictors[0].fixed.names == (
+        "Intercept",
+        "id",
+    )
     encoding_of(table).encode(table)
     pd.testing.assert_frame_equal(table, before)
     factor = encoding_of(table, "y ~ C(id)")

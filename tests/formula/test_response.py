@@ -15,7 +15,7 @@ GRADES = np.array(["None", "mild", "bad"])[np.arange(48) % 3]
 )
 def test_plain_binary_codings_are_read(labels):
     built = build_model("r ~ x", table(r=np.array(labels)[HIT]), family="bernoulli")
-    assert np.array_equal(built.model.rows.y, HIT)
+    assert np.array_equal(built.model.responses[0].rows.y, HIT)
     assert built.encoding.response.success == str(labels[1])
 
 
@@ -23,7 +23,7 @@ def test_plain_binary_codings_are_read(labels):
 def test_a_comparison_names_the_event_and_keeps_gaps(left):
     data = with_cell(table(r=np.array(["Alive", "Died"])[HIT]), "r", 0, None)
     built = build_model(f"{left} ~ x", with_cell(data, "hit", 0, None), family="bernoulli")
-    assert np.array_equal(built.model.rows.y, HIT[1:])
+    assert np.array_equal(built.model.responses[0].rows.y, HIT[1:])
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_doubtful_responses_are_refused(formula, family, values, words):
 @pytest.mark.parametrize("left", ["hit | trials(n)", "cbind(hit, n - hit)", "cbind(hit, miss)"])
 def test_trials_can_be_written_three_ways(left):
     data = table(miss=table().n - HIT)
-    rows = build_model(f"{left} ~ x", data, family="binomial").model.rows
+    rows = build_model(f"{left} ~ x", data, family="binomial").model.responses[0].rows
     assert np.array_equal(rows.y, HIT)
     assert np.array_equal(rows.trials, data.n)
 
@@ -75,27 +75,33 @@ def test_trials_can_be_written_three_ways(left):
 def test_known_errors_replace_sigma_unless_it_is_asked_for():
     data = table(study=range(48))
     model = build_model("y | se(z) + weights(n) ~ (1 | study)", data).model
-    assert model.sigma_names == ()
-    assert np.array_equal([model.rows.se, model.rows.weights], [data.z, data.n])
-    assert build_model("y | se(z, sigma=TRUE) ~ 1", data).model.sigma_names == ("sigma",)
+    assert model.responses[0].sigmas == ()
+    assert np.array_equal(
+        [model.responses[0].rows.se, model.responses[0].rows.weights], [data.z, data.n]
+    )
+    assert build_model("y | se(z, sigma=TRUE) ~ 1", data).model.responses[0].sigmas == ("sigma",)
 
 
 def test_counts_may_have_a_group_for_each_row():
     model = build_model("n ~ (1 | row)", table(row=range(48)), family="poisson").model
-    assert len(model.groups[0].levels) == 48
+    assert len(model.latents[0].levels) == 48
 
 
 def test_censoring_is_named_in_words():
-    rows = build_model("y | cens(k) ~ x", table(k=["left", "None", "right"] * 16)).model.rows
+    rows = (
+        build_model("y | cens(k) ~ x", table(k=["left", "None", "right"] * 16))
+        .model.responses[0]
+        .rows
+    )
     assert rows.censoring[:3].tolist() == [-1, 0, 1]
     formula = 'y | cens(ifelse(hit == 1, "right", "none")) ~ x'
-    assert np.array_equal(build_model(formula, table()).model.rows.censoring, HIT)
+    assert np.array_equal(build_model(formula, table()).model.responses[0].rows.censoring, HIT)
 
 
 def test_sigma_may_differ_between_levels():
     built = build_model("y ~ x", table(), sigma="~ C(n)")
-    assert built.model.sigma_names == ("sigma[1]", "sigma[2]", "sigma[3]", "sigma[4]")
-    assert np.array_equal(built.model.rows.stratum, table().n - 1)
+    assert built.model.responses[0].sigmas == ("sigma[1]", "sigma[2]", "sigma[3]", "sigma[4]")
+    assert np.array_equal(built.model.responses[0].rows.stratum, table().n - 1)
     assert built.encoding.encode({"x": [1], "n": [3.0]}).rows.stratum.tolist() == [2]
     assert "C(n)" in refusal("y ~ x", sigma="~ n")
     assert "a:b" in refusal("y ~ x", sigma="~ a + b")
@@ -112,8 +118,11 @@ def test_sigma_may_differ_between_levels():
 )
 def test_ordered_categories_count_from_zero(left, values, categories):
     built = build_model(f"{left} ~ x", table(r=values), family="ordinal")
-    assert np.array_equal(built.model.rows.y, np.arange(48) % 3)
-    assert (built.model.categories, built.encoding.response.categories) == (3, categories)
+    assert np.array_equal(built.model.responses[0].rows.y, np.arange(48) % 3)
+    assert (built.model.responses[0].family.categories, built.encoding.response.categories) == (
+        3,
+        categories,
+    )
     new = built.encoding.encode({"x": [1, 1], "r": [categories[2], categories[0]]}, response=True)
     assert new.rows.y.tolist() == [2, 0]
 
@@ -121,17 +130,22 @@ def test_ordered_categories_count_from_zero(left, values, categories):
 def test_a_category_that_no_row_has_is_left_out_unless_the_formula_lists_it():
     data = table(r=pd.Categorical(table().n, range(1, 6), ordered=True))
     built = build_model("r ~ x", data, family="ordinal")
-    assert built.model.categories == 4
+    assert built.model.responses[0].family.categories == 4
     assert "No row of r is '5'" in built.report.notes[0]
-    assert build_model("ordered(r, 1:5) ~ x", data, family="ordinal").model.categories == 5
+    assert (
+        build_model("ordered(r, 1:5) ~ x", data, family="ordinal")
+        .model.responses[0]
+        .family.categories
+        == 5
+    )
 
 
 def test_a_design_needs_no_response():
     built = build_model("k | trials(n) ~ x + (1 | g)", table(), family="binomial", response=False)
-    assert np.isnan(built.model.rows.y).all()
-    assert np.array_equal(built.model.rows.trials, table().n)
+    assert np.isnan(built.model.responses[0].rows.y).all()
+    assert np.array_equal(built.model.responses[0].rows.trials, table().n)
     ordinal = build_model("r ~ x", table(), family="ordinal", response=False, categories=4)
-    assert ordinal.model.categories == 4
+    assert ordinal.model.responses[0].family.categories == 4
     assert "levels=1:5" in refusal("r ~ x", family="ordinal", response=False)
 
 

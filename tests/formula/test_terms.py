@@ -17,8 +17,11 @@ def test_columns_equal_those_of_r(terms):
     expected = list(FROM_R[terms].items())
     if terms == "(a + b) / c":
         expected = expected[:12]  # R has 16 columns for these 12 cells
-    assert list(built.model.fixed.names) == [name for name, _ in expected]
-    for columns in (uncentred(built.model.fixed), built.encoding.encode(table()).fixed):
+    assert list(built.model.predictors[0].fixed.names) == [name for name, _ in expected]
+    for columns in (
+        uncentred(built.model.predictors[0].fixed),
+        built.encoding.encode(table()).fixed,
+    ):
         sums = columns @ np.cos(np.arange(48))
         assert sums == pytest.approx([value for _, value in expected], rel=1e-8)
 
@@ -42,15 +45,17 @@ def test_a_slope_is_no_margin_for_a_factor():
     ],
 )
 def test_group_terms_expand(terms, expected):
-    groups = build_model(f"y ~ {terms}", table()).model.groups
-    assert [(term.factor, term.design.names, term.correlated) for term in groups] == expected
+    groups = build_model(f"y ~ {terms}", table()).model.latents
+    assert [(term.factor, term.effects, term.correlated) for term in groups] == expected
 
 
 def test_crossed_groups_are_named_by_their_labels_and_never_merge():
     data = table(a=["p:u", "p"] * 24, b=["v", "u:v"] * 24)
-    assert len(build_model("y ~ (1 | a:b)", data).model.groups[0].levels) == 2
-    term = build_model("y ~ (1 | a:b)", table()).model.groups[0]
-    assert [term.levels[code] for code in term.codes] == (table().a + ":" + table().b).tolist()
+    assert len(build_model("y ~ (1 | a:b)", data).model.latents[0].levels) == 2
+    model = build_model("y ~ (1 | a:b)", table()).model
+    assert [model.latents[0].levels[code] for code in model.codes(0)] == (
+        table().a + ":" + table().b
+    ).tolist()
 
 
 def test_dot_stands_for_all_but_the_response_and_the_groups():

@@ -52,7 +52,7 @@ def test_survey_weights_are_refused_until_the_formula_says_what_they_are():
     data = table(w=100 * table().x + 0.25)
     assert "weights(w, scale=TRUE)" in refusal("y | weights(w) ~ z", data)
     counted = build_model("y | weights(w, scale=FALSE) ~ z", data)
-    assert counted.model.rows.weights.tolist() == data.w.tolist()
+    assert counted.model.responses[0].rows.weights.tolist() == data.w.tolist()
     for harmless in ("round(w)", "w / mean(w)", "n * 0.1 * 30"):
         assert build_model(f"y | weights({harmless}) ~ z", data).model.size == 48
     assert "negative" in refusal("y | weights(-w, scale=TRUE) ~ z", data)
@@ -63,7 +63,7 @@ def test_weights_are_scaled_by_their_mean_in_the_fitted_rows(weights):
     data = with_cell(table(w=100 * table().x), "z", 3, None)
     built = build_model(f"y | weights({weights}) ~ scale(z)", data)
     scaled = data.w.drop(3) / data.w.drop(3).mean()
-    assert built.model.rows.weights == pytest.approx(scaled)
+    assert built.model.responses[0].rows.weights == pytest.approx(scaled)
     assert built.encoding.encode(data[:2], response=True).rows.weights == pytest.approx(scaled[:2])
 
 

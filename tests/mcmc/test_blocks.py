@@ -11,7 +11,9 @@ def plans(formula, data, **_):
 
 
 def factors(formula, data):
-    return [{component.term.factor for component in plan.components} for plan in plans(formula, data)]
+    return [
+        {component.latent.factor for component in plan.components} for plan in plans(formula, data)
+    ]
 
 
 def with_response(data):

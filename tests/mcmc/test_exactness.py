@@ -181,7 +181,7 @@ def test_a_total_covariance_in_one_of_two_blocks_is_only_a_change_of_coordinates
     monkeypatch.setattr(Chains, "replan", lambda self, fill: False)
     assert len(Planner(Layout(build_model(formula, data).model)).plan()) == 2
     total = pw.fit(formula, data, draws=1500, seed=1)
-    monkeypatch.setattr(Layout, "overlaps", {})
+    monkeypatch.setattr(Layout, "totals", {})
     assert_same_posterior(total, pw.fit(formula, data, draws=1500, seed=2))
 
 

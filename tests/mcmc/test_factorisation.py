@@ -6,7 +6,7 @@ import pytest
 
 from poolwise.jit.lanes import LANES
 from poolwise.jit.structs import Packed
-from poolwise.mcmc.kernels.cholesky import unwhiten, factorise, whiten
+from poolwise.mcmc.kernels.cholesky import factorise, unwhiten, whiten
 from poolwise.mcmc.kernels.state import SPAN, Block, Sparsity, Subset
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan
@@ -43,10 +43,10 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     order = np.concatenate([found.order, np.arange(nodes, size)])
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
-    links, nothing, none = found.links, np.zeros((0, 0)), np.zeros(0, np.uint32)
+    links, nothing = found.links
     sparsity = Sparsity(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
     plan = BlockPlan((), found.order, np.arange(trunk), sparsity, ())
-    subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), none, nothing, ())
+    subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), ())
     block = Block(0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 3, (), False)
     factor = new_factor(plan)
     factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]

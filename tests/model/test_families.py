@@ -8,10 +8,10 @@ from scipy import stats
 
 from poolwise import InputError
 from poolwise.model.families import FAMILIES, find_family
-from poolwise.model.family import DENSITY, SCORE, WEIGHT
+from poolwise.model.family import DENSITY, SCORE, WEIGHT, at_rows
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
 from support.distributions import REFERENCES, case, exact
-from support.likelihoods import pointwise
+from support.likelihoods import by_name, pointwise
 
 
 def label(family):
@@ -37,7 +37,9 @@ every_censoring = pytest.mark.parametrize(
 def run(family, rows, eta, own, first=0, kernel="kernel"):
     eta = np.array(eta, float)
     out = np.full((3, eta.size), np.nan)
-    getattr(family, kernel)(rows, first, eta, np.array(own, float), out)
+    family, named = by_name(family, own)
+    in_order = np.array([named[one.name][0] for one in family.parameters], float)
+    getattr(family, kernel)(rows, first, eta, in_order, out)
     return out
 
 
@@ -45,14 +47,19 @@ def ordinary(family):
     return np.array(REFERENCES[family.name].own[0], float)
 
 
+def usual(family):
+    return by_name(family, ordinary(family))[1]
+
+
 def simulate(family, eta, side=OBSERVED):
     rows = Observations.of(np.zeros(eta.size), trials=REFERENCES[family.name].trials)
-    y = family.draw(np.random.default_rng(1), eta, ordinary(family), rows)
+    y = family.draw(np.random.default_rng(1), eta, usual(family), rows)
     return Observations.of(y, trials=rows.trials, censoring=side)
 
 
 def log_likelihood(family, rows, eta, own):
-    return pointwise(family, eta[None], np.array([own], float), rows)[0]
+    family, named = by_name(family, [own])
+    return pointwise(family, eta[None], named, rows)[0]
 
 
 @every_censoring
@@ -130,8 +137,8 @@ def test_draws_mean_and_variance_follow_the_distribution(family):
     eta = np.full(size, 0.6)
     rows = simulate(family, eta)
     counted_from = family.response == "ordered"
-    np.testing.assert_allclose(family.mean(eta, own, rows), scipy.mean() + counted_from)
-    np.testing.assert_allclose(family.variance(eta, own, rows), scipy.var())
+    np.testing.assert_allclose(family.mean(eta, usual(family), rows), scipy.mean() + counted_from)
+    np.testing.assert_allclose(family.variance(eta, usual(family), rows), scipy.var())
     assert abs(rows.y.mean() - scipy.mean()) < 4 * scipy.std() / np.sqrt(size)
     upper = scipy.cdf(rows.y)
     lower = upper if family.response == "continuous" else scipy.cdf(rows.y - 1)
@@ -142,11 +149,11 @@ def test_draws_mean_and_variance_follow_the_distribution(family):
 @every_family
 def test_each_draw_of_the_parameters_goes_with_its_own_eta(family):
     eta = np.random.default_rng(5).normal(size=(2, 3, 4))
-    own = ordinary(family) * np.linspace(1, 1.5, 6).reshape(2, 3, 1)
+    own = by_name(family, ordinary(family) * np.linspace(1, 1.5, 6).reshape(2, 3, 1))[1]
     rows = simulate(family, eta[0, 0])
     assert family.draw(np.random.default_rng(5), eta, own, rows).shape == eta.shape
     for function in (family.mean, family.variance):
-        one = function(eta[1, 2], own[1, 2], rows)
+        one = function(eta[1, 2], {name: x[1, 2] for name, x in own.items()}, rows)
         np.testing.assert_allclose(function(eta, own, rows)[1, 2], one)
 
 
@@ -155,7 +162,7 @@ def test_draws_at_extreme_parameters_keep_the_rules_and_have_a_start(family):
     reference, eta = REFERENCES[family.name], np.linspace(-45, 45, 500)
     for own in reference.own:
         rows = Observations.of(np.zeros(eta.size), trials=reference.trials)
-        y = family.draw(np.random.default_rng(6), eta, np.array(own, float), rows)
+        y = family.draw(np.random.default_rng(6), eta, by_name(family, own)[1], rows)
         rows = rows._replace(y=y)
         assert not any(rule.broken.any() for rule in family.rules(rows))
         assert np.isfinite(family.start(rows)).all()
@@ -177,31 +184,43 @@ def test_rules_refuse_exactly_the_impossible_responses(family):
 @every_family
 def test_a_family_survives_pickling_and_starts_within_its_priors(family):
     assert pickle.loads(pickle.dumps(family)) is family
-    for parameter in family.parameters:
+    for parameter in (own for own in family.parameters if own.default_prior):
         assert 0.1 < parameter.default_prior.distribution().cdf(parameter.start) < 0.9
         assert parameter.start < parameter.high
 
 
 @those(lambda family: family.has_sigma)
-@pytest.mark.parametrize("sigmas", [[], [0.5], [0.5, 3.0]])
-def test_each_row_has_its_stratums_sigma_and_its_known_error(family, sigmas):
-    se = np.array([0.1, 2.0, 0.3, 1.0]) * ("se" in family.additions or not sigmas)
-    stratum = np.array([1, 0, 1, 0]) * (len(sigmas) > 1)
+@pytest.mark.parametrize("sigmas", [[0.0], [0.5], [0.5, 3.0]])
+def test_each_row_has_its_own_sigma_and_its_known_error(family, sigmas):
+    se = np.array([0.1, 2.0, 0.3, 1.0]) * ("se" in family.additions or sigmas == [0])
     sides = np.array([OBSERVED, LEFT, RIGHT, OBSERVED]) * ("cens" in family.additions)
-    rows = Observations.of([1.0, 2.0, 3.0, 4.0], se=se, stratum=stratum, censoring=sides)
+    rows = Observations.of([1.0, 2.0, 3.0, 4.0], se=se, censoring=sides)
     own, eta = ordinary(family)[:-1], np.full(4, 0.8)
-    scales = np.hypot(se, np.array(sigmas or [0])[stratum])
+    named = at_rows(usual(family) | {"sigma": np.array(sigmas)}, [1, 0, 1, 0])
+    scales = np.hypot(se, named["sigma"])
     expected = [exact(family, rows.y[i], 0.8, [*own, scales[i]], sides[i])[0] for i in range(4)]
-    np.testing.assert_allclose(log_likelihood(family, rows, eta, [*own, *sigmas]), expected)
+    found = family.evaluate(eta, named, rows)[DENSITY] + family.constant(rows)
+    np.testing.assert_allclose(found, expected)
     variances = [
         REFERENCES[family.name].scipy(case(family, 0.8, [*own, scale])).var() for scale in scales
     ]
-    np.testing.assert_allclose(family.variance(eta, np.r_[own, sigmas], rows), variances)
+    np.testing.assert_allclose(family.variance(eta, named, rows), variances)
+
+
+@those(lambda family: family.parameters)
+def test_parameters_that_vary_give_each_row_what_it_gets_alone(family):
+    rng = np.random.default_rng(7)
+    eta, own = rng.normal(size=40), ordinary(family) * rng.uniform(0.5, 1.2, (40, 1))
+    rows = simulate(family, eta, rng.choice([LEFT, OBSERVED], 40) * ("cens" in family.additions))
+    named = {name: values[:, 0] for name, values in by_name(family, own)[1].items()}
+    alone = [run(family, rows, eta[i : i + 1], own[i], i) for i in range(40)]
+    np.testing.assert_allclose(family.evaluate(eta, named, rows), np.hstack(alone), rtol=1e-11)
 
 
 @those(lambda family: family.response == "ordered")
 def test_category_probabilities_are_the_likelihoods_however_small(family):
-    eta, thresholds = np.array([[-30.0, 0.2, 30.0]]), ordinary(family)[None]
+    eta = np.array([[-30.0, 0.2, 30.0]])
+    family, thresholds = by_name(family, ordinary(family)[None])
     chances = family.probabilities(eta, thresholds)
     assert chances.shape == (1, 3, 4)
     for category in range(4):

@@ -106,7 +106,7 @@ def test_a_formula_keeps_the_meaning_that_it_had(tmp_path):
     assert fit.predict(row)["mean"].iloc[0] == exactly(-0.15352518108804822)
     assert "stand for 14,613 rows" in str(fit)
     fitted = fit.regression().encoding.encode(fit.data).fixed
-    assert uncentred(model_of(fit).fixed) == pytest.approx(fitted, abs=1e-9)
+    assert uncentred(model_of(fit).predictors[0].fixed) == pytest.approx(fitted, abs=1e-9)
     with pytest.warns(pw.FitWarning):  # its chains are short
         folds = pw.cross_validate(fit, folds=2, seed=1).folds
     assert folds["scored"].equals(folds["rows"])

@@ -134,7 +134,10 @@ def test_the_average_is_the_integral_over_groups_and_the_mean_of_new_outcomes(fa
     rows = fit.predictive(data, groups="typical")
     sd = np.sqrt(4 / 9 + 4 / 36 - 2 * 2 * 0.2 / 9 + 0.09)
     nodes, weights = np.polynomial.hermite_e.hermegauss(40)
-    each = [family.mean(rows.eta(span) + sd * z, rows.parameters, rows.observations) for z in nodes]
+    each = [
+        family.mean(rows.eta(span) + sd * z, rows.parameters(span), rows.observations)
+        for z in nodes
+    ]
     expected = np.tensordot(weights / weights.sum(), each, 1)
     assert_allclose(fit.predictive(data, groups="average").mean(span), expected, rtol=1e-6)
     for groups in ("new", "average"):

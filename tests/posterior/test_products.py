@@ -33,7 +33,7 @@ def test_any_number_of_products_add_up(count):
 def test_normal_rows_score_as_their_family_s_kernel_scores_them(name, known):
     rng, family = np.random.default_rng(1), find_family(name, None)
     rows = Observations.of([1, 2, 3, 4], stratum=[1, 0, 2, 0], weights=[1, 2.5, 0, 1], **known)
-    eta, sigmas = rng.standard_normal((21, 4)), rng.uniform(0.1, 3, (21, 3))
+    eta, sigmas = rng.standard_normal((21, 4)), {"sigma": rng.uniform(0.1, 3, (21, 4))}
     expected = pointwise(family, eta, sigmas, rows) * rows.weights
     eta[:, 2] = np.inf  # with no weight, it counts for nothing
     assert_allclose(weighted_log_likelihood(family, eta, sigmas, rows), expected, rtol=1e-12)

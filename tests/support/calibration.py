@@ -5,7 +5,7 @@ posterior. Its rank among the sampler's draws is then uniform, and its normal sc
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ from scipy import stats
 
 from poolwise.formula import build_model
 from poolwise.mcmc.sampler import sample
-from poolwise.model import names
 from poolwise.model.assignment import assign_priors
+from poolwise.model.family import at_rows
+from poolwise.model.parameters import Role
+from poolwise.model.response import scalar_values
 from support.likelihoods import pointwise
 
 LIMIT = 4.0  # standard errors
@@ -35,24 +37,19 @@ class Scenario:
         return build_model(self.formula, self.data, **self.options).model
 
 
-def uncentred(design):
-    return np.linalg.solve(design.basis.T, design.columns)
-
-
 def _draw_scalars(model, priors, rng):
-    correlations = {name for term in model.groups for name in term.cor_names}
-    signed = {*model.fixed.names, *model.threshold_names}
     truth = {}
     for name, assigned in priors.items():
         assert not assigned.default, f"{name} needs a prior that does not depend on the data"
-        if name not in correlations:
-            value = assigned.prior.draw(rng, 1, -np.inf if name in signed else 0)[0]
+        if (row := model.parameters[name]).role != Role.CORRELATION:
+            value = assigned.prior.draw(rng, 1, row.low)[0]
             truth[name] = np.sqrt(value) if assigned.on_variance else value
-    thresholds = sorted(truth[name] for name in model.threshold_names)
-    truth.update(zip(model.threshold_names, thresholds, strict=True))
-    for smooth in model.smooths:
-        for column in smooth.columns:
-            truth[model.fixed.names[column]] = rng.normal(0, truth[names.smoothness(smooth.name)])
+    cuts = model.parameters.named(Role.THRESHOLD)
+    truth.update(zip(cuts, sorted(truth[name] for name in cuts), strict=True))
+    for predictor in model.predictors:
+        for smooth in predictor.smooths:
+            for column in smooth.columns:
+                truth[predictor.fixed.names[column]] = rng.normal(0, truth[smooth.sd_name])
     return truth
 
 
@@ -66,33 +63,49 @@ def _draw_effects(term, priors, truth, rng):
     return sds[:, None] * (root @ rng.normal(size=(size, len(term.levels))))
 
 
-def _eta_and_parameters(model, values, effects):
-    """For `values`, by name, and each term's `effects`, all with a leading axis of draws."""
-    count = len(next(iter(values.values())))
-    beta = np.array([values.get(name, np.zeros(count)) for name in model.fixed.names])
-    eta = model.offset + beta.T @ uncentred(model.fixed)
-    for term, drawn in zip(model.groups, effects, strict=True):
-        eta += (drawn[..., term.codes] * uncentred(term.design)).sum(axis=1)
-    parameters = np.array([values[name] for name in model.family_parameter_names])
-    return eta, parameters.T.reshape(count, -1)
+def _arguments(model, values, effects):
+    """Each response's eta and parameters. `values` and `effects` have a leading axis of draws."""
+    count, etas = len(next(iter(values.values()))), []
+    centred = [np.linalg.solve(x.basis, own) for x, own in zip(model.latents, effects, strict=True)]
+    for predictor in model.predictors:
+        fixed = predictor.fixed
+        beta = np.array([values.get(name, np.zeros(count)) for name in fixed.names])
+        eta = predictor.offset + np.linalg.solve(fixed.basis, beta).T @ fixed.columns
+        for own in predictor.loadings:
+            eta += centred[own.latent][:, own.effect, own.codes] * own.values
+        etas.append(eta)
+
+    def columns(names):
+        return np.array([values[name] for name in names]).T.reshape(count, -1)
+
+    for response in model.responses:
+        own = at_rows(scalar_values(response.arguments, columns), response.rows.stratum)
+        for one in response.family.parameters:
+            if (place := response.arguments[one.name].predictor) is not None:
+                own[one.name] = one.link.inverse(etas[place])
+        yield response, etas[response.predictor], own
 
 
 def _quantities(model, values, effects):
     """What is ranked. The log-likelihood catches a sampler that ignores the data."""
     found = dict(values)
-    for term, drawn in zip(model.groups, effects, strict=True):
+    for term, drawn in zip(model.latents, effects, strict=True):
         found[f"first effect of {term.sd_names[-1]}"] = drawn[:, -1, 0]
-    by_row = pointwise(model.family, *_eta_and_parameters(model, values, effects), model.rows)
-    return {**found, "log-likelihood": by_row @ model.rows.weights}
+    found["log-likelihood"] = sum(
+        pointwise(response.family, eta, own, response.rows) @ response.rows.weights
+        for response, eta, own in _arguments(model, values, effects)
+    )
+    return found
 
 
 def _replicate(scenario, model, priors, believed, seed):
     rng = np.random.default_rng([seed, 1])
     truth = _draw_scalars(model, priors, rng)
-    effects = [_draw_effects(term, priors, truth, rng)[None] for term in model.groups]
+    effects = [_draw_effects(term, priors, truth, rng)[None] for term in model.latents]
     truth = {name: np.array([value]) for name, value in truth.items()}
-    y = model.family.draw(rng, *_eta_and_parameters(model, truth, effects), model.rows)[0]
-    model = replace(model, rows=scenario.observe(model.rows, y))
+    for place, (response, eta, own) in enumerate(list(_arguments(model, truth, effects))):
+        y = response.family.draw(rng, eta, own, response.rows)[0]
+        model = model.observing(scenario.observe(response.rows, y), place)
 
     draws, _ = sample(model, believed, chains=1, draws=_DRAWS * _THINNING, seed=seed, threads=1)
     values = dict(zip(draws.names, draws.values[0, ::_THINNING].T, strict=True))

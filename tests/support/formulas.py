@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from poolwise.formula import build_model
+from poolwise.model.predictor import Design
 from poolwise.runtime.errors import InputError
 
 
@@ -35,7 +36,14 @@ def with_cell(frame, column, position, value):
 def names_of(formula, data=None, **options):
     """The names of a model's coefficients."""
     built = build_model(formula, table() if data is None else data, **options)
-    return list(built.model.fixed.names)
+    return list(built.model.predictors[0].fixed.names)
+
+
+def designs(model):
+    """The fixed design, and then each latent's as one."""
+    latents = enumerate(model.latents)
+    own = (Design(x.effects, model.columns(at), x.basis, x.spreads) for at, x in latents)
+    return [model.predictors[0].fixed, *own]
 
 
 def uncentred(design):

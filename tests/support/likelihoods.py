@@ -2,13 +2,19 @@
 
 import numpy as np
 
-from poolwise.model.family import DENSITY
+from poolwise.model.family import DENSITY, SIGMA, at_draws
 
 
 def pointwise(family, eta, parameters, rows):
-    """Each row's log-likelihood, unweighted, for `eta` (draw, row) and (draw, parameter)."""
-    result, out = np.empty(eta.shape), np.empty((3, eta.shape[1]))
-    for draw, (values, own) in enumerate(zip(eta, parameters, strict=True)):
-        family.kernel(rows, 0, np.array(values, float), np.array(own, float), out)
-        result[draw] = out[DENSITY]
-    return result + family.constant(rows)
+    """Each row's log-likelihood, unweighted, for `eta` and parameters (draw, row)."""
+    draws = range(len(eta))
+    found = [family.evaluate(eta[at], at_draws(parameters, at), rows)[DENSITY] for at in draws]
+    return np.array(found) + family.constant(rows)
+
+
+def by_name(family, values):
+    """The family and its parameters, from values (..., parameter) that have any sigma last."""
+    values = np.array(values, float)
+    family = family.with_categories(values.shape[-1] + 1)
+    order = sorted(family.parameters, key=lambda own: own == SIGMA)
+    return family, {own.name: values[..., at : at + 1] for at, own in enumerate(order)}

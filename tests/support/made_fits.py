@@ -46,17 +46,16 @@ def made_fit(formula, data=None, *, values=None, shape=(2, 50), stride=1, priors
     built = build_model(formula, visits() if data is None else data, **options)
     model, rng, values = built.model, np.random.default_rng(5), values or {}
     assigned = assign_priors(model, priors)
-    hidden = [model.fixed.names[column] for column in model.penalised]
-    names = (*assigned, *hidden)
+    names = model.parameters.names
     population = [np.zeros(shape) + values.get(name, _made_up(name, rng, shape)) for name in names]
     groups = []
-    for term in model.groups:
-        effects = rng.normal(0, 0.5, (*shape, len(term.design.names), len(term.levels)))
+    for term in model.latents:
+        effects = rng.normal(0, 0.5, (*shape, len(term.effects), len(term.levels)))
         moments = effects.mean(axis=(0, 1)), effects.std(axis=(0, 1))
         kept = np.ascontiguousarray(effects[:, ::stride])
-        groups.append(GroupDraws(term.factor, term.levels, term.design.names, kept, *moments))
+        groups.append(GroupDraws(term.factor, term.levels, term.effects, kept, *moments))
     return Fit(
-        draws=Draws(names, np.stack(population, axis=-1), tuple(groups), stride, frozenset(hidden)),
+        draws=Draws(model.parameters, np.stack(population, axis=-1), tuple(groups), stride),
         verdict=Verdict(True, "The chains agree."),
         model=Regression.from_built(built),
         priors=assigned,

@@ -30,7 +30,7 @@ def test_normal_rows_are_integrated_exactly_over_crossed_and_correlated_effects(
     effects = np.column_stack([fit.draws(name).ravel() for name in names])
     y = np.log(data["share"]) if family == "lognormal" else data["share"]
     residuals = y.to_numpy() - rows.centre(slice(None)) + effects @ z.T
-    noise = rows.parameters[:, rows.observations.stratum] ** 2 + rows.observations.se**2
+    noise = rows.parameters(slice(None))["sigma"] ** 2 + rows.observations.se**2
     blocks = [fit.posterior.covariance(x.factor, x.effects) for x in fit.posterior.groups]
     every = data.index.repeat(data["w"])
     others = np.delete(every, np.argmax(every == row))

@@ -60,7 +60,7 @@ def test_thresholds_ascend_whether_or_not_they_share_a_prior():
 
 def test_a_splines_coefficients_share_its_sd():
     table, _, draws = drawn("y ~ s(x)")
-    assert "s(x)[3]" in draws.hidden
+    assert "s(x)[3]" in set(draws.names) - set(draws.parameters.shown)
     assert follows(table["s(x)[3]"] / table["sd(s(x))"], stats.norm())
 
 

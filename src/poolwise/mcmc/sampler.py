@@ -1,7 +1,7 @@
 """Sampling a model until it has converged."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 
 import numpy as np
@@ -19,6 +19,7 @@ from poolwise.model import names
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.frames import Assigned
 from poolwise.model.model import Model
+from poolwise.model.rivals import Guess, rival_guesses
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
@@ -49,7 +50,14 @@ def sample(
     """Draw from the posterior: `draws` in each chain, or if that is None, until convergence."""
     with Workers(threads) as workers:
         return Run(
-            model, priors, chains, draws, seed, workers, progress or Progress(False)
+            model,
+            priors,
+            rival_guesses(model),
+            chains,
+            draws,
+            seed,
+            workers,
+            progress or Progress(False),
         ).finish()
 
 
@@ -61,6 +69,7 @@ class Run:
         self,
         model: Model,
         priors: Mapping[str, Assigned],
+        guesses: Sequence[Guess],
         chains: int,
         draws: int | None,
         seed: int,
@@ -78,7 +87,7 @@ class Run:
         self._given = draws
         self._first_length = draws or max(math.ceil(_FIRST_DRAWS / chains), 100)
         self._chains = Chains(layout, priors, chains, seed, workers, progress)
-        self._peaks = find_peaks(self._chains)
+        self._peaks = find_peaks(self._chains, guesses)
         self._collect(warm_up(self._chains, self._peaks[0] if self._peaks else None))
 
     def _collect(self, schedule: Schedule) -> None:

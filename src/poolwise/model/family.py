@@ -74,8 +74,8 @@ class Family:
     draw: Callable[[np.random.Generator, Floats, Values, Observations], Floats]
     # Each row's response on the scale of eta, pulled in from where that would be infinite.
     start: Callable[[Observations], Floats]
-    # Where the likelihood can have several peaks: rival_starts(rows, offset, fixed columns, all
-    # columns) gives other places to climb from.
+    # Where the likelihood can have several peaks: rival_starts(rows, offset, fixed columns, group
+    # effects' columns) gives other places to climb from.
     rival_starts: Callable[[Observations, Floats, Floats, Floats], Iterable[Start]] | None = None
     rules: Callable[[Observations], Iterable[Rule]] = lambda rows: ()
     parameters: tuple[FamilyParameter, ...] = ()

@@ -14,7 +14,6 @@ from poolwise.model.observations import Observations
 from poolwise.model.parameters import Parameter, Parameters, Role
 from poolwise.model.predictor import LinearPredictor, Loading
 from poolwise.model.response import Response, family_parameters
-from poolwise.model.starts import Start, least_squares
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -92,29 +91,6 @@ class Model:
     def columns(self, latent: int) -> Floats:
         """What a latent's centred effects multiply: (effect, row)."""
         return np.array([loading.values for _, loading in self.loadings(latent)])
-
-    @cached_property
-    def rival_starts(self) -> list[tuple[Response, Start]]:
-        """Other guesses than the usual one, for each likelihood that can have several peaks."""
-        found = []
-        for response in self.responses:
-            if (guess := response.family.rival_starts) is None:
-                continue
-            predictor = self.predictors[response.predictor]
-            free = predictor.fixed.columns[: predictor.unpenalised]
-            every = np.vstack([free, *(loading.values for loading in predictor.loadings)])
-            starts = guess(response.rows, predictor.offset, free, every)
-            found += [(response, start) for start in starts]
-        return found
-
-    def least_squares(self, response: Response, start: Start) -> Floats:
-        """Centred beta with one predictor fitted to a start, with no group effects or priors."""
-        predictor, beta = self.predictors[response.predictor], np.zeros(len(self.basis))
-        target, weights = start.eta - predictor.offset, response.rows.weights * start.trust
-        beta[self.spans[response.predictor]] = least_squares(
-            predictor.fixed.columns, target, weights[None]
-        )[0]
-        return beta
 
     def observing(self, rows: Observations, response: int = 0) -> Self:
         """The same model, with other values or weights for one response."""

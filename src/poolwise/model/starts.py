@@ -1,17 +1,19 @@
 """Places to look for other modes, where a family can write a row off as an outlier."""
 
 from collections.abc import Iterator, Mapping
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 
 _IGNORED = 1e-12  # a row's trust; zero could leave a column with no rows at all
 _FENCE = 2.0  # how far a value may lie outside its column's central 60%, in widths of that
 _SUBSETS, _SAMPLE, _WIDEST = 48, 400, 24
 _STEPS, _MOST_FITS = 5, 3
 _LEAST_ROWS = 20  # fewer can lie near a plane by chance
+_MOST_ABSORBED = 8
 _RIDGE = 1e-9
 
 
@@ -23,14 +25,26 @@ class Start(NamedTuple):
     parameters: Mapping[str, float] = {}  # the family's, where not their usual starts
 
 
-def without_leverage(eta: Floats, columns: Floats) -> Iterator[Start]:
-    """Ignore the rows in which some column (column, row) lies far out, if there are any."""
+def without_leverage(eta: Floats, fixed: Floats, slopes: Floats) -> Iterator[Start]:
+    """Ignore the rows in which some column (column, row) lies far out, if there are any.
+
+    A group's own slope can absorb such a row instead, so a few are also trusted in combinations.
+    """
+    absorbable = np.flatnonzero(own := _lies_far_out(slopes))
+    if (far := own | _lies_far_out(fixed)).any():
+        count = absorbable.size if absorbable.size <= _MOST_ABSORBED else 0
+        sizes = range(count + 1) if count <= _MOST_ABSORBED // 2 else (0, 1, count - 1)
+        for trusted in (rows for size in sizes for rows in combinations(absorbable, size)):
+            trust = np.where(far, _IGNORED, 1.0)
+            trust[list(trusted)] = 1
+            yield Start(eta, trust)
+
+
+def _lies_far_out(columns: Floats) -> Bools:
     ends = [columns.shape[1] // 5, -1 - columns.shape[1] // 5]
     low, high = np.partition(columns, ends)[:, ends].T[..., None]
     room = np.where(high > low, _FENCE * (high - low), np.inf)
-    far = ((columns < low - room) | (columns > high + room)).any(axis=0)
-    if far.any():
-        yield Start(eta, np.where(far, _IGNORED, 1.0))
+    return np.asarray(((columns < low - room) | (columns > high + room)).any(axis=0))
 
 
 def robust_fits(y: Floats, offset: Floats, columns: Floats) -> Iterator[Start]:

@@ -7,11 +7,12 @@ from poolwise.mcmc.sampler import Derived, Run
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.frames import Assigned, prior_quantities
 from poolwise.model.model import Model
+from poolwise.model.rivals import rival_guesses
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.priors.influence import decided_by_priors
-from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_starts
+from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_guesses
 
 
 def sample_exactly(
@@ -23,16 +24,19 @@ def sample_exactly(
     progress: Progress,
 ) -> tuple[Draws, Verdict, Mapping[str, Assigned]]:
     """The draws, the verdict on them, and the priors that they were drawn under."""
+    guesses = rival_guesses(model)
 
     def start(under: Mapping[str, Assigned]) -> Run:
-        return Run(model, under, settings.chains, settings.draws, settings.seed, workers, progress)
+        return Run(
+            model, under, guesses, settings.chains, settings.draws, settings.seed, workers, progress
+        )
 
     def trial(under: Mapping[str, Assigned]) -> Draws:
         """Always the same run, so that no setting of the user's changes a prior."""
-        return Run(model, under, 4, 100, 0, workers, progress).draws
+        return Run(model, under, guesses, 4, 100, 0, workers, progress).draws
 
     with Workers(threads) as workers:
-        priors = widened_for_starts(model, priors)
+        priors = widened_for_guesses(model, priors, guesses)
         run = start(priors)
         first, quantities = run.draws, prior_quantities(model, priors, run.draws)
         if may_be_too_narrow(model, priors, quantities):

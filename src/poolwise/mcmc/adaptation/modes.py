@@ -1,11 +1,11 @@
 """Climbing from really different starts, where a posterior can have several modes.
 
 Chains that all begin near one guess agree on its mode, however little mass that has. Rival modes
-come from a family that can write rows off, and from a prior that the data contradict: a heavy tail
-can give way or hold, and so can a normal prior if sigma or an sd swells to cover the gap.
+come from parts of the data that disagree (see `rivals`), and from a prior that they contradict: a
+heavy tail can give way or hold, and so can a normal prior if a spread swells to cover the gap.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,8 @@ from poolwise.mcmc.planning.prior_tables import first_precisions
 from poolwise.mcmc.running.chains import Chains
 from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.parameters import Role
-from poolwise.model.starts import Start
+from poolwise.model.rivals import Guess
+from poolwise.model.starts import Start, least_squares
 from poolwise.runtime.arrays import Floats
 
 _MATTERS = np.log(0.005)  # of the heaviest peak's mass; the estimates are good to a factor of two
@@ -33,13 +34,16 @@ class _Climb(NamedTuple):
     prior_precisions: Floats
 
 
-def find_peaks(chains: Chains) -> list[Peak]:
+def find_peaks(chains: Chains, guesses: Sequence[Guess]) -> list[Peak]:
     """Those that may matter, heaviest first. None if there is no reason to expect several."""
-    if not (chains.layout.model.rival_starts or chains.has_given_coefficient_priors):
+    if not (guesses or chains.has_given_coefficient_priors):
         return []
     precisions = first_precisions(chains.priors)
     usual = _Climb(usual_start(chains), typical_hypers(chains.layout), precisions)
-    others = [*_from_family(chains, usual), *_from_priors(chains, usual)]
+    others = [
+        *(_from_guess(chains, usual, guess) for guess in guesses),
+        *_from_priors(chains, usual),
+    ]
     if not others:
         return []
     peaks = [_climb(chains, climb) for climb in (usual, *others)]
@@ -49,28 +53,34 @@ def find_peaks(chains: Chains) -> list[Peak]:
     return [peak for peak in peaks if peak.log_mass > peaks[0].log_mass + _MATTERS]
 
 
-def _from_family(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
-    layout, order = chains.layout, chains.data.order
-    for response, (own, trust, parameters) in layout.model.rival_starts:
-        eta, hypers = usual.start.eta.copy(), usual.hypers.copy()
-        eta[response.predictor] = own[order]
+def _from_guess(chains: Chains, usual: _Climb, guess: Guess) -> _Climb:
+    layout, order, response = chains.layout, chains.data.order, guess.response
+    values, start, hypers = dict(guess.values), usual.start, usual.hypers.copy()
+    if guess.start is not None:
+        own, trust, parameters = guess.start
+        start = Start(start.eta.copy(), np.broadcast_to(trust, own.shape)[order])
+        start.eta[response.predictor] = own[order]
         for one in (one for one in response.family.parameters if one.name in parameters):
             argument, value = response.arguments[one.name], parameters[one.name]
+            values |= dict.fromkeys(argument.scalars, value)
             if argument.predictor is not None:
-                eta[argument.predictor] = one.link.forward(np.array(value))
-            for name in argument.scalars:
-                hypers[layout.hyper_of[name]] = layout.hyper_at(name, value)
-        yield usual._replace(
-            start=Start(eta, np.broadcast_to(trust, own.shape)[order]), hypers=hypers
-        )
+                start.eta[argument.predictor] = one.link.forward(np.array(value))
+    for hyper, row in enumerate(layout.hyper_parameters):
+        if values.get(row.name):
+            hypers[hyper] = layout.hyper_at(hyper, values[row.name])
+    return _Climb(start, hypers, usual.prior_precisions)
 
 
 def _from_priors(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
     priors, layout, model = chains.priors, chains.layout, chains.layout.model
     if not chains.has_given_coefficient_priors:
         return
-    fits = [model.least_squares(x, Start(x.family.start(x.rows))) for x in model.responses]
-    misses = _misses(priors, np.sum(fits, axis=0))
+    beta = np.zeros(layout.fixed)
+    for own in model.responses:
+        predictor = model.predictors[own.predictor]
+        target, span = own.family.start(own.rows) - predictor.offset, model.spans[own.predictor]
+        beta[span] = least_squares(predictor.fixed.columns, target, own.rows.weights[None])[0]
+    misses = _misses(priors, beta)
     distances = np.abs(misses) * np.sqrt(usual.prior_precisions)
     conflicts = np.flatnonzero(distances > _CONFLICT)
     heavy = conflicts[priors.linear_densities["heavy"][conflicts] > 0]
@@ -108,7 +118,7 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
     begin(chains, climb.start, climb.hypers)
     if chains.layout.sigma_hypers and reads_rows:  # or a wide sigma would forgive all
         options = SweepOptions(reads_rows=False, at_mode=True)
-        chains.explore(one_at_a_time(chains, state.hypers, options), 4, count=1)
+        chains.explore(one_at_a_time(chains, state.hypers, options), 10, count=1)
     masses: list[float] = []
     while len(masses) < _MOST_STEPS and not _has_levelled(masses):
         _expect_precisions(chains)
@@ -116,7 +126,7 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
             here = Start(chains.data.eta(state.coefficients))
             chains.use_surrogate(tangent_surrogate(chains, here, _DAMPING), count=1)
         options = SweepOptions(reads_rows, at_mode=True)
-        chains.explore(one_at_a_time(chains, state.hypers, options), 1, count=1)
+        chains.explore(one_at_a_time(chains, state.hypers, options), 2, count=1)
         masses.append(chains.log_mass())
     mass = max(masses[-_RECENT:])
     return Peak(state.coefficients.copy(), state.hypers.copy(), state.prior_precisions.copy(), mass)

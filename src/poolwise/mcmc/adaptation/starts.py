@@ -20,7 +20,7 @@ def typical_hypers(layout: Layout) -> Floats:
         hypers[[layout.hyper_of[smooth.sd_name] for smooth in predictor.smooths]] = scale.unit / 2
     for response in model.responses:
         for name, value in first_guesses(response, layout.scales[response.predictor].unit).items():
-            hypers[layout.hyper_of[name]] = layout.hyper_at(name, value)
+            hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
     if layout.totals:
         hypers[layout.sigma_hypers] /= 10  # leave the total covariance room to move
     return hypers
@@ -38,8 +38,8 @@ def allowed(layout: Layout, priors: PriorTables, hypers: Floats) -> Floats:
     """The nearest hypers that the priors do not rule out."""
     exponent = np.where(priors.on_variance, 0.5, 1.0)
     low, high = (priors.hyper_densities[end] ** exponent for end in ("low", "high"))
-    for name, at in layout.hyper_of.items():
-        low[at], high[at] = layout.hyper_at(name, low[at]), layout.hyper_at(name, high[at])
+    for at in np.flatnonzero(layout.units):
+        low[at], high[at] = layout.hyper_at(at, low[at]), layout.hyper_at(at, high[at])
 
     def inside(values: Floats, at: range) -> Floats:
         margin = 0.1 * np.minimum(

@@ -211,9 +211,9 @@ class Layout:
                 matrix[rows] = sums - beside @ sums / beside.sum()
         return matrix
 
-    def hyper_at(self, name: str, value: float) -> float:
-        """The hyper that gives a scalar this value."""
-        unit = self.units[self.hyper_of[name]]
+    def hyper_at(self, hyper: int, value: float) -> float:
+        """What a hyper is when its parameter has this value."""
+        unit = self.units[hyper]
         return float(np.exp(np.arcsinh(value / unit))) if unit else value
 
     def values_at(self, hypers: Floats) -> Floats:

@@ -62,8 +62,8 @@ def _draw(rng: np.random.Generator, eta: Floats, own: Values, rows: Observations
     return eta + scale * rng.standard_t(own["nu"], eta.shape)
 
 
-def _rival_starts(rows: Observations, offset: Floats, fixed: Floats, every: Floats) -> list[Start]:
-    starts = *without_leverage(rows.y, every), *robust_fits(rows.y, offset, fixed)
+def _rival_starts(rows: Observations, offset: Floats, fixed: Floats, slopes: Floats) -> list[Start]:
+    starts = *without_leverage(rows.y, fixed, slopes), *robust_fits(rows.y, offset, fixed)
     return [start._replace(parameters={"nu": 1.0}) for start in starts]
 
 

@@ -82,10 +82,10 @@ def _inflated(counts: Family, kernel: Kernel) -> Family:
         typical = scores[counted].mean() if counted.any() else -np.inf
         return np.where(counted, scores, np.maximum(scores, typical - 1))
 
-    def rival_starts(rows: Observations, _: Floats, __: Floats, every: Floats) -> list[Start]:
+    def rival_starts(rows: Observations, _: Floats, fixed: Floats, slopes: Floats) -> list[Start]:
         # The zeros may be small counts after all, and a far-out row's an extra one.
         counted = Start(counts.start(rows), parameters={"zi": 0.02})
-        return [counted, *without_leverage(start(rows), every)]
+        return [counted, *without_leverage(start(rows), fixed, slopes)]
 
     return replace(
         counts,

@@ -22,7 +22,7 @@ from poolwise.runtime.seeds import Purpose, stream
 
 @dataclass(kw_only=True, eq=False)
 class RegressionPredictive(Predictive):
-    """`family.mean(eta(span), parameters(span), observations.take(span))`, and so on, for any span."""
+    """`family.mean(eta(span), parameters(span), observations.take(span))`, and so on."""
 
     family: Family
     scalars: Values  # the family's parameters, (draw, stratum), for the same draws as `eta`

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -96,7 +97,7 @@ def _restore(read: Reader, version: int, simulator: Any) -> Fit:
 def _parameter(stored: Mapping[str, Any]) -> Parameter:
     """JSON has no infinity, so an open end is null."""
     known = {field: value for field, value in with_tuples(stored).items() if value is not None}
-    return Parameter(**known | {"role": Role(stored["role"])})
+    return replace(Parameter(**known), role=Role(stored["role"]))
 
 
 def _restore_draws(read: Reader, header: Mapping[str, Any]) -> Draws:

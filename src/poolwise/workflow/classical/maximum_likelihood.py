@@ -55,7 +55,8 @@ class _Likelihood:
         if self.given is not None:
             return np.zeros(0)
         guesses = np.array(list(first_guesses(self.response, 2 * self.unit).values()))
-        return -np.log(1 / guesses - (0 if self.response.family.categories else 1 / self._highs))
+        highs = np.inf if self.response.family.categories else self._highs
+        return np.asarray(-np.log(1 / guesses - 1 / highs))
 
     def first_coordinates(self) -> Floats:
         batch = self.batch

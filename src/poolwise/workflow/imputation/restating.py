@@ -66,7 +66,7 @@ def restated(fit: Fit, like: Fit, label: str) -> Draws:
     moved = mapping[:, len(mapping) - count :] @ draws.columns(regression.coefficients).T
     found = dict(zip(regression.coefficients, moved[len(mapping) - count :], strict=True))
     if count < len(mapping):  # an ordinal model's thresholds take over the intercept
-        cuts = regression.family_parameters
+        cuts = [own.name for own in regression.encoding.family.parameters]
         found |= dict(zip(cuts, draws.columns(cuts).T - moved[0], strict=True))
     groups = []
     for term, old, new in zip(draws.groups, own.groups, other.groups, strict=True):

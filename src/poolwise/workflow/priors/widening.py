@@ -10,7 +10,7 @@ by a standard error or two, and would let a separated one run off. So defaults a
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,7 @@ from poolwise.model.frames import Assigned, Priors, linear_priors, prior_quantit
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
 from poolwise.model.priors import Normal, StudentT
+from poolwise.model.rivals import Guess
 from poolwise.runtime.arrays import Floats
 
 Quantities = Mapping[str, Floats]
@@ -52,15 +53,17 @@ def widened(model: Model, priors: Priors, trial: Callable[[Priors], Draws]) -> d
     return restate_joint(model, cautious or found)  # the data set no bound after all
 
 
-def widened_for_starts(model: Model, priors: Priors) -> dict[str, Assigned]:
-    """Bad values inflate a column's sd, and would put the mode that ignores them out of reach."""
+def widened_for_guesses(
+    model: Model, priors: Priors, guesses: Sequence[Guess]
+) -> dict[str, Assigned]:
+    """No default may put a rival mode out of reach, as one that is scaled to bad values would."""
     found = dict(priors)
-    for response, start in model.rival_starts:
-        beta, own = model.least_squares(response, start), model.spans[response.predictor]
-        rows = linear_priors(model, found).items()
-        quantities = {name: (row @ beta)[None] for name, row in rows if row[own].any()}
+    for guess in guesses:
+        own, rows = model.spans[guess.response.predictor], linear_priors(model, found).items()
+        quantities = {name: (row[own] @ guess.beta)[None] for name, row in rows if row[own].any()}
+        quantities |= {name: np.array([value]) for name, value in guess.values.items()}
         found |= _doubled(_left_behind, model, found, quantities)
-    return restate_joint(model, found) if model.rival_starts else found
+    return restate_joint(model, found) if guesses else found
 
 
 def _doubled(
