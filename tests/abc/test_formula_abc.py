@@ -14,6 +14,7 @@ from poolwise.formula import build_model
 from poolwise.model.assignment import assign_priors
 from poolwise.model.families import find_family
 from poolwise.model.observations import Observations
+from support.likelihoods import by_name
 from support.simulators import faults, line_data, population_draws
 
 BUNDLED = {
@@ -50,7 +51,8 @@ def simulated(family, groups, seed=0):
     eta = 0.5 * x - 1 + 0.3 * (g % 2) + 0.7 * rng.normal(size=groups)[g]
     eta += np.log(n) * (family == "poisson")
     rows = Observations.of(eta, trials=n if family == "binomial" else 1)
-    y = find_family(family).draw(rng, eta[None], np.array([CASES[family][0]]), rows)[0]
+    chosen, parameters = by_name(find_family(family), [CASES[family][0]])
+    y = chosen.draw(rng, eta[None], parameters, rows)[0]
     return pd.DataFrame({"y": y, "x": x, "n": n, "g": g, "arm": np.where(g % 2, "b", "a")})
 
 
@@ -119,7 +121,9 @@ def test_only_the_familys_generator_is_used():
     blind = dataclasses.replace(
         model.responses[0].family, kernel=None, constant=None, mean=None, variance=None
     )
-    model = dataclasses.replace(model, family=blind)
+    model = dataclasses.replace(
+        model, responses=(dataclasses.replace(model.responses[0], family=blind),)
+    )
     assert fit_regression(model, assign_priors(model), RunOptions(40_000, 1, 4000))[1].converged
 
 

@@ -43,7 +43,7 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     order = np.concatenate([found.order, np.arange(nodes, size)])
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
-    links, nothing = found.links
+    links, nothing = found.links, np.zeros((0, 0))
     sparsity = Sparsity(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
     plan = BlockPlan((), found.order, np.arange(trunk), sparsity, ())
     subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), ())

@@ -51,6 +51,7 @@ class FamilyParameter:
     high: float = math.inf
     link: Link = LOG  # if it has a formula
     role: Role = Role.FAMILY
+    is_mean: bool = False  # like eta, it always has the response's own formula
 
 
 SIGMA = FamilyParameter("sigma", role=Role.SIGMA)  # in the units of eta

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, combinations
 from typing import Self
 
 import numpy as np
 
+from poolwise.model import names
 from poolwise.model.latent import Latent
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Parameter, Parameters, Role
@@ -36,6 +37,7 @@ class Model:
     responses: tuple[Response, ...]
     predictors: tuple[LinearPredictor, ...]
     latents: tuple[Latent, ...] = ()
+    correlated: tuple[int, ...] = ()  # the Gaussian responses whose residuals are; none, or several
     has_estimate: bool = True  # of maximum likelihood: no separation, and enough rows
 
     @property
@@ -59,6 +61,8 @@ class Model:
             yield from latent.parameters
         for response in self.responses:
             yield from family_parameters(response.name, response.family, response.arguments)
+        for pair in combinations((self.responses[at].name for at in self.correlated), 2):
+            yield Parameter(names.residual_cor(*pair), Role.RESIDUAL_CORRELATION, "", pair, -1, 1)
 
     @cached_property
     def spans(self) -> list[range]:

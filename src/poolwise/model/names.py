@@ -21,6 +21,11 @@ def varying(effect: str, factor: str) -> str:
     return f"{effect}|{factor}"
 
 
+def residual_cor(first: str, second: str) -> str:
+    """The correlation of two responses' residuals."""
+    return f"cor({first},{second})"
+
+
 def deviation(effect: str, factor: str, level: str) -> str:
     """One group's deviation from the population's coefficient."""
     return f"{varying(effect, factor)}[{level}]"
