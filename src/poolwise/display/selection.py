@@ -9,6 +9,7 @@ import pandas as pd
 from poolwise.data.columns import as_list, as_numbers, column_of, label_of
 from poolwise.display.canvas import COLOURS
 from poolwise.model.names import INTERCEPT
+from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, one_of
@@ -56,11 +57,10 @@ def parameter_names(source: Source) -> list[str]:
 
 def coefficient_names(source: Source) -> list[str]:
     """The effects of predictors, without the intercept, the spreads and the family's own."""
-    names = parameter_names(source)
-    if isinstance(source, Fit) and source.regressions:
-        fixed = set(source.regression().coefficients)
-        return [name for name in names if name in fixed and name != INTERCEPT]
-    return [name for name in names if not name.startswith((INTERCEPT, "sd(", "cor(", "sigma"))]
+    if not isinstance(source, pd.DataFrame):
+        return source.posterior.parameters.named(Role.COEFFICIENT, Role.OTHER)
+    others = INTERCEPT, "sd(", "cor(", "sigma"  # a frame has nothing but its names
+    return [name for name in parameter_names(source) if not name.startswith(others)]
 
 
 def draws_of(source: Source, name: str) -> Floats:

@@ -1,12 +1,12 @@
 """The total covariance of a group's rows, where sigma cannot be told from the group's effects."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolwise.formula import Built
-from poolwise.model.covariance import named_spreads
+from poolwise.model.covariance import covariance_parameters, sds_and_correlations
 from poolwise.model.draws import Draws
 from poolwise.model.families.gaussian import squared_scale
 from poolwise.model.family import Family, Values, at_rows
@@ -50,7 +50,7 @@ def total_draws(
     draws: Draws, saturated: Sequence[Saturated], family: Family, scalars: Values
 ) -> Draws:
     """The sds and correlations of Z Sigma Z' + the residual variance, on the scale of eta."""
-    found: dict[str, Floats] = {}
+    found: dict[Parameter, Floats] = {}
     for kinds in saturated:
         term, design = draws.groups[kinds.term], np.array(kinds.design)
         between = design @ draws.covariance(term.factor, term.effects) @ design.T
@@ -59,7 +59,8 @@ def total_draws(
         residual = noise(np.zeros(between.shape[:2]), own, rows)
         total = between + residual[..., None] * np.eye(len(design))
         labels = [_label(row, term.effects) for row in kinds.design]
-        for name, spread in named_spreads(total, labels, term.factor).items():
-            found[f"total {name}"] = spread
+        table = covariance_parameters(term.factor, labels, correlated=True)
+        for row, spread in zip(table, sds_and_correlations(total), strict=True):
+            found[replace(row, name=f"total {row.name}")] = spread
     values = np.stack(list(found.values()), axis=-1)
-    return Draws(Parameters(map(Parameter, found)), values.reshape(*draws.values.shape[:2], -1))
+    return Draws(Parameters(found), values.reshape(*draws.values.shape[:2], -1))

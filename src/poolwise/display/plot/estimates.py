@@ -1,6 +1,7 @@
 """Plots of the population-level parameters."""
 
 from collections.abc import Mapping
+from itertools import takewhile
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,6 +13,7 @@ from poolwise.display import canvas, marks, selection
 from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, percent, short, styled
 from poolwise.display.heatmap import draw_correlations
 from poolwise.display.selection import Names, Source, Sources, as_names, draws_by_source
+from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import central_chances
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
@@ -129,10 +131,10 @@ def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
     It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.
     """
     table = check_fit(fit).total_covariance(level=level)
-    is_sd = table.index.str.startswith("total sd(")
-    size = int(np.argmin(is_sd))  # the first term's sds, which its correlations follow
-    sds, names = table.iloc[:size], table.index[:size]
-    labels = [name.removeprefix("total sd(").rpartition("|")[0] for name in names]
+    assert fit.totals is not None
+    # The first term's sds, which its correlations follow.
+    labels = [x.of[0] for x in takewhile(lambda x: x.role == Role.SD, fit.totals.parameters)]
+    size, sds = len(labels), table.head(len(labels))
     matrix = np.eye(size)
     matrix.T[np.triu_indices(size, 1)] = table["median"].iloc[size : size * (size + 1) // 2]
 

@@ -8,7 +8,7 @@ import pandas as pd
 from poolwise.display import plot
 from poolwise.display.reporting.blocks import Block, Illustration
 from poolwise.display.rows import curved_link, interacting
-from poolwise.model.names import INTERCEPT
+from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
@@ -23,16 +23,16 @@ _READING = (
     "Given the model and the data, each quantity lies in its interval with probability 95%. "
     "P(> 0) is the probability that it is positive."
 )
-# By how a parameter's name starts.
-_MEANINGS = {
-    "sd(s(": "sd(s(x)) is how far a curve strays from a straight line.",
-    "sd(": "sd(a|g) is how much a differs between the levels of g, as a standard deviation.",
-    "cor(": "cor(a,b|g) is the correlation of a and b across the levels of g.",
-    "sigma": "sigma is the scale of what remains within a group or around the prediction.",
+# By role, or by the family's own name for a parameter.
+_MEANINGS: dict[str, str] = {
+    Role.SMOOTHNESS: "sd(s(x)) is how far a curve strays from a straight line.",
+    Role.SD: "sd(a|g) is how much a differs between the levels of g, as a standard deviation.",
+    Role.CORRELATION: "cor(a,b|g) is the correlation of a and b across the levels of g.",
+    Role.SIGMA: "sigma is the scale of what remains within a group or around the prediction.",
     "nu": "nu sets the weight of the tails: the smaller it is, the more outliers.",
     "shape": "The larger shape is, the closer the response keeps to its mean.",
     "zi": "zi is the share of zeros beyond those that the counts would give.",
-    "threshold[": "threshold[k] is the boundary between category k and the next.",
+    Role.THRESHOLD: "threshold[k] is the boundary between category k and the next.",
 }
 
 
@@ -99,9 +99,9 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
     if about.baselines:
         levels = ", ".join(f"{name} = {level}" for name, level in about.baselines.items())
         sentences.append(f"A level in brackets is compared with the baseline: {levels}.")
-    if INTERCEPT in summary.index:
+    if fit.posterior.parameters.named(Role.INTERCEPT):
         sentences.append("The Intercept is the level with every predictor at zero or baseline.")
-    if fit.regressions and any(":" in name for name in summary.index):
+    if fit.regressions and any(own[1:] for own in fit.regression().encoding.plan.fixed.terms):
         sentences.append(
             "a:b is how much the effect of a changes with b; a alone is then its effect where b "
             "is at zero or baseline."
@@ -117,17 +117,13 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
 
 def estimate_blocks(fit: Fit) -> Iterator[Block]:
     """Ratios, coefficients, the spreads and the total covariance, where the fit has them."""
-    summary = fit.summary()
-    if fit.regressions:
-        fixed = summary.index.isin(fit.regression().coefficients)
-    else:
-        fixed = ~summary.index.str.startswith(("sd(", "cor(", "sigma"))
+    summary, parameters = fit.summary(), fit.posterior.parameters
+    fixed = summary.index.isin(parameters.named(Role.INTERCEPT, Role.COEFFICIENT, Role.OTHER))
     if fixed.any():
         yield from _coefficients(fit, summary[fixed])
     if not fixed.all():
-        names = summary.index[~fixed]
-        starts = (next(filter(name.startswith, _MEANINGS), None) for name in names)
-        meanings = [_MEANINGS[start] for start in dict.fromkeys(starts) if start and fit.family]
+        kinds = dict.fromkeys(x.of[0] if x.role == Role.FAMILY else x.role for x in parameters)
+        meanings = [_MEANINGS[kind] for kind in kinds if kind in _MEANINGS and fit.family]
         if fit.totals is not None:
             meanings.append(
                 "The data cannot tell sigma from the groups' own spreads here, so the priors "

@@ -6,6 +6,7 @@ import numpy as np
 
 from poolwise import __version__
 from poolwise.formula import Encoding
+from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
 from poolwise.runtime.errors import joined
@@ -83,7 +84,7 @@ def _priors(fit: Fit) -> Iterator[str]:
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
     if any(own.joint_sd for own in fit.priors.values()):
         yield "A factor's contrasts had a joint default that does not depend on its baseline."
-    if any(name.startswith(("sd(", "sigma")) for name in fit.priors):
+    if fit.priors.keys() & fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SIGMA):
         yield "Priors on standard deviations were truncated at zero."
 
 

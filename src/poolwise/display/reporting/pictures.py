@@ -53,7 +53,8 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
 def picture_blocks(fit: Fit) -> Iterator[Block]:
     """Effects, fitted lines, curves and groups, as far as the fit has them."""
     about = fit.model.describe()
-    names = [name for name in coefficient_names(fit) if not name.startswith("s(")]
+    slopes = {f"{name}[linear]" for name in smooth_terms(fit)}  # drawn with their curves
+    names = [name for name in coefficient_names(fit) if name not in slopes]
     if names and fit.family:
         ratios = bool(about.ratio) and set(names) <= set(about.ratios)
         chosen = None if names == coefficient_names(fit) else names[:150]

@@ -10,6 +10,7 @@ import numpy as np
 from poolwise.formula import Encoded, Encoding
 from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
+from poolwise.model.names import INTERCEPT
 from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import Request
@@ -59,7 +60,7 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
         draws += [part / (total + within) for part in parts.values()]
         leeways += _leeway(encoding, encoded)
     sentences = [f"Each is the variance between groups, over that of all groups plus {meaning}."]
-    if any(term.effects != ("Intercept",) for term in fit.posterior.groups):
+    if any(term.effects != (INTERCEPT,) for term in fit.posterior.groups):
         sentences.append("With slopes the variance differs between rows, and its mean is used.")
     return Answer(
         quantity="intraclass correlation",
