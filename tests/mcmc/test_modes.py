@@ -100,7 +100,7 @@ def test_the_verdict_covers_a_total_covariance(monkeypatch):
     rng = np.random.default_rng(1)
     data = {"id": np.repeat(range(60), 2), "week": np.tile([1, 2], 60)}
     data["y"] = rng.normal(rng.normal(size=60)[data["id"]])
-    totals = pw.fit("y ~ (0 + C(week) | id)", data, seed=1).totals
+    totals = pw.fit("y ~ (0 + C(week) | id)", data, seed=1).total_covariance_draws
 
     def drifting(predictor, draws):
         chains, length, _ = draws.values.shape
@@ -109,7 +109,7 @@ def test_the_verdict_covers_a_total_covariance(monkeypatch):
             np.linspace(0, 1, chains * length).reshape(chains, -1, 1),
         )
 
-    monkeypatch.setattr("poolwise.posterior.regression.Regression.totals", drifting)
+    monkeypatch.setattr("poolwise.posterior.regression.Regression.total_covariance_draws", drifting)
     fit = pw.fit("y ~ (0 + C(week) | id)", data, draws=3000, seed=1)
     assert not fit.converged
     assert totals.names[0] in fit.verdict.problems[0]

@@ -204,3 +204,11 @@ def test_json_is_valid_where_numbers_are_missing(draws):
     assert (found["rows"], found["groups"], found["converged"]) == (40, {"g": 8}, True)
     assert (found["parameters"]["x"]["mean"], found["parameters"]["x"]["r_hat"]) == (1e3, None)
     assert "Rate ratios" in str(fit)
+
+
+def test_what_is_said_of_ratios_follows_the_terms_and_not_their_names():
+    data = visits().rename(columns={"week": "a:b"})
+    fit = made_fit("count ~ `a:b` + s(x)", data, family="poisson")
+    assert len(fit.to_json()["ratios"]) == 1
+    assert "interaction" not in str(fit)
+    assert "interaction" in str(made_fit("count ~ arm * x", family="poisson"))

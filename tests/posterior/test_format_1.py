@@ -42,6 +42,9 @@ def test_every_kind_of_fit_gives_the_answers_that_it_gave(name, tmp_path):
                 expected[table.isna() & table.columns.str.startswith("total")] = np.nan
             np.testing.assert_allclose(table, expected, rtol=1e-9, atol=1e-12, err_msg=key)
         assert str(fit) == str(old)
+        assert fit.posterior.parameters == old.posterior.parameters
+    if old.regressions and old.model.data is not None:
+        assert list(old.posterior.parameters) == list(model_of(old).parameters)
 
 
 @pytest.mark.filterwarnings("ignore::poolwise.FitWarning")

@@ -92,7 +92,7 @@ def test_a_splines_own_coefficients_are_not_scaled():
 @pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
 def test_totals_are_scored_in_place_of_what_the_data_cannot_tell_apart():
     fit = pw.fit("y ~ arm + (0 + C(week) | patient)", trial(1), seed=1, draws=200)
-    found, totals = pw.sensitivity(fit), list(fit.totals.names)
+    found, totals = pw.sensitivity(fit), list(fit.total_covariance_draws.names)
     assert list(found.table.index) == ["Intercept", "arm[placebo]", *totals]
     assert set(found.unidentified) == set(fit.summary().index[2:])
     assert "in place of sigma" in found.verdict

@@ -3,14 +3,9 @@
 from collections.abc import Hashable, Iterable
 from itertools import product
 
-import pandas as pd
-
 from poolwise.formula import Encoding
 from poolwise.formula.design.matrix import Column, Part, Variables, data_columns, lay_out
-from poolwise.formula.evaluation.evaluate import Table
-from poolwise.formula.evaluation.memory import Memory
-from poolwise.formula.evaluation.rows import read_rows
-from poolwise.formula.evaluation.variables import Factor, make_variable, variable_source
+from poolwise.formula.evaluation.variables import Factor
 
 
 def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
@@ -20,7 +15,7 @@ def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
     for `(0 + arm | g)`, and `scale(x)` for `(x | g)`. That also moves the point to which lower
     terms refer, such as the intercept, so they have none either.
     """
-    plan, variables = encoding.plan, _variables(encoding)
+    plan, variables = encoding.plan, encoding.variables
 
     def by_meaning(columns: Iterable[Column]) -> dict[Hashable, Column]:
         return {frozenset(_meaning(part, variables) for part in x.parts): x for x in columns}
@@ -38,16 +33,6 @@ def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
         column.name: fixed[key].name if key in fixed else None
         for key, column in varying.items()
         if not any(data_columns(column.term) <= names for names in recoded)
-    }
-
-
-def _variables(encoding: Encoding) -> Variables:
-    """With their levels and coding, and no rows."""
-    empty = pd.DataFrame(columns=list(encoding.predictors))
-    table = Table(empty, Memory(encoding.learnt, learning=False))
-    return {
-        node: make_variable(read_rows(table, [variable_source(node)]), node)
-        for node in encoding.plan.variables
     }
 
 

@@ -25,6 +25,7 @@ class Description:
     notes: Sequence[str] = ()
     ratio: str | None = None  # what exp(coefficient) is called
     ratios: Sequence[str] = ()  # the coefficients for which that means something
+    has_interaction: bool = False
 
 
 class FittedModel(Protocol):

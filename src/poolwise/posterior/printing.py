@@ -9,6 +9,7 @@ import pandas as pd
 
 from poolwise.model.draws import Verdict
 from poolwise.model.frames import Assigned
+from poolwise.model.parameters import Role
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.page import Section
 from poolwise.posterior.record import FitRecord
@@ -53,7 +54,8 @@ def model_section(fit: FitRecord, about: Description) -> Section:
     rows = f"{about.rows:,} used"
     if about.dropped:
         causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
-        rows += f", {about.dropped:,} dropped for missing values" + f" ({causes})" * bool(causes)
+        rows += f", {about.dropped:,} dropped for missing values"
+        rows += f" ({causes})" if causes else ""
     lines = {
         **about.details,
         "Rows": rows,
@@ -71,9 +73,14 @@ def model_section(fit: FitRecord, about: Description) -> Section:
 
 
 def _prior_text(assigned: Assigned) -> str:
-    origin = "default" if assigned.default else "yours"
-    frame = ", centred" * assigned.centred if assigned.joint_sd is None else ", joint"
-    return f"{assigned.stated} ({origin}{frame}{', widened' if assigned.widened else ''})"
+    marks = ["default" if assigned.default else "yours"]
+    if assigned.joint_sd is not None:
+        marks.append("joint")
+    elif assigned.centred:
+        marks.append("centred")
+    if assigned.widened:
+        marks.append("widened")
+    return f"{assigned.stated} ({', '.join(marks)})"
 
 
 def prior_section(fit: FitRecord) -> Section:
@@ -81,13 +88,15 @@ def prior_section(fit: FitRecord) -> Section:
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
-    sentences = [_CENTRED] * any(own.centred and not own.joint_sd for own in priors.values())
-    sentences += [_JOINT] * any(own.joint_sd for own in priors.values())
-    sentences += [_WIDENED] * any(own.widened for own in priors.values())
-    if not fit.regressions:
-        sentences += ["A prior on an sd between groups is cut off at zero."] * bool(fit.groups)
-    elif any(name.startswith(("sd(", "sigma")) for name in priors):
-        sentences.append("A prior on a spread is cut off at zero.")
+    spreads = fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SIGMA)
+    applies = {
+        _CENTRED: any(own.centred and not own.joint_sd for own in priors.values()),
+        _JOINT: any(own.joint_sd for own in priors.values()),
+        _WIDENED: any(own.widened for own in priors.values()),
+        "A prior on a spread is cut off at zero.": fit.regressions and spreads,
+        "A prior on an sd between groups is cut off at zero.": not fit.regressions and fit.groups,
+    }
+    sentences = [sentence for sentence, holds in applies.items() if holds]
     rows = [(text, ", ".join(names)) for text, names in sharing.items()]
     if len(rows) <= _MOST_PRIOR_ROWS:
         return Section("Priors", rows, sentences=sentences)
@@ -137,7 +146,7 @@ def ratio_section(
         rows.append([str(name), *map(rounded, ratios, spreads)])
     meaning = "Each is exp(coefficient): for one unit more, or for a level against its baseline"
     meaning += ", within the same group." if grouped else "."
-    if any(":" in name for name in about.ratios):
+    if about.has_interaction:
         meaning += " An interaction's is a ratio of two such ratios."
     title = str(about.ratio).replace("ratio", "ratios").capitalize()
     return Section(title, rows, ["", "median", *_limits(level)], [meaning])
@@ -171,7 +180,7 @@ def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
     sections.append(estimate_section("Estimates", summary, reading, level=level))
     if about.ratio and about.ratios:
         sections.append(ratio_section(about, summary, bool(fit.groups), level))
-    if fit.totals is not None:
+    if fit.total_covariance_draws is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "
             "group's own spreads. Report these totals, which include both."
@@ -224,6 +233,6 @@ def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
         limits = summary.loc[list(about.ratios), ["median", "lower", "upper"]]
         with np.errstate(over="ignore"):
             content |= {"ratio": about.ratio, "ratios": limits.apply(np.exp).to_dict("index")}
-    if fit.totals is not None:
+    if fit.total_covariance_draws is not None:
         content["total_covariance"] = fit.total_covariance(level=level).to_dict("index")
     return dict(plain(content))

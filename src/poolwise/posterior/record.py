@@ -119,8 +119,8 @@ class FitRecord:
 
     def draws(self, name: str) -> Floats:
         """(chain, draw) for any parameter: "week", "sd(week|woman)", "week|woman[12]"."""
-        if self.totals is not None and name in self.totals.names:
-            return estimates.parameter_draws(self.totals, name)
+        if self.total_covariance_draws is not None and name in self.total_covariance_draws.names:
+            return estimates.parameter_draws(self.total_covariance_draws, name)
         return estimates.parameter_draws(self.posterior, name)
 
     def group_effects(self, factor: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
@@ -129,18 +129,20 @@ class FitRecord:
         return estimates.group_table(self.posterior, encodings, factor, level)
 
     @cached_property
-    def totals(self) -> Draws | None:
+    def total_covariance_draws(self) -> Draws | None:
         """The draws behind `total_covariance`, if the model has one."""
-        return self.regression().totals(self.posterior) if self.regressions else None
+        return (
+            self.regression().total_covariance_draws(self.posterior) if self.regressions else None
+        )
 
     def total_covariance(self, *, level: float = 0.95) -> pd.DataFrame:
         """The sds and correlations of a group's rows, where sigma alone is not identified."""
-        if self.totals is None:
+        if self.total_covariance_draws is None:
             raise InputError(
                 "A total covariance needs a family with sigma, and a correlated term with at most "
                 "one row for each group and effect, such as (0 + C(week) | patient)."
             )
-        return estimates.summary_table(self.totals, level)
+        return estimates.summary_table(self.total_covariance_draws, level)
 
     def coda(self, *, level: float = 0.95, lags: Sequence[int] = (0, 1, 5, 10, 50)) -> Coda:
         """Standard errors, quantiles, Gelman-Rubin factors and more, as R's coda gives them."""

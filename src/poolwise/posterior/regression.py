@@ -20,7 +20,11 @@ from poolwise.posterior.prediction.group_products import GroupProducts, given_la
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product
 from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.posterior.totals import Saturated, saturated_terms, total_draws
+from poolwise.posterior.total_covariance import (
+    TotalCovariance,
+    find_total_covariances,
+    total_spreads,
+)
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
 
@@ -43,13 +47,15 @@ class Regression:
     coefficients: tuple[str, ...]  # one for each fixed column that has a reported coefficient
     arguments: Mapping[str, Argument]  # by the name of each of the family's parameters
     ratios: tuple[str, ...]  # the coefficients that compare rows, rather than set their level
-    saturated: tuple[Saturated, ...] = ()
+    total_covariances: tuple[TotalCovariance, ...] = ()
 
     @classmethod
     def from_built(cls, built: Built) -> Self:
         """Keep what prediction needs of a model, and let its arrays go."""
         response, predictor = built.model.responses[0], built.model.predictors[0]
-        fixed, curves = predictor.fixed, tuple(f"{own.name}[" for own in predictor.smooths)
+        fixed = predictor.fixed
+        terms = built.encoding.fixed_terms if predictor.smooths else {}
+        curves = {name for name, term in terms.items() if any(node.head == "s" for node in term)}
         return cls(
             encoding=built.encoding,
             report=built.report,
@@ -60,9 +66,9 @@ class Regression:
             ratios=tuple(
                 name
                 for place, name in enumerate(fixed.names)
-                if place not in fixed.levelling and not name.startswith(curves)
+                if place not in fixed.levelling and name not in curves
             ),
-            saturated=tuple(saturated_terms(built)),
+            total_covariances=tuple(find_total_covariances(built)),
         )
 
     @property
@@ -78,7 +84,7 @@ class Regression:
             "coefficients": self.coefficients,
             "arguments": {name: vars(own) for name, own in self.arguments.items()},
             "ratios": self.ratios,
-            "saturated": [vars(term) for term in self.saturated],
+            "total_covariances": [vars(term) for term in self.total_covariances],
         }
 
     @classmethod
@@ -96,7 +102,9 @@ class Regression:
             coefficients=tuple(stored["coefficients"]),
             arguments={name: Argument(**with_tuples(x)) for name, x in stored["arguments"].items()},
             ratios=tuple(stored["ratios"]),
-            saturated=tuple(Saturated(**term) for term in stored["saturated"]),
+            total_covariances=tuple(
+                TotalCovariance(**term) for term in stored["total_covariances"]
+            ),
         )
 
     def describe(self) -> Description:
@@ -127,6 +135,7 @@ class Regression:
             notes=[*lost, *report.notes],
             ratio=family.ratio,
             ratios=self.ratios,
+            has_interaction=any(len(term) > 1 for term in encoding.plan.fixed.terms),
         )
 
     def observed(self) -> Floats:
@@ -138,11 +147,13 @@ class Regression:
         """The family's parameters, (draw, stratum)."""
         return scalar_values(self.arguments, lambda names: draws.columns(names, stride))
 
-    def totals(self, draws: Draws) -> Draws | None:
-        """The total covariance of each term that saturates the rows."""
-        if not self.saturated:
+    def total_covariance_draws(self, draws: Draws) -> Draws | None:
+        """The sds and correlations of each total covariance, if there is one."""
+        if not self.total_covariances:
             return None
-        return total_draws(draws, self.saturated, self.encoding.family, self.scalars(draws))
+        return total_spreads(
+            draws, self.total_covariances, self.encoding.family, self.scalars(draws)
+        )
 
     def predictive(self, draws: Draws, data: Any, request: Request) -> RegressionPredictive:
         """The draws for a table's rows."""
@@ -169,6 +180,7 @@ class Regression:
                 products.append(groups.effects(term, rows.columns, labels))
             elif request.groups != "typical":
                 variances.append(groups.variance(term, rows.columns))
+        untested = "" if self.encoding.estimability.complete else UNTESTED
         return RegressionPredictive(
             request=request,
             index=frame.index,
@@ -178,7 +190,7 @@ class Regression:
             categories=self.encoding.response.categories if family.probabilities else (),
             discrete=family.response != "continuous",
             **self._quantities(),
-            caveat=encoded.withheld or UNTESTED * (not self.encoding.estimability.complete),
+            caveat=encoded.withheld or untested,
             gaps=encoded.gaps,
             family=family,
             scalars=at_draws(self.scalars(draws, stride), chosen),

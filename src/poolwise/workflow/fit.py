@@ -135,7 +135,7 @@ def fit_quietly(
     else:
         with Progress(progress) as bar:
             posterior, verdict, assigned = sample_exactly(
-                built.model, assigned, settings, regression.totals, threads, bar
+                built.model, assigned, settings, regression.total_covariance_draws, threads, bar
             )
     return Fit(
         draws=posterior, verdict=verdict, model=regression, priors=assigned, settings=settings

@@ -131,9 +131,12 @@ def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
     It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.
     """
     table = check_fit(fit).total_covariance(level=level)
-    assert fit.totals is not None
+    assert fit.total_covariance_draws is not None
     # The first term's sds, which its correlations follow.
-    labels = [x.of[0] for x in takewhile(lambda x: x.role == Role.SD, fit.totals.parameters)]
+    labels = [
+        x.of[0]
+        for x in takewhile(lambda x: x.role == Role.SD, fit.total_covariance_draws.parameters)
+    ]
     size, sds = len(labels), table.head(len(labels))
     matrix = np.eye(size)
     matrix.T[np.triu_indices(size, 1)] = table["median"].iloc[size : size * (size + 1) // 2]

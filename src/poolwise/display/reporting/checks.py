@@ -59,7 +59,7 @@ def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
     occasions = labels_of(rows.frame, column)
     for factor in fit.groups if len(occasions.levels) <= _MOST_OCCASIONS else ():
         cells = rows.groups(factor).codes * len(occasions.levels) + occasions.codes
-        if np.unique(cells).size == cells.size and fit.totals is None:
+        if np.unique(cells).size == cells.size and fit.total_covariance_draws is None:
             group = ":".join(column_node(name).text for name in encoding.group_columns[factor])
             free = (
                 f"in place of the term for {factor} gives each {column} its own spread, and each "

@@ -77,7 +77,11 @@ def comparison_blocks(fit: Fit) -> Iterator[Block]:
 
 def share_blocks(fit: Fit) -> Iterator[Block]:
     """R-squared and the intraclass correlations."""
-    if not fit.regressions or fit.totals or fit.model.positions.size > MOST_AVERAGED_ROWS:
+    if (
+        not fit.regressions
+        or fit.total_covariance_draws
+        or fit.model.positions.size > MOST_AVERAGED_ROWS
+    ):
         return
     explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.model.positions.size))
     tables = [explained.table.rename("R², {}".format)]
@@ -124,7 +128,7 @@ def estimate_blocks(fit: Fit) -> Iterator[Block]:
     if not fixed.all():
         kinds = dict.fromkeys(x.of[0] if x.role == Role.FAMILY else x.role for x in parameters)
         meanings = [_MEANINGS[kind] for kind in kinds if kind in _MEANINGS and fit.family]
-        if fit.totals is not None:
+        if fit.total_covariance_draws is not None:
             meanings.append(
                 "The data cannot tell sigma from the groups' own spreads here, so the priors "
                 "divide the variation between them. Report the totals above."

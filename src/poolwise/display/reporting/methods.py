@@ -45,7 +45,7 @@ def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
             yield _ADDITIONS[addition].format(call.operands[0].text)
     if smooths := [node.text for node in plan.variables if node.head == "s"]:
         yield f"Penalised natural cubic splines of estimated smoothness gave {joined(smooths)}."
-    if fit.totals is not None:
+    if fit.total_covariance_draws is not None:
         yield "Group and residual variances are not separately identified; we report their totals."
 
 

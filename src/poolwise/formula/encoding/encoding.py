@@ -17,7 +17,7 @@ from poolwise.formula.design.estimability import (
     measure_gaps,
     why_not_estimable,
 )
-from poolwise.formula.design.matrix import fill, lay_out
+from poolwise.formula.design.matrix import Variables, fill, lay_out
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.memory import Memory
@@ -31,7 +31,7 @@ from poolwise.formula.evaluation.variables import (
     variable_source,
 )
 from poolwise.formula.syntax.plan import Plan, make_plan
-from poolwise.formula.syntax.terms import Terms
+from poolwise.formula.syntax.terms import Term, Terms
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
@@ -111,6 +111,22 @@ class Encoding:
     def plan(self) -> Plan:
         """The formula's parts."""
         return make_plan(self.formula, self.sigma, self.dot)
+
+    @property
+    def variables(self) -> Variables:
+        """With their levels and coding, and no rows."""
+        empty = pd.DataFrame(columns=list(self.predictors))
+        table = Table(empty, Memory(self.learnt, learning=False))
+        return {
+            node: make_variable(read_rows(table, [variable_source(node)]), node)
+            for node in self.plan.variables
+        }
+
+    @property
+    def fixed_terms(self) -> dict[str, Term]:
+        """The term behind each fixed column, by its name, in the model's order."""
+        columns = lay_out(self.plan.fixed, self.variables)
+        return {columns[place].name: columns[place].term for place in self.kept[0]}
 
     @property
     def group_columns(self) -> dict[str, tuple[str, ...]]:

@@ -90,10 +90,9 @@ def given_labels(frame: pd.DataFrame, columns: Sequence[str], positions: Ints) -
     present = (matching_columns(frame.columns.tolist(), name) for name in columns)
     for count, places in enumerate(filter(None, present)):
         part = as_labels(frame.iloc[:, places[0]], sort=False)
-        texts = ("", *part.levels)
+        texts, joint = ("", *part.levels), ":" if count else ""
         pairs, codes = np.unique(codes * len(texts) + part.codes[positions] + 1, False, True)
         labels = [
-            labels[pair // len(texts)] + ":" * bool(count) + texts[pair % len(texts)]
-            for pair in pairs.tolist()
+            labels[pair // len(texts)] + joint + texts[pair % len(texts)] for pair in pairs.tolist()
         ]
     return Labels(codes, tuple(labels))

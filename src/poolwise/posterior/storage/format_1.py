@@ -84,7 +84,8 @@ def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, 
         for own in encoding.family.parameters
     }
     stored = replace(encoding, estimability=found).to_json()
-    return {**old, "encoding": stored, "report": report, "arguments": arguments}
+    changed = {"encoding": stored, "report": report, "arguments": arguments}
+    return {**old, **changed, "total_covariances": old["saturated"]}
 
 
 def _is_of(parameter: str, name: str) -> bool:

@@ -40,7 +40,7 @@ def icc(fit: Fit, *, at: Mapping[str, Any] | None = None, level: float = 0.95) -
     if not fit.groups:
         raise InputError("An intraclass correlation needs a group term, such as (1 | group).")
     encoding, rows = regression.encoding, fit.data
-    if regression.saturated:
+    if regression.total_covariances:
         raise InputError(
             "This model cannot tell sigma from the spread between groups, so it has no single "
             "intraclass correlation. fit.total_covariance() gives the correlation of each pair."
@@ -185,7 +185,7 @@ def r_squared(fit: Fit, *, draws: int | None = None, level: float = 0.95) -> Ans
         "of that plus the variance that the model leaves. The conditional one counts the group "
         "effects as explained, and the marginal one as left."
     )
-    if regression.saturated:
+    if regression.total_covariances:
         del found["conditional"]
         meaning += " There is no conditional one here, as sigma cannot be told from those effects."
     return Answer(

@@ -107,10 +107,12 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     model, scored = model_of(fit), draws
     unidentified = _unidentified(fit, model)
     shown = [name for name in draws.parameters.shown if name not in unidentified]
-    if fit.totals is not None:
-        shown += fit.totals.names
-        values = np.concatenate([draws.values, fit.totals.values], axis=-1)
-        scored = Draws(Parameters([*draws.parameters, *fit.totals.parameters]), values)
+    if fit.total_covariance_draws is not None:
+        shown += fit.total_covariance_draws.names
+        values = np.concatenate([draws.values, fit.total_covariance_draws.values], axis=-1)
+        scored = Draws(
+            Parameters([*draws.parameters, *fit.total_covariance_draws.parameters]), values
+        )
     prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
     kept = scored.columns(shown, draws.stride if draws.groups else 1)
     totals = rows.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
@@ -128,6 +130,6 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
 
 def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
     """The sigmas, and the spreads of each term that has a total covariance."""
-    latents = [model.latents[own.term] for own in fit.regression().saturated]
+    latents = [model.latents[own.term] for own in fit.regression().total_covariances]
     spreads = [row.name for latent in latents for row in latent.parameters]
     return (*spreads, *model.parameters.named(Role.SIGMA)) if latents else ()

@@ -17,22 +17,22 @@ from poolwise.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)
-class Saturated:
-    """A correlated term with as many effects as there are kinds of row, such as visits."""
+class TotalCovariance:
+    """Of a correlated term that has an effect for each occasion, such as each visit."""
 
     term: int  # its place among the model's
-    design: Sequence[Sequence[float]]  # (kind of row, effect)
-    strata: Sequence[int]  # which sigma each kind of row has
+    design: Sequence[Sequence[float]]  # (occasion, effect)
+    strata: Sequence[int]  # which sigma each occasion has
 
 
-def saturated_terms(built: Built) -> Iterator[Saturated]:
-    """Each term that has an effect for every kind of row, with its columns uncentred."""
+def find_total_covariances(built: Built) -> Iterator[TotalCovariance]:
+    """One for each term that cannot be told from sigma, with its columns uncentred."""
     model = built.model
     for place in range(len(model.latents)):
         if (rows := occasions(model, place)) is not None:
             columns = built.encoding.encode(built.frame.iloc[rows]).groups[place].columns
             order = np.lexsort(columns)
-            yield Saturated(
+            yield TotalCovariance(
                 place,
                 columns.T[order].tolist(),
                 model.responses[0].rows.stratum[rows[order]].tolist(),
@@ -41,24 +41,23 @@ def saturated_terms(built: Built) -> Iterator[Saturated]:
 
 def _label(row: Sequence[float], effects: Sequence[str]) -> str:
     used = [(x, effect) for x, effect in zip(row, effects, strict=True) if x]
-    return "+".join(effect if x == 1 else f"{x:g}*{effect}" for x, effect in used).replace(
-        "+-", "-"
-    )
+    addends = (effect if x == 1 else f"{x:g}*{effect}" for x, effect in used)
+    return "+".join(addends).replace("+-", "-")
 
 
-def total_draws(
-    draws: Draws, saturated: Sequence[Saturated], family: Family, scalars: Values
+def total_spreads(
+    draws: Draws, totals: Sequence[TotalCovariance], family: Family, scalars: Values
 ) -> Draws:
     """The sds and correlations of Z Sigma Z' + the residual variance, on the scale of eta."""
     found: dict[Parameter, Floats] = {}
-    for kinds in saturated:
-        term, design = draws.groups[kinds.term], np.array(kinds.design)
+    for one in totals:
+        term, design = draws.groups[one.term], np.array(one.design)
         between = design @ draws.covariance(term.factor, term.effects) @ design.T
-        own, rows = at_rows(scalars, list(kinds.strata)), Observations.of(np.zeros(len(design)))
+        own, rows = at_rows(scalars, list(one.strata)), Observations.of(np.zeros(len(design)))
         noise = squared_scale if family.is_normal else family.variance
         residual = noise(np.zeros(between.shape[:2]), own, rows)
         total = between + residual[..., None] * np.eye(len(design))
-        labels = [_label(row, term.effects) for row in kinds.design]
+        labels = [_label(row, term.effects) for row in one.design]
         table = covariance_parameters(term.factor, labels, correlated=True)
         for row, spread in zip(table, sds_and_correlations(total), strict=True):
             found[replace(row, name=f"total {row.name}")] = spread
