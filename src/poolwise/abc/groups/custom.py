@@ -2,18 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
 from poolwise.abc.groups.calling import GroupColumns, GroupSimulate, simulate_group
 from poolwise.abc.groups.hierarchy import Correlated, Group, GroupCovariance, Hierarchy, Normals
-from poolwise.abc.groups.reporting import ReportedTerm, report
+from poolwise.abc.groups.reporting import report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import WIDEST_START, Bounds, TruncatedPrior
-from poolwise.model import names
 from poolwise.model.draws import Draws, Verdict
+from poolwise.model.latent import Latent
+from poolwise.model.parameters import Parameter, Parameters
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 
@@ -42,6 +42,23 @@ class CustomModel:
     effects: Sequence[VaryingEffect]
     shared: Mapping[str, TruncatedPrior]
     correlation: LKJ | None
+
+    @property
+    def latent(self) -> Latent:
+        """The varying parameters' deviations."""
+        effects, ones = tuple(own.reported for own in self.effects), np.ones(len(self.effects))
+        return Latent(
+            self.factor, tuple(self.labels), effects, bool(self.correlation), np.diag(ones), ones
+        )
+
+    @property
+    def priors(self) -> dict[str, TruncatedPrior]:
+        """Of every population-level parameter, in the order of a summary."""
+        priors = {name: own for effect in self.effects for name, own in effect.coefficients.items()}
+        priors |= zip(self.latent.sd_names, (effect.sd for effect in self.effects), strict=True)
+        if self.correlation:
+            priors |= dict.fromkeys(self.latent.cor_names, TruncatedPrior(self.correlation))
+        return {**priors, **self.shared}
 
 
 @dataclass(frozen=True)
@@ -104,19 +121,6 @@ def fit_custom(model: CustomModel, options: RunOptions) -> tuple[Draws, Verdict]
     outcome = run(hierarchy, options)
     drawn = zip(coefficients.items(), outcome.sample.coefficients, strict=True)
     values = {name: parameter.bounds.value(free) for (name, parameter), free in drawn}
-    effects = tuple(effect.reported for effect in model.effects)
-    term = ReportedTerm(model.factor, effects, model.correlation is not None, np.eye(len(effects)))
-    return report(hierarchy, outcome, values, [term], list(priors_of(model)))
-
-
-def priors_of(model: CustomModel) -> dict[str, TruncatedPrior]:
-    """Every reported population-level parameter, in the order of a summary."""
-    priors: dict[str, TruncatedPrior] = {}
-    for effect in model.effects:
-        priors |= effect.coefficients
-    priors |= {names.sd(effect.reported, model.factor): effect.sd for effect in model.effects}
-    if model.correlation is not None:
-        for first, second in combinations(model.effects, 2):
-            name = names.cor(first.reported, second.reported, model.factor)
-            priors[name] = TruncatedPrior(model.correlation)
-    return {**priors, **model.shared}
+    spreads = {row.name: row for row in model.latent.parameters}
+    table = Parameters(spreads.get(name, Parameter(name)) for name in model.priors)
+    return report(hierarchy, outcome, values, [model.latent], table)

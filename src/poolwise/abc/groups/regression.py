@@ -14,7 +14,7 @@ from poolwise.abc.groups.hierarchy import (
     Normals,
     group_rows,
 )
-from poolwise.abc.groups.reporting import ReportedTerm, report
+from poolwise.abc.groups.reporting import report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import Bounds, TruncatedPrior
@@ -24,7 +24,7 @@ from poolwise.model.family import Family, at_rows
 from poolwise.model.frames import Assigned
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
-from poolwise.model.parameters import Role
+from poolwise.model.parameters import Parameter, Role
 from poolwise.model.priors import LKJ, Flat
 from poolwise.model.response import Response, first_guesses, scalar_values
 from poolwise.runtime.arrays import Floats, Ints
@@ -68,10 +68,11 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
     if len(factors) != 1:
         found = f"has {listing(factors)}" if factors else "has none: add one, such as (1 | group)"
         raise InputError(f"method='abc' needs exactly one grouping factor. This formula {found}.")
+    response, predictor = model.lone("method='abc'")
     unsupported = {
-        "s()": bool(model.predictors[0].smooths),
-        "weights()": bool(np.any(model.responses[0].rows.weights != 1)),
-        "cens()": bool(model.responses[0].rows.censoring.any()),
+        "s()": bool(predictor.smooths),
+        "weights()": bool(np.any(response.rows.weights != 1)),
+        "cens()": bool(response.rows.censoring.any()),
     }
     for term in (term for term, present in unsupported.items() if present):
         raise InputError(
@@ -86,8 +87,9 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
             )
 
 
-def _positive(assigned: Assigned, high: float = np.inf) -> TruncatedPrior:
-    return TruncatedPrior(assigned.prior, 0, high, assigned.on_variance)
+def _truncated(row: Parameter, priors: Mapping[str, Assigned]) -> TruncatedPrior:
+    own = priors[row.name]
+    return TruncatedPrior(own.prior, row.low, row.high, own.on_variance)
 
 
 def _spread(terms: tuple[Latent, ...], priors: Mapping[str, Assigned]) -> GroupCovariance:
@@ -97,7 +99,7 @@ def _spread(terms: tuple[Latent, ...], priors: Mapping[str, Assigned]) -> GroupC
         size = len(term.sd_names)
         if term.cor_names and isinstance(prior := priors[term.cor_names[0]].prior, LKJ):
             blocks.append(Correlated(range(len(sds), len(sds) + size), prior.eta))
-        sds += [_positive(priors[name]) for name in term.sd_names]
+        sds += [_truncated(row, priors) for row in term.parameters if row.role == Role.SD]
         centred = any(priors[name].centred for name in term.sd_names + term.cor_names)
         frames.append(np.eye(size) if centred else np.linalg.inv(term.basis))
     return GroupCovariance(tuple(sds), tuple(blocks), block_diag(*frames))
@@ -125,93 +127,70 @@ class _Coefficients:
     """The fixed coefficients, each as its prior takes it, and then the family's parameters."""
 
     def __init__(self, model: Model, priors: Mapping[str, Assigned]) -> None:
-        self._model, self._priors, design = model, priors, model.predictors[0].fixed
-        self.count = len(design.names)
+        self.response, self.predictor = model.responses[0], model.predictors[0]
+        self._priors, design = priors, self.predictor.fixed
+        self.count, self._thresholds = len(design.names), model.parameters.named(Role.THRESHOLD)
         # An ordinal model's intercept is minus its first threshold.
-        self._hidden = int(bool(model.responses[0].family.categories))
-        keys = [*model.parameters.named(Role.THRESHOLD)[:1], *design.names[self._hidden :]]
+        self._hidden = int(self.predictor.hides_intercept)
+        keys = [*self._thresholds[:1], *design.names[self._hidden :]]
         centred = np.array([priors[key].centred for key in keys], bool)[:, None]
         self.from_centred = np.where(centred, np.eye(self.count), design.basis)
         self.to_centred = np.linalg.inv(self.from_centred)
-        moving = (model.parameters[name] for name in first_guesses(model.responses[0], 1))
-        self.own = tuple(
-            _GAP if x.role == Role.THRESHOLD else _positive(priors[x.name], x.high) for x in moving
-        )
+        moving = (model.parameters[name] for name in first_guesses(self.response, 1))
+        self.own = [_GAP if x.role == Role.THRESHOLD else _truncated(x, priors) for x in moving]
         self.bounds = tuple(parameter.bounds for parameter in self.own)
-        linear = [TruncatedPrior(priors[key].prior, linear=True) for key in keys]
-        self.limits = np.array([parameter.limits for parameter in (*linear, *self.own)]).T
+        self._all = [*(TruncatedPrior(priors[key].prior, linear=True) for key in keys), *self.own]
+        self.limits = np.array([parameter.limits for parameter in self._all]).T
 
     def log_prior(self, free: Floats) -> Floats:
-        total = np.zeros(free.shape[1])
-        for name, values in list(zip(self._model.predictors[0].fixed.names, free, strict=False))[
-            self._hidden :
-        ]:
-            total += self._priors[name].prior.log_density(values)
-        for parameter, values in zip(self.own, free[self.count :], strict=True):
-            total += parameter.log_density(values)
-        if self._hidden:
-            centred, reported = (
-                self.to_centred[0],
-                self._model.predictors[0].fixed.basis[0] @ self.to_centred,
-            )
-            for name, values in zip(
-                self._model.parameters.named(Role.THRESHOLD), self._own(free), strict=True
-            ):
-                intercept = (centred if self._priors[name].centred else reported) @ free[
-                    : self.count
-                ]
-                total += self._priors[name].prior.log_density(values - intercept)
-        return total
+        parts = list(map(TruncatedPrior.log_density, self._all, free))[self._hidden :]
+        centred = self.to_centred @ free[: self.count]
+        for name, values in zip(self._thresholds, self._own(free), strict=False):
+            own = self._priors[name]
+            intercept = centred[0] if own.centred else self.predictor.fixed.basis[0] @ centred
+            parts.append(own.prior.log_density(values - intercept))
+        return np.asarray(np.sum(parts, axis=0))
 
     def _own(self, free: Floats) -> Floats:
-        return _family_values(self._model.responses[0].family, self.bounds, free[self.count :])
+        return _family_values(self.response.family, self.bounds, free[self.count :])
 
     def reported(self, free: Floats) -> dict[str, Floats]:
-        fixed = self._model.predictors[0].fixed.basis @ self.to_centred @ free[: self.count]
+        fixed = self.predictor.fixed.basis @ self.to_centred @ free[: self.count]
         own = self._own(free) - (fixed[0] if self._hidden else 0)
-        names = (*self._model.predictors[0].fixed.names, *self._model.responses[0].scalars)
-        return dict(list(zip(names, [*fixed, *own], strict=True))[self._hidden :])
+        names = (*self.predictor.fixed.names, *self.response.scalars)
+        return dict(zip(names, [*fixed, *own], strict=True))
 
-    def guess(self, scale: float) -> tuple[Floats, Floats]:
-        """Centred coefficients by pooled least squares, and the family's unbounded parameters."""
-        model, columns = self._model, self._model.predictors[0].fixed.columns
-        target = (
-            model.responses[0].family.start(model.responses[0].rows) - model.predictors[0].offset
-        )
-        sizes = model.predictors[0].fixed.spreads
-        fixed = np.linalg.lstsq(columns.T / sizes, target, rcond=1e-8)[0] / sizes
-        residual = max(float(np.std(target - fixed @ columns)), 1e-3 * scale)
-        starts = first_guesses(model.responses[0], residual).values()
+    def guess(self, scale: float) -> Floats:
+        """By pooled least squares."""
+        response, design = self.response, self.predictor.fixed
+        target = response.family.start(response.rows) - self.predictor.offset
+        fixed = np.linalg.lstsq(design.columns.T / design.spreads, target, 1e-8)[0] / design.spreads
+        residual = max(float(np.std(target - fixed @ design.columns)), 1e-3 * scale)
+        starts = first_guesses(response, residual).values()
         if self._hidden:
-            counts = model.responses[0].category_counts
-            fixed[0] -= model.responses[0].family.link.forward(counts[0] / counts.sum())
-        return fixed, np.array(list(map(Bounds.inside, self.bounds, starts)))
+            counts = response.category_counts
+            fixed[0] -= response.family.link.forward(counts[0] / counts.sum())
+        return np.append(self.from_centred @ fixed, list(map(Bounds.inside, self.bounds, starts)))
 
 
 def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficients) -> Hierarchy:
-    first = model.latents[0]
+    response, offset, design = layout.response, layout.predictor.offset, layout.predictor.fixed
     rows = group_rows(model.codes(0))
     varying = np.vstack([model.columns(at) for at in range(len(model.latents))])
-    linear, shared = _absorb(model.predictors[0].fixed.columns, varying, rows)
-    columns = np.vstack([varying, model.predictors[0].fixed.columns[shared]])
+    linear, shared = _absorb(design.columns, varying, rows)
+    columns = np.vstack([varying, design.columns[shared]])
     groups = []
-    for label, own in zip(first.levels, rows, strict=True):
-        known = model.responses[0].rows.take(own)
-        simulate = _FamilySimulator(
-            replace(model.responses[0], rows=known),
-            model.predictors[0].offset[own],
-            columns[:, own],
-            layout.bounds,
-        )
-        groups.append(Group(label, known.y, simulate, columns[:, own]))
+    for label, own in zip(model.latents[0].levels, rows, strict=True):
+        known = replace(response, rows=response.rows.take(own))
+        simulate = _FamilySimulator(known, offset[own], columns[:, own], layout.bounds)
+        groups.append(Group(label, known.rows.y, simulate, columns[:, own]))
 
     ones = np.ones(len(layout.own))
     maps = np.array([block_diag(part @ layout.to_centred, np.diag(ones)) for part in linear])
     scale = scales(model)[0].unit
-    fixed, own_guess = layout.guess(scale)
-    guess = np.append(layout.from_centred @ fixed, own_guess)
+    guess = layout.guess(scale)
     sds = scale / np.concatenate([term.spreads for term in model.latents])
-    widths = np.concatenate([sds, scale / model.predictors[0].fixed.spreads[shared], ones])
+    widths = np.concatenate([sds, scale / design.spreads[shared], ones])
     covariance = np.tile(np.diag(widths**2), (len(groups), 1, 1))
     spread = _spread(model.latents, priors)
     return Hierarchy(
@@ -222,7 +201,7 @@ def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficien
         spread=spread,
         start=Normals(maps @ guess, covariance),
         coefficient_guess=guess,
-        coefficient_scale=np.append(scale / model.predictors[0].fixed.spreads, ones),
+        coefficient_scale=np.append(scale / design.spreads, ones),
         sd_guess=np.array([sd.bounds.inside(v / 2) for sd, v in zip(spread.sds, sds, strict=True)]),
     )
 
@@ -235,9 +214,5 @@ def fit_regression(
     layout = _Coefficients(model, priors)
     hierarchy = _hierarchy(model, priors, layout)
     outcome = run(hierarchy, options)
-    terms = [
-        ReportedTerm(term.factor, term.effects, term.correlated, term.basis)
-        for term in model.latents
-    ]
     coefficients = layout.reported(outcome.sample.coefficients)
-    return report(hierarchy, outcome, coefficients, terms, list(priors), model.parameters)
+    return report(hierarchy, outcome, coefficients, model.latents, model.parameters)

@@ -1,7 +1,6 @@
 """From the engine's coordinates to named draws, with a verdict on them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,31 +8,16 @@ from poolwise.abc.calling import MOST_OVERSHOOT
 from poolwise.abc.groups.hierarchy import Hierarchy
 from poolwise.abc.groups.joining import LEAST_ESS
 from poolwise.abc.groups.rounds import HierarchicalResult
-from poolwise.model.covariance import covariance_parameters, named_spreads
+from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws, Verdict
-from poolwise.model.parameters import Parameter, Parameters
+from poolwise.model.latent import Latent
+from poolwise.model.parameters import Parameters
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import listing
 
 _MOST_ERROR = 0.1  # in posterior sds
 _MOST_UNTRUSTED = 0.25  # of a group's draws
 _ERROR_DRAWS = 4000
-
-
-@dataclass(frozen=True)
-class ReportedTerm:
-    """Neighbouring varying effects that are reported together."""
-
-    factor: str
-    effects: tuple[str, ...]
-    correlated: bool
-    basis: Floats  # reported deviations = basis @ the engine's
-
-
-def _spreads(term: ReportedTerm, root: Floats) -> Iterable[tuple[str, Floats]]:
-    root = np.einsum("ij,jkd->dik", term.basis, root)
-    covariance = root @ root.swapaxes(1, 2)
-    return named_spreads(covariance, term.effects, term.factor, correlated=term.correlated).items()
 
 
 def _simulation_errors(
@@ -124,24 +108,21 @@ def report(
     hierarchy: Hierarchy,
     outcome: HierarchicalResult,
     coefficients: Mapping[str, Floats],
-    terms: Sequence[ReportedTerm],
-    order: Sequence[str],
-    table: Parameters | None = None,
+    latents: Sequence[Latent],
+    table: Parameters,
 ) -> tuple[Draws, Verdict]:
-    """One chain of draws, with population-level parameters in the given order."""
+    """One chain of draws. The engine's effects are the latents' centred ones, end to end."""
     named, groups, first = dict(coefficients), [], 0
-    root = hierarchy.spread.root(outcome.sample.spread)
-    levels = tuple(group.label for group in hierarchy.groups)
-    for term in terms:
-        own = slice(first, first := first + len(term.effects))
-        named.update(_spreads(term, root[own]))
-        values = np.ascontiguousarray((term.basis @ outcome.sample.deviations[:, own]).T)
-        mean, sd = values.mean(axis=0), values.std(axis=0, ddof=1)
-        groups.append(GroupDraws(term.factor, levels, term.effects, values[None], mean, sd))
-    values = np.column_stack([named[name] for name in order])[None]
-    known = {
-        x.name: x for term in terms for x in covariance_parameters(term.factor, term.effects, True)
-    }
-    table = table or Parameters(known.get(name, Parameter(name)) for name in order)
+    roots = hierarchy.spread.root(outcome.sample.spread)
+    for latent in latents:
+        own = slice(first, first := first + len(latent.effects))
+        root = np.einsum("ij,jkd->dik", latent.basis, roots[own])
+        named |= named_spreads(root @ root.mT, latent.effects, latent.factor)
+        values = np.ascontiguousarray((latent.basis @ outcome.sample.deviations[:, own]).T)
+        moments = values.mean(axis=0), values.std(axis=0, ddof=1)
+        groups.append(
+            GroupDraws(latent.factor, latent.levels, latent.effects, values[None], *moments)
+        )
+    values = np.column_stack([named[name] for name in table.names])[None]
     draws = Draws(table, values, tuple(groups))
     return draws, _verdict(hierarchy, outcome, draws)

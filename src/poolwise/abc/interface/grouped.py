@@ -15,12 +15,7 @@ from poolwise.abc.declarations import (
     effect_name,
 )
 from poolwise.abc.groups.calling import GroupSimulate
-from poolwise.abc.groups.custom import (
-    CustomModel,
-    VaryingEffect,
-    fit_custom,
-    priors_of,
-)
+from poolwise.abc.groups.custom import CustomModel, VaryingEffect, fit_custom
 from poolwise.abc.groups.hierarchy import group_rows
 from poolwise.abc.interface.preparing import prepare_groups
 from poolwise.abc.interface.results import as_fit
@@ -134,7 +129,7 @@ def fit(
         scales={name: own.scale for name, own in varying.items()},
         predictors={name: list(own.predictors) for name, own in varying.items()},
         shared=list(shared),
-        cut_offs=cut_offs(priors_of(model)),
+        cut_offs=cut_offs(model.priors),
         discrete=bool(np.all(y[seen] == np.round(y[seen]))),
         rows=seen.size,
         dropped=len(frame) - seen.size,
@@ -142,7 +137,7 @@ def fit(
         notes=notes,
     )
     prepare_groups(model, options)
-    return as_fit(fit_custom(model, options), predictor, priors_of(model), options, stacklevel=2)
+    return as_fit(fit_custom(model, options), predictor, model.priors, options, stacklevel=2)
 
 
 def _varying(parameters: Mapping[str, Any]) -> dict[str, Varying]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from poolwise.abc import probing
 from poolwise.abc.groups.calling import simulate_group
-from poolwise.abc.groups.custom import CustomModel, priors_of
+from poolwise.abc.groups.custom import CustomModel
 from poolwise.abc.options import RunOptions
 from poolwise.abc.plain.joint_prior import by_name
 from poolwise.abc.plain.metric import Metric
@@ -77,4 +77,4 @@ def prepare_groups(model: CustomModel, options: RunOptions) -> None:
         probing.check_sign(trials[fullest], usual, name, own, executor)
     columns = [column for rows in model.rows for column in rows.values()]
     designs = [effect.columns for effect in model.effects]
-    _bind(options, [repr(priors_of(model)), *model.observed, *columns, *designs], outputs, 1)
+    _bind(options, [repr(model.priors), *model.observed, *columns, *designs], outputs, 1)

@@ -1,7 +1,7 @@
 """Where a simulator's priors are truncated, as a fit saves and prints it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from poolwise.abc.priors import Bounds, TruncatedPrior
 from poolwise.model.priors import Prior
@@ -26,10 +26,10 @@ def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> TruncatedP
     )
 
 
-def cut_off_text(ends: CutOffs) -> str:
-    """For a printed fit, which says by itself that spreads are positive."""
+def cut_off_text(ends: CutOffs, sds: Container[str] = ()) -> str:
+    """For a printed fit, which says by itself that the `sds` are positive."""
     return "; ".join(
         f"{'' if low is None else f'{low:g} < '}{name}{'' if high is None else f' < {high:g}'}"
         for name, (low, high) in ends.items()
-        if not (name.startswith("sd(") and (low, high) == (0, None))
+        if not (name in sds and (low, high) == (0, None))
     )

@@ -16,6 +16,7 @@ from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulato
 from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
 from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
+from poolwise.model.covariance import covariance_parameters
 from poolwise.model.draws import Draws
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.population import label_key, lower_roots
@@ -68,6 +69,8 @@ class GroupedPredictor:
 
     def describe(self) -> Description:
         """What was fitted."""
+        effects = list(map(effect_name, self.scales, self.scales.values()))
+        sds = [row.name for row in covariance_parameters(self.by, effects, correlated=False)]
         return Description(
             title="Hierarchical approximate Bayesian computation",
             rows=self.rows,
@@ -75,9 +78,9 @@ class GroupedPredictor:
             dropped_by_column=self.dropped_by_column,
             details={
                 "Response": self.response,
-                "Varying": ", ".join(map(effect_name, self.scales, self.scales.values())),
+                "Varying": ", ".join(effects),
                 "Shared": ", ".join(self.shared),
-                "Cut off": cut_off_text(self.cut_offs),
+                "Cut off": cut_off_text(self.cut_offs, sds),
             },
             baselines={name: own[0] for name in self.group_level if (own := self.kinds[name])},
             notes=self.notes,
