@@ -5,12 +5,16 @@ These iterate, so they do not vectorise: only censored rows need them.
 
 import math
 
+import numpy as np
+
 from poolwise.jit.compile import step
 from poolwise.model.observations import LEFT, RIGHT
-from poolwise.model.special import mills_ratio
+from poolwise.model.special import log_gamma_rest, mills_ratio
 
 _TOLERANCE = 1e-15
 _MOST_TERMS = 2000  # several times what any argument needs
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(28)
+_REACH = 9.0  # of those nodes, in sds
 
 
 @step
@@ -85,3 +89,89 @@ def _gamma_near_mode(shape: float, excess: float) -> tuple[int, float]:
     side = RIGHT if z > 0 else LEFT
     stirling = math.exp((1 / 12 - 1 / (360 * shape * shape)) / shape)
     return side, (mills_ratio(math.fabs(z) * root) + side * shift) * stirling / root
+
+
+@step
+def gamma_log_density(shape: float, excess: float) -> float:
+    """That of log X at log(shape) + excess, which `gamma_tail_ratio` is over."""
+    return shape * (excess - math.expm1(excess)) - log_gamma_rest(shape)
+
+
+@step
+def _log_logistic(logit: float) -> float:
+    return (logit if logit < 0 else 0.0) - math.log1p(math.exp(-math.fabs(logit)))
+
+
+@step
+def beta_log_density(a: float, b: float, logit: float) -> tuple[float, float]:
+    """That of logit X, for X ~ beta(a, b), and its derivative."""
+    log_x, log_y = _log_logistic(logit), _log_logistic(-logit)
+    slope = a * math.exp(log_y) - b * math.exp(log_x)
+    # The logs of x and of 1 - x over their means
+    low = math.log1p(-slope / a) if math.fabs(slope) < 0.5 * a else log_x + math.log1p(b / a)
+    high = math.log1p(slope / b) if math.fabs(slope) < 0.5 * b else log_y + math.log1p(a / b)
+    rest = log_gamma_rest(a + b) - log_gamma_rest(a) - log_gamma_rest(b)
+    return a * low + b * high + rest, slope
+
+
+@step
+def beta_tail_ratio(a: float, b: float, logit: float) -> tuple[int, float]:
+    """A tail of logit X beyond `logit`, for X ~ beta(a, b): its side and ratio.
+
+    The other tail is never so small that subtracting from 1 loses more than three digits of it.
+    """
+    x, y, side = 1 / (1 + math.exp(-logit)), 1 / (1 + math.exp(logit)), LEFT
+    if x * (b + 1) > y * (a + 1):
+        a, b, x, y, logit, side = b, a, y, x, -logit, RIGHT
+    if a < 0.01 and a < b:
+        return -side, _beta_above_spike(a, b, _log_logistic(logit), _log_logistic(-logit))
+    precision = (a + b) * x * y
+    if precision > 2000 and a * y - b * x < 2 * math.sqrt(precision):
+        return side, _beta_near_mode(a, b, x, y)
+    return side, _beta_fraction(a, b, x, y)
+
+
+@step
+def _beta_fraction(a: float, b: float, x: float, y: float) -> float:
+    """The lower ratio, by DiDonato and Morris's continued fraction. Here y = 1 - x."""
+    base = a * y - b * x + 1
+    quotient = term = total = (a + 1) / (a * base)
+    for n in range(1, _MOST_TERMS):
+        inverse = 1 / (a + (2 * n - 2.0) + 1)
+        rise = n * (b - n) * x * inverse
+        link = quotient * rise * ((a + (n - 1.0)) * inverse) * (a + b + (n - 1.0)) * x
+        quotient = 1 / (n + rise + (a + n) / (a + 2 * n + 1) * (base + n * (1 + y)) + link)
+        term *= -link * quotient
+        total += term
+        if math.fabs(term) <= _TOLERANCE * total:
+            return total
+    return math.nan
+
+
+@step
+def _beta_near_mode(a: float, b: float, x: float, y: float) -> float:
+    """The lower ratio by quadrature, where the fraction would need ever more terms."""
+    half, total = 0.5 * _REACH / math.sqrt((a + b) * x * y), 0.0
+    count, share, sign = (a, x, -1.0) if x < y else (b, y, 1.0)
+    for k in range(_NODES.size):
+        u = sign * half * (1 + _NODES[k])
+        total += _WEIGHTS[k] * math.exp(count * u - (a + b) * math.log1p(share * math.expm1(u)))
+    return half * total
+
+
+@step
+def _beta_above_spike(a: float, b: float, log_x: float, log_y: float) -> float:
+    """The upper ratio, where a tiny `a` puts nearly all the mass below x.
+
+    A binomial series covers x to the point c from which the fraction converges.
+    """
+    c = (a + 1) / (a + b + 2)
+    gap = math.log(c) - log_x
+    total = _beta_fraction(b, a, 1 - c, c) * math.exp(b * math.log1p(-c)) - math.expm1(-a * gap) / a
+    term = 1.0
+    for n in range(1, _MOST_TERMS):
+        term *= (n - b) * c / n
+        total -= term * math.expm1(-(a + n) * gap) / (a + n)
+        if math.fabs(term) <= _TOLERANCE * total:
+            return total * math.exp(a * gap - b * log_y)
+    return math.nan

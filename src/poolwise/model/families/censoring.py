@@ -1,13 +1,20 @@
-"""Censoring, for families in which eta shifts the distribution of y or of log y.
+"""Censoring: a kernel first treats every row as observed, and then corrects the censored ones.
 
-A kernel first treats every row as observed, with the whole of its log density f on the scale of
-eta. For a censored row it then needs only one tail's probability over f.
+Let f be the derivative of P(Y > y) in eta. Where eta shifts the distribution of y or of log y, that
+is the row's own density on the scale of eta. For a count it is a gamma or beta density. A censored
+row then needs only one tail's probability over f.
 """
 
 import math
 
 from poolwise.jit.compile import step
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT
+from poolwise.model.tails import (
+    beta_log_density,
+    beta_tail_ratio,
+    gamma_log_density,
+    gamma_tail_ratio,
+)
 from poolwise.runtime.arrays import Floats, Ints
 
 
@@ -37,3 +44,20 @@ def censor(out: Floats, i: int, side: int, tail: int, ratio: float) -> None:
     curvature = hazard * (hazard - side * out[SCORE, i])
     out[SCORE, i] = side * hazard
     out[WEIGHT, i] = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT
+
+
+@step
+def censor_by_gamma(out: Floats, i: int, side: int, shape: float, log_x: float) -> None:
+    """Set row i, where P(Y > y) is P(X <= x) for X ~ gamma(shape, 1), and eta shifts log x."""
+    excess = log_x - math.log(shape)
+    out[DENSITY, i], out[SCORE, i] = gamma_log_density(shape, excess), -shape * math.expm1(excess)
+    tail, ratio = gamma_tail_ratio(shape, excess)
+    censor(out, i, side, -tail, ratio)
+
+
+@step
+def censor_by_beta(out: Floats, i: int, side: int, a: float, b: float, logit: float) -> None:
+    """Set row i, where P(Y > y) is P(X <= x) for X ~ beta(a, b), and eta shifts logit x."""
+    out[DENSITY, i], out[SCORE, i] = beta_log_density(a, b, logit)
+    tail, ratio = beta_tail_ratio(a, b, logit)
+    censor(out, i, side, -tail, ratio)
