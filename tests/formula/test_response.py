@@ -153,7 +153,7 @@ def test_a_design_needs_no_response():
     ("formula", "family", "words"),
     [
         ("y ~ x", "normal", "Did you mean 'gaussian'?"),
-        ("n ~ x", "cumulative", "Did you mean 'ordinal'?"),
+        ("n ~ x", "polr", "Did you mean 'ordinal'?"),
         ("Surv(z, hit) ~ x", "lognormal", "cens(ifelse("),
         ("z | cens(1 - hit) ~ x", "lognormal", "1 - hit gives '0'"),
         ("hit / n | weights(n) ~ x", "binomial", "write k | trials(n)"),

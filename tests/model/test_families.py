@@ -47,6 +47,10 @@ def ordinary(family):
     return np.array(REFERENCES[family.name].own[0], float)
 
 
+def has_atoms(family):
+    return any(own.name in ("zi", "hu", "zoi") for own in family.parameters)
+
+
 def usual(family):
     return by_name(family, ordinary(family))[1]
 
@@ -102,20 +106,29 @@ def test_score_is_the_slope_and_weight_is_near_the_average_curvature(family, sid
     slopes = (above - below) / (2 * step)
     np.testing.assert_allclose(out[SCORE], slopes[DENSITY], rtol=1e-6, atol=1e-7)
     assert np.all(out[WEIGHT] > 0)
-    assert 0.9 < out[WEIGHT].mean() / -slopes[SCORE].mean() < 1.25
+    if has_atoms(family) and side != OBSERVED:  # the curvature takes both signs, and cancels
+        assert 0.5 < out[WEIGHT].mean() / np.abs(slopes[SCORE]).mean() < 1.25
+    else:
+        assert 0.9 < out[WEIGHT].mean() / -slopes[SCORE].mean() < 1.25
 
 
 @every_censoring
 def test_an_eta_beyond_reach_never_looks_likely(family, side):
     eta = np.array([-np.inf, -1e300, -1e4, -720, 720, 1e4, 1e300, np.inf, np.nan])
     reference = REFERENCES[family.name]
-    y = min(reference.y, key=lambda value: abs(value - 0.8))
+    # A truncated count of 1 is certain as eta falls.
+    y = min(
+        reference.y, key=lambda x: abs(x - (7 if family.hurdle and family.hurdle.least else 0.8))
+    )
     rows = Observations.of(np.full(eta.size, y), trials=reference.trials, censoring=side)
     found = log_likelihood(family, rows, eta, ordinary(family))
-    certain = np.sign(eta) == (1 if family.response == "binary" else side)
+    certain = np.sign(eta) == (1 if family.response in ("binary", "categorical") else side)
+    # Atoms keep their share of a tail, wherever eta is.
+    limits = [exact(family, y, at, ordinary(family), side)[0] for at in (-45, 45) if side]
+    least, most = sorted(limits) if has_atoms(family) and side else (-30, 0)
     assert np.isnan(found[-1])
-    assert not np.any(found[~certain] > -30)
-    assert not np.any(np.isfinite(found[certain]) & (np.abs(found[certain]) > 1e-12))
+    assert not np.any(found[~certain] > max(least + 1e-12, -30))
+    assert not np.any(np.isfinite(found[certain]) & (np.abs(found[certain] - most) > 1e-12))
 
 
 @every_family
@@ -137,11 +150,18 @@ def test_draws_mean_and_variance_follow_the_distribution(family):
     eta = np.full(size, 0.6)
     rows = simulate(family, eta)
     counted_from = family.response == "ordered"
-    np.testing.assert_allclose(family.mean(eta, usual(family), rows), scipy.mean() + counted_from)
-    np.testing.assert_allclose(family.variance(eta, usual(family), rows), scipy.var())
+    for moment, expected in [
+        (family.mean, scipy.mean() + counted_from),
+        (family.variance, scipy.var()),
+    ]:
+        if family.response == "categorical":
+            with pytest.raises(InputError, match="no mean"):
+                moment(eta, usual(family), rows)
+        else:
+            np.testing.assert_allclose(moment(eta, usual(family), rows), expected)
     assert abs(rows.y.mean() - scipy.mean()) < 4 * scipy.std() / np.sqrt(size)
     upper = scipy.cdf(rows.y)
-    lower = upper if family.response == "continuous" else scipy.cdf(rows.y - 1)
+    lower = scipy.cdf(rows.y - (1e-12 if family.response == "continuous" else 1))
     uniform = lower + np.random.default_rng(4).random(size) * (upper - lower)
     assert stats.kstest(uniform, "uniform").pvalue > 1e-3
 
@@ -152,7 +172,8 @@ def test_each_draw_of_the_parameters_goes_with_its_own_eta(family):
     own = by_name(family, ordinary(family) * np.linspace(1, 1.5, 6).reshape(2, 3, 1))[1]
     rows = simulate(family, eta[0, 0])
     assert family.draw(np.random.default_rng(5), eta, own, rows).shape == eta.shape
-    for function in (family.mean, family.variance):
+    has_mean = family.response != "categorical"
+    for function in (family.mean, family.variance) if has_mean else ():
         one = function(eta[1, 2], {name: x[1, 2] for name, x in own.items()}, rows)
         np.testing.assert_allclose(function(eta, own, rows)[1, 2], one)
 
@@ -171,7 +192,7 @@ def test_draws_at_extreme_parameters_keep_the_rules_and_have_a_start(family):
 @every_family
 def test_rules_refuse_exactly_the_impossible_responses(family):
     reference = REFERENCES[family.name]
-    beyond = [] if family.response == "ordered" else [13]  # more categories are always possible
+    beyond = [] if family.probabilities else [13]  # more categories are always possible
     rows = Observations.of([-1, 0, 0.5, 1, 2, 2.5, *beyond], trials=reference.trials)
     scipy = reference.scipy(case(family, 0.3, ordinary(family)))
     possible = (scipy.pdf if family.response == "continuous" else scipy.pmf)(rows.y) > 0
@@ -192,7 +213,9 @@ def test_a_family_survives_pickling_and_starts_within_its_priors(family):
 @those(lambda family: family.has_sigma)
 @pytest.mark.parametrize("sigmas", [[0.0], [0.5], [0.5, 3.0]])
 def test_each_row_has_its_own_sigma_and_its_known_error(family, sigmas):
-    se = np.array([0.1, 2.0, 0.3, 1.0]) * ("se" in family.additions or sigmas == [0])
+    if sigmas == [0] and "se" not in family.additions:
+        sigmas = [0.9]
+    se = np.array([0.1, 2.0, 0.3, 1.0]) * ("se" in family.additions)
     sides = np.array([OBSERVED, LEFT, RIGHT, OBSERVED]) * ("cens" in family.additions)
     rows = Observations.of([1.0, 2.0, 3.0, 4.0], se=se, censoring=sides)
     own, eta = ordinary(family)[:-1], np.full(4, 0.8)
@@ -207,17 +230,18 @@ def test_each_row_has_its_own_sigma_and_its_known_error(family, sigmas):
     np.testing.assert_allclose(family.variance(eta, named, rows), variances)
 
 
-@those(lambda family: family.parameters)
+@those(lambda family: family.parameters or family.response == "categorical")
 def test_parameters_that_vary_give_each_row_what_it_gets_alone(family):
     rng = np.random.default_rng(7)
     eta, own = rng.normal(size=40), ordinary(family) * rng.uniform(0.5, 1.2, (40, 1))
     rows = simulate(family, eta, rng.choice([LEFT, OBSERVED], 40) * ("cens" in family.additions))
-    named = {name: values[:, 0] for name, values in by_name(family, own)[1].items()}
+    family, named = by_name(family, own)
+    named = {name: values[:, 0] for name, values in named.items()}
     alone = [run(family, rows, eta[i : i + 1], own[i], i) for i in range(40)]
     np.testing.assert_allclose(family.evaluate(eta, named, rows), np.hstack(alone), rtol=1e-11)
 
 
-@those(lambda family: family.response == "ordered")
+@those(lambda family: family.probabilities)
 def test_category_probabilities_are_the_likelihoods_however_small(family):
     eta = np.array([[-30.0, 0.2, 30.0]])
     family, thresholds = by_name(family, ordinary(family)[None])
@@ -265,3 +289,33 @@ def test_the_pooled_kernel_differs_only_in_how_it_shares_out_the_density(spread)
     plain, pooled = (run(family, rows, eta, [], 7, kernel) for kernel in ("kernel", "pooled"))
     np.testing.assert_allclose(pooled[1:], plain[1:], rtol=1e-14)
     assert pooled[0].sum() == pytest.approx(plain[0].sum(), rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("written", "name"),
+    [
+        ("student", "student_t"),
+        ("Gamma", "gamma"),
+        ("Beta", "beta"),
+        ("cumulative", "ordinal"),
+        ("negbinomial", "negative_binomial"),
+        ("hurdle_negbinomial", "hurdle_negative_binomial"),
+        ("zero_inflated_negbinomial", "zero_inflated_negative_binomial"),
+    ],
+)
+def test_the_spellings_of_brms_are_accepted(written, name):
+    assert find_family(written) is find_family(name)
+
+
+@those(lambda family: family.hurdle)
+def test_a_hurdle_has_two_parts_and_only_rows_that_cross_it_bear_on_eta(family):
+    eta, own, hurdle = np.full(40_000, 0.6), usual(family), family.hurdle
+    rows = simulate(family, eta)
+    crossed = hurdle.crossed(rows)
+    assert 1 - crossed.mean() == pytest.approx(own[hurdle.parameter][0], abs=0.01)
+    error = rows.y[crossed].mean() - hurdle.mean(eta, own, rows)[0]
+    assert abs(error) < 4 * rows.y[crossed].std() / np.sqrt(crossed.sum())
+    assert not family.evaluate(eta, own, rows)[SCORE, ~crossed].any()
+    alone = family.start(rows.take(np.flatnonzero(crossed)))
+    np.testing.assert_allclose(family.start(rows)[crossed], alone)
+    np.testing.assert_allclose(family.start(rows)[~crossed], alone.mean())

@@ -108,16 +108,111 @@ def _table(chances):
     return stats.rv_discrete(values=(np.arange(len(chances)), chances))()
 
 
-def _inflated(counts, own):
+class _WithAtoms:
+    """A continuous SciPy distribution, with point masses at 0 and 1."""
+
+    def __init__(self, inner, zero, one):
+        self.inner, self.zero, self.one, self.rest = inner, zero, one, 1 - zero - one
+
+    def pdf(self, y):
+        between = np.where((y == 1) & (self.one > 0), self.one, self.rest * self.inner.pdf(y))
+        return np.where(y == 0, self.zero, between)
+
+    def cdf(self, y):
+        return self.rest * self.inner.cdf(y) + self.zero * (y >= 0) + self.one * (y >= 1)
+
+    def logpdf(self, y):
+        return np.log(self.pdf(y))
+
+    def logcdf(self, y):
+        return np.log(self.cdf(y))
+
+    def logsf(self, y):
+        with np.errstate(divide="ignore"):
+            return np.log(self.rest * self.inner.sf(y) + self.one * (y < 1))
+
+    def mean(self):
+        return self.rest * self.inner.mean() + self.one
+
+    def var(self):
+        return self.rest * self.inner.moment(2) + self.one - self.mean() ** 2
+
+    def std(self):
+        return np.sqrt(self.var())
+
+
+class _CountWithZeros(stats.rv_discrete):
+    """SciPy's own table of values would lose the digits of small upper tails."""
+
+    def _pmf(self, k):
+        return self.chances[k.astype(int)]
+
+    def _sf(self, k):
+        return np.r_[self.chances[:0:-1].cumsum()[::-1], 0][k.astype(int)]
+
+    def _munp(self, n):
+        return self.chances @ np.arange(self.chances.size) ** n
+
+
+def _inflated(inner, own, masses=lambda own: (own[-1], 0), y=None):
+    """With `y`, the inner family is continuous, and has no likelihood at an atom."""
+
     def scipy(c):
-        chances = (1 - c.own[-1]) * counts.scipy(c).pmf(np.arange(400))
+        if y:
+            return _WithAtoms(inner.scipy(c), *masses(c.own))
+        chances = (1 - c.own[-1]) * inner.scipy(c).pmf(np.arange(1000))
         chances[0] += c.own[-1]
-        return _table(chances)
+        return type("Counts", (_CountWithZeros,), {"chances": chances})(b=999)()
+
+    def is_atom(c):
+        return bool(y) and (c.y == 0 or (c.y == 1 and masses(c.own)[1] > 0))
 
     def density(c):
-        return (1 - c.own[-1]) * counts.density(c) + c.own[-1] * (c.y == 0)
+        zero, one = masses(c.own)
+        rest = 0 if is_atom(c) else (1 - zero - one) * inner.density(c)
+        return rest + zero * (c.y == 0) + one * (c.y == 1)
 
-    return Reference(scipy, density, own, counts.y)
+    def tail(c, side):
+        zero, one = masses(c.own)
+        rest = int((side > 0) == (c.y == 0)) if is_atom(c) else inner.tail(c, side)
+        return (1 - zero - one) * rest + zero * (side < 0) + one * ((side > 0) == (c.y < 1))
+
+    return Reference(scipy, density, own, y or inner.y, tail, inner.trials)
+
+
+def _above_zero(counts):
+    def at_zero(c):
+        return counts.density(SimpleNamespace(**vars(c) | {"y": mp.mpf(0)}))
+
+    def scipy(c):
+        whole = counts.scipy(c)
+        return SimpleNamespace(pmf=lambda k: (k > 0) * whole.pmf(k) / whole.sf(0))
+
+    def density(c):
+        with mp.workdps(150):
+            return (c.y > 0) * counts.density(c) / (1 - at_zero(c))
+
+    def tail(c, side):
+        with mp.workdps(150):
+            crossing = 1 - at_zero(c)
+        above = counts.tail(c, 1) / crossing
+        if side > 0 or above < 0.5:
+            return above if side > 0 else 1 - above
+        return (counts.tail(c, -1) - at_zero(c)) / crossing
+
+    return Reference(scipy, density, counts.own, counts.y, tail)
+
+
+def _sigma_last(inner):
+    def moved(function):
+        return lambda c, *side: function(SimpleNamespace(**vars(c) | {"own": c.own[-1:]}), *side)
+
+    return Reference(moved(inner.scipy), moved(inner.density), [], [], moved(inner.tail))
+
+
+def _softmax(c, exp):
+    odds = [exp(x) for x in (0, c.eta, *c.own)]
+    return [x / sum(odds) for x in odds]
 
 
 _COUNTS = [0, 1, 7, 300, 2e5, 5e8]
@@ -185,6 +280,32 @@ REFERENCES = {
     "zero_inflated_poisson": _inflated(_POISSON, [[0.3], [1e-12], [1 - 1e-9]]),
     "zero_inflated_negative_binomial": _inflated(
         _NEGATIVE_BINOMIAL, [[2.5, 0.3], [1e-3, 1e-12], [1e14, 0.9]]
+    ),
+}
+_SHAPES_AND_SHARES = [[2.5, 0.3], [1e-2, 1e-12], [1e10, 0.9]]
+REFERENCES |= {
+    "categorical": Reference(
+        lambda c: _table(_softmax(c, np.exp)),
+        lambda c: _softmax(c, mp.exp)[int(c.y)],
+        [[-0.5, 0.8], [-400, 900]],
+        [0, 1, 2, 3],
+    ),
+    "zero_inflated_binomial": _inflated(REFERENCES["binomial"], [[0.3], [1e-12], [1 - 1e-9]]),
+    "hurdle_poisson": _inflated(_above_zero(_POISSON), [[0.3], [1e-12], [1 - 1e-9]]),
+    "hurdle_negative_binomial": _inflated(_above_zero(_NEGATIVE_BINOMIAL), _SHAPES_AND_SHARES),
+    "hurdle_gamma": _inflated(REFERENCES["gamma"], _SHAPES_AND_SHARES, y=[0, 0.02, 4e9]),
+    "hurdle_lognormal": _inflated(
+        _sigma_last(REFERENCES["lognormal"]),
+        [[0.3, 0.4], [1e-12, 1e-3], [0.9, 30]],
+        lambda own: (own[0], 0),
+        [0, *_AMOUNTS],
+    ),
+    "zero_inflated_beta": _inflated(REFERENCES["beta"], _SHAPES_AND_SHARES, y=[0, 0.02, 0.9]),
+    "zero_one_inflated_beta": _inflated(
+        REFERENCES["beta"],
+        [[6, 0.3, 0.4], [0.01, 1e-12, 0.5], [1e4, 0.9, 1e-9]],
+        lambda own: (own[1] * (1 - own[2]), own[1] * own[2]),
+        [0, 0.02, 0.9, 1],
     ),
 }
 

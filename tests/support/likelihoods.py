@@ -15,6 +15,6 @@ def pointwise(family, eta, parameters, rows):
 def by_name(family, values):
     """The family and its parameters, from values (..., parameter) that have any sigma last."""
     values = np.array(values, float)
-    family = family.with_categories(values.shape[-1] + 1)
+    family = family.with_categories(values.shape[-1] + 1 + (family.response == "categorical"))
     order = sorted(family.parameters, key=lambda own: own == SIGMA)
     return family, {own.name: values[..., at : at + 1] for at, own in enumerate(order)}

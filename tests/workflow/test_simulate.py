@@ -31,8 +31,9 @@ def test_groups_have_the_covariance_that_was_asked_for():
 
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda x: f"{x.name}-{x.link.name}")
 def test_every_family_is_simulated_from_its_priors_and_can_be_read_back(family):
-    left = {"binomial": "y | trials(n)", "ordinal": "ordered(y, levels=c('a', 'b', 'c'))"}
-    formula = f"{left.get(family.name, 'y')} ~ s(z) + offset(x / 20) + (1 | g)"
+    left = "y | trials(n)" if "trials" in family.additions else "y"
+    left = "ordered(y, levels=c('a', 'b', 'c'))" if family.probabilities else left
+    formula = f"{left} ~ s(z) + offset(x / 20) + (1 | g)"
     design = DESIGN[:200].assign(z=np.linspace(0, 1, 200))
     priors = {"coef": "normal(0, 0.3)", "sd": "exponential(5)"}
     level = {"threshold[1]": 0, "threshold[2]": 1} if family.probabilities else {"Intercept": 0}

@@ -49,6 +49,8 @@ def scales(model: Model) -> list[Scale]:
 
 def _scale_of_mean(model: Model, response: Response) -> Scale:
     rows, family, predictor = response.rows, response.family, model.predictors[response.predictor]
+    if (weights := family.weights_on_eta(rows)).any():
+        rows = rows._replace(weights=weights)
     counts = rows.weights * rows.trials
     # All trials as one row are the same however they were tallied.
     pooled = Observations.of([rows.weights @ rows.y], trials=counts.sum())

@@ -40,6 +40,15 @@ class Rule(NamedTuple):
     demand: str  # completes "The poisson family needs ..."
 
 
+class Hurdle(NamedTuple):
+    """The two parts of a family whose zeros, and maybe ones, say nothing about eta."""
+
+    parameter: str  # the probability of not crossing
+    mean: Callable[[Floats, Values, Observations], Floats]  # given that it is crossed
+    crossed: Callable[[Observations], Bools]
+    least: float  # the lower limit of a response that crosses: 1 for a count
+
+
 @dataclass(frozen=True)
 class FamilyParameter:
     """A parameter besides eta, such as `shape`."""
@@ -68,6 +77,7 @@ class Family:
     constant: Callable[[Observations], Floats]
     # mean(eta, parameters, rows) is the expected response; a binomial's counts all its trials.
     # An ordinal's is the expected category counted from 1, while `y` and `draw` count from 0.
+    # A categorical response has none: this and `variance` raise an InputError.
     mean: Callable[[Floats, Values, Observations], Floats]
     # variance(eta, parameters, rows) is that of the response around its mean.
     variance: Callable[[Floats, Values, Observations], Floats]
@@ -80,7 +90,7 @@ class Family:
     rival_starts: Callable[[Observations, Floats, Floats, Floats], Iterable[Start]] | None = None
     rules: Callable[[Observations], Iterable[Rule]] = lambda rows: ()
     parameters: tuple[FamilyParameter, ...] = ()
-    response: Literal["continuous", "count", "binary", "ordered"] = "continuous"
+    response: Literal["continuous", "count", "binary", "ordered", "categorical"] = "continuous"
     # Which of trials(), se() and cens() it takes. Every family takes weights().
     additions: frozenset[str] = frozenset()
     # Whether `start(rows)` is normal around eta, so that sampling needs only sums of squares.
@@ -94,6 +104,7 @@ class Family:
     per_category: Callable[[int], tuple[FamilyParameter, ...]] | None = None
     probabilities: Callable[[Floats, Values], Floats] | None = None
     categories: int = 0
+    hurdle: Hurdle | None = None
 
     def with_categories(self, count: int) -> "Family":
         """The family for a response with so many, if it is one that has categories."""
@@ -111,6 +122,10 @@ class Family:
     def counts_trials(self) -> bool:
         """Whether the response is the number of successes in `trials`, be that only one."""
         return self.response == "binary" or "trials" in self.additions
+
+    def weights_on_eta(self, rows: Observations) -> Floats:
+        """The rows' weights, with zero for those that stop at a hurdle."""
+        return rows.weights * self.hurdle.crossed(rows) if self.hurdle else rows.weights
 
     def evaluate(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
         """The kernel's `out`, for one value of eta in each row."""

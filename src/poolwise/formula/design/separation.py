@@ -18,11 +18,12 @@ def _pulls(response: Response) -> Floats | None:
     if family.response == "continuous":
         return rows.censoring.astype(np.float64) if rows.censoring.any() else None
     top: Floats | float = np.inf
+    least = family.hurdle.least if family.hurdle else 0
     if family.response == "ordered":
         top = family.categories - 1
     elif family.counts_trials:
         top = rows.trials
-    return np.asarray((rows.y == top).astype(np.float64) - (rows.y == 0))
+    return np.asarray((rows.y == top).astype(np.float64) - (rows.y == least))
 
 
 def _escape(columns: Floats, pulls: Floats) -> Floats | None:
@@ -54,7 +55,7 @@ def separation_note(response: Response, predictor: LinearPredictor) -> str | Non
     if pulls is None or not free or not pulls.any():
         return None
     columns, spreads = predictor.fixed.columns[:free], predictor.fixed.spreads[:free, None]
-    counted = (response.rows.weights > 0) & (response.rows.trials > 0)
+    counted = (response.family.weights_on_eta(response.rows) > 0) & (response.rows.trials > 0)
     # Outcomes that overlap in a sample with every column in play overlap in the whole.
     stride = max(pulls.size // max(_SAMPLE, 20 * free), 1)
     while True:

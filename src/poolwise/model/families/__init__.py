@@ -3,8 +3,10 @@
 from poolwise.model.families import (
     beta,
     binomial,
+    categorical,
     gamma,
     gaussian,
+    hurdle,
     lognormal,
     negative_binomial,
     ordinal,
@@ -25,15 +27,26 @@ FAMILIES: tuple[Family, ...] = (
     *gamma.FAMILIES,
     *beta.FAMILIES,
     *ordinal.FAMILIES,
+    *categorical.FAMILIES,
     *zero_inflated.FAMILIES,
+    *hurdle.FAMILIES,
 )
+_IN_BRMS = {
+    "student": "student_t",
+    "Gamma": "gamma",
+    "Beta": "beta",
+    "cumulative": "ordinal",
+    "asym_laplace": "asymmetric_laplace",
+    **{f"{x}negbinomial": f"{x}negative_binomial" for x in ("", "hurdle_", "zero_inflated_")},
+}
 # Other programs' names, which are too unlike ours to be found by their spelling.
 _KNOWN_AS = {
     "normal": "gaussian",
     "t": "student_t",
     **dict.fromkeys(("logistic", "logit", "probit", "binary"), "bernoulli"),
-    **dict.fromkeys(("cumulative", "polr"), "ordinal"),
-    **dict.fromkeys(("nb", "negbin", "negbinomial", "nbinom2"), "negative_binomial"),
+    "polr": "ordinal",
+    **dict.fromkeys(("multinomial", "multinom", "nominal"), "categorical"),
+    **dict.fromkeys(("nb", "negbin", "nbinom2"), "negative_binomial"),
     "zip": "zero_inflated_poisson",
     "zinb": "zero_inflated_negative_binomial",
 }
@@ -41,6 +54,7 @@ _KNOWN_AS = {
 
 def find_family(name: str, link: str | None = None, categories: int = 0) -> Family:
     """The family of that name, with the given link or its default."""
+    name = _IN_BRMS.get(str(name), name)
     if meant := _KNOWN_AS.get(str(name).casefold()):
         raise InputError(f"Unknown family {name!r}. Did you mean {meant!r}?")
     one_of("family", name, dict.fromkeys(family.name for family in FAMILIES))

@@ -1,13 +1,13 @@
 """P(y <= k) = F(threshold[k] - eta), for categories k = 0, 1, ..."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
 from poolwise.jit.compile import callback, step
 from poolwise.jit.vectormath import exp, log
 from poolwise.model import names
+from poolwise.model.families.shared import category_rules
 from poolwise.model.family import (
     DENSITY,
     LEAST_WEIGHT,
@@ -16,7 +16,6 @@ from poolwise.model.family import (
     Family,
     FamilyParameter,
     Kernel,
-    Rule,
     Values,
 )
 from poolwise.model.links import LOGIT, PROBIT, Link
@@ -101,10 +100,6 @@ def _probit(rows: Observations, first: int, eta: Floats, thresholds: Floats, out
         out[WEIGHT, i] = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT
 
 
-def _rules(rows: Observations) -> Iterator[Rule]:
-    yield Rule((rows.y < 0) | (rows.y != np.round(rows.y)), "categories numbered 0, 1, 2 and so on")
-
-
 def _thresholds(categories: int) -> tuple[FamilyParameter, ...]:
     numbered = map(names.threshold, range(1, categories))
     return tuple(FamilyParameter(name, low=-math.inf, role=Role.THRESHOLD) for name in numbered)
@@ -157,7 +152,7 @@ def _ordinal(link: Link, kernel: Kernel, ratio: str | None) -> Family:
         variance=variance,
         draw=draw,
         start=start,
-        rules=_rules,
+        rules=category_rules,
         response="ordered",
         ratio=ratio,
         per_category=_thresholds,

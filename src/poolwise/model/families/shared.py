@@ -21,6 +21,11 @@ def positive_rules(rows: Observations) -> Iterator[Rule]:
     yield Rule(rows.y <= 0, "a response above zero")
 
 
+def category_rules(rows: Observations) -> Iterator[Rule]:
+    """What the families of categories demand."""
+    yield Rule((rows.y < 0) | (rows.y != np.round(rows.y)), "categories numbered 0, 1, 2 and so on")
+
+
 def log_scale_constant(rows: Observations) -> Floats:
     """What turns a density of log y into one of y. A censored row's probability needs nothing."""
     return np.where(rows.censoring == OBSERVED, -np.log(rows.y), 0.0)
