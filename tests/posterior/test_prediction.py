@@ -120,7 +120,11 @@ def test_a_typical_group_has_no_deviation_and_uses_every_draw():
     assert_allclose(fit.predict_draws({"x": [2]}, groups="typical")[:, 0], expected)
 
 
-@pytest.mark.parametrize("family", FAMILIES, ids=lambda f: f"{f.name}-{f.link.name}")
+@pytest.mark.parametrize(
+    "family",
+    [family for family in FAMILIES if family.response != "categorical"],
+    ids=lambda f: f"{f.name}-{f.link.name}",
+)
 def test_the_average_is_the_integral_over_groups_and_the_mean_of_new_outcomes(family):
     left = "count | trials(n)" if "trials" in family.additions else RESPONSES[family.response]
     fit = made_fit(

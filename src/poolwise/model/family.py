@@ -105,6 +105,8 @@ class Family:
     probabilities: Callable[[Floats, Values], Floats] | None = None
     categories: int = 0
     hurdle: Hurdle | None = None
+    # Whether the mean is linear in the inverse link, so that the two average alike over groups.
+    follows_link: bool = True
 
     def with_categories(self, count: int) -> "Family":
         """The family for a response with so many, if it is one that has categories."""

@@ -93,5 +93,6 @@ FAMILIES = (
         ratio="odds ratio",
         per_category=_further,
         probabilities=_probabilities,
+        follows_link=False,
     ),
 )

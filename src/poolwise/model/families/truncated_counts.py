@@ -140,6 +140,7 @@ def _truncated(
         variance=variance,
         draw=draw,
         start=lambda rows: np.log(rows.y - 0.5),
+        follows_link=False,
     )
 
 

@@ -12,7 +12,7 @@ from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import IDENTITY
 from poolwise.model.observations import Observations
 from poolwise.posterior.population import stratified_normals
-from poolwise.posterior.prediction.averaging import equivalent_eta
+from poolwise.posterior.prediction.averaging import average_of, equivalent_eta
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.products import Product, add_to, sum_of
@@ -69,6 +69,8 @@ class RegressionPredictive(Predictive):
         if variance is not None and self.categories:
             chances = self._probabilities(span, eta, variance)
             return np.asarray(chances @ np.arange(1.0, len(self.categories) + 1))
+        if variance is not None and not self.family.follows_link:
+            return average_of(lambda moved: self._mean(span, moved, None), eta, variance)
         if variance is not None:
             eta = equivalent_eta(self.family.link, eta, variance)
         return self.family.mean(eta, self.parameters(span), self._single_trials.take(span))
