@@ -2,10 +2,10 @@
 
 import poolwise as pw
 from poolwise.model.families import FAMILIES
-from poolwise.model.family_call import as_argument
+from poolwise.model.family import kernel_address
 
 fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)
 fit.predict(kind="outcome")
 pw.loo(pw.fit("y ~ x1 + (1 | level)", pw.datasets.load("five_levels"), seed=1))
 for family in FAMILIES:
-    as_argument(family.kernel)
+    kernel_address(family.kernel)
