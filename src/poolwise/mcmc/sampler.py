@@ -76,7 +76,7 @@ class Run:
         workers: Workers,
         progress: Progress,
     ) -> None:
-        self._layout = layout = Layout(model)
+        self._layout = layout = Layout(model, priors)
         self._room = TRACE_BYTES // (8 * chains * max(layout.fixed + layout.hypers, 1))
         if draws is not None and draws > self._room:
             raise InputError(
@@ -139,7 +139,10 @@ def _next_length(run: Assessment, cap: int) -> int:
 
 def _as_draws(layout: Layout, collection: Collection) -> Draws:
     values, parameters = layout.report(collection.trace), layout.model.parameters
-    return Draws(parameters, values, collection.by_term(), collection.stride, diagnose(values))
+    found = diagnose(values)
+    for figures in vars(found).values():
+        figures[[parameters.places[name] for name in layout.constants]] = np.nan
+    return Draws(parameters, values, collection.by_term(), collection.stride, found)
 
 
 def _rivals(layout: Layout, peaks: list[Peak], draws: Draws) -> list[Rival]:
@@ -151,7 +154,9 @@ def _assess(
     draws: Draws, derived: Draws | None, rivals: list[Rival], collection: Collection
 ) -> Assessment:
     assert draws.convergence is not None
-    population = check_population(draws.names, draws.convergence)
+    population = check_population(draws.names, draws.convergence).without(
+        collection.layout.constants
+    )
     if derived is not None:
         # A Student-t may have no variance.
         exists = np.asarray(np.isfinite(derived.values).all(axis=(0, 1)))

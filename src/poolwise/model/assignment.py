@@ -1,17 +1,18 @@
 """Which prior each parameter gets: the user's by name, the user's by class, or the default."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from poolwise.model.defaults import default_priors
-from poolwise.model.frames import Assigned, Priors
+from poolwise.model.frames import Assigned, Priors, default_frames
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.predictor import Design
-from poolwise.model.priors import LKJ, Normal, Prior, StudentT, as_prior
+from poolwise.model.priors import LKJ, Constant, Normal, Prior, StudentT, as_prior
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, suggestion
 
@@ -37,8 +38,8 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
     for predictor in model.predictors:
         for places in predictor.fixed.shared_priors:
             _settle_joint_prior(predictor.fixed, places, assigned)
-    for latent in model.latents:
-        _keep_one_frame(latent, assigned)
+    for latent, frame in zip(model.latents, default_frames(model), strict=True):
+        _keep_one_frame(latent, frame, assigned)
     return assigned
 
 
@@ -47,11 +48,15 @@ def _apply_given(model: Model, given: Mapping[str, object], assigned: dict[str, 
     priors = _read(given, list(dict.fromkeys(key for own in keys.values() for key in own)))
     for latent in model.latents:
         _share_correlation_prior(latent.cor_names, priors)
+    _share_correlation_prior(model.parameters.named(Role.RESIDUAL_CORRELATION), priors)
     for name, own in keys.items():
         if key := next((key for key in own if key in priors), None):
             _check_suits(model.parameters[name], priors[key])
             on_variance = key.endswith(_VARIANCE) and key != name
-            assigned[name] = Assigned(priors[key], default=False, on_variance=on_variance)
+            prior = priors[key]
+            if on_variance and isinstance(prior, Constant):
+                prior, on_variance = Constant(math.sqrt(prior.value)), False
+            assigned[name] = Assigned(prior, default=False, on_variance=on_variance)
 
 
 def _keys(model: Model) -> dict[str, list[str]]:
@@ -64,7 +69,9 @@ def _keys(model: Model) -> dict[str, list[str]]:
         formulas |= {
             latent.sd_names[x.effect]: model.predictors[k].name for k, x in model.loadings(place)
         }
-    means = {model.predictors[response.predictor].name for response in model.responses}
+    means = {
+        model.predictors[k].name for response in model.responses for k in response.mean_predictors
+    }
     found = {}
     for name in model.parameters.shown:
         row, keys = model.parameters[name], [name]
@@ -104,6 +111,12 @@ def _share_correlation_prior(members: list[str], priors: dict[str, Prior]) -> No
 
 
 def _check_suits(row: Parameter, prior: Prior) -> None:
+    if isinstance(prior, Constant):
+        if not row.low < prior.value < row.high:
+            raise InputError(
+                f"{row.name!r} lies between {row.low:g} and {row.high:g}, so it cannot be {prior}."
+            )
+        return
     if isinstance(prior, LKJ) != (row.role in _CORRELATIONS):
         rule = "Correlations take lkj(eta), and nothing else does."
         raise InputError(f"{prior} cannot be the prior of {row.name!r}. {rule}")
@@ -149,9 +162,9 @@ def restate_joint(model: Model, assigned: Priors) -> dict[str, Assigned]:
     return restated
 
 
-def _keep_one_frame(latent: Latent, assigned: dict[str, Assigned]) -> None:
+def _keep_one_frame(latent: Latent, frame: Floats, assigned: dict[str, Assigned]) -> None:
     """A covariance matrix has one prior, so it is centred only if the user's parts allow that."""
-    moved = np.count_nonzero(latent.basis, axis=1) > 1
+    moved = (frame != latent.basis).any(axis=1)
     members = [
         *np.array(latent.sd_names, object)[moved],
         *(latent.cor_names if moved.any() else ()),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.model.frames import Assigned
+from poolwise.model.frames import Assigned, across_categories, default_frames
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Role
@@ -67,6 +67,11 @@ def _scale_of_mean(model: Model, response: Response) -> Scale:
 def default_priors(model: Model) -> dict[str, Assigned]:
     """By name, in the order of a summary."""
     found = dict(_defaults(model, scales(model)))
+    for name in (name for members in across_categories(model, found) for name in members):
+        prior = found[name].prior
+        assert isinstance(prior, Normal)
+        found[name] = Assigned(Normal(0, prior.sd), centred=True, joint_sd=prior.sd)
+    found |= dict.fromkeys(model.parameters.named(Role.RESIDUAL_CORRELATION), Assigned(LKJ(1)))
     return {name: found[name] for name in model.parameters.shown}
 
 
@@ -80,8 +85,8 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             yield name, Assigned(prior, centred=moved[column])
         for smooth in predictor.smooths:
             yield smooth.sd_name, Assigned(StudentT(3, 0, scale.spread))
-    for place, latent in enumerate(model.latents):
-        moved = (np.count_nonzero(latent.basis, axis=1) > 1).tolist()
+    for place, (latent, frame) in enumerate(zip(model.latents, default_frames(model), strict=True)):
+        moved = (frame != latent.basis).any(axis=1).tolist()
         for k, loading in model.loadings(place):
             prior_scale, effect = scales[k].spread / latent.spreads[loading.effect], loading.effect
             yield (

@@ -1,5 +1,6 @@
 """What every engine returns: posterior draws, and its verdict on them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -54,6 +55,14 @@ class Draws:
             if found := find(Role.CORRELATION, factor, effects[a], effects[b]):
                 matrices[:, a, b] = matrices[:, b, a] = self.columns([found.name], stride)[:, 0]
         return matrices * sds[:, :, None] * sds[:, None, :]
+
+    def residual_correlations(self, stride: int = 1) -> Floats:
+        """(draw, response, response), for the responses that have any, in the model's order."""
+        values = self.columns(self.parameters.named(Role.RESIDUAL_CORRELATION), stride)
+        size = (1 + math.isqrt(1 + 8 * values.shape[1])) // 2
+        matrices, (i, j) = np.tile(np.eye(size), (len(values), 1, 1)), np.triu_indices(size, 1)
+        matrices[:, i, j] = matrices[:, j, i] = values
+        return matrices
 
 
 @dataclass(frozen=True)

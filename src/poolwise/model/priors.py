@@ -16,9 +16,11 @@ __all__ = [
     "LKJ",
     "Beta",
     "Cauchy",
+    "Constant",
     "Exponential",
     "Flat",
     "Gamma",
+    "HalfNormal",
     "InvGamma",
     "Laplace",
     "LogNormal",
@@ -30,7 +32,7 @@ __all__ = [
 ]
 
 _BY_NAME: dict[str, type["Prior"]] = {}
-_SIGNED = ("mean", "location", "low", "high")
+_SIGNED = ("mean", "location", "low", "high", "value")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Prior:
     """A distribution for one parameter. `str` gives text that `as_prior` reads back."""
 
     name: ClassVar[str]
-    for_coefficients: ClassVar[bool] = False
+    is_normal_mixture: ClassVar[bool] = False  # so that it can be integrated out with its block
 
     def __init_subclass__(cls) -> None:
         _BY_NAME.setdefault(cls.name, cls)
@@ -108,7 +110,7 @@ class Normal(Prior):
     mean: float
     sd: float
     name = "normal"
-    for_coefficients = True
+    is_normal_mixture = True
 
     def density(self) -> Density:
         return Density(location=self.mean, scale=self.sd, square=0.5)
@@ -125,7 +127,7 @@ class StudentT(Prior):
     location: float
     scale: float
     name = "student_t"
-    for_coefficients = True
+    is_normal_mixture = True
 
     def density(self) -> Density:
         scale = self.scale * math.sqrt(self.df)
@@ -142,7 +144,7 @@ class Cauchy(Prior):
     location: float
     scale: float
     name = "cauchy"
-    for_coefficients = True
+    is_normal_mixture = True
 
     def density(self) -> Density:
         return Density(location=self.location, scale=self.scale, heavy=1.0)
@@ -158,7 +160,7 @@ class Laplace(Prior):
     location: float
     scale: float
     name = "laplace"
-    for_coefficients = True
+    is_normal_mixture = True
 
     def density(self) -> Density:
         return Density(location=self.location, scale=self.scale, absolute=1.0)
@@ -172,13 +174,51 @@ class Flat(Prior):
     """flat(): every value equally likely. It is improper, so nothing can be drawn from it."""
 
     name = "flat"
-    for_coefficients = True
+    is_normal_mixture = True
 
     def density(self) -> Density:
         return Density()
 
     def distribution(self) -> Any:
         raise InputError("Nothing can be drawn from flat(). Give a proper prior in its place.")
+
+
+@dataclass(frozen=True)
+class Constant(Prior):
+    """constant(value): the parameter is not estimated."""
+
+    value: float
+    name = "constant"
+
+    def density(self) -> Density:
+        return Density()
+
+    def distribution(self) -> Any:
+        return _scipy().rv_discrete(values=([0], [1]))(loc=self.value)
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        size: int | tuple[int, ...],
+        low: float = -math.inf,
+        high: float = math.inf,
+    ) -> Floats:
+        return np.full(size, self.value)
+
+
+@dataclass(frozen=True)
+class HalfNormal(Prior):
+    """half_normal(location, scale): the upper half of a normal."""
+
+    location: float
+    scale: float
+    name = "half_normal"
+
+    def density(self) -> Density:
+        return Density(low=self.location, location=self.location, scale=self.scale, square=0.5)
+
+    def distribution(self) -> Any:
+        return _scipy().halfnorm(self.location, self.scale)
 
 
 @dataclass(frozen=True)
@@ -288,14 +328,18 @@ class LKJ(Prior):
     def distribution(self) -> Any:
         return self.density()
 
+    def partial(self, dimension: int, column: int) -> Beta:
+        """The prior of (1 + r) / 2, for the canonical partial correlations r in one column."""
+        shape = self.eta + (dimension - 2 - column) / 2
+        return Beta(shape, shape)
+
     def draw_factors(self, rng: np.random.Generator, size: int, dimension: int) -> Floats:
         """Lower Cholesky factors of correlation matrices, (size, dimension, dimension)."""
         factors = np.zeros((size, dimension, dimension))
         for row in range(dimension):
             left = np.ones(size)
             for column in range(row):
-                shape = self.eta + (dimension - 2 - column) / 2
-                partial = 2 * rng.beta(shape, shape, size) - 1
+                partial = 2 * rng.beta(*astuple(self.partial(dimension, column)), size) - 1
                 factors[:, row, column] = left * partial
                 left = left * np.sqrt(1 - partial**2)
             factors[:, row, row] = left

@@ -54,6 +54,12 @@ class Response:
         return np.asarray(counts + 0.5)
 
     @property
+    def mean_predictors(self) -> list[int]:
+        """That of eta, and those of any further categories."""
+        further = (self.arguments[x.name].predictor for x in self.family.parameters if x.is_mean)
+        return [self.predictor, *(place for place in further if place is not None)]
+
+    @property
     def predictors(self) -> list[int]:
         """That of eta, and then those of its family's parameters."""
         further = (own.predictor for own in self.arguments.values())

@@ -63,13 +63,12 @@ def _from_groups(model: Model, response: Response) -> Iterator[Guess]:
     )
     level = np.average(both[-1], weights=weights) if predictor.fixed.levelling else 0
     both[-1] -= level  # or its square would swamp the others' digits
-    weighted, count = both * weights, weights.sum()
-    total = weighted @ both.T
+    roots, count = np.sqrt(weights), weights.sum()
+    both *= roots
+    total = both @ both.T
     for own in intercepts:
-        sizes, sums = (
-            np.bincount(own.codes, weights),
-            np.array([np.bincount(own.codes, x) for x in weighted]),
-        )
+        sizes = np.bincount(own.codes, weights)
+        sums = np.array([np.bincount(own.codes, roots * column) for column in both])
         between = sums / np.maximum(sizes, 1e-300) @ sums.T
         within = total - between
         fits = _minimise(within + _FAINT * between), _minimise(between + _FAINT * within)

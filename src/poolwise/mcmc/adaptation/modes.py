@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.mcmc.adaptation.search import begin, one_at_a_time, tangent_surrogate, usual_start
-from poolwise.mcmc.adaptation.starts import typical_hypers
+from poolwise.mcmc.adaptation.starts import least_squares_beta, typical_hypers
 from poolwise.mcmc.kernels.state import NONE, PriorTables, SweepOptions
 from poolwise.mcmc.planning.prior_tables import first_precisions
 from poolwise.mcmc.running.chains import Chains
 from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.parameters import Role
 from poolwise.model.rivals import Guess
-from poolwise.model.starts import Start, least_squares
+from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Floats
 
 _MATTERS = np.log(0.005)  # of the heaviest peak's mass; the estimates are good to a factor of two
@@ -75,12 +75,7 @@ def _from_priors(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
     priors, layout, model = chains.priors, chains.layout, chains.layout.model
     if not chains.has_given_coefficient_priors:
         return
-    beta = np.zeros(layout.fixed)
-    for own in model.responses:
-        predictor = model.predictors[own.predictor]
-        target, span = own.family.start(own.rows) - predictor.offset, model.spans[own.predictor]
-        beta[span] = least_squares(predictor.fixed.columns, target, own.rows.weights[None])[0]
-    misses = _misses(priors, beta)
+    misses = _misses(priors, least_squares_beta(model))
     distances = np.abs(misses) * np.sqrt(usual.prior_precisions)
     conflicts = np.flatnonzero(distances > _CONFLICT)
     heavy = conflicts[priors.linear_densities["heavy"][conflicts] > 0]
@@ -104,7 +99,7 @@ def _misses(priors: PriorTables, beta: Floats) -> Floats:
     return np.array(
         [
             prior.weights @ beta[prior.columns] - density["location"]
-            if prior.threshold == prior.spread == NONE
+            if prior.threshold == prior.spread == prior.anchor == NONE
             else 0.0
             for prior, density in zip(priors.linear, priors.linear_densities, strict=True)
         ]

@@ -4,9 +4,12 @@ import numpy as np
 
 from poolwise.mcmc.kernels.state import PriorTables
 from poolwise.mcmc.planning.layout import Layout, covariance_root, sds_and_angles
+from poolwise.model.model import Model
 from poolwise.model.parameters import Role
 from poolwise.model.response import first_guesses
+from poolwise.model.starts import least_squares
 from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError, listing
 
 
 def typical_hypers(layout: Layout) -> Floats:
@@ -21,9 +24,53 @@ def typical_hypers(layout: Layout) -> Floats:
     for response in model.responses:
         for name, value in first_guesses(response, layout.scales[response.predictor].unit).items():
             hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
+    hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
+    beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
+    for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
+        least = 0.01 * np.linalg.norm(weights * layout.typical_beta)
+        value = weights @ beta if layout.units[hyper] else max(weights @ beta, least)
+        hypers[hyper] = layout.hyper_at(hyper, value)
     if layout.totals:
         hypers[layout.sigma_hypers] /= 10  # leave the total covariance room to move
     return hypers
+
+
+def least_squares_beta(model: Model) -> Floats:
+    """Each response's own predictor fitted to it, with no group effects and no priors."""
+    beta = np.zeros(len(model.basis))
+    for own in model.responses:
+        predictor = model.predictors[own.predictor]
+        target, span = own.family.start(own.rows) - predictor.offset, model.spans[own.predictor]
+        beta[span] = least_squares(predictor.fixed.columns, target, own.rows.weights[None])[0]
+    return beta
+
+
+def _with_constants(layout: Layout, hypers: Floats) -> Floats:
+    for hyper in np.flatnonzero(layout.is_held).tolist():
+        hypers[hyper] = layout.hyper_at(
+            hyper, layout.constants[layout.hyper_parameters[hyper].name]
+        )
+    for own in layout.components:
+        moved = own.size > 1 and (own.basis != np.eye(own.size)).any(axis=1)
+        held, names = layout.is_held[own.hypers], [row.name for row in own.parameters]
+        if (held[: own.size] & moved).any() or (held[own.size :].any() and np.any(moved)):
+            raise InputError(
+                f"Among {listing(names)}, only the sd of a slope can be constant while the effects "
+                "are correlated. Write the term with || instead."
+            )
+        if held[own.size :].any():
+            hypers[own.hypers[own.size :]] = _angles(layout.constants[names[-1]], own.size)
+    if layout.residual and layout.residual[0] in layout.constants:
+        angles = _angles(layout.constants[layout.residual[0]], len(layout.model.correlated))
+        hypers[-angles.size :] = (1 + np.cos(angles)) / 2
+    return hypers
+
+
+def _angles(correlation: float, size: int) -> Floats:
+    if correlation <= -1 / (size - 1):
+        raise InputError(f"No {size} things can all have a correlation of {correlation:g}.")
+    matrix = correlation + (1 - correlation) * np.eye(size)
+    return sds_and_angles(np.linalg.cholesky(matrix).astype(float))[size:]
 
 
 def scatter(
@@ -38,7 +85,7 @@ def allowed(layout: Layout, priors: PriorTables, hypers: Floats) -> Floats:
     """The nearest hypers that the priors do not rule out."""
     exponent = np.where(priors.on_variance, 0.5, 1.0)
     low, high = (priors.hyper_densities[end] ** exponent for end in ("low", "high"))
-    for at in np.flatnonzero(layout.units):
+    for at in np.flatnonzero(layout.units).tolist():
         low[at], high[at] = layout.hyper_at(at, low[at]), layout.hyper_at(at, high[at])
 
     def inside(values: Floats, at: range) -> Floats:
@@ -50,7 +97,7 @@ def allowed(layout: Layout, priors: PriorTables, hypers: Floats) -> Floats:
 
     hypers = np.where(layout.is_angle, np.clip(hypers, 0.2, np.pi - 0.2), hypers)
     if not (low.any() or np.isfinite(high).any() or layout.totals):
-        return hypers
+        return _with_constants(layout, hypers)
     lone = range(priors.first_lone_hyper, layout.hypers)
     hypers[lone] = inside(hypers[lone], lone)
     for component, covariance in zip(layout.components, priors.covariances, strict=True):
@@ -62,4 +109,4 @@ def allowed(layout: Layout, priors: PriorTables, hypers: Floats) -> Floats:
         if covariance.residual.size:
             total += hypers[priors.first_sigma] ** 2 * covariance.residual
         hypers[component.hypers] = sds_and_angles(np.linalg.cholesky(total).astype(float))
-    return hypers
+    return _with_constants(layout, hypers)

@@ -102,6 +102,7 @@ def _autocorrelation(chains: Chains, trace: Floats, proposal: Proposal) -> Float
     values = np.concatenate([beta, powered(hypers, proposal.powers)], axis=-1)
     jumps = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
     autocorrelation: Floats = np.nan_to_num(1 - jumps / (2 * values.var(axis=(0, 1))), nan=1.0)
+    autocorrelation[chains.layout.fixed :][chains.layout.is_held] = 0
     return autocorrelation.clip(0, 0.999)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from poolwise.jit.compile import step
 from poolwise.jit.structs import part
+from poolwise.mcmc.kernels.hyperpriors import parameter
 from poolwise.mcmc.kernels.state import NONE, Sampler, Subset
 from poolwise.mcmc.kernels.variates import draw_gamma, draw_normal
 from poolwise.mcmc.kernels.vectors import clear
@@ -26,6 +27,8 @@ def _miss(s: Sampler, k: int) -> float:
         total += prior.weights[i] * (s.chain.coefficients[column] + s.work.change[column])
     if prior.threshold != NONE:
         total += s.work.values[prior.threshold]
+    if prior.anchor != NONE:
+        total -= parameter(s, prior.anchor)
     return total
 
 

@@ -9,6 +9,7 @@ from poolwise.jit.compile import callback, kernel, step
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser
+from poolwise.mcmc.kernels.residuals import add_correlations, keep_residuals
 from poolwise.mcmc.kernels.state import NONE, Chunk, Likelihood, ResponseRows
 from poolwise.mcmc.kernels.vectors import assign, clear
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
@@ -72,6 +73,9 @@ def composite(
             _set_parameters(r, chunk, values, first, size)
         _family(r, chunk, values, first, size, chunk.own)
         _add_weighted(chunk.out[DENSITY], weights, chunk.own[DENSITY])
+        for place in range(likelihood.joint[0].means.size if len(likelihood.joint) else 0):
+            if likelihood.joint[0].means[place] == r.predictor:
+                keep_residuals(chunk, place, weights)
         if not with_scores:
             continue
         _add_weighted(chunk.out[SCORE + 2 * r.predictor], weights, chunk.own[SCORE])
@@ -85,6 +89,8 @@ def composite(
                 for i in range(size):
                     rise[i] = (rise[i] - level[i]) * (1 / _NUDGE)
                 _add_weighted(chunk.out[SCORE + 2 * r.sources[j].predictor], weights, rise)
+    if len(likelihood.joint):
+        add_correlations(likelihood, chunk, values, first, size)
 
 
 @kernel

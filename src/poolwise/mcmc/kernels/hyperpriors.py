@@ -20,7 +20,8 @@ def _log_prior(priors: PriorTables, hyper: int, value: float) -> float:
 
 
 @elementwise
-def _parameter(s: Sampler, k: int) -> float:
+def parameter(s: Sampler, k: int) -> float:
+    """The value that a hyper gives its parameter."""
     hyper, unit = s.chain.hypers[k], s.priors.units[k]
     return float(0.5 * unit * (hyper - 1 / hyper) if unit else hyper)
 
@@ -117,19 +118,21 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
     for k in range(len(subset.covariances)):
         total += _covariance_prior(s, subset.covariances[k])
     for k in range(priors.first_lone_hyper, hypers.size):
-        total += _log_prior(priors, k, _parameter(s, k))
+        total += _log_prior(priors, k, parameter(s, k))
         if priors.units[k]:
             total += math.log1p(1 / (hypers[k] * hypers[k]))
     for k in range(len(priors.linear)):
         spread = priors.linear[k].spread
         if spread != NONE:
-            s.chain.prior_precisions[k] = 1 / (hypers[spread] * hypers[spread])
+            s.chain.prior_precisions[k] = priors.linear[k].tightness / (
+                hypers[spread] * hypers[spread]
+            )
             total -= math.log(hypers[spread])
     first = hypers.size - priors.value_map.shape[1]
     for k in range(work.values.size):
         work.values[k] = 0.0
         for j in range(first, hypers.size):
-            work.values[k] += priors.value_map[k, j - first] * _parameter(s, j)
+            work.values[k] += priors.value_map[k, j - first] * parameter(s, j)
     if priors.first_sigma != NONE:
         for k in range(work.scales.size):
             sigma = hypers[priors.first_sigma + k]

@@ -54,12 +54,14 @@ class Covariance(NamedTuple):
 
 
 class LinearPrior(NamedTuple):
-    """A prior on `weights @ beta[columns]`, plus a threshold if it has one."""
+    """A prior on `weights @ beta[columns]`, plus a threshold and less an anchor if it has them."""
 
     columns: Indices
     weights: Vector
     threshold: int  # one of `Work.values`, or NONE
+    anchor: int  # a hyper, or NONE
     spread: int  # the hyper that is its sd, or NONE if its density says all
+    tightness: float  # its precision is this over the square of that
     is_steady: bool  # a normal of known sd, whose precision never changes
 
 
@@ -112,10 +114,20 @@ class ResponseRows(NamedTuple):
     sources: tuple[Source, ...]
 
 
+class JointResiduals(NamedTuple):
+    """The Gaussian responses whose residuals are correlated."""
+
+    means: Counts  # each one's linear predictor
+    sigmas: Counts  # that of its sigma, or NONE
+    present: Flags  # (pattern of gaps, response), flattened
+    gaps: Indices  # each row's pattern
+
+
 class Likelihood(NamedTuple):
     """The data. Only a likelihood that is not normal reads them."""
 
     responses: tuple[ResponseRows, ...]
+    joint: tuple[JointResiduals, ...]  # one, or none
     weights: Vector
     is_weighted: bool
     composite: int  # the address of that kernel; 0 if the lone response's own kernel is all
@@ -130,6 +142,8 @@ class Chunk(NamedTuple):
     parameters: Matrix  # (parameter, row) of one family
     own: Matrix  # that family's `out`
     nudged: Matrix
+    residuals: Matrix  # two rows for each correlated response
+    precisions: Matrix  # two spare rows, and one for each pattern of gaps
 
 
 class Gram(NamedTuple):

@@ -64,8 +64,10 @@ def new_factor(plan: BlockPlan) -> Cholesky:
 def new_chunk(data: Data) -> Chunk:
     """Room for the rows that a kernel treats at once."""
     predictors, parameters = len(data.offset), max(len(own.arguments) for own in data.responses)
-    heights = predictors, 1 + 2 * predictors, parameters, 3, 3
-    return Chunk(*(_zeros((height, CHUNK)) for height in heights))
+    joint = data.present.shape[1]
+    heights = predictors, 1 + 2 * predictors, parameters, 3, 3, 2 * joint
+    precisions = _zeros((2 + len(data.present), joint**2 + 1))
+    return Chunk._make([*(_zeros((height, CHUNK)) for height in heights), precisions])
 
 
 def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:

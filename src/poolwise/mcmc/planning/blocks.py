@@ -128,13 +128,16 @@ class Planner:
         hypers += [
             layout.hyper_of[x] for x, own in layout.smooths.items() if np.isin(own, trunk).all()
         ]
+        for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
+            if np.isin(np.flatnonzero(weights), trunk).all():
+                hypers.append(hyper)
         hypers += layout.family_hypers
         if not layout.totals.keys() <= {component.first for component in components}:
             # Sigma is then part of a covariance that this block does not see.
             hypers = [hyper for hyper in hypers if hyper not in layout.sigma_hypers]
         # Each hyper moves once, in the finest block that can take it.
         taken = {hyper for block in earlier for hyper in block.hypers}
-        own = tuple(hyper for hyper in hypers if hyper not in taken)
+        own = tuple(hyper for hyper in hypers if hyper not in taken and not layout.is_held[hyper])
         return BlockPlan(components, nodes, trunk, _sparsity(components, nodes, elimination), own)
 
 

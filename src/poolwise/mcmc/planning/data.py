@@ -80,6 +80,11 @@ class Data:
         self.offset = np.array([predictor.offset[self.order] for predictor in model.predictors])
         self.matrices = [Matrices(layout, predictor, self.order) for predictor in model.predictors]
         self.stratum = self.responses[0].rows.stratum
+        # Which of the correlated responses a row has: each such pattern, and each row's.
+        self.present, self.gaps = np.zeros((0, 0), np.bool_), np.zeros(0, np.intp)
+        if model.correlated:
+            present = np.array([rows[place].weights > 0 for place in model.correlated]).T
+            self.present, self.gaps = np.unique(present, axis=0, return_inverse=True)
 
     @property
     def rows_read(self) -> int:

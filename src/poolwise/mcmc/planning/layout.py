@@ -1,15 +1,17 @@
 """Where each of a model's parameters sits in the sampler's vectors, and how it is reported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.defaults import scales
+from poolwise.model.frames import Priors, linear_priors
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameter, Role
+from poolwise.model.priors import Constant
 from poolwise.model.response import Response
 from poolwise.model.total_covariance import occasions
 from poolwise.runtime.arrays import Bools, Floats
@@ -80,10 +82,14 @@ def sds_and_angles(root: Floats) -> Floats:
 
 
 class Layout:
-    """Hypers run: each component's, each spline's sd, and then those of the responses' scalars."""
+    """Hypers run: each component's, each spline's sd, the anchors, and then the responses' scalars.
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.scales = model, scales(model)
+    A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior, which
+    holds its part of beta far more tightly than the data could tell.
+    """
+
+    def __init__(self, model: Model, priors: Priors) -> None:
+        self.model, self.priors, self.scales = model, priors, scales(model)
         self.fixed = len(model.basis)
         self.components: list[Component] = []
         first, hyper, slot = self.fixed, 0, 1
@@ -100,22 +106,33 @@ class Layout:
             for predictor, span in zip(model.predictors, model.spans, strict=True)
             for smooth in predictor.smooths
         }
-        self.smooth_hypers = range(hyper, hyper + len(self.smooths))
+        linear = model.parameters.named(Role.INTERCEPT, Role.COEFFICIENT, Role.THRESHOLD)
+        loose = [name for name in linear if not priors[name].prior.is_normal_mixture]
+        # By name: the weights on beta of what each anchor holds.
+        self.anchors = (
+            {x: own for x, own in linear_priors(model, priors).items() if x in loose}
+            if loose
+            else {}
+        )
         # A threshold's hyper is the gap below it. The first has none: the intercept sets the level.
         lowest = {own[0] for own in map(self._thresholds, model.responses) if own}
-        self.scalars = [x for own in model.responses for x in own.scalars if x not in lowest]
-        self.family_hypers = range(
-            self.smooth_hypers.stop, self.smooth_hypers.stop + len(self.scalars)
-        )
+        # Residual correlations move as (1 + r) / 2, for canonical partial correlations r.
+        self.residual = model.parameters.named(Role.RESIDUAL_CORRELATION)
+        self.scalars = [
+            x for own in model.responses for x in own.scalars if x not in lowest
+        ] + self.residual
+        self.smooth_hypers = range(hyper, hyper + len(self.smooths))
+        self.anchor_hypers = _after(self.smooth_hypers, len(self.anchors))
+        self.family_hypers = _after(self.anchor_hypers, len(self.scalars))
         self.hypers = self.family_hypers.stop
-        self.hyper_of = dict(
-            zip([*self.smooths, *self.scalars], range(hyper, self.hypers), strict=True)
-        )
+        named = [*self.smooth_hypers, *self.family_hypers]
+        self.hyper_of = dict(zip([*self.smooths, *self.scalars], named, strict=True))
         # What the families' kernels read. None is a sigma of zero.
         arguments = (own for response in model.responses for own in response.arguments.values())
         self.values = [
             x for own in arguments if own.predictor is None for x in own.scalars or [None]
         ]
+        self.values += self.residual
 
     def _thresholds(self, response: Response) -> list[str]:
         return self.model.parameters.named(Role.THRESHOLD, owner=response.name)
@@ -124,7 +141,10 @@ class Layout:
     def hyper_parameters(self) -> list[Parameter]:
         """The one that each hyper moves."""
         own = [row for component in self.components for row in component.parameters]
-        return own + [self.model.parameters[name] for name in self.hyper_of]
+        table = self.model.parameters
+        own += [table[name] for name in self.smooths]
+        own += [replace(table[name], role=Role.COEFFICIENT) for name in self.anchors]
+        return own + [table[name] for name in self.scalars]
 
     def has_role(self, *roles: Role) -> Bools:
         """A mask over the hypers."""
@@ -144,7 +164,30 @@ class Layout:
     def units(self) -> Floats:
         """For each hyper whose parameter may be negative, that parameter's unit; otherwise 0."""
         signed = [row.low < 0 for row in self.hyper_parameters]
-        return (self.has_role(Role.FAMILY) & np.array(signed, np.bool_)).astype(np.float64)
+        units = (self.has_role(Role.FAMILY) & np.array(signed, np.bool_)).astype(np.float64)
+        for hyper, (name, weights) in zip(self.anchor_hypers, self.anchors.items(), strict=True):
+            if self.priors[name].prior.density().low < 0:
+                units[hyper] = np.linalg.norm(weights * self.typical_beta)
+        return units
+
+    @cached_property
+    def typical_beta(self) -> Floats:
+        """The size of each centred coefficient that moves its predictor by a unit."""
+        own = zip(self.model.predictors, self.scales, strict=True)
+        return np.concatenate([scale.unit / predictor.fixed.spreads for predictor, scale in own])
+
+    @cached_property
+    def constants(self) -> dict[str, float]:
+        """The parameters that are not estimated."""
+        return {
+            x: own.prior.value for x, own in self.priors.items() if isinstance(own.prior, Constant)
+        }
+
+    @cached_property
+    def is_held(self) -> Bools:
+        """A mask over the hypers: those of constants. A threshold is held by its anchor."""
+        held = [row.name in self.constants for row in self.hyper_parameters]
+        return np.array(held, np.bool_) & ~self.has_role(Role.THRESHOLD)
 
     @cached_property
     def is_location_model(self) -> bool:
@@ -179,7 +222,9 @@ class Layout:
         the total covariance S + sigma^2 R. The hypers then describe that, which removes the ridge.
         But it makes a funnel of an sd near zero, which is the worse of the two in a small sample.
         """
-        for component in self.components if len(self.sigma_hypers) == 1 else ():
+        for component in (
+            self.components if len(self.sigma_hypers) == 1 and not self.constants else ()
+        ):
             rows = occasions(self.model, component.place)
             if rows is not None and not _may_vanish(self.model, component.place):
                 inverse = np.linalg.inv(self.model.columns(component.place)[:, rows])
@@ -218,8 +263,18 @@ class Layout:
 
     def values_at(self, hypers: Floats) -> Floats:
         """`values` (..., value), from all hypers (..., hyper)."""
-        own, units = hypers[..., self.family_hypers], self.units[self.family_hypers]
-        return np.where(units > 0, units * (own - 1 / own) / 2, own) @ self.value_map.T
+        return self._parameters_at(hypers, self.family_hypers) @ self.value_map.T
+
+    def _parameters_at(self, hypers: Floats, some: range) -> Floats:
+        own, units = hypers[..., some], self.units[some]
+        return np.where(units > 0, units * (own - 1 / own) / 2, own)
+
+    def residual_correlations(self, hypers: Floats) -> Floats:
+        """(..., response, response) for the correlated responses, from all hypers."""
+        size, own = len(self.model.correlated), hypers[..., self.hypers - len(self.residual) :]
+        angles = np.concatenate([np.ones((*own.shape[:-1], size)), np.arccos(2 * own - 1)], axis=-1)
+        root = covariance_root(angles, size)
+        return np.asarray(root @ root.swapaxes(-1, -2))
 
     def report(self, trace: Floats) -> Floats:
         """The table's parameters (..., parameter), from a trace (..., beta and then hypers)."""
@@ -237,6 +292,14 @@ class Layout:
         for response in model.responses:
             for name in self._thresholds(response):
                 found[name] = found[name] - beta[model.spans[response.predictor].start]
+        if self.residual:
+            pairs = sds_and_correlations(self.residual_correlations(hypers))[
+                len(model.correlated) :
+            ]
+            found.update(zip(self.residual, pairs, strict=True))
+        anchors = np.moveaxis(self._parameters_at(hypers, self.anchor_hypers), -1, 0)
+        found.update(zip(self.anchors, anchors, strict=True))
+        found.update({name: np.full(trace.shape[:-1], x) for name, x in self.constants.items()})
         return np.stack([found[name] for name in model.parameters.names], axis=-1)
 
 
@@ -251,3 +314,7 @@ def _may_vanish(model: Model, place: int) -> bool:
     squares, pairs = residuals @ residuals, sizes @ (sizes - 1)
     # The correlation within groups, against 2 / sqrt(groups)
     return bool((sums @ sums - squares) * y.size * np.sqrt(sizes.size) <= 2 * squares * pairs)
+
+
+def _after(earlier: range, count: int) -> range:
+    return range(earlier.stop, earlier.stop + count)

@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.composite import composite, evaluate_all
-from poolwise.mcmc.kernels.state import NONE, Likelihood, ResponseRows, Source
+from poolwise.mcmc.kernels.state import NONE, JointResiduals, Likelihood, ResponseRows, Source
 from poolwise.mcmc.planning.allocation import new_chunk
 from poolwise.mcmc.planning.data import Data
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Values, at_rows, kernel_address
@@ -40,7 +40,7 @@ class RowLikelihood:
         self._is_weighted = bool(np.any(data.weights != 1))
         self._is_composite = len(data.responses) > 1 or _varies(data.responses[0])
         responses = tuple(self._responses()) if data.rows_read else ()
-        plain = Likelihood(responses, data.weights, self._is_weighted, 0)
+        plain = Likelihood(responses, tuple(self._joint()), data.weights, self._is_weighted, 0)
         self.packed = packed(plain)
         if self._is_composite and data.rows_read:
             self._chunk = packed(new_chunk(data))
@@ -63,6 +63,16 @@ class RowLikelihood:
             address = kernel_address(pooled or family.kernel, by_row=varies)
             yield ResponseRows(
                 *response.rows, response.predictor, address, varies, start, tuple(sources)
+            )
+
+    def _joint(self) -> Iterator[JointResiduals]:
+        if own := [self._data.responses[place] for place in self._layout.model.correlated]:
+            sigmas = (x.arguments["sigma"].predictor for x in own)
+            yield JointResiduals(
+                means=np.array([x.predictor for x in own], np.int64),
+                sigmas=np.array([NONE if x is None else x for x in sigmas], np.int64),
+                present=self._data.present.ravel(),
+                gaps=self._data.gaps.astype(np.uint32).ravel(),
             )
 
     def at(self, eta: Floats, hypers: Floats) -> Tangent:
@@ -89,6 +99,19 @@ class RowLikelihood:
             found[0], found[:, 0] = found[0] * stretch, found[:, 0] * stretch
             found[0, 0] = weight[at[0]]
             whole[np.ix_(at, at)] = found
+        for joint in self._joint():
+            correlations, roots = (
+                self._layout.residual_correlations(hypers),
+                np.sqrt(weight[joint.means]),
+            )
+            both = self._data.present[:, :, None] & self._data.present[:, None]
+            inverses = np.linalg.inv(np.where(both, correlations, np.eye(len(roots))))
+            whole[np.ix_(joint.means, joint.means)] = (
+                inverses[joint.gaps].T * roots * roots[:, None]
+            )
+            for mean, sigma in zip(joint.means, joint.sigmas, strict=True):
+                if sigma != NONE:  # their true information is zero, and noise could spoil the whole
+                    whole[mean, sigma] = whole[sigma, mean] = 0
         return whole
 
     def _scalars(self, response: Response, hypers: Floats) -> Values:

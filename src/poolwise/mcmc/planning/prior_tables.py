@@ -1,6 +1,8 @@
 """Assigned priors, restated for the coordinates that the sampler moves in."""
 
+import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,31 +13,47 @@ from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.parameters import Role
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+
+_ANCHOR = 1e-4  # how far beta strays from an anchor, in standard errors
 
 
-def _on(
-    weights: Floats, density: Density, threshold: int = NONE, spread: int = NONE
-) -> tuple[LinearPrior, Density]:
+def _on(weights: Floats, density: Density, **fields: Any) -> tuple[LinearPrior, Density]:
     columns = np.flatnonzero(weights)
-    is_steady = spread == NONE and not (density.heavy or density.absolute)
-    prior = LinearPrior(columns.astype(np.uint32), weights[columns], threshold, spread, is_steady)
-    return prior, density
+    is_steady = "spread" not in fields and not (density.heavy or density.absolute)
+    prior = LinearPrior(
+        columns.astype(np.uint32), weights[columns], NONE, NONE, NONE, 1.0, is_steady
+    )
+    return prior._replace(**fields), density
 
 
 def _linear(layout: Layout, priors: Priors) -> Iterator[tuple[LinearPrior, Density]]:
+    anchors = dict(zip(layout.anchors, layout.anchor_hypers, strict=True))
     for name, weights in linear_priors(layout.model, priors).items():
-        if not (prior := priors[name].prior).for_coefficients:
-            raise InputError(
-                f"{name!r} cannot take {prior} in an exact fit. Coefficients and thresholds "
-                "take normal, student_t, cauchy, laplace or flat."
-            )
-        yield _on(
-            weights, prior.density(), layout.values.index(name) if name in layout.values else NONE
+        threshold = layout.values.index(name) if name in layout.values else NONE
+        if name not in anchors:
+            yield _on(weights, priors[name].prior.density(), threshold=threshold)
+            continue
+        sd = (
+            _ANCHOR
+            * float(np.linalg.norm(weights * layout.typical_beta))
+            / math.sqrt(_count(layout))
         )
+        fields: dict[str, Any] = {"threshold": threshold, "anchor": anchors[name]}
+        if layout.sigma_hypers:  # standard errors shrink with it
+            fields |= {
+                "spread": layout.sigma_hypers[0],
+                "tightness": (layout.scales[0].unit / sd) ** 2,
+            }
+        yield _on(weights, Density(scale=sd, square=0.5), **fields)
     for name, columns in layout.smooths.items():
         for column in columns:
             yield _on(np.eye(1, layout.fixed, column)[0], Density(), spread=layout.hyper_of[name])
+
+
+def _count(layout: Layout) -> float:
+    """Of rows, or of events where those tell more."""
+    own = ((x.rows, x.family.response == "count") for x in layout.model.responses)
+    return max(float(rows.weights @ np.maximum(rows.y * counts, 1)) for rows, counts in own)
 
 
 def _covariance(layout: Layout, component: Component, priors: Priors) -> Covariance:
@@ -47,25 +65,33 @@ def _covariance(layout: Layout, component: Component, priors: Priors) -> Covaria
         first_hyper=component.first_hyper,
         first_slot=component.first_slot,
         lkj=correlation.eta if isinstance(correlation, LKJ) else 1.0,
-        frame=np.ascontiguousarray(covariance_frame(component.latent, priors)[own, own]),
+        frame=np.ascontiguousarray(
+            covariance_frame(layout.model, component.place, priors)[own, own]
+        ),
         basis=component.basis,
         residual=layout.totals.get(component.first, np.zeros((0, 0))),
     )
 
 
 def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
-    """Refuses a coefficient's prior that is not a scale mixture of normals."""
+    """For the kernels."""
     linear = list(_linear(layout, priors))
     linear_densities = np.array([density for _, density in linear], DENSITY_RECORD)
     densities = np.array([Density(low=0)] * layout.hypers, DENSITY_RECORD)
     on_variance = np.zeros(layout.hypers, bool)
     # Angles and the gaps between thresholds get their priors from larger wholes.
-    for hyper in np.flatnonzero(~layout.has_role(Role.CORRELATION, Role.THRESHOLD)):
+    for hyper in np.flatnonzero(
+        ~layout.has_role(Role.CORRELATION, Role.RESIDUAL_CORRELATION, Role.THRESHOLD)
+    ):
         row = layout.hyper_parameters[hyper]
         density, on_variance[hyper] = priors[row.name].prior.density(), priors[row.name].on_variance
         densities[hyper] = density._replace(
             low=max(density.low, row.low), high=min(density.high, row.high)
         )
+    size = len(layout.model.correlated)
+    for name, column in zip(layout.residual, np.tril_indices(size, -1)[1].tolist(), strict=True):
+        if isinstance(prior := priors[name].prior, LKJ):
+            densities[layout.hyper_of[name]] = prior.partial(size, column).density()
     return PriorTables(
         linear=tuple(prior for prior, _ in linear),
         linear_densities=linear_densities,
@@ -73,7 +99,7 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
         covariances=tuple(_covariance(layout, own, priors) for own in layout.components),
         hyper_densities=densities,
         on_variance=on_variance,
-        in_eta_units=layout.has_role(Role.SD, Role.SMOOTHNESS, Role.THRESHOLD),
+        in_eta_units=layout.has_role(Role.SD, Role.SMOOTHNESS, Role.THRESHOLD) & ~layout.is_held,
         first_lone_hyper=layout.smooth_hypers.start,
         units=layout.units,
         value_map=layout.value_map,

@@ -65,7 +65,8 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             size=plan.nodes.size + plan.trunk.size,
             panel_rows=plan.panel_rows,
             steady=plan.in_panels(steady[plan.trunk][:, plan.trunk]),
-            keeps_factor=felt <= set(plan.hypers) and not priors.has_mixtures,
+            keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
+            and not priors.has_mixtures,
             grams=(),
             matrices=_NOT_YET,
             panels=_NOT_YET,

@@ -15,7 +15,7 @@ class Collection:
     """The kept draws of all chains. Means and sds of group effects are over every draw."""
 
     def __init__(self, chains: Chains, schedule: Schedule) -> None:
-        layout = chains.layout
+        self.layout = layout = chains.layout
         self._chains, self._schedule = chains, schedule
         effects = layout.coefficients - layout.fixed
         self.trace = np.zeros((len(chains), 0, layout.fixed + layout.hypers))
@@ -69,7 +69,7 @@ class Collection:
         means = self._moments[:, MEAN].mean(axis=0)
         sds = np.sqrt(self._variances() * total / max(total - 1, 1))
         terms, first = [], 0
-        for term in self._chains.layout.model.latents:
+        for term in self.layout.model.latents:
             shape = (len(term.effects), len(term.levels))
             own = slice(first, first + shape[0] * shape[1])
             values = self.effects[..., own].reshape(*self.effects.shape[:2], *shape)

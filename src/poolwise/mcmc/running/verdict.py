@@ -1,6 +1,6 @@
 """Whether a run has converged, how much longer it needs, and saying so in words."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -39,6 +39,12 @@ class Check:
     def __add__(self, other: Self) -> Self:
         r_hat, ess = np.append(self.r_hat, other.r_hat), np.append(self.ess, other.ess)
         return replace(self, names=[*self.names, *other.names], r_hat=r_hat, ess=ess)
+
+    def without(self, names: Collection[str]) -> Self:
+        """The check of the other parameters."""
+        kept = [at for at, name in enumerate(self.names) if name not in names]
+        own = [self.names[at] for at in kept]
+        return replace(self, names=own, r_hat=self.r_hat[kept], ess=self.ess[kept])
 
     def describe_failures(self) -> str:
         """The worst few, with their figures."""
@@ -103,18 +109,18 @@ class Assessment:
     def verdict(self, warm_up: int, length_was_given: bool) -> Verdict:
         """The assessment in words."""
         facts = {"chains": self.chains, "draws": self.draws, "warm_up": warm_up}
-        run = f"{self.chains} chain{'s' * (self.chains > 1)} of {self.draws:,} draws"
+        run = f"{self.chains} {'chains' if self.chains > 1 else 'chain'} of {self.draws:,} draws"
         if not self.converged:
             problems = tuple(self._problems(length_was_given))
             return Verdict(False, f"Not converged after {run}: do not rely on it.", problems, facts)
         statement = (
             f"Converged: in {run}, every parameter has R-hat at most "
-            f"{max(self.population.r_hat.max(), 1):.3f} and at least "
-            f"{int(self.population.ess.min()):,} effective draws."
+            f"{self.population.r_hat.max(initial=1):.3f} and at least "
+            f"{int(self.population.ess.min(initial=10 * self.chains * self.draws)):,} effective draws."
         )
-        return Verdict(
-            True, statement + " The group effects pass too." * bool(self.groups.names), (), facts
-        )
+        if self.groups.names:
+            statement += " The group effects pass too."
+        return Verdict(True, statement, (), facts)
 
     def _problems(self, length_was_given: bool) -> list[str]:
         if self.draws < LEAST_DRAWS:

@@ -6,12 +6,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from poolwise.model.covariance import named_spreads
+from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.draws import Draws
 from poolwise.model.frames import Assigned, linear_priors
-from poolwise.model.latent import Latent
 from poolwise.model.model import Model
-from poolwise.model.parameters import Role
+from poolwise.model.parameters import Parameters, Role
 from poolwise.model.priors import LKJ
 from poolwise.posterior.population import fresh_effects
 from poolwise.runtime.arrays import Floats
@@ -59,8 +58,10 @@ def prior_draws(
     """
     source = _Source(assigned, known or {}, count, rng)
     found = _in_order(model, source)
-    for latent in model.latents:
-        found |= _covariance(latent, source)
+    for place in range(len(model.latents)):
+        found |= _covariance(model, place, source)
+    if pairs := model.parameters.named(Role.RESIDUAL_CORRELATION):
+        found |= _correlations(pairs, len(model.correlated), source)
     for row in (row for row in model.parameters if row.name not in found):
         found[row.name] = source.draw(row.name, row.low, row.high)
     values = np.stack([found[name] for name in model.parameters.names], axis=-1)[None]
@@ -71,7 +72,7 @@ def prior_draws(
 
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
     """Coefficients, the splines' sds, and thresholds that may be out of order."""
-    as_known = {x: replace(source.assigned[x], centred=False) for x in source.known}
+    as_known = {x: replace(source.assigned[x], centred=False, default=False) for x in source.known}
     weights, found = linear_priors(model, {**source.assigned, **as_known}), {}
     frame, values = np.eye(len(model.basis)), np.zeros((len(model.basis), source.count))
     for place, name in enumerate(model.coefficient_names):
@@ -115,16 +116,23 @@ def _in_order(model: Model, source: _Source) -> dict[str, Floats]:
     )
 
 
-def _covariance(latent: Latent, source: _Source) -> dict[str, Floats]:
-    sds = np.array([source.draw(name, 0) for name in latent.sd_names])
-    found = dict(zip(latent.sd_names, sds, strict=True))
-    if not latent.cor_names or latent.cor_names[0] in source.known:
-        return found | {name: source.draw(name) for name in latent.cor_names}
-    own = source.assigned[latent.cor_names[0]]
-    assert isinstance(own.prior, LKJ)
-    roots = own.prior.draw_factors(source.rng, source.count, len(sds))
-    moved = own.centred and not source.known.keys() & found.keys()
-    if moved:
-        roots = latent.basis @ (sds.T[:, :, None] * roots)
-    spreads = named_spreads(roots @ roots.swapaxes(1, 2), latent.effects, latent.factor)
-    return spreads if moved else spreads | found
+def _correlations(names: list[str], size: int, source: _Source) -> dict[str, Floats]:
+    prior = source.assigned[names[0]].prior
+    if names[0] in source.known or not isinstance(prior, LKJ):
+        return {name: source.draw(name) for name in names}
+    roots = prior.draw_factors(source.rng, source.count, size)
+    return dict(zip(names, sds_and_correlations(roots @ roots.mT)[size:], strict=True))
+
+
+def _covariance(model: Model, place: int, source: _Source) -> dict[str, Floats]:
+    latent = model.latents[place]
+    found = {name: source.draw(name, 0) for name in latent.sd_names}
+    if not latent.cor_names:
+        return found
+    found |= _correlations(latent.cor_names, len(latent.effects), source)
+    if not source.assigned[latent.cor_names[0]].centred or source.known.keys() & found.keys():
+        return found
+    drawn = Draws(Parameters(latent.parameters), np.array(list(found.values())).T[None])
+    frame = latent.basis @ np.linalg.inv(covariance_frame(model, place, source.assigned))
+    matrices = frame @ drawn.covariance(latent.factor, latent.effects) @ frame.T
+    return dict(zip(found, sds_and_correlations(matrices), strict=True))

@@ -22,6 +22,8 @@ def decided_by_priors(
     priors: Mapping[str, Assigned], quantities: Mapping[str, Floats], draws: Draws
 ) -> list[str]:
     """The reported parameters that owe much of their size, or their precision, to the priors."""
+    if not quantities:
+        return []
     with np.errstate(all="ignore"):
         values = np.array(list(quantities.values()))
         points = np.sort(values)[:, (np.array([0.16, 0.5, 0.84]) * values.shape[1]).astype(int)]
@@ -34,7 +36,7 @@ def decided_by_priors(
         if not felt.any():
             return []
         correlations = _unit_rows(draws.columns(priors).T) @ _unit_rows(values[felt]).T
-        correlations *= np.abs(correlations) > _NOISE
+        correlations = np.where(np.abs(correlations) > _NOISE, correlations, 0)
         influence = np.hypot(correlations @ shifts[felt], correlations**2 @ shares[felt])
     return [name for name, own in zip(priors, influence, strict=True) if own > _DECISIVE]
 

@@ -2,7 +2,8 @@
 
 No scale that is set from the columns alone suits every table: a few rows of a skewed predictor can
 ask for a slope of hundreds of logits for each sd. Heavy tails would still pull such an estimate in
-by a standard error or two, and would let a separated one run off. So defaults are doubled instead:
+by a standard error or two, and would let a separated one run off. So defaults are doubled instead,
+as often as it takes:
 
 - any that three quarters of the posterior have left behind. That soon stops under separation, where
   the posterior stays mostly inside the prior;
@@ -17,7 +18,13 @@ import numpy as np
 
 from poolwise.model.assignment import restate_joint
 from poolwise.model.draws import Draws
-from poolwise.model.frames import Assigned, Priors, linear_priors, prior_quantities
+from poolwise.model.frames import (
+    Assigned,
+    Priors,
+    across_categories,
+    linear_priors,
+    prior_quantities,
+)
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
 from poolwise.model.priors import Normal, StudentT
@@ -79,7 +86,12 @@ def _doubled(
 
 def _times(own: Assigned, factor: int) -> Assigned:
     if isinstance(own.prior, Normal):
-        return replace(own, prior=replace(own.prior, sd=factor * own.prior.sd), widened=True)
+        return replace(
+            own,
+            prior=replace(own.prior, sd=factor * own.prior.sd),
+            joint_sd=own.joint_sd and factor * own.joint_sd,
+            widened=True,
+        )
     assert isinstance(own.prior, StudentT)
     scale = _TAIL * factor * own.prior.scale
     return replace(own, prior=replace(own.prior, scale=scale), widened=True)
@@ -99,10 +111,16 @@ def _standardised(
         if thresholds := [name for name in own if name in scores]:
             outer = max((scores.pop(name) for name in thresholds), key=lambda x: abs(x.mean()))
             yield thresholds, outer[None]
-    for design in (predictor.fixed for predictor in model.predictors):
-        for members in ([design.names[place] for place in places] for places in design.joint):
-            if members[0] in scores and priors[members[0]].joint_sd is not None:
-                yield members, np.array([scores.pop(name) for name in members])
+    terms = (
+        [predictor.fixed.names[place] for place in places]
+        for predictor in model.predictors
+        for places in predictor.fixed.joint
+    )
+    categories = {name: members for members in across_categories(model, priors) for name in members}
+    for term in (*terms, *([name] for name in categories)):
+        members = [other for name in term for other in categories.get(name, [name])]
+        if scores.keys() >= set(members) and priors[members[0]].joint_sd is not None:
+            yield members, np.array([scores.pop(name) for name in members])
     yield from (([name], values[None]) for name, values in scores.items())
 
 

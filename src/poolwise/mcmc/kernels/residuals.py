@@ -1,0 +1,86 @@
+"""What correlated residuals add to the likelihood of Gaussian responses that are independent.
+
+With z a row's standardised residuals, and P the inverse of the correlations among those that it has,
+that is (log det P - z' (P - I) z) / 2.
+"""
+
+import math
+
+from poolwise.jit.compile import step
+from poolwise.jit.structs import onward, part
+from poolwise.mcmc.kernels.state import NONE, Chunk, Likelihood
+from poolwise.mcmc.kernels.vectors import assign, dot
+from poolwise.model.family import DENSITY, SCORE, WEIGHT
+from poolwise.runtime.arrays import Bools, Floats
+
+
+@step
+def keep_residuals(chunk: Chunk, place: int, weights: Floats) -> None:
+    """From a Gaussian kernel's results, note z and 1 / sigma. A row that lacks it has z = 0."""
+    z, inverse = chunk.residuals[2 * place], chunk.residuals[2 * place + 1]
+    for i in range(weights.size):
+        inverse[i] = math.sqrt(chunk.own[WEIGHT, i]) if weights[i] else 0.0
+        z[i] = chunk.own[SCORE, i] / inverse[i] if weights[i] else 0.0
+
+
+@step
+def _set_correlations(partials: Floats, root: Floats, matrix: Floats, size: int) -> None:
+    """From (1 + r) / 2 for each canonical partial correlation r, row by row."""
+    at = 0
+    for i in range(size):
+        left = 1.0
+        for j in range(i):
+            r = 2 * partials[at] - 1
+            root[i * size + j], left, at = left * r, left * math.sqrt(1 - r * r), at + 1
+        root[i * size + i] = left
+        for j in range(i + 1):
+            entry = dot(part(root, j * size, j + 1), onward(root, i * size))
+            matrix[i * size + j] = matrix[j * size + i] = entry
+
+
+@step
+def _sweep(matrix: Floats, present: Bools) -> float:
+    """Turn the correlations of the responses that are present into -P. Returns log det P."""
+    size, log_det = present.size, 0.0
+    for k in range(size):
+        if not present[k]:
+            continue
+        pivot = matrix[k * size + k]
+        log_det -= math.log(pivot)
+        for i in range(size):
+            for j in range(size):
+                if i != k and j != k:
+                    matrix[i * size + j] -= matrix[i * size + k] * matrix[k * size + j] / pivot
+        for i in range(size):
+            matrix[i * size + k] = matrix[k * size + i] = matrix[i * size + k] / pivot
+        matrix[k * size + k] = -1 / pivot
+    return log_det
+
+
+@step
+def add_correlations(
+    likelihood: Likelihood, chunk: Chunk, values: Floats, first: int, rows: int
+) -> None:
+    """Add to the density, and to the scores of the means and of any log sigmas."""
+    joint, tables = likelihood.joint[0], chunk.precisions
+    size = joint.means.size
+    _set_correlations(
+        onward(values, values.size - size * (size - 1) // 2), tables[0], tables[1], size
+    )
+    for gaps in range(joint.present.size // size):
+        table = tables[2 + gaps]
+        assign(table, 1.0, tables[1])
+        table[size * size] = _sweep(table, part(joint.present, gaps * size, size))
+    for i in range(rows):
+        table = tables[2 + joint.gaps[first + i]]
+        total = table[size * size]
+        for j in range(size):
+            z = chunk.residuals[2 * j, i]
+            pull = -z
+            for k in range(size):
+                pull -= table[j * size + k] * chunk.residuals[2 * k, i]
+            total -= z * pull
+            chunk.out[SCORE + 2 * joint.means[j], i] += pull * chunk.residuals[2 * j + 1, i]
+            if joint.sigmas[j] != NONE:
+                chunk.out[SCORE + 2 * joint.sigmas[j], i] += pull * z
+        chunk.out[DENSITY, i] += 0.5 * total
