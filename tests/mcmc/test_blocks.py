@@ -1,13 +1,12 @@
 import numpy as np
 
-from poolwise.formula import build_model
 from poolwise.mcmc.planning.blocks import Planner
-from poolwise.mcmc.planning.layout import Layout
 from support.hard_cases import CASES, crossing
+from support.layouts import layout_of
 
 
 def plans(formula, data, **_):
-    return Planner(Layout(build_model(formula, data).model)).plan()
+    return Planner(layout_of(formula, data)).plan()
 
 
 def factors(formula, data):

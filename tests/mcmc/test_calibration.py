@@ -118,7 +118,21 @@ FAMILIES_AND_TERMS = {
         "z ~ x + (0 + C(week) | g)", design(g=12, week=3), SIGMA | SLOPES
     ),
 }
-SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS
+COLLINEAR = GROUPED.assign(z=GROUPED.x + 0.1 * GROUPED.z)
+PRIORS = {
+    "default gaussian": Scenario("positive ~ x + z + C(grade) + (x | g)", COLLINEAR, {}),
+    "default spline": Scenario("z ~ s(x, k=5) + (1 | g)", GROUPED, {}),
+    "default bernoulli": grouped("y", {}, family="bernoulli"),
+    "default ordinal": grouped("grade", {}, family="ordinal"),
+    "bounded gaussian": grouped(
+        "z", SIGMA | {"x": "uniform(0, 0.3)", "Intercept": "lognormal(0, 1)"}
+    ),
+    "bounded poisson": grouped("y", BASE | {"x": "half_normal(-0.2, 0.5)"}, family="poisson"),
+    "constants": grouped(
+        "z", SIGMA | {"nu": "constant(4)", "x": "constant(1)"}, family="student_t"
+    ),
+}
+SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | PRIORS
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -126,10 +140,11 @@ def test_true_values_rank_uniformly_among_the_draws(name):
     assert miscalibrated(SCENARIOS[name], 100 if name in STRUCTURES else 50) == {}
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_true_values_rank_uniformly_over_many_replicates(name):
-    assert miscalibrated(SCENARIOS[name], 2000) == {}
+    """A bias of a quarter of an sd would be six standard errors, and the limit is four."""
+    assert miscalibrated(SCENARIOS[name], 600) == {}
 
 
 @dataclass(frozen=True)

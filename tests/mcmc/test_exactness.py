@@ -11,7 +11,6 @@ from scipy.special import expit
 
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
-from poolwise.formula import build_model
 from poolwise.mcmc import sampler
 from poolwise.mcmc.adaptation.warmup import warm_up
 from poolwise.mcmc.planning.blocks import Planner
@@ -19,6 +18,7 @@ from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.running import collection
 from poolwise.mcmc.running.chains import Chains
 from support.hard_cases import crossing, effects
+from support.layouts import layout_of
 from support.posteriors import LIMIT, disagreements, summarised
 
 DRAWS = 4000
@@ -179,7 +179,7 @@ def test_a_total_covariance_in_one_of_two_blocks_is_only_a_change_of_coordinates
     data["y"] = rng.normal(size=(200, 3)).cumsum(axis=1).ravel() + effects(rng, data.rater, 0.5)
     formula = "y ~ C(week) + (0 + C(week) | patient) + (1 | rater)"
     monkeypatch.setattr(Chains, "replan", lambda self, fill: False)
-    assert len(Planner(Layout(build_model(formula, data).model)).plan()) == 2
+    assert len(Planner(layout_of(formula, data)).plan()) == 2
     total = pw.fit(formula, data, draws=1500, seed=1)
     monkeypatch.setattr(Layout, "totals", {})
     assert_same_posterior(total, pw.fit(formula, data, draws=1500, seed=2))

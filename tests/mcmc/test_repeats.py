@@ -6,12 +6,11 @@ import pytest
 from scipy import stats
 
 import poolwise as pw
-from poolwise.formula import build_model
 from poolwise.mcmc.planning import repeats, subsets
 from poolwise.mcmc.planning.data import Data
-from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.repeats import unique_rows
 from support.hard_cases import CASES
+from support.layouts import layout_of
 from support.posteriors import disagreements, summarised
 
 
@@ -37,7 +36,7 @@ def test_merged_rows_give_the_posterior_of_them_all():
     data = pd.DataFrame({"time": rng.choice([0.5, 2.0], 2000), "w": rng.choice([0.25, 3.0], 2000)})
     data["y"] = rng.poisson(0.4 * data.time)
     formula = "y | weights(w) ~ offset(log(time))"
-    assert Data(Layout(build_model(formula, data, family="poisson").model)).rows_read < 20
+    assert Data(layout_of(formula, data, family="poisson")).rows_read < 20
     fit = pw.fit(formula, data, "poisson", priors={"Intercept": "flat()"}, draws=4000, seed=1)
     rate = stats.gamma(data.w @ data.y, scale=1 / (data.w @ data.time))
     exact = summarised(np.log(rate.ppf(np.linspace(0, 1, 20_001)[1:-1])))

@@ -12,6 +12,7 @@ IN_SCIPY = {
     "student_t(3, 1, 0.5)": stats.t(3, 1, 0.5),
     "cauchy(0.1, 2)": stats.cauchy(0.1, 2),
     "laplace(1, 0.3)": stats.laplace(1, 0.3),
+    "half_normal(0.1, 2)": stats.halfnorm(0.1, 2),
     "exponential(4)": stats.expon(scale=0.25),
     "gamma(2, 0.1)": stats.gamma(2, scale=10),
     "inv_gamma(1.5, 3)": stats.invgamma(1.5, scale=3),
@@ -19,7 +20,7 @@ IN_SCIPY = {
     "uniform(-1, 4)": stats.uniform(-1, 5),
     "beta(0.5, 3)": stats.beta(0.5, 3),
 }
-TEXTS = [*IN_SCIPY, "flat()", "lkj(2)", "normal(1e-07, 0.30000000000000004)"]
+TEXTS = [*IN_SCIPY, "flat()", "constant(-2)", "lkj(2)", "normal(1e-07, 0.30000000000000004)"]
 
 
 def test_every_kind_of_prior_is_covered():

@@ -17,6 +17,7 @@ from poolwise.model.assignment import assign_priors
 from poolwise.model.family import at_rows
 from poolwise.model.parameters import Role
 from poolwise.model.response import scalar_values
+from poolwise.workflow.priors.draws import prior_draws
 from support.likelihoods import pointwise
 
 LIMIT = 4.0  # standard errors
@@ -25,7 +26,7 @@ _DRAWS, _THINNING = 60, 4
 
 @dataclass(frozen=True)
 class Scenario:
-    """A model whose priors are all given. The data's own response only has to be valid."""
+    """The data's own response only has to be valid, and sets the scale of any default priors."""
 
     formula: str
     data: pd.DataFrame
@@ -40,8 +41,10 @@ class Scenario:
 def _draw_scalars(model, priors, rng):
     truth = {}
     for name, assigned in priors.items():
-        assert not assigned.default, f"{name} needs a prior that does not depend on the data"
-        if (row := model.parameters[name]).role != Role.CORRELATION:
+        if (row := model.parameters[name]).role not in (
+            Role.CORRELATION,
+            Role.RESIDUAL_CORRELATION,
+        ):
             value = assigned.prior.draw(rng, 1, row.low)[0]
             truth[name] = np.sqrt(value) if assigned.on_variance else value
     cuts = model.parameters.named(Role.THRESHOLD)
@@ -98,11 +101,21 @@ def _quantities(model, values, effects):
     return found
 
 
-def _replicate(scenario, model, priors, believed, seed):
-    rng = np.random.default_rng([seed, 1])
+def _truth(model, priors, rng):
+    """Given priors are drawn here, independently of the package. Defaults need its centring."""
+    if any(own.default for own in priors.values()):
+        drawn = prior_draws(model, priors, 1, rng)
+        return dict(zip(drawn.names, drawn.values[0].T, strict=True)), [
+            x.values[0] for x in drawn.groups
+        ]
     truth = _draw_scalars(model, priors, rng)
     effects = [_draw_effects(term, priors, truth, rng)[None] for term in model.latents]
-    truth = {name: np.array([value]) for name, value in truth.items()}
+    return {name: np.array([value]) for name, value in truth.items()}, effects
+
+
+def _replicate(scenario, model, priors, believed, seed):
+    rng = np.random.default_rng([seed, 1])
+    truth, effects = _truth(model, priors, rng)
     for place, (response, eta, own) in enumerate(list(_arguments(model, truth, effects))):
         y = response.family.draw(rng, eta, own, response.rows)[0]
         model = model.observing(scenario.observe(response.rows, y), place)
@@ -111,7 +124,11 @@ def _replicate(scenario, model, priors, believed, seed):
     values = dict(zip(draws.names, draws.values[0, ::_THINNING].T, strict=True))
     drawn = _quantities(model, values, [term.values[0, ::_THINNING] for term in draws.groups])
     true = _quantities(model, truth, effects)
-    return {name: (np.sum(drawn[name] < true[name]) + rng.random()) / (_DRAWS + 1) for name in true}
+    return {name: _rank(drawn[name], true[name], rng) for name in true}
+
+
+def _rank(drawn, true, rng):
+    return (np.sum(drawn < true) + rng.random() * (1 + np.sum(drawn == true))) / (_DRAWS + 1)
 
 
 def miscalibrated(scenario, replicates, distort=lambda priors: priors):

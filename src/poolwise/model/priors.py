@@ -339,7 +339,8 @@ class LKJ(Prior):
         for row in range(dimension):
             left = np.ones(size)
             for column in range(row):
-                partial = 2 * rng.beta(*astuple(self.partial(dimension, column)), size) - 1
+                prior = self.partial(dimension, column)
+                partial = 2 * rng.beta(prior.a, prior.b, size) - 1
                 factors[:, row, column] = left * partial
                 left = left * np.sqrt(1 - partial**2)
             factors[:, row, row] = left

@@ -28,7 +28,7 @@ def typical_hypers(layout: Layout) -> Floats:
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
     for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
         least = 0.01 * np.linalg.norm(weights * layout.typical_beta)
-        value = weights @ beta if layout.units[hyper] else max(weights @ beta, least)
+        value = float(weights @ beta if layout.units[hyper] else max(weights @ beta, least))
         hypers[hyper] = layout.hyper_at(hyper, value)
     if layout.totals:
         hypers[layout.sigma_hypers] /= 10  # leave the total covariance room to move

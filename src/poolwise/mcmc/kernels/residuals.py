@@ -1,7 +1,7 @@
 """What correlated residuals add to the likelihood of Gaussian responses that are independent.
 
-With z a row's standardised residuals, and P the inverse of the correlations among those that it has,
-that is (log det P - z' (P - I) z) / 2.
+With z a row's standardised residuals, and P the inverse of the correlations among those that it
+has, that is (log det P - z' (P - I) z) / 2.
 """
 
 import math

@@ -84,8 +84,8 @@ def sds_and_angles(root: Floats) -> Floats:
 class Layout:
     """Hypers run: each component's, each spline's sd, the anchors, and then the responses' scalars.
 
-    A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior, which
-    holds its part of beta far more tightly than the data could tell.
+    A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior,
+    which holds its part of beta far more tightly than the data could tell.
     """
 
     def __init__(self, model: Model, priors: Priors) -> None:

@@ -113,10 +113,13 @@ class Assessment:
         if not self.converged:
             problems = tuple(self._problems(length_was_given))
             return Verdict(False, f"Not converged after {run}: do not rely on it.", problems, facts)
+        least = (
+            int(self.population.ess.min()) if self.population.names else self.chains * self.draws
+        )
         statement = (
             f"Converged: in {run}, every parameter has R-hat at most "
             f"{self.population.r_hat.max(initial=1):.3f} and at least "
-            f"{int(self.population.ess.min(initial=10 * self.chains * self.draws)):,} effective draws."
+            f"{least:,} effective draws."
         )
         if self.groups.names:
             statement += " The group effects pass too."

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.draws import Draws
-from poolwise.model.frames import Assigned, linear_priors
+from poolwise.model.frames import Assigned, covariance_frame, linear_priors
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameters, Role
 from poolwise.model.priors import LKJ
