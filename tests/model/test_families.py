@@ -51,6 +51,11 @@ def has_atoms(family):
     return any(own.name in ("zi", "hu", "zoi") for own in family.parameters)
 
 
+def largest(family):
+    is_bounded = "trials" in family.additions or family.name == "zero_one_inflated_beta"
+    return REFERENCES[family.name].trials if is_bounded else np.inf
+
+
 def usual(family):
     return by_name(family, ordinary(family))[1]
 
@@ -58,6 +63,7 @@ def usual(family):
 def simulate(family, eta, side=OBSERVED):
     rows = Observations.of(np.zeros(eta.size), trials=REFERENCES[family.name].trials)
     y = family.draw(np.random.default_rng(1), eta, usual(family), rows)
+    y = np.where(np.equal(side, RIGHT) & (y == largest(family)), y - 1, y)  # nothing is above it
     return Observations.of(y, trials=rows.trials, censoring=side)
 
 
@@ -84,7 +90,7 @@ def test_density_and_score_hold_far_into_both_tails_and_at_extreme_parameters(fa
     steps = np.array([-150, -30, -3.6, -0.11, -0.09, -1e-5, 0, 3e-5, 0.09, 0.11, 3.3, 30, 150])
     steps = steps[steps < 6] if family.link.name == "cloglog" else steps  # P(0) is e^-(e^eta)
     for own in reference.own:
-        for y in reference.y:
+        for y in (y for y in reference.y if (y, side) != (largest(family), RIGHT)):
             rows = Observations.of(np.full(steps.size, y), trials=reference.trials, censoring=side)
             eta = family.start(rows) + steps
             density, score = np.transpose([exact(family, y, at, own, side) for at in eta])
@@ -94,7 +100,10 @@ def test_density_and_score_hold_far_into_both_tails_and_at_extreme_parameters(fa
             error = np.abs(log_likelihood(family, rows, eta, own) - density)
             assert np.all(error <= 1e-11 * (1 + np.abs(density)) + slack * np.abs(score)), (own, y)
             error = np.abs(out[SCORE] - score)
-            assert np.all(error <= 1e-9 * (1 + np.abs(score)) + slack * out[WEIGHT]), (own, y)
+            allowed = 1e-9 * (1 + np.abs(score)) + slack * out[WEIGHT]
+            if side and family.name.endswith("beta"):  # its score is a finite difference
+                allowed += 1e-6 * (np.abs(score) + np.sqrt(out[WEIGHT]))
+            assert np.all(error <= allowed), (own, y)
             assert np.all((out[WEIGHT] >= 0) & np.isfinite(out[WEIGHT])), (own, y)
 
 
@@ -108,6 +117,8 @@ def test_score_is_the_slope_and_weight_is_near_the_average_curvature(family, sid
     assert np.all(out[WEIGHT] > 0)
     if has_atoms(family) and side != OBSERVED:  # the curvature takes both signs, and cancels
         assert 0.5 < out[WEIGHT].mean() / np.abs(slopes[SCORE]).mean() < 1.25
+    elif side != OBSERVED and family.link.name == "cloglog":  # it leaves out the link's own bend
+        assert 0.7 < out[WEIGHT].mean() / -slopes[SCORE].mean() < 1.4
     else:
         assert 0.9 < out[WEIGHT].mean() / -slopes[SCORE].mean() < 1.25
 

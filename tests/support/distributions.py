@@ -35,7 +35,7 @@ class Reference:
     density: Callable  # the density or probability of y
     own: list  # parameter vectors: an ordinary one first, and then extremes
     y: list
-    tail: Callable | None = None  # tail(case, side) is P(Y > y) for side 1, and P(Y < y) for -1
+    tail: Callable | None = None  # tail(case, side) is P(Y > y) for side 1, and P(Y <= y) for -1
     trials: float = 1
 
 
@@ -84,7 +84,10 @@ def _log_gamma_density(excess, shape):
 
 
 def _gamma_tail(c, side):
-    shape, excess = c.own[0], mp.log(c.y) - c.eta
+    return _log_gamma_tail(c.own[0], mp.log(c.y) - c.eta, side)
+
+
+def _log_gamma_tail(shape, excess, side):
     x, smaller = shape * mp.exp(excess), 1 if excess > 0 else -1
     if shape < 100 or excess > 1:
         small = mp.gammainc(shape, *((x, mp.inf) if smaller > 0 else (0, x)), regularized=True)
@@ -92,6 +95,45 @@ def _gamma_tail(c, side):
         width = 1 / (abs(x - shape) + mp.sqrt(x))
         small = _beyond(lambda d: _log_gamma_density(d, shape), excess, smaller, width)
     return small if side == smaller else 1 - small
+
+
+def _logit_beta_tail(a, b, logit, side):
+    """By the plain continued fraction, or by quadrature where that is slow."""
+    with mp.workdps(130):
+        x, y = _CDF["logit"](logit), _SF["logit"](logit)
+        if x * (b + 1) > y * (a + 1):
+            a, b, x, y, logit, side = b, a, y, x, -logit, -side
+        level = mp.loggamma(a + b) - mp.loggamma(a) - mp.loggamma(b)
+
+        def density(u):
+            return mp.exp(a * u - (a + b) * mp.log1p(mp.exp(u)) + level)
+
+        if min(a, b) > 1e4 and a * y - b * x < 3 * mp.sqrt(a * y):
+            lower = _beyond(density, logit, -1, 1 / (abs(a * y - b * x) + mp.sqrt(a * y)))
+        else:
+            before, now, n, found = (0, 1), (1, 1), 0, 0
+            while abs(now[0] / now[1] - found) > mp.mpf(10) ** -110:
+                found = now[0] / now[1]
+                odd = -(a + n) * (a + b + n) * x / ((a + 2 * n) * (a + 2 * n + 1))
+                n += 1
+                for link in (odd, n * (b - n) * x / ((a + 2 * n - 1) * (a + 2 * n))):
+                    before, now = now, (now[0] + link * before[0], now[1] + link * before[1])
+                if n > 400 and abs(now[0] / now[1] / found - 1) < 1e-35:
+                    break
+            lower = density(logit) * now[0] / now[1] / a
+        return lower if side < 0 else 1 - lower
+
+
+def _binomial_tail(c, side):
+    if c.y == c.trials:
+        return mp.mpf(side < 0)
+    logit = mp.log(_CDF[c.link](c.eta) / _SF[c.link](c.eta))
+    return _logit_beta_tail(c.y + 1, c.trials - c.y, logit, -side)
+
+
+def _beta_tail(c, side):
+    a, b = c.own[0] * _CDF["logit"](c.eta), c.own[0] * _SF["logit"](c.eta)
+    return _logit_beta_tail(a, b, mp.log(c.y) - mp.log1p(-c.y), side)
 
 
 def _beta(c):
@@ -198,7 +240,7 @@ def _above_zero(counts):
         above = counts.tail(c, 1) / crossing
         if side > 0 or above < 0.5:
             return above if side > 0 else 1 - above
-        return (counts.tail(c, -1) - at_zero(c)) / crossing
+        return (c.y > 0) * (counts.tail(c, -1) - at_zero(c)) / crossing
 
     return Reference(scipy, density, counts.own, counts.y, tail)
 
@@ -217,12 +259,19 @@ def _softmax(c, exp):
 
 _COUNTS = [0, 1, 7, 300, 2e5, 5e8]
 _AMOUNTS = [1e-200, 0.02, 1.0, 3.5, 4e9]
-_POISSON = Reference(lambda c: stats.poisson(np.exp(c.eta)), _poisson, [[]], _COUNTS)
+_POISSON = Reference(
+    lambda c: stats.poisson(np.exp(c.eta)),
+    _poisson,
+    [[]],
+    _COUNTS,
+    lambda c, side: _log_gamma_tail(c.y + 1, c.eta - mp.log(c.y + 1), -side),
+)
 _NEGATIVE_BINOMIAL = Reference(
     lambda c: stats.nbinom(c.own[0], 1 / (1 + np.exp(c.eta) / c.own[0])),
     _negative_binomial,
     [[2.5], [1e-4], [900], [1e14]],
     _COUNTS,
+    lambda c, side: _logit_beta_tail(c.y + 1, c.own[0], c.eta - mp.log(c.own[0]), -side),
 )
 REFERENCES = {
     "gaussian": Reference(
@@ -240,6 +289,7 @@ REFERENCES = {
         _binomial,
         [[]],
         [0, 1, 5, 12],
+        _binomial_tail,
         trials=12,
     ),
     "poisson": _POISSON,
@@ -270,6 +320,7 @@ REFERENCES = {
         _beta,
         [[6], [0.01], [1e4], [1e11]],
         [1e-200, 0.02, 0.5, 0.9, 1 - 1e-13],
+        _beta_tail,
     ),
     "ordinal": Reference(
         lambda c: _table(np.diff(_LATENT[c.link].cdf(np.r_[-np.inf, c.own, np.inf] - c.eta))),

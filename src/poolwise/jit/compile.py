@@ -8,6 +8,7 @@ Whatever leans on Numba's internals here only saves time, and is left out where 
 
 import contextlib
 import functools
+import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -80,6 +81,18 @@ def kernel(function: Function) -> Function:
 def callback(function: Function) -> Function:
     """Compile a kernel that another kernel also takes as an argument. It is rounded as written."""
     return _stored(function, fastmath=_AS_WRITTEN)
+
+
+def made_of(*parts: Any) -> Callable[[Function], Function]:
+    """Name a closure after the compiled functions that it calls, since kernels are kept by name."""
+
+    def rename(function: Function) -> Function:
+        names = " ".join(f"{part.__module__}.{part.__qualname__}" for part in parts)
+        digest = hashlib.sha256(names.encode()).hexdigest()[:16]
+        function.__qualname__ = f"{function.__name__}_{digest}"
+        return function
+
+    return rename
 
 
 def step(function: Function) -> Function:

@@ -166,7 +166,7 @@ class _FieldTypes(AttributeTemplate):  # type: ignore[misc]
         return _layout(reference.kind)[name].compiled
 
 
-def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+def view_of(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """An array over memory that it does not own. Numba's `populate_array` writes far more code."""
     model = context.data_model_manager[kind]
     itemsize = _WORD(8 if type(kind.dtype) is _Reference else as_dtype(kind.dtype).itemsize)
@@ -210,7 +210,7 @@ def _read_field(context: Any, builder: Any, reference: _Reference, table: Any, n
     if not isinstance(compiled, types.Array):
         return read(first, context.get_value_type(compiled))
     shape = [read(first + 1 + axis, _WORD) for axis in range(compiled.ndim)]
-    return _view(context, builder, compiled, read(first, cgutils.voidptr_t), shape)
+    return view_of(context, builder, compiled, read(first, cgutils.voidptr_t), shape)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -219,7 +219,7 @@ def part(_context: Any, vector: Any, _start: Any, _size: Any) -> Any:
 
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         data = address_of(context, builder, vector, *args)
-        return _view(context, builder, vector, data, [args[2]])
+        return view_of(context, builder, vector, data, [args[2]])
 
     return vector(vector, types.intp, types.intp), generate
 
@@ -231,6 +231,6 @@ def onward(_context: Any, vector: Any, _start: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         size = builder.sub(_field_of(context, builder, vector, args[0], "nitems"), args[1])
         data = address_of(context, builder, vector, args[0], args[1], size)
-        return _view(context, builder, vector, data, [size])
+        return view_of(context, builder, vector, data, [size])
 
     return vector(vector, types.intp), generate

@@ -31,6 +31,8 @@ DENSITY = 0  # the log-likelihood, less `Family.constant`
 SCORE = 1  # its derivative in eta
 WEIGHT = 2  # a positive stand-in for minus its second derivative
 LEAST_WEIGHT = 1e-300  # stands in where a curvature is negative, or lost to rounding
+# For a kernel whose tails take long to compile: one without them.
+UNCENSORED: dict[Kernel, Kernel] = {}
 
 
 class Rule(NamedTuple):
@@ -129,6 +131,10 @@ class Family:
         """The rows' weights, with zero for those that stop at a hurdle."""
         return rows.weights * self.hurdle.crossed(rows) if self.hurdle else rows.weights
 
+    def kernel_for(self, rows: Observations) -> Kernel:
+        """The least that these rows need."""
+        return self.kernel if rows.censoring.any() else UNCENSORED.get(self.kernel, self.kernel)
+
     def evaluate(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
         """The kernel's `out`, for one value of eta in each row."""
         own = [np.ravel(parameters[one.name]) for one in self.parameters]
@@ -137,7 +143,7 @@ class Family:
         else:
             stacked = np.array(np.broadcast_arrays(*own), np.float64)
         out = np.empty((3, eta.size))
-        self.kernel(rows, 0, np.require(eta, np.float64, ["C", "W"]), stacked, out)
+        self.kernel_for(rows)(rows, 0, np.require(eta, np.float64, ["C", "W"]), stacked, out)
         return out
 
     def __reduce__(self) -> tuple[Any, ...]:

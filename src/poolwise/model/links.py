@@ -55,5 +55,17 @@ LOG = Link("log", np.log, _quiet_exp, _exponentiate)
 LOGIT = Link(
     "logit", lambda p: np.log(p) - np.log1p(-p), lambda eta: 1 / (1 + _quiet_exp(-eta)), _logistic
 )
+INVERSE = Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta)
+INVERSE_SQUARE = Link("1/mu^2", lambda mean: 1 / (mean * np.abs(mean)), lambda eta: eta**-0.5)
+SQRT = Link("sqrt", np.sqrt, lambda eta: np.where(eta > 0, eta * eta, np.nan))
+SOFTPLUS = Link(
+    "softplus", lambda mean: mean + np.log(-np.expm1(-mean)), lambda eta: np.logaddexp(0, eta)
+)
+CAUCHIT = Link("cauchit", lambda p: -1 / np.tan(np.pi * p), lambda eta: np.arctan2(1, -eta) / np.pi)
 PROBIT = Link("probit", lambda p: _special().ndtri(p), lambda eta: _special().ndtr(eta))
 CLOGLOG = Link("cloglog", lambda p: np.log(-np.log1p(-p)), lambda eta: -np.expm1(-_quiet_exp(eta)))
+
+# The links that families of each kind take.
+FOR_AMOUNTS = IDENTITY, LOG, INVERSE, SOFTPLUS
+FOR_COUNTS = IDENTITY, LOG, SQRT, SOFTPLUS
+FOR_SHARES = LOGIT, PROBIT, CLOGLOG, CAUCHIT, IDENTITY, LOG

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from poolwise.runtime.arrays import Floats, Ints
 
-LEFT, OBSERVED, RIGHT = -1, 0, 1
+LEFT, OBSERVED, RIGHT, INTERVAL = -1, 0, 1, 2
 
 
 class Observations(NamedTuple):
@@ -19,6 +19,12 @@ class Observations(NamedTuple):
     weights: Floats  # how many times the row's log-likelihood counts
     censoring: Ints  # LEFT: the value is at most y. RIGHT: it is above y.
     stratum: Ints  # which sigma the row has
+    end: Floats  # with INTERVAL, the value is above y and at most this
+    # Truncation: only values above `lower` and at most `upper` exist. Each is infinite if it
+    # excludes nothing that the family allows.
+    lower: Floats
+    upper: Floats
+    exposure: Floats  # the t of rate(t)
 
     @classmethod
     def of(cls, y: ArrayLike, **known: ArrayLike) -> Self:
@@ -31,6 +37,10 @@ class Observations(NamedTuple):
             weights=np.ones(response.size),
             censoring=np.zeros(response.size, np.int8),
             stratum=np.zeros(response.size, np.uint32),
+            end=np.zeros(response.size),
+            lower=np.full(response.size, -np.inf),
+            upper=np.full(response.size, np.inf),
+            exposure=np.ones(response.size),
         )
         for name, values in known.items():
             getattr(rows, name)[:] = values

@@ -44,7 +44,9 @@ def _set_parameters(r: ResponseRows, chunk: Chunk, values: Floats, first: int, s
 def _family(
     r: ResponseRows, chunk: Chunk, values: Floats, first: int, size: int, out: Floats
 ) -> None:
-    rows = Observations(r.y, r.trials, r.se, r.weights, r.censoring, r.stratum)
+    rows = Observations(
+        r.y, r.trials, r.se, r.weights, r.censoring, r.stratum, r.end, r.lower, r.upper, r.exposure
+    )
     eta = part(chunk.eta[r.predictor], 0, size)
     if r.by_row:
         call(r.kernel, (rows, first, eta, chunk.parameters[: len(r.sources)], out))

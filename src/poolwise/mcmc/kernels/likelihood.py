@@ -21,7 +21,18 @@ def _evaluate(s: Sampler, first: int, size: int, with_scores: bool) -> None:
     if s.likelihood.composite:
         call(s.likelihood.composite, (s.likelihood, chunk, s.work.values, first, size, with_scores))
     else:
-        rows = Observations(r.y, r.trials, r.se, r.weights, r.censoring, r.stratum)
+        rows = Observations(
+            r.y,
+            r.trials,
+            r.se,
+            r.weights,
+            r.censoring,
+            r.stratum,
+            r.end,
+            r.lower,
+            r.upper,
+            r.exposure,
+        )
         call(r.kernel, (rows, first, part(chunk.eta[0], 0, size), s.work.values, chunk.out))
 
 

@@ -107,6 +107,10 @@ class ResponseRows(NamedTuple):
     weights: Vector  # those that only it has
     censoring: Censoring
     stratum: Indices
+    end: Vector
+    lower: Vector
+    upper: Vector
+    exposure: Vector
     predictor: int
     kernel: int  # an address
     by_row: bool  # it takes parameters that vary between rows

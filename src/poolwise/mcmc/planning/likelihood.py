@@ -60,7 +60,7 @@ class RowLikelihood:
                 else:
                     sources.append(Source(argument.predictor, _link_address(own.link), NONE, False))
             pooled = None if self._is_weighted or self._is_composite else family.pooled
-            address = kernel_address(pooled or family.kernel, by_row=varies)
+            address = kernel_address(pooled or family.kernel_for(response.rows), by_row=varies)
             yield ResponseRows(
                 *response.rows, response.predictor, address, varies, start, tuple(sources)
             )
@@ -82,7 +82,7 @@ class RowLikelihood:
             evaluate_all(self.packed, self._chunk, values, eta, out)
         else:
             response = self._data.responses[0]
-            response.family.kernel(response.rows, 0, eta[0], values, out)
+            response.family.kernel_for(response.rows)(response.rows, 0, eta[0], values, out)
         out *= self._data.weights
         return Tangent(out[DENSITY], out[SCORE::2], out[WEIGHT::2])
 

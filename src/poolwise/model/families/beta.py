@@ -5,15 +5,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from poolwise.jit.compile import callback, elementwise
+from poolwise.jit.compile import callback, elementwise, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import exp, log_near_one
-from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE
-from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Rule, Values
+from poolwise.model.families.censoring import with_tails
+from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, where_observed
+from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Rule, Values
 from poolwise.model.links import LOGIT
 from poolwise.model.observations import Observations
 from poolwise.model.special import digamma_rest, log_gamma_rest
+from poolwise.model.tails import beta_log_density, beta_tail_ratio
 from poolwise.runtime.arrays import Floats
+
+_GAP = 3e-4  # of finite differences, in units of the width of a row's likelihood
 
 
 @elementwise
@@ -23,7 +27,7 @@ def _information(x: float) -> float:
 
 
 @callback
-def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
+def _observed(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
     """With p the mean, q = 1 - p and R = log_gamma_rest, the log density of logit(y) is
 
     shape (p log(y / p) + q log((1 - y) / q)) + R(shape) - R(shape p) - R(shape q).
@@ -55,6 +59,35 @@ def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out
         out[WEIGHT, i] = large * large * from_small + small * small * from_large
 
 
+@step
+def _logs(eta: float, shape: float, logit: float, wanted: int) -> tuple[int, float, float]:
+    """A tail, which is `wanted` unless that is 0, and the logs of the density and of its ratio."""
+    a, b = shape / (1 + math.exp(-eta)), shape / (1 + math.exp(eta))
+    density = beta_log_density(a, b, logit)[0]
+    tail, ratio = beta_tail_ratio(a, b, logit)
+    if tail == -wanted:
+        return wanted, density, math.log(math.exp(-density) - ratio)
+    return tail, density, math.log(ratio)
+
+
+@step
+def _tail(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats, i: int) -> None:
+    """Eta moves both of the beta's parameters, so the ratio's slope is a finite difference."""
+    y, shape = rows.y[first + i], in_row(own, 0, i)
+    logit, gap = math.log(y) - math.log1p(-y), _GAP / math.sqrt(1 + out[WEIGHT, i])
+    tail, density, ratio = _logs(eta[i], shape, logit, 0)
+    _, density_above, above = _logs(eta[i] + gap, shape, logit, tail)
+    _, density_below, below = _logs(eta[i] - gap, shape, logit, tail)
+    level, score = density + ratio, out[SCORE, i] + (above - below) / (2 * gap)
+    curvature = (2 * level - (density_above + above) - (density_below + below)) / (gap * gap)
+    if tail != rows.censoring[first + i]:
+        odds = 1 / math.expm1(-level)
+        curvature = odds * ((1 + odds) * score * score - curvature)
+        level, score = -math.log1p(odds), -odds * score
+    out[DENSITY, i], out[SCORE, i] = level, score
+    out[WEIGHT, i] = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT
+
+
 def _variance(eta: Floats, own: Values, _: Observations) -> Floats:
     return LOGIT.inverse(eta) * LOGIT.inverse(-eta) / (1 + own["shape"])
 
@@ -72,14 +105,15 @@ FAMILIES = (
     Family(
         name="beta",
         link=LOGIT,
-        kernel=_kernel,
-        constant=lambda rows: -np.log(rows.y) - np.log1p(-rows.y),
+        kernel=with_tails(_observed, _tail),
+        constant=lambda rows: where_observed(rows, -np.log(rows.y) - np.log1p(-rows.y)),
         mean=lambda eta, own, rows: LOGIT.inverse(eta),
         variance=_variance,
         draw=_draw,
         start=lambda rows: LOGIT.forward(np.clip(rows.y, 1e-6, 1 - 1e-6)),
         rules=_rules,
         parameters=(SHAPE,),
+        additions=frozenset({"cens"}),
         ratio="odds ratio",
     ),
 )

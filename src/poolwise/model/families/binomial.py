@@ -6,13 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.jit.compile import callback
+from poolwise.jit.compile import callback, step
 from poolwise.jit.structs import part
 from poolwise.jit.vectormath import exp, expm1, log, log1p_unit, log_near_one, sum_of_logs
+from poolwise.model.conversions import through_link
+from poolwise.model.families.censoring import censor_by_beta, with_tails
 from poolwise.model.families.counts import count_rules, log_factorial
-from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Kernel, Rule, Values
+from poolwise.model.families.shared import where_observed
+from poolwise.model.family import (
+    DENSITY,
+    LEAST_WEIGHT,
+    SCORE,
+    UNCENSORED,
+    WEIGHT,
+    Family,
+    Kernel,
+    Rule,
+    Values,
+)
 from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
-from poolwise.model.observations import Observations
+from poolwise.model.observations import LEFT, Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 
@@ -97,8 +110,19 @@ def _cloglog(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats
         out[WEIGHT, i] = (y[i] * rise * bend if rise > 0 else 0.0) + exposure
 
 
+@step
+def _tail(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats, i: int) -> None:
+    y, trials, side = rows.y[first + i], rows.trials[first + i], rows.censoring[first + i]
+    if y < trials:
+        censor_by_beta(out, i, side, y + 1, trials - y, eta[i])
+    else:
+        out[DENSITY, i] = 0.0 if side == LEFT else -math.inf
+        out[SCORE, i], out[WEIGHT, i] = 0.0, LEAST_WEIGHT
+
+
 def _constant(rows: Observations) -> Floats:
-    return log_factorial(rows.trials) - log_factorial(rows.y) - log_factorial(rows.trials - rows.y)
+    ways = log_factorial(rows.trials) - log_factorial(rows.y) - log_factorial(rows.trials - rows.y)
+    return where_observed(rows, ways)
 
 
 def _binomial_rules(rows: Observations) -> Iterator[Rule]:
@@ -111,7 +135,10 @@ def _bernoulli_rules(rows: Observations) -> Iterator[Rule]:
     yield Rule((rows.y != 0) & (rows.y != 1), "a response of 0 or 1")
 
 
-def _binomial(link: Link, kernel: Kernel, ratio: str | None) -> Family:
+def _binomial(link: Link, observed: Kernel, ratio: str | None) -> Family:
+    kernel = _WITH_TAILS if link is LOGIT else through_link(_WITH_TAILS, link, LOGIT)
+    UNCENSORED[kernel] = observed
+
     def variance(eta: Floats, _: Values, rows: Observations) -> Floats:
         chance = link.inverse(eta)
         return rows.trials * chance * (1 - chance)
@@ -132,11 +159,12 @@ def _binomial(link: Link, kernel: Kernel, ratio: str | None) -> Family:
         start=lambda rows: link.forward((rows.y + 0.5) / (rows.trials + 1)),
         rules=_binomial_rules,
         response="count",
-        additions=frozenset({"trials"}),
+        additions=frozenset({"trials", "cens"}),
         ratio=ratio,
     )
 
 
+_WITH_TAILS = with_tails(_logit, _tail)
 _BINOMIAL = (
     _binomial(LOGIT, _logit, "odds ratio"),
     _binomial(PROBIT, _probit, None),

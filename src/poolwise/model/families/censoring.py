@@ -6,9 +6,11 @@ row then needs only one tail's probability over f.
 """
 
 import math
+from collections.abc import Callable
 
-from poolwise.jit.compile import step
-from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT
+from poolwise.jit.compile import callback, made_of, step
+from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, UNCENSORED, WEIGHT, Kernel
+from poolwise.model.observations import Observations
 from poolwise.model.tails import (
     beta_log_density,
     beta_tail_ratio,
@@ -25,6 +27,26 @@ def rows_to_search(censoring: Ints, size: int) -> int:
     for i in range(size):
         found |= censoring[i] != 0
     return size if found else 0
+
+
+def with_tails(observed: Kernel, tail: Callable[..., None]) -> Kernel:
+    """A whole kernel, from one for observed rows and a step that sets one censored row.
+
+    That is tail(rows, first, eta, parameters, out, i), and it leaves the whole log probability.
+    """
+
+    @callback
+    @made_of(observed, tail)
+    def censored(
+        rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats
+    ) -> None:
+        observed(rows, first, eta, parameters, out)
+        for i in range(eta.size):
+            if rows.censoring[first + i]:
+                tail(rows, first, eta, parameters, out, i)
+
+    UNCENSORED[censored] = observed
+    return censored
 
 
 @step

@@ -1,5 +1,6 @@
 """y ~ negative binomial with mean exp(eta) and variance mean + mean^2 / shape."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,9 +8,10 @@ import numpy as np
 from poolwise.jit.compile import callback, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import exp, log_near_one
+from poolwise.model.families.censoring import censor_by_beta, with_tails
 from poolwise.model.families.counts import draw_counts, log_peak
 from poolwise.model.families.poisson import POISSON
-from poolwise.model.families.shared import SHAPE
+from poolwise.model.families.shared import SHAPE, where_observed
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Values
 from poolwise.model.links import LOG
 from poolwise.model.observations import Observations
@@ -35,9 +37,7 @@ def _set_gamma_terms(y: Floats, size: int, parameters: Floats, out: Floats) -> N
 
 
 @callback
-def negative_binomial_kernel(
-    rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats
-) -> None:
+def _observed(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
     """With R = log_gamma_rest and g = (y + shape) / (mean + shape), so that nothing large cancels,
 
     l = R(y + shape) - R(shape) + shape log g + y log(g mean / y).
@@ -61,6 +61,12 @@ def negative_binomial_kernel(
         out[WEIGHT, i] = fitted * (share if share > 1e-15 else 1e-15)
 
 
+@step
+def _tail(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats, i: int) -> None:
+    shape, y = in_row(own, 0, i), rows.y[first + i]
+    censor_by_beta(out, i, rows.censoring[first + i], y + 1, shape, eta[i] - math.log(shape))
+
+
 def _variance(eta: Floats, own: Values, _: Observations) -> Floats:
     return LOG.inverse(eta) + LOG.inverse(2 * eta) / own["shape"]
 
@@ -69,11 +75,12 @@ def _draw(rng: np.random.Generator, eta: Floats, own: Values, _: Observations) -
     return draw_counts(rng, rng.gamma(own["shape"], LOG.inverse(eta) / own["shape"]))
 
 
+negative_binomial_kernel = with_tails(_observed, _tail)
 NEGATIVE_BINOMIAL = replace(
     POISSON,
     name="negative_binomial",
     kernel=negative_binomial_kernel,
-    constant=lambda rows: log_peak(rows.y),
+    constant=lambda rows: where_observed(rows, log_peak(rows.y)),
     variance=_variance,
     draw=_draw,
     parameters=(SHAPE,),

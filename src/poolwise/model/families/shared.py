@@ -26,6 +26,11 @@ def category_rules(rows: Observations) -> Iterator[Rule]:
     yield Rule((rows.y < 0) | (rows.y != np.round(rows.y)), "categories numbered 0, 1, 2 and so on")
 
 
+def where_observed(rows: Observations, constant: Floats) -> Floats:
+    """A family's constant. A censored row's probability needs none."""
+    return np.where(rows.censoring == OBSERVED, constant, 0.0)
+
+
 def log_scale_constant(rows: Observations) -> Floats:
-    """What turns a density of log y into one of y. A censored row's probability needs nothing."""
-    return np.where(rows.censoring == OBSERVED, -np.log(rows.y), 0.0)
+    """What turns a density of log y into one of y."""
+    return where_observed(rows, -np.log(rows.y))

@@ -25,9 +25,8 @@ def weighted_log_likelihood(
     elif all(own.shape[1] == 1 for own in parameters.values()):
         own = np.hstack([eta[:, :0], *(parameters[one.name] for one in family.parameters)])
         work = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
-        _replace(
-            kernel_address(family.kernel), rows, np.array(own, order="C"), constant, values, work
-        )
+        address = kernel_address(family.kernel_for(rows))
+        _replace(address, rows, np.array(own, order="C"), constant, values, work)
     else:  # each draw of a row is then a row of its own
         flat = {name: np.broadcast_to(own, eta.shape).T for name, own in parameters.items()}
         repeated = rows.take(np.arange(len(values)).repeat(len(eta)))
