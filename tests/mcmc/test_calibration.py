@@ -76,6 +76,7 @@ STRUCTURES = {
 
 ORDINAL = {"threshold": "normal(0, 1.5)", "coef": BASE["coef"], "sd": BASE["sd"]}
 SHAPE, ZI = {"shape": "gamma(4, 1)"}, {"zi": "beta(2, 5)"}
+PRECISE, HU = {"shape": "gamma(20, 1)"}, {"hu": "beta(2, 5)"}
 FAMILIES_AND_TERMS = {
     "probit": grouped("y", BASE, family="bernoulli", link="probit"),
     "cloglog": grouped("y", BASE, family="bernoulli", link="cloglog"),
@@ -83,12 +84,36 @@ FAMILIES_AND_TERMS = {
     "student t": grouped("z", SIGMA | {"nu": "gamma(4, 0.7)"}, family="student_t"),
     "lognormal": grouped("positive", SIGMA, family="lognormal"),
     "gamma": grouped("positive", BASE | SHAPE, family="gamma"),
-    "beta": grouped("positive", BASE | {"shape": "gamma(20, 1)"}, family="beta"),
+    "beta": grouped("positive", BASE | PRECISE, family="beta"),
     "ordinal logit": grouped("grade", ORDINAL, family="ordinal"),
     "ordinal probit": grouped("grade", ORDINAL, family="ordinal", link="probit"),
     "zero-inflated poisson": grouped("y", BASE | ZI, family="zero_inflated_poisson"),
     "zero-inflated negative binomial": grouped(
         "y", BASE | SHAPE | ZI, family="zero_inflated_negative_binomial"
+    ),
+    "zero-inflated binomial": grouped("y | trials(n)", BASE | ZI, family="zero_inflated_binomial"),
+    "zero-inflated beta": grouped("positive", BASE | PRECISE | ZI, family="zero_inflated_beta"),
+    "zero-one-inflated beta": grouped(
+        "positive",
+        BASE | PRECISE | {"zoi": "beta(2, 5)", "coi": "beta(2, 2)"},
+        family="zero_one_inflated_beta",
+    ),
+    "hurdle poisson": grouped("y", BASE | HU, family="hurdle_poisson"),
+    "hurdle negative binomial": grouped("y", BASE | SHAPE | HU, family="hurdle_negative_binomial"),
+    "hurdle gamma": grouped("positive", BASE | SHAPE | HU, family="hurdle_gamma"),
+    "hurdle lognormal": grouped("positive", SIGMA | HU, family="hurdle_lognormal"),
+    "beta-binomial": grouped("y | trials(n)", BASE | SHAPE, family="beta_binomial"),
+    "skew normal": grouped("z", SIGMA | {"skew": "normal(1, 3)"}, family="skew_normal"),
+    "shifted lognormal": grouped(
+        "positive", SIGMA | {"shift": "gamma(3, 3)"}, family="shifted_lognormal"
+    ),
+    "exgaussian": grouped("z", SIGMA | {"tail": "gamma(3, 3)"}, family="exgaussian"),
+    "asymmetric laplace": grouped(
+        "z", SIGMA | {"quantile": "constant(0.8)"}, family="asymmetric_laplace"
+    ),
+    "weibull": grouped("positive", BASE | {"shape": "gamma(8, 4)"}, family="weibull"),
+    "censored exponential": grouped(
+        "positive | cens(censoring)", BASE, censored_outside(0.2, 3), family="exponential"
     ),
     "known errors": grouped("z | se(positive)", BASE),
     "known errors and sigma": grouped("z | se(positive, sigma=TRUE)", SIGMA),

@@ -117,6 +117,8 @@ def test_score_is_the_slope_and_weight_is_near_the_average_curvature(family, sid
     assert np.all(out[WEIGHT] > 0)
     if has_atoms(family) and side != OBSERVED:  # the curvature takes both signs, and cancels
         assert 0.5 < out[WEIGHT].mean() / np.abs(slopes[SCORE]).mean() < 1.25
+    elif side == OBSERVED and family.name == "asymmetric_laplace":  # it bends only at a point
+        assert out[WEIGHT].mean() == pytest.approx(np.mean(out[SCORE] ** 2), rel=0.03)
     elif side != OBSERVED and family.link.name == "cloglog":  # it leaves out the link's own bend
         assert 0.7 < out[WEIGHT].mean() / -slopes[SCORE].mean() < 1.4
     else:
@@ -207,6 +209,7 @@ def test_rules_refuse_exactly_the_impossible_responses(family):
     rows = Observations.of([-1, 0, 0.5, 1, 2, 2.5, *beyond], trials=reference.trials)
     scipy = reference.scipy(case(family, 0.3, ordinary(family)))
     possible = (scipy.pdf if family.response == "continuous" else scipy.pmf)(rows.y) > 0
+    possible &= (rows.y > 0) | (family.name != "exponential")  # as for a Weibull or a gamma
     broken = np.zeros(rows.y.size, bool)
     for rule in family.rules(rows):
         broken |= rule.broken
@@ -217,7 +220,8 @@ def test_rules_refuse_exactly_the_impossible_responses(family):
 def test_a_family_survives_pickling_and_starts_within_its_priors(family):
     assert pickle.loads(pickle.dumps(family)) is family
     for parameter in (own for own in family.parameters if own.default_prior):
-        assert 0.1 < parameter.default_prior.distribution().cdf(parameter.start) < 0.9
+        low, high = parameter.default_prior.distribution().ppf([0.1, 0.9])
+        assert low <= parameter.start <= high
         assert parameter.start < parameter.high
 
 
@@ -306,6 +310,7 @@ def test_the_pooled_kernel_differs_only_in_how_it_shares_out_the_density(spread)
     ("written", "name"),
     [
         ("student", "student_t"),
+        ("asym_laplace", "asymmetric_laplace"),
         ("Gamma", "gamma"),
         ("Beta", "beta"),
         ("cumulative", "ordinal"),

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import mpmath
 import numpy as np
 from scipy import stats
+from scipy.special import gamma
 
 mp = mpmath.mp.clone()
 mp.dps = 50
@@ -257,6 +258,76 @@ def _softmax(c, exp):
     return [x / sum(odds) for x in odds]
 
 
+def _weibull_hazard(c):
+    shape = c.own[0] if c.own else 1
+    return shape, (c.y * mp.gamma(1 + mp.mpf(1) / shape) / mp.exp(c.eta)) ** shape
+
+
+def _weibull(c):
+    shape, hazard = _weibull_hazard(c)
+    return shape * hazard / c.y * mp.exp(-hazard)
+
+
+def _weibull_tail(c, side):
+    hazard = _weibull_hazard(c)[1]
+    return mp.exp(-hazard) if side > 0 else -mp.expm1(-hazard)
+
+
+def _skewed(c, sqrt):
+    """The usual location and scale of a skew normal."""
+    skew, sigma = c.own
+    mean = sqrt(2 / mp.pi if sqrt is mp.sqrt else 2 / np.pi) * skew / sqrt(1 + skew**2)
+    scale = sigma / sqrt(1 - mean**2)
+    return c.eta - scale * mean, scale
+
+
+def _skew_normal(c):
+    location, scale = _skewed(c, mp.sqrt)
+    return 2 * mp.npdf(c.y, location, scale) * mp.ncdf(c.own[0] * (c.y - location) / scale)
+
+
+def _skew_normal_tail(c, side):
+    location, scale = _skewed(c, mp.sqrt)
+    z, skew = (c.y - location) / scale, c.own[0]
+    if z > 0:
+        z, skew, side = -z, -skew, -side
+    steep = 1 + skew**2
+    below = _beyond(
+        lambda x: 2 * mp.npdf(x) * mp.ncdf(abs(skew) * x), z, -1, 1 / (mp.sqrt(steep) - steep * z)
+    )
+    below = below if skew > 0 else 2 * mp.ncdf(z) - below
+    return below if side < 0 else 1 - below
+
+
+def _exgaussian(c):
+    tail, sigma = c.own
+    k, u = sigma / tail, (c.y - c.eta + tail) / sigma
+    return mp.exp(k * k / 2 - k * u) * mp.ncdf(u - k) / tail
+
+
+def _exgaussian_tail(c, side):
+    tail, sigma = c.own
+    return mp.ncdf(-side * (c.y - c.eta + tail) / sigma) + side * tail * _exgaussian(c)
+
+
+def _laplace(c):
+    q, r = c.own[0], (c.y - c.eta) / c.own[1]
+    return q * (1 - q) / c.own[1] * mp.exp(-r * (q - (r < 0)))
+
+
+def _laplace_tail(c, side):
+    smaller = 1 if c.y > c.eta else -1
+    small = _laplace(c) * c.own[1] / (c.own[0] if smaller > 0 else 1 - c.own[0])
+    return small if side == smaller else 1 - small
+
+
+def _beta_binomial(c, counts):
+    a, b = c.own[0] * _CDF["logit"](c.eta), c.own[0] * _SF["logit"](c.eta)
+    n = int(c.trials)
+    ways = (mp.binomial(n, k) * mp.rf(a, k) * mp.rf(b, n - k) for k in counts)
+    return mp.fsum(ways) / mp.rf(c.own[0], n)
+
+
 _COUNTS = [0, 1, 7, 300, 2e5, 5e8]
 _AMOUNTS = [1e-200, 0.02, 1.0, 3.5, 4e9]
 _POISSON = Reference(
@@ -335,6 +406,54 @@ REFERENCES = {
 }
 _SHAPES_AND_SHARES = [[2.5, 0.3], [1e-2, 1e-12], [1e10, 0.9]]
 REFERENCES |= {
+    "weibull": Reference(
+        lambda c: stats.weibull_min(c.own[0], scale=np.exp(c.eta) / gamma(1 + 1 / c.own[0])),
+        _weibull,
+        [[1.7], [0.05], [4.5]],
+        _AMOUNTS,
+        _weibull_tail,
+    ),
+    "exponential": Reference(
+        lambda c: stats.expon(scale=np.exp(c.eta)), _weibull, [[]], _AMOUNTS, _weibull_tail
+    ),
+    "shifted_lognormal": Reference(
+        lambda c: stats.lognorm(c.own[1], c.own[0], np.exp(c.eta)),
+        lambda c: mp.npdf(mp.log(c.y - c.own[0]), c.eta, c.own[1]) / (c.y - c.own[0]),
+        [[0.2, 0.4], [1e-12, 1e-3], [0.999999, 30]],
+        [1.0, 3.5, 4e9],
+        lambda c, side: mp.ncdf(side * (c.eta - mp.log(c.y - c.own[0])) / c.own[1]),
+    ),
+    "skew_normal": Reference(
+        lambda c: stats.skewnorm(c.own[0], *_skewed(c, np.sqrt)),
+        _skew_normal,
+        [[-3, 0.7], [1e-9, 1e-3], [0.6, 1.2], [300, 30]],
+        [-3, 1e4],
+        _skew_normal_tail,
+    ),
+    "exgaussian": Reference(
+        lambda c: stats.exponnorm(c.own[0] / c.own[1], c.eta - c.own[0], c.own[1]),
+        _exgaussian,
+        [[1.1, 0.7], [1e-7, 2], [3, 0.01], [1e6, 1e5]],
+        [-3, 1e4],
+        _exgaussian_tail,
+    ),
+    "asymmetric_laplace": Reference(
+        lambda c: stats.laplace_asymmetric(
+            np.sqrt(c.own[0] / (1 - c.own[0])), c.eta, c.own[1] / np.sqrt(c.own[0] * (1 - c.own[0]))
+        ),
+        _laplace,
+        [[0.3, 0.7], [0.001, 1e-3], [0.999, 1e6]],
+        [-3, 1e4],
+        _laplace_tail,
+    ),
+    "beta_binomial": Reference(
+        lambda c: stats.betabinom(c.trials, *c.own[0] * stats.logistic.cdf([c.eta, -c.eta])),
+        lambda c: _beta_binomial(c, [int(c.y)]),
+        [[6], [0.01], [1e4], [1e12]],
+        [0, 1, 5, 12],
+        lambda c, side: _beta_binomial(c, [k for k in range(13) if (k > c.y) == (side > 0)]),
+        trials=12,
+    ),
     "categorical": Reference(
         lambda c: _table(_softmax(c, np.exp)),
         lambda c: _softmax(c, mp.exp)[int(c.y)],

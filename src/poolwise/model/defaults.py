@@ -39,9 +39,9 @@ def scales(model: Model) -> list[Scale]:
     found = {}
     for response in model.responses:
         mean = found[response.predictor] = _scale_of_mean(model, response)
-        for own in response.family.parameters:
+        for own in response.parameters:
             if (place := response.arguments[own.name].predictor) is not None:
-                start = mean.unit if own.role == Role.SIGMA else own.start
+                start = mean.unit if own.is_measured else own.start
                 typical = own.link.forward(np.array(start)) - model.predictors[place].offset.mean()
                 found[place] = Scale(float(typical))
     return [found[place] for place in range(len(model.predictors))]
@@ -96,7 +96,7 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
         yield from ((name, Assigned(LKJ(1), centred=any(moved))) for name in latent.cor_names)
     for response in model.responses:
         scale, fixed = scales[response.predictor], model.predictors[response.predictor].fixed
-        for own in response.family.parameters:
+        for own in response.parameters:
             if own.role == Role.THRESHOLD:
                 moves = bool(np.count_nonzero(fixed.basis[0]) > 1)
                 default = Assigned(Normal(-scale.centre, scale.width), centred=moves)

@@ -56,16 +56,19 @@ class FamilyParameter:
     """A parameter besides eta, such as `shape`."""
 
     name: str
-    default_prior: Prior | None = None  # None: its role says how it is scaled to the data
+    default_prior: Prior | None = None  # None: it is scaled to the data
     start: float = 1.0
     low: float = 0.0
     high: float = math.inf
     link: Link = LOG  # if it has a formula
     role: Role = Role.FAMILY
     is_mean: bool = False  # like eta, it always has the response's own formula
+    is_measured: bool = False  # it is a spread in the units of eta, which set its start and prior
+    # Where the data set its range: the same parameter, with its limits, start and prior for them.
+    given: Callable[[Observations], "FamilyParameter"] | None = None
 
 
-SIGMA = FamilyParameter("sigma", role=Role.SIGMA)  # in the units of eta
+SIGMA = FamilyParameter("sigma", role=Role.SIGMA, is_measured=True)
 
 
 @dataclass(frozen=True)

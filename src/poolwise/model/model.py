@@ -60,7 +60,7 @@ class Model:
         for latent in self.latents:
             yield from latent.parameters
         for response in self.responses:
-            yield from family_parameters(response.name, response.family, response.arguments)
+            yield from family_parameters(response.name, response.parameters, response.arguments)
         for pair in combinations((self.responses[at].name for at in self.correlated), 2):
             yield Parameter(names.residual_cor(*pair), Role.RESIDUAL_CORRELATION, "", pair, -1, 1)
 

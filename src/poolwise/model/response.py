@@ -1,11 +1,12 @@
 """An observed column, its family, and where each of that family's parameters comes from."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from poolwise.model.family import Family
+from poolwise.model.family import Family, FamilyParameter
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Parameter, Role
 from poolwise.runtime.arrays import Floats
@@ -37,6 +38,11 @@ class Response:
     predictor: int  # the place of its eta among the model's linear predictors
     arguments: Mapping[str, Argument]  # in the order of the family's parameters
 
+    @cached_property
+    def parameters(self) -> tuple[FamilyParameter, ...]:
+        """Its family's, as they are for its rows."""
+        return tuple(own.given(self.rows) if own.given else own for own in self.family.parameters)
+
     @property
     def scalars(self) -> list[str]:
         """The names of its parameters."""
@@ -67,10 +73,10 @@ class Response:
 
 
 def family_parameters(
-    response: str, family: Family, arguments: Mapping[str, Argument]
+    response: str, parameters: Iterable[FamilyParameter], arguments: Mapping[str, Argument]
 ) -> Iterator[Parameter]:
     """A response's rows of the table."""
-    for own in family.parameters:
+    for own in parameters:
         names = arguments[own.name].scalars
         for stratum, name in enumerate(names):
             of = (own.name, str(stratum)) if len(names) > 1 else (own.name,)
@@ -80,8 +86,8 @@ def family_parameters(
 def first_guesses(response: Response, unit: float) -> dict[str, float]:
     """For its scalars. Each threshold but the first stands for the gap below it."""
     found: dict[str, float] = {}
-    for own in response.family.parameters:
-        value = unit / 2 if own.role == Role.SIGMA else own.start
+    for own in response.parameters:
+        value = unit / 2 if own.is_measured else own.start
         found |= dict.fromkeys(response.arguments[own.name].scalars, value)
     if cuts := list(found)[: sum(x.role == Role.THRESHOLD for x in response.family.parameters)]:
         below = response.category_counts.cumsum()

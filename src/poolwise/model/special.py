@@ -3,7 +3,7 @@
 import math
 
 from poolwise.jit.compile import elementwise
-from poolwise.jit.vectormath import log, log_near_one
+from poolwise.jit.vectormath import exp, log, log_near_one
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -59,3 +59,20 @@ def digamma_rest(x: float) -> float:
     outer = (2 * pair + 6 * t) / (pair * (pair + 6 * t))
     inner = (2 * pair + 22 * t) / ((pair + 10 * t) * (pair + 12 * t))
     return -log_near_one(x * u, -8 * u) - series - (2 - 9 * u) * u * (outer + inner)
+
+
+@elementwise
+def hazard_excess(x: float, hazard: float) -> float:
+    """hazard - x, for the normal's hazard at x. Far out it is taken from its own series."""
+    inverse = 1 / x
+    t = inverse * inverse
+    series = 1 - t * (2 - t * (10 - t * (74 - t * (706 - t * 8162))))
+    return inverse * series if x > 40 else hazard - x
+
+
+@elementwise
+def normal_tail(x: float) -> tuple[float, float]:
+    """log P(Z > x), plus x^2 / 2 if x is positive; and the hazard, the density over that tail."""
+    ratio, height = mills_ratio(math.fabs(x)), exp(-0.5 * x * x - LOG_ROOT_TWO_PI)
+    tail = ratio if x > 0 else 1 - height * ratio
+    return log(tail) - (LOG_ROOT_TWO_PI if x > 0 else 0.0), (1.0 if x > 0 else height) / tail

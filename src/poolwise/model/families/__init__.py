@@ -1,9 +1,12 @@
 """The table of families. Each file gives one record per link, its default link first."""
 
 from poolwise.model.families import (
+    asymmetric_laplace,
     beta,
+    beta_binomial,
     binomial,
     categorical,
+    exgaussian,
     gamma,
     gaussian,
     hurdle,
@@ -11,7 +14,10 @@ from poolwise.model.families import (
     negative_binomial,
     ordinal,
     poisson,
+    shifted_lognormal,
+    skew_normal,
     student_t,
+    weibull,
     zero_inflated,
 )
 from poolwise.model.family import Family
@@ -24,8 +30,14 @@ FAMILIES: tuple[Family, ...] = (
     *negative_binomial.FAMILIES,
     *student_t.FAMILIES,
     *lognormal.FAMILIES,
+    *skew_normal.FAMILIES,
+    *exgaussian.FAMILIES,
+    *asymmetric_laplace.FAMILIES,
+    *shifted_lognormal.FAMILIES,
     *gamma.FAMILIES,
+    *weibull.FAMILIES,
     *beta.FAMILIES,
+    *beta_binomial.FAMILIES,
     *ordinal.FAMILIES,
     *categorical.FAMILIES,
     *zero_inflated.FAMILIES,

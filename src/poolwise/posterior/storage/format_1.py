@@ -55,7 +55,7 @@ def _parameters(old: Mapping[str, Any], response: Mapping[str, Any]) -> list[Par
         content = response["content"]
         encoding, arguments = Encoding.from_json(content["encoding"]), content["arguments"]
         scalars = {name: Argument(tuple(own["scalars"])) for name, own in arguments.items()}
-        known += family_parameters(encoding.response.name, encoding.family, scalars)
+        known += family_parameters(encoding.response.name, encoding.family.parameters, scalars)
         for name in content["coefficients"]:
             role = Role.INTERCEPT if name == INTERCEPT else Role.COEFFICIENT
             known.append(
