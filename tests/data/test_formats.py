@@ -287,6 +287,16 @@ def test_int96_times_keep_any_year(tmp_path):
     assert pw.read_table(path)["t"].tolist() == times
 
 
+def test_int96_times_keep_their_zone(tmp_path):
+    times = pd.date_range("2021-06-01", periods=3, freq="h", tz="America/New_York")
+    path, table = tmp_path / "t.parquet", pa.table({"t": times, "plain": times.tz_localize(None)})
+    parquet.write_table(table, path, use_deprecated_int96_timestamps=True)
+    assert pw.read_table(path).astype(str).iloc[0].tolist() == [
+        str(times[0]),
+        "2021-06-01 00:00:00",
+    ]
+
+
 def test_the_intervals_and_periods_of_pandas_come_back(tmp_path):
     months = pd.period_range("2024-01", periods=3, freq="M")
     frame = pd.DataFrame({"band": pd.cut([5, 1, 99], [0, 2, 9]), "month": months})

@@ -1,5 +1,6 @@
 """Files that are not text, each read by a library made for it."""
 
+import base64
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,20 @@ def _read_parquet(path: Path, _: ReadOptions) -> pd.DataFrame:
         if file.read(4) == b"PARE":
             raise InputError(PROTECTED)
     # In nanoseconds, INT96 times outside the years 1677 to 2262 would wrap round.
-    return _from_stored(parquet.ParquetFile(path, coerce_int96_timestamp_unit="us").read())
+    stored = parquet.ParquetFile(path, coerce_int96_timestamp_unit="us")
+    return _from_stored(_with_written_zones(stored.read(), stored.metadata.metadata or {}))
+
+
+def _with_written_zones(table: Any, metadata: Mapping[bytes, bytes]) -> Any:
+    """INT96 times are in UTC and have no zone. The schema that Arrow writes beside them has it."""
+    if b"ARROW:schema" not in metadata:
+        return table
+    written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(metadata[b"ARROW:schema"])))
+    for place, (field, meant) in enumerate(zip(table.schema, written, strict=False)):
+        if pa.types.is_timestamp(field.type) and (zone := getattr(meant.type, "tz", None)):
+            zoned = table.column(place).cast(pa.timestamp(field.type.unit, zone))
+            table = table.set_column(place, field.name, zoned)
+    return table
 
 
 def _read_feather(path: Path, _: ReadOptions) -> pd.DataFrame:
