@@ -168,3 +168,32 @@ def test_past_the_budget_there_is_no_ranking():
     assert np.isnan(table.loc["line", "elpd"])
     assert "better" not in str(table)
     assert pw.compare(fits).notna().all(axis=None)
+
+
+@pytest.mark.parametrize("keys", [["event"], ["half", "event"]])
+def test_places_in_a_table_sorted_by_its_response_pair_nothing(keys):
+    data = events().assign(half=np.arange(240) // 120).sort_values(keys, ignore_index=True)
+    first = fixed("event ~ x", data, "bernoulli")
+    resorted = data.sort_values([*keys, "z"])
+    right = figures(first, fixed("event ~ z", resorted, "bernoulli"))
+    renumbered = fixed("event ~ z", resorted.reset_index(drop=True), "bernoulli")
+    with pytest.warns(pw.FitWarning, match="Name the index"):
+        table = pw.compare({"a": first, "b": renumbered})
+    assert table.iloc[1][["difference_se", "weight"]].isna().all()
+    np.testing.assert_allclose(table.loc[["a", "b"], "difference"], right[:, 0])
+    named = (fixed(f"event ~ {x}", data.rename_axis("row"), "bernoulli") for x in "xz")
+    np.testing.assert_allclose(figures(*named), right)
+
+
+def test_stacking_weights_are_the_best_mixture_in_any_order_of_rows():
+    data = events()
+    tables = {"1": data.sample(frac=1, random_state=1, ignore_index=True), "x": data}
+    tables["z"] = data.sample(frac=1, random_state=2)
+    fits = {x: fixed(f"event ~ {x}", table, "bernoulli", 1.5) for x, table in tables.items()}
+    weights = pw.compare(fits)["weight"][list(fits)].to_numpy()
+    eta = 0.2 + 1.5 * np.array([0 * data["x"], data["x"], data["z"]])
+    chances = 1 / (1 + np.exp(eta * (1 - 2 * data["event"].to_numpy())))
+    slopes = (chances / (weights @ chances)).mean(axis=1)  # at the peak, 1 or less
+    assert weights.sum() == pytest.approx(1)
+    assert slopes.max() == pytest.approx(1, abs=1e-6)
+    assert (weights > 0.01).sum() > 1

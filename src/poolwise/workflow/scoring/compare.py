@@ -2,14 +2,17 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from poolwise.diagnostics.stacking import stacking_weights
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
 from poolwise.posterior.printing import rounded
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning, InputError, listing
 from poolwise.workflow.results import check_fit, check_single, convergence_caveat
 from poolwise.workflow.scoring.loo import (
@@ -19,10 +22,15 @@ from poolwise.workflow.scoring.loo import (
     scored_rows,
     sum_error,
 )
-from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, pair
+from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, lined_up, pair
 
 _NEGLIGIBLE = 4  # below this difference in elpd, its standard error is itself unreliable
-_COLUMNS = ["elpd", "se", "difference", "difference_se", "p_loo", "unreliable"]
+_COLUMNS = ["elpd", "se", "difference", "difference_se", "p_loo", "unreliable", "weight"]
+_UNPAIRED = (
+    "Some figures are missing, because they need each row of one fit paired with its own in "
+    "another. The columns that the fits share cannot do that, nor can the rows' order in a table "
+    "that is sorted by its response. Name the index, as in data.rename_axis('row'), and fit again."
+)
 
 
 class Comparison(pd.DataFrame):
@@ -37,6 +45,7 @@ class Comparison(pd.DataFrame):
                 *(rounded(row[key], min(row["difference_se"], 9)) for key in _COLUMNS[2:4]),
                 rounded(row["p_loo"], 1),
                 f"{row['unreliable']:,}",
+                "" if np.isnan(row["weight"]) else f"{row['weight']:.2f}",
             ]
             for name, row in self.to_dict("index").items()
         ]
@@ -57,9 +66,10 @@ def compare(
 ) -> Comparison:
     """Rank fits by their leave-one-out scores: a row for each name, best first.
 
-    `difference` is a fit's elpd less the best one's. `unreliable` counts the rows that could not be
-    scored within `refits`, which is as in `loo`. If there are any, there is no ranking: the fits
-    keep their order, and the differences and that fit's scores are NaN.
+    `difference` is a fit's elpd less the best one's, and `weight` its share in the mixture that
+    predicts best. `unreliable` counts the rows that could not be scored within `refits`, which is
+    as in `loo`. If there are any, there is no ranking: the fits keep their order, and the
+    differences, the weights and that fit's scores are NaN.
 
     Raises:
         InputError: If the fits were not made on the same observations and response.
@@ -92,14 +102,18 @@ def compare(
         pairs = paired(one, other)
         gaps = scores[one].elpd[pairs.first] - scores[other].elpd[pairs.second]
         error = sum_error(gaps, pairs.counts, candidates[one].units.worth[pairs.first])
-        return results[name].elpd - results[names[0]].elpd, error
+        return results[name].elpd - results[names[0]].elpd, error if pairs.is_sure else np.nan
 
-    cells = [_cells(results[name], difference(name)) for name in names]
+    each = {name: own.elpd for name, own in scores.items()}
+    weights = {} if doubtful else _stacked(candidates, each)
+    cells = [[*_cells(results[x], difference(x)), weights.get(x, np.nan)] for x in names]
     table = Comparison(cells, index=pd.Index(names, name="model"), columns=_COLUMNS)
     problems = [text for name in names for text in convergence_caveat(fits[name], repr(name))]
     if doubtful:
         problems.append(f"There is no ranking, as {listing(doubtful)} cannot be scored reliably.")
         problems += [f"In {name!r}: {results[name].problems[-1]}" for name in doubtful]
+    elif table[["difference_se", "weight"]].isna().any(axis=None):
+        problems.append(_UNPAIRED)
     scope = dict.fromkeys(text for name in names for text in results[name].scope)
     table.attrs["notes"] = (
         [*problems, *scope] if doubtful else [*_ranking(table), *scope, *problems]
@@ -122,13 +136,27 @@ def _candidates(fits: Mapping[str, Fit]) -> dict[str, Candidate]:
     return {name: Candidate.of(fit, encodings[name], trials=singly) for name, fit in fits.items()}
 
 
+def _stacked(candidates: Mapping[str, Candidate], scores: Mapping[str, Floats]) -> dict[str, float]:
+    """The weights, if the rows of some fit line those of all the others up."""
+    for name, first in candidates.items():
+        others = [other for other in candidates if other != name]
+        with suppress(Mismatch):
+            pairs = [pair(first, candidates[x], onto_first=len(others) > 1) for x in others]
+            if all(own.is_sure for own in pairs):
+                (units, counts), names = lined_up(pairs), [name, *others]
+                lined = np.array([scores[x][at] for x, at in zip(names, units, strict=True)])
+                weights = stacking_weights(lined, counts * first.units.worth[units[0]])
+                return dict(zip(names, weights.tolist(), strict=True))
+    return {}
+
+
 def _cells(own: Loo, difference: tuple[float, float]) -> list[float]:
     elpd, se, p_loo = [np.nan] * 3 if own.unreliable else [own.elpd, own.se, own.p_loo]
     return [elpd, se, *difference, p_loo, own.unreliable]
 
 
 def _ranking(table: pd.DataFrame) -> list[str]:
-    best, rest = table.index[0], table.iloc[1:]
+    best, rest = table.index[0], table.iloc[1:].dropna(subset="difference_se")
     clear = -rest["difference"] > np.maximum(2 * rest["difference_se"], _NEGLIGIBLE)
     sentences = [
         f"{best!r} predicts left-out rows clearly better than {name!r}."
@@ -138,6 +166,7 @@ def _ranking(table: pd.DataFrame) -> list[str]:
     ]
     rule = (
         f"A higher elpd is better. A difference is clear when it is more than {_NEGLIGIBLE}, and "
-        "more than twice its standard error."
+        "more than twice its standard error. The weights are those of the mixture of these models "
+        "that predicts best (stacking), not the chances that they are true."
     )
     return [*sentences, rule]

@@ -1,6 +1,6 @@
 """Finding each observation of one fit among those of another, by what its row holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -27,6 +27,7 @@ class Pairs(NamedTuple):
     first: Ints
     second: Ints
     counts: Floats
+    is_sure: bool = True  # False: both have the same observations, but which is which is not known
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,11 @@ class Candidate:
         return np.array(named, np.float64)[y.astype(np.intp)] if named and None not in named else y
 
 
-def pair(one: Candidate, other: Candidate) -> Pairs:
-    """Raises `Mismatch` unless both give probabilities, or densities, of the same observations."""
+def pair(one: Candidate, other: Candidate, *, onto_first: bool = False) -> Pairs:
+    """Raises `Mismatch` unless both give probabilities, or densities, of the same observations.
+
+    Pairs that are made `onto_first` also pair the other fits with each other, through the first.
+    """
     both = _Matcher(one, other)
     families = one.encoding.family, other.encoding.family
     if len({family.response == "continuous" for family in families}) > 1:
@@ -86,13 +90,29 @@ def pair(one: Candidate, other: Candidate) -> Pairs:
     ):
         if not both.agree(outcomes := _crossed(outcomes, values)):
             raise Mismatch(f"their rows differ in {field}. {_SAME_LEFT}")
-    for kinds in both.identities(outcomes):
+    for kinds, is_sure in both.identities(outcomes, onto_first):
         if both.agree(kinds):
-            return both.matched(kinds)
+            return both.matched(kinds)._replace(is_sure=is_sure)
     raise Mismatch(
         "they were fitted to different rows, or to rows that neither their index nor the columns "
         f"that both use can pair. Keep the table's index when you sort it. {_SAME_ROWS}"
     )
+
+
+def lined_up(pairs: Sequence[Pairs]) -> tuple[list[Ints], Floats]:
+    """From pairs with one first fit: the units of it and of each other fit, and their counts."""
+    orders = [np.argsort(own.first, kind="stable") for own in pairs]
+    places, counts = _side_by_side(orders, [own.counts for own in pairs])
+    others = (own.second[at] for own, at in zip(pairs, places, strict=True))
+    return [pairs[0].first[places[0]], *others], counts
+
+
+def _side_by_side(orders: Sequence[Ints], counts: Sequence[Floats]) -> tuple[list[Ints], Floats]:
+    """Lay each list's observations out in its order, and cut wherever any list's entry ends."""
+    ends = [np.cumsum(own[order]) for own, order in zip(counts, orders, strict=True)]
+    cuts = np.unique(np.concatenate(ends))
+    places = [order[own.searchsorted(cuts)] for order, own in zip(orders, ends, strict=True)]
+    return places, np.diff(cuts, prepend=0)
 
 
 class _Matcher:
@@ -140,22 +160,26 @@ class _Matcher:
             if (names[second] == first).all() and np.unique(first).size == np.unique(second).size:
                 yield np.append(plain[: self.size], names[plain[self.size :]])
 
-    def identities(self, outcomes: Ints) -> Iterator[Ints]:
-        """Ways to tell observations apart, the surest first."""
+    def identities(self, outcomes: Ints, onto_first: bool) -> Iterator[tuple[Ints, bool]]:
+        """Ways to tell observations apart, the surest first, and whether each can be trusted."""
         one, other = self.one, self.other
-        shared = [name for name in one.predictors if name in other.predictors]
-        held = _crossed(outcomes, self._columns(shared))
-        held = held if self.agree(held) else outcomes  # a column was recoded between the fits
+        shared = self._columns([name for name in one.predictors if name in other.predictors])
+        if not self.agree(_crossed(outcomes, shared)):  # a column was recoded between the fits
+            shared = np.zeros_like(shared)
+        held = _crossed(outcomes, shared)
         # Among rows that one of the fits cannot tell apart, any pairing gives the same figures.
-        if not (
-            self._varies(one, held[: self.size]) & self._varies(other, held[self.size :])
-        ).any():
-            yield held
-        if one.frame.index.is_unique and other.frame.index.is_unique:
-            places = one.frame.index.to_flat_index().get_indexer(other.frame.index.to_flat_index())
-            yield _crossed(held, np.append(one.units.rows, places[other.units.rows]) + 1)
-        if not one.dropped == other.dropped > 0 or one.frame.index.equals(other.frame.index):
-            yield _crossed(held, np.append(one.units.rows, other.units.rows))
+        matters = self._varies(one, held[: self.size]) | onto_first
+        if not (matters & self._varies(other, held[self.size :])).any():
+            yield held, True
+        # Equal outcomes in equal places vouch for the order, unless sorting put them there.
+        is_vouched = not _is_sorted(one.units.outcomes.y, shared[: self.size], one.units.rows)
+        first, second = one.frame.index, other.frame.index
+        if first.is_unique and second.is_unique:
+            places = first.to_flat_index().get_indexer(second.to_flat_index())
+            labelled = _crossed(held, np.append(one.units.rows, places[other.units.rows]) + 1)
+            yield labelled, is_vouched or not (_counts_rows(first) and _counts_rows(second))
+        if not one.dropped == other.dropped > 0 or first.equals(second):
+            yield _crossed(held, np.append(one.units.rows, other.units.rows)), is_vouched
 
     def _varies(self, own: Candidate, kinds: Ints) -> Bools:
         """For each kind, whether its rows differ in something that the fit uses."""
@@ -178,11 +202,23 @@ class _Matcher:
     def matched(self, kinds: Ints) -> Pairs:
         """Line both fits' observations up, kind by kind."""
         orders = [np.argsort(own, kind="stable") for own in np.split(kinds, [self.size])]
-        counts = self.one.units.counts, self.other.units.counts
-        ends = [np.cumsum(own[order]) for own, order in zip(counts, orders, strict=True)]
-        cuts = np.union1d(*ends)
-        first, second = (x[own.searchsorted(cuts)] for x, own in zip(orders, ends, strict=True))
-        return Pairs(first, second, np.diff(cuts, prepend=0))
+        places, counts = _side_by_side(orders, [self.one.units.counts, self.other.units.counts])
+        return Pairs(places[0], places[1], counts)
+
+
+def _counts_rows(index: pd.Index) -> bool:
+    """Whether it may be no more than the rows' places, as after `reset_index`."""
+    return index.name is None and index.dtype.kind in "iu" and index.is_monotonic_increasing
+
+
+def _is_sorted(y: Floats, strata: Ints, rows: Ints) -> bool:
+    """Whether, within strata, y rises or falls a quarter as often as in a random order, or less."""
+    order = np.argsort(strata, kind="stable")
+    y, strata, rows = y[order], strata[order], rows[order]
+    steps = np.diff(y)[(np.diff(strata) == 0) & (np.diff(rows) != 0)]
+    kinds = _crossed(strata, pd.factorize(y)[0])
+    unlike = 1 - np.bincount(kinds)[kinds] / np.bincount(strata)[strata]
+    return bool(min((steps > 0).sum(), (steps < 0).sum()) <= unlike.sum() / 8)
 
 
 def _crossed(first: Ints, second: Ints) -> Ints:
