@@ -53,7 +53,8 @@ def has_atoms(family):
 
 def largest(family):
     is_bounded = "trials" in family.additions or family.name == "zero_one_inflated_beta"
-    return REFERENCES[family.name].trials if is_bounded else np.inf
+    top = 3 if family.response == "ordered" else np.inf
+    return REFERENCES[family.name].trials if is_bounded else top
 
 
 def usual(family):
@@ -280,6 +281,26 @@ def test_ordinal_scores_rise_with_the_category_and_average_zero(family):
     assert np.unique(scores).size == 4
     assert np.all(np.diff(scores) >= 0)
     assert scores.mean() == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit"])
+def test_disc_multiplies_both_the_thresholds_and_eta(link):
+    rng, plain = np.random.default_rng(8), find_family("ordinal", link, 4)
+    family = pickle.loads(pickle.dumps(plain.with_formulas(["disc"])))
+    assert family.ratio is None
+    assert plain.with_formulas([]) is plain
+    eta, disc = rng.normal(0, 3, 200), rng.lognormal(0, 1, 200)
+    rows = simulate(plain, eta, rng.choice([LEFT, OBSERVED, RIGHT], 200))
+    own = usual(plain) | {"disc": disc}
+    found, chances = family.evaluate(eta, own, rows), family.probabilities(eta, own)
+    for i, d in enumerate(disc):
+        alone = run(plain, rows, [d * eta[i]], d * ordinary(plain), i)[:, 0] * [1, d, d * d]
+        np.testing.assert_allclose(found[:, i], alone, rtol=1e-9, atol=1e-12)
+        scaled = by_name(plain, d * ordinary(plain))[1]
+        np.testing.assert_allclose(chances[i], plain.probabilities(d * eta[[i]], scaled)[0])
+    np.testing.assert_allclose(family.mean(eta, own, rows), chances @ [1, 2, 3, 4])
+    drawn = family.draw(rng, np.tile(eta, (500, 1)), own, rows)
+    np.testing.assert_allclose(drawn.mean(axis=0), chances @ [0, 1, 2, 3], atol=0.25)
 
 
 @pytest.mark.parametrize("name", ["poisson", "negative_binomial"])

@@ -398,6 +398,7 @@ REFERENCES = {
         _ordinal,
         [[-1, 0.2, 1.5], [-40, 3, 3.001]],
         [0, 1, 2, 3],
+        lambda c, side: (_SF if side > 0 else _CDF)[c.link]([*c.own, mp.inf][int(c.y)] - c.eta),
     ),
     "zero_inflated_poisson": _inflated(_POISSON, [[0.3], [1e-12], [1 - 1e-9]]),
     "zero_inflated_negative_binomial": _inflated(

@@ -64,6 +64,7 @@ class FamilyParameter:
     role: Role = Role.FAMILY
     is_mean: bool = False  # like eta, it always has the response's own formula
     is_measured: bool = False  # it is a spread in the units of eta, which set its start and prior
+    sets_unit: bool = False  # only its ratios are identified, so by default its intercept is 0
     # Where the data set its range: the same parameter, with its limits, start and prior for them.
     given: Callable[[Observations], "FamilyParameter"] | None = None
 
@@ -112,6 +113,13 @@ class Family:
     hurdle: Hurdle | None = None
     # Whether the mean is linear in the inverse link, so that the two average alike over groups.
     follows_link: bool = True
+    extended: "Family | None" = None  # with a further parameter, which exists only in a formula
+
+    def with_formulas(self, names: Iterable[str]) -> "Family":
+        """The family in which the parameters of these names have formulas."""
+        if self.extended is None or self.extended.parameters[-1].name not in names:
+            return self
+        return self.extended.with_categories(self.categories) if self.categories else self.extended
 
     def with_categories(self, count: int) -> "Family":
         """The family for a response with so many, if it is one that has categories."""
@@ -152,7 +160,8 @@ class Family:
     def __reduce__(self) -> tuple[Any, ...]:
         from poolwise.model.families import find_family
 
-        return find_family, (self.name, self.link.name, self.categories)
+        names = [own.name for own in self.parameters]
+        return find_family, (self.name, self.link.name, self.categories, names)
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """The table of families. Each file gives one record per link, its default link first."""
 
+from collections.abc import Iterable
+
 from poolwise.model.families import (
     asymmetric_laplace,
     beta,
@@ -64,8 +66,13 @@ _KNOWN_AS = {
 }
 
 
-def find_family(name: str, link: str | None = None, categories: int = 0) -> Family:
-    """The family of that name, with the given link or its default."""
+def find_family(
+    name: str, link: str | None = None, categories: int = 0, formulas: Iterable[str] = ()
+) -> Family:
+    """The family of that name, with the given link or its default.
+
+    `formulas` names the parameters that have one.
+    """
     name = _IN_BRMS.get(str(name), name)
     if meant := _KNOWN_AS.get(str(name).casefold()):
         raise InputError(f"Unknown family {name!r}. Did you mean {meant!r}?")
@@ -74,4 +81,5 @@ def find_family(name: str, link: str | None = None, categories: int = 0) -> Fami
     chosen = one_of(
         f"link for the {name} family:", next(iter(by_link)) if link is None else link, by_link
     )
-    return by_link[chosen].with_categories(categories) if categories else by_link[chosen]
+    family = by_link[chosen].with_formulas(formulas)
+    return family.with_categories(categories) if categories else family

@@ -12,10 +12,10 @@ from poolwise.jit.compile import callback, elementwise, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import exp, log, log1p
 from poolwise.model.families import beta, binomial
-from poolwise.model.families.censoring import rows_to_search
+from poolwise.model.families.censoring import with_tails
 from poolwise.model.families.shared import SHAPE
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Values
-from poolwise.model.observations import LEFT, OBSERVED, Observations
+from poolwise.model.observations import LEFT, Observations
 from poolwise.model.special import digamma_rest, log_gamma_rest
 from poolwise.runtime.arrays import Floats
 
@@ -58,12 +58,12 @@ def _summed(
 
 
 @callback
-def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
+def _observed(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
     """The weight is halfway between two estimates of Fisher's information.
 
     One comes from the variance, and the other from the row's own counts.
     """
-    y, trials, sides = rows.y[first:], rows.trials[first:], rows.censoring[first:]
+    y, trials = rows.y[first:], rows.trials[first:]
     for i in range(eta.size):
         shape, p, q = in_row(parameters, 0, i), 1 / (1 + exp(-eta[i])), 1 / (1 + exp(eta[i]))
         whole = shape + trials[i]
@@ -72,16 +72,16 @@ def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out
         out[SCORE, i] = q * hits[1] - p * misses[1]
         typical = trials[i] * p * q * (shape + 1) / whole
         out[WEIGHT, i] = 0.5 * (typical + q * q * hits[2] + p * p * misses[2])
-    for i in range(rows_to_search(sides, eta.size)):
-        if sides[i]:
-            count, shape = trials[i], in_row(parameters, 0, i)
-            low, high = (0.0, min(y[i], count)) if sides[i] == LEFT else (y[i] + 1, count)
-            part, every = (
-                _summed(low, high, count, shape, eta[i]),
-                _summed(0.0, count, count, shape, eta[i]),
-            )
-            out[DENSITY, i], out[SCORE, i] = part[0] - every[0], part[1] - every[1]
-            out[WEIGHT, i] = max(part[2] - every[2], LEAST_WEIGHT)
+
+
+@step
+def _tail(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats, i: int) -> None:
+    y, trials, shape = rows.y[first + i], rows.trials[first + i], in_row(own, 0, i)
+    low, high = (0.0, min(y, trials)) if rows.censoring[first + i] == LEFT else (y + 1, trials)
+    part = _summed(low, high, trials, shape, eta[i])
+    every = _summed(0.0, trials, trials, shape, eta[i])
+    out[DENSITY, i], out[SCORE, i] = part[0] - every[0], part[1] - every[1]
+    out[WEIGHT, i] = max(part[2] - every[2], LEAST_WEIGHT)
 
 
 def _variance(eta: Floats, own: Values, rows: Observations) -> Floats:
@@ -97,11 +97,9 @@ FAMILIES = (
     replace(
         _BINOMIAL,
         name="beta_binomial",
-        kernel=_kernel,
-        constant=lambda rows: np.where(rows.censoring == OBSERVED, _BINOMIAL.constant(rows), 0.0),
+        kernel=with_tails(_observed, _tail),
         variance=_variance,
         draw=_draw,
         parameters=(SHAPE,),
-        additions=frozenset({"trials", "cens"}),
     ),
 )

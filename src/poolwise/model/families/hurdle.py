@@ -9,28 +9,33 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.jit.compile import callback, step
-from poolwise.jit.pointers import in_row
+from poolwise.jit.compile import elementwise, step
 from poolwise.model.families import beta, gamma, lognormal
-from poolwise.model.families.atoms import ZI, add_zeros, covers, mix, with_atoms, with_zeros
+from poolwise.model.families.atoms import ZI, covers, followed_by, with_atoms
 from poolwise.model.families.counts import count_rules
 from poolwise.model.families.truncated_counts import (
     TRUNCATED_NEGATIVE_BINOMIAL,
     TRUNCATED_POISSON,
-    negative_binomial_above_zero,
-    poisson_above_zero,
 )
-from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Hurdle, Kernel, Rule
+from poolwise.model.family import (
+    DENSITY,
+    LEAST_WEIGHT,
+    SCORE,
+    WEIGHT,
+    Family,
+    FamilyParameter,
+    Hurdle,
+    Rule,
+)
+from poolwise.model.links import LOGIT
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats
 
 _HU, _ZOI = replace(ZI, name="hu"), replace(ZI, name="zoi")
 _COI = replace(ZI, name="coi", start=0.5)
-_GAMMA, _LOGNORMAL, _BETA = gamma.FAMILIES[0], lognormal.FAMILIES[0], beta.FAMILIES[0]
-_gamma_kernel, _lognormal_kernel, _beta_kernel = _GAMMA.kernel, _LOGNORMAL.kernel, _BETA.kernel
 
 
-@step
+@elementwise
 def _confine(rows: Observations, first: int, size: int, top: float, out: Floats) -> None:
     """The family lies strictly between 0 and `top`, so a row outside covers all of it or none."""
     y, sides = rows.y[first:], rows.censoring[first:]
@@ -43,67 +48,24 @@ def _confine(rows: Observations, first: int, size: int, top: float, out: Floats)
 
 
 @step
-def _add_hurdle(
-    rows: Observations, first: int, size: int, own: Floats, top: float, out: Floats
-) -> None:
-    _confine(rows, first, size, top, out)
-    add_zeros(rows, first, size, own, out)
+def _positive(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
+    _confine(rows, first, eta.size, math.inf, out)
 
 
-@callback
-def _poisson(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
-    poisson_above_zero(rows, first, eta, own, out)
-    _add_hurdle(rows, first, eta.size, own, math.inf, out)
-
-
-@callback
-def _negative_binomial(
-    rows: Observations, first: int, eta: Floats, own: Floats, out: Floats
-) -> None:
-    negative_binomial_above_zero(rows, first, eta, own, out)
-    _add_hurdle(rows, first, eta.size, own, math.inf, out)
-
-
-@callback
-def _gamma(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
-    _gamma_kernel(rows, first, eta, own, out)
-    _add_hurdle(rows, first, eta.size, own, math.inf, out)
-
-
-@callback
-def _lognormal(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
-    _lognormal_kernel(rows, first, eta, own, out)
-    _add_hurdle(rows, first, eta.size, own, math.inf, out)
-
-
-@callback
-def _zero_beta(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
-    _beta_kernel(rows, first, eta, own, out)
-    _add_hurdle(rows, first, eta.size, own, 1.0, out)
-
-
-@callback
-def _zero_one_beta(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
-    _beta_kernel(rows, first, eta, own, out)
+@step
+def _proportion(rows: Observations, first: int, eta: Floats, _: Floats, out: Floats) -> None:
     _confine(rows, first, eta.size, 1.0, out)
-    y, sides = rows.y[first:], rows.censoring[first:]
-    for i in range(eta.size):
-        zoi, coi = in_row(own, 1, i), in_row(own, 2, i)
-        zeros = 1 - coi if covers(y[i], sides[i], 0.0) else 0.0
-        mix(out, i, zoi, zoi * (zeros + (coi if covers(y[i], sides[i], 1.0) else 0.0)))
 
 
 def _hurdle(
-    name: str,
-    kernel: Kernel,
     beyond: Family,
     rules: Callable[[Observations], Iterator[Rule]],
     ratio: str,
-    mixed: Family | None = None,
-    top: float = math.inf,
+    added: tuple[FamilyParameter, ...] = (_HU,),
+    kind: str = "hurdle",
 ) -> Family:
-    """`beyond` is the family of the rows that cross, and `mixed` the same with its atoms."""
-    mixed = mixed or with_zeros(beyond, _HU)
+    """`beyond` is the family of the rows that cross."""
+    top, confine = (1.0, _proportion) if beyond.link is LOGIT else (math.inf, _positive)
 
     def crossed(rows: Observations) -> Bools:
         return (rows.y > 0) & (rows.y < top)
@@ -117,16 +79,14 @@ def _hurdle(
         scores, weights = filled(beyond.start, rows), rows.weights * crossed(rows)
         return np.where(crossed(rows), scores, weights @ scores / (weights.sum() or 1.0))
 
-    share, least = mixed.parameters[len(beyond.parameters)].name, float(beyond.response == "count")
     return replace(
-        mixed,
-        name=name,
-        kernel=kernel,
+        with_atoms(replace(beyond, kernel=followed_by(beyond.kernel, confine)), *added),
+        name=f"{kind}_{beyond.name}",
         constant=lambda rows: filled(beyond.constant, rows),
         start=start,
         rules=rules,
         ratio=ratio,
-        hurdle=Hurdle(share, beyond.mean, crossed, least),
+        hurdle=Hurdle(added[0].name, beyond.mean, crossed, float(beyond.response == "count")),
     )
 
 
@@ -143,34 +103,14 @@ def _proportion_rules(rows: Observations) -> Iterator[Rule]:
     yield Rule((rows.y < 0) | (rows.y > 1), "proportions from 0 to 1")
 
 
-_LATENT_RATE = "rate ratio before truncation"
+_BETA = beta.FAMILIES[0]
 FAMILIES = (
-    _hurdle("hurdle_poisson", _poisson, TRUNCATED_POISSON, count_rules, _LATENT_RATE),
+    _hurdle(TRUNCATED_POISSON, count_rules, "rate ratio before truncation"),
+    _hurdle(TRUNCATED_NEGATIVE_BINOMIAL, count_rules, "rate ratio before truncation"),
+    _hurdle(gamma.FAMILIES[0], _amount_rules, "mean ratio above zero"),
+    _hurdle(lognormal.FAMILIES[0], _amount_rules, "median ratio above zero"),
+    _hurdle(_BETA, _zero_beta_rules, "odds ratio above zero", (ZI,), "zero_inflated"),
     _hurdle(
-        "hurdle_negative_binomial",
-        _negative_binomial,
-        TRUNCATED_NEGATIVE_BINOMIAL,
-        count_rules,
-        _LATENT_RATE,
-    ),
-    _hurdle("hurdle_gamma", _gamma, _GAMMA, _amount_rules, "mean ratio above zero"),
-    _hurdle("hurdle_lognormal", _lognormal, _LOGNORMAL, _amount_rules, "median ratio above zero"),
-    _hurdle(
-        "zero_inflated_beta",
-        _zero_beta,
-        _BETA,
-        _zero_beta_rules,
-        "odds ratio above zero",
-        with_zeros(_BETA, ZI),
-        top=1.0,
-    ),
-    _hurdle(
-        "zero_one_inflated_beta",
-        _zero_one_beta,
-        _BETA,
-        _proportion_rules,
-        "odds ratio between 0 and 1",
-        with_atoms(_BETA, (_ZOI, _COI), lambda own: own["coi"]),
-        top=1.0,
+        _BETA, _proportion_rules, "odds ratio between 0 and 1", (_ZOI, _COI), "zero_one_inflated"
     ),
 )

@@ -10,7 +10,7 @@ import numpy as np
 from poolwise.jit.compile import callback, elementwise, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import log
-from poolwise.model.families.censoring import censor, rows_to_search
+from poolwise.model.families.censoring import censor, with_tails
 from poolwise.model.families.gaussian import squared_scale
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, FamilyParameter, Values
 from poolwise.model.links import IDENTITY
@@ -75,9 +75,9 @@ def _standardise(residual: float, sigma: float, skew: float) -> tuple[float, flo
 
 
 @callback
-def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
+def _observed(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
     """Curvature crowds into the short tail, so the weight is Fisher's information, to within 2%."""
-    y, sides = rows.y[first:], rows.censoring[first:]
+    y = rows.y[first:]
     for i in range(eta.size):
         skew = in_row(parameters, 1, i)
         z, slope = _standardise(y[i] - eta[i], in_row(parameters, 0, i), skew)
@@ -87,12 +87,14 @@ def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out
         out[SCORE, i] = slope * (z - skew * hazard)
         from_skew = 2 / math.pi * skew * skew / math.sqrt(1 + 0.79 * skew * skew)
         out[WEIGHT, i] = slope * slope * (1 + from_skew)
-    for i in range(rows_to_search(sides, eta.size)):
-        if sides[i]:
-            skew = in_row(parameters, 1, i)
-            z, slope = _standardise(y[i] - eta[i], in_row(parameters, 0, i), skew)
-            side, ratio = _tail_ratio(z, skew)
-            censor(out, i, sides[i], side, ratio / slope)
+
+
+@step
+def _tail(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats, i: int) -> None:
+    skew = in_row(own, 1, i)
+    z, slope = _standardise(rows.y[first + i] - eta[i], in_row(own, 0, i), skew)
+    side, ratio = _tail_ratio(z, skew)
+    censor(out, i, rows.censoring[first + i], side, ratio / slope)
 
 
 def _draw(rng: np.random.Generator, eta: Floats, own: Values, _: Observations) -> Floats:
@@ -111,7 +113,7 @@ FAMILIES = (
     Family(
         name="skew_normal",
         link=IDENTITY,
-        kernel=_kernel,
+        kernel=with_tails(_observed, _tail),
         constant=lambda rows: np.zeros(rows.y.size),
         mean=lambda eta, own, rows: eta,
         variance=squared_scale,

@@ -1,6 +1,7 @@
 """Poisson and negative binomial counts, given that they are above zero.
 
-exp(eta) stays the mean before truncation, and t = -log P(0).
+exp(eta) stays the mean before truncation, and t = -log P(0). The kernels' results mean nothing
+where y < 1.
 """
 
 import math
@@ -9,13 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.jit.compile import callback, elementwise, step
+from poolwise.jit.compile import elementwise, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import exp, expm1, log, log1p
+from poolwise.model.families.atoms import followed_by
 from poolwise.model.families.censoring import rows_to_search
 from poolwise.model.families.counts import draw_counts
-from poolwise.model.families.negative_binomial import NEGATIVE_BINOMIAL, negative_binomial_kernel
-from poolwise.model.families.poisson import POISSON, poisson_kernel
+from poolwise.model.families.negative_binomial import NEGATIVE_BINOMIAL
+from poolwise.model.families.poisson import POISSON
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Kernel, Values
 from poolwise.model.links import LOG
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
@@ -87,27 +89,21 @@ def _truncate_all(
             _truncate_tail(out, i, sides[i], eta[i], _dispersion(own, has_shape, i))
 
 
-@callback
-def poisson_above_zero(
-    rows: Observations, first: int, eta: Floats, own: Floats, out: Floats
-) -> None:
-    """A kernel, whose results mean nothing where y < 1."""
-    poisson_kernel(rows, first, eta, own, out)
+@step
+def _poisson(rows: Observations, first: int, eta: Floats, own: Floats, out: Floats) -> None:
     _truncate_all(rows, first, eta, own, False, out)
 
 
-@callback
-def negative_binomial_above_zero(
+@step
+def _negative_binomial(
     rows: Observations, first: int, eta: Floats, own: Floats, out: Floats
 ) -> None:
-    """Likewise."""
-    negative_binomial_kernel(rows, first, eta, own, out)
     _truncate_all(rows, first, eta, own, True, out)
 
 
 def _truncated(
     counts: Family,
-    kernel: Kernel,
+    truncation: Kernel,
     exposure: Callable[[Floats, Values], Floats],
     later_mean: Callable[[np.random.Generator, Floats, Values], Floats],
 ) -> Family:
@@ -135,7 +131,7 @@ def _truncated(
 
     return replace(
         counts,
-        kernel=kernel,
+        kernel=followed_by(counts.kernel, truncation),
         mean=mean,
         variance=variance,
         draw=draw,
@@ -145,11 +141,11 @@ def _truncated(
 
 
 TRUNCATED_POISSON = _truncated(
-    POISSON, poisson_above_zero, lambda mean, own: mean, lambda rng, left, own: left
+    POISSON, _poisson, lambda mean, own: mean, lambda rng, left, own: left
 )
 TRUNCATED_NEGATIVE_BINOMIAL = _truncated(
     NEGATIVE_BINOMIAL,
-    negative_binomial_above_zero,
+    _negative_binomial,
     lambda mean, own: own["shape"] * np.log1p(mean / own["shape"]),
     lambda rng, left, own: rng.gamma(own["shape"] + 1, np.expm1(left / own["shape"])),
 )
