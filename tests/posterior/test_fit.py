@@ -21,7 +21,8 @@ def altered(fit, **changes):
 def test_the_summary_describes_the_draws():
     fit = made_fit("y ~ x + (week | g)")
     table, draws = fit.summary(level=0.9), fit.draws("sd(week|g)")
-    assert " ".join(table.columns) == "mean median sd lower upper ess_bulk ess_tail r_hat mcse"
+    columns = "mean median sd lower upper ess_bulk ess_tail r_hat mcse p_above p_below"
+    assert " ".join(table.columns) == columns
     found = diagnose(draws[..., None])
     expected = [
         draws.mean(),
@@ -29,7 +30,7 @@ def test_the_summary_describes_the_draws():
         draws.std(ddof=1),
         *np.quantile(draws, [0.05, 0.95]),
     ]
-    expected += [*found.ess_bulk, *found.ess_tail, *found.r_hat, *found.mcse]
+    expected += [*found.ess_bulk, *found.ess_tail, *found.r_hat, *found.mcse, 1, 0]
     assert_allclose(table.loc["sd(week|g)"], expected)
 
 

@@ -103,7 +103,7 @@ SIMULATORS = {"grouped abc": one_group, "smc": whole_table, "rejection": whole_t
 
 def answers(fit, rows):
     """Tables by name. `rows` are to be predicted; None stands for the fitted ones."""
-    found = {"summary": fit.summary()}
+    found = {"summary": fit.summary().loc[:, :"mcse"]}
     found |= {f"effects of {factor}": fit.group_effects(factor) for factor in fit.groups}
     if "total_covariance" in fit.to_json():
         found["total covariance"] = fit.total_covariance()

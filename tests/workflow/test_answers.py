@@ -60,7 +60,7 @@ def test_each_subject_counts_once_dropouts_included(linear, planned, trial):
     answer = pw.means(linear, "arm", at={"week": 12})
     assert answer.table.index.tolist() == ["Drug", "Placebo"]
     assert_allclose(answer.draws[:, 0], a + 12 * week + planned["age"].mean() * age)
-    assert "60 groups of id, each counted once" in answer.averaged_over
+    assert "60 levels of id, each counted once" in answer.averaged_over
     by_row = pw.means(linear, "arm", at={"week": 12}, per="row")
     assert_allclose(by_row.draws[:, 0], a + 12 * week + trial["age"].mean() * age)
 

@@ -111,17 +111,34 @@ class FitRecord:
         rows = self.own_rows(replaceable=True) if data is None else data
         return self.regression().encoding.prepared(rows)
 
-    def summary(self, *, level: float = 0.95) -> pd.DataFrame:
-        """Estimates, central intervals and diagnostics of the population-level parameters."""
+    def summary(
+        self, *, level: float = 0.95, interval: str = "central", rope: estimates.Rope = None
+    ) -> pd.DataFrame:
+        """Estimates, intervals and diagnostics of the population-level parameters.
+
+        interval: "central", or "hdi" for the shortest one.
+        rope: a region of practical equivalence, such as (-0.1, 0.1), whose probability is added.
+        """
         if self.posterior.convergence is None:
             self.posterior = replace(self.posterior, convergence=diagnose(self.posterior.values))
-        return estimates.summary_table(self.posterior, level)
+        return estimates.summary_table(self.posterior, level, interval, rope)
 
     def draws(self, name: str) -> Floats:
-        """(chain, draw) for any parameter: "week", "sd(week|woman)", "week|woman[12]"."""
+        """(chain, draw) for any parameter: "week", "sd(week|woman)", "week|woman[12]".
+
+        A whole term, "week|woman", gives (chain, draw, level), in the order of `group_effects`.
+        """
         if self.total_covariance_draws is not None and name in self.total_covariance_draws.names:
             return estimates.parameter_draws(self.total_covariance_draws, name)
         return estimates.parameter_draws(self.posterior, name)
+
+    def draws_frame(self, *, effects: bool = False) -> pd.DataFrame:
+        """A row for each draw: chain, draw and the parameters; on request, the group effects."""
+        return estimates.draws_frame(self.posterior, effects)
+
+    def ranks(self, factor: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
+        """Each group's rank by each of its effects, with an interval. The highest is 1."""
+        return estimates.rank_table(self.posterior, factor, level)
 
     def group_effects(self, factor: str | None = None, *, level: float = 0.95) -> pd.DataFrame:
         """A row for each level and effect, as a deviation and, if it has one, as a total."""

@@ -12,12 +12,19 @@ import pandas as pd
 
 from poolwise.data.columns import label_of, matching_columns
 from poolwise.formula.design.estimability import why_not_estimable
-from poolwise.posterior.estimates import describe, rests_on_one_draw
+from poolwise.posterior.estimates import (
+    INTERVALS,
+    Rope,
+    chances,
+    check_rope,
+    describe,
+    rests_on_one_draw,
+)
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
 from poolwise.runtime.arrays import Bools, Floats
-from poolwise.runtime.errors import InputError, fraction, one_of, suggestion
-from poolwise.workflow.answers.grid import place_among
+from poolwise.runtime.errors import InputError, fraction, joined, one_of, suggestion
+from poolwise.workflow.answers.comparisons import Compare, Comparisons
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.ratios import Ratios
 from poolwise.workflow.results import Printed
@@ -39,6 +46,12 @@ class Answer(Printed):
     at: dict[str, Any] = field(default_factory=dict)  # columns that have one value throughout
     null: float | None = None  # the value that means "no effect"
     level: float = 0.95
+    interval: str = "central"  # or "hdi"
+    rope: Rope = None
+    rows_behind: Floats | None = None  # `counts`, as an array
+    categories_of: str | None = None  # the axis that lists the response's categories
+    compared: tuple[tuple[str, str], ...] = ()  # the column and kind of each contrast so far
+    measure: str = ""  # the quantity that those contrasts began with
     remarks: tuple[str, ...] = ()  # the notes that its contrasts inherit
     leeway: Leeway | None = None  # None if the fit can estimate everything
     ratios: Ratios = field(default_factory=Ratios)
@@ -46,6 +59,8 @@ class Answer(Printed):
 
     def __post_init__(self) -> None:
         fraction("level", self.level)
+        one_of("interval", self.interval, INTERVALS)
+        object.__setattr__(self, "rope", check_rope(self.rope))
 
     @cached_property
     def estimable(self) -> Bools:
@@ -70,7 +85,7 @@ class Answer(Printed):
             lost, size = (~self.estimable).sum(), self.estimable.size
             notes.append(f"Not estimable in {lost:,} of the {size:,} rows: {reason}")
         if (other := self.disagreeing) is not None:
-            ours, theirs = (x.table[self._centre].to_numpy() for x in (self, other))
+            ours, theirs = (x._estimates[self.centre].to_numpy() for x in (self, other))
             at = int(np.argmax(np.nan_to_num(np.abs(ours - theirs))))
             where = f" for {row_label(self.index[at])}" if len(ours) > 1 else ""
             notes.append(
@@ -86,14 +101,15 @@ class Answer(Printed):
         """The answer for the fitted groups, if it is grossly different."""
         if (other := self.for_fitted_groups) is None:
             return None
-        ours, theirs = (x.table[self._centre].to_numpy() for x in (self, other))
+        ours, theirs = (x._estimates[self.centre].to_numpy() for x in (self, other))
         spread = describe(other.draws, 0.68)
         beyond = (ours < spread["lower"]) | (ours > spread["upper"])
         return other if (beyond & differ(ours, theirs, _GROSS)).any() else None
 
     @property
-    def _centre(self) -> str:
-        return "median" if self.table["mean"][self.estimable].isna().any() else "mean"
+    def centre(self) -> str:
+        """The column of `table` that is printed: the mean, unless one draw would decide that."""
+        return "median" if self._estimates["mean"][self.estimable].isna().any() else "mean"
 
     @property
     def index(self) -> pd.Index:
@@ -104,11 +120,25 @@ class Answer(Printed):
         return pd.Index(labels, name=name)
 
     @cached_property
-    def table(self) -> pd.DataFrame:
-        """The mean, median, sd and central interval of each row."""
-        table = pd.DataFrame(describe(self.draws, self.level), self.index)
+    def _estimates(self) -> pd.DataFrame:
+        table = pd.DataFrame(describe(self.draws, self.level, self.interval), self.index)
         table.loc[rests_on_one_draw(self.draws), ["mean", "sd"]] = math.nan
         return table
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Each row's estimate and interval, and its chances of being above and below `null`."""
+        table = self._estimates.assign(**chances(self.draws, self.null or 0.0, self.rope))
+        if (other := self.disagreeing) is None:
+            return table
+        return table.assign(**{f"fitted_{x}": own.to_numpy() for x, own in other.table.items()})
+
+    @property
+    def counts(self) -> pd.Series | None:
+        """The fitted rows that have each row's labels; for a contrast, those on either side."""
+        if self.rows_behind is None:
+            return None
+        return pd.Series(self.rows_behind.astype(np.int64), self.index, name="rows")
 
     def probability(self, above: float | None = None, below: float | None = None) -> pd.Series:
         """That each row is over `above` and under `below`; by default, that it is over `null`."""
@@ -118,53 +148,62 @@ class Answer(Printed):
         if not all(isinstance(x, numbers.Real) and not math.isnan(x) for x in limits):
             raise InputError("Give a number to compare with, as in probability(above=2).")
         inside = (self.draws > limits[0]) & (self.draws < limits[1])
-        chances = np.where(self.estimable, inside.mean(axis=0), np.nan)
-        return pd.Series(chances, self.index, name="probability")
+        shares = np.where(self.estimable, inside.mean(axis=0), np.nan)
+        return pd.Series(shares, self.index, name="probability")
 
-    def contrast(self, column: str, reference: Any = None, *, kind: str = "difference") -> "Answer":
-        """Compare each value of a column with the reference, which by default is the first."""
+    def contrast(
+        self,
+        column: str,
+        reference: Any = None,
+        *,
+        kind: str = "difference",
+        compare: Compare = "reference",
+        rope: Rope = None,
+    ) -> "Answer":
+        """Compare the values of a column, as `pw.contrast` does. The first is the reference."""
         sign, null = KINDS[one_of("kind", kind, KINDS)]
         if not (found := matching_columns(list(self.axes), column)):
             raise InputError(
                 f"The rows do not differ in {column!r}. {suggestion(column, self.axes)}"
             )
-        name, labels = list(self.axes.items())[found[0]]
-        if len(labels) < 2:
-            raise InputError(f"A contrast needs two values of {name!r}: at={{{name!r}: [a, b]}}.")
-        base = 0 if reference is None else place_among(name, reference, labels)
-        shape = list(map(len, self.axes.values()))
-
-        def split(values: Floats) -> tuple[Floats, Floats]:
-            cube, axis = values.reshape(len(values), *shape), found[0] + 1
-            others, own = np.broadcast_arrays(np.delete(cube, base, axis), cube.take([base], axis))
-            return others.reshape(len(cube), -1), own.reshape(len(cube), -1)
-
-        quantity, operation = self.quantity, kind
+        name = list(self.axes)[found[0]]
+        plan = Comparisons.of(self.axes, name, compare, reference, sign)
+        if kind == "ratio" and not plan.balanced:
+            raise InputError("For a ratio, each comparison's weights must add up to zero.")
+        measure, operation = self.measure or self.quantity, kind
         if kind == "difference":
-            computed = np.subtract(*split(self.computed))
+            computed = plan.sums(self.computed)
         elif self.ratios.base is not None:
-            quantity, operation = f"geometric mean of {self.ratios.of}", "difference"
-            computed = self.ratios.base ** np.subtract(*split(self.computed))
+            measure, operation = self.ratios.of, "difference"
+            computed = self.ratios.base ** plan.sums(self.computed)
         else:
             self._check_ratio()
             with np.errstate(divide="ignore", invalid="ignore"):  # in rows that are not estimable
-                computed = np.divide(*split(self.computed))
-        leeway = self.leeway and self.leeway.contrast(split, operation)
+                computed = np.exp(plan.sums(np.log(self.computed)))
+        leeway = self.leeway and self.leeway.contrast(plan, operation)
         if leeway and leeway.cancels:
             leeway = replace(leeway, cancels=kind)
         other = None
         with suppress(InputError):
             other = self.for_fitted_groups and self.for_fitted_groups.contrast(
-                column, reference, kind=kind
+                column, reference, kind=kind, compare=compare, rope=rope
             )
-        shown = [label_of(label) for label in labels]
-        pairs = [f"{label} {sign} {shown[base]}" for at, label in enumerate(shown) if at != base]
+        behind, compared = self.rows_behind, (*self.compared, (name, kind))
+        if behind is not None and name != self.categories_of:
+            behind = plan.sums(behind[None], power=0)[0]
+        elif behind is not None:  # all of a row's categories share its rows
+            behind = plan.sums(behind[None], power=0)[0] / plan.sums(behind[None] ** 0, power=0)[0]
         return replace(
             self,
-            quantity=f"{kind} by {name} in the {quantity}",
-            axes=self.axes | {name: pairs},
+            quantity=_contrast_name(compared, measure),
+            axes=self.axes | {name: list(plan.weights)},
             computed=computed,
             null=null,
+            rope=rope,
+            rows_behind=behind,
+            compared=compared,
+            measure=measure,
+            remarks=(*self.remarks, *plan.notes),
             leeway=leeway,
             ratios=Ratios(),
             for_fitted_groups=other,
@@ -194,8 +233,11 @@ class Answer(Printed):
 
     def _cells(self, above: float | None) -> tuple[list[list[str]], list[str]]:
         """The rows of the printed table, and its headings."""
-        tail, centre = 50 * (1 - self.level), self._centre
-        headings = [", ".join(self.axes), centre, "sd", f"{tail:.4g}%", f"{100 - tail:.4g}%"]
+        tail, centre = 50 * (1 - self.level), self.centre
+        ends = [f"{tail:.4g}%", f"{100 - tail:.4g}%"]
+        if self.interval == "hdi":
+            ends = [f"{100 * self.level:.4g}% HDI from", "to"]
+        headings = [", ".join(self.axes), centre, "sd", *ends]
         rows = []
         shown = self.table.head(_MOST_PRINTED)[[centre, "sd", "lower", "upper"]]
         for (labels, value, sd, lower, upper), known in zip(
@@ -204,10 +246,15 @@ class Answer(Printed):
             spread = np.fmin(sd, (upper - lower) / 3)
             middle, *others = (rounded(x, spread) for x in (value, sd, lower, upper))
             rows.append([row_label(labels), middle if known else "not estimable", *others])
+        events = {}
         if above is not None:
-            headings.append(f"P(> {above:g})")
-            for row, chance in zip(rows, self.probability(above), strict=False):
-                row.append(_chance(chance))
+            events[f"P(> {above:g})"] = self.probability(above)
+            events[f"P(< {above:g})"] = self.probability(below=above)
+        if self.rope is not None:
+            events["P({:g} to {:g})".format(*self.rope)] = self.table["p_rope"]
+        for row, own in zip(rows, zip(*events.values(), strict=True), strict=False):
+            row += map(_chance, own)
+        headings += events
         return rows, headings
 
     def to_json(self, above: float | None = None) -> dict[str, Any]:
@@ -220,10 +267,19 @@ class Answer(Printed):
             {"labels": own, **row}
             for own, row in zip(labels, table.to_dict("records"), strict=True)
         ]
-        told = {name: getattr(self, name) for name in ("quantity", "at", "averaged_over", "notes")}
+        fields = "quantity", "at", "averaged_over", "notes", "interval", "rope"
+        told = {name: getattr(self, name) for name in fields}
         if (other := self.disagreeing) is not None:
             told["fitted_groups"] = other.to_json(above)["rows"]
         return dict(plain(told | {"level": self.level, "above": above, "rows": rows}))
+
+
+def _contrast_name(compared: tuple[tuple[str, str], ...], measure: str) -> str:
+    columns, kinds = zip(*compared, strict=True)
+    if len(columns) == 1:
+        return f"{kinds[0]} by {columns[0]} in the {measure}"
+    nested = " of ".join([kinds[-1], *(f"{kind}s" for kind in kinds[-2::-1])])
+    return f"interaction of {joined(columns)} in the {measure}, as a {nested}"
 
 
 def row_label(labels: Any) -> str:

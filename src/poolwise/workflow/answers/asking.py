@@ -1,26 +1,27 @@
 """A question's settings, the population that they apply to, and the averages that answer it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, label_of, matching_columns
+from poolwise.data.columns import as_labels, as_list, as_numbers, label_of, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Encoding
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.memory import Memory
-from poolwise.model.links import IDENTITY
+from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import GROUPS
 from poolwise.posterior.regression import UNTESTED
 from poolwise.runtime.arrays import Bools, Floats
-from poolwise.runtime.errors import InputError, one_of
+from poolwise.runtime.errors import InputError, one_of, suggestion
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
+from poolwise.workflow.answers.counts import rows_behind
 from poolwise.workflow.answers.grid import (
     ReferenceGrid,
     column_named,
@@ -46,6 +47,8 @@ _GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 8, 40
 _WORTH_A_LOOK = 0.1  # as a share of the larger mean
 _FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second look spends
 
+_SHOWN = ("level", "interval", "rope")
+
 Vary = Callable[[pd.DataFrame], Versions]
 
 
@@ -55,7 +58,12 @@ class QuestionOptions(TypedDict, total=False):
     groups: str | None  # "average", "typical", "fitted" or "new"
     per: str | None  # the grouping factor whose levels count once each, or "row"
     data: Any  # the rows to average over, in place of the fitted ones
+    weights: Any  # a column of those rows, or a number for each: how many people it stands for
+    within: str | Sequence[str] | None  # columns that split the rows into subgroups, as they are
+    scale: str  # "response" or "link"
     level: float
+    interval: str  # "central" or "hdi"
+    rope: Rope
     seed: int | None  # for groups that are new
 
 
@@ -74,7 +82,7 @@ class Question:
     reference: Population  # with the rows that predict alike merged
     averager: Averager
     quantity: str
-    level: float
+    shown: dict[str, Any]  # the options that are fields of `Answer`
     of_own_rows: bool  # and not of a table that was given
     left_out: int  # rows of that table with a missing value
 
@@ -93,27 +101,37 @@ class Question:
             one_of("option", option, [*QuestionOptions.__annotations__, "at", "by"])
         if not encoding.estimability.complete:
             raise InputError(UNTESTED)
-        rows = _population_rows(fit, encoding, options.get("data"))
+        frame = fit.own_rows(replaceable=True) if of_own_rows else as_frame(options["data"])
+        rows, within = _population_rows(frame, encoding, as_list(options.get("within")))
         names = [column_named(encoding, name) for name in varied]
-        grid = make_grid(encoding, rows, names, read_settings(encoding, at))
+        if both := set(names) & set(within):
+            raise InputError(f"{min(both)!r} is left as it is by within, so it cannot be set too.")
+        grid = make_grid(encoding, rows, names, read_settings(encoding, at), within)
         averager = _averager(fit, rows, grid, options)
         tried = rows[:1] if of_own_rows else rows  # the fitted rows are known to be complete
-        followers = {x.name: x.cells[x.name].iloc[0] for x in followers_of(encoding, grid.columns)}
+        followers = {x.name: x.cells[x.name].iloc[0] for x in followers_of(encoding, grid.given)}
         first = averager.predictive(grid.apply(tried, next(grid.cells()) | followers), 1)
         counts = np.ones(len(rows))
         counts[: len(tried)] = np.bincount(first.positions, minlength=len(tried))
         left_out = len(tried) - first.positions.size
-        counts *= _observation_counts(encoding, rows)
-        if needed and needed[0] not in grid.columns:
+        weights = options.get("weights")
+        counts *= _observation_counts(encoding, rows) if weights is None else _sizes(frame, weights)
+        if needed and needed[0] not in grid.given:
             counts *= needed[1](rows)
         if not counts.any():
             raise InputError("No row has all that the model needs, so there is nothing to average.")
         rows, counts = rows[counts > 0], counts[counts > 0]
-        per = options.get("per") or (None if of_own_rows else ROW)
-        population = reference_population(encoding, rows, counts, grid, per)
-        ignored = set(encoding.grouping).difference(mean_columns(encoding))
+        per = options.get("per") or (None if of_own_rows and weights is None else ROW)
+        by = (
+            weights
+            if isinstance(weights, str)
+            else "their weights" + " and trials" * (weights is None)
+        )
+        population = reference_population(encoding, rows, counts, grid, per, by)
+        ignored = set(encoding.grouping).difference(mean_columns(encoding), within)
         distinct = population.distinct(() if averager.groups == "fitted" else ignored)
-        about = first.mean_is, options.get("level", 0.95), of_own_rows, left_out
+        shown = {name: own for name, own in options.items() if name in _SHOWN}
+        about = averager.quantity(first), shown, of_own_rows, left_out
         return cls(fit, grid, rows, population, distinct, averager, *about)
 
     def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
@@ -127,8 +145,9 @@ class Question:
         grid, encoding = self.grid, self.fit.regression().encoding
         draws, leeways = self._each_cell(vary)
         axes = dict(grid.axes)
-        if encoding.family.probabilities:
-            axes[encoding.response.name] = list(encoding.response.categories)
+        if categories := self.averager.categories:
+            axes[encoding.response.name] = list(categories)
+        behind = rows_behind(grid, self.fit.model.data)
         remarks = convergence_caveat(self.fit)
         if encoding.estimability.wide:
             remarks.append(_WIDE)
@@ -140,9 +159,11 @@ class Question:
             computed=np.hstack(draws),
             averaged_over=" ".join(self._sentences()),
             at=grid.at,
-            level=self.level,
+            rows_behind=None if behind is None else behind.repeat(draws[0].shape[1]),
+            categories_of=encoding.response.name if categories else None,
             remarks=(*remarks, *self.reference.notes, *self._extrapolations()),
             leeway=Leeway.joined(leeways, draws[0].shape[1]) if leeways else None,
+            **self.shown,
             **fields,
         )
 
@@ -151,7 +172,7 @@ class Question:
         grid, averager = self.grid, self.averager
         draws: dict[object, Floats] = {}
         leeways: dict[object, Leeway] = {}
-        for setting in grid.cells(name for name in grid.columns if name not in grid.selecting):
+        for setting in grid.cells(grid.given):
             rows, weights = self.reference.given(grid, setting)
             if grid.selecting:
                 members, codes = grid.members(rows)
@@ -168,8 +189,8 @@ class Question:
 
     def _for_fitted_groups(self, vary: Vary, answer: Answer) -> "Question | None":
         """The same question of the fitted groups, if a glance says that they answer otherwise."""
-        encoding, cells = self.fit.regression().encoding, list(self.grid.cells())
-        is_moved = bool(self.fit.groups) and encoding.family.link != IDENTITY
+        cells = list(self.grid.cells())
+        is_moved = bool(self.fit.groups) and not self.averager.is_linear and not self.grid.selecting
         if not (is_moved and self.of_own_rows and self.averager.groups == "average"):
             return None
         sample = self.population
@@ -223,30 +244,64 @@ def _averager(
     fit: Fit, rows: pd.DataFrame, grid: ReferenceGrid, options: QuestionOptions
 ) -> Averager:
     """By default, a given table's rows have the effects of whichever groups it names."""
-    groups, seed = options.get("groups"), options.get("seed")
+    groups, encoding = options.get("groups"), fit.regression().encoding
+    on_link = one_of("scale", options.get("scale", "response"), ("response", "link")) == "link"
+    averager = Averager(fit, "average", options.get("seed"), on_link=on_link)
     if groups is not None:
-        if one_of("choice of groups", groups, GROUPS) != "fitted" and grid.selecting:
-            raise InputError(f"An answer for each {grid.selecting[0]} needs groups='fitted'.")
-        return Averager(fit, groups, seed)
-    factors = fit.regression().encoding.group_columns
+        each = [name for name in grid.selecting if name not in grid.within]
+        if one_of("choice of groups", groups, GROUPS) != "fitted" and each:
+            raise InputError(f"An answer for each {each[0]} needs groups='fitted'.")
+        return replace(averager, groups=groups)
+    factors = encoding.group_columns
     absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
     named = options.get("data") is not None and len(absent) < len(factors)
-    if named or grid.selecting:
-        return Averager(fit, "fitted", seed, absent)
-    return Averager(fit, "average", seed)
+    if named or set(grid.selecting) & set(encoding.grouping):
+        return replace(averager, groups="fitted", integrated=absent)
+    return averager
 
 
-def _population_rows(fit: Fit, encoding: Encoding, data: Any) -> pd.DataFrame:
-    """With the columns under the formula's names."""
-    if data is None:
-        return fit.own_rows(replaceable=True)
-    frame, plan = as_frame(data), encoding.plan
-    left = [name for call in plan.additions.values() for name in call.columns]
+def _population_rows(
+    frame: pd.DataFrame, encoding: Encoding, within: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """With the columns under the formula's names; and the names of `within` there."""
+    left = [name for call in encoding.plan.additions.values() for name in call.columns]
     every = frame.columns.tolist()
     wanted = [*mean_columns(encoding), *encoding.grouping, *left]
-    places = {name: matching_columns(every, name) for name in wanted}
-    found = {name: frame.iloc[:, own[0]].array for name, own in places.items() if own}
-    return pd.DataFrame(found, index=frame.index)
+    places = {name: own[0] for name in wanted if (own := matching_columns(every, name))}
+    spellings = {place: name for name, place in places.items()}
+    split = {spellings.get(at, str(every[at])): at for at in (_place(frame, x) for x in within)}
+    found = {name: frame.iloc[:, at].array for name, at in (places | split).items()}
+    rows = pd.DataFrame(found, index=frame.index, copy=False)
+    for name in (name for name in split if (as_labels(rows[name]).codes < 0).any()):
+        raise InputError(
+            f"Some rows have no {name!r}, so they are in no subgroup. Fill or drop them."
+        )
+    return rows, list(split)
+
+
+def _place(frame: pd.DataFrame, name: str) -> int:
+    if found := matching_columns(frame.columns.tolist(), name):
+        return found[0]
+    raise InputError(
+        f"The rows have no column {name!r}. {suggestion(name, map(str, frame.columns))} "
+        "A fit keeps only its formula's columns: give a table with others as data."
+    )
+
+
+def _sizes(frame: pd.DataFrame, weights: Any) -> Floats:
+    """How many people each row stands for."""
+    if isinstance(weights, str):
+        column = frame.iloc[:, _place(frame, weights)]
+    elif np.shape(weights) == (len(frame),):
+        column = pd.Series(weights, name="weights")
+    else:
+        raise InputError(
+            f"weights is a column's name, or {len(frame):,} numbers: one for each row."
+        )
+    sizes = as_numbers(column)
+    if not (np.isfinite(sizes) & (sizes >= 0)).all() or not sizes.any():
+        raise InputError(f"{column.name!r} must be zero or more in every row, and not all zero.")
+    return sizes
 
 
 def _observation_counts(encoding: Encoding, rows: pd.DataFrame) -> Floats:

@@ -14,6 +14,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.answers.ratios import link_quantity
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 1_000
@@ -35,12 +36,35 @@ class Averager:
     seed: int | None
     integrated: tuple[str, ...] = ()  # with "fitted", the factors that are averaged over even so
     draws: int | None = None
+    on_link: bool = False  # the linear predictor is averaged, and not the mean
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether what is averaged is the linear predictor."""
+        return self.on_link or self.fit.regression().encoding.family.link == IDENTITY
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels of the results' columns, if there are several."""
+        encoding = self.fit.regression().encoding
+        return (
+            encoding.response.categories
+            if encoding.family.probabilities and not self.on_link
+            else ()
+        )
+
+    def quantity(self, predictive: RegressionPredictive) -> str:
+        """The name of what is averaged."""
+        return (
+            link_quantity(self.fit.regression().encoding, predictive.mean_is)
+            if self.on_link
+            else predictive.mean_is
+        )
 
     def average(self, versions: Versions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
-        weights, family = weights / weights.sum(), self.fit.family
-        is_curved = family is None or family.link != IDENTITY
-        if is_curved and self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
+        weights = weights / weights.sum()
+        if not self.is_linear and self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
             found = self._by_sample(versions, weights)
             if found is not None:
                 return found
@@ -51,7 +75,8 @@ class Averager:
         shares = weights / np.bincount(codes, weights)[codes]
         parts = [(self._predictive(rows), shares * own) for rows, own in versions]
         return [
-            np.asarray(sum(_total(x.take(at), own) for x, own in parts)) for at in _rows_of(codes)
+            np.asarray(sum(self._total(x.take(at), own) for x, own in parts))
+            for at in _rows_of(codes)
         ]
 
     def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
@@ -60,8 +85,8 @@ class Averager:
         if not any(self.fit.regression().encoding.estimability.relations):
             return []
         # Under a log link, a gap that two means share is a factor of both.
-        is_product = link == LOG and len(versions) == 1
-        cancels = "difference" if link == IDENTITY else "ratio" if is_product else None
+        is_product = not self.is_linear and link == LOG and len(versions) == 1
+        cancels = "difference" if self.is_linear else "ratio" if is_product else None
         parts, sizes = [], []
         for part, _ in self._pieces(versions, weights, 1):
             if part.gaps is None:
@@ -101,7 +126,20 @@ class Averager:
                 yield self._predictive(rows.iloc[piece], draws), weights[piece] * own[piece]
 
     def _in_full(self, versions: Versions, weights: Floats, draws: int | None = None) -> Floats:
-        return np.asarray(sum(_total(*piece) for piece in self._pieces(versions, weights, draws)))
+        return np.asarray(
+            sum(self._total(*piece) for piece in self._pieces(versions, weights, draws))
+        )
+
+    def _total(self, predictive: RegressionPredictive, weights: Floats) -> Floats:
+        """`weights` are for all the rows of the table."""
+        weights = weights[predictive.positions]
+        if self.is_linear:
+            return _linear_total(predictive, weights)
+
+        def add_up(span: slice) -> Floats:
+            return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))
+
+        return np.asarray(sum(predictive.map(add_up, "Averaging")))
 
     def _each_row(self, versions: Versions, sample: Ints, draws: int) -> Floats:
         """(draw, category, row) for a sample of the rows."""
@@ -157,15 +195,3 @@ def _linear_total(predictive: RegressionPredictive, weights: Floats) -> Floats:
             span = slice(first, first + _SPAN_ROWS)
             total += sum_of([summed], span, np.zeros(levels[span].size), total.size).sum(axis=1)
     return total[:, None]
-
-
-def _total(predictive: RegressionPredictive, weights: Floats) -> Floats:
-    """`weights` are for all the rows of the table."""
-    weights = weights[predictive.positions]
-    if predictive.family.link == IDENTITY:
-        return _linear_total(predictive, weights)
-
-    def add_up(span: slice) -> Floats:
-        return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))
-
-    return np.asarray(sum(predictive.map(add_up, "Averaging")))

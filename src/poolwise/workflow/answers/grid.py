@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import as_labels, as_list, as_numbers, label_of, matching_columns
-from poolwise.data.levels import level_place
+from poolwise.data.levels import level_place, match_levels
 from poolwise.formula import Encoding, InputColumn
 from poolwise.formula.evaluation.identities import values_on_clock
-from poolwise.runtime.arrays import Ints
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, suggestion
 
 MOST_CELLS = 5_000
-_MOST_VALUES = 20  # a numeric column with no more than these needs no `at`
+MOST_VALUES = 20  # a numeric column with no more than these needs no `at`
 
 
 def mean_columns(encoding: Encoding) -> dict[str, InputColumn]:
@@ -60,26 +60,40 @@ class ReferenceGrid:
     axes: dict[str, list[Any]]  # the columns that label the answer's rows
     at: dict[str, Any]  # those that have one value throughout
     numeric: frozenset[str]
-    selecting: tuple[str, ...]  # grouping columns, whose values pick rows out and are never set
+    selecting: tuple[str, ...]  # their values pick rows out, and are never set
+    within: tuple[str, ...] = ()  # those of them that the question named as subgroups
 
     @property
     def columns(self) -> dict[str, list[Any]]:
         """All of them, with their values."""
         return self.axes | {name: [value] for name, value in self.at.items()}
 
+    @property
+    def given(self) -> list[str]:
+        """The columns that are set."""
+        return [name for name in self.columns if name not in self.selecting]
+
     def cells(self, names: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
         """In the order of the answer's rows. With `names`, those of some columns only."""
         columns = self.columns if names is None else {x: self.columns[x] for x in names}
         return (dict(zip(columns, values, strict=True)) for values in product(*columns.values()))
 
+    def places(self, rows: pd.DataFrame, names: Iterable[str]) -> Floats:
+        """Each row's place among `cells(names)`, or NaN."""
+        places = np.zeros(len(rows))
+        for name in names:
+            values = self.columns[name]
+            if name in self.numeric:
+                known = pd.Index([number_of(name, x) for x in values])
+                own = known.get_indexer(pd.Index(as_numbers(rows[name])))
+            else:
+                own = match_levels(as_labels(rows[name]), values).codes
+            places = places * len(values) + np.where((own < 0) | (own >= len(values)), np.nan, own)
+        return places
+
     def members(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
         """The rows that are picked out, and each one's place among `cells(selecting)`."""
-        places = np.zeros(len(rows))
-        for name in self.selecting:
-            labels = as_labels(rows[name])
-            place = {x: at for at, x in enumerate(self.columns[name])}
-            own = labels.spread([place.get(level, np.nan) for level in labels.levels])
-            places = places * len(place) + own
+        places = self.places(rows, self.selecting)
         members = np.flatnonzero(~np.isnan(places))
         codes = places[members].astype(np.intp)
         occupied = set(np.unique(codes).tolist())
@@ -94,9 +108,11 @@ class ReferenceGrid:
         """The rows with a cell's values."""
         rows = rows.copy(deep=False)
         for name, value in cell.items():
+            if name in self.selecting:
+                continue
             if name in self.numeric:
                 rows[name] = number_of(name, value)
-            elif name not in self.selecting:
+            else:
                 rows[name] = pd.Categorical.from_codes(
                     np.zeros(len(rows), np.int8), pd.Index([value])
                 )
@@ -111,11 +127,24 @@ def read_settings(encoding: Encoding, at: object) -> dict[str, list[Any]]:
     return {name: values_on_clock(name, own, encoding.learnt) for name, own in given.items()}
 
 
+def check_size(count: int) -> None:
+    """Refuse an answer with too many rows."""
+    if count > MOST_CELLS:
+        raise InputError(
+            f"That is {count:,} combinations, and the limit is {MOST_CELLS:,}. "
+            "Choose some values with at, or use fit.predict."
+        )
+
+
 def make_grid(
-    encoding: Encoding, rows: pd.DataFrame, varied: Iterable[str], given: Mapping[str, list[Any]]
+    encoding: Encoding,
+    rows: pd.DataFrame,
+    varied: Iterable[str],
+    given: Mapping[str, list[Any]],
+    within: Sequence[str] = (),
 ) -> ReferenceGrid:
     """The `varied` columns take the values that are `given` for them, or else all of their own."""
-    varied, known = list(varied), mean_columns(encoding)
+    varied, known = [*within, *varied], mean_columns(encoding)
     numeric = frozenset(name for name, own in known.items() if own.kind == "numeric")
     columns = {}
     for name in dict.fromkeys([*varied, *given]):
@@ -127,16 +156,16 @@ def make_grid(
         levels = list(
             known[name].levels if name in known else as_labels(_column(rows, name)).levels
         )
+        if name in within and name in known:
+            codes = match_levels(as_labels(_column(rows, name)), levels).codes
+            levels = [level for at, level in enumerate(levels) if (codes == at).any()]
         chosen = [levels[place_among(name, value, levels)] for value in given.get(name, ())]
         columns[name] = list(dict.fromkeys(chosen)) or levels
-    if (count := math.prod(map(len, columns.values()))) > MOST_CELLS:
-        raise InputError(
-            f"That is {count:,} combinations, and the limit is {MOST_CELLS:,}. "
-            "Choose some values with at, or use fit.predict."
-        )
+    check_size(math.prod(map(len, columns.values())))
     axes = {name: own for name, own in columns.items() if name in varied or len(own) > 1}
     at = {name: own[0] for name, own in columns.items() if name not in axes}
-    return ReferenceGrid(axes, at, numeric, tuple(name for name in columns if name not in known))
+    selecting = tuple(name for name in columns if name not in known or name in within)
+    return ReferenceGrid(axes, at, numeric, selecting, tuple(within))
 
 
 def _column(rows: pd.DataFrame, name: str) -> pd.Series:
@@ -155,7 +184,7 @@ def _numbers(name: str, values: list[Any]) -> list[Any]:
 def _own_numbers(name: str, rows: pd.DataFrame) -> list[Any]:
     column = _column(rows, name)
     numbers, first = np.unique(as_numbers(column), return_index=True)
-    if numbers.size > _MOST_VALUES:
+    if numbers.size > MOST_VALUES:
         low, high = np.nanquantile(numbers, [0.25, 0.75])
         raise InputError(
             f"{name!r} has {numbers.size:,} different values. Say which to use, as in "

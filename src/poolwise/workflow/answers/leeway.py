@@ -1,18 +1,16 @@
 """How far an answer would move with the coefficients that the data leave free."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from poolwise.formula.design.estimability import Gaps
 from poolwise.runtime.arrays import Bools, Floats
+from poolwise.workflow.answers.comparisons import Comparisons
 
 STEP = 1e-5  # of a slope's central difference, in sds of the column
 _ROUNDING = 1e-12  # of a weighted mean, relative to its terms
-
-# Takes (anything, row of an answer) to the rows that are compared, and their references.
-Split = Callable[[Floats], tuple[Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -55,10 +53,10 @@ class Leeway:
         limits = np.hstack([part.limits for part in parts]).repeat(repeats, axis=1)
         return cls(parts[0].causes, values, limits, parts[0].cancels)
 
-    def contrast(self, split: Split, kind: str) -> "Leeway":
+    def contrast(self, plan: Comparisons, kind: str) -> "Leeway":
         """Where nothing cancels, both sides must be estimable."""
         if kind == self.cancels:
-            values, limits = np.subtract(*split(self.values)), np.add(*split(self.limits))
+            values, limits = plan.sums(self.values), plan.sums(self.limits, power=1)
             return Leeway(self.causes, values, limits, kind)
-        values = np.add(*split(self.broken.astype(np.float64)))
+        values = plan.sums(self.broken.astype(np.float64), power=0)
         return Leeway(self.causes, values, np.zeros_like(values), None)

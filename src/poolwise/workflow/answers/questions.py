@@ -14,6 +14,7 @@ from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.answers.answer import KINDS, Answer
 from poolwise.workflow.answers.asking import Question, QuestionOptions
 from poolwise.workflow.answers.averages import Versions
+from poolwise.workflow.answers.comparisons import Compare
 from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
 from poolwise.workflow.answers.ratios import ratios_of
@@ -35,7 +36,7 @@ def means(
 ) -> Answer:
     """The expected response if everyone had each value of `columns` and `by`, and those of `at`."""
     question = Question.of(fit, [*as_list(by), *as_list(columns)], at, options)
-    return question.answer(ratios=ratios_of(fit.regression().encoding))
+    return question.answer(ratios=ratios_of(fit.regression().encoding, question.averager.on_link))
 
 
 def contrast(
@@ -43,15 +44,18 @@ def contrast(
     columns: str | Sequence[str],
     *,
     reference: Any = None,
+    compare: Compare | Sequence[Compare] = "reference",
     kind: str = "difference",
     at: Mapping[str, Any] | None = None,
     by: Columns = None,
     **options: Unpack[QuestionOptions],
 ) -> Answer:
-    """The difference or ratio of `means` between each value of a column and its reference.
+    """Differences or ratios of `means` between the values of a column.
 
-    Two columns give a difference of differences, and `reference` then maps them to their values.
-    By default a factor's reference is its baseline, and a number's is its first value.
+    compare: "reference" for each value against one, which by default is a factor's baseline or a
+        number's first value; "pairs"; "successive"; "trend"; or {"name": {value: weight}}.
+    Two columns give an interaction. `reference` then maps them to their values, and `compare` may
+    be a list with an entry for each.
     """
     regression, kind = check_fit(fit).regression(), one_of("kind", kind, KINDS)
     encoding = regression.encoding
@@ -64,9 +68,17 @@ def contrast(
     references = {column_named(encoding, name): x for name, x in (reference or {}).items()}
     if strays := references.keys() - set(names):
         raise InputError(f"There is a reference for {listing(strays)}, which is not compared.")
-    given = read_settings(encoding, at)
-    for name in names:
+    plans = list(compare) if isinstance(compare, list | tuple) else [compare] * len(names)
+    if len(plans) != len(names):
+        raise InputError("compare is one plan, or a list with one for each compared column.")
+    given, rope = read_settings(encoding, at), options.pop("rope", None)
+    for name, plan in zip(names, plans, strict=True):
         baseline = regression.report.baselines.get(name)
+        if isinstance(plan, Mapping) and name not in given:
+            weighted = (x for own in plan.values() if isinstance(own, Mapping) for x in own)
+            given |= {name: values} if (values := list(weighted)) else {}
+        if plan != "reference":
+            continue
         if name in references and name in given:
             given[name] = [references.pop(name), *given[name]]
         elif baseline is not None and len(given.get(name, ())) == 1:
@@ -74,8 +86,8 @@ def contrast(
         elif name not in given and baseline is not None:
             references.setdefault(name, baseline)
     answer = means(fit, names, at=given, by=within, **options)
-    for name in names:
-        answer = answer.contrast(name, references.get(name), kind=kind)
+    for name, plan in zip(names, plans, strict=True):
+        answer = answer.contrast(name, references.get(name), kind=kind, compare=plan, rope=rope)
     return answer
 
 

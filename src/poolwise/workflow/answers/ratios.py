@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from poolwise.formula import Encoding
 from poolwise.formula.syntax.nodes import ELEMENTWISE, Node
+from poolwise.model.links import IDENTITY, LOG, LOGIT
 
 _BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _KEEP_THE_SCALE = {"abs", "sign", "floor", "ceiling", "round"}
@@ -15,12 +16,29 @@ class Ratios(NamedTuple):
     """For a response as it was measured, all the fields are empty."""
 
     base: float | None = None  # of the logarithm that the response is
-    of: str = ""  # what is inside that logarithm
+    of: str = ""  # what that logarithm is of: "geometric mean of y", "odds of ill"
     refusal: str = ""
 
 
-def ratios_of(encoding: Encoding) -> Ratios:
-    """Logarithms give a ratio of geometric means. Other transforms give none."""
+def link_quantity(encoding: Encoding, mean: str) -> str:
+    """The name of the linear predictor, given that of the mean."""
+    link = encoding.family.link
+    if link == IDENTITY:
+        return mean
+    scale = "log-odds" if link == LOGIT else link.name
+    return f"linear predictor of {encoding.response.name} ({scale} scale)"
+
+
+def ratios_of(encoding: Encoding, on_link: bool = False) -> Ratios:
+    """Logarithms give a ratio of geometric means, or of odds. Other transforms give none."""
+    family = encoding.family
+    if on_link and family.link != IDENTITY:
+        if family.ratio or family.link in (LOG, LOGIT):
+            return Ratios(math.e, f"{encoding.response.name} ({family.ratio or 'exponentiated'})")
+        return Ratios(
+            refusal=f"A difference on the {family.link.name} scale is no ratio of anything. "
+            "Use a difference, or scale='response'."
+        )
     response = encoding.plan.response
     if not (response and encoding.family.response == "continuous" and _is_transformed(response)):
         return Ratios()
@@ -28,7 +46,7 @@ def ratios_of(encoding: Encoding) -> Ratios:
     if node.head in _BASES:
         inner = _bare(node.operands[0])
         if not (_is_transformed(inner) or any(map(_is_shift, inner.walk()))):
-            return Ratios(node.number("base", _BASES[node.head]), inner.text)
+            return Ratios(node.number("base", _BASES[node.head]), f"geometric mean of {inner.text}")
     return Ratios(
         refusal=f"A ratio of the means of {response.text} is no ratio of {response.columns[0]}, "
         "and does not turn into one. Use a difference, or fit a plain logarithm or a family with "

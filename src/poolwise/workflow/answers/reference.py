@@ -1,5 +1,6 @@
 """The population that an answer averages over: which rows, and how much each of them counts."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,6 +15,13 @@ from poolwise.workflow.answers.grid import ReferenceGrid, mean_columns
 from poolwise.workflow.answers.nesting import Follower, followers_of
 
 ROW = "row"
+_IRREGULAR = {
+    "person": "people",
+    "child": "children",
+    "woman": "women",
+    "man": "men",
+    "mouse": "mice",
+}
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,18 @@ class Population:
         for follower, shares in self.followers:
             rows, weights = follower.spread(rows, weights, shares)
         return rows, weights
+
+
+def plural(name: str) -> str:
+    """What the levels of a grouping factor are called, if its name is a plain noun."""
+    word = name.lower()
+    if word in _IRREGULAR:
+        return _IRREGULAR[word]
+    if not re.fullmatch(r"[a-z]{3,}(?<![^s]s)", word):
+        return f"levels of {name}"
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return word + ("es" if word.endswith(("s", "x", "ch", "sh")) else "s")
 
 
 def _codes(rows: pd.DataFrame, columns: Iterable[str]) -> Ints:
@@ -89,7 +109,7 @@ def _left_behind(
 ) -> list[str]:
     """A column such as week_squared, which should have been set along with week."""
     notes = []
-    for name in filter(varying.__contains__, grid.columns):
+    for name in filter(varying.__contains__, grid.given):
         repeats = 3 * (varying[name].max() + 1) <= size
         tied = [x for x in free if repeats and x in varying and _follows(varying[x], varying[name])]
         if tied:
@@ -101,35 +121,43 @@ def _left_behind(
 
 
 def reference_population(
-    encoding: Encoding, rows: pd.DataFrame, counts: Floats, grid: ReferenceGrid, per: str | None
+    encoding: Encoding,
+    rows: pd.DataFrame,
+    counts: Floats,
+    grid: ReferenceGrid,
+    per: str | None,
+    weighted_by: str = "their weights and trials",
 ) -> Population:
     """`counts` is the observations that each row stands for."""
-    followers = followers_of(encoding, grid.columns)
+    followers = followers_of(encoding, grid.given)
     columns = [name for name in mean_columns(encoding) if name in rows]
-    fixed = {*grid.columns, *(follower.name for follower in followers)}
+    fixed = {*grid.given, *(follower.name for follower in followers)}
     free = [name for name in columns if name not in fixed]
     unit, subjects = _subjects(encoding, rows, counts, per)
     varying = {name: _codes(rows, [name]) for name in columns}
     observed, size, notes = free, _observations(counts), []
     if subjects is None:
-        weighted = "" if (counts == 1).all() else ", by their weights and trials"
+        weighted = "" if (counts == 1).all() else f", by {weighted_by}"
         sentences = [f"Averaged over the {len(rows):,} rows{weighted}."]
     else:
         totals = np.bincount(subjects, counts)
-        sentences = [f"Averaged over the {totals.size:,} groups of {unit}, each counted once."]
+        sentences = [f"Averaged over the {totals.size:,} {plural(unit)}, each counted once."]
         varying = {name: own for name, own in varying.items() if not _follows(own, subjects)}
-        counts = counts / totals[subjects]
+        parts = pd.factorize(subjects * len(rows) + _codes(rows, grid.within))[0]
+        counts = counts / np.bincount(parts, counts)[parts]
         if own := [name for name in free if name in varying]:
             sentences.append(f"Each one's own rows give its values of {joined(own, 5)}.")
             observed = [name for name in free if name not in own]
         if per is None and np.ptp(totals) > 1e-9 * totals.max():
             notes.append("The groups differ in size. To count each row once, use per='row'.")
     notes += _left_behind(varying, grid, free, size)
-    if given := [name for name in grid.columns if name not in grid.selecting]:
+    if given := grid.given:
         sentences.append(f"All of them are given the same {joined(given, 5)}.")
     sentences += [follower.sentence for follower in followers]
     if observed:
         sentences.append(f"Left as observed: {joined(observed, 5)}.")
-    kept = list(dict.fromkeys([*free, *(name for name in encoding.grouping if name in rows)]))
+    kept = list(
+        dict.fromkeys([*free, *grid.within, *(name for name in encoding.grouping if name in rows)])
+    )
     shares = tuple((follower, follower.shares(rows, counts)) for follower in followers)
     return Population(rows[kept], counts, tuple(sentences), tuple(notes), shares)
