@@ -7,7 +7,7 @@ from poolwise.formula import build_model
 from poolwise.model.assignment import assign_priors
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.regression import Regression
+from poolwise.posterior.multivariate import fitted_model
 from poolwise.posterior.settings import Settings
 
 
@@ -57,7 +57,7 @@ def made_fit(formula, data=None, *, values=None, shape=(2, 50), stride=1, priors
     return Fit(
         draws=Draws(model.parameters, np.stack(population, axis=-1), tuple(groups), stride),
         verdict=Verdict(True, "The chains agree."),
-        model=Regression.from_built(built),
+        model=fitted_model(built),
         priors=assigned,
         settings=Settings(formula=formula, seed=11, priors=priors, chains=shape[0], **options),
     )

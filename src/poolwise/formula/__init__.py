@@ -1,6 +1,6 @@
 """A formula and a table in; a model, and an encoding for new rows, out."""
 
-from poolwise.formula.build import Built, build_model
+from poolwise.formula.build import Built, BuiltResponse, build_model
 from poolwise.formula.encoding.encoding import Encoded, EncodedGroup, Encoding, InputColumn
 from poolwise.formula.encoding.report import Report
 from poolwise.formula.evaluation.response import ResponseLabels
@@ -8,6 +8,7 @@ from poolwise.formula.syntax.plan import columns_named
 
 __all__ = [
     "Built",
+    "BuiltResponse",
     "Encoded",
     "EncodedGroup",
     "Encoding",

@@ -1,16 +1,18 @@
-"""A formula and a table in; a model out."""
+"""Formulas and a table in; a model out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from poolwise.data.frames import as_frame
-from poolwise.formula.design.designer import Designer
+from poolwise.formula import identification
+from poolwise.formula.assembly import Designed, assemble, design_response
 from poolwise.formula.design.estimability import find_estimability
-from poolwise.formula.design.matrix import Column, lay_out
-from poolwise.formula.design.separation import separation_note
+from poolwise.formula.design.separation import separation_notes
 from poolwise.formula.encoding.encoding import Encoding
 from poolwise.formula.encoding.report import Report
 from poolwise.formula.encoding.summary import describe_columns, make_report
@@ -23,21 +25,23 @@ from poolwise.formula.evaluation.identities import (
     with_written_groups,
 )
 from poolwise.formula.evaluation.memory import Memory
-from poolwise.formula.evaluation.reading import Reading, read_formula
-from poolwise.formula.evaluation.variables import Factor, check_cells, smooth_name
+from poolwise.formula.evaluation.reading import Reading, read_formula, share_groups
+from poolwise.formula.statements import ByResponse, Statement, read_statements
 from poolwise.formula.syntax.nodes import Node
-from poolwise.formula.syntax.plan import GroupPlan, Plan, columns_named, dot_columns, make_plan
+from poolwise.formula.syntax.plan import Plan, columns_in, dot_columns, make_plan
+from poolwise.formula.syntax.splitting import Formulas
 from poolwise.model import names
-from poolwise.model.families import find_family
-from poolwise.model.family import SIGMA, Family
-from poolwise.model.latent import Latent
 from poolwise.model.model import Model
-from poolwise.model.predictor import LinearPredictor, Loading, Smooth
-from poolwise.model.response import Argument, Response
-from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.errors import InputError, whole_number
+from poolwise.runtime.arrays import Ints
+from poolwise.runtime.errors import InputError, listing, whole_number
 
-MOST_EFFECTS = 100  # in one group term
+
+class BuiltResponse(NamedTuple):
+    """How one response came from the data."""
+
+    encoding: Encoding
+    report: Report
+    rows: Ints  # those of the model's that have it
 
 
 @dataclass(frozen=True)
@@ -45,78 +49,160 @@ class Built:
     """A model, and how it came from the data."""
 
     model: Model
-    encoding: Encoding
+    responses: tuple[BuiltResponse, ...]  # in the model's order
     frame: pd.DataFrame  # the rows and columns that are used, the columns under the formula's names
     positions: Ints  # of those rows in the data
-    report: Report
+
+    @property
+    def encoding(self) -> Encoding:
+        """That of the only response."""
+        return self._only.encoding
+
+    @property
+    def report(self) -> Report:
+        """That of the only response."""
+        return self._only.report
+
+    @property
+    def _only(self) -> BuiltResponse:
+        if len(self.responses) > 1:
+            named = listing(own.name for own in self.model.responses)
+            raise InputError(f"This needs a model with one response, and there are {named}.")
+        return self.responses[0]
 
 
 def build_model(
-    formula: str,
+    formula: Formulas,
     data: object,
     *,
-    family: str | None = None,
-    link: str | None = None,
+    family: ByResponse = None,
+    link: ByResponse = None,
     sigma: str | None = None,
     response: bool = True,
     categories: int | None = None,
-    like: Encoding | None = None,
+    like: Mapping[str, Encoding] | None = None,
     relearn: bool = False,
 ) -> Built:
-    """Evaluate a formula on a table, dropping the rows in which anything it needs is missing.
+    """Evaluate formulas on a table. A response loses the rows that lack anything it needs.
 
     With `response=False` the table is a design to simulate from: it needs no response, and y is
-    NaN. An ordered response then has the levels that the formula lists, or 1 to `categories`.
+    NaN. A response with categories then has those that the formula lists, or 1 to `categories`.
 
-    `like` is the encoding of a fit whose rows these are. The formula then means what it did there,
-    and its transforms are the same too, unless they `relearn` from what may be only some rows.
+    `like` has each response's encoding in a fit whose rows these are. The formulas then mean what
+    they did there, and their transforms are the same too, unless they `relearn` from what may be
+    only some rows.
     """
-    named = columns_named(formula, sigma)
     frame = as_frame(data)
-    chosen = find_family("gaussian" if family is None else family, link)
-    dot = like.dot if like else dot_columns(formula, frame.columns.tolist(), sigma)
-    plan = make_plan(formula, sigma, dot)
-    left.check_additions(plan, chosen)
-    memory = Memory.resuming(like.learnt, relearn=relearn) if like else Memory()
-    learn_zones(frame, dict.fromkeys([*named, *dot]), memory)
-    table = Table(with_written_groups(with_fitted_zones(frame, memory.facts), plan), memory)
-    _check_columns(table, plan, [] if like else named, response)
+    header = frame.columns.tolist()
+    statements, rescor = read_statements(formula, header, family, link)
+    if sigma is not None and len(statements) > 1:
+        raise InputError(
+            "With several responses, give each sigma a formula in place of the option: "
+            f"sigma({statements[0].name}) ~ 0 + C(week)."
+        )
+    texts = [text for own in statements for text in (own.formula, *own.parameters.values())]
+    named = columns_in(texts, sigma)
+    dot = like[statements[0].name].dot if like else dot_columns(texts, header, sigma)
+    dot = tuple(name for name in dot if all(name != own.name for own in statements))
+    plans = [make_plan(own.formula, sigma, dot, own.parameters) for own in statements]
+    identification.check_labels(plans)
+    used, readings = list(dict.fromkeys([*named, *dot])), []
     with np.errstate(all="ignore"):
-        reading = read_formula(table, plan, chosen, response=response, groups=True)
-        if (
-            response
-            and family is None
-            and plan.response
-            and not plan.additions.keys() - {"weights"}
-        ):
-            left.refuse_two_values(plan.response, reading.observed.y)
-        if response and "weights" in plan.additions and not like:
-            left.refuse_survey_weights(plan.additions["weights"], reading.observed.weights)
-        if chosen.response == "ordered" and not response:
-            _declare_categories(table, plan, categories)
-        described = left.describe_response(table, plan.response, chosen, response)
-        chosen = chosen.with_categories(len(described.categories))
-        model, layouts, kept = _assemble(reading, plan, chosen, described.name)
-        if response:
-            _check_identified(model, plan)
-            if note := separation_note(model.responses[0], model.predictors[0]):
-                table.notes.append(note)
+        for own, plan in zip(statements, plans, strict=True):
+            memory = Memory.resuming(like[own.name].learnt, relearn=relearn) if like else Memory()
+            table = _table(frame, own, plans, used, memory)
+            _check_columns(table, plans, [] if like else named, response)
+            readings.append(_read(table, own, plan, response, is_refit=bool(like)))
+            if own.family.per_category and not response:
+                _declare_categories(table, plan, categories)
+        share_groups(readings, plans)
+        designed = [
+            _design(*own, response, len(plans) == 1)
+            for own in zip(statements, plans, readings, strict=True)
+        ]
+        positions = reduce(np.union1d, [reading.rows.positions for reading in readings])
+        model = assemble(designed, positions)
+        if rescor:
+            model = replace(model, correlated=identification.correlated_responses(designed))
+        for one, joined in zip(designed, model.responses, strict=True) if response else ():
+            identification.check_identified(one)
+            if notes := list(separation_notes(model, joined)):
+                one.reading.rows.table.notes += notes
                 model = replace(model, has_estimate=False)
-        predictors = describe_columns(reading, plan.variables, plan.fixed)
-        further = describe_columns(reading, _auxiliary(plan), plan.fixed)
-    auxiliary = {name: column for name, column in further.items() if name not in predictors}
-    learnt = table.memory.facts, find_estimability(reading, plan, kept)
+        responses = tuple(
+            _describe(statement, one, sigma, dot, positions)
+            for statement, one in zip(statements, designed, strict=True)
+        )
+    return Built(model, responses, _used_frame(readings, used, positions), positions)
+
+
+def _table(
+    frame: pd.DataFrame, statement: Statement, plans: list[Plan], used: list[str], memory: Memory
+) -> Table:
+    learn_zones(frame, used, memory)
+    for name in set(statement.family.predictable).intersection(used) - names.RESERVED:
+        memory.recall("reserved", name, lambda: True)
+    return Table(with_written_groups(with_fitted_zones(frame, memory.facts), plans), memory)
+
+
+def _read(
+    table: Table, statement: Statement, plan: Plan, response: bool, is_refit: bool
+) -> Reading:
+    left.check_additions(plan, statement.family)
+    identification.check_sigma(plan, statement.family)
+    reading = read_formula(table, plan, statement.family, response=response, groups=True)
+    is_plain = not statement.names_family and not plan.additions.keys() - {"weights"}
+    if response and is_plain and plan.response:
+        left.refuse_two_values(plan.response, reading.observed.y)
+    if response and "weights" in plan.additions and not is_refit:
+        left.refuse_survey_weights(plan.additions["weights"], reading.observed.weights)
+    return reading
+
+
+def _design(
+    statement: Statement, plan: Plan, reading: Reading, response: bool, is_alone: bool
+) -> Designed:
+    labels = left.describe_response(reading.rows.table, plan.response, statement.family, response)
+    family = statement.family.with_categories(len(labels.categories))
+    plan = plan.with_copies([own.name for own in family.parameters if own.is_mean])
+    return design_response(labels, family, plan, reading, is_alone=is_alone)
+
+
+def _describe(
+    statement: Statement, designed: Designed, sigma: str | None, dot: tuple[str, ...], rows: Ints
+) -> BuiltResponse:
+    plan, reading = designed.plan, designed.reading
+    predictors = describe_columns(reading, plan.variables, plan.fixed)
+    further = describe_columns(reading, _auxiliary(plan), plan.fixed)
+    kept = tuple(laid.kept for laid in designed.every_design)
     encoding = Encoding(
-        formula, sigma, chosen, described, predictors, auxiliary, dot, kept, *learnt
+        formula=statement.formula,
+        sigma=sigma,
+        family=designed.family,
+        response=designed.labels,
+        predictors=predictors,
+        auxiliary={name: column for name, column in further.items() if name not in predictors},
+        dot=dot,
+        kept=kept,
+        learnt=reading.rows.table.memory.facts,
+        estimability=find_estimability(reading, plan, kept),
+        parameters=statement.parameters,
+        prefixes=designed.prefixes,
     )
-    report = make_report(reading, plan, (column for layout in layouts for column in layout), dot)
-    used = _used_frame(reading, list(filter(table.was_read, dict.fromkeys([*named, *dot]))))
-    return Built(model, encoding, used, reading.rows.positions, report)
+    columns = (column for laid in designed.every_design for column in laid.layout)
+    report = make_report(reading, plan, columns, dot)
+    own = reading.rows.positions
+    places = np.arange(own.size) if own.size == rows.size else np.searchsorted(rows, own)
+    return BuiltResponse(encoding, report, places)
 
 
-def _check_columns(table: Table, plan: Plan, named: list[str], response: bool) -> None:
+def _check_columns(table: Table, plans: list[Plan], named: list[str], response: bool) -> None:
     """Every name must mean a column, even one that is only subtracted, and each a different one."""
-    outcomes = [plan.response, plan.additions.get("weights"), plan.additions.get("cens")]
+    outcomes = [
+        node
+        for plan in plans
+        for node in (plan.response, plan.additions.get("weights"), plan.additions.get("cens"))
+    ]
     optional = {name for node in outcomes if node and not response for name in node.columns}
     spellings: dict[int, str] = {}
     for name in named:
@@ -124,8 +210,8 @@ def _check_columns(table: Table, plan: Plan, named: list[str], response: bool) -
             first = spellings.setdefault(table.place(name), name)
             if first != name:
                 raise InputError(f"{first!r} and {name!r} are the same column. Spell it one way.")
-    if plan.response in plan.variables:
-        raise InputError(f"{plan.response.text} is the response, so it cannot also be a predictor.")
+    for node in (plan.response for plan in plans if plan.response in plan.variables):
+        raise InputError(f"{node.text} is the response, so it cannot also be a predictor.")
     if not table.size:
         raise InputError("The data has no rows.")
 
@@ -147,164 +233,16 @@ def _declare_categories(table: Table, plan: Plan, count: int | None) -> None:
 
 def _auxiliary(plan: Plan) -> list[Node]:
     known = [call for name, call in plan.additions.items() if name in ("trials", "se")]
-    return [*plan.offsets, *known, *plan.strata]
+    return [*plan.every_offset, *known, *plan.strata]
 
 
-def _assemble(
-    reading: Reading, plan: Plan, family: Family, name: str
-) -> tuple[Model, list[list[Column]], tuple[tuple[int, ...], ...]]:
-    """The model, and for each of its designs the possible columns and the places of those kept."""
-    if family.categories and not plan.fixed.intercept:
-        raise InputError(
-            "An ordinal model's thresholds take the place of its intercept, which cannot be "
-            "removed as well. Leave out the '0 +' or '- 1'."
-        )
-    table = reading.rows.table
-    # A saved fit's priors are on the centred columns that it had, which format 1 made more simply.
-    is_format_1 = table.memory.is_format_1 and table.memory.is_settled
-    weights = reading.observed.weights if is_format_1 else reading.rows.frequencies
-    shares = weights / weights.mean() if weights.any() and (weights != 1).any() else None
-    count = weights.size if is_format_1 else max(weights.sum(), weights.size)
-    designer = Designer(
-        reading.variables, weights.size, shares, count, not family.has_sigma, table.notes
-    )
-    sums = [plan.fixed, *(group.effects for group in plan.groups)]
-    layouts = [lay_out(terms, reading.variables) for terms in sums]
-    check_cells(sum(map(len, layouts)), weights.size)
-    if shares is not None:
-        _check_levels_count(reading, weights)
-    fixed, kept = designer.design(layouts[0], may_stretch=not is_format_1)
-    if not fixed.names and not plan.groups:
-        raise InputError("The formula leaves nothing to estimate. For a mean alone, write y ~ 1.")
-    terms = [
-        _group_term(designer, group, layout, reading, place)
-        for place, (group, layout) in enumerate(zip(plan.groups, layouts[1:], strict=True))
-    ]
-    loadings = tuple(loading for term in terms for loading in term.loadings)
-    smooths = _smooths([layouts[0][place] for place in kept])
-    predictor = LinearPredictor(
-        "", reading.offset, fixed, loadings, smooths, bool(family.categories)
-    )
-    response = Response(name, family, reading.observed, 0, _arguments(plan, family, reading.strata))
-    latents = tuple(term.latent for term in terms)
-    model = Model((response,), (predictor,), latents, has_estimate=len(fixed.names) < count)
-    _check_repeats(model)
-    return model, layouts, (tuple(kept), *(term.kept for term in terms))
-
-
-class _GroupTerm(NamedTuple):
-    latent: Latent
-    loadings: list[Loading]
-    kept: tuple[int, ...]
-
-
-def _group_term(
-    designer: Designer, group: GroupPlan, layout: list[Column], reading: Reading, place: int
-) -> _GroupTerm:
-    if len(layout) > MOST_EFFECTS:
-        raise InputError(
-            f"{len(layout):,} effects would vary by {group.name}, and the limit is {MOST_EFFECTS}. "
-            f"For a factor with many levels, write (1 | {group.name}:factor)."
-        )
-    where = f" from the effects of {group.name}"
-    design, kept = designer.design(layout, where=where, independent=not group.correlated)
-    if not kept:
-        raise InputError(f"The effects that vary by {group.name} are zero in every row.")
-    codes, levels = reading.groups[group.factor]
-    latent = Latent(
-        group.name, levels, design.names, group.correlated, design.basis, design.spreads
-    )
-    loadings = [Loading(place, at, codes, values) for at, values in enumerate(design.columns)]
-    return _GroupTerm(latent, loadings, tuple(kept))
-
-
-def _check_repeats(model: Model) -> None:
-    seen: set[tuple[str, str]] = set()
-    codes: dict[str, Ints] = {}
-    for place, term in enumerate(model.latents):
-        own = model.codes(place)
-        first = codes.setdefault(term.factor, own)
-        if first is not own and not np.array_equal(first, own):
-            raise InputError(f"Two different grouping factors are both named {term.factor!r}.")
-        for effect in term.effects:
-            if (effect, term.factor) in seen:
-                raise InputError(
-                    f"{effect} varies by {term.factor} in two terms. Keep it in one: a term has an "
-                    f"intercept unless it starts with 0, as in (0 + x | {term.factor})."
-                )
-            seen.add((effect, term.factor))
-
-
-def _smooths(columns: list[Column]) -> tuple[Smooth, ...]:
-    places: dict[str, list[int]] = {}
-    for place, column in enumerate(columns):
-        if column.penalised:
-            places.setdefault(smooth_name(column.parts[0].node), []).append(place)
-    return tuple(Smooth(name, tuple(own)) for name, own in places.items())
-
-
-def _arguments(plan: Plan, family: Family, strata: tuple[str, ...]) -> dict[str, Argument]:
-    sigmas = _sigma_names(plan, family, strata)
-    return {x.name: Argument(sigmas if x == SIGMA else (x.name,)) for x in family.parameters}
-
-
-def _sigma_names(plan: Plan, family: Family, strata: tuple[str, ...]) -> tuple[str, ...]:
-    known = "se" in plan.additions and not plan.additions["se"].flag("sigma")
-    if family.has_sigma and not known:
-        return tuple(map(names.sigma, strata)) or (names.sigma(),)
-    if strata and known:
-        raise InputError("With se() there is no sigma, unless it is asked for: se(s, sigma=TRUE).")
-    if strata:
-        raise InputError(f"The {family.name} family has no sigma. Leave out the sigma formula.")
-    return ()
-
-
-def _check_levels_count(reading: Reading, counts: Floats) -> None:
-    """Against a baseline that counts for nothing, the other levels' names would mislead."""
-    for variable in reading.variables.values():
-        if isinstance(variable, Factor):
-            totals = np.bincount(variable.labels.codes, counts)
-            if not totals[variable.omitted]:
-                raise InputError(
-                    f"Every row of {variable.column_name(variable.omitted)}, the level that the "
-                    "others are compared with, has weight zero or no trials. Leave those rows out "
-                    "of the table."
-                )
-
-
-def _check_identified(model: Model, plan: Plan) -> None:
-    rows, offset = model.responses[0].rows, model.predictors[0].offset
-    estimated = bool(model.responses[0].sigmas) and "se" not in plan.additions
-    exact = estimated and model.size > 1 and not (offset.any() or rows.censoring.any())
-    if exact and plan.response and rows.y.min() == rows.y.max():
-        raise InputError(
-            f"The response {plan.response.text} is {rows.y[0]:g} in every row that is used, so "
-            "there is no variation to model."
-        )
-    for place, term in enumerate(model.latents):
-        if len(term.levels) < 2:
-            raise InputError(
-                f"{term.factor} has one group only, {term.levels[0]!r}, so its spread cannot be "
-                "told from the intercept. Remove the group term."
-            )
-        if estimated and len(term.levels) == model.size and _sets_level(model.columns(place)):
-            raise InputError(
-                f"Each group of {term.factor} has one row, so the spread between groups cannot be "
-                "told from sigma. Remove the group term, or give known errors with y | se(s) ~."
-            )
-
-
-def _sets_level(columns: Floats) -> bool:
-    """Whether they begin with an intercept, or with the dummies that stand in for one."""
-    return bool((columns.cumsum(axis=0) == 1).all(axis=1).any())
-
-
-def _used_frame(reading: Reading, used: list[str]) -> pd.DataFrame:
-    table = reading.rows.table
+def _used_frame(readings: list[Reading], named: list[str], positions: Ints) -> pd.DataFrame:
+    table = readings[0].rows.table
+    used = [name for name in named if any(own.rows.table.was_read(name) for own in readings)]
     places = [table.place(name) for name in used]
     taken = table.frame.take(places, axis=1)
-    if reading.rows.size < table.size:
-        taken = taken.take(reading.rows.positions)
+    if positions.size < table.size:
+        taken = taken.take(positions)
     if [table.names[place] for place in places] != used or taken.columns.name is not None:
         taken.columns = pd.Index(used)
     return taken

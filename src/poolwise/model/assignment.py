@@ -10,6 +10,7 @@ from poolwise.model.defaults import default_priors
 from poolwise.model.frames import Assigned, Priors, default_frames
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
+from poolwise.model.names import respelt
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.predictor import Design
 from poolwise.model.priors import LKJ, Constant, Normal, Prior, StudentT, as_prior
@@ -92,6 +93,7 @@ def _read(given: Mapping[str, object], valid: list[str]) -> dict[str, Prior]:
     priors: dict[str, Prior] = {}
     for written, prior in given.items():
         key = written if written in valid else unspaced.get(str(written).replace(" ", ""))
+        key = key or unspaced.get(respelt(str(written).replace(" ", "")))
         if key is None:
             advice = suggestion(written, valid)
             raise InputError(f"There is a prior for {written!r}, but no such parameter. {advice}")

@@ -134,6 +134,11 @@ class Family:
         return any(own.role == Role.SIGMA for own in self.parameters)
 
     @property
+    def predictable(self) -> list[str]:
+        """The parameters that may have a formula of their own."""
+        return [x.name for x in self.parameters if x.role != Role.THRESHOLD and not x.is_mean]
+
+    @property
     def counts_trials(self) -> bool:
         """Whether the response is the number of successes in `trials`, be that only one."""
         return self.response == "binary" or "trials" in self.additions

@@ -1,9 +1,40 @@
 """How parameters are named."""
 
+import re
+
 INTERCEPT = "Intercept"
 
 PRIOR_CLASSES = ("coef", "sd", "cor", "threshold")
 RESERVED = frozenset({INTERCEPT, "sigma", "nu", "shape", "zi", *PRIOR_CLASSES})
+
+MU = "mu"  # the parameter that a response's own formula models: the inverse link of eta
+BRMS_PARAMETERS = {"phi": "shape", "alpha": "skew", "ndt": "shift", "beta": "tail"}
+# What may stand left of a "~" without being a column.
+FAMILY_PARAMETERS = frozenset(
+    {"sigma", "nu", "zi", "hu", "zoi", "coi", "disc", *BRMS_PARAMETERS, *BRMS_PARAMETERS.values()}
+)
+_BRMS_PARAMETER = re.compile(rf"(?:^|(?<=[(,]))({'|'.join(BRMS_PARAMETERS)})(?=[~(]|$)")
+
+
+def respelt(key: str) -> str:
+    """A name that has a family's parameter as brms spells it, as it is spelt here."""
+    return _BRMS_PARAMETER.sub(lambda found: BRMS_PARAMETERS[found[0]], key)
+
+
+def prefixed(predictor: str, name: str) -> str:
+    """A coefficient, effect or spline of a linear predictor that may have no name."""
+    return f"{predictor}~{name}" if predictor else name
+
+
+def of_response(parameter: str, response: str) -> str:
+    """A family's parameter. `response` is empty if the model has only one."""
+    stem, bracket, index = parameter.partition("[")
+    return f"{stem}({response}){bracket}{index}" if response else parameter
+
+
+def category(response: str, label: str) -> str:
+    """The linear predictor of one category against the baseline."""
+    return f"{response}[{label}]"
 
 
 def sd(effect: str, factor: str) -> str:

@@ -1,11 +1,14 @@
 """Which population coefficient each group effect deviates from, as the formula alone tells."""
 
 from collections.abc import Hashable, Iterable
+from functools import partial
 from itertools import product
 
 from poolwise.formula import Encoding
 from poolwise.formula.design.matrix import Column, Part, Variables, data_columns, lay_out
 from poolwise.formula.evaluation.variables import Factor
+from poolwise.formula.syntax.plan import Plan
+from poolwise.model.names import prefixed
 
 
 def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
@@ -15,8 +18,15 @@ def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
     for `(0 + arm | g)`, and `scale(x)` for `(x | g)`. That also moves the point to which lower
     terms refer, such as the intercept, so they have none either.
     """
-    plan, variables = encoding.plan, encoding.variables
+    found, variables = {}, encoding.variables
+    for part, plan in encoding.plan.parts.items():
+        named = partial(prefixed, encoding.prefixes[part])
+        own = _counterparts(plan, variables, factor)
+        found |= {named(effect): fixed and named(fixed) for effect, fixed in own.items()}
+    return found
 
+
+def _counterparts(plan: Plan, variables: Variables, factor: str) -> dict[str, str | None]:
     def by_meaning(columns: Iterable[Column]) -> dict[Hashable, Column]:
         return {frozenset(_meaning(part, variables) for part in x.parts): x for x in columns}
 

@@ -1,17 +1,20 @@
 """A fitted model: its draws, its verdict, and everything that is asked of them."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior import page, printing
+from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.prediction import tables
 from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.posterior.record import FitRecord
 from poolwise.posterior.storage import arviz, saving
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import fraction, one_of
+from poolwise.runtime.errors import InputError, fraction, one_of
 
 if TYPE_CHECKING:
     import xarray
@@ -20,19 +23,49 @@ _KINDS = ("mean", "outcome")
 _MOST_VALUES_UNASKED = 25_000_000  # rows times draws: 200 MB
 
 
+def _wants_outcomes(kind: str, parameter: str | None) -> bool:
+    outcomes = one_of("kind", kind, _KINDS) == "outcome"
+    if outcomes and parameter is not None:
+        raise InputError(f"{parameter} is never observed, so it has no outcomes. Leave out kind.")
+    return outcomes
+
+
 class Fit(FitRecord):
     """A posterior, and what it takes to read it and to predict from it."""
 
-    def predictive(self, data: Any = None, *, seed: int | None = None, **asked: Any) -> Predictive:
-        """Draws for a table's rows, a span at a time. The options are the fields of `Request`."""
-        request = Request(seed=self.seed if seed is None else seed, **asked)
-        rows = self.own_rows(replaceable=True) if data is None else data
-        return self.model.predictive(self.posterior, rows, request)
+    def predictive(
+        self,
+        data: Any = None,
+        *,
+        response: str | bool | None = None,
+        observed: bool = False,
+        parameter: str | None = None,
+        seed: int | None = None,
+        **asked: Any,
+    ) -> Predictive:
+        """Draws for a table's rows, a span at a time. Further options are fields of `Request`.
+
+        With `observed` the response is read too, for `log_likelihood`. So it is for response=True.
+        """
+        if isinstance(response, bool):
+            response, observed = None, observed or response
+        is_formula = self.regressions or parameter is not None
+        model = self.regression(response) if is_formula or response else self.model
+        request = Request(
+            seed=self.seed if seed is None else seed,
+            response=observed,
+            parameter=BRMS_PARAMETERS.get(str(parameter), parameter),
+            **asked,
+        )
+        rows = self.rows_for(response) if data is None else data
+        return model.predictive(self.posterior, rows, request)
 
     def predict(
         self,
         new_data: Any = None,
         *,
+        response: str | None = None,
+        parameter: str | None = None,
         kind: str = "mean",
         groups: str = "fitted",
         level: float = 0.95,
@@ -41,14 +74,22 @@ class Fit(FitRecord):
     ) -> pd.DataFrame:
         """The mean, median and central interval of a prediction for each row.
 
-        kind: "mean" for the expected response (a binomial's probability per trial; an ordinal's
-            probability per category), or "outcome" for a new observation, noise included.
+        response: Which, if the fit has several.
+        parameter: One of the family's, such as "sigma", to predict in place of the response.
+        kind: "mean" for the expected response (a binomial's probability per trial; the
+            probability of each category), or "outcome" for a new observation, noise included.
         groups: "fitted" for each row's own group, "new" for one not yet seen, "typical" for one
             with no deviation, or "average" for the mean over all groups.
         """
-        outcomes, level = one_of("kind", kind, _KINDS) == "outcome", fraction("level", level)
+        outcomes, level = _wants_outcomes(kind, parameter), fraction("level", level)
         rows = self.predictive(
-            new_data, groups=groups, outcomes=outcomes, seed=seed, threads=threads
+            new_data,
+            response=response,
+            parameter=parameter,
+            groups=groups,
+            outcomes=outcomes,
+            seed=seed,
+            threads=threads,
         )
         return tables.prediction_table(rows, kind, level)
 
@@ -56,14 +97,24 @@ class Fit(FitRecord):
         self,
         new_data: Any = None,
         *,
+        response: str | None = None,
+        parameter: str | None = None,
         kind: str = "mean",
         groups: str = "fitted",
         draws: int | None = None,
         seed: int | None = None,
     ) -> Floats:
         """The joint draws of a prediction, (draw, row); no more than `draws`, if that is given."""
-        outcomes = one_of("kind", kind, _KINDS) == "outcome"
-        rows = self.predictive(new_data, groups=groups, outcomes=outcomes, seed=seed, draws=draws)
+        outcomes = _wants_outcomes(kind, parameter)
+        rows = self.predictive(
+            new_data,
+            response=response,
+            parameter=parameter,
+            groups=groups,
+            outcomes=outcomes,
+            seed=seed,
+            draws=draws,
+        )
         return tables.prediction_draws(rows, kind)
 
     def to_arviz(
@@ -73,9 +124,15 @@ class Fit(FitRecord):
         size = self.model.positions.size * self.posterior.values[..., 0].size
         by_default = bool(self.regressions) and 0 < size <= _MOST_VALUES_UNASKED
 
-        def rows(asked: bool | None) -> Predictive | None:
-            wanted = by_default if asked is None else asked
-            return self.predictive(self.own_rows(), response=True) if wanted else None
+        def rows(asked: bool | None) -> dict[str, Predictive]:
+            if not (by_default if asked is None else asked):
+                return {}
+            request = Request(seed=self.seed, response=True)
+            each: Mapping[str, FittedModel] = self.regressions or {self.model.response: self.model}
+            return {
+                x: own.predictive(self.posterior, self.own_rows(), request)
+                for x, own in each.items()
+            }
 
         return arviz.to_arviz(self, rows(posterior_predictive), rows(log_likelihood))
 

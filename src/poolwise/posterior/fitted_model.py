@@ -25,7 +25,33 @@ class Description:
     notes: Sequence[str] = ()
     ratio: str | None = None  # what exp(coefficient) is called
     ratios: Sequence[str] = ()  # the coefficients for which that means something
+    further_ratios: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of other formulas
     has_interaction: bool = False
+
+    @property
+    def every_ratio(self) -> dict[str, list[str]]:
+        """Coefficients, by what their exp is called."""
+        found = {self.ratio: list(self.ratios)} if self.ratio else {}
+        for kind, names in self.further_ratios.items():
+            found.setdefault(kind, []).extend(names)
+        return found
+
+    @property
+    def rows_text(self) -> str:
+        """How many were used, and why others were not."""
+        text = f"{self.rows:,} used"
+        if self.dropped:
+            causes = ", ".join(f"{x}: {count:,}" for x, count in self.dropped_by_column.items())
+            text += f", {self.dropped:,} dropped for missing values"
+            text += f" ({causes})" if causes else ""
+        return text
+
+    @property
+    def weights_text(self) -> str:
+        """What they stand for; empty if there are none."""
+        if (total := self.weighted_rows) is None:
+            return ""
+        return f"stand for {total:,.0f} rows" if total >= 100 else f"stand for {total:.3g} rows"
 
 
 class FittedModel(Protocol):

@@ -13,6 +13,7 @@ from poolwise.model.parameters import Role
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.page import Section
 from poolwise.posterior.record import FitRecord
+from poolwise.posterior.settings import one_or_each
 from poolwise.runtime.errors import listing
 
 _MOST_PRIOR_ROWS = 24
@@ -44,22 +45,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _weights_text(total: float | None) -> str:
-    if total is None:
-        return ""
-    return f"stand for {total:,.0f} rows" if total >= 100 else f"stand for {total:.3g} rows"
-
-
 def model_section(fit: FitRecord, about: Description) -> Section:
-    rows = f"{about.rows:,} used"
-    if about.dropped:
-        causes = ", ".join(f"{name}: {count:,}" for name, count in about.dropped_by_column.items())
-        rows += f", {about.dropped:,} dropped for missing values"
-        rows += f" ({causes})" if causes else ""
     lines = {
         **about.details,
-        "Rows": rows,
-        "Weights": _weights_text(about.weighted_rows),
+        "Rows": about.rows_text,
+        "Weights": about.weights_text,
         "Groups": ", ".join(f"{name} ({count:,})" for name, count in fit.groups.items()),
         "Baselines": ", ".join(f"{name} = {level}" for name, level in about.baselines.items()),
     }
@@ -134,10 +124,12 @@ def estimate_section(
 
 
 def ratio_section(
-    about: Description, summary: pd.DataFrame, grouped: bool, level: float
+    about: Description, summary: pd.DataFrame, grouped: bool, level: float, kind: str | None = None
 ) -> Section:
+    """The ratios of one kind: by default, those of a lone response's own formula."""
+    kind = kind or str(about.ratio)
     rows = []
-    for name, row in summary.loc[list(about.ratios)].to_dict("index").items():
+    for name, row in summary.loc[about.every_ratio[kind]].to_dict("index").items():
         with np.errstate(over="ignore"):
             ratios = np.exp([row["median"], row["lower"], row["upper"]]).tolist()
         width = min((row["upper"] - row["lower"]) / 4, 0.9)
@@ -148,7 +140,7 @@ def ratio_section(
     meaning += ", within the same group." if grouped else "."
     if about.has_interaction:
         meaning += " An interaction's is a ratio of two such ratios."
-    title = str(about.ratio).replace("ratio", "ratios").capitalize()
+    title = kind.replace("ratio", "ratios").capitalize()
     return Section(title, rows, ["", "median", *_limits(level)], [meaning])
 
 
@@ -178,8 +170,8 @@ def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
     limits = " and ".join(_limits(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
     sections.append(estimate_section("Estimates", summary, reading, level=level))
-    if about.ratio and about.ratios:
-        sections.append(ratio_section(about, summary, bool(fit.groups), level))
+    for kind in (kind for kind, names in about.every_ratio.items() if names):
+        sections.append(ratio_section(about, summary, bool(fit.groups), level, kind))
     if fit.total_covariance_draws is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "
@@ -211,10 +203,12 @@ def priors_json(fit: FitRecord) -> dict[str, Any]:
 def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
     """The content of a printed fit, at full precision."""
     about, summary = fit.model.describe(), fit.summary(level=level)
+    responses = {name: own.facts() for name, own in fit.regressions.items()}
     content = {
         **{name: getattr(fit.settings, name) for name in ("formula", "method", "seed")},
-        "family": fit.family.name if fit.family else None,
-        "link": fit.family.link.name if fit.family else None,
+        "family": one_or_each({name: own["family"] for name, own in responses.items()}),
+        "link": one_or_each({name: own["link"] for name, own in responses.items()}),
+        "responses": responses,
         "rows": about.rows,
         "weighted_rows": about.weighted_rows,
         "dropped": about.dropped,
@@ -229,8 +223,11 @@ def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
         "level": level,
         "parameters": summary.to_dict("index"),
     }
-    if about.ratio:
-        limits = summary.loc[list(about.ratios), ["median", "lower", "upper"]]
+    if ratios := about.every_ratio:
+        content["ratio_kinds"] = ratios
+        limits = summary.loc[
+            [x for own in ratios.values() for x in own], ["median", "lower", "upper"]
+        ]
         with np.errstate(over="ignore"):
             content |= {"ratio": about.ratio, "ratios": limits.apply(np.exp).to_dict("index")}
     if fit.total_covariance_draws is not None:

@@ -14,6 +14,7 @@ from poolwise.model.frames import Assigned
 from poolwise.posterior import estimates
 from poolwise.posterior.coda import Coda, coda_summary
 from poolwise.posterior.fitted_model import FittedModel
+from poolwise.posterior.multivariate import Multivariate
 from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
@@ -65,13 +66,15 @@ class FitRecord:
 
     @property
     def family(self) -> Family | None:
-        """The response's distribution and link; None for a simulator."""
+        """The response's distribution and link; None for a simulator. Refuses several."""
         return self.regression().encoding.family if self.regressions else None
 
     @property
     def regressions(self) -> Mapping[str, Regression]:
         """One for each response, by its name. A simulator has none."""
         model = self.model
+        if isinstance(model, Multivariate):
+            return model.regressions
         return {model.response: model} if isinstance(model, Regression) else {}
 
     def regression(self, response: str | None = None) -> Regression:
@@ -80,7 +83,9 @@ class FitRecord:
             raise InputError(
                 "This needs a fit of a formula. For a simulator, use fit.predict_draws."
             )
-        if response is None and len(known) == 1:
+        if response is None:
+            if isinstance(self.model, Multivariate):
+                self.model.refuse()
             return next(iter(known.values()))
         return known[one_of("response", response, list(known))]
 
@@ -104,12 +109,23 @@ class FitRecord:
             )
         return self.model.data
 
-    def prepared(self, data: Any = None) -> pd.DataFrame:
+    def rows_for(self, response: str | None) -> pd.DataFrame:
+        """All the fit's rows, less the factors' values that only other responses were fitted to."""
+        rows = self.own_rows(replaceable=True)
+        if len(self.regressions) > 1:
+            own = self.regression(response)
+            for name, column in own.encoding.predictors.items():
+                if column.kind == "factor" and own.data is not None:
+                    rows = rows.copy(deep=False)
+                    rows[name] = rows[name].where(rows[name].isin(own.data[name]))
+        return rows
+
+    def prepared(self, data: Any = None, *, response: str | None = None) -> pd.DataFrame:
         """The predictors after the formula's transforms, for the fitted rows or for `data`."""
         if not self.regressions:
             raise InputError("A simulator takes its columns as they are, so none are prepared.")
-        rows = self.own_rows(replaceable=True) if data is None else data
-        return self.regression().encoding.prepared(rows)
+        rows = self.rows_for(response) if data is None else data
+        return self.regression(response).encoding.prepared(rows)
 
     def summary(
         self, *, level: float = 0.95, interval: str = "central", rope: estimates.Rope = None
@@ -148,8 +164,9 @@ class FitRecord:
     @cached_property
     def total_covariance_draws(self) -> Draws | None:
         """The draws behind `total_covariance`, if the model has one."""
+        model = self.model
         return (
-            self.regression().total_covariance_draws(self.posterior) if self.regressions else None
+            model.total_covariance_draws(self.posterior) if isinstance(model, Regression) else None
         )
 
     def total_covariance(self, *, level: float = 0.95) -> pd.DataFrame:

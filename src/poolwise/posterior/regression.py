@@ -1,32 +1,38 @@
-"""What a formula says of one response, as a fit keeps it."""
+"""What its formulas say of one response, as a fit keeps it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import matching_columns
+from poolwise.data.columns import Labels, matching_columns
 from poolwise.data.frames import as_frame
-from poolwise.formula import Built, Encoded, Encoding, Report
+from poolwise.formula import Built, Encoded, EncodedGroup, Encoding, Report
 from poolwise.formula.encoding.encoding import with_tuples
 from poolwise.model.draws import Draws
 from poolwise.model.family import at_draws
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import LOG, LOGIT
+from poolwise.model.names import MU
+from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Argument, scalar_values
+from poolwise.model.targets import NONZERO, find_target
 from poolwise.posterior.fitted_model import Description
-from poolwise.posterior.prediction.group_products import GroupProducts, given_labels
+from poolwise.posterior.population import label_key, lower_roots
+from poolwise.posterior.prediction.group_products import GroupProducts, Loaded, given_labels
 from poolwise.posterior.prediction.predictive import Request
-from poolwise.posterior.prediction.products import Product
+from poolwise.posterior.prediction.products import Product, Sum
 from poolwise.posterior.prediction.regression import RegressionPredictive
+from poolwise.posterior.prediction.residuals import residual_correlations
 from poolwise.posterior.total_covariance import (
     TotalCovariance,
     find_total_covariances,
     total_spreads,
 )
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.errors import InputError, listing
+from poolwise.runtime.errors import InputError, joined, listing
+from poolwise.runtime.seeds import Purpose
 
 UNTESTED = (
     "This fit dropped collinear columns, and an earlier version saved it without its rows, so "
@@ -34,42 +40,74 @@ UNTESTED = (
 )
 
 
+_RATIOS = {LOG: "ratio", LOGIT: "odds ratio"}  # for a family's parameter, by its link
+
+
+class Part(NamedTuple):
+    """Where one formula's parameters are among the draws."""
+
+    coefficients: Sequence[str]  # one for each fixed column that has a reported coefficient
+    ratios: Sequence[str]  # the coefficients that compare rows, rather than set their level
+    terms: Sequence[Sequence[int]]  # each group term's latent, and its first effect there
+
+    @classmethod
+    def of(cls, predictor: LinearPredictor, encoding: Encoding, part: str) -> Self:
+        """From the model's own."""
+        fixed = predictor.fixed
+        terms = encoding.fixed_terms(part).values() if predictor.smooths else ()
+        curves = [at for at, term in enumerate(terms) if any(node.head == "s" for node in term)]
+        plain = {*fixed.levelling, *curves}
+        firsts: dict[int, int] = {}
+        for loading in predictor.loadings:
+            firsts.setdefault(loading.latent, loading.effect)
+        ratios = tuple(name for at, name in enumerate(fixed.names) if at not in plain)
+        return cls(fixed.names[predictor.hides_intercept :], ratios, tuple(firsts.items()))
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Regression:
-    """A formula's encoding, and the names that tie its columns to the draws."""
+    """A response's encoding, and the names that tie its columns to the draws."""
 
     kind: ClassVar[str] = "formula"
 
     encoding: Encoding
     report: Report
-    data: pd.DataFrame | None
+    data: pd.DataFrame | None  # the rows that have this response
     positions: Ints
-    coefficients: tuple[str, ...]  # one for each fixed column that has a reported coefficient
+    parts: Mapping[str, Part]  # as the encoding's plan has them
     arguments: Mapping[str, Argument]  # by the name of each of the family's parameters
-    ratios: tuple[str, ...]  # the coefficients that compare rows, rather than set their level
+    correlated: tuple[str, ...]  # the responses whose residuals are, if this is one of them
+    model_rows: int  # how many have any of the model's responses
     total_covariances: tuple[TotalCovariance, ...] = ()
 
     @classmethod
-    def from_built(cls, built: Built) -> Self:
-        """Keep what prediction needs of a model, and let its arrays go."""
-        response, predictor = built.model.responses[0], built.model.predictors[0]
-        fixed = predictor.fixed
-        terms = built.encoding.fixed_terms if predictor.smooths else {}
-        curves = {name for name, term in terms.items() if any(node.head == "s" for node in term)}
+    def from_built(cls, built: Built, place: int = 0) -> Self:
+        """Keep what prediction needs of one of a model's responses."""
+        model, (encoding, report, rows) = built.model, built.responses[place]
+        response, is_whole = model.responses[place], rows.size == model.size
+        places = {name: own.predictor for name, own in response.arguments.items()}
+        correlated = model.correlated if place in model.correlated else ()
         return cls(
-            encoding=built.encoding,
-            report=built.report,
-            data=built.frame,
-            positions=built.positions,
-            coefficients=fixed.names[predictor.hides_intercept :],
+            encoding=encoding,
+            report=report,
+            data=built.frame if is_whole else built.frame.take(rows),
+            positions=built.positions if is_whole else built.positions[rows],
+            parts={
+                part: Part.of(
+                    model.predictors[places.get(part) or response.predictor], encoding, part
+                )
+                for part in encoding.plan.parts
+            },
             arguments=response.arguments,
-            ratios=tuple(
-                name
-                for place, name in enumerate(fixed.names)
-                if place not in fixed.levelling and name not in curves
-            ),
+            correlated=tuple(model.responses[at].name for at in correlated),
+            model_rows=model.size,
             total_covariances=tuple(find_total_covariances(built)),
         )
+
+    @property
+    def coefficients(self) -> Sequence[str]:
+        """Those of the response's own formula."""
+        return self.parts[MU].coefficients
 
     @property
     def response(self) -> str:
@@ -81,9 +119,10 @@ class Regression:
         return {
             "encoding": self.encoding.to_json(),
             "report": self.report.to_json(),
-            "coefficients": self.coefficients,
+            "parts": {name: part._asdict() for name, part in self.parts.items()},
             "arguments": {name: vars(own) for name, own in self.arguments.items()},
-            "ratios": self.ratios,
+            "correlated": self.correlated,
+            "model_rows": self.model_rows,
             "total_covariances": [vars(term) for term in self.total_covariances],
         }
 
@@ -99,9 +138,10 @@ class Regression:
             report=Report.from_json(stored["report"]),
             data=data,
             positions=positions,
-            coefficients=tuple(stored["coefficients"]),
+            parts={name: Part(**with_tuples(x)) for name, x in stored["parts"].items()},
             arguments={name: Argument(**with_tuples(x)) for name, x in stored["arguments"].items()},
-            ratios=tuple(stored["ratios"]),
+            correlated=tuple(stored["correlated"]),
+            model_rows=stored["model_rows"],
             total_covariances=tuple(
                 TotalCovariance(**term) for term in stored["total_covariances"]
             ),
@@ -110,8 +150,13 @@ class Regression:
     def describe(self) -> Description:
         """What was fitted."""
         encoding, report, family = self.encoding, self.report, self.encoding.family
+        links = {own.name: own.link for own in family.parameters}
         details = {
             "Formula": encoding.formula,
+            **{
+                f"Formula for {name}": f"{name} {text}, {links[name].name} link"
+                for name, text in encoding.parameters.items()
+            },
             "'.' means": " + ".join(report.dot),
             "Sigma": encoding.sigma or "",
             "Family": f"{family.name}, {family.link.name} link",
@@ -120,6 +165,13 @@ class Regression:
             details["Event"] = f"{encoding.response.name} is {encoding.response.success}"
         if family.response == "ordered":
             details["Order"] = " < ".join(encoding.response.categories)
+        if family.response == "categorical":
+            baseline, *others = encoding.response.categories
+            details["Categories"] = f"{joined(others)}, against {baseline}"
+        further: dict[str, list[str]] = {}
+        for name in (name for name in encoding.parameters if links[name] in _RATIOS):
+            further.setdefault(_RATIOS[links[name]], []).extend(self.parts[name].ratios)
+        means = (part for name, part in self.parts.items() if name not in encoding.parameters)
         lost = [
             f"Every row was dropped for {factor} {listing(levels)}."
             for factor, levels in report.lost_groups.items()
@@ -134,17 +186,39 @@ class Regression:
             baselines=report.baselines,
             notes=[*lost, *report.notes],
             ratio=family.ratio,
-            ratios=self.ratios,
-            has_interaction=any(len(term) > 1 for term in encoding.plan.fixed.terms),
+            ratios=[name for part in means for name in part.ratios],
+            further_ratios=further,
+            has_interaction=any(
+                len(term) > 1 for part in encoding.plan.parts.values() for term in part.fixed.terms
+            ),
         )
 
+    def facts(self) -> dict[str, Any]:
+        """Its formulas, family and rows, for the JSON of a printed fit."""
+        encoding, report = self.encoding, self.report
+        links = {own.name: own.link.name for own in encoding.family.parameters}
+        return {
+            "formula": encoding.formula,
+            "family": encoding.family.name,
+            "link": encoding.family.link.name,
+            "parameters": {
+                name: {"formula": f"{name} {text}", "link": links[name]}
+                for name, text in encoding.parameters.items()
+            },
+            "categories": encoding.response.categories,
+            "correlated_with": [name for name in self.correlated if name != self.response],
+            "rows": report.rows_used,
+            "dropped": report.rows_given - report.rows_used,
+            "dropped_by_column": report.dropped,
+        }
+
     def observed(self) -> Floats:
-        """The response of each fitted row. An ordinal's counts from 1."""
+        """The response of each fitted row. Categories count from 1."""
         y = self.encoding.read(self.data, self.encoding.plan, response=True).observed.y
         return y + 1 if self.encoding.family.probabilities else y
 
     def scalars(self, draws: Draws, stride: int = 1) -> dict[str, Floats]:
-        """The family's parameters, (draw, stratum)."""
+        """The family's parameters that have no formula, (draw, stratum)."""
         return scalar_values(self.arguments, lambda names: draws.columns(names, stride))
 
     def total_covariance_draws(self, draws: Draws) -> Draws | None:
@@ -165,45 +239,87 @@ class Regression:
         positions = np.flatnonzero(encoded.usable)
         own_effects = request.groups == "fitted" and bool(draws.groups)
         stride = draws.stride if own_effects else 1
-        coefficients = draws.columns(self.coefficients, stride)
-        chosen = request.chosen(len(coefficients))
-        fixed = encoded.fixed[len(encoded.fixed) - len(self.coefficients) :]
-        products, variances = [Product.shared(fixed, coefficients[chosen])], []
-        groups = GroupProducts(draws, request, stride, chosen)
+        chosen = request.chosen(draws.values[:, ::stride, 0].size)
+        maker = GroupProducts(draws, request, stride, chosen)
+        sums, averaged = self._sums(maker, frame, encoded)
         new_group = np.zeros(positions.size, np.bool_)
-        for term, rows in zip(draws.groups, encoded.groups, strict=False):
-            if rows.codes is not None:
-                products.append(groups.fitted(term, rows))
-                new_group |= rows.codes >= len(term.levels)
-            elif request.groups == "new":
-                labels = given_labels(frame, self.encoding.group_columns[term.factor], positions)
-                products.append(groups.effects(term, rows.columns, labels))
-            elif request.groups != "typical":
-                variances.append(groups.variance(term, rows.columns))
+        for name in encoded.parts:
+            for loaded, rows in self._terms(draws, encoded, name):
+                new_group |= rows.codes is not None and rows.codes >= len(loaded.term.levels)
+        covariances, eta = maker.covariances(averaged), sums.pop(MU)
+        owner, is_drawn = self.encoding.prefixes[MU], request.outcomes or request.response
         untested = "" if self.encoding.estimability.complete else UNTESTED
+        has_categories = family.probabilities and request.parameter is None
         return RegressionPredictive(
             request=request,
             index=frame.index,
             positions=positions,
             draw_count=chosen.size,
             new_group=new_group if own_effects else None,
-            categories=self.encoding.response.categories if family.probabilities else (),
+            categories=self.encoding.response.categories if has_categories else (),
+            is_ordered=family.response != "categorical",
             discrete=family.response != "continuous",
-            **self._quantities(),
+            **self._quantities(request.parameter),
             caveat=encoded.withheld or untested,
             gaps=encoded.gaps,
             family=family,
             scalars=at_draws(self.scalars(draws, stride), chosen),
             observations=encoded.rows,
-            offset=encoded.offset,
-            products=products,
-            variances=variances,
+            offset=eta.offset,
+            products=eta.products,
+            variances=covariances.pop((MU, MU), []),
+            further=sums,
+            covariances=covariances,
+            any_group={
+                name: [maker.any_group(loaded, positions) for loaded in own]
+                for name, own in averaged.items()
+                if own and is_drawn and (owner or len(self.parts) > 1)
+            },
+            residuals=self._residuals(maker, positions) if self.correlated and is_drawn else None,
+            branch=(label_key(owner),) if owner else (),
         )
 
-    def _quantities(self) -> dict[str, Any]:
+    def _terms(
+        self, draws: Draws, encoded: Encoded, part: str
+    ) -> list[tuple[Loaded, EncodedGroup]]:
+        pairs = zip(self.parts[part].terms, encoded.parts[part].groups, strict=False)
+        return [(Loaded(draws.groups[at], x.columns, first), x) for (at, first), x in pairs]
+
+    def _sums(
+        self, maker: GroupProducts, frame: pd.DataFrame, encoded: Encoded
+    ) -> tuple[dict[str, Sum], dict[str, list[Loaded]]]:
+        """Each linear predictor, and the terms that it leaves out to be averaged over."""
+        sums, groups, positions = {}, maker.request.groups, np.flatnonzero(encoded.usable)
+        averaged: dict[str, list[Loaded]] = {name: [] for name in encoded.parts}
+        for name, part in encoded.parts.items():
+            named = self.parts[name].coefficients if len(part.fixed) else ()
+            coefficients = maker.draws.columns(named, maker.stride)[maker.chosen]
+            products = [Product.shared(part.fixed[len(part.fixed) - len(named) :], coefficients)]
+            for loaded, rows in self._terms(maker.draws, encoded, name):
+                if rows.codes is not None:
+                    labels = Labels(rows.codes, rows.new_levels)
+                    products.append(maker.effects(loaded, labels, len(loaded.term.levels)))
+                elif groups == "new":
+                    columns = self.encoding.group_columns[rows.factor]
+                    products.append(maker.effects(loaded, given_labels(frame, columns, positions)))
+                elif groups != "typical":
+                    averaged[name].append(loaded)
+            sums[name] = Sum(part.offset, products)
+        return sums, averaged
+
+    def _residuals(self, maker: GroupProducts, positions: Ints) -> Product:
+        roots = lower_roots(residual_correlations(maker.draws, self.correlated, maker.stride))
+        own = roots[:, [self.correlated.index(self.response)]]
+        return maker.by_row(own, np.ones((1, positions.size)), positions, Purpose.RESIDUALS)
+
+    def _quantities(self, parameter: str | None) -> dict[str, Any]:
         family, response = self.encoding.family, self.encoding.response
         mean, outcome = f"expected {response.name}", f"new observation of {response.name}"
-        if "trials" in family.additions:
+        if parameter == NONZERO:
+            mean = f"expected {response.name}, given that it crosses the hurdle"
+        elif parameter is not None:
+            mean = f"{parameter} of {response.name}"
+        elif "trials" in family.additions:
             mean, outcome = "probability of success in one trial", "number of successes"
         elif response.success is not None:
             mean = f"probability that {response.name} is {response.success}"
@@ -213,10 +329,12 @@ class Regression:
 
     def _encode(self, frame: pd.DataFrame, request: Request) -> Encoded:
         encoding, given = self.encoding, frame.columns.tolist()
+        is_whole = request.outcomes or request.response
+        plan = encoding.plan if is_whole else encoding.mean_plan(request.groups, request.parameter)
         named = {
-            factor: columns
-            for factor, columns in encoding.group_columns.items()
-            if request.groups == "fitted" and factor not in request.integrated
+            group.name: encoding.group_columns[group.name]
+            for group in plan.every_group
+            if request.groups == "fitted" and group.name not in request.integrated
         }
         needed = dict.fromkeys(name for columns in named.values() for name in columns)
         if absent := [name for name in needed if not matching_columns(given, name)]:
@@ -225,18 +343,20 @@ class Regression:
                 'or choose groups="new" (a group not yet seen), groups="typical" (one with no '
                 'deviation) or groups="average" (the mean over all groups).'
             )
-        if request.outcomes or request.response:
-            return encoding.encode(frame, response=request.response, groups=named, withhold=False)
-        return encoding.encode(frame, groups=named, plan=encoding.mean_plan(request.groups))
+        return encoding.encode(
+            frame, response=request.response, groups=named, plan=plan, withhold=False
+        )
 
     def _with_relevant_gaps(self, encoded: Encoded, request: Request) -> Encoded:
         """A group term's gaps matter only where its effects do, and cancel only within a group."""
         if (gaps := encoded.gaps) is None:
             return encoded
-        moved = request.outcomes or self.encoding.family.link != IDENTITY
+        target = find_target(self.encoding.family, request.parameter)
+        moved = request.outcomes or not target.is_straight(self.parts)
         spread = request.groups == "new" or (request.groups != "typical" and moved)
         values = gaps.values.copy()
-        for design, term in enumerate(encoded.groups, 1):
-            unrelated = spread if term.codes is None else 0.75 + np.sin(term.codes**2.0) / 4
-            values[gaps.designs == design] *= unrelated
+        for name, part in encoded.parts.items():
+            for design, term in enumerate(part.groups, self.encoding.plan.first_design(name) + 1):
+                unrelated = spread if term.codes is None else 0.75 + np.sin(term.codes**2.0) / 4
+                values[gaps.designs == design] *= unrelated
         return replace(encoded, gaps=gaps._replace(values=values))

@@ -1,17 +1,18 @@
 """Fitting a formula to a table."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 from poolwise.abc.store import bind, seed_for
 from poolwise.formula import Built, build_model
+from poolwise.formula.syntax.splitting import as_text
 from poolwise.model.assignment import assign_priors
 from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.regression import Regression
-from poolwise.posterior.settings import Settings
+from poolwise.posterior.multivariate import fitted_model
+from poolwise.posterior.settings import Settings, one_or_each
 from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
@@ -22,10 +23,10 @@ MOST_CHAINS = 256
 
 
 def fit(
-    formula: str,
+    formula: str | Sequence[str],
     data: Any,
-    family: str | None = None,
-    link: str | None = None,
+    family: str | Mapping[str, str] | None = None,
+    link: str | Mapping[str, str] | None = None,
     priors: Mapping[str, Any] | None = None,
     *,
     sigma: str | None = None,
@@ -42,10 +43,12 @@ def fit(
     """Fit a multilevel regression, and return its posterior.
 
     Args:
-        formula: In lme4's syntax, such as "gain ~ week + (week | woman)".
+        formula: In lme4's syntax, such as "gain ~ week + (week | woman)". Further ones, in a list
+            or after a ";" or a line end, model a family's parameter or another response.
         data: A pandas or Polars frame, an Arrow table or a dict of columns.
-        family: "gaussian" if none is named; "bernoulli", "poisson", "ordinal" and others.
-        link: The family's usual one if none is named.
+        family: "gaussian" if none is named; "bernoulli", "poisson", "ordinal" and others. With
+            several responses, it may be a dict by response.
+        link: The family's usual one if none is named. It may be a dict too.
         priors: By parameter or class, such as {"coef": "normal(0, 1)"}. Others get defaults.
         sigma: A factor between whose levels the residual spread differs, as in "~ C(week)".
         chains: How many chains to run and compare.
@@ -73,11 +76,12 @@ def fit(
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
     built = build_model(formula, data, family=family, link=link, sigma=sigma)
     assigned = assign_priors(built.model, priors)
+    families = {own.name: own.family for own in built.model.responses}
     settings = Settings(
         seed=seed,
-        formula=formula,
-        family=built.encoding.family.name,
-        link=built.encoding.family.link.name,
+        formula=as_text(formula),
+        family=one_or_each({name: own.name for name, own in families.items()}),
+        link=one_or_each({name: own.link.name for name, own in families.items()}),
         sigma=sigma,
         priors=priors,
         chains=chains if method == "exact" else 1,
@@ -94,8 +98,10 @@ def fit(
         executor=executor,
         checkpoint=checkpoint,
     )
-    for note in built.report.notes:
-        warnings.warn(note, FitWarning, stacklevel=2)
+    for name, own in result.regressions.items():
+        for note in own.report.notes:
+            said = f"For {name}: {note}" if len(families) > 1 else note
+            warnings.warn(said, FitWarning, stacklevel=2)
     if not (verdict := result.verdict).converged:
         warnings.warn(" ".join(verdict.sentences), FitWarning, stacklevel=2)
     return result
@@ -113,7 +119,7 @@ def fit_quietly(
 ) -> Fit:
     """Run the engine that the settings name. Notes and problems are left in the result."""
     seed, draws = settings.seed, settings.draws
-    regression = Regression.from_built(built)
+    fitted = fitted_model(built)
     if settings.method == "abc":
         from poolwise.abc.groups.regression import fit_regression
         from poolwise.abc.options import RunOptions
@@ -133,10 +139,9 @@ def fit_quietly(
             bind(options.checkpoint, seed, [model, built.frame.to_csv(index=False).encode()])
         posterior, verdict = fit_regression(built.model, assigned, options)
     else:
+        derived = fitted.total_covariance_draws
         with Progress(progress) as bar:
             posterior, verdict, assigned = sample_exactly(
-                built.model, assigned, settings, regression.total_covariance_draws, threads, bar
+                built.model, assigned, settings, derived, threads, bar
             )
-    return Fit(
-        draws=posterior, verdict=verdict, model=regression, priors=assigned, settings=settings
-    )
+    return Fit(draws=posterior, verdict=verdict, model=fitted, priors=assigned, settings=settings)

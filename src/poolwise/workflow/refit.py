@@ -1,5 +1,6 @@
 """A fit's model, made again."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import pandas as pd
@@ -15,7 +16,9 @@ from poolwise.runtime.errors import InputError
 from poolwise.workflow.fit import fit_quietly
 
 
-def _build(given: Settings, rows: pd.DataFrame, like: Encoding | None, relearn: bool) -> Built:
+def _build(
+    given: Settings, rows: pd.DataFrame, like: Mapping[str, Encoding], relearn: bool
+) -> Built:
     if given.formula is None:
         raise InputError("This needs a model made from a formula, not from a simulator.")
     return build_model(
@@ -29,9 +32,14 @@ def _build(given: Settings, rows: pd.DataFrame, like: Encoding | None, relearn: 
     )
 
 
+def encodings_of(fit: Fit) -> dict[str, Encoding]:
+    """Each response's."""
+    return {name: own.encoding for name, own in fit.regressions.items()}
+
+
 def built_of(fit: Fit) -> Built:
     """The fitted model, with all that it learnt from the rows."""
-    return _build(fit.settings, fit.data, fit.regression().encoding, relearn=False)
+    return _build(fit.settings, fit.data, encodings_of(fit), relearn=False)
 
 
 def model_of(fit: Fit) -> Model:
@@ -40,7 +48,11 @@ def model_of(fit: Fit) -> Model:
 
 
 def refit(
-    settings: Settings, like: Encoding, rows: pd.DataFrame, seed: int, threads: int | None
+    settings: Settings,
+    like: Mapping[str, Encoding],
+    rows: pd.DataFrame,
+    seed: int,
+    threads: int | None,
 ) -> Fit:
     """Fit other rows, without warnings. Transforms and default priors are learnt from them."""
     built = _build(settings, rows, like, relearn=True)

@@ -48,7 +48,7 @@ class Nest(NamedTuple):
 class Estimability:
     """What limits the questions that a fit can answer."""
 
-    relations: tuple[tuple[Relation, ...], ...] = ()  # of the fixed design, then each group term's
+    relations: tuple[tuple[Relation, ...], ...] = ()  # for each of the plan's designs
     nests: tuple[Nest, ...] = ()
     wide: bool = False  # there are more columns than rows, and priors share the fit among them
     complete: bool = True  # False if there are further relations, which were not saved
@@ -65,7 +65,7 @@ class Gaps(NamedTuple):
     """The value of each relation in some rows."""
 
     causes: Sequence[str]
-    designs: Ints  # each relation's: 0 for the fixed one, then the group terms'
+    designs: Ints  # each relation's, among the plan's
     slacks: Floats
     values: Floats  # (relation, row)
     rounding: Floats  # the same: what arithmetic may have added to each
@@ -129,10 +129,9 @@ def find_estimability(reading: Reading, plan: Plan, kept: Sequence[Sequence[int]
     """From the fitted rows, and the places of the columns that each design kept."""
     variables, counts = reading.variables, reading.observed.weights * reading.observed.trials
     counted, size = counts > 0, max(counts.sum(), counts.size)
-    sums = [plan.fixed, *(group.effects for group in plan.groups)]
     nests: tuple[Nest, ...] = ()
     relations, wide = [], False
-    for design, (terms, own) in enumerate(zip(sums, kept, strict=True)):
+    for design, (terms, own) in enumerate(zip(plan.designs, kept, strict=True)):
         layout = lay_out(terms, variables)
         basis = [place for place in own if not layout[place].penalised]
         dropped = sorted(set(range(len(layout))).difference(own))

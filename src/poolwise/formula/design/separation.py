@@ -1,15 +1,42 @@
 """Whether the predictors separate the outcomes, so that the likelihood has no peak."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from poolwise.model.model import Model
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Response
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import listing
 
 _STEPS = 30
 _SAMPLE = 1_000
 _MOST_WORK = 3e8  # rows times columns squared, in one step
+_ENDS = {"zi": (0,), "hu": (0,), "zoi": (0, 1)}  # the values whose chance a parameter raises
+
+
+def separation_notes(model: Model, response: Response) -> Iterator[str]:
+    """Sentences for the printed fit, where the data put no bound on some coefficient."""
+    rows, family = response.rows, response.family
+    counted, mean = (rows.weights > 0) & (rows.trials > 0), model.predictors[response.predictor]
+    notes = []
+    if family.response == "categorical":  # one category against all the others
+        for category, place in enumerate([response.predictor, *response.predictors]):
+            events = np.where(rows.y == category, 1.0, -1.0)
+            alike = f"No row is in category {category + 1} of {response.name}"
+            notes.append(_note(model.predictors[place], events, counted, alike))
+    elif (pulls := _pulls(response)) is not None:
+        censored = family.response == "continuous"
+        alike = "is censored on the same side" if censored else "has the same outcome"
+        bearing = counted & (family.weights_on_eta(rows) > 0)
+        notes.append(_note(mean, pulls, bearing, f"Every row {alike}", censored))
+    for name, ends in _ENDS.items():
+        if name in response.arguments and (at := response.arguments[name].predictor) is not None:
+            events = np.where(np.isin(rows.y, ends), 1.0, -1.0)
+            alike = f"All rows or none are {' or '.join(map(str, ends))}"
+            notes.append(_note(model.predictors[at], events, counted, alike))
+    return filter(None, notes)
 
 
 def _pulls(response: Response) -> Floats | None:
@@ -48,14 +75,14 @@ def _escape(columns: Floats, pulls: Floats) -> Floats | None:
     return None
 
 
-def separation_note(response: Response, predictor: LinearPredictor) -> str | None:
-    """A sentence for the printed fit, if the data put no bound on some coefficient."""
-    pulls = _pulls(response)
+def _note(
+    predictor: LinearPredictor, pulls: Floats, counted: Bools, alike: str, censored: bool = False
+) -> str | None:
+    """`alike` says what it means that every row pulls the same way."""
     free = predictor.unpenalised
-    if pulls is None or not free or not pulls.any():
+    if not free or not pulls.any():
         return None
     columns, spreads = predictor.fixed.columns[:free], predictor.fixed.spreads[:free, None]
-    counted = (response.family.weights_on_eta(response.rows) > 0) & (response.rows.trials > 0)
     # Outcomes that overlap in a sample with every column in play overlap in the whole.
     stride = max(pulls.size // max(_SAMPLE, 20 * free), 1)
     while True:
@@ -71,10 +98,8 @@ def separation_note(response: Response, predictor: LinearPredictor) -> str | Non
         stride = max(stride // 8, 1)
     if direction is None:
         return None
-    censored = response.family.response == "continuous"
     if abs(pulls[counted].mean()) == 1:
-        alike = "is censored on the same side" if censored else "has the same outcome"
-        return f"Every row {alike}, so the prior is doing the work."
+        return f"{alike}, so the prior is doing the work."
     for places in predictor.fixed.shared_priors:  # their centred columns are mixtures
         sizes = predictor.fixed.spreads[places]
         mixing = predictor.fixed.basis[np.ix_(places, places)]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -30,12 +30,13 @@ from poolwise.formula.evaluation.variables import (
     smooth_name,
     variable_source,
 )
-from poolwise.formula.syntax.plan import Plan, make_plan
+from poolwise.formula.syntax.plan import GroupPlan, Plan, make_plan
 from poolwise.formula.syntax.terms import Term, Terms
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
-from poolwise.model.links import IDENTITY
+from poolwise.model.names import MU
 from poolwise.model.observations import Observations
+from poolwise.model.targets import find_target
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -61,16 +62,46 @@ class EncodedGroup:
 
 
 @dataclass(frozen=True)
+class EncodedPart:
+    """One formula in new rows."""
+
+    fixed: Floats  # (column, row), uncentred, in the order of the model's names
+    offset: Floats
+    groups: tuple[EncodedGroup, ...]  # in the formula's order; none if the plan left them out
+
+    def take(self, rows: Ints) -> "EncodedPart":
+        """Some of the rows."""
+        groups = tuple(
+            replace(x, codes=None if x.codes is None else x.codes[rows], columns=x.columns[:, rows])
+            for x in self.groups
+        )
+        return EncodedPart(self.fixed[:, rows], self.offset[rows], groups)
+
+
+@dataclass(frozen=True)
 class Encoded:
     """New rows as arrays. All but `usable` hold the usable rows only."""
 
     usable: Bools  # which of the given rows have nothing missing
-    fixed: Floats  # (column, row), uncentred, in the order of the model's names
-    offset: Floats
+    parts: Mapping[str, EncodedPart]  # as the plan has them
     rows: Observations
-    groups: tuple[EncodedGroup, ...]  # in the order of the model's; none if the plan left them out
     gaps: Gaps | None = None  # None if the fit can estimate any row
     withheld: str = ""  # a sentence, if `estimable` left rows out
+
+    @property
+    def fixed(self) -> Floats:
+        """Of the response's own formula."""
+        return self.parts[MU].fixed
+
+    @property
+    def offset(self) -> Floats:
+        """Of the response's own formula."""
+        return self.parts[MU].offset
+
+    @property
+    def groups(self) -> tuple[EncodedGroup, ...]:
+        """Of the response's own formula."""
+        return self.parts[MU].groups
 
     def estimable(self) -> "Encoded":
         """Without the rows that the fit cannot estimate, unless they count for nothing."""
@@ -81,19 +112,15 @@ class Encoded:
             return self
         usable, left = self.usable.copy(), np.flatnonzero(~lost)
         usable[self.usable] = ~lost
-        groups = tuple(
-            replace(x, codes=None if x.codes is None else x.codes[left], columns=x.columns[:, left])
-            for x in self.groups
-        )
-        arrays = self.fixed[:, left], self.offset[left], self.rows.take(left)
+        parts = {name: part.take(left) for name, part in self.parts.items()}
         reason = why_not_estimable(self.gaps.causes, self.gaps.broken)
         withheld = f"{lost.sum():,} of the {usable.size:,} rows cannot be predicted: {reason}"
-        return Encoded(usable, *arrays, groups, self.gaps.take(left), withheld)
+        return Encoded(usable, parts, self.rows.take(left), self.gaps.take(left), withheld)
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """A formula with all that it learnt from the fitted rows. Columns go by the formula's names."""
+    """A response's formulas, with all that they learnt from its rows. Columns go by their names."""
 
     formula: str
     sigma: str | None
@@ -102,15 +129,18 @@ class Encoding:
     predictors: Mapping[str, InputColumn]  # the columns behind fixed terms and group slopes
     auxiliary: Mapping[str, InputColumn]  # further ones, behind offsets, trials, se and sigma
     dot: tuple[str, ...]  # the columns that "." stands for
-    # Which of its possible columns each design has: the fixed one, and then each group term's.
+    # Which of its possible columns each of the plan's designs has.
     kept: tuple[tuple[int, ...], ...] = field(repr=False)
     learnt: dict[str, dict[str, Any]] = field(repr=False)
     estimability: Estimability = field(repr=False)
+    parameters: Mapping[str, str]  # the right sides of those with a formula: {"sigma": "~ x"}
+    prefixes: Mapping[str, str]  # by part of the plan, the name of its linear predictor
 
     @cached_property
     def plan(self) -> Plan:
         """The formula's parts."""
-        return make_plan(self.formula, self.sigma, self.dot)
+        plan = make_plan(self.formula, self.sigma, self.dot, self.parameters)
+        return plan.with_copies([own.name for own in self.family.parameters if own.is_mean])
 
     @property
     def variables(self) -> Variables:
@@ -122,18 +152,19 @@ class Encoding:
             for node in self.plan.variables
         }
 
-    @property
-    def fixed_terms(self) -> dict[str, Term]:
-        """The term behind each fixed column, by its name, in the model's order."""
-        columns = lay_out(self.plan.fixed, self.variables)
-        return {columns[place].name: columns[place].term for place in self.kept[0]}
+    def fixed_terms(self, part: str = MU) -> dict[str, Term]:
+        """The term behind each fixed column, by its unprefixed name, in the model's order."""
+        columns = lay_out(self.plan.parts[part].fixed, self.variables)
+        return {
+            columns[at].name: columns[at].term for at in self.kept[self.plan.first_design(part)]
+        }
 
     @property
     def group_columns(self) -> dict[str, tuple[str, ...]]:
         """The columns behind each grouping factor: {"batch:cask": ("batch", "cask")}."""
         return {
             group.name: tuple(dict.fromkeys(name for node in group.factor for name in node.columns))
-            for group in self.plan.groups
+            for group in self.plan.every_group
         }
 
     @property
@@ -145,21 +176,24 @@ class Encoding:
     def group_levels(self) -> dict[str, tuple[str, ...]]:
         """The fitted levels of each grouping factor."""
         known = self.learnt.get("groups", {})
-        return {group.name: tuple(known[levels_key(group.factor)]) for group in self.plan.groups}
+        return {x.name: tuple(known[levels_key(x.factor)]) for x in self.plan.every_group}
 
-    def mean_plan(self, groups: str) -> Plan:
-        """The parts that the expected response depends on, for a choice of groups.
+    def mean_plan(self, groups: str, parameter: str | None = None) -> Plan:
+        """The parts that the expected response, or a parameter, depends on for a choice of groups.
 
-        Noise and group effects are centred on eta, so they move a mean only through a curved link.
+        Group effects are centred on their predictor, so only a curve lets them move an average.
         """
-        plan, is_curved = self.plan, self.family.link != IDENTITY
-        without_groups = groups == "typical" or (groups == "average" and not is_curved)
-        return replace(
+        plan, target = self.plan, find_target(self.family, parameter)
+        cancels = groups == "average" and target.is_straight(plan.parts)
+        plan = replace(
             plan,
             additions={},  # a binomial's mean is per trial
-            strata=plan.strata if is_curved else (),
-            groups=() if without_groups else plan.groups,
+            strata=plan.strata if "sigma" in target.links else (),
+            parameters={name: x for name, x in plan.parameters.items() if name in target.links},
         )
+        if MU not in target.links:
+            plan = replace(plan, fixed=Terms(False, ()), offsets=(), groups=())
+        return plan.with_groups(lambda _: None) if groups == "typical" or cancels else plan
 
     def encode(
         self,
@@ -176,29 +210,25 @@ class Encoding:
         With their `response`, rows are to be scored, so by default only estimable ones are usable.
         """
         plan = plan or self.plan
-        named = [
-            x for x in plan.groups if (groups if isinstance(groups, bool) else x.name in groups)
-        ]
+        every = plan.every_group
+        named = [x for x in every if (groups if isinstance(groups, bool) else x.name in groups)]
+        read = plan
         if named:  # every term's effects are read, so the other terms borrow a factor
-            borrowed = (
-                x if x in named else x._replace(factor=named[0].factor) for x in plan.groups
+            read = plan.with_groups(
+                lambda x: x if x in named else x._replace(factor=named[0].factor)
             )
-            read = replace(plan, groups=tuple(borrowed))
         with np.errstate(all="ignore"):
-            reading = self.read(
-                data, read if named else plan, response=response, groups=bool(named)
-            )
-            fixed = self._columns(reading, plan.fixed, self.kept[0])
-            terms = []
-            for group, kept in zip(plan.groups, self.kept[1:], strict=False):
-                codes, levels = reading.groups.get(group.factor, (None, ()))
-                unseen = levels[len(self.learnt["groups"][levels_key(group.factor)]) :]
-                columns = self._columns(reading, group.effects, kept)
-                terms.append(EncodedGroup(group.name, codes, unseen, columns))
-            designs = dict(enumerate([plan.fixed, *(group.effects for group in plan.groups)]))
+            reading = self.read(data, read, response=response, groups=bool(named))
+            designs: dict[int, Terms] = {}
+            parts = {}
+            for name, part in plan.parts.items():
+                own = dict(enumerate(part.sums, self.plan.first_design(name)))
+                designs |= {at: terms for at, terms in own.items() if not terms.is_empty}
+                fixed, *effects = (self._columns(reading, *design) for design in own.items())
+                terms = map(partial(self._group, reading), part.groups, effects)
+                parts[name] = EncodedPart(fixed, reading.offsets[name], tuple(terms))
             gaps = measure_gaps(self.estimability.relations, designs, reading)
-        usable = reading.rows.usable
-        encoded = Encoded(usable, fixed, reading.offset, reading.observed, tuple(terms), gaps)
+        encoded = Encoded(reading.rows.usable, parts, reading.observed, gaps)
         return encoded.estimable() if response and withhold else encoded
 
     def estimability_in(self, rows: pd.DataFrame) -> Estimability:
@@ -235,7 +265,7 @@ class Encoding:
                 for name, values in named.items():
                     prepared[name] = np.full(table.size, np.nan)
                     prepared[name][rows.usable] = values
-            for call in self.plan.offsets:
+            for call in self.plan.every_offset:
                 source = offset_source(call)
                 prepared[call.text] = np.array(read_rows(table, [source]).whole[source])
         return pd.DataFrame(prepared, index=table.frame.index)
@@ -244,10 +274,15 @@ class Encoding:
         frame = with_fitted_labels(as_frame(data), plan, self.learnt)
         return Table(frame, Memory(self.learnt, learning=False))
 
-    @staticmethod
-    def _columns(reading: Reading, terms: Terms, kept: tuple[int, ...]) -> Floats:
+    def _columns(self, reading: Reading, design: int, terms: Terms) -> Floats:
         columns = lay_out(terms, reading.variables)
-        return fill([columns[place] for place in kept], reading.variables, reading.rows.size)
+        kept = [columns[place] for place in self.kept[design] if columns]
+        return fill(kept, reading.variables, reading.rows.size)
+
+    def _group(self, reading: Reading, group: GroupPlan, columns: Floats) -> EncodedGroup:
+        codes, levels = reading.groups.get(group.factor, (None, ()))
+        unseen = levels[len(self.learnt["groups"][levels_key(group.factor)]) :]
+        return EncodedGroup(group.name, codes, unseen, columns)
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts, lists, text and numbers."""
@@ -263,6 +298,8 @@ class Encoding:
             "kept": self.kept,
             "learnt": self.learnt,
             "estimability": vars(self.estimability),
+            "parameters": self.parameters,
+            "prefixes": self.prefixes,
         }
         return dict(json.loads(json.dumps(stored)))
 
@@ -283,8 +320,10 @@ class Encoding:
                 kept=tuple(tuple(map(int, places)) for places in stored["kept"]),
                 learnt={topic: dict(facts) for topic, facts in stored["learnt"].items()},
                 estimability=Estimability.from_json(stored["estimability"]),
+                parameters=dict(stored["parameters"]),
+                prefixes=dict(stored["prefixes"]),
             )
-            if len(encoding.kept) != len(encoding.plan.groups) + 1:
+            if len(encoding.kept) != len(encoding.plan.designs):
                 raise ValueError("its designs are not those of its formula")
             _ = encoding.group_levels
         except (KeyError, TypeError, AttributeError, ValueError) as error:

@@ -61,7 +61,7 @@ def describe_columns(
 def _lost_groups(reading: Reading, plan: Plan) -> dict[str, list[str]]:
     rows = reading.rows
     lost = {}
-    for group in plan.groups if rows.size < rows.usable.size else ():
+    for group in plan.every_group if rows.size < rows.usable.size else ():
         parts = [cast(Labels, rows.whole[Source(node, Table.labels)]) for node in group.factor]
         dropped = ~rows.usable & np.all([part.codes >= 0 for part in parts], axis=0)
         fitted = set(reading.groups[group.factor].levels)

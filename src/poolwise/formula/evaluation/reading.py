@@ -1,11 +1,12 @@
 """One pass over a table, shared by a fit and by its predictions so that the two always agree."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from poolwise.data.codes import refuse_labelled_codes
-from poolwise.data.columns import Labels
+from poolwise.data.columns import Labels, natural_key
 from poolwise.data.levels import crossed, match_levels
 from poolwise.formula.design.matrix import Variables
 from poolwise.formula.evaluation import factors
@@ -17,6 +18,7 @@ from poolwise.formula.syntax.nodes import NAME, Node, compound, listed
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.formula.syntax.terms import Term
 from poolwise.model.family import Family
+from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -28,10 +30,15 @@ class Reading:
 
     rows: Rows
     variables: Variables
-    offset: Floats
+    offsets: dict[str, Floats]  # for each part of the plan
     observed: Observations
     strata: tuple[str, ...]  # the levels between which sigma differs
     groups: dict[Term, Labels]  # by factor; fitted levels come first
+
+    @property
+    def offset(self) -> Floats:
+        """That of the response's own formula."""
+        return self.offsets[MU]
 
 
 def offset_source(call: Node) -> Source:
@@ -44,7 +51,7 @@ def read_formula(
 ) -> Reading:
     """Evaluate a formula, leaving out its response or its grouping factors if asked."""
     left = left_sources(plan, family, table, response)
-    offsets = [offset_source(call) for call in plan.offsets]
+    offsets = [offset_source(call) for call in plan.every_offset]
     grouping = [Source(node, Table.labels) for node in plan.factors if groups]
     strata = [Source(node, Table.value) for node in plan.strata]
     right = map(variable_source, plan.variables)
@@ -58,18 +65,41 @@ def read_formula(
         )
     _check_codes(rows, plan)
     variables = {node: make_variable(rows, node) for node in plan.variables}
-    offset = np.zeros(rows.size)
-    for source in offsets:
-        offset += rows.numbers(source)
-        check_size(rows, source.node, offset)
+    sums = {name: _offset(rows, part) for name, part in plan.parts.items()}
     observed = observe(rows, left, plan, family)
     levels: tuple[str, ...] = ()
     if strata:
         observed.stratum[:], levels = _strata(rows, strata)
     parts = {source.node: _group_part(rows, source) for source in grouping}
-    crossings = dict.fromkeys(group.factor for group in plan.groups if groups)
+    crossings = dict.fromkeys(group.factor for group in plan.every_group if groups)
     labels = {term: _crossing(rows, term, [parts[node] for node in term]) for term in crossings}
-    return Reading(rows, variables, offset, observed, levels, labels)
+    return Reading(rows, variables, sums, observed, levels, labels)
+
+
+def _offset(rows: Rows, part: Plan) -> Floats:
+    offset = np.zeros(rows.size)
+    for source in map(offset_source, part.offsets):
+        offset += rows.numbers(source)
+        check_size(rows, source.node, offset)
+    return offset
+
+
+def share_groups(readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
+    """Give each grouping factor the levels that it has in any response's rows."""
+    uses: dict[str, list[tuple[Reading, Term]]] = {}
+    for reading, plan in zip(readings, plans, strict=True):
+        for group in plan.every_group:
+            uses.setdefault(group.name, []).append((reading, group.factor))
+    for own in uses.values():
+        each = list(dict.fromkeys(reading.groups[term].levels for reading, term in own))
+        if len(each) == 1:
+            continue
+        every, longest = {level for levels in each for level in levels}, max(each, key=len)
+        levels = list(longest) if len(longest) == len(every) else sorted(every, key=natural_key)
+        for reading, term in own:
+            factors.check_spelling(reading.rows.table, term[0], levels)
+            reading.groups[term] = match_levels(reading.groups[term], levels)
+            reading.rows.table.memory.facts["groups"][levels_key(term)] = levels
 
 
 def _check_codes(rows: Rows, plan: Plan) -> None:

@@ -146,7 +146,7 @@ def _addition_source(call: Node) -> Source:
 
 def response_source(node: Node, family: Family) -> Source:
     """How the family reads its response."""
-    if family.response == "ordered":
+    if family.per_category:
         return Source(node, _read_ordered)
     return Source(node, _read_binary if family.response == "binary" else _read_amount)
 
@@ -203,6 +203,19 @@ def _category_order(rows: Rows, node: Node, labels: Labels) -> list[str]:
     return levels
 
 
+def _baseline_first(rows: Rows, node: Node, labels: Labels) -> list[str]:
+    """Unordered categories. The baseline is chosen as a factor's is."""
+    factors.check_spelling(rows.table, node, labels.levels)
+    levels = factors.declared_levels(node) or list(labels.levels)
+    if not 2 <= len(levels) <= MOST_CATEGORIES:
+        raise InputError(
+            f"A categorical response has from 2 to {MOST_CATEGORIES} categories, "
+            f"and {plain_name(node)!r} has {len(levels):,}."
+        )
+    baseline = levels[factors.omitted_level(rows.table, node, levels)]
+    return sorted(levels, key=lambda level: level != baseline)
+
+
 def _demand(rows: Rows, node: Node, broken: Bools, need: str, remedy: str = "") -> None:
     if broken.any():
         count = int(np.count_nonzero(broken))
@@ -217,9 +230,8 @@ def observe(rows: Rows, sources: dict[str, Source], plan: Plan, family: Family) 
     y = known.pop("y", None)
     if isinstance(y, Labels):
         node, labels = sources["y"].node, y
-        order = rows.table.memory.recall(
-            "levels", node.key, lambda: _category_order(rows, node, labels)
-        )
+        learn = _category_order if family.response == "ordered" else _baseline_first
+        order = rows.table.memory.recall("levels", node.key, lambda: learn(rows, node, labels))
         y = factors.in_known_levels(rows, node, labels, order).codes.astype(np.float64)
     observed = Observations.of(np.broadcast_to(np.nan, rows.size) if y is None else y, **known)
     _check_additions_values(rows, sources, observed, plan)
@@ -303,7 +315,7 @@ class ResponseLabels:
 
     name: str
     columns: tuple[str, ...]  # those of the data that it is computed from
-    # What y = 0, 1, ... stand for: an ordered response's categories, or failure and success.
+    # What y = 0, 1, ... stand for: the response's categories, or failure and success.
     categories: tuple[str, ...] = ()
     success: str | None = None  # the label of the event, for a binary response
 
@@ -315,7 +327,7 @@ def describe_response(
     if node is None:
         return ResponseLabels("y", ())
     name, columns = plain_name(node), tuple(node.columns)
-    if family.response == "ordered":
+    if family.per_category:
         return ResponseLabels(name, columns, tuple(table.memory.facts["levels"][node.key]))
     if family.response != "binary":
         return ResponseLabels(name, columns)

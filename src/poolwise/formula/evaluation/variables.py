@@ -9,6 +9,7 @@ from poolwise.data.columns import Labels
 from poolwise.formula.evaluation import curves
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import factor_options, omitted_level, settle_levels
+from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.rows import Rows, Source
 from poolwise.formula.syntax.nodes import Node
 from poolwise.formula.syntax.plan import plain_name
@@ -60,15 +61,12 @@ def check_cells(columns: int, rows: int) -> None:
         )
 
 
-def parameter_name(node: Node) -> str:
+def parameter_name(node: Node, memory: Memory) -> str:
     """A variable's name in its coefficients. Backticks keep a column from posing as another."""
     name = plain_name(node)
     is_column = name in node.columns
-    return (
-        f"`{name}`"
-        if is_column and (name in RESERVED or _LIKE_A_PARAMETER.fullmatch(name))
-        else name
-    )
+    is_taken = name in RESERVED or name in memory.facts.get("reserved", ())
+    return f"`{name}`" if is_column and (is_taken or _LIKE_A_PARAMETER.fullmatch(name)) else name
 
 
 def variable_source(node: Node) -> Source:
@@ -85,12 +83,12 @@ def make_variable(rows: Rows, node: Node) -> Variable:
         labels = settle_levels(rows, node, value)
         sums = factor_options(node).get("contrasts") == "sum"
         omitted = omitted_level(rows.table, node, labels.levels)
-        return Factor(parameter_name(node), labels, omitted, sums)
+        return Factor(parameter_name(node, rows.table.memory), labels, omitted, sums)
     if node.head == "poly":
         return _polynomial(rows, node, value)
     if node.head == "s":
         return _spline(rows, node, value)
-    return Numeric((parameter_name(node),), value[None])
+    return Numeric((parameter_name(node, rows.table.memory),), value[None])
 
 
 def _distinct(rows: Rows, node: Node, x: Floats, least: int) -> Floats:

@@ -153,6 +153,8 @@ ELSEWHERE = {
     "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
     "trunc": "A response can be censored, with cens(), but not truncated.",
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
+    "bf": "Give several formulas as a list, or join them with ';'.",
+    "mvbind": "It goes first on a formula's left side: mvbind(a, b) ~ x.",
     "gr": "A group is named by its column alone: (1 | group).",
 }
 OPTION_SPELLINGS = {"ref": "reference", "base": "reference", "contr": "contrasts"}

@@ -36,14 +36,24 @@ _BINDING |= {":": 9, "^": 11}
 _OPERATOR_SPELLINGS = {"**": "^", "&&": "&"}
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
+    """A word, number, text or mark."""
+
     kind: str
     text: str
     start: int
 
 
-def parse(formula: object) -> Node:
-    """The tree of a formula. Its head is "~", with one operand if there is no left-hand side."""
+def tokens(source: str) -> list[Token]:
+    """With one of the kind "end" last."""
+    found = (
+        Token(str(match.lastgroup), match[0], match.start()) for match in _TOKEN.finditer(source)
+    )
+    return [*found, Token("end", "", len(source))]
+
+
+def check_text(formula: object) -> str:
+    """Refuse what cannot be a formula."""
     if not isinstance(formula, str):
         raise InputError(f"A formula is text, such as 'y ~ x', not a {type(formula).__name__}.")
     if len(formula) > LONGEST:
@@ -51,7 +61,12 @@ def parse(formula: object) -> Node:
             f"The formula has {len(formula):,} characters, and the limit is {LONGEST:,}. "
             "A dot stands for all other columns: 'y ~ .'."
         )
-    tree = _Parser(tidy(formula)).whole()
+    return formula
+
+
+def parse(formula: object) -> Node:
+    """The tree of a formula. Its head is "~", with one operand if there is no left-hand side."""
+    tree = _Parser(tidy(check_text(formula))).whole()
     if tree.head != "~" or sum(node.head == "~" for node in tree.walk()) > 1:
         raise InputError("A formula has one '~', after the response: 'y ~ x + (1 | group)'.")
     return tree
@@ -62,14 +77,12 @@ class _Parser:
 
     def __init__(self, source: str) -> None:
         self.source = source
-        found = _TOKEN.finditer(source)
-        self.tokens = [_Token(str(match.lastgroup), match[0], match.start()) for match in found]
-        self.tokens.append(_Token("end", "", len(source)))
+        self.tokens = tokens(source)
         self.place = 0
         self.nesting = 0
 
     @property
-    def next(self) -> _Token:
+    def next(self) -> Token:
         return self.tokens[self.place]
 
     def accept(self, text: str) -> bool:

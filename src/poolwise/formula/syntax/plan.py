@@ -1,13 +1,15 @@
 """The parts of a formula: its response, fixed terms, offsets and group terms."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from poolwise.data.columns import matching_columns, tidy
-from poolwise.formula.syntax.nodes import ADDITIONS, DOT, NAME, NEGATE, Node, compound
+from poolwise.data.columns import label_of, matching_columns, tidy
+from poolwise.formula.syntax.nodes import ADDITIONS, CONSTANT, DOT, NAME, NEGATE, Node, compound
 from poolwise.formula.syntax.parser import parse
+from poolwise.formula.syntax.splitting import Formulas, split, without_intercept_column
 from poolwise.formula.syntax.terms import MOST_COLUMNS, Term, Terms, expand
+from poolwise.model.names import MU
 from poolwise.runtime.errors import InputError
 
 MOST_GROUP_TERMS = 100
@@ -19,6 +21,7 @@ class GroupPlan(NamedTuple):
     effects: Terms
     factor: Term
     correlated: bool
+    label: str | None = None  # the p of (1 | p | g)
 
     @property
     def name(self) -> str:
@@ -37,23 +40,71 @@ class Plan:
     offsets: tuple[Node, ...]
     groups: tuple[GroupPlan, ...]
     strata: Term  # the factors between whose levels sigma differs
+    parameters: Mapping[str, "Plan"] = field(default_factory=dict)  # those that have a formula
+
+    @property
+    def parts(self) -> dict[str, "Plan"]:
+        """The formula of each linear predictor. The response's own goes by MU."""
+        return {MU: self, **self.parameters}
+
+    @property
+    def sums(self) -> list[Terms]:
+        """This formula's fixed terms, and then each of its group terms' effects."""
+        return [self.fixed, *(group.effects for group in self.groups)]
+
+    @property
+    def designs(self) -> list[Terms]:
+        """The sums of every part, end to end."""
+        return [terms for part in self.parts.values() for terms in part.sums]
+
+    def first_design(self, part: str) -> int:
+        """Where a part's sums begin among the designs."""
+        before = list(self.parts.values())[: list(self.parts).index(part)]
+        return sum(len(own.sums) for own in before)
+
+    @property
+    def every_group(self) -> list[GroupPlan]:
+        """The group terms of all the parts."""
+        return [group for part in self.parts.values() for group in part.groups]
+
+    @property
+    def every_offset(self) -> list[Node]:
+        """The offsets of all the parts."""
+        return list(dict.fromkeys(call for part in self.parts.values() for call in part.offsets))
 
     @property
     def variables(self) -> list[Node]:
         """Those of the fixed terms, and those whose effects vary between groups."""
-        sums = [self.fixed, *(group.effects for group in self.groups)]
-        return list(dict.fromkeys(variable for terms in sums for variable in terms.variables))
+        return list(dict.fromkeys(node for terms in self.designs for node in terms.variables))
 
     @property
     def factors(self) -> list[Node]:
         """The variables that define groups."""
-        return list(dict.fromkeys(variable for group in self.groups for variable in group.factor))
+        return list(dict.fromkeys(node for group in self.every_group for node in group.factor))
 
     @property
     def expressions(self) -> list[Node]:
         """Every variable, offset and factor of sigma, with all that is inside them."""
-        nodes = (*self.variables, *self.offsets, *self.strata)
+        nodes = (*self.variables, *self.every_offset, *self.strata)
         return [part for node in nodes for part in node.walk()]
+
+    @property
+    def errors_are_known(self) -> bool:
+        """Whether se() takes the place of sigma."""
+        return "se" in self.additions and not self.additions["se"].flag("sigma")
+
+    def with_copies(self, parameters: Sequence[str]) -> "Plan":
+        """With the response's own terms for some parameters too, as its categories have them."""
+        copy = Plan(None, {}, False, self.fixed, self.offsets, self.groups, ())
+        return replace(self, parameters=dict.fromkeys(parameters, copy) | dict(self.parameters))
+
+    def with_groups(self, change: Callable[[GroupPlan], GroupPlan | None]) -> "Plan":
+        """With each group term as `change` gives it, or without it."""
+        parts = {
+            name: replace(own, groups=tuple(filter(None, map(change, own.groups))))
+            for name, own in self.parts.items()
+        }
+        return replace(parts.pop(MU), parameters=parts)
 
 
 def plain_name(node: Node) -> str:
@@ -63,24 +114,69 @@ def plain_name(node: Node) -> str:
     return str(node.value) if node.head == NAME else node.text
 
 
-def columns_named(formula: str, sigma: str | None = None) -> list[str]:
-    """The columns that a formula names, in order. A dot adds none."""
-    trees = [parse(formula), *([] if sigma is None else [_parse_sigma(sigma)])]
+def _tree(formula: str) -> Node:
+    """With the middle of each (1 | p | g) made an option, since it is no column."""
+    tree = parse(formula)
+    *left, right = tree.operands
+    return replace(tree, operands=(*left, _with_labels(right)))
+
+
+def _with_labels(node: Node) -> Node:
+    if node.head == "+":
+        return replace(node, operands=tuple(map(_with_labels, node.operands)))
+    if node.head not in ("|", "||"):
+        return node
+    inner, factor = node.operands
+    if inner.head not in ("|", "||") or inner.bracketed:
+        return node
+    effects, label = inner.operands
+    if "||" in (node.head, inner.head) or label.head not in (NAME, CONSTANT):
+        raise InputError(
+            f"In {node.quoted}, a label between single bars is all that can come before the "
+            "group: (1 | p | group). Terms with the same label have correlated effects."
+        )
+    return replace(node, operands=(effects, factor), options={"label": label_of(label.value)})
+
+
+def response_of(formula: str) -> Node | None:
+    """What one formula models."""
+    *left, _ = parse(formula).operands
+    return _left_side(left[0])[0] if left else None
+
+
+def columns_in(formulas: Iterable[str], sigma: str | None = None) -> list[str]:
+    """The columns that some single formulas name, in order. A dot adds none."""
+    trees = [*map(_tree, formulas), *([] if sigma is None else [_parse_sigma(sigma)])]
     return list(dict.fromkeys(name for tree in trees for name in tree.columns))
 
 
-def has_dot(formula: str) -> bool:
-    """Whether the formula uses "." for the rest of the columns."""
-    return "." in formula and any(node.head == DOT for node in parse(formula).walk())
+def _texts(formula: Formulas) -> list[str]:
+    """With no data to say otherwise, a left side that could be a parameter is one."""
+    texts = (x.right if x.parameter else x.text for x in split(formula).formulas)
+    return list(map(without_intercept_column, texts))
 
 
-def dot_columns(formula: str, header: Sequence[Any], sigma: str | None = None) -> tuple[str, ...]:
-    """What "." stands for: all but the columns left of the "~" and those that define groups."""
+def columns_named(formula: Formulas, sigma: str | None = None) -> list[str]:
+    """The columns that a model's formulas name, in order. A dot adds none."""
+    return columns_in(_texts(formula), sigma)
+
+
+def has_dot(formula: Formulas) -> bool:
+    """Whether a formula uses "." for the rest of the columns."""
+    trees = (parse(text) for text in _texts(formula) if "." in text)
+    return any(node.head == DOT for tree in trees for node in tree.walk())
+
+
+def dot_columns(
+    formula: Formulas, header: Sequence[Any], sigma: str | None = None
+) -> tuple[str, ...]:
+    """What "." stands for: all but the columns left of a "~" and those that define groups."""
     if not has_dot(formula):
         return ()
-    *left, right = parse(formula).operands
-    groups = [part.operands[1] for part in _summands(right) if part.head in ("|", "||")]
-    apart = {name for node in (*left, *groups) for name in node.columns}
+    apart = set()
+    for *left, right in (_tree(text).operands for text in _texts(formula)):
+        groups = [part.operands[1] for part in _summands(right) if part.head in ("|", "||")]
+        apart |= {name for node in (*left, *groups) for name in node.columns}
     if len(header) > MOST_COLUMNS + len(named := columns_named(formula, sigma)):
         raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
     spelt = {place: name for name in named for place in matching_columns(header, name)}
@@ -88,9 +184,17 @@ def dot_columns(formula: str, header: Sequence[Any], sigma: str | None = None) -
     return tuple(name for name in names if name not in apart)
 
 
-def make_plan(formula: str, sigma: str | None = None, dot: Sequence[str] = ()) -> Plan:
-    """Parse and expand a formula. `dot` is the columns that "." stands for."""
-    *left, right = parse(formula).operands
+def make_plan(
+    formula: str,
+    sigma: str | None = None,
+    dot: Sequence[str] = (),
+    parameters: Mapping[str, str] | None = None,
+) -> Plan:
+    """Parse and expand one response's formula, and the right sides that its `parameters` have.
+
+    `dot` is the columns that "." stands for.
+    """
+    *left, right = _tree(formula).operands
     response, additions, paired = _left_side(left[0]) if left else (None, {}, False)
     fixed: list[Node] = []
     offsets: list[Node] = []
@@ -105,11 +209,25 @@ def make_plan(formula: str, sigma: str | None = None, dot: Sequence[str] = ()) -
     terms = expand(compound("+", right.text, *fixed), dot)
     _check_smooths(terms, groups)
     strata = () if sigma is None else _strata(sigma)
+    further = {name: make_plan(text, dot=dot) for name, text in (parameters or {}).items()}
+    once = tuple(dict.fromkeys(offsets))
+    plan = Plan(response, additions, paired, terms, once, _merged(groups), strata, further)
     # a:b and b:a are one factor.
     factors: dict[frozenset[Node], Term] = {}
-    shared = (g._replace(factor=factors.setdefault(frozenset(g.factor), g.factor)) for g in groups)
-    once = tuple(dict.fromkeys(offsets))
-    return Plan(response, additions, paired, terms, once, tuple(shared), strata)
+    return plan.with_groups(
+        lambda x: x._replace(factor=factors.setdefault(frozenset(x.factor), x.factor))
+    )
+
+
+def _merged(groups: list[GroupPlan]) -> tuple[GroupPlan, ...]:
+    """Within one formula, terms that share a covariance matrix are one term."""
+    merged: dict[object, GroupPlan] = {}
+    for place, group in enumerate(groups):
+        key = place if group.label is None else (group.label, frozenset(group.factor))
+        first, own = merged.setdefault(key, group).effects, group.effects
+        terms = tuple(dict.fromkeys([*first.terms, *own.terms]))
+        merged[key] = merged[key]._replace(effects=Terms(first.intercept or own.intercept, terms))
+    return tuple(merged.values())
 
 
 def _summands(node: Node) -> Iterator[Node]:
@@ -128,11 +246,12 @@ def _group_plans(node: Node, dot: Sequence[str]) -> list[GroupPlan]:
     if not node.bracketed:
         raise InputError("A group term goes in brackets of its own: y ~ x + (1 | group).")
     effects, factors = expand(node.operands[0], dot), expand(node.operands[1])
-    if not (effects.intercept or effects.terms):
+    if effects.is_empty:
         raise InputError(f"{node.quoted} has no effects. For an intercept, write (1 | group).")
     if not factors.terms:
         raise InputError(f"{node.quoted} needs a grouping column after the bar.")
-    return [GroupPlan(effects, factor, node.head == "|") for factor in factors.terms]
+    label = node.options.get("label")
+    return [GroupPlan(effects, factor, node.head == "|", label) for factor in factors.terms]
 
 
 def _check_smooths(fixed: Terms, groups: list[GroupPlan]) -> None:
@@ -161,7 +280,11 @@ def _left_side(node: Node) -> tuple[Node, dict[str, Node], bool]:
     if not node.columns:
         raise InputError(f"The response, {node.text}, names no column of the data.")
     if node.head == "+" and not node.bracketed and all(x.head == NAME for x in node.operands):
-        raise InputError(f"A model has one response. For the sum, write I({node.text}) ~.")
+        each = ", ".join(operand.text for operand in node.operands)
+        raise InputError(
+            f"A formula has one response. For the sum, write I({node.text}) ~. To model each, "
+            f"write mvbind({each}) ~."
+        )
     if node.head != "cbind":
         return node, additions, False
     if "trials" in additions:

@@ -22,6 +22,11 @@ class Terms:
     terms: tuple[Term, ...]
 
     @property
+    def is_empty(self) -> bool:
+        """Whether it has no column."""
+        return not (self.intercept or self.terms)
+
+    @property
     def variables(self) -> list[Node]:
         """Each variable once."""
         return list(dict.fromkeys(variable for term in self.terms for variable in term))

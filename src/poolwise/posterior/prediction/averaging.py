@@ -67,25 +67,11 @@ def _by_quadrature(link: Link) -> Callable[[Floats, Floats], Floats]:
     return equivalent
 
 
-_EQUIVALENTS: dict[Link, Callable[[Floats, Floats], Floats]] = {
+# equivalent(eta, variance) is the linear predictor whose inverse link is that average.
+EQUIVALENTS: dict[Link, Callable[[Floats, Floats], Floats]] = {
     IDENTITY: lambda eta, variance: eta,
     LOG: lambda eta, variance: eta + variance / 2,
     PROBIT: lambda eta, variance: eta / np.sqrt(1 + variance),
     LOGIT: _by_quadrature(LOGIT),
     CLOGLOG: _by_quadrature(CLOGLOG),
 }
-
-
-def equivalent_eta(link: Link, eta: Floats, variance: Floats) -> Floats:
-    """The linear predictor whose inverse link is that average. Arrays are (draw, row)."""
-    return _EQUIVALENTS[link](eta, variance)
-
-
-def average_of(function: Callable[[Floats], Floats], eta: Floats, variance: Floats) -> Floats:
-    """E function(eta + spread Z), for any smooth function that grows no faster than exp."""
-    spread = np.sqrt(variance)
-    largest = float(spread.max(initial=1.0))
-    nodes = np.arange(-_REACH, _REACH + largest, max(0.5 / largest, _NARROWEST_STEP))
-    weights = np.exp(-0.5 * nodes**2)
-    terms = (w * function(eta + z * spread) for z, w in zip(nodes, weights, strict=True))
-    return np.asarray(sum(terms) / weights.sum())

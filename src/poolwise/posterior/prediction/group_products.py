@@ -1,13 +1,14 @@
 """What the group terms add to the linear predictor, for fitted groups and for new ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations_with_replacement, product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import Labels, as_labels, matching_columns
-from poolwise.formula import EncodedGroup
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.posterior.population import label_key, lower_roots, stratified_normals
 from poolwise.posterior.prediction.predictive import Request
@@ -19,16 +20,33 @@ from poolwise.runtime.seeds import Purpose, stream
 _LEAST_SHARE = 1e-13  # of a sum's terms that may be left of it: three digits then remain
 
 
-def _check_digits(term: GroupDraws, matrices: Floats, columns: Floats) -> None:
+class Loaded(NamedTuple):
+    """A run of one latent's effects, in some rows."""
+
+    term: GroupDraws
+    columns: Floats  # (effect, row)
+    first: int = 0  # where the run begins among the latent's effects
+
+    @property
+    def effects(self) -> slice:
+        """The run."""
+        return slice(self.first, self.first + len(self.columns))
+
+
+def _check_digits(loaded: Loaded, matrices: Floats) -> None:
     """Far from a slope's origin, z' Sigma z is the difference of vast terms, and is lost."""
-    some, rows = matrices[:: 1 + len(matrices) // 20], columns[:, :: 1 + columns.shape[1] // 20]
+    term, columns, own = loaded.term, loaded.columns, loaded.effects
+    some, rows = (
+        matrices[:: 1 + len(matrices) // 20, own, own],
+        columns[:, :: 1 + columns.shape[1] // 20],
+    )
     left = ((some @ rows) * rows).sum()
     whole = ((np.abs(some) @ np.abs(rows)) * np.abs(rows)).sum()
     if left < _LEAST_SHARE * whole:
         raise InputError(
-            f"{listing(term.effects[1:])} lies too far from zero, for its spread, to say how the "
-            f"groups of {term.factor} vary beyond the fitted ones. Subtract a value near its mean, "
-            "or put it in scale(), and fit again."
+            f"{listing(term.effects[own][1:])} lies too far from zero, for its spread, to say how "
+            f"the groups of {term.factor} vary beyond the fitted ones. Subtract a value near its "
+            "mean, or put it in scale(), and fit again."
         )
 
 
@@ -41,47 +59,81 @@ class GroupProducts:
     stride: int
     chosen: Ints  # among the draws at that stride
 
-    def _covariances(self, term: GroupDraws, columns: Floats) -> Floats:
-        matrices = self.draws.covariance(term.factor, term.effects, self.stride)
-        _check_digits(term, matrices, columns)
+    def _covariances(self, loaded: Loaded) -> Floats:
+        matrices = self.draws.covariance(loaded.term.factor, loaded.term.effects, self.stride)
+        _check_digits(loaded, matrices)
         return matrices
 
-    def effects(
-        self, term: GroupDraws, columns: Floats, labels: Labels, fitted: int = 0
-    ) -> Product:
+    def effects(self, loaded: Loaded, labels: Labels, fitted: int = 0) -> Product:
         """The first `fitted` levels are the term's own; `labels.levels` names those after them.
 
-        A new level's draws depend on the seed, the term and its label, and on nothing else.
+        A new level's draws depend on the seed, the latent and its label, and on nothing else. So
+        all the predictors that share the latent meet the same new group.
         """
+        term = loaded.term
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
-        path = Purpose.NEW_GROUPS, label_key(f"{term.effects[0]}|{term.factor}")
+        path = Purpose.NEW_GROUPS, _key(term)
         if labels.levels:
-            roots = lower_roots(self._covariances(term, columns))
+            roots = lower_roots(self._covariances(loaded))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))
-            roots = np.ascontiguousarray(roots[self.chosen].transpose(1, 2, 0))
+            roots = np.ascontiguousarray(roots[self.chosen, loaded.effects].transpose(1, 2, 0))
 
         def fill(levels: Ints, out: Floats) -> None:
             known = int(np.searchsorted(levels, fitted))
             if known:
-                transpose_levels(term.values, chains, draws, levels[:known].astype(np.uint64), out)
+                own = levels[:known].astype(np.uint64)
+                transpose_levels(term.values, chains, draws, own, loaded.first, out)
             for level, row in zip(levels[known:].tolist(), out[known:], strict=True):
                 rng = stream(self.request.seed, *path, label_key(labels.levels[level - fitted]))
                 noise = np.array([rng.permutation(normals)[self.chosen] for _ in term.effects])
                 np.einsum("abd,bd->ad", roots, noise, out=row)
 
-        return Product.by_level(columns, labels.codes, fill, self.chosen.size, self.request.threads)
+        size, threads = self.chosen.size, self.request.threads
+        return Product.by_level(loaded.columns, labels.codes, fill, size, threads)
 
-    def fitted(self, term: GroupDraws, rows: EncodedGroup) -> Product:
-        """Each row has its own group's effects, which are drawn afresh if the group is new."""
-        assert rows.codes is not None
-        labels = Labels(rows.codes, rows.new_levels)
-        return self.effects(term, rows.columns, labels, len(term.levels))
+    def any_group(self, loaded: Loaded, positions: Ints) -> Product:
+        """Each row of the table has a new group of its own."""
+        roots = lower_roots(self._covariances(loaded))[:, loaded.effects]
+        return self.by_row(roots, loaded.columns, positions, Purpose.ANY_GROUP, _key(loaded.term))
 
-    def variance(self, term: GroupDraws, columns: Floats) -> Product:
+    def by_row(self, roots: Floats, columns: Floats, positions: Ints, *path: int) -> Product:
+        """Columns times roots (draw, effect, normal) times normals that are each row's own."""
+        own = np.ascontiguousarray(roots[self.chosen].transpose(1, 2, 0))
+
+        def fill(rows: Ints, out: Floats) -> None:
+            for row, values in zip(rows.tolist(), out, strict=True):
+                noise = stream(self.request.seed, *path, row).standard_normal(own.shape[1:])
+                np.einsum("abd,bd->ad", own, noise, out=values)
+
+        return Product(np.require(columns, np.float64, ["C", "W"]), positions, fill)
+
+    def variance(self, loaded: Loaded) -> Product:
         """z' Sigma z, for each row's columns z."""
-        matrices = self._covariances(term, columns)[self.chosen]
+        columns, own = loaded.columns, loaded.effects
+        matrices = self._covariances(loaded)[self.chosen, own, own]
         a, b = np.nonzero(np.triu(matrices.any(axis=0)))
         return Product.shared(columns[a] * columns[b], matrices[:, a, b] * np.where(a == b, 1, 2))
+
+    def covariances(
+        self, terms: Mapping[str, list[Loaded]]
+    ) -> dict[tuple[str, str], list[Product]]:
+        """For each pair of predictors, in their order, that these terms make vary together."""
+        found: dict[tuple[str, str], list[Product]] = {}
+        for a, b in combinations_with_replacement(terms, 2):
+            for one, other in product(terms[a], terms[b]):
+                if one.term is other.term:
+                    own = self.variance(one) if a == b else self._covariance(one, other)
+                    found.setdefault((a, b), []).append(own)
+        return found
+
+    def _covariance(self, one: Loaded, other: Loaded) -> Product:
+        matrices = self._covariances(one)[self.chosen, one.effects, other.effects]
+        a, b = np.nonzero(matrices.any(axis=0))
+        return Product.shared(one.columns[a] * other.columns[b], matrices[:, a, b])
+
+
+def _key(term: GroupDraws) -> int:
+    return label_key(f"{term.effects[0]}|{term.factor}")
 
 
 def given_labels(frame: pd.DataFrame, columns: Sequence[str], positions: Ints) -> Labels:

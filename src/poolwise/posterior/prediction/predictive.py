@@ -32,6 +32,7 @@ class Request:
     withhold: bool = True  # False: rows that cannot be estimated stay, and the caller tests them
     outcomes: bool = True  # False: only means are wanted, so what they ignore is not read
     response: bool = False  # the observed response is wanted too; rows without it are left out
+    parameter: str | None = None  # of the family: `mean` is then of it, on its natural scale
     draws: int | None = None  # use no more than so many, evenly spaced
     threads: int | None = None
 
@@ -60,7 +61,8 @@ class Predictive(ABC):
     positions: Ints  # where in the table each usable row is; they need not ascend
     draw_count: int
     new_group: Bools | None = None  # of each usable row: its group was not in the fit
-    categories: tuple[str, ...] = ()  # of an ordinal response
+    categories: tuple[str, ...] = ()  # of a response that has them
+    is_ordered: bool = True  # those categories
     discrete: bool = False  # outcomes are whole numbers
     mean_is: str = "expected response"
     outcome_is: str = "new observation"

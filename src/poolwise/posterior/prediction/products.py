@@ -71,6 +71,22 @@ class Product:
         return codes, table
 
 
+@dataclass(frozen=True)
+class Sum:
+    """A linear predictor."""
+
+    offset: Floats
+    products: list[Product]
+
+    def at(self, span: slice, draws: int) -> Floats:
+        """(draw, row)."""
+        return sum_of(self.products, span, self.offset[span], draws)
+
+    def take(self, rows: Ints) -> "Sum":
+        """Some of the rows."""
+        return Sum(self.offset[rows], [product.take(rows) for product in self.products])
+
+
 def _plain(values: Floats) -> Floats:
     return np.require(values, np.float64, ["C", "W"])
 
@@ -103,10 +119,12 @@ def _add_products(columns: Floats, first: int, codes: Ints, table: Floats, out: 
 
 
 @kernel
-def transpose_levels(values: Floats, chains: Ints, draws: Ints, levels: Ints, out: Floats) -> None:
-    """out[k, e, d] = values[chains[d], draws[d], e, levels[k]], a tile of draws at a time."""
-    for e in range(values.shape[2]):
+def transpose_levels(
+    values: Floats, chains: Ints, draws: Ints, levels: Ints, effect: int, out: Floats
+) -> None:
+    """out[k, e, d] = values[chains[d], draws[d], effect + e, levels[k]], a tile at a time."""
+    for e in range(out.shape[1]):
         for first in range(0, draws.size, _TILE):
             for k in range(levels.size):
                 for d in range(first, min(first + _TILE, draws.size)):
-                    out[k, e, d] = values[chains[d], draws[d], e, levels[k]]
+                    out[k, e, d] = values[chains[d], draws[d], effect + e, levels[k]]

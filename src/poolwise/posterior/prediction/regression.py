@@ -1,21 +1,25 @@
-"""The draws of a regression for encoded rows: the linear predictor, and what follows from it."""
+"""The draws of a regression for encoded rows: its linear predictors, and what follows from them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 
 import numpy as np
 import pandas as pd
 
 from poolwise.formula.design.estimability import Gaps
-from poolwise.model.family import Family, Values, at_rows
+from poolwise.model.family import Family, Values, at_draws, at_rows
 from poolwise.model.links import IDENTITY
+from poolwise.model.names import MU
 from poolwise.model.observations import Observations
+from poolwise.model.targets import Target, find_target
 from poolwise.posterior.population import stratified_normals
-from poolwise.posterior.prediction.averaging import average_of, equivalent_eta
+from poolwise.posterior.prediction.averaging import EQUIVALENTS
+from poolwise.posterior.prediction.joint_averaging import average
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
-from poolwise.posterior.prediction.products import Product, add_to, sum_of
+from poolwise.posterior.prediction.products import Product, Sum, add_to, sum_of
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import Purpose, stream
 
@@ -25,21 +29,50 @@ class RegressionPredictive(Predictive):
     """`family.mean(eta(span), parameters(span), observations.take(span))`, and so on."""
 
     family: Family
-    scalars: Values  # the family's parameters, (draw, stratum), for the same draws as `eta`
+    scalars: Values  # the family's parameters with no formula, (draw, stratum)
     observations: Observations
     offset: Floats
     products: list[Product]  # they sum to eta
     variances: list[Product]  # they sum to eta's variance between groups, if that is averaged over
+    further: Mapping[str, Sum] = field(default_factory=dict)  # of the parameters with a formula
+    # Likewise for every other pair of predictors, in their order. Eta goes by MU.
+    covariances: Mapping[tuple[str, str], list[Product]] = field(default_factory=dict)
+    # In a model with several predictors: joint draws of the effects that are averaged over.
+    any_group: Mapping[str, list[Product]] = field(default_factory=dict)
+    residuals: Product | None = None  # standard normal, and correlated with other responses'
+    branch: tuple[int, ...] = ()  # of the seed, so that each response has noise of its own
     shared_noise: Product | None = None
     gaps: Gaps | None = None
 
+    @cached_property
+    def target(self) -> Target:
+        """What `mean` is of."""
+        return find_target(self.family, self.request.parameter)
+
     def eta(self, span: slice) -> Floats:
         """The linear predictor. With groups="average", each row and draw has a group of its own."""
-        return self._in_any_group(span, self.centre(span), self.variance(span))
+        return self._in_any_group(span, self.centre(span))
 
     def parameters(self, rows: slice | Ints) -> Values:
-        """The family's, (draw, row), with one column for all rows if they share it."""
-        return at_rows(self.scalars, self.observations.stratum[rows])
+        """The family's, (draw, row), for the same groups as `eta`. Rows may share one column."""
+        if not self.further:
+            return self._values({}, at_rows(self.scalars, self.observations.stratum[rows]))
+        if not isinstance(rows, slice):
+            return self.take(rows).parameters(slice(None))
+        predictors = {name: own.at(rows, self.draw_count) for name, own in self.further.items()}
+        for name, values in predictors.items():
+            for product in self.any_group.get(name, ()):
+                add_to(values, product, rows)
+        return self._values(predictors, at_rows(self.scalars, self.observations.stratum[rows]))
+
+    def _values(self, predictors: Values, scalars: Values) -> Values:
+        """A parameter that has neither was not read, since the mean does not depend on it."""
+        return {
+            own.name: own.link.inverse(predictors[own.name])
+            if own.name in predictors
+            else scalars.get(own.name, np.full((1, 1), own.start))
+            for own in self.family.parameters
+        }
 
     def centre(self, span: slice) -> Floats:
         """The linear predictor, less the effects that are averaged over."""
@@ -47,14 +80,21 @@ class RegressionPredictive(Predictive):
 
     def variance(self, span: slice) -> Floats | None:
         """That of the effects that are averaged over, or None if these rows have none."""
-        if not any(product.columns[:, span].any() for product in self.variances):
-            return None
-        total = sum_of(self.variances, span, np.zeros_like(self.offset[span]), self.draw_count)
-        return np.maximum(total, 0, out=total)
+        return self.covariance(span, MU, MU)
 
-    def _in_any_group(self, span: slice, centre: Floats, variance: Floats | None) -> Floats:
-        """Add random effects to `centre`. It overwrites both arrays."""
-        if variance is not None:
+    def covariance(self, span: slice, a: str, b: str) -> Floats | None:
+        """The same for two predictors, in their order."""
+        products = self.variances if a == b == MU else self.covariances.get((a, b), [])
+        if not any(product.columns[:, span].any() for product in products):
+            return None
+        total = sum_of(products, span, np.zeros_like(self.offset[span]), self.draw_count)
+        return np.maximum(total, 0, out=total) if a == b else total
+
+    def _in_any_group(self, span: slice, centre: Floats) -> Floats:
+        """Add random effects to `centre`, in place."""
+        for product in self.any_group.get(MU, ()):
+            add_to(centre, product, span)
+        if not self.any_group and (variance := self.variance(span)) is not None:
             rng = stream(self.request.seed, Purpose.ANY_GROUP, span.start or 0)
             effects = np.sqrt(variance, out=variance)
             effects *= rng.standard_normal(centre.shape[::-1]).T
@@ -62,43 +102,58 @@ class RegressionPredictive(Predictive):
         return centre
 
     def mean(self, span: slice) -> Floats:
-        is_moved = self.family.link != IDENTITY
-        return self._mean(span, self.centre(span), self.variance(span) if is_moved else None)
+        return self._mean(span, self.centre(span))
 
-    def _mean(self, span: slice, eta: Floats, variance: Floats | None) -> Floats:
-        if variance is not None and self.categories:
-            chances = self._probabilities(span, eta, variance)
-            return np.asarray(chances @ np.arange(1.0, len(self.categories) + 1))
-        if variance is not None and not self.family.follows_link:
-            return average_of(lambda moved: self._mean(span, moved, None), eta, variance)
-        if variance is not None:
-            eta = equivalent_eta(self.family.link, eta, variance)
-        return self.family.mean(eta, self.parameters(span), self._single_trials.take(span))
+    def _mean(self, span: slice, eta: Floats) -> Floats:
+        if not self.categories:
+            return self._average(span, eta)
+        if not self.is_ordered or not (self.variances or self.covariances):
+            return self.family.mean(eta, self.parameters(span), self.observations.take(span))
+        return np.asarray(self._average(span, eta) @ np.arange(1.0, len(self.categories) + 1))
+
+    def probabilities(self, span: slice) -> Floats:
+        return self._average(span, self.centre(span))
+
+    def _average(self, span: slice, eta: Floats) -> Floats:
+        """The target, with the effects that are averaged over integrated out."""
+        target, rows = self.target, self._single_trials.take(span)
+        scalars = at_rows(self.scalars, rows.stratum)
+        centres = {MU: eta} | {
+            name: own.at(span, self.draw_count)
+            for name, own in self.further.items()
+            if name in target.links
+        }
+        pairs = [] if target.is_straight(centres) else [(MU, MU), *self.covariances]
+        found = ((pair, self.covariance(span, *pair)) for pair in pairs)
+        covariances = {pair: own for pair, own in found if own is not None}
+        is_cumulative = self.categories and self.is_ordered and len(scalars) < len(self.categories)
+        if is_cumulative and covariances and not self.further and self.family.link in EQUIVALENTS:
+            # Averaging moves each threshold by its own amount.
+            equivalent = EQUIVALENTS[self.family.link]
+            moved = (equivalent(x - eta, covariances[MU, MU]) for x in scalars.values())
+            thresholds = dict(zip(scalars, accumulate(moved, np.maximum), strict=True))
+            return target.function(np.zeros_like(eta), thresholds, rows)
+
+        def function(predictors: Values, draws: Ints | slice) -> Floats:
+            own = self._values(predictors, at_draws(scalars, draws))
+            return target.function(predictors[MU], own, rows)
+
+        return average(target, function, centres, covariances)
 
     @cached_property
     def _single_trials(self) -> Observations:
         return self.observations._replace(trials=np.ones(self.positions.size))
 
-    def probabilities(self, span: slice) -> Floats:
-        return self._probabilities(span, self.centre(span), self.variance(span))
-
-    def _probabilities(self, span: slice, eta: Floats, variance: Floats | None) -> Floats:
-        assert self.family.probabilities is not None
-        thresholds = self.parameters(span)
-        if variance is not None:  # averaging moves each threshold by its own amount
-            moved = (
-                equivalent_eta(self.family.link, x - eta, variance) for x in thresholds.values()
-            )
-            thresholds = dict(zip(thresholds, accumulate(moved, np.maximum), strict=True))
-            eta = np.zeros_like(eta)
-        return self.family.probabilities(eta, thresholds)
-
     def outcome(self, span: slice) -> Floats:
         return self._draw(span, self.eta(span))
 
     def _draw(self, span: slice, eta: Floats) -> Floats:
-        rng = stream(self.request.seed, Purpose.OUTCOMES, span.start or 0)
-        drawn = self.family.draw(rng, eta, self.parameters(span), self.observations.take(span))
+        parameters = self.parameters(span)
+        if self.residuals is not None:
+            noise = sum_of([self.residuals], span, np.zeros(eta.shape[1]), self.draw_count)
+            return eta + parameters["sigma"] * noise
+        rng = stream(self.request.seed, Purpose.OUTCOMES, span.start or 0, *self.branch)
+        drawn = self.family.draw(rng, eta, parameters, self.observations.take(span))
         return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
@@ -106,9 +161,9 @@ class RegressionPredictive(Predictive):
         return weighted_log_likelihood(self.family, self.eta(span), self.parameters(span), rows)
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
-        centre, variance = self.centre(span), self.variance(span)
-        mean = self._mean(span, centre, variance).mean(axis=0) * self.observations.trials[span]
-        eta = self._in_any_group(span, centre, variance)
+        centre = self.centre(span)
+        mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
+        eta = self._in_any_group(span, centre)
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
         add_to(eta, self.shared_noise, span)
@@ -117,7 +172,8 @@ class RegressionPredictive(Predictive):
     def _with_shared_noise(self) -> "RegressionPredictive":
         """Rows with normal noise of one spread can share its draws, which cost the most to make."""
         rows = self.observations
-        if not (self.family.is_normal and self.family.link == IDENTITY) or rows.se.any():
+        is_plain = self.family.is_normal and self.family.link == IDENTITY and not self.further
+        if not is_plain or rows.se.any():
             return self
         normals = stratified_normals(
             stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count
@@ -130,7 +186,9 @@ class RegressionPredictive(Predictive):
     def distinct(self) -> tuple[Predictive, Ints]:
         rows, size = self.observations, self.positions.size
         keys = [self.offset, rows.trials, rows.se, rows.stratum]
-        for product in self.products + self.variances:
+        keys += [own.offset for own in self.further.values()]
+        further = (own.products for own in self.further.values())
+        for product in chain(self.products, self.variances, *further, *self.covariances.values()):
             keys += [product.codes, *product.columns]
         places, count = np.zeros(size, np.intp), 1
         for key in keys:
@@ -151,5 +209,9 @@ class RegressionPredictive(Predictive):
             offset=self.offset[rows],
             products=[product.take(rows) for product in self.products],
             variances=[product.take(rows) for product in self.variances],
+            further={name: own.take(rows) for name, own in self.further.items()},
+            covariances={x: [one.take(rows) for one in own] for x, own in self.covariances.items()},
+            any_group={x: [one.take(rows) for one in own] for x, own in self.any_group.items()},
+            residuals=None if self.residuals is None else self.residuals.take(rows),
             gaps=None if self.gaps is None else self.gaps.take(rows),
         )

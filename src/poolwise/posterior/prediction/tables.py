@@ -26,6 +26,11 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
     _warn(predictive)
     chances, categories = central_chances(level), predictive.categories
     by_category = kind == "mean" and bool(categories)
+    if categories and not (by_category or predictive.is_ordered):
+        raise InputError(
+            "Categories with no order have no median or interval. Use kind='mean' for the chance "
+            "of each, or predict_draws(kind='outcome') for simulated categories."
+        )
     found = np.full((len(predictive.index), 4 * (len(categories) if by_category else 1)), np.nan)
     distinct, places = predictive.distinct()
 

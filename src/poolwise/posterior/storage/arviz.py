@@ -1,5 +1,6 @@
 """A fit as ArviZ reads it, with variables and dimensions that are named after the model's terms."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from poolwise.model import names
 from poolwise.model.draws import Draws
 from poolwise.posterior.prediction.predictive import Predictive
+from poolwise.posterior.prediction.regression import RegressionPredictive
+from poolwise.posterior.prediction.residuals import conditional_log_likelihoods
 from poolwise.posterior.record import FitRecord
 from poolwise.posterior.storage.layout import POSTERIOR, SAMPLE, effects_group
 from poolwise.posterior.storage.netcdf import Group, Variable, coordinate, storable
-from poolwise.posterior.storage.saving import sample_coordinates
+from poolwise.posterior.storage.saving import observed_columns, sample_coordinates
 from poolwise.runtime.arrays import Floats
 
 if TYPE_CHECKING:
@@ -20,33 +23,53 @@ if TYPE_CHECKING:
 
 
 def to_arviz(
-    fit: FitRecord, replicated: Predictive | None, scored: Predictive | None
+    fit: FitRecord, replicated: Mapping[str, Predictive], scored: Mapping[str, Predictive]
 ) -> "xarray.DataTree":
     """A tree with arrays of its own: outcomes of `replicated`, and log-likelihoods of `scored`."""
     import xarray
 
     draws, model = fit.posterior, fit.model
     groups = _posterior(draws)
-    response = _free_name(model.response, {*SAMPLE, "row"})
+    taken = {*SAMPLE, "row"}
+    free = {name: _free_name(name, taken) for name in fit.regressions or [model.response]}
     rows = coordinate("row", model.positions.copy())
-    per_draw, discrete = {}, replicated is not None and replicated.discrete
-    if replicated is not None:
-        per_draw["posterior_predictive"] = _typed(replicated.gather(replicated.outcome), discrete)
-    if scored is not None:
-        per_draw["log_likelihood"] = scored.gather(scored.log_likelihood)
-    for name, values in per_draw.items():
-        by_chain = values.reshape(len(draws.values), -1, values.shape[1])
-        groups[name] = sample_coordinates(draws, draws.stride if draws.groups else 1) | rows
-        groups[name][response] = Variable((*SAMPLE, "row"), by_chain)
+    discrete = {name for name, own in replicated.items() if own.discrete}
+    per_draw = {
+        "posterior_predictive": {
+            name: _typed(own.gather(own.outcome), name in discrete)
+            for name, own in replicated.items()
+        },
+        "log_likelihood": _log_likelihoods(fit, scored),
+    }
+    for group, each in per_draw.items():
+        for name, values in each.items():
+            by_chain = values.reshape(len(draws.values), -1, values.shape[1])
+            axes = sample_coordinates(draws, draws.stride if draws.groups else 1) | rows
+            groups.setdefault(group, axes)[free[name]] = Variable((*SAMPLE, "row"), by_chain)
     if model.data is not None:
-        observed = _typed(model.observed().copy(), discrete)
-        groups["observed_data"] = rows | {response: Variable(("row",), observed)}
+        groups["observed_data"] = rows | {
+            free[name]: Variable(("row",), _typed(values, name in discrete))
+            for name, values in observed_columns(fit).items()
+        }
 
     def dataset(group: Group) -> xarray.Dataset:
         parts = {name: (own.dimensions, own.values) for name, own in group.items()}
         return xarray.Dataset(parts, attrs={"inference_library": "poolwise"})
 
     return xarray.DataTree.from_dict({name: dataset(group) for name, group in groups.items()})
+
+
+def _log_likelihoods(fit: FitRecord, scored: Mapping[str, Predictive]) -> dict[str, Floats]:
+    """A correlated response's is given the others', which is what leaving one value out needs."""
+    correlated = {
+        name: own
+        for name, own in scored.items()
+        if isinstance(own, RegressionPredictive) and fit.regression(name).correlated
+    }
+    found = conditional_log_likelihoods(fit.posterior, correlated) if correlated else {}
+    return {
+        x: found[x] if x in found else own.gather(own.log_likelihood) for x, own in scored.items()
+    }
 
 
 def _free_name(text: str, taken: set[str]) -> str:

@@ -16,7 +16,7 @@ from poolwise.formula.design.estimability import Estimability, Relation, cause_o
 from poolwise.formula.design.matrix import fill, lay_out
 from poolwise.formula.evaluation.variables import Factor
 from poolwise.model.covariance import covariance_parameters
-from poolwise.model.names import INTERCEPT, smoothness
+from poolwise.model.names import INTERCEPT, MU, smoothness
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.response import Argument, family_parameters
 from poolwise.posterior.storage.layout import OWN, ROWS, Reader
@@ -69,7 +69,8 @@ def _parameters(old: Mapping[str, Any], response: Mapping[str, Any]) -> list[Par
 
 def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, Any]:
     """With what the rows, or else the notes, say is estimable, and what the weights add up to."""
-    encoding = Encoding.from_json(old["encoding"] | {"estimability": vars(Estimability())})
+    added = {"estimability": vars(Estimability()), "parameters": {}, "prefixes": {MU: ""}}
+    encoding = Encoding.from_json(old["encoding"] | added)
     report, additions = dict(old["report"]), encoding.plan.additions
     notes = [note for note in report["notes"] if note.startswith(("Dropped", _WIDE))]
     found = Estimability(complete=not notes)
@@ -84,7 +85,10 @@ def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, 
         for own in encoding.family.parameters
     }
     stored = replace(encoding, estimability=found).to_json()
-    changed = {"encoding": stored, "report": report, "arguments": arguments}
+    terms = [(place, 0) for place in range(len(encoding.plan.groups))]
+    parts = {MU: {"coefficients": old["coefficients"], "ratios": old["ratios"], "terms": terms}}
+    changed = {"encoding": stored, "report": report, "arguments": arguments, "parts": parts}
+    changed |= {"correlated": [], "model_rows": report["rows_used"]}
     return {**old, **changed, "total_covariances": old["saturated"]}
 
 

@@ -18,6 +18,7 @@ from poolwise.model.parameters import Parameter, Parameters, Role
 from poolwise.model.priors import as_prior
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.fitted_model import FittedModel
+from poolwise.posterior.multivariate import Multivariate
 from poolwise.posterior.regression import Regression
 from poolwise.posterior.settings import Settings
 from poolwise.posterior.storage import format_1, layout
@@ -30,6 +31,7 @@ from poolwise.runtime.errors import InputError
 # By `FittedModel.kind`: restore(what to_json gave, data, positions, the simulator given to `load`).
 KINDS: dict[str, Callable[[Any, pd.DataFrame | None, Ints, Any], FittedModel]] = {
     Regression.kind: Regression.from_json,
+    Multivariate.kind: Multivariate.from_json,
 }
 
 

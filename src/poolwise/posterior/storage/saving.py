@@ -19,6 +19,7 @@ from poolwise.posterior.record import FitRecord
 from poolwise.posterior.storage import layout, netcdf
 from poolwise.posterior.storage.netcdf import Group, Variable, coordinate, storable
 from poolwise.posterior.storage.stored_table import pack_rows, pack_table
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.files import replacing
 
@@ -53,8 +54,10 @@ def save(fit: FitRecord, path: str | os.PathLike[str], *, data: bool) -> Saved:
     header, groups = _header(fit), _draw_groups(fit.posterior)
     if frame is not None:
         header["rows"], groups[layout.ROWS] = pack_rows(frame, positions)
-        observed = Variable(("row",), fit.model.observed())
-        groups["observed_data"] = coordinate("row", positions) | {"y": observed}
+        observed = observed_columns(fit).values()
+        named = [f"y_{place + 1}" for place in range(len(observed))] if len(observed) > 1 else ["y"]
+        columns = {x: Variable(("row",), y) for x, y in zip(named, observed, strict=True)}
+        groups["observed_data"] = coordinate("row", positions) | columns
     for place, (name, table) in enumerate(fit.tables.items()):
         if isinstance(table, str):
             header["tables"][name] = table
@@ -65,6 +68,15 @@ def save(fit: FitRecord, path: str | os.PathLike[str], *, data: bool) -> Saved:
     with replacing(as_path(path)) as partial:
         partial.write_bytes(netcdf.as_bytes(groups, {layout.FORMAT_ATTRIBUTE: layout.FORMAT}))
     return Saved(Path(path), *((0, ()) if frame is None else (len(frame), tuple(frame.columns))))
+
+
+def observed_columns(fit: FitRecord) -> dict[str, Floats]:
+    """Each response in each of the fit's rows; NaN in a row that lacks it."""
+    found, positions = {}, fit.model.positions
+    for own in fit.regressions.values() or [fit.model]:
+        values = found[own.response] = np.full(positions.size, np.nan)
+        values[np.isin(positions, own.positions)] = own.observed()
+    return found
 
 
 def _header(fit: FitRecord) -> dict[str, Any]:

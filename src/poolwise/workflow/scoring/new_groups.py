@@ -12,7 +12,7 @@ from poolwise.jit.vectormath import exp, log
 from poolwise.model.draws import Draws
 from poolwise.model.family import WEIGHT, medians
 from poolwise.posterior.population import stratified_normals
-from poolwise.posterior.prediction.group_products import GroupProducts
+from poolwise.posterior.prediction.group_products import GroupProducts, Loaded
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
@@ -30,7 +30,7 @@ def averaged_over_new(
         assert own.codes is not None
         new = own.codes >= len(term.levels)
         products.append(replace(product, columns=product.columns * ~new))
-        variances += [maker.variance(term, product.columns * new)] if new.any() else []
+        variances += [maker.variance(Loaded(term, product.columns * new))] if new.any() else []
     return replace(rows, products=products, variances=variances)
 
 

@@ -1,0 +1,69 @@
+"""What a prediction's mean is of: the response, or one of its family's parameters."""
+
+import functools
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolwise.model.family import Family, Values
+from poolwise.model.links import IDENTITY, LOG, LOGIT, Link
+from poolwise.model.names import MU
+from poolwise.model.observations import Observations
+from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import one_of
+
+NONZERO = "nonzero"  # a hurdle's mean, given that it is crossed
+
+Function = Callable[[Floats, Values, Observations], Floats]
+
+
+@dataclass(frozen=True)
+class Target:
+    """A function of eta and the family's parameters, with what makes it easy to average."""
+
+    function: Function  # (..., row), or (..., row, category)
+    links: dict[str, Link]  # of those that it depends on; eta goes by MU
+    linear: frozenset[str]  # it is linear in the inverse link of each of these, given the others
+    is_exponential: bool = False  # it is proportional to exp(eta)
+
+    def is_straight(self, predicted: Collection[str]) -> bool:
+        """Whether it is linear in these linear predictors, so that group effects average out."""
+        own = [name for name in self.links if name in predicted]
+        return len(own) < 2 and all(self.links[x] == IDENTITY and x in self.linear for x in own)
+
+
+def find_target(family: Family, parameter: str | None = None) -> Target:
+    """With no parameter, the expected response, or the probability of each category."""
+    if parameter is not None:
+        means = [] if family.categories else [MU, NONZERO] if family.hurdle else [MU]
+        one_of(f"parameter of the {family.name} family:", parameter, means + family.predictable)
+    return _target(family, parameter)
+
+
+@functools.cache
+def _target(family: Family, parameter: str | None) -> Target:
+    links = {MU: family.link} | {own.name: own.link for own in family.parameters}
+    if parameter == MU:
+        return Target(lambda eta, *_: family.link.inverse(eta), {MU: family.link}, frozenset([MU]))
+    if parameter in links:
+        link = {parameter: links[parameter]}
+        return Target(
+            lambda eta, own, _: np.zeros_like(eta) + own[parameter], link, frozenset([parameter])
+        )
+    if (probabilities := family.probabilities) is not None:
+        return Target(lambda eta, own, rows: probabilities(eta, own), links, frozenset())
+    mean = family.hurdle.mean if family.hurdle and parameter else family.mean
+    typical = float(family.link.forward(np.array(0.4)))
+
+    def at(eta: float, changed: str = "") -> float:
+        own = {x.name: np.full(1, x.start + 0.1 * (x.name == changed)) for x in family.parameters}
+        return float(mean(np.full(1, eta), own, Observations.of([0.0]))[0])
+
+    moving = {name for name in links if name == MU or at(typical, name) != at(typical)}
+    # A parameter with a logit link is a mixture's share.
+    linear = {x for x in moving if (family.follows_link if x == MU else links[x] == LOGIT)}
+    is_exponential = MU in linear and family.link == LOG and at(-700.0) < 1e-100
+    return Target(
+        mean, {x: links[x] for x in links if x in moving}, frozenset(linear), is_exponential
+    )
