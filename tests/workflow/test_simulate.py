@@ -37,6 +37,7 @@ def test_every_family_is_simulated_from_its_priors_and_can_be_read_back(family):
     design = DESIGN[:200].assign(z=np.linspace(0, 1, 200))
     priors = {"coef": "normal(0, 0.3)", "sd": "exponential(5)"}
     level = {"threshold[1]": 0, "threshold[2]": 1} if family.probabilities else {"Intercept": 0}
+    level = {"y[b]~Intercept": 0} if family.response == "categorical" else level
     data = pw.simulate(
         formula, design, family.name, family.link.name, parameters=level, priors=priors, seed=1
     )

@@ -1,6 +1,6 @@
 """Formulas and a table in; a model out."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -80,7 +80,7 @@ def build_model(
     sigma: str | None = None,
     response: bool = True,
     categories: int | None = None,
-    like: Mapping[str, Encoding] | None = None,
+    like: Sequence[Encoding] = (),
     relearn: bool = False,
 ) -> Built:
     """Evaluate formulas on a table. A response loses the rows that lack anything it needs.
@@ -102,14 +102,14 @@ def build_model(
         )
     texts = [text for own in statements for text in (own.formula, *own.parameters.values())]
     named = columns_in(texts, sigma)
-    dot = like[statements[0].name].dot if like else dot_columns(texts, header, sigma)
+    dot = like[0].dot if like else dot_columns(texts, header, sigma)
     dot = tuple(name for name in dot if all(name != own.name for own in statements))
     plans = [make_plan(own.formula, sigma, dot, own.parameters) for own in statements]
     identification.check_labels(plans)
     used, readings = list(dict.fromkeys([*named, *dot])), []
     with np.errstate(all="ignore"):
-        for own, plan in zip(statements, plans, strict=True):
-            memory = Memory.resuming(like[own.name].learnt, relearn=relearn) if like else Memory()
+        for at, (own, plan) in enumerate(zip(statements, plans, strict=True)):
+            memory = Memory.resuming(like[at].learnt, relearn=relearn) if like else Memory()
             table = _table(frame, own, plans, used, memory)
             _check_columns(table, plans, [] if like else named, response)
             readings.append(_read(table, own, plan, response, is_refit=bool(like)))

@@ -18,7 +18,8 @@ def counterparts(encoding: Encoding, factor: str) -> dict[str, str | None]:
     for `(0 + arm | g)`, and `scale(x)` for `(x | g)`. That also moves the point to which lower
     terms refer, such as the intercept, so they have none either.
     """
-    found, variables = {}, encoding.variables
+    found: dict[str, str | None] = {}
+    variables = encoding.variables
     for part, plan in encoding.plan.parts.items():
         named = partial(prefixed, encoding.prefixes[part])
         own = _counterparts(plan, variables, factor)

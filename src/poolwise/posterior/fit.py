@@ -48,7 +48,7 @@ class Fit(FitRecord):
         With `observed` the response is read too, for `log_likelihood`. So it is for response=True.
         """
         if isinstance(response, bool):
-            response, observed = None, observed or response
+            response, observed = None, observed or bool(response)
         is_formula = self.regressions or parameter is not None
         model = self.regression(response) if is_formula or response else self.model
         request = Request(

@@ -68,7 +68,9 @@ class Multivariate:
 
     def describe(self) -> Description:
         """What was fitted."""
-        details, notes, each = {}, [], {x: own.describe() for x, own in self.regressions.items()}
+        each = {name: own.describe() for name, own in self.regressions.items()}
+        details: dict[str, str] = {}
+        notes: list[str] = []
         ratios: dict[str, list[str]] = {}
         for name, about in each.items():
             own = {**about.details, "Rows": about.rows_text, "Weights": about.weights_text}

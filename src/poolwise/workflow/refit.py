@@ -1,6 +1,6 @@
 """A fit's model, made again."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -16,9 +16,7 @@ from poolwise.runtime.errors import InputError
 from poolwise.workflow.fit import fit_quietly
 
 
-def _build(
-    given: Settings, rows: pd.DataFrame, like: Mapping[str, Encoding], relearn: bool
-) -> Built:
+def _build(given: Settings, rows: pd.DataFrame, like: Sequence[Encoding], relearn: bool) -> Built:
     if given.formula is None:
         raise InputError("This needs a model made from a formula, not from a simulator.")
     return build_model(
@@ -32,9 +30,9 @@ def _build(
     )
 
 
-def encodings_of(fit: Fit) -> dict[str, Encoding]:
+def encodings_of(fit: Fit) -> list[Encoding]:
     """Each response's."""
-    return {name: own.encoding for name, own in fit.regressions.items()}
+    return [own.encoding for own in fit.regressions.values()]
 
 
 def built_of(fit: Fit) -> Built:
@@ -49,7 +47,7 @@ def model_of(fit: Fit) -> Model:
 
 def refit(
     settings: Settings,
-    like: Mapping[str, Encoding],
+    like: Sequence[Encoding],
     rows: pd.DataFrame,
     seed: int,
     threads: int | None,

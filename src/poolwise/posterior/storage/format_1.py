@@ -88,8 +88,8 @@ def _regression(old: Mapping[str, Any], data: pd.DataFrame | None) -> dict[str, 
     terms = [(place, 0) for place in range(len(encoding.plan.groups))]
     parts = {MU: {"coefficients": old["coefficients"], "ratios": old["ratios"], "terms": terms}}
     changed = {"encoding": stored, "report": report, "arguments": arguments, "parts": parts}
-    changed |= {"correlated": [], "model_rows": report["rows_used"]}
-    return {**old, **changed, "total_covariances": old["saturated"]}
+    alone = {"correlated": [], "model_rows": report["rows_used"]}
+    return {**old, **changed, **alone, "total_covariances": old["saturated"]}
 
 
 def _is_of(parameter: str, name: str) -> bool:

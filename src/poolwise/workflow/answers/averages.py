@@ -106,8 +106,15 @@ class Averager:
 
     def predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
         """For the rows that have no missing value, estimable or not."""
-        asked = {"groups": self.groups, "integrated": self.integrated, "draws": draws or self.draws}
-        found = self.fit.predictive(rows, seed=self.seed, outcomes=False, withhold=False, **asked)
+        found = self.fit.predictive(
+            rows,
+            seed=self.seed,
+            outcomes=False,
+            withhold=False,
+            groups=self.groups,
+            integrated=self.integrated,
+            draws=draws or self.draws,
+        )
         assert isinstance(found, RegressionPredictive)
         return found
 

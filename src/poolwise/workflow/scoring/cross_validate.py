@@ -210,8 +210,7 @@ def _run(folds: _Folds, counts: Floats, rng: np.random.Generator) -> _FoldResult
     familiar = np.all([np.isin(codes, codes[kept > 0]) for codes in factors], axis=0)
     wanted, found = (held > 0) & familiar, None
     try:
-        like = {encoding.response.name: encoding}
-        fit = refit(counted.settings, like, rest[kept > 0], int(rng.integers(2**31)), threads)
+        fit = refit(counted.settings, [encoding], rest[kept > 0], int(rng.integers(2**31)), threads)
         learnt = encoding_for_scores(fit).response.categories
         places = [classes.index(name) for name in learnt] if classes else []
         wanted &= np.isin(observed - 1, places) if places else True
