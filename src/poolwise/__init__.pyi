@@ -3,10 +3,11 @@ from .data import datasets as datasets
 from .data.tables import read_table as read_table
 from .display import plot as plot
 from .display.reporting.page import report as report
-from .model import priors as priors
 from .posterior.fit import Fit as Fit
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
+from .workflow import priors as priors
+from .workflow.answers.hypotheses import hypothesis as hypothesis
 from .workflow.answers.questions import contrast as contrast
 from .workflow.answers.questions import means as means
 from .workflow.answers.questions import slope as slope

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+import poolwise
 from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior import page, printing
 from poolwise.posterior.fitted_model import FittedModel
@@ -13,6 +14,7 @@ from poolwise.posterior.prediction import tables
 from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.posterior.record import FitRecord
 from poolwise.posterior.storage import arviz, saving
+from poolwise.posterior.updating import updated_arguments
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, one_of
 
@@ -116,6 +118,13 @@ class Fit(FitRecord):
             draws=draws,
         )
         return tables.prediction_draws(rows, kind)
+
+    def update(self, formula: Any = None, data: Any = None, **options: Any) -> "Fit":
+        """Fit again, with the same settings but for those given. They are `pw.fit`'s.
+
+        As in R, a dot in the formula stands for what was there: ". ~ . + age".
+        """
+        return poolwise.fit(**updated_arguments(self, formula, data, options))
 
     def to_arviz(
         self, *, log_likelihood: bool | None = None, posterior_predictive: bool | None = None

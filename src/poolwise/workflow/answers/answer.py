@@ -253,7 +253,7 @@ class Answer(Printed):
         if self.rope is not None:
             events["P({:g} to {:g})".format(*self.rope)] = self.table["p_rope"]
         for row, own in zip(rows, zip(*events.values(), strict=True), strict=False):
-            row += map(_chance, own)
+            row += map(chance_text, own)
         headings += events
         return rows, headings
 
@@ -292,7 +292,8 @@ def differ(ours: Floats, theirs: Floats, share: float) -> Bools:
     return np.asarray(np.abs(ours - theirs) > share * np.maximum(np.abs(ours), np.abs(theirs)))
 
 
-def _chance(chance: float) -> str:
+def chance_text(chance: float) -> str:
+    """A probability, with no more certainty than draws can give."""
     if math.isnan(chance):
         return ""
     return "> 0.999" if chance > 0.999 else "< 0.001" if chance < 0.001 else f"{chance:.3f}"
