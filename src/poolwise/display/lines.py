@@ -16,7 +16,7 @@ from poolwise.display import marks
 from poolwise.display.canvas import ORANGE, percent
 from poolwise.display.rows import PlottedRows, response_kind
 from poolwise.display.variables import AxisColumn
-from poolwise.model.observations import LEFT, OBSERVED, RIGHT
+from poolwise.model.observations import INTERVAL, LEFT, OBSERVED, RIGHT
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.workflow.checks.bins import cut
 
@@ -140,6 +140,7 @@ def _observations(axes: Axes, line: Line, colour: str, most: int) -> Entries:
         _observed(line, "Observed", True): (seen & moved, "o"),
         "Censored: above": (rows.censoring == RIGHT, "^"),
         "Censored: below": (rows.censoring == LEFT, "v"),
+        "Censored: in an interval from here": (rows.censoring == INTERVAL, "s"),
     }
     for name, (own, marker) in kinds.items():
         if own.any() and np.ptp(rows.copies):

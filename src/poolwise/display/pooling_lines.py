@@ -11,7 +11,6 @@ from poolwise.display.regression_lines import STEPS, RegressionLine
 from poolwise.display.rows import PlottedRows, with_rows
 from poolwise.display.variables import AxisColumn
 from poolwise.model.family import Values, at_draws
-from poolwise.model.observations import Observations
 from poolwise.model.response import scalar_values
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.workflow.answers.grid import MOST_CELLS, mean_columns
@@ -85,7 +84,7 @@ class PoolingLines:
             mean[~design.estimable().usable & (weights > 0)] = np.nan
             with np.errstate(all="ignore"):
                 if not family.probabilities:
-                    mean = family.mean(mean[:, None], parameters, Observations.of([0]))[:, 0]
+                    mean = family.mean(mean[:, None], parameters, design.rows)[:, 0]
                 heights.append(np.bincount(lines, weights * mean) / np.bincount(lines, weights))
         return np.array(heights).T
 

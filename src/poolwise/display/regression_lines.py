@@ -14,7 +14,8 @@ from poolwise.display.lines import Line
 from poolwise.display.rows import PlottedRows, predictors_of
 from poolwise.display.variables import AxisColumn
 from poolwise.formula import Encoding
-from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT
+from poolwise.model.links import IDENTITY, LOG, PROBIT, SQRT
+from poolwise.model.targets import find_target
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.tables import prediction_draws, prediction_table
 from poolwise.runtime.arrays import Floats, Ints
@@ -125,8 +126,9 @@ class RegressionLine(Line):
         averaged = pd.DataFrame({x: column_of(sample, x).array for x in self.averaged})
         unique = len(averaged.drop_duplicates())
         work = _ROW_WORK * unique * len(frame) / len(sample)
-        if family.link != IDENTITY:
-            nodes = _NODES if fit.groups and family.link in (LOGIT, CLOGLOG) else 1
+        if not find_target(family).is_eta:
+            is_closed = family.follows_link and family.link in (IDENTITY, LOG, PROBIT, SQRT)
+            nodes = _NODES if fit.groups and not is_closed else 1
             categories = len(self._encoding.response.categories) if family.probabilities else 1
             work += unique * fit.posterior.values[..., 0].size * nodes * categories
         return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))

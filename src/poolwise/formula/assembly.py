@@ -96,7 +96,7 @@ def design_response(
         if part in copies:
             designs[part] = designs[MU]
             continue
-        on_link_scale = part != MU or not family.has_sigma
+        on_link_scale = part != MU or not family.is_location
         designer = Designer(
             reading.variables, weights.size, shares, count, on_link_scale, table.notes
         )

@@ -24,6 +24,7 @@ from poolwise.formula.evaluation.identities import (
     with_fitted_zones,
     with_written_groups,
 )
+from poolwise.formula.evaluation.limits import wrappers_of
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, read_formula, share_groups
 from poolwise.formula.statements import ByResponse, Statement, read_statements
@@ -31,6 +32,7 @@ from poolwise.formula.syntax.nodes import Node
 from poolwise.formula.syntax.plan import Plan, columns_in, dot_columns, make_plan
 from poolwise.formula.syntax.splitting import Formulas
 from poolwise.model import names
+from poolwise.model.families import with_wrappers
 from poolwise.model.model import Model
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing, whole_number
@@ -163,7 +165,8 @@ def _design(
     statement: Statement, plan: Plan, reading: Reading, response: bool, is_alone: bool
 ) -> Designed:
     labels = left.describe_response(reading.rows.table, plan.response, statement.family, response)
-    family = statement.family.with_categories(len(labels.categories))
+    family = with_wrappers(statement.family, wrappers_of(plan.additions))
+    family = family.with_categories(len(labels.categories))
     plan = plan.with_copies([own.name for own in family.parameters if own.is_mean])
     return design_response(labels, family, plan, reading, is_alone=is_alone)
 
@@ -232,7 +235,7 @@ def _declare_categories(table: Table, plan: Plan, count: int | None) -> None:
 
 
 def _auxiliary(plan: Plan) -> list[Node]:
-    known = [call for name, call in plan.additions.items() if name in ("trials", "se")]
+    known = [call for name, call in plan.additions.items() if name not in ("weights", "cens")]
     return [*plan.every_offset, *known, *plan.strata]
 
 

@@ -12,6 +12,7 @@ from poolwise.model.observations import Observations
 from poolwise.model.parameters import Role
 from poolwise.model.priors import LKJ, Normal, StudentT
 from poolwise.model.response import Response
+from poolwise.runtime.arrays import Floats
 
 _WIDTH = 2.5
 
@@ -22,6 +23,7 @@ class Scale(NamedTuple):
     centre: float
     unit: float = 1.0
     is_measured: bool = False  # in the response's own units, which bound an effect's size
+    noise: float = 1.0  # a typical residual, in the units of a sigma
 
     @property
     def spread(self) -> float:
@@ -41,7 +43,7 @@ def scales(model: Model) -> list[Scale]:
         mean = found[response.predictor] = _scale_of_mean(model, response)
         for own in response.parameters:
             if (place := response.arguments[own.name].predictor) is not None:
-                start = mean.unit if own.is_measured else own.start
+                start = mean.noise if own.is_measured else own.start
                 typical = own.link.forward(np.array(start)) - model.predictors[place].offset.mean()
                 found[place] = Scale(float(typical))
     return [found[place] for place in range(len(model.predictors))]
@@ -56,12 +58,25 @@ def _scale_of_mean(model: Model, response: Response) -> Scale:
     pooled = Observations.of([rows.weights @ rows.y], trials=counts.sum())
     start = family.start(pooled if family.counts_trials else rows) - predictor.offset
     centre = float(np.average(start, weights=counts if counts.any() else None))
-    if not family.has_sigma:
-        return Scale(centre)
-    spread = math.sqrt(np.average((start - centre) ** 2 + rows.se**2, weights=rows.weights))
-    if not predictor.fixed.levelling:
+    is_levelled = bool(predictor.fixed.levelling)
+    if family.is_location:
+        unit = _spread(start, rows.se, rows.weights, is_levelled)
+        return Scale(centre, unit, True, unit)
+    noise = _spread(rows.y, rows.se, rows.weights, is_levelled) if family.has_sigma else 1.0
+    if not family.link.has_units:
+        return Scale(centre, noise=noise)
+    if family.counts_trials:  # the sd of a single trial
+        chance = float(family.start(pooled)[0])
+        return Scale(centre, math.sqrt(chance * (1 - chance)), True)
+    return Scale(centre, _spread(start, 0.0, rows.weights, is_levelled), True, noise)
+
+
+def _spread(values: Floats, se: Floats | float, weights: Floats, is_levelled: bool) -> float:
+    centre = float(np.average(values, weights=weights))
+    spread = math.sqrt(np.average((values - centre) ** 2 + se**2, weights=weights))
+    if not is_levelled:
         spread = math.hypot(spread, centre)  # the other terms must carry the response's level too
-    return Scale(centre, spread or abs(centre) or 1.0, is_measured=True)
+    return spread or abs(centre) or 1.0
 
 
 def default_priors(model: Model) -> dict[str, Assigned]:
@@ -101,5 +116,5 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
                 moves = bool(np.count_nonzero(fixed.basis[0]) > 1)
                 default = Assigned(Normal(-scale.centre, scale.width), centred=moves)
             else:
-                default = Assigned(own.default_prior or StudentT(3, 0, scale.unit))
+                default = Assigned(own.default_prior or StudentT(3, 0, scale.noise))
             yield from ((name, default) for name in response.arguments[own.name].scalars)

@@ -25,7 +25,8 @@ Values = Mapping[str, Floats]
 # kernel(rows, first, eta, parameters, out) treats the rows from `first` on, one for each entry of
 # the 1-d `eta`. It fills out[DENSITY], out[SCORE] and out[WEIGHT] for them, ignoring row weights.
 # It reads a parameter as `in_row(parameters, place, i)`, and is compiled once for parameters that
-# all rows share and once for those that vary.
+# all rows share and once for those that vary. If the family takes cens(), a row whose
+# `censoring` is LEFT or RIGHT gets the log of that tail's probability.
 Kernel = Callable[[Observations, int, Floats, Floats, Floats], None]
 DENSITY = 0  # the log-likelihood, less `Family.constant`
 SCORE = 1  # its derivative in eta
@@ -63,7 +64,7 @@ class FamilyParameter:
     link: Link = LOG  # if it has a formula
     role: Role = Role.FAMILY
     is_mean: bool = False  # like eta, it always has the response's own formula
-    is_measured: bool = False  # it is a spread in the units of eta, which set its start and prior
+    is_measured: bool = False  # it is a residual spread, so the data set its start and prior
     sets_unit: bool = False  # only its ratios are identified, so by default its intercept is 0
     # Where the data set its range: the same parameter, with its limits, start and prior for them.
     given: Callable[[Observations], "FamilyParameter"] | None = None
@@ -97,7 +98,7 @@ class Family:
     rules: Callable[[Observations], Iterable[Rule]] = lambda rows: ()
     parameters: tuple[FamilyParameter, ...] = ()
     response: Literal["continuous", "count", "binary", "ordered", "categorical"] = "continuous"
-    # Which of trials(), se() and cens() it takes. Every family takes weights().
+    # Which of trials(), se(), cens() and rate() it takes. See `takes` for the others.
     additions: frozenset[str] = frozenset()
     # Whether `start(rows)` is normal around eta, so that sampling needs only sums of squares.
     is_normal: bool = False
@@ -113,6 +114,10 @@ class Family:
     hurdle: Hurdle | None = None
     # Whether the mean is linear in the inverse link, so that the two average alike over groups.
     follows_link: bool = True
+    # The links that it takes. `variants` makes the records of those that have none in the table.
+    links: tuple[Link, ...] = ()
+    unlinked: "Family | None" = None  # in such a record, the one that it was made from
+    wrappers: frozenset[str] = frozenset()  # those that `variants` has added for the left-hand side
     extended: "Family | None" = None  # with a further parameter, which exists only in a formula
 
     def with_formulas(self, names: Iterable[str]) -> "Family":
@@ -130,13 +135,24 @@ class Family:
 
     @property
     def has_sigma(self) -> bool:
-        """Whether there is a residual scale to measure effects against."""
+        """Whether there is a residual scale."""
         return any(own.role == Role.SIGMA for own in self.parameters)
 
     @property
     def predictable(self) -> list[str]:
         """The parameters that may have a formula of their own."""
         return [x.name for x in self.parameters if x.role != Role.THRESHOLD and not x.is_mean]
+
+    @property
+    def is_location(self) -> bool:
+        """Whether that scale is in the units of eta, so that effects can be measured against it."""
+        return self.has_sigma and self.unlinked is None
+
+    def takes(self, addition: str) -> bool:
+        """Whether that function may follow the response's bar. Intervals go with trunc()."""
+        if addition == "trunc":
+            return "cens" in self.additions and self.per_category is None
+        return addition == "weights" or addition in self.additions
 
     @property
     def counts_trials(self) -> bool:
@@ -166,7 +182,7 @@ class Family:
         from poolwise.model.families import find_family
 
         names = [own.name for own in self.parameters]
-        return find_family, (self.name, self.link.name, self.categories, names)
+        return find_family, (self.name, self.link.name, self.categories, names, self.wrappers)
 
 
 @functools.cache

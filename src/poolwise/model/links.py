@@ -20,6 +20,8 @@ class Link:
     inverse: Callable[[Floats], Floats]
     # The inverse as a compiled kernel that works in place, if the sampler may need it.
     kernel: Callable[[Floats], None] | None = None
+    has_units: bool = False  # eta changes by more than a shift with the response's unit
+    has_pole: bool = False  # the mean is infinite at eta = 0, so it has no average over groups
 
 
 def _special() -> Any:
@@ -50,16 +52,25 @@ def _logistic(values: Floats) -> None:
         values[i] = 1 / (1 + exp(-values[i]))
 
 
-IDENTITY = Link("identity", lambda mean: mean, lambda eta: eta, _keep)
+IDENTITY = Link("identity", lambda mean: mean, lambda eta: eta, _keep, has_units=True)
 LOG = Link("log", np.log, _quiet_exp, _exponentiate)
 LOGIT = Link(
     "logit", lambda p: np.log(p) - np.log1p(-p), lambda eta: 1 / (1 + _quiet_exp(-eta)), _logistic
 )
-INVERSE = Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta)
-INVERSE_SQUARE = Link("1/mu^2", lambda mean: 1 / (mean * np.abs(mean)), lambda eta: eta**-0.5)
-SQRT = Link("sqrt", np.sqrt, lambda eta: np.where(eta > 0, eta * eta, np.nan))
+INVERSE = Link("inverse", lambda mean: 1 / mean, lambda eta: 1 / eta, has_units=True, has_pole=True)
+INVERSE_SQUARE = Link(
+    "1/mu^2",
+    lambda mean: 1 / (mean * np.abs(mean)),
+    lambda eta: eta**-0.5,
+    has_units=True,
+    has_pole=True,
+)
+SQRT = Link("sqrt", np.sqrt, lambda eta: np.where(eta > 0, eta * eta, np.nan), has_units=True)
 SOFTPLUS = Link(
-    "softplus", lambda mean: mean + np.log(-np.expm1(-mean)), lambda eta: np.logaddexp(0, eta)
+    "softplus",
+    lambda mean: mean + np.log(-np.expm1(-mean)),
+    lambda eta: np.logaddexp(0, eta),
+    has_units=True,
 )
 CAUCHIT = Link("cauchit", lambda p: -1 / np.tan(np.pi * p), lambda eta: np.arctan2(1, -eta) / np.pi)
 PROBIT = Link("probit", lambda p: _special().ndtri(p), lambda eta: _special().ndtr(eta))
@@ -67,5 +78,6 @@ CLOGLOG = Link("cloglog", lambda p: np.log(-np.log1p(-p)), lambda eta: -np.expm1
 
 # The links that families of each kind take.
 FOR_AMOUNTS = IDENTITY, LOG, INVERSE, SOFTPLUS
+FOR_LOCATIONS = *FOR_AMOUNTS, LOGIT, PROBIT, CLOGLOG, CAUCHIT
 FOR_COUNTS = IDENTITY, LOG, SQRT, SOFTPLUS
 FOR_SHARES = LOGIT, PROBIT, CLOGLOG, CAUCHIT, IDENTITY, LOG

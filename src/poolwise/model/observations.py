@@ -21,7 +21,7 @@ class Observations(NamedTuple):
     stratum: Ints  # which sigma the row has
     end: Floats  # with INTERVAL, the value is above y and at most this
     # Truncation: only values above `lower` and at most `upper` exist. Each is infinite if it
-    # excludes nothing that the family allows.
+    # excludes nothing that the family allows. A count's `lower` is the lb of trunc(), less 1.
     lower: Floats
     upper: Floats
     exposure: Floats  # the t of rate(t)
@@ -45,6 +45,15 @@ class Observations(NamedTuple):
         for name, values in known.items():
             getattr(rows, name)[:] = values
         return rows
+
+    def covered(self) -> Self:
+        """The same rows, with their bounds narrowed to what a censored one says of its value."""
+        sides = self.censoring
+        above = np.where((sides == RIGHT) | (sides == INTERVAL), self.y, -np.inf)
+        most = np.where(sides == INTERVAL, self.end, np.where(sides == LEFT, self.y, np.inf))
+        return self._replace(
+            lower=np.maximum(self.lower, above), upper=np.minimum(self.upper, most)
+        )
 
     def take(self, rows: Ints | slice) -> Self:
         """Some of the rows."""

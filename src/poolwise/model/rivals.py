@@ -66,6 +66,7 @@ def _from_groups(model: Model, response: Response) -> Iterator[Guess]:
     roots, count = np.sqrt(weights), weights.sum()
     both *= roots
     total = both @ both.T
+    sigmas = response.sigmas if response.family.is_location else ()
     for own in intercepts:
         sizes = np.bincount(own.codes, weights)
         sums = np.array([np.bincount(own.codes, roots * column) for column in both])
@@ -80,7 +81,7 @@ def _from_groups(model: Model, response: Response) -> Iterator[Guess]:
         ):
             for fit, left, apart in zip(fits, inner, outer, strict=True):
                 sd = math.sqrt(max(apart, noise) / count)
-                values = dict.fromkeys(response.sigmas, math.sqrt(left / count))
+                values = dict.fromkeys(sigmas, math.sqrt(left / count))
                 values[model.latents[own.latent].sd_names[own.effect]] = sd
                 fit[list(predictor.fixed.levelling)] += level
                 yield Guess(response, fit[:-1], values)
@@ -95,7 +96,7 @@ def _minimise(squares: Floats) -> Floats:
 def _from_strata(model: Model, response: Response) -> Iterator[Guess]:
     """The mean can follow one stratum, and the other sigmas cover their distance from it."""
     predictor, rows = model.predictors[response.predictor], response.rows
-    if len(response.sigmas) < 2 or not predictor.fixed.names:
+    if len(response.sigmas) < 2 or not (predictor.fixed.names and response.family.is_location):
         return
     both = np.vstack([predictor.fixed.columns, response.family.start(rows) - predictor.offset])
     total, counts = both * rows.weights @ both.T, np.bincount(rows.stratum, rows.weights)

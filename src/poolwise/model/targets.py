@@ -26,6 +26,7 @@ class Target:
     links: dict[str, Link]  # of those that it depends on; eta goes by MU
     linear: frozenset[str]  # it is linear in the inverse link of each of these, given the others
     is_exponential: bool = False  # it is proportional to exp(eta)
+    is_eta: bool = False  # it is the linear predictor itself
 
     def is_straight(self, predicted: Collection[str]) -> bool:
         """Whether it is linear in these linear predictors, so that group effects average out."""
@@ -54,6 +55,10 @@ def _target(family: Family, parameter: str | None) -> Target:
     if (probabilities := family.probabilities) is not None:
         return Target(lambda eta, own, rows: probabilities(eta, own), links, frozenset())
     mean = family.hurdle.mean if family.hurdle and parameter else family.mean
+    if "trunc" in family.wrappers:  # the bounds count all of a binomial's trials
+        return Target(
+            lambda eta, own, rows: mean(eta, own, rows) / rows.trials.clip(1), links, frozenset()
+        )
     typical = float(family.link.forward(np.array(0.4)))
 
     def at(eta: float, changed: str = "") -> float:
@@ -64,6 +69,7 @@ def _target(family: Family, parameter: str | None) -> Target:
     # A parameter with a logit link is a mixture's share.
     linear = {x for x in moving if (family.follows_link if x == MU else links[x] == LOGIT)}
     is_exponential = MU in linear and family.link == LOG and at(-700.0) < 1e-100
+    is_eta = family.link == IDENTITY and family.unlinked is None and moving == linear == {MU}
     return Target(
-        mean, {x: links[x] for x in links if x in moving}, frozenset(linear), is_exponential
+        mean, {x: links[x] for x in links if x in moving}, frozenset(linear), is_exponential, is_eta
     )

@@ -21,6 +21,8 @@ _ADDITIONS = {
     "se": "Each row's standard error ({}) was taken as known.",
     "weights": "Each row's log-likelihood was multiplied by its weight ({}).",
     "cens": "Censored rows ({}) contributed the probability of lying beyond their limit.",
+    "trunc": "The response's distribution was truncated to its bounds ({}).",
+    "rate": "Counts were modelled as rates for each unit of exposure ({}).",
 }
 
 
@@ -42,7 +44,7 @@ def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
         yield f"The residual scale (sigma) was estimated separately for each level of {strata}."
     for addition, call in plan.additions.items():
         if addition in _ADDITIONS:
-            yield _ADDITIONS[addition].format(call.operands[0].text)
+            yield _ADDITIONS[addition].format(", ".join(node.text for node in call.operands))
     if smooths := [node.text for node in plan.variables if node.head == "s"]:
         yield f"Penalised natural cubic splines of estimated smoothness gave {joined(smooths)}."
     if fit.total_covariance_draws is not None:

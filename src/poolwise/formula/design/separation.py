@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolwise.model.model import Model
+from poolwise.model.observations import LEFT, OBSERVED, RIGHT
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Bools, Floats
@@ -26,7 +27,7 @@ def separation_notes(model: Model, response: Response) -> Iterator[str]:
             events = np.where(rows.y == category, 1.0, -1.0)
             alike = f"No row is in category {category + 1} of {response.name}"
             notes.append(_note(model.predictors[place], events, counted, alike))
-    elif (pulls := _pulls(response)) is not None:
+    elif (pulls := _pulls(response)).any():
         censored = family.response == "continuous"
         alike = "is censored on the same side" if censored else "has the same outcome"
         bearing = counted & (family.weights_on_eta(rows) > 0)
@@ -39,18 +40,26 @@ def separation_notes(model: Model, response: Response) -> Iterator[str]:
     return filter(None, notes)
 
 
-def _pulls(response: Response) -> Floats | None:
+def _pulls(response: Response) -> Floats:
     """1 for a row that is fitted ever better as eta grows, -1 as it falls, and otherwise 0."""
     rows, family = response.rows, response.family
-    if family.response == "continuous":
-        return rows.censoring.astype(np.float64) if rows.censoring.any() else None
-    top: Floats | float = np.inf
-    least = family.hurdle.least if family.hurdle else 0
-    if family.response == "ordered":
-        top = family.categories - 1
-    elif family.counts_trials:
-        top = rows.trials
-    return np.asarray((rows.y == top).astype(np.float64) - (rows.y == least))
+    pulls = (rows.censoring == RIGHT).astype(np.float64) - (rows.censoring == LEFT)
+    if family.response != "continuous":
+        least = np.maximum(rows.lower + 1, family.hurdle.least if family.hurdle else 0)
+        top = rows.upper
+        if family.response == "ordered":
+            top = np.minimum(top, family.categories - 1)
+        elif family.counts_trials:
+            top = np.minimum(top, rows.trials)
+        ends = (rows.y == top).astype(np.float64) - (rows.y == least)
+        pulls = np.where(rows.censoring == OBSERVED, ends, pulls)
+    if family.unlinked is None:
+        return pulls
+    # Another link may run the other way, or reach the mean's limit at a finite eta.
+    link, own = family.link, family.unlinked.link
+    with np.errstate(all="ignore"):
+        pulls *= np.sign(np.diff(link.forward(np.array([0.4, 0.6]))))
+        return np.where(np.isnan(own.forward(link.inverse(1e3 * pulls))), 0.0, pulls)
 
 
 def _escape(columns: Floats, pulls: Floats) -> Floats | None:

@@ -20,6 +20,7 @@ from poolwise.formula.design.estimability import (
 from poolwise.formula.design.matrix import Variables, fill, lay_out
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
+from poolwise.formula.evaluation.limits import mean_additions
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
 from poolwise.formula.evaluation.response import ResponseLabels
@@ -36,7 +37,7 @@ from poolwise.model.families import find_family
 from poolwise.model.family import Family
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
-from poolwise.model.targets import find_target
+from poolwise.model.targets import NONZERO, find_target
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -187,7 +188,7 @@ class Encoding:
         cancels = groups == "average" and target.is_straight(plan.parts)
         plan = replace(
             plan,
-            additions={},  # a binomial's mean is per trial
+            additions=mean_additions(plan.additions) if parameter in (None, NONZERO) else {},
             strata=plan.strata if "sigma" in target.links else (),
             parameters={name: x for name, x in plan.parameters.items() if name in target.links},
         )
@@ -291,6 +292,7 @@ class Encoding:
             "sigma": self.sigma,
             "family": self.family.name,
             "link": self.family.link.name,
+            "wrappers": sorted(self.family.wrappers),
             "response": asdict(self.response),
             "predictors": [asdict(predictor) for predictor in self.predictors.values()],
             "auxiliary": [asdict(predictor) for predictor in self.auxiliary.values()],
@@ -311,7 +313,10 @@ class Encoding:
                 formula=stored["formula"],
                 sigma=stored["sigma"],
                 family=find_family(
-                    stored["family"], stored["link"], len(stored["response"]["categories"])
+                    stored["family"],
+                    stored["link"],
+                    len(stored["response"]["categories"]),
+                    wrappers=frozenset(stored.get("wrappers", ())),
                 ),
                 response=ResponseLabels(**with_tuples(stored["response"])),
                 predictors={x["name"]: InputColumn(**with_tuples(x)) for x in stored["predictors"]},

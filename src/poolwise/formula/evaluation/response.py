@@ -8,14 +8,13 @@ import numpy as np
 from poolwise.data.columns import (
     Labels,
     as_labels,
-    cell,
     holds_durations,
     holds_numbers,
     label_of,
     read_number,
 )
 from poolwise.data.kinds import without_missing_marks
-from poolwise.formula.evaluation import factors, statistics
+from poolwise.formula.evaluation import factors, limits, statistics
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.rows import Rows, Source
 from poolwise.formula.evaluation.variables import LARGEST
@@ -23,15 +22,14 @@ from poolwise.formula.syntax.nodes import NAME, Node, compound
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.families import FAMILIES
 from poolwise.model.family import Family
-from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
+from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, listing
 
 MOST_CATEGORIES = 100
 
 _ANSWERS = dict.fromkeys(("yes", "y", "true"), 1.0) | dict.fromkeys(("no", "n", "false"), 0.0)
-_CENSORING = {"left": LEFT, "none": OBSERVED, "right": RIGHT}
-_FIELDS = {"trials": "trials", "se": "se", "weights": "weights", "cens": "censoring"}
+_FIELDS = {"trials": "trials", "se": "se", "weights": "weights", "rate": "exposure"}
 
 
 def _families(response: str) -> str:
@@ -41,8 +39,9 @@ def _families(response: str) -> str:
 def check_additions(plan: Plan, family: Family) -> None:
     """Refuse a left-hand term that the family has no use for, or the lack of one that it needs."""
     for name, call in plan.additions.items():
-        if name != "weights" and name not in family.additions:
-            takers = dict.fromkeys(other.name for other in FAMILIES if name in other.additions)
+        needed = "trunc" if name == "cens" and len(call.operands) > 1 else name
+        if not family.takes(needed):
+            takers = dict.fromkeys(other.name for other in FAMILIES if other.takes(needed))
             raise InputError(
                 f"The {family.name} family does not take {call.text}. "
                 f"Name a family that does: {listing(takers)}."
@@ -116,22 +115,6 @@ def _read_ordered(table: Table, node: Node) -> Labels:
     return without_missing_marks(labels, keep=[*known, "none"])  # None is a grade, beside Mild
 
 
-def _read_censoring(table: Table, node: Node) -> Floats:
-    labels = table.labels(node)
-    sides = [_CENSORING.get(level.casefold()) for level in labels.levels]
-    if None in sides:
-        position = int(np.argmax(labels.codes == sides.index(None)))
-        found = f"{node.text} gives {labels.levels[sides.index(None)]!r}"
-        if node.head == NAME:
-            found = cell(table.column(node.value), position)
-        raise InputError(
-            f"{found}, but censoring must be 'left', 'right' or 'none'. Programs read 0 and 1 in "
-            f'opposite ways, so say what is meant: cens(ifelse({node.text} == 1, "right", "none")) '
-            "if 1 marks a value that is above the one recorded."
-        )
-    return labels.spread(np.array(sides, np.float64))
-
-
 def _read_scaled_weights(table: Table, node: Node) -> Floats:
     weights = table.numbers(node)
     average = table.statistic(f"mean weight {node.key}", weights, statistics.mean)
@@ -141,7 +124,7 @@ def _read_scaled_weights(table: Table, node: Node) -> Floats:
 def _addition_source(call: Node) -> Source:
     if call.head == "weights" and call.flag("scale"):
         return Source(call.operands[0], _read_scaled_weights)
-    return Source(call.operands[0], _read_censoring if call.head == "cens" else Table.numbers)
+    return Source(call.operands[0], Table.numbers)
 
 
 def response_source(node: Node, family: Family) -> Source:
@@ -159,10 +142,14 @@ def left_sources(plan: Plan, family: Family, table: Table, response: bool) -> di
             raise InputError("The formula needs a response before its '~': 'y ~ x'.")
         sources["y"] = response_source(plan.response, family)
     for name, call in plan.additions.items():
+        if name in ("cens", "trunc"):
+            sources |= limits.limit_sources(call) if response or name == "trunc" else {}
+            continue
         node = call.operands[0]
         # New rows may lack what only came with the response: they have one trial, and no error.
         optional = not table.memory.learning and (name == "se" or plan.paired)
-        if response or (name in ("trials", "se") and (table.has(node) or not optional)):
+        is_needed = name in ("trials", "se") and (table.has(node) or not optional)
+        if response or is_needed or name == "rate":
             sources[_FIELDS[name]] = _addition_source(call)
     if "trials" in sources and not response and not table.has(sources["trials"].node):
         raise InputError(
@@ -235,8 +222,13 @@ def observe(rows: Rows, sources: dict[str, Source], plan: Plan, family: Family) 
         y = factors.in_known_levels(rows, node, labels, order).codes.astype(np.float64)
     observed = Observations.of(np.broadcast_to(np.nan, rows.size) if y is None else y, **known)
     _check_additions_values(rows, sources, observed, plan)
+    is_limited = bool(sources.keys() & {"censoring", *limits.LIMIT_FIELDS})
+    observed = limits.settled(observed, family) if is_limited else observed
     if y is not None:
         _check_response(rows, sources, observed, family)
+    for fault in limits.faults(observed, family) if is_limited else ():
+        shown = (own.node for field, own in sources.items() if field not in ("se", "weights"))
+        _demand(rows, compound("+", "", *shown), *fault)
     return observed
 
 
@@ -254,8 +246,12 @@ def _check_additions_values(
         _demand(rows, sources["weights"].node, observed.weights < 0, "Weights cannot be negative")
         if rows.table.memory.learning and not observed.weights.any():
             raise InputError(f"Every weight in {sources['weights'].node.text} is zero.")
+    if "exposure" in sources:
+        broken = observed.exposure <= 0
+        _demand(rows, sources["exposure"].node, broken, "An exposure must be above zero")
     for field, source in sources.items():
-        check_size(rows, source.node, getattr(observed, field))
+        if field not in limits.LIMIT_FIELDS:
+            check_size(rows, source.node, getattr(observed, field))
 
 
 def check_size(rows: Rows, node: Node, values: Floats) -> None:

@@ -104,7 +104,11 @@ ELEMENTWISE: dict[str, Any] = {
     "logit": lambda p: np.log(p) - np.log1p(-p),
     "inv_logit": lambda x: 1 / (1 + np.exp(-x)),
 }
-ADDITIONS = ("trials", "se", "weights", "cens")
+ADDITIONS = ("trials", "se", "weights", "cens", "trunc", "rate")
+# Functions whose expressions have names, as in brms, and may be left out. The option `given` lists
+# those that a call has.
+NAMED_OPERANDS = {"cens": ("x", "y2"), "trunc": ("lb", "ub")}
+NO_LIMIT = ("Inf", "-Inf")
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
 FUNCTIONS: dict[str, Signature] = {
@@ -151,7 +155,6 @@ SPELLINGS = {
 ELSEWHERE = {
     **dict.fromkeys(("bs", "ns", "cr", "te", "t2", "gp"), "For a curve, write s(x)."),
     "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
-    "trunc": "A response can be censored, with cens(), but not truncated.",
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
     "bf": "Give several formulas as a list, or join them with ';'.",
     "mvbind": "It goes first on a formula's left side: mvbind(a, b) ~ x.",

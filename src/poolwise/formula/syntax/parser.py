@@ -244,6 +244,20 @@ def _interaction(text: str, arguments: list[tuple[str, Node]]) -> Node:
     return reduce(lambda left, right: compound(":", text, left, right), parts)
 
 
+def _with_named_operands(head: str, text: str, arguments: list[tuple[str, Node]]) -> Node:
+    names = syntax.NAMED_OPERANDS[head]
+    found = {keyword: node for keyword, node in arguments if keyword in names}
+    unnamed = (node for keyword, node in arguments if not keyword)
+    found |= zip([name for name in names if name not in found], unnamed, strict=False)
+    if not 0 < len(found) == len(arguments) or (head == "cens" and "x" not in found):
+        usual = "cens(side) or cens(side, upper)" if head == "cens" else "trunc(lb=0, ub=10)"
+        raise InputError(f"In {text}, {head} takes one or two values, as in {usual}.")
+    given = tuple(
+        name for name in names if name in found and found[name].text not in syntax.NO_LIMIT
+    )
+    return compound(head, text, *(found[name] for name in given), given=given)
+
+
 def _check_not_codes(text: str, factor: Node) -> None:
     if not factor.text.startswith("as.character("):
         inner = factor.operands[0].text
@@ -265,6 +279,8 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
         return Node(repr(value), LIST, text, value=value)
     if written == "interaction":
         return _interaction(text, arguments)
+    if written in syntax.NAMED_OPERANDS:
+        return _with_named_operands(written, text, arguments)
     name, (head, count, known) = _signature(written)
     unnamed = [node for keyword, node in arguments if not keyword]
     if not count <= len(unnamed) <= count + len(known):

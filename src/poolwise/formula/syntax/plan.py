@@ -34,7 +34,7 @@ class Plan:
     """What a formula asks for, before any data is seen."""
 
     response: Node | None
-    additions: Mapping[str, Node]  # the calls of trials, se, weights and cens, by function
+    additions: Mapping[str, Node]  # the calls of those that follow the response's bar, by function
     paired: bool  # the response was cbind(successes, failures)
     fixed: Terms
     offsets: tuple[Node, ...]
@@ -273,7 +273,8 @@ def _left_side(node: Node) -> tuple[Node, dict[str, Node], bool]:
             if call.head not in ADDITIONS:
                 raise InputError(
                     f"{call.text} cannot follow the response's bar. "
-                    "The choices are trials(n), se(s), weights(w) and cens(c), joined by '+'."
+                    "The choices are trials(n), se(s), weights(w), cens(c), trunc(lb=, ub=) and "
+                    "rate(t), joined by '+'."
                 )
             if additions.setdefault(call.head, call) is not call:
                 raise InputError(f"The formula has {call.head}() twice. Keep one.")

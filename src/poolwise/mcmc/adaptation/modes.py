@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.mcmc.adaptation.search import begin, one_at_a_time, tangent_surrogate, usual_start
+from poolwise.mcmc.adaptation.search import (
+    begin,
+    one_at_a_time,
+    step_back,
+    tangent_surrogate,
+    usual_start,
+)
 from poolwise.mcmc.adaptation.starts import least_squares_beta, typical_hypers
 from poolwise.mcmc.kernels.state import NONE, PriorTables, SweepOptions
 from poolwise.mcmc.planning.prior_tables import first_precisions
@@ -120,8 +126,9 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
         if reads_rows:
             here = Start(chains.data.eta(state.coefficients))
             chains.use_surrogate(tangent_surrogate(chains, here, _DAMPING), count=1)
-        options = SweepOptions(reads_rows, at_mode=True)
+        options, before = SweepOptions(reads_rows, at_mode=True), state.coefficients.copy()
         chains.explore(one_at_a_time(chains, state.hypers, options), 2, count=1)
+        step_back(chains, before)
         masses.append(chains.log_mass())
     mass = max(masses[-_RECENT:])
     return Peak(state.coefficients.copy(), state.hypers.copy(), state.prior_precisions.copy(), mass)

@@ -9,11 +9,12 @@ from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.starts import Start
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 
 _SWEEPS = 6
 _MOST_NEWTON_STEPS = 12
 _MOST_HALVINGS = 10
+_MOST_RETRIES = 30
 _LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
 _NEAR_ENOUGH = 0.1  # root mean square change in eta
 
@@ -74,10 +75,38 @@ def usual_start(chains: Chains) -> Start:
 
 
 def begin(chains: Chains, start: Start, hypers: Floats) -> None:
-    """Put the first chain at the weighted least-squares fit to a start."""
+    """Put the first chain at the weighted least-squares fit to a start.
+
+    Rows that it leaves with an impossible mean count for more and more, until there are none.
+    """
     chains.states[0].hypers[:] = allowed(chains.layout, chains.priors, hypers)
     chains.use_surrogate(_first_surrogate(chains, start), count=1)
     _go_to_mode(chains)
+    for _ in range(_MOST_RETRIES):
+        if not (lost := _impossible_rows(chains)).any():
+            return
+        start = start._replace(trust=start.trust * np.where(lost, 4.0, 1.0))
+        chains.use_surrogate(tangent_surrogate(chains, start, damping=2.0), count=1)
+        _go_to_mode(chains)
+
+
+def _impossible_rows(chains: Chains) -> Bools:
+    """In the first chain. Only a link that is not its family's own can give any."""
+    first = chains.states[0]
+    if all(own.family.unlinked is None for own in chains.data.responses):
+        return np.zeros(0, np.bool_)
+    return np.isneginf(chains.likelihood.at(chains.data.eta(first.coefficients), first.hypers)[0])
+
+
+def step_back(chains: Chains, before: Floats) -> None:
+    """Shorten the first chain's step from those coefficients until every mean is possible."""
+    first = chains.states[0]
+    for halving in range(_MOST_HALVINGS + 1):
+        if not _impossible_rows(chains).any():
+            return
+        first.coefficients[:] = before + (first.coefficients - before) / 2 * (
+            halving < _MOST_HALVINGS
+        )
 
 
 def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
@@ -116,6 +145,8 @@ def _rein_in(chains: Chains, mode: Floats) -> None:
             if log_likelihood(state.coefficients) > least:
                 break
             state.coefficients[:] = (state.coefficients + mode) / 2
+        else:
+            state.coefficients[:] = mode
 
 
 def _go_to_mode(chains: Chains) -> None:
@@ -132,7 +163,7 @@ def _quasi_likelihood(chains: Chains) -> None:
         eta = chains.data.eta(first.coefficients)
         if np.sqrt(np.mean(((eta - before) / units) ** 2, axis=1)).max() < _NEAR_ENOUGH:
             return
-        before = eta
+        before, coefficients = eta, first.coefficients.copy()
         chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
         if step < 3 and any(plan.hypers for plan in chains.plans):
             schedule = one_at_a_time(
@@ -141,3 +172,4 @@ def _quasi_likelihood(chains: Chains) -> None:
             chains.explore(schedule, 3, count=1)
         else:
             _go_to_mode(chains)
+        step_back(chains, coefficients)

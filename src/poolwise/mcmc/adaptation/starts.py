@@ -22,7 +22,7 @@ def typical_hypers(layout: Layout) -> Floats:
     for predictor, scale in zip(model.predictors, layout.scales, strict=True):
         hypers[[layout.hyper_of[smooth.sd_name] for smooth in predictor.smooths]] = scale.unit / 2
     for response in model.responses:
-        for name, value in first_guesses(response, layout.scales[response.predictor].unit).items():
+        for name, value in first_guesses(response, layout.scales[response.predictor].noise).items():
             hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
     hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)

@@ -44,7 +44,7 @@ def _sds(chains: Chains, eta: Floats, hypers: Floats, weight: Floats) -> Iterato
         for effect in range(own.size)
     }
     # A likelihood with a sigma is about symmetric.
-    for k in (own.predictor for own in chains.data.responses if not own.family.has_sigma):
+    for k in (own.predictor for own in chains.data.responses if not own.family.is_location):
         only = (np.arange(len(eta)) == k)[:, None]
         third = (chains.likelihood.at(eta - _NUDGE * only, hypers).weight[k] - weight[k]) / _NUDGE
         for effect in chains.data.matrices[k].effects:

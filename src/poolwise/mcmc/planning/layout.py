@@ -192,7 +192,7 @@ class Layout:
     @cached_property
     def is_location_model(self) -> bool:
         """Whether a lone linear predictor is in the units of a sigma, and so about quadratic."""
-        return len(self.model.predictors) == 1 and self.scales[0].is_measured
+        return len(self.model.predictors) == 1 and self.model.responses[0].family.is_location
 
     @cached_property
     def sigma_hypers(self) -> list[int]:

@@ -1,5 +1,6 @@
-"""The table of families. Each file gives one record per link, its default link first."""
+"""The table of families. Each file gives a record for each kernel, its default link first."""
 
+import functools
 from collections.abc import Iterable
 
 from poolwise.model.families import (
@@ -23,6 +24,7 @@ from poolwise.model.families import (
     zero_inflated,
 )
 from poolwise.model.family import Family
+from poolwise.model.variants import relinked, truncated, with_intervals, with_rate
 from poolwise.runtime.errors import InputError, one_of
 
 FAMILIES: tuple[Family, ...] = (
@@ -67,19 +69,43 @@ _KNOWN_AS = {
 
 
 def find_family(
-    name: str, link: str | None = None, categories: int = 0, formulas: Iterable[str] = ()
+    name: str,
+    link: str | None = None,
+    categories: int = 0,
+    formulas: Iterable[str] = (),
+    wrappers: frozenset[str] = frozenset(),
 ) -> Family:
     """The family of that name, with the given link or its default.
 
-    `formulas` names the parameters that have one.
+    `formulas` names the parameters that have one. `wrappers` says which of "rate", "interval" and
+    "trunc" the left-hand side has.
     """
     name = _IN_BRMS.get(str(name), name)
     if meant := _KNOWN_AS.get(str(name).casefold()):
         raise InputError(f"Unknown family {name!r}. Did you mean {meant!r}?")
     one_of("family", name, dict.fromkeys(family.name for family in FAMILIES))
-    by_link = {family.link.name: family for family in FAMILIES if family.name == name}
-    chosen = one_of(
-        f"link for the {name} family:", next(iter(by_link)) if link is None else link, by_link
+    records = [family for family in FAMILIES if family.name == name]
+    links = dict.fromkeys(own.name for own in (*(x.link for x in records), *records[0].links))
+    link = one_of(
+        f"link for the {name} family:", next(iter(links)) if link is None else link, links
     )
-    family = by_link[chosen].with_formulas(formulas)
+    family = _variant(next((x for x in records if x.link.name == link), records[0]), link, wrappers)
+    family = family.with_formulas(formulas)
     return family.with_categories(categories) if categories else family
+
+
+@functools.cache
+def _variant(family: Family, link: str, wrappers: frozenset[str]) -> Family:
+    if "rate" in wrappers and family.takes("rate"):
+        family = with_rate(family)
+    if link != family.link.name:
+        family = relinked(family, next(own for own in family.links if own.name == link))
+    if wrappers & {"interval", "trunc"} and family.takes("trunc"):
+        return truncated(family) if "trunc" in wrappers else with_intervals(family)
+    return family
+
+
+def with_wrappers(family: Family, wrappers: frozenset[str]) -> Family:
+    """The same family and link, for another left-hand side."""
+    names = [own.name for own in family.parameters]
+    return find_family(family.name, family.link.name, family.categories, names, wrappers)

@@ -7,7 +7,7 @@ from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import log
 from poolwise.model.families.censoring import censor, with_tails
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, FamilyParameter, Values
-from poolwise.model.links import IDENTITY, LOGIT
+from poolwise.model.links import FOR_AMOUNTS, IDENTITY, LOGIT
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.priors import Constant
 from poolwise.runtime.arrays import Floats
@@ -58,5 +58,6 @@ FAMILIES = (
         start=lambda rows: rows.y,
         parameters=(SIGMA, _QUANTILE),
         additions=frozenset({"cens"}),
+        links=FOR_AMOUNTS,
     ),
 )

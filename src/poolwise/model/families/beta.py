@@ -11,7 +11,7 @@ from poolwise.jit.vectormath import exp, log_near_one
 from poolwise.model.families.censoring import with_tails
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, where_observed
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Rule, Values
-from poolwise.model.links import LOGIT
+from poolwise.model.links import FOR_SHARES, LOGIT
 from poolwise.model.observations import Observations
 from poolwise.model.special import digamma_rest, log_gamma_rest
 from poolwise.model.tails import beta_log_density, beta_tail_ratio
@@ -114,6 +114,7 @@ FAMILIES = (
         rules=_rules,
         parameters=(SHAPE,),
         additions=frozenset({"cens"}),
+        links=FOR_SHARES,
         ratio="odds ratio",
     ),
 )

@@ -24,7 +24,7 @@ from poolwise.model.family import (
     Rule,
     Values,
 )
-from poolwise.model.links import CLOGLOG, LOGIT, PROBIT, Link
+from poolwise.model.links import CLOGLOG, FOR_SHARES, LOGIT, PROBIT, Link
 from poolwise.model.observations import LEFT, Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
@@ -160,6 +160,7 @@ def _binomial(link: Link, observed: Kernel, ratio: str | None) -> Family:
         rules=_binomial_rules,
         response="count",
         additions=frozenset({"trials", "cens"}),
+        links=FOR_SHARES,
         ratio=ratio,
     )
 

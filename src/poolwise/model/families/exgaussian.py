@@ -9,7 +9,7 @@ from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import log
 from poolwise.model.families.censoring import censor, with_tails
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, FamilyParameter, Values
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import FOR_AMOUNTS, IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.special import hazard_excess, mills_ratio, normal_tail
 from poolwise.runtime.arrays import Floats
@@ -67,5 +67,6 @@ FAMILIES = (
         start=lambda rows: rows.y,
         parameters=(SIGMA, FamilyParameter("tail", is_measured=True)),
         additions=frozenset({"cens"}),
+        links=FOR_AMOUNTS,
     ),
 )

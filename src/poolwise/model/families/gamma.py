@@ -8,7 +8,7 @@ from poolwise.jit.vectormath import expm1, log
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, log_scale_constant, positive_rules
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family, Values
-from poolwise.model.links import LOG
+from poolwise.model.links import FOR_AMOUNTS, INVERSE_SQUARE, LOG
 from poolwise.model.observations import Observations
 from poolwise.model.special import log_gamma_rest
 from poolwise.model.tails import gamma_tail_ratio
@@ -52,6 +52,7 @@ FAMILIES = (
         rules=positive_rules,
         parameters=(SHAPE,),
         additions=frozenset({"cens"}),
+        links=(*FOR_AMOUNTS, INVERSE_SQUARE),
         ratio="mean ratio",
     ),
 )

@@ -9,7 +9,7 @@ from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import log
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, Values
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import FOR_LOCATIONS, IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
@@ -88,6 +88,7 @@ FAMILIES = (
         draw=draw_normal,
         start=lambda rows: rows.y,
         additions=frozenset({"se", "cens"}),
+        links=FOR_LOCATIONS,
         parameters=(SIGMA,),
         is_normal=True,
     ),

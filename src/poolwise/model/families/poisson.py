@@ -8,7 +8,7 @@ from poolwise.model.families.censoring import censor_by_gamma, with_tails
 from poolwise.model.families.counts import count_rules, draw_counts, log_factorial, log_peak
 from poolwise.model.families.shared import where_observed
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, Family
-from poolwise.model.links import LOG
+from poolwise.model.links import FOR_COUNTS, LOG
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 
@@ -54,7 +54,8 @@ POISSON = Family(
     start=lambda rows: np.log(rows.y + 0.5),
     rules=count_rules,
     response="count",
-    additions=frozenset({"cens"}),
+    additions=frozenset({"cens", "rate"}),
+    links=FOR_COUNTS,
     ratio="rate ratio",
 )
 FAMILIES = (POISSON,)

@@ -13,7 +13,7 @@ from poolwise.jit.vectormath import log
 from poolwise.model.families.censoring import censor, with_tails
 from poolwise.model.families.gaussian import squared_scale
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, FamilyParameter, Values
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import FOR_AMOUNTS, IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.priors import Normal
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio, normal_tail
@@ -122,5 +122,6 @@ FAMILIES = (
         rival_starts=_rival_starts,
         parameters=(SIGMA, _SKEW),
         additions=frozenset({"cens"}),
+        links=FOR_AMOUNTS,
     ),
 )

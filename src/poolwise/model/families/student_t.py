@@ -10,7 +10,7 @@ from poolwise.jit.vectormath import log1p
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.families.gaussian import noise_scale, set_precisions, squared_scale
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, FamilyParameter, Values
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import FOR_LOCATIONS, IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.priors import Gamma
 from poolwise.model.special import LOG_ROOT_TWO_PI, log_gamma_rest
@@ -80,5 +80,6 @@ FAMILIES = (
         rival_starts=_rival_starts,
         parameters=(SIGMA, FamilyParameter("nu", Gamma(2, 0.1), start=10.0)),
         additions=frozenset({"se", "cens"}),
+        links=FOR_LOCATIONS,
     ),
 )

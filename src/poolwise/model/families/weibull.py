@@ -11,7 +11,7 @@ from poolwise.jit.vectormath import exp, log
 from poolwise.model.families.censoring import censor, rows_to_search
 from poolwise.model.families.shared import LEAST_POSITIVE, SHAPE, log_scale_constant, positive_rules
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, WEIGHT, Family, Values
-from poolwise.model.links import LOG
+from poolwise.model.links import FOR_AMOUNTS, LOG
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.special import log_gamma_rest
 from poolwise.runtime.arrays import Floats
@@ -98,6 +98,7 @@ _WEIBULL = Family(
     rules=positive_rules,
     parameters=(replace(SHAPE, start=1.0),),
     additions=frozenset({"cens"}),
+    links=FOR_AMOUNTS,
     ratio="mean ratio",
 )
 FAMILIES = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from poolwise.jit.compile import kernel
 from poolwise.jit.vectormath import exp, expm1
-from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, Link
+from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT, SQRT, Link
 from poolwise.runtime.arrays import Floats
 
 _TILE = 64  # so many neighbouring draws share one set of nodes
@@ -74,4 +74,5 @@ EQUIVALENTS: dict[Link, Callable[[Floats, Floats], Floats]] = {
     PROBIT: lambda eta, variance: eta / np.sqrt(1 + variance),
     LOGIT: _by_quadrature(LOGIT),
     CLOGLOG: _by_quadrature(CLOGLOG),
+    SQRT: lambda eta, variance: np.where(eta > 0, np.sqrt(eta * eta + variance), np.nan),
 }

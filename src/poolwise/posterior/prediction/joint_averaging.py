@@ -7,12 +7,13 @@ from itertools import product
 
 import numpy as np
 
-from poolwise.model.links import LOG, LOGIT
+from poolwise.model.links import IDENTITY, LOG, LOGIT
 from poolwise.model.names import MU
 from poolwise.model.targets import Target
 from poolwise.posterior.population import lower_roots
 from poolwise.posterior.prediction.averaging import EQUIVALENTS
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
 
 # By a pair of predictors, in their order; (draw, row). A pair that is absent has none.
 Covariances = Mapping[tuple[str, str], Floats]
@@ -24,6 +25,7 @@ _GRID_DIMENSIONS = 4
 _RATIO = 1.25  # draws whose spreads are within this factor share their nodes
 _WIDEST = 400.0  # beyond this spread, the nodes come no closer
 _EDGE_SHARE = 1e-3
+_MEASURED_SPREAD = 4.0  # stands for any that has units, so that the nodes do not depend on those
 
 
 def average(
@@ -32,6 +34,12 @@ def average(
     """Each predictor that has a closed form takes it, and the rest are integrated together."""
     centres = dict(centres)
     left = {pair: own for pair, own in covariances.items() if target.links.keys() >= set(pair)}
+    if (MU, MU) in left and target.links[MU].has_pole:
+        raise InputError(
+            f"With the {target.links[MU].name} link, the mean over all groups does not exist: "
+            "some group's linear predictor is always near zero, where its mean is infinite. "
+            'Choose groups="fitted" or groups="typical".'
+        )
     if target.is_exponential:  # E exp(a) f(b) = E exp(a) E f(b + cov(a, b))
         for pair in [pair for pair in left if pair[0] == MU]:
             centres[pair[1]] = centres[pair[1]] + left.pop(pair) / (2 if pair[1] == MU else 1)
@@ -49,7 +57,11 @@ def _integrate(
 ) -> Floats:
     varying = [name for name in centres if (name, name) in covariances]
     roots = _roots(varying, covariances)
-    spreads = np.sqrt((roots**2).sum(axis=1)).max(axis=(0, 2))
+    spreads = np.sqrt((roots**2).sum(axis=1)).max(axis=2)
+    if varying[0] == MU and target.links[MU].has_units:
+        is_straight = target.links[MU] == IDENTITY and MU in target.linear
+        spreads[0] = 0.0 if is_straight else _MEASURED_SPREAD
+    spreads = spreads.max(axis=0)
     grades = np.ceil(np.log(np.nan_to_num(spreads).clip(0.5, _WIDEST)) / math.log(_RATIO))
     links = [target.links[name] for name in varying]
     is_gentle = target.links.get(MU) == LOGIT and LOG not in links

@@ -142,6 +142,8 @@ class RegressionPredictive(Predictive):
 
     @cached_property
     def _single_trials(self) -> Observations:
+        if "trunc" in self.family.wrappers:  # whose target divides by the trials itself
+            return self.observations
         return self.observations._replace(trials=np.ones(self.positions.size))
 
     def outcome(self, span: slice) -> Floats:
@@ -162,7 +164,9 @@ class RegressionPredictive(Predictive):
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
         centre = self.centre(span)
-        mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
+        mean = np.full(centre.shape[1], np.nan)
+        if not (self.family.link.has_pole and self.variances):
+            mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
         eta = self._in_any_group(span, centre)
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
@@ -186,6 +190,7 @@ class RegressionPredictive(Predictive):
     def distinct(self) -> tuple[Predictive, Ints]:
         rows, size = self.observations, self.positions.size
         keys = [self.offset, rows.trials, rows.se, rows.stratum]
+        keys += [rows.lower, rows.upper, rows.exposure]
         keys += [own.offset for own in self.further.values()]
         further = (own.products for own in self.further.values())
         for product in chain(self.products, self.variances, *further, *self.covariances.values()):

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poolwise.model.links import IDENTITY, LOG
+from poolwise.model.links import LOG
+from poolwise.model.targets import find_target
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
@@ -41,7 +42,7 @@ class Averager:
     @property
     def is_linear(self) -> bool:
         """Whether what is averaged is the linear predictor."""
-        return self.on_link or self.fit.regression().encoding.family.link == IDENTITY
+        return self.on_link or find_target(self.fit.regression().encoding.family).is_eta
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -81,11 +82,12 @@ class Averager:
 
     def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
         """That of each code's average; none if every row can be estimated."""
-        link = self.fit.regression().encoding.family.link
+        family = self.fit.regression().encoding.family
         if not any(self.fit.regression().encoding.estimability.relations):
             return []
         # Under a log link, a gap that two means share is a factor of both.
-        is_product = not self.is_linear and link == LOG and len(versions) == 1
+        is_product = not self.is_linear and family.link == LOG and family.follows_link
+        is_product &= len(versions) == 1
         cancels = "difference" if self.is_linear else "ratio" if is_product else None
         parts, sizes = [], []
         for part, _ in self._pieces(versions, weights, 1):

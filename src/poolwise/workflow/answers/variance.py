@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.formula import Encoded, Encoding
+from poolwise.model.families import with_wrappers
 from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from poolwise.model.names import INTERCEPT
@@ -86,7 +87,7 @@ def _leeway(encoding: Encoding, encoded: Encoded) -> list[Leeway]:
         return []
     shares, family = _shares(encoded.rows), encoding.family
     fixed = Leeway.of_sum(gaps, shares, "difference").broken[:, 0]
-    fixed &= not (family.has_sigma or _is_latent(family))
+    fixed &= not (family.is_location or _is_latent(family))
     broken = np.where(gaps.designs > 0, gaps.broken @ shares, fixed)[:, None]
     return [Leeway(gaps.causes, broken, np.zeros_like(broken), None)]
 
@@ -111,16 +112,18 @@ def _within_groups(
 ) -> tuple[Floats | float, str]:
     """The variance of an observation on the scale of eta, and how that is defined."""
     family, rows = regression.encoding.family, encoded.rows
+    family = with_wrappers(family, frozenset())  # what a row would be with no bounds
     if _is_latent(family):
         variance, text = _LATENT[family.link]
         return variance, f"{text}, that of one outcome on the latent {family.link.name} scale"
     parameters = regression.scalars(fit.posterior)
     shares = _shares(rows)
-    if family.has_sigma:
+    if family.is_location:
         return _residual_variance(family, parameters, rows, shares)
     fixed = encoded.fixed[len(encoded.fixed) - len(regression.coefficients) :] @ shares
     eta = fit.posterior.columns(regression.coefficients) @ fixed + encoded.offset @ shares
     eta = (eta + between / 2 * (family.link == LOG))[:, None]
+    eta += shares @ np.log(rows.exposure) * (family.link == LOG)
     one = Observations.of([0.0])
     mean, noise = (
         family.mean(eta, parameters, one)[:, 0],

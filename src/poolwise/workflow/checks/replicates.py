@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.model.family import at_draws, at_rows
+from poolwise.model.family import at_rows
+from poolwise.model.intervals import draw_between
+from poolwise.model.variants import with_intervals
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
@@ -17,7 +19,6 @@ from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import Bins
 
 _LANES = 32  # each adds up its own spans, so sums do not depend on the number of threads
-_MOST_TRIES = 60
 
 
 class Sums(NamedTuple):
@@ -139,24 +140,17 @@ class Replicator:
         return residuals
 
     def _completed(self, span: slice) -> Floats:
-        """The observed data, (1 or draw, row), with censored values drawn from beyond their limits.
-
-        A value that is still missing after many tries is far out in a tail, so near its limit.
-        """
+        """The observed data, (1 or draw, row), with censored values drawn within their limits."""
         rows, y = self.rows, self.observed[self.places[span]]
         if not (self.posterior and isinstance(rows, RegressionPredictive)):
             return y[None]
         known = rows.observations.take(span)
-        if not known.censoring.any():
+        if not (open_ := np.flatnonzero(known.censoring)).size:
             return y[None]
         eta, rng = rows.eta(span), stream(rows.request.seed, Purpose.BEYOND_LIMITS, span.start)
+        own, limits = at_rows(rows.parameters(span), open_), known.take(open_).covered()
         values = np.tile(y, (len(eta), 1))
-        for _ in range(_MOST_TRIES):
-            missing = (values == y) & (known.censoring != 0)
-            draws, open_ = np.flatnonzero(missing.any(axis=1)), np.flatnonzero(missing.any(axis=0))
-            cells = np.ix_(draws, open_)
-            own = at_rows(at_draws(rows.parameters(span), draws), open_)
-            tried = rows.family.draw(rng, eta[cells], own, known.take(open_))
-            beyond = missing[cells] & ((tried - y[open_]) * known.censoring[open_] > 0)
-            values[cells] = np.where(beyond, tried, values[cells])
+        values[:, open_] = bool(rows.categories) + draw_between(
+            with_intervals(rows.family), rng, eta[:, open_], own, limits
+        )
         return values
