@@ -59,6 +59,7 @@ def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--family", metavar="NAME", help="gaussian (default), bernoulli, poisson and more")
     add("--link", metavar="NAME", help="such as probit (default: the family's usual one)")
+    add("--quantile", type=proportion, metavar="P", help="for asymmetric_laplace (default: 0.5)")
     add("--prior", action="append", metavar="NAME=PRIOR", help='"coef=normal(0, 1)"; may repeat')
     if sigma:
         add("--sigma", metavar="FORMULA", help='a residual spread for each level: "~ C(week)"')
@@ -74,7 +75,7 @@ def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
 def model_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords of `pw.fit`."""
     priors = assignments("--prior", arguments.prior, example="coef=normal(0, 1)", last=True)
-    return {**given(arguments, *_MODEL), "priors": priors}
+    return {**given(arguments, *_MODEL, "quantile"), "priors": priors}
 
 
 def assignments(

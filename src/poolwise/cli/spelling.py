@@ -4,7 +4,9 @@ import re
 
 _VALUE = r"""(?:"[^"]*"|'[^']*'|[\w.]*\w)"""
 _BOTH_WAYS = re.compile(rf"\b\w+=(?:{_VALUE})? \((--[a-z-]+(?: {_VALUE})?)\)")
-_OPTIONS = "family|link|sigma|groups|kind|method|draws|chains|simulations|seed|threads|level|by"
+_OPTIONS = (
+    "family|link|sigma|quantile|groups|kind|method|draws|chains|simulations|seed|threads|level|by"
+)
 # Users' own text is quoted in messages, and is matched first so that it stays as it is.
 _KEYWORD = re.compile(
     rf"""(?<!\w)'[^']*'|(?<![\w(])(?<!, )({_OPTIONS})=({_VALUE})?"""

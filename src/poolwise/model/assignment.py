@@ -15,7 +15,7 @@ from poolwise.model.parameters import Parameter, Role
 from poolwise.model.predictor import Design
 from poolwise.model.priors import LKJ, Constant, Normal, Prior, StudentT, as_prior
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError, listing, suggestion
+from poolwise.runtime.errors import InputError, fraction, listing, suggestion
 
 _VARIANCE = "^2"
 _CLASSES = {
@@ -42,6 +42,17 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
     for latent, frame in zip(model.latents, default_frames(model), strict=True):
         _keep_one_frame(latent, frame, assigned)
     return assigned
+
+
+def with_quantile(
+    model: Model, given: Mapping[str, object] | None, quantile: float | None
+) -> Mapping[str, object] | None:
+    """The user's priors, with the constant that the option `quantile` stands for."""
+    if quantile is None or not isinstance(given, Mapping | None):
+        return given
+    if not any("quantile" in response.arguments for response in model.responses):
+        raise InputError("quantile goes with family='asymmetric_laplace'. Name that family too.")
+    return {**(given or {}), "quantile": Constant(fraction("quantile", quantile))}
 
 
 def _apply_given(model: Model, given: Mapping[str, object], assigned: dict[str, Assigned]) -> None:

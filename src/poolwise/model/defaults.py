@@ -61,6 +61,8 @@ def _scale_of_mean(model: Model, response: Response) -> Scale:
     is_levelled = bool(predictor.fixed.levelling)
     if family.is_location:
         unit = _spread(start, rows.se, rows.weights, is_levelled)
+        if any(own.given for own in family.parameters):  # `start` rests on a guess at that one
+            unit = max(unit, 1.0)
         return Scale(centre, unit, True, unit)
     noise = _spread(rows.y, rows.se, rows.weights, is_levelled) if family.has_sigma else 1.0
     if not family.link.has_units:

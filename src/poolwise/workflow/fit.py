@@ -8,7 +8,7 @@ from typing import Any
 from poolwise.abc.store import bind, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.formula.syntax.splitting import as_text
-from poolwise.model.assignment import assign_priors
+from poolwise.model.assignment import assign_priors, with_quantile
 from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.multivariate import fitted_model
@@ -30,6 +30,7 @@ def fit(
     priors: Mapping[str, Any] | None = None,
     *,
     sigma: str | None = None,
+    quantile: float | None = None,
     chains: int = 4,
     draws: int | None = None,
     threads: int | None = None,
@@ -51,6 +52,7 @@ def fit(
         link: The family's usual one if none is named. It may be a dict too.
         priors: By parameter or class, such as {"coef": "normal(0, 1)"}. Others get defaults.
         sigma: A factor between whose levels the residual spread differs, as in "~ C(week)".
+        quantile: The one that "asymmetric_laplace" models. None means the median.
         chains: How many chains to run and compare.
         draws: Kept draws for each chain. None means "until converged".
         threads: None means all cores. It never changes the draws.
@@ -75,6 +77,7 @@ def fit(
     draws = None if draws is None else whole_number("draws", draws, 1)
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
     built = build_model(formula, data, family=family, link=link, sigma=sigma)
+    priors = with_quantile(built.model, priors, quantile)
     assigned = assign_priors(built.model, priors)
     families = {own.name: own.family for own in built.model.responses}
     settings = Settings(

@@ -34,6 +34,8 @@ from poolwise.workflow.scoring.units import Units, single_units
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5
+# One likelihood has kinks, and the other is level at zero skew and often peaks at infinity.
+_IRREGULAR = ("asymmetric_laplace", "skew_normal")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -285,6 +287,8 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
 def _check_estimable(built: Built) -> None:
     model = built.model
     term, codes, names = model.latents[0], model.codes(0), model.coefficient_names
+    if (family := model.responses[0].family.name) in _IRREGULAR:
+        raise InputError(f"Maximum likelihood is unreliable for the {family} family. Use pw.fit.")
     if not names:
         raise InputError("The formula has no coefficient to compare. For means alone, write y ~ 1.")
     first = np.unique(codes, return_index=True)[1][codes]

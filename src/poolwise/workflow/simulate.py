@@ -15,10 +15,12 @@ from poolwise.formula import Built, build_model
 from poolwise.formula.evaluation.factors import declared_levels
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.formula.syntax.plan import Plan, plain_name
-from poolwise.model.assignment import assign_priors
+from poolwise.model.assignment import assign_priors, with_quantile
+from poolwise.model.frames import Priors
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
+from poolwise.model.priors import Constant
 from poolwise.model.response import Response
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.regression import Regression
@@ -39,6 +41,7 @@ def simulate(
     parameters: Mapping[str, float] | None = None,
     priors: Mapping[str, Any] | None = None,
     sigma: str | None = None,
+    quantile: float | None = None,
     limits: tuple[Limit, Limit] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -52,6 +55,7 @@ def simulate(
         parameters: Values by name, as a summary has them. Without `priors`, it needs them all.
         priors: As for `pw.fit`. Parameters with no value are drawn from these, or from defaults.
         sigma: As for `pw.fit`.
+        quantile: As for `pw.fit`.
         limits: With cens(), the lowest and highest recordable value: numbers, columns or None.
         seed: None means a fresh one. The result's `attrs` record it, and the parameters' values.
     """
@@ -62,8 +66,8 @@ def simulate(
     model, plan = built.model, built.encoding.plan
     _check_left_side(plan, limits)
     # With no response to scale them to, the defaults are those for one of centre 0 and spread 1.
-    assigned = assign_priors(_unscaled(model), priors)
-    known = _known_values(model, list(assigned), given, priors is None and parameters is not None)
+    assigned = assign_priors(_unscaled(model), with_quantile(model, priors, quantile))
+    known = _known_values(model, assigned, given, priors is None and parameters is not None)
     draws = prior_draws(model, assigned, 1, stream(seed, Purpose.PRIOR_DRAWS), known=known)
     rows = Regression.from_built(built).predictive(draws, frame, Request(seed=seed))
     y = np.full(len(frame), np.nan)
@@ -99,8 +103,10 @@ def _as_values(parameters: Any) -> dict[str, float]:
 
 
 def _known_values(
-    model: Model, names: list[str], given: dict[str, float], complete: bool
+    model: Model, assigned: Priors, given: dict[str, float], complete: bool
 ) -> dict[str, float]:
+    names = list(assigned)
+    needed = [name for name in names if not isinstance(assigned[name].prior, Constant)]
     unspaced = {name.replace(" ", ""): name for name in names}
     known = {}
     for written, value in given.items():
@@ -110,7 +116,7 @@ def _known_values(
                 f"The model has no parameter {written!r}. {suggestion(written, names)}"
             )
         known[name] = value
-    if complete and (absent := [name for name in names if name not in known]):
+    if complete and (absent := [name for name in needed if name not in known]):
         raise InputError(f"There is no value for {listing(absent, 16)}. Give each one, or a prior.")
     for name, value in known.items():
         row = model.parameters[name]

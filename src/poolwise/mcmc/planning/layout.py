@@ -191,8 +191,10 @@ class Layout:
 
     @cached_property
     def is_location_model(self) -> bool:
-        """Whether a lone linear predictor is in the units of a sigma, and so about quadratic."""
-        return len(self.model.predictors) == 1 and self.model.responses[0].family.is_location
+        """Whether a lone predictor is in the units of a lone sigma, and so about quadratic."""
+        family = self.model.responses[0].family
+        spreads = sum(own.is_measured for own in family.parameters)
+        return len(self.model.predictors) == spreads == 1 and family.is_location
 
     @cached_property
     def sigma_hypers(self) -> list[int]:

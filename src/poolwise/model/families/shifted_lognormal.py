@@ -11,7 +11,7 @@ from poolwise.jit.vectormath import log
 from poolwise.model.families import lognormal
 from poolwise.model.families.gaussian import score_normal
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, SIGMA, WEIGHT, FamilyParameter
-from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
+from poolwise.model.observations import INTERVAL, OBSERVED, RIGHT, Observations
 from poolwise.model.priors import Uniform
 from poolwise.runtime.arrays import Floats
 
@@ -41,14 +41,14 @@ def _guess(y: Floats) -> float:
 
 
 def _shift(rows: Observations) -> FamilyParameter:
-    """Only a value known to be at most y bounds it."""
-    known = (rows.weights > 0) & (rows.y > 0)
-    bounding = rows.y[known & np.isin(rows.censoring, (OBSERVED, LEFT))]
-    if not bounding.size:
-        top = float(rows.y[known].max()) if known.any() else 1.0
+    """It lies below every value that a response is known not to exceed."""
+    ends = np.where(rows.censoring == INTERVAL, rows.end, rows.y)
+    ends = ends[(rows.weights > 0) & (rows.censoring != RIGHT) & (ends > 0)]
+    if not ends.size:
+        top = float(rows.y[rows.y > 0].max(initial=0)) or 1.0
         return replace(_SHIFT, default_prior=Uniform(0, top), start=top / 2)
-    top = float(bounding.min())
-    return replace(_SHIFT, default_prior=Uniform(0, top), start=_guess(bounding), high=top)
+    top = float(ends.min())
+    return replace(_SHIFT, default_prior=Uniform(0, top), start=_guess(ends), high=top)
 
 
 def _start(rows: Observations) -> Floats:

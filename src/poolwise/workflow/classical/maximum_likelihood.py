@@ -48,8 +48,8 @@ class _Likelihood:
 
     @property
     def _highs(self) -> Floats:
-        family, arguments = self.response.family, self.response.arguments
-        return np.array([x.high for x in family.parameters for _ in arguments[x.name].scalars])
+        own, arguments = self.response.parameters, self.response.arguments
+        return np.array([x.high for x in own for _ in arguments[x.name].scalars])
 
     def first_guess(self) -> Floats:
         if self.given is not None:
