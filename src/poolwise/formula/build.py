@@ -166,7 +166,7 @@ def _design(
 ) -> Designed:
     labels = left.describe_response(reading.rows.table, plan.response, statement.family, response)
     family = with_wrappers(statement.family, wrappers_of(plan.additions))
-    family = family.with_categories(len(labels.categories))
+    family = family.with_formulas(statement.parameters).with_categories(len(labels.categories))
     plan = plan.with_copies([own.name for own in family.parameters if own.is_mean])
     return design_response(labels, family, plan, reading, is_alone=is_alone)
 

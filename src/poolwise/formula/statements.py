@@ -81,7 +81,7 @@ def _by_response(option: str, given: ByResponse, responses: list[str]) -> dict[s
 
 def own_name(written: str, family: Family) -> str | None:
     """The family's name for a parameter that may be spelt as in brms; None if it has none."""
-    known = family.predictable
+    known = (family.extended or family).predictable
     return next((x for x in (written, names.BRMS_PARAMETERS.get(written)) if x in known), None)
 
 
@@ -120,7 +120,9 @@ def _attach(piece: Piece, responses: list[Statement], *, for_all: bool) -> None:
         responses = [responses[known.index(owner)]]
     takers = [(own, name) for own in responses if (name := own_name(written, own.family))]
     if not takers:
-        families = {own.family.name: own.family.predictable for own in responses}
+        families = {
+            own.family.name: (own.family.extended or own.family).predictable for own in responses
+        }
         has = (f"the {x} family has {joined(own or ['none'])}" for x, own in families.items())
         raise InputError(
             f"There is a formula for {written}, but no such parameter or column. Of parameters "

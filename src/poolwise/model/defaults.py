@@ -10,7 +10,8 @@ from poolwise.model.frames import Assigned, across_categories, default_frames
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Role
-from poolwise.model.priors import LKJ, Normal, StudentT
+from poolwise.model.predictor import Design
+from poolwise.model.priors import LKJ, Constant, Normal, StudentT
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 
@@ -120,3 +121,13 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             else:
                 default = Assigned(own.default_prior or StudentT(3, 0, scale.noise))
             yield from ((name, default) for name in response.arguments[own.name].scalars)
+            if own.sets_unit and (place := response.arguments[own.name].predictor) is not None:
+                yield from _pinned_level(model.predictors[place].fixed)
+
+
+def _pinned_level(design: Design) -> Iterator[tuple[str, Assigned]]:
+    """Zero at the factors' baselines, or on average if there is a numeric column."""
+    written = np.linalg.solve(design.basis.T, design.columns)
+    is_numeric = not np.isin(written.round(9), (0, 1)).all()
+    for column in design.levelling[:1]:
+        yield design.names[column], Assigned(Constant(0), centred=is_numeric)

@@ -31,6 +31,12 @@ def mills_ratio(x: float) -> float:
 
 
 @elementwise
+def _log_share(x: float, u: float) -> float:
+    """log(x u), for u = 1 / (x + 8). It keeps its digits even where x u rounds to about 1."""
+    return -8 * u * (1 + 4 * u) if x > 1e9 else log_near_one(x * u, -8 * u)
+
+
+@elementwise
 def log_gamma_rest(x: float) -> float:
     """log Gamma(x) - (x log x - x), for x > 0, to about 1e-14.
 
@@ -43,7 +49,7 @@ def log_gamma_rest(x: float) -> float:
     # x (x + 1) ... (x + 7) u^8, with the factors paired from the outside in
     pair = (x * u) * (1 - u)
     steps = (pair * (pair + 6 * t)) * ((pair + 10 * t) * (pair + 12 * t))
-    shift = -x * log_near_one(x * u, -8 * u) - 8
+    shift = -x * _log_share(x, u) - 8
     return shift - log(steps * math.sqrt(x + 8)) + (series + LOG_ROOT_TWO_PI)
 
 
@@ -58,7 +64,7 @@ def digamma_rest(x: float) -> float:
     pair = (x * u) * (1 - u)
     outer = (2 * pair + 6 * t) / (pair * (pair + 6 * t))
     inner = (2 * pair + 22 * t) / ((pair + 10 * t) * (pair + 12 * t))
-    return -log_near_one(x * u, -8 * u) - series - (2 - 9 * u) * u * (outer + inner)
+    return -_log_share(x, u) - series - (2 - 9 * u) * u * (outer + inner)
 
 
 @elementwise

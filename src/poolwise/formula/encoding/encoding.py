@@ -316,6 +316,7 @@ class Encoding:
                     stored["family"],
                     stored["link"],
                     len(stored["response"]["categories"]),
+                    stored["parameters"],
                     wrappers=frozenset(stored.get("wrappers", ())),
                 ),
                 response=ResponseLabels(**with_tuples(stored["response"])),
