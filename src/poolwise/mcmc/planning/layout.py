@@ -300,8 +300,9 @@ class Layout:
             ]
             found.update(zip(self.residual, pairs, strict=True))
         anchors = np.moveaxis(self._parameters_at(hypers, self.anchor_hypers), -1, 0)
-        found.update(zip(self.anchors, anchors, strict=True))
-        found.update({name: np.full(trace.shape[:-1], x) for name, x in self.constants.items()})
+        held = dict(zip(self.anchors, anchors, strict=True))
+        held |= {name: np.full(trace.shape[:-1], x) for name, x in self.constants.items()}
+        found.update({name: x for name, x in held.items() if not self.priors[name].centred})
         return np.stack([found[name] for name in model.parameters.names], axis=-1)
 
 

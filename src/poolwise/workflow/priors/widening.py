@@ -7,7 +7,8 @@ as often as it takes:
 
 - any that three quarters of the posterior have left behind. That soon stops under separation, where
   the posterior stays mostly inside the prior;
-- then, if the data bound every coefficient, any normal one that still decides its estimate.
+- then, if the data bound every coefficient, any normal one in the formula for a mean that still
+  decides its estimate.
 """
 
 import math
@@ -139,7 +140,12 @@ def _decisive(
     model: Model, priors: Priors, quantities: Quantities
 ) -> Iterator[tuple[list[str], float]]:
     """The variance is the prior's share of the precision, and the product its pull in sds."""
+    further = (k for own in model.responses for k in own.predictors if k not in own.mean_predictors)
+    # The likelihood levels off as a shape grows or a zi falls, so the data may set no bound.
+    unbounded = {name for k in further for name in model.predictors[k].fixed.names}
     for members, scores in _standardised(model, priors, quantities) if model.has_estimate else ():
+        if members[0] in unbounded:
+            continue
         variance, distance = scores.var(axis=1).mean(), (scores.mean(axis=1) ** 2).mean()
         yield members, (variance + math.sqrt(variance * distance)) / _DECISIVE
 
