@@ -8,10 +8,10 @@ from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
 from .workflow import priors as priors
 from .workflow.answers.hypotheses import hypothesis as hypothesis
+from .workflow.answers.intraclass import icc as icc
 from .workflow.answers.questions import contrast as contrast
 from .workflow.answers.questions import means as means
 from .workflow.answers.questions import slope as slope
-from .workflow.answers.variance import icc as icc
 from .workflow.answers.variance import r_squared as r_squared
 from .workflow.checks.predictive_check import predictive_check as predictive_check
 from .workflow.checks.sensitivity import sensitivity as sensitivity

@@ -87,7 +87,7 @@ def test_an_odds_ratio_at_one_visit_is_one_call(logistic):
     assert_allclose(pw.contrast(logistic, "arm", **asked).draws[:, 0], arm + 4 * both)
     ratio = pw.contrast(logistic, "arm", kind="ratio", **asked)
     assert_allclose(ratio.draws[:, 0], np.exp(arm + 4 * both))
-    assert "odds ratio" in ratio.quantity
+    assert ratio.quantity.startswith("odds ratio by arm")
     probit = made_fit("event ~ arm", family="bernoulli", link="probit")
     with pytest.raises(pw.InputError, match="no ratio of anything"):
         pw.contrast(probit, "arm", kind="ratio", scale="link")

@@ -13,8 +13,9 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
 from poolwise.workflow.answers.answer import row_label
+from poolwise.workflow.answers.intraclass import icc
 from poolwise.workflow.answers.questions import contrast
-from poolwise.workflow.answers.variance import icc, r_squared
+from poolwise.workflow.answers.variance import r_squared
 
 _MOST_COMPARISONS, _MOST_COMPARED, _MOST_OCCASIONS = 2, 4, 12
 MOST_AVERAGED_ROWS = 100_000

@@ -195,7 +195,9 @@ class Answer(Printed):
             behind = plan.sums(behind[None], power=0)[0] / plan.sums(behind[None] ** 0, power=0)[0]
         return replace(
             self,
-            quantity=_contrast_name(compared, measure),
+            quantity=_contrast_name(
+                compared, measure, self.ratios.called if kind == "ratio" else kind
+            ),
             axes=self.axes | {name: list(plan.weights)},
             computed=computed,
             null=null,
@@ -274,10 +276,10 @@ class Answer(Printed):
         return dict(plain(told | {"level": self.level, "above": above, "rows": rows}))
 
 
-def _contrast_name(compared: tuple[tuple[str, str], ...], measure: str) -> str:
+def _contrast_name(compared: tuple[tuple[str, str], ...], measure: str, called: str) -> str:
     columns, kinds = zip(*compared, strict=True)
     if len(columns) == 1:
-        return f"{kinds[0]} by {columns[0]} in the {measure}"
+        return f"{called} by {columns[0]} in the {measure}"
     nested = " of ".join([kinds[-1], *(f"{kind}s" for kind in kinds[-2::-1])])
     return f"interaction of {joined(columns)} in the {measure}, as a {nested}"
 

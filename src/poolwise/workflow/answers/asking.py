@@ -22,6 +22,7 @@ from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
 from poolwise.workflow.answers.counts import rows_behind
+from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.grid import (
     ReferenceGrid,
     column_named,
@@ -33,7 +34,7 @@ from poolwise.workflow.answers.grid import (
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.nesting import followers_of
 from poolwise.workflow.answers.reference import ROW, Population, reference_population
-from poolwise.workflow.results import check_fit, convergence_caveat, imputation_caveat
+from poolwise.workflow.results import convergence_caveat, imputation_caveat
 
 _GROUPS_MEAN = {
     "average": "Group effects are integrated out: this is for the whole population of groups.",
@@ -55,6 +56,8 @@ Vary = Callable[[pd.DataFrame], Versions]
 class QuestionOptions(TypedDict, total=False):
     """What every question takes."""
 
+    response: str | None  # which, if the fit has several
+    parameter: str | None  # of the family, such as "sigma", in place of the mean
     groups: str | None  # "average", "typical", "fitted" or "new"
     per: str | None  # the grouping factor whose levels count once each, or "row"
     data: Any  # the rows to average over, in place of the fitted ones
@@ -67,6 +70,14 @@ class QuestionOptions(TypedDict, total=False):
     seed: int | None  # for groups that are new
 
 
+def estimand_of(fit: Fit, options: QuestionOptions) -> Estimand:
+    """What the options ask about."""
+    for option in options:
+        one_of("option", option, [*QuestionOptions.__annotations__, "at", "by"])
+    scale = options.get("scale", "response")
+    return Estimand.of(fit, options.get("response"), options.get("parameter"), scale)
+
+
 def _as_they_are(rows: pd.DataFrame) -> Versions:
     return [(rows, np.ones(len(rows)))]
 
@@ -75,7 +86,7 @@ def _as_they_are(rows: pd.DataFrame) -> Versions:
 class Question:
     """Some settings, and the population to apply them to."""
 
-    fit: Fit
+    estimand: Estimand
     grid: ReferenceGrid
     rows: pd.DataFrame
     population: Population  # row by row
@@ -89,25 +100,23 @@ class Question:
     @classmethod
     def of(
         cls,
-        fit: Fit,
+        estimand: Estimand,
         varied: list[str],
         at: object,
         options: QuestionOptions,
         needed: tuple[str, Callable[[pd.DataFrame], Bools]] | None = None,
     ) -> "Question":
         """`needed` is a column that must have been measured, and a test of that."""
-        encoding, of_own_rows = check_fit(fit).regression().encoding, options.get("data") is None
-        for option in options:
-            one_of("option", option, [*QuestionOptions.__annotations__, "at", "by"])
+        encoding, of_own_rows = estimand.encoding, options.get("data") is None
         if not encoding.estimability.complete:
             raise InputError(UNTESTED)
-        frame = fit.own_rows(replaceable=True) if of_own_rows else as_frame(options["data"])
+        frame = estimand.rows if of_own_rows else as_frame(options["data"])
         rows, within = _population_rows(frame, encoding, as_list(options.get("within")))
         names = [column_named(encoding, name) for name in varied]
         if both := set(names) & set(within):
             raise InputError(f"{min(both)!r} is left as it is by within, so it cannot be set too.")
         grid = make_grid(encoding, rows, names, read_settings(encoding, at), within)
-        averager = _averager(fit, rows, grid, options)
+        averager = _averager(estimand, rows, grid, options)
         tried = rows[:1] if of_own_rows else rows  # the fitted rows are known to be complete
         followers = {x.name: x.cells[x.name].iloc[0] for x in followers_of(encoding, grid.given)}
         first = averager.predictive(grid.apply(tried, next(grid.cells()) | followers), 1)
@@ -131,8 +140,8 @@ class Question:
         ignored = set(encoding.grouping).difference(mean_columns(encoding), within)
         distinct = population.distinct(() if averager.groups == "fitted" else ignored)
         shown = {name: own for name, own in options.items() if name in _SHOWN}
-        about = averager.quantity(first), shown, of_own_rows, left_out
-        return cls(fit, grid, rows, population, distinct, averager, *about)
+        about = estimand.name(first.mean_is), shown, of_own_rows, left_out
+        return cls(estimand, grid, rows, population, distinct, averager, *about)
 
     def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
         """`prefix` goes before the name of the mean, and the `fields` are those of `Answer`."""
@@ -142,13 +151,13 @@ class Question:
         return replace(answer, for_fitted_groups=fitted._answer(vary, prefix, fields))
 
     def _answer(self, vary: Vary, prefix: str, fields: dict[str, Any]) -> Answer:
-        grid, encoding = self.grid, self.fit.regression().encoding
+        grid, encoding = self.grid, self.estimand.encoding
         draws, leeways = self._each_cell(vary)
         axes = dict(grid.axes)
-        if categories := self.averager.categories:
+        if categories := self.estimand.categories:
             axes[encoding.response.name] = list(categories)
-        behind = rows_behind(grid, self.fit.model.data)
-        remarks = convergence_caveat(self.fit)
+        behind = rows_behind(grid, self.estimand.regression.data)
+        remarks = [*convergence_caveat(self.estimand.fit), *self.estimand.remarks, *self._unused()]
         if encoding.estimability.wide:
             remarks.append(_WIDE)
         if self.left_out:
@@ -190,7 +199,9 @@ class Question:
     def _for_fitted_groups(self, vary: Vary, answer: Answer) -> "Question | None":
         """The same question of the fitted groups, if a glance says that they answer otherwise."""
         cells = list(self.grid.cells())
-        is_moved = bool(self.fit.groups) and not self.averager.is_linear and not self.grid.selecting
+        is_moved = (
+            bool(self.estimand.factors) and not self.estimand.is_linear and not self.grid.selecting
+        )
         if not (is_moved and self.of_own_rows and self.averager.groups == "average"):
             return None
         sample = self.population
@@ -214,21 +225,31 @@ class Question:
 
     def _sentences(self) -> list[str]:
         sentences, integrated = list(self.reference.sentences), self.averager.integrated
-        if self.averager.groups == "fitted" and not self.of_own_rows and self.fit.groups:
-            named = " and ".join(name for name in self.fit.groups if name not in integrated)
+        factors = self.estimand.factors
+        named = " and ".join(name for name in factors if name not in integrated)
+        if self.averager.groups == "fitted" and not self.of_own_rows and named:
             sentences.append(f"Each row has the effects of its own {named}.")
             if integrated:
                 sentences.append(f"Those of {' and '.join(integrated)} are integrated out.")
-        elif self.fit.groups:
-            sentences.append(_GROUPS_MEAN[self.averager.groups])
+        elif factors:
+            sentences.append(_GROUPS_MEAN[self.averager.groups if named else "average"])
         if self.of_own_rows:
-            sentences += imputation_caveat(self.fit)
+            sentences += imputation_caveat(self.estimand.fit)
         if members := " and ".join(self.grid.selecting):
             sentences.append(f"Each {members} is averaged over its own rows alone.")
         return sentences
 
+    def _unused(self) -> list[str]:
+        """Columns that are set, but are only in the formulas of other parameters."""
+        every, own = (
+            {name for node in plan.expressions for name in node.columns}
+            for plan in (self.estimand.encoding.plan, self.estimand.plan("fitted"))
+        )
+        unused = [x for x in self.grid.axes if x in every - own and x in self.grid.given]
+        return [f"In this model the {self.quantity} does not depend on {x}." for x in unused]
+
     def _extrapolations(self) -> list[str]:
-        notes, fitted = [], self.fit.model.data
+        notes, fitted = [], self.estimand.regression.data
         for name, values in self.grid.columns.items():
             if name in self.grid.numeric and fitted is not None:
                 seen = as_numbers(fitted[name])
@@ -241,12 +262,11 @@ class Question:
 
 
 def _averager(
-    fit: Fit, rows: pd.DataFrame, grid: ReferenceGrid, options: QuestionOptions
+    estimand: Estimand, rows: pd.DataFrame, grid: ReferenceGrid, options: QuestionOptions
 ) -> Averager:
     """By default, a given table's rows have the effects of whichever groups it names."""
-    groups, encoding = options.get("groups"), fit.regression().encoding
-    on_link = one_of("scale", options.get("scale", "response"), ("response", "link")) == "link"
-    averager = Averager(fit, "average", options.get("seed"), on_link=on_link)
+    groups, encoding = options.get("groups"), estimand.encoding
+    averager = Averager(estimand, "average", options.get("seed"))
     if groups is not None:
         each = [name for name in grid.selecting if name not in grid.within]
         if one_of("choice of groups", groups, GROUPS) != "fitted" and each:

@@ -6,16 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poolwise.model.links import LOG
-from poolwise.model.targets import find_target
-from poolwise.posterior.fit import Fit
-from poolwise.posterior.prediction.products import sum_of
+from poolwise.model.names import MU
+from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
+from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.leeway import Leeway
-from poolwise.workflow.answers.ratios import link_quantity
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 1_000
@@ -30,42 +28,22 @@ Versions = Sequence[tuple[pd.DataFrame, Floats]]
 
 @dataclass(frozen=True)
 class Averager:
-    """Results are (draw, category), with one category unless the response is ordinal."""
+    """Results are (draw, category), with one category unless the estimand has several."""
 
-    fit: Fit
+    estimand: Estimand
     groups: str
     seed: int | None
     integrated: tuple[str, ...] = ()  # with "fitted", the factors that are averaged over even so
     draws: int | None = None
-    on_link: bool = False  # the linear predictor is averaged, and not the mean
-
-    @property
-    def is_linear(self) -> bool:
-        """Whether what is averaged is the linear predictor."""
-        return self.on_link or find_target(self.fit.regression().encoding.family).is_eta
-
-    @property
-    def categories(self) -> tuple[str, ...]:
-        """The labels of the results' columns, if there are several."""
-        encoding = self.fit.regression().encoding
-        return (
-            encoding.response.categories
-            if encoding.family.probabilities and not self.on_link
-            else ()
-        )
-
-    def quantity(self, predictive: RegressionPredictive) -> str:
-        """The name of what is averaged."""
-        return (
-            link_quantity(self.fit.regression().encoding, predictive.mean_is)
-            if self.on_link
-            else predictive.mean_is
-        )
 
     def average(self, versions: Versions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
         weights = weights / weights.sum()
-        if not self.is_linear and self.groups != "fitted" and weights.size > 8 * _FIRST_SAMPLE:
+        if (
+            not self.estimand.is_linear
+            and self.groups != "fitted"
+            and weights.size > 8 * _FIRST_SAMPLE
+        ):
             found = self._by_sample(versions, weights)
             if found is not None:
                 return found
@@ -82,13 +60,11 @@ class Averager:
 
     def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
         """That of each code's average; none if every row can be estimated."""
-        family = self.fit.regression().encoding.family
-        if not any(self.fit.regression().encoding.estimability.relations):
+        if not any(self.estimand.encoding.estimability.relations):
             return []
         # Under a log link, a gap that two means share is a factor of both.
-        is_product = not self.is_linear and family.link == LOG and family.follows_link
-        is_product &= len(versions) == 1
-        cancels = "difference" if self.is_linear else "ratio" if is_product else None
+        is_product = self.estimand.is_exponential and len(versions) == 1
+        cancels = "difference" if self.estimand.is_linear else "ratio" if is_product else None
         parts, sizes = [], []
         for part, _ in self._pieces(versions, weights, 1):
             if part.gaps is None:
@@ -108,14 +84,17 @@ class Averager:
 
     def predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
         """For the rows that have no missing value, estimable or not."""
-        found = self.fit.predictive(
+        estimand = self.estimand
+        found = estimand.fit.predictive(
             rows,
+            response=estimand.regression.response,
+            parameter=estimand.parameter,
+            groups="typical" if estimand.on_link and self.groups == "average" else self.groups,
+            integrated=self.integrated,
+            draws=draws or self.draws,
             seed=self.seed,
             outcomes=False,
             withhold=False,
-            groups=self.groups,
-            integrated=self.integrated,
-            draws=draws or self.draws,
         )
         assert isinstance(found, RegressionPredictive)
         return found
@@ -142,8 +121,10 @@ class Averager:
     def _total(self, predictive: RegressionPredictive, weights: Floats) -> Floats:
         """`weights` are for all the rows of the table."""
         weights = weights[predictive.positions]
-        if self.is_linear:
-            return _linear_total(predictive, weights)
+        if self.estimand.is_linear:
+            sums = {MU: Sum(predictive.offset, predictive.products), **predictive.further}
+            each = (sums[part] for part in self.estimand.own_parts)
+            return np.column_stack([_linear_total(x, weights, predictive.draw_count) for x in each])
 
         def add_up(span: slice) -> Floats:
             return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))
@@ -193,14 +174,14 @@ def _means(predictive: RegressionPredictive, span: slice) -> Floats:
     return predictive.mean(span)[..., None]
 
 
-def _linear_total(predictive: RegressionPredictive, weights: Floats) -> Floats:
+def _linear_total(predictor: Sum, weights: Floats, draws: int) -> Floats:
     """Sum the columns within each level first, so that no row meets a draw."""
-    total = np.full(predictive.draw_count, weights @ predictive.offset)
-    for product in predictive.products:
+    total = np.full(draws, weights @ predictor.offset)
+    for product in predictor.products:
         levels = np.flatnonzero(np.bincount(product.codes))
         sums = np.array([np.bincount(product.codes, weights * x)[levels] for x in product.columns])
         summed = replace(product, columns=sums.reshape(-1, levels.size).astype(float), codes=levels)
         for first in range(0, levels.size, _SPAN_ROWS):
             span = slice(first, first + _SPAN_ROWS)
             total += sum_of([summed], span, np.zeros(levels[span].size), total.size).sum(axis=1)
-    return total[:, None]
+    return total

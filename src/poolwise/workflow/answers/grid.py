@@ -23,7 +23,7 @@ MOST_VALUES = 20  # a numeric column with no more than these needs no `at`
 def mean_columns(encoding: Encoding) -> dict[str, InputColumn]:
     """The columns that the expected response depends on, apart from the groups."""
     plan = encoding.plan
-    nodes = *plan.offsets, *plan.strata, *encoding.mean_plan("typical").additions.values()
+    nodes = *plan.every_offset, *plan.strata, *encoding.mean_plan("typical").additions.values()
     further = {name for node in nodes for name in node.columns}
     auxiliary = {name: own for name, own in encoding.auxiliary.items() if name in further}
     return {**encoding.predictors, **auxiliary}

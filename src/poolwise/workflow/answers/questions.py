@@ -12,14 +12,12 @@ from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
 from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.answers.answer import KINDS, Answer
-from poolwise.workflow.answers.asking import Question, QuestionOptions
+from poolwise.workflow.answers.asking import Question, QuestionOptions, estimand_of
 from poolwise.workflow.answers.averages import Versions
 from poolwise.workflow.answers.comparisons import Compare
 from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
-from poolwise.workflow.answers.ratios import ratios_of
 from poolwise.workflow.answers.steps import find_step
-from poolwise.workflow.results import check_fit
 
 Columns = str | Sequence[str] | None
 
@@ -35,8 +33,9 @@ def means(
     **options: Unpack[QuestionOptions],
 ) -> Answer:
     """The expected response if everyone had each value of `columns` and `by`, and those of `at`."""
-    question = Question.of(fit, [*as_list(by), *as_list(columns)], at, options)
-    return question.answer(ratios=ratios_of(fit.regression().encoding, question.averager.on_link))
+    estimand = estimand_of(fit, options)
+    question = Question.of(estimand, [*as_list(by), *as_list(columns)], at, options)
+    return question.answer(ratios=estimand.ratios)
 
 
 def contrast(
@@ -57,7 +56,7 @@ def contrast(
     Two columns give an interaction. `reference` then maps them to their values, and `compare` may
     be a list with an entry for each.
     """
-    regression, kind = check_fit(fit).regression(), one_of("kind", kind, KINDS)
+    regression, kind = estimand_of(fit, options).regression, one_of("kind", kind, KINDS)
     encoding = regression.encoding
     names = [column_named(encoding, name) for name in as_list(columns)]
     within = [column_named(encoding, name) for name in as_list(by)]
@@ -100,7 +99,8 @@ def slope(
     **options: Unpack[QuestionOptions],
 ) -> Answer:
     """How fast the expected response changes with a numeric column, per unit of it, on average."""
-    encoding = check_fit(fit).regression().encoding
+    estimand = estimand_of(fit, options)
+    encoding = estimand.encoding
     name = column_named(encoding, column)
     known = mean_columns(encoding).get(name)
     uses = [node for node in encoding.plan.expressions if name in node.columns]
@@ -113,7 +113,7 @@ def slope(
         values = as_numbers(rows[name])
         return np.asarray(~np.isnan(values) & ~np.isin(values, codes))
 
-    question = Question.of(fit, as_list(by), at, options, (name, measured))
+    question = Question.of(estimand, as_list(by), at, options, (name, measured))
     seen = as_numbers(question.rows[name]) if name in question.rows else np.zeros(1)
     if (step := _step_of(question, name, codes)) is not None:
         raise _no_slope(name, step)
@@ -141,12 +141,12 @@ def _no_slope(name: str, step: str | None) -> InputError:
 
 def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     """Among the values of the fitted rows, of the population and of the question."""
-    regression, grid = question.fit.regression(), question.grid
+    regression, grid = question.estimand.regression, question.grid
     tables = [table for table in (regression.data, question.rows) if table is not None]
     given = [number_of(name, value) for value in grid.columns.get(name, ())]
     values = np.concatenate([given, *(as_numbers(x[name]) for x in tables if name in x)])
     rows = regression.data
     if rows is None:
         rows = question.reference.given(grid, next(grid.cells()))[0]
-    plan = regression.encoding.mean_plan(question.averager.groups)
+    plan = question.estimand.plan(question.averager.groups)
     return find_step(regression.encoding, plan, name, rows, values[~np.isin(values, missing)])

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from poolwise.formula import Encoding
 from poolwise.formula.syntax.nodes import ELEMENTWISE, Node
-from poolwise.model.links import IDENTITY, LOG, LOGIT
 
 _BASES = {"log": math.e, "log2": 2.0, "log10": 10.0}
 _KEEP_THE_SCALE = {"abs", "sign", "floor", "ceiling", "round"}
@@ -16,29 +15,13 @@ class Ratios(NamedTuple):
     """For a response as it was measured, all the fields are empty."""
 
     base: float | None = None  # of the logarithm that the response is
-    of: str = ""  # what that logarithm is of: "geometric mean of y", "odds of ill"
+    of: str = ""  # what that logarithm is of: "geometric mean of y"
     refusal: str = ""
+    called: str = "ratio"
 
 
-def link_quantity(encoding: Encoding, mean: str) -> str:
-    """The name of the linear predictor, given that of the mean."""
-    link = encoding.family.link
-    if link == IDENTITY:
-        return mean
-    scale = "log-odds" if link == LOGIT else link.name
-    return f"linear predictor of {encoding.response.name} ({scale} scale)"
-
-
-def ratios_of(encoding: Encoding, on_link: bool = False) -> Ratios:
-    """Logarithms give a ratio of geometric means, or of odds. Other transforms give none."""
-    family = encoding.family
-    if on_link and family.link != IDENTITY:
-        if family.ratio or family.link in (LOG, LOGIT):
-            return Ratios(math.e, f"{encoding.response.name} ({family.ratio or 'exponentiated'})")
-        return Ratios(
-            refusal=f"A difference on the {family.link.name} scale is no ratio of anything. "
-            "Use a difference, or scale='response'."
-        )
+def ratios_of(encoding: Encoding) -> Ratios:
+    """Logarithms give a ratio of geometric means. Other transforms give none."""
     response = encoding.plan.response
     if not (response and encoding.family.response == "continuous" and _is_transformed(response)):
         return Ratios()

@@ -45,9 +45,9 @@ def find_step(
 
 
 def _terms(plan: Plan) -> Iterator[list[Source]]:
-    for terms in (plan.fixed, *(group.effects for group in plan.groups)):
+    for terms in plan.designs:
         yield from (list(map(variable_source, term)) for term in terms.terms)
-    yield from ([offset_source(call)] for call in plan.offsets)
+    yield from ([offset_source(call)] for call in plan.every_offset)
     yield [Source(node, Table.value) for node in plan.strata]
 
 

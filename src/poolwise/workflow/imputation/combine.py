@@ -11,6 +11,7 @@ from poolwise.diagnostics.convergence import Convergence, diagnose
 from poolwise.mcmc.running.collection import EFFECT_BYTES
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.multivariate import Multivariate
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.imputation.restating import restated, shared_estimability
@@ -38,34 +39,41 @@ def combine(fits: Iterable[Fit]) -> Fit:
                 "of one model to imputed copies of one table."
             )
         parts.append(restated(fit, first, f"Fit {number}"))
-    regression = first.regression()
     note = (
         f"This pools {len(fits)} fits to imputed data. Its rows, its default priors and what its "
         "transforms learnt are those of the first."
     )
-    report = replace(regression.report, notes=(*regression.report.notes, note))
-    encoding = replace(regression.encoding, estimability=shared_estimability(fits))
+    regressions = {}
+    for name, own in first.regressions.items():
+        report = replace(own.report, notes=(*own.report.notes, *([] if regressions else [note])))
+        shared = shared_estimability([fit.regression(name) for fit in fits])
+        encoding = replace(own.encoding, estimability=shared)
+        regressions[name] = replace(own, encoding=encoding, report=report)
+    model = first.model
     return Fit(
         draws=_pooled(parts),
         verdict=_verdict(fits),
-        model=replace(regression, encoding=encoding, report=report),
+        model=replace(model, regressions=regressions)
+        if isinstance(model, Multivariate)
+        else regressions[model.response],
         priors=first.priors,
         settings=first.settings,
+        tables=first.tables,
     )
 
 
 def _identity(fit: Fit) -> dict[str, Any]:
-    regression = fit.regression()
-    encoding = regression.encoding
+    each = list(fit.regressions.values()) or [fit.regression()]
+    encodings = [own.encoding for own in each]
     return {
-        "formula": encoding.plan,
-        "family": (encoding.family.name, encoding.family.link.name),
+        "formula": [own.plan for own in encodings],
+        "family": [(own.family.name, own.family.link.name) for own in encodings],
         "priors": fit.settings.priors,
         "method": fit.settings.method,
-        "number of rows": regression.report.rows_used,
+        "number of rows": [own.report.rows_used for own in each],
         "parameters": fit.posterior.names,
-        "factors' baselines": regression.report.baselines,
-        "categories": encoding.response.categories if encoding.family.probabilities else (),
+        "factors' baselines": [own.report.baselines for own in each],
+        "categories": [own.response.categories for own in encodings if own.family.probabilities],
         "groups": [(term.factor, term.levels) for term in fit.posterior.groups],
     }
 

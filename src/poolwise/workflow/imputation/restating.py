@@ -14,7 +14,9 @@ import pandas as pd
 from poolwise.formula.design.estimability import Estimability
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws, GroupDraws
+from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -29,18 +31,27 @@ def _refusal(label: str, what: str) -> InputError:
     )
 
 
-def _learnt_alike(fit: Fit, like: Fit) -> bool:
-    own, other = (x.regression().encoding.learnt for x in (fit, like))
+def _learnt_alike(regression: Regression, like: Regression) -> bool:
+    own, other = regression.encoding.learnt, like.encoding.learnt
     return all(own.get(topic) == other.get(topic) for topic in ("statistic", "curve"))
 
 
-def shared_estimability(fits: Sequence[Fit]) -> Estimability:
-    """What every one of the fits can estimate, in the columns of the first."""
-    first = fits[0].regression().encoding
-    each = [fit.regression().encoding.estimability for fit in fits]
-    for place, fit in enumerate(fits):
-        if any(each[place].relations) and not _learnt_alike(fit, fits[0]):
-            each[place] = first.estimability_in(fit.data)
+def _rows(regression: Regression) -> pd.DataFrame:
+    if regression.data is None:
+        raise InputError(
+            "These fits' transforms learnt different values, and restating them needs their rows. "
+            "Combine fits that were saved with their data."
+        )
+    return regression.data
+
+
+def shared_estimability(regressions: Sequence[Regression]) -> Estimability:
+    """What every fit of one response can estimate, in the columns of the first."""
+    first = regressions[0]
+    each = [own.encoding.estimability for own in regressions]
+    for place, regression in enumerate(regressions):
+        if any(each[place].relations) and not _learnt_alike(regression, first):
+            each[place] = first.encoding.estimability_in(_rows(regression))
     relations = tuple(
         tuple({repr(one[:3]): one for own in design for one in own}.values())
         for design in zip_longest(*(own.relations for own in each), fillvalue=())
@@ -50,34 +61,53 @@ def shared_estimability(fits: Sequence[Fit]) -> Estimability:
 
 def restated(fit: Fit, like: Fit, label: str) -> Draws:
     """Draws that predict with the encoding of `like` as those of `fit` do with its own."""
-    regression, draws = fit.regression(), fit.posterior
-    if _learnt_alike(fit, like):
+    draws = fit.posterior
+    found: dict[str, Floats] = {}
+    pairs = [(own, like.regression(name)) for name, own in fit.regressions.items()]
+    if not (pairs := [pair for pair in pairs if not _learnt_alike(*pair)]):
         return draws
-    encodings = regression.encoding, like.regression().encoding
-    rows = pd.concat([fit.data, like.data], ignore_index=True)
-    own, other = (
-        encoding.encode(rows, response=True, groups=False, withhold=False) for encoding in encodings
-    )
-    for what, a, b in ("response", own.rows.y, other.rows.y), ("offset", own.offset, other.offset):
-        if not np.allclose(a, b, rtol=_ROUNDING, atol=0):
-            raise _refusal(label, f"the {what}")
-    mapping = _linear_map(own.fixed, other.fixed, _refusal(label, "the fixed terms"))
-    count = len(regression.coefficients)
-    moved = mapping[:, len(mapping) - count :] @ draws.columns(regression.coefficients).T
-    found = dict(zip(regression.coefficients, moved[len(mapping) - count :], strict=True))
-    if count < len(mapping):  # an ordinal model's thresholds take over the intercept
-        cuts = [own.name for own in regression.encoding.family.parameters]
-        found |= dict(zip(cuts, draws.columns(cuts).T - moved[0], strict=True))
-    groups = []
-    for term, old, new in zip(draws.groups, own.groups, other.groups, strict=True):
-        refusal = _refusal(label, f"the effects of {term.factor}")
-        mapping = _linear_map(old.columns, new.columns, refusal)
-        found |= _spreads(draws, term, mapping, refusal)
-        groups.append(_effects(term, mapping))
+    mappings = [np.eye(len(term.effects)) for term in draws.groups]
+    refusals = [_refusal(label, f"the effects of {term.factor}") for term in draws.groups]
+    for regression, model in pairs:
+        rows = pd.concat([_rows(regression), _rows(model)], ignore_index=True)
+        ours, theirs = (
+            x.encoding.encode(rows, response=True, groups=False, withhold=False)
+            for x in (regression, model)
+        )
+        _check_alike(ours.rows.y, theirs.rows.y, _refusal(label, "the response"))
+        for name, part in regression.parts.items():
+            own, other = ours.parts[name], theirs.parts[name]
+            _check_alike(own.offset, other.offset, _refusal(label, "the offset"))
+            mapping = _linear_map(own.fixed, other.fixed, _refusal(label, "the fixed terms"))
+            found |= _coefficients(draws, regression, part.coefficients, mapping)
+            for (at, first), old, new in zip(part.terms, own.groups, other.groups, strict=True):
+                run = slice(first, first + len(old.columns))
+                mappings[at][run, run] = _linear_map(old.columns, new.columns, refusals[at])
+    for term, mapping, refusal in zip(draws.groups, mappings, refusals, strict=True):
+        if not np.array_equal(mapping, np.eye(len(mapping))):
+            found |= _spreads(draws, term, mapping, refusal)
+    groups = map(_effects, draws.groups, mappings)
     values = draws.values.copy()
     for name, column in found.items():
         values[..., draws.names.index(name)] = column.reshape(values.shape[:2])
     return replace(draws, values=values, groups=tuple(groups), convergence=None)
+
+
+def _check_alike(own: Floats, other: Floats, refusal: InputError) -> None:
+    if not np.allclose(own, other, rtol=_ROUNDING, atol=0):
+        raise refusal
+
+
+def _coefficients(
+    draws: Draws, regression: Regression, names: Sequence[str], mapping: Floats
+) -> dict[str, Floats]:
+    hidden = len(mapping) - len(names)
+    moved = mapping[:, hidden:] @ draws.columns(names).T
+    found = dict(zip(names, moved[hidden:], strict=True))
+    if hidden:  # an ordinal model's thresholds take over the intercept
+        cuts = draws.parameters.named(Role.THRESHOLD, owner=regression.response)
+        found |= dict(zip(cuts, draws.columns(cuts).T - moved[0], strict=True))
+    return found
 
 
 def _linear_map(own: Floats, other: Floats, refusal: InputError) -> Floats:

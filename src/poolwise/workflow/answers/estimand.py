@@ -1,0 +1,197 @@
+"""What a question is about: which response, which of its parameters, and on which scale.
+
+Whatever has no meaning for a model is refused here.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import pandas as pd
+
+from poolwise.formula import Encoding
+from poolwise.formula.syntax.plan import Plan
+from poolwise.model.links import IDENTITY, LOG, LOGIT, Link
+from poolwise.model.names import BRMS_PARAMETERS, MU
+from poolwise.model.targets import NONZERO, Target, find_target
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.regression import Regression
+from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.answers.ratios import Ratios, ratios_of
+from poolwise.workflow.results import check_fit
+
+
+@dataclass(frozen=True)
+class Estimand:
+    """The expected response, a parameter of its family, or the linear predictor of either."""
+
+    fit: Fit
+    regression: Regression
+    parameter: str | None  # as prediction takes it
+    on_link: bool
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        response: str | None = None,
+        parameter: str | None = None,
+        scale: str = "response",
+    ) -> Self:
+        """From a user's options."""
+        regression = check_fit(fit).regression(response)
+        family, parameter = (
+            regression.encoding.family,
+            BRMS_PARAMETERS.get(str(parameter), parameter),
+        )
+        find_target(family, parameter)
+        on_link = one_of("scale", scale, ("response", "link")) == "link"
+        if on_link and parameter in (None, NONZERO):
+            parameter = None if family.categories else MU
+        if on_link and parameter not in (None, *regression.parts):
+            raise InputError(
+                f"{parameter} has no formula, so it has no linear predictor. Use the response's "
+                f"scale, or fit one, as in '{parameter} ~ x'."
+            )
+        return cls(fit, regression, parameter, on_link)
+
+    @property
+    def encoding(self) -> Encoding:
+        """That of its response."""
+        return self.regression.encoding
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The fitted rows that have its response."""
+        self.fit.own_rows(replaceable=True)
+        assert self.regression.data is not None
+        return self.regression.data
+
+    @cached_property
+    def target(self) -> Target:
+        """What a prediction's mean is of."""
+        return find_target(self.encoding.family, self.parameter)
+
+    @property
+    def part(self) -> str:
+        """The formula that it belongs to."""
+        return MU if self.parameter in (None, NONZERO) else str(self.parameter)
+
+    @property
+    def link(self) -> Link:
+        """That formula's."""
+        return self.target.links[self.part]
+
+    @property
+    def is_by_category(self) -> bool:
+        """Whether the response has a linear predictor for each category but its baseline."""
+        return self.encoding.family.response == "categorical"
+
+    @property
+    def own_parts(self) -> list[str]:
+        """`part`, or the formula of each category."""
+        return list(self.regression.parts) if self.is_by_category else [self.part]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        """Whether it is the linear predictors of `own_parts` themselves."""
+        is_own = self.parameter in self.regression.parts and self.link == IDENTITY
+        return self.on_link or self.target.is_eta or is_own
+
+    @property
+    def is_exponential(self) -> bool:
+        """Whether it is exp of one linear predictor, times what no formula changes."""
+        if self.on_link or self.target.links.keys() & self.regression.parts != {self.part}:
+            return False
+        return self.target.is_exponential or (self.parameter == self.part and self.link == LOG)
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels of its values in one row, if it has several."""
+        if self.parameter is not None or not self.encoding.family.categories:
+            return ()
+        labels = self.encoding.response.categories
+        return labels if not self.on_link else labels[1:] if self.is_by_category else ()
+
+    def plan(self, groups: str) -> Plan:
+        """The terms that it depends on, for a choice of groups."""
+        is_centred = self.on_link and groups == "average"
+        return self.encoding.mean_plan("typical" if is_centred else groups, self.parameter)
+
+    @property
+    def factors(self) -> list[str]:
+        """The grouping factors whose effects reach it."""
+        return list(dict.fromkeys(group.name for group in self.plan("fitted").every_group))
+
+    @property
+    def _owner(self) -> str:
+        name = self.regression.response
+        return name if self.part == MU else f"{self.part} of {name}"
+
+    def name(self, mean: str) -> str:
+        """Given that of the predicted mean."""
+        if not self.on_link:
+            return mean
+        if self.is_by_category:
+            return f"log-odds of each category against {self.encoding.response.categories[0]}"
+        scale = "log-odds" if self.link == LOGIT else self.link.name
+        return f"linear predictor of {self._owner} ({scale} scale)"
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a linear predictor leaves out."""
+        family = self.encoding.family
+        if not self.on_link or self.part != MU or family.categories:
+            return []
+        shares = [x for x, link in find_target(family).links.items() if x != MU and link == LOGIT]
+        text = f"This leaves out {' and '.join(shares)}. The overall mean is on scale='response'."
+        return [text] if shares else []
+
+    @property
+    def ratios(self) -> Ratios:
+        """What a ratio of two of its averages is."""
+        if not self.on_link or self.link == IDENTITY:
+            return ratios_of(self.encoding) if self.part == MU else Ratios()
+        called = self.encoding.family.ratio if self.part == MU else None
+        if called := called or {LOG: "ratio", LOGIT: "odds ratio"}.get(self.link):
+            against = (
+                f"categories of {self._owner}, against {self.encoding.response.categories[0]}"
+                if self.is_by_category
+                else ""
+            )
+            return Ratios(math.e, against or f"model of {self._owner}", called=called)
+        return Ratios(
+            refusal=f"A difference on the {self.link.name} scale is no ratio of anything. "
+            "Use a difference, or scale='response'."
+        )
+
+    def check_shares(self, *, between_groups: bool) -> None:
+        """Refuse a share of variance that does not exist: an ICC, or else R-squared."""
+        family = self.encoding.family
+        if not between_groups:
+            if self.is_by_category:
+                raise InputError(
+                    "Categories with no order have no variance to explain, so there is no "
+                    "R-squared. pw.loo and pw.evaluate score the predictions."
+                )
+            return
+        if self.part != MU and self.link != LOGIT:
+            raise InputError(
+                f"{self.part} is never observed, so it has no variance within groups, and no "
+                "intraclass correlation. Its sd between groups is in the summary."
+            )
+        if self.part not in self.regression.parts or not self.regression.parts[self.part].terms:
+            raise InputError(
+                f"An intraclass correlation needs a group term, such as (1 | group), in the "
+                f"formula of {self._owner}."
+            )
+        if self.link.name == "cauchit" and family.response != "continuous":
+            raise InputError(
+                "The cauchit link's latent outcome has no variance to take a share of."
+            )
+        if self.regression.total_covariances:
+            raise InputError(
+                "This model cannot tell sigma from the spread between groups, so it has no single "
+                "intraclass correlation. fit.total_covariance() gives the correlation of each pair."
+            )
