@@ -62,7 +62,10 @@ def _target(family: Family, parameter: str | None) -> Target:
     typical = float(family.link.forward(np.array(0.4)))
 
     def at(eta: float, changed: str = "") -> float:
-        own = {x.name: np.full(1, x.start + 0.1 * (x.name == changed)) for x in family.parameters}
+        # Away from the starts: at the median, an asymmetric Laplace's mean ignores sigma.
+        own = {
+            x.name: np.full(1, x.start + 0.1 + 0.1 * (x.name == changed)) for x in family.parameters
+        }
         return float(mean(np.full(1, eta), own, Observations.of([0.0]))[0])
 
     moving = {name for name in links if name == MU or at(typical, name) != at(typical)}
