@@ -7,7 +7,7 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, cast
 
 import matplotlib as mpl
 import numpy as np
@@ -16,11 +16,13 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from poolwise.posterior.page import printable
+from poolwise.runtime.errors import InputError
 
 Options = ParamSpec("Options")
+Sheet = Figure | Axes  # a figure of the plot's own, or the axes that the user gave it
 
 # Okabe and Ito's colours, which stay apart under every common colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#5F4B8B", "#7F7F7F")
@@ -72,18 +74,22 @@ class Picture(Figure):
         return image.getvalue(), {"width": round(96 * self.get_figwidth())}
 
 
-def styled(draw: Callable[Options, Figure]) -> Callable[Options, Figure]:
+def styled(draw: Callable[Options, Sheet]) -> Callable[Options, Figure]:
     """Draw in the house style, and keep dollar signs in labels from being read as mathematics."""
 
     @functools.wraps(draw)
     def plot(*arguments: Options.args, **options: Options.kwargs) -> Figure:
         with SETTINGS_LOCK, mpl.rc_context(_STYLE), warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* rows cannot be predicted")  # a gap shows that
-            figure = draw(*arguments, **options)
-            for text in figure.findobj(Text):
-                if "$" in text.get_text():
+            given = options.get("ax")
+            theirs = (
+                {x: x.get_text() for x in given.findobj(Text)} if isinstance(given, Axes) else {}
+            )
+            sheet = draw(*arguments, **options)
+            for text in sheet.findobj(Text):
+                if "$" in text.get_text() and text.get_text() != theirs.get(text):
                     text.set_parse_math(False)
-        return figure
+        return sheet if isinstance(sheet, Figure) else cast(Figure, sheet.figure.figure)
 
     return plot
 
@@ -94,12 +100,24 @@ def blank(height: float, width: float = WIDTH) -> Figure:
 
 
 def panels(
-    count: int = 1, *, across: int = 3, height: float = 3.8, shared: bool = False
-) -> tuple[Figure, list[Axes]]:
-    """So many axes in reading order, in rows of this height."""
+    count: int = 1,
+    *,
+    across: int = 3,
+    height: float = 3.8,
+    width: float = WIDTH,
+    shared: bool = False,
+    ax: Axes | None = None,
+) -> tuple[Sheet, list[Axes]]:
+    """So many axes in reading order, in rows of this height; or else the user's own."""
+    if ax is not None:
+        if not isinstance(ax, Axes):
+            raise InputError(f"ax must be one Matplotlib Axes, not a {type(ax).__name__}.")
+        if count > 1:
+            raise InputError(f"This plot has {count} panels, and ax holds one. Choose one to draw.")
+        return ax, [ax]
     down = math.ceil(count / across)
     across = math.ceil(count / down)
-    figure = blank(down * height + 0.7)
+    figure = blank(down * height + 0.7, width)
     found: list[Axes] = []
     for place in range(count):
         first = found[0] if found and shared else None
@@ -118,23 +136,41 @@ def short(label: object, most: int = 40) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-(most - 1) // 2 :]}"
 
 
-def note(figure: Figure, *sentences: str) -> None:
-    """Say above the axes what a reader must know about them."""
-    if text := printable(" ".join(filter(None, sentences))):
-        lines = textwrap.fill(text, int(15 * figure.get_figwidth()), max_lines=4)
-        figure.suptitle(lines, x=0.01, ha="left", fontsize=8.5, color=GREY)
+def _room(sheet: Sheet) -> int:
+    """How many small letters fit across it."""
+    return max(int(15 * sheet.bbox.width / sheet.figure.dpi), 20)  # type: ignore[union-attr]
 
 
-def legend(figure: Figure, entries: Mapping[str, Artist | tuple[Artist, ...]]) -> None:
-    """A key under the axes."""
+def note(sheet: Sheet, *sentences: str) -> None:
+    """Say above the axes what a reader must know about them, unless the user has titled them."""
+    text = textwrap.fill(printable(" ".join(filter(None, sentences))), _room(sheet), max_lines=4)
+    if text and isinstance(sheet, Figure):
+        sheet.suptitle(text, x=0.01, ha="left", fontsize=8.5, color=GREY)
+    elif text and isinstance(sheet, Axes) and not (sheet.get_title() or sheet.get_title("left")):
+        sheet.set_title(text, loc="center", fontsize=7.5)
+
+
+def name_sides(sheet: Sheet, x: str = "", y: str = "") -> None:
+    """Labels that all the panels share."""
+    is_whole = isinstance(sheet, Figure)
+    for side, label in ("x", x), ("y", y):
+        if label:
+            getattr(sheet, f"sup{side}label" if is_whole else f"set_{side}label")(label)
+
+
+def legend(sheet: Sheet, entries: Mapping[str, Artist | tuple[Artist, ...]]) -> None:
+    """A key under the panels, or within the user's axes."""
+    if not entries:
+        return
     labels = [short(label, 64) for label in entries]
-    widths, room = np.array([len(label) + 8 for label in labels]), 15 * figure.get_figwidth()
-    across = len(labels)
-    while across > 1 and sum(map(max, np.array_split(widths, across))) > room:
+    widths, across = np.array([len(label) + 8 for label in labels]), len(labels)
+    while across > 1 and sum(map(max, np.array_split(widths, across))) > _room(sheet):
         across -= 1
+    under: dict[str, Any] = {"loc": "outside lower center", "ncols": across}
+    place = under if isinstance(sheet, Figure) else {"loc": "best", "fontsize": 7.5}
     # Matplotlib would leave out a label that starts with an underscore.
     handles: list[Any] = list(entries.values())
-    key = figure.legend(handles, ["-"] * len(labels), loc="outside lower center", ncols=across)
+    key = sheet.legend(handles, ["-"] * len(labels), **place)
     for text, label in zip(key.get_texts(), labels, strict=True):
         text.set_text(label)
 
@@ -155,6 +191,18 @@ def name_ticks(
 def whole_ticks(axis: Axis) -> None:
     """For counts."""
     axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+
+
+def ratio_ticks(axes: Axes, side: str) -> None:
+    """A log scale with plain numbers, on which a half and a double are equally far from 1."""
+    axes.set(**{f"{side}scale": "log"})
+    axis = axes.xaxis if side == "x" else axes.yaxis
+    low, high = axis.get_view_interval()
+    even = MaxNLocator(7, steps=[1, 2, 5, 10])
+    steps = (1, 2, 5) if high < 1e3 * low else (1,)
+    axis.set_major_locator(even if high < 8 * low else LogLocator(subs=steps))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 
 
 def hide_height(axes: Axes) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,12 +18,25 @@ from poolwise.display.rows import PlottedRows, response_kind
 from poolwise.display.variables import AxisColumn
 from poolwise.model.observations import INTERVAL, LEFT, OBSERVED, RIGHT
 from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.runtime.errors import InputError
 from poolwise.workflow.checks.bins import cut
 
 Entries = dict[str, Artist | tuple[Artist, ...]]
 
 _BINS = 10
 _FEW = 40  # rows
+
+
+@dataclass(frozen=True)
+class Layers:
+    """What is drawn besides the line."""
+
+    points: bool
+    bands: bool | str  # "mean" leaves out the one for a new observation
+
+    def __post_init__(self) -> None:
+        if self.bands not in (True, False, "mean"):
+            raise InputError(f"bands must be True, False or 'mean', not {self.bands!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +47,7 @@ class Line(ABC):
     x: AxisColumn  # of those rows
     held: Mapping[str, Any]  # the columns that have one value all along it
     level: float
+    layers: Layers = field(default=Layers(points=True, bands=True))
     own_group: bool = False  # the line is one group's, and not the population's
     shift: float = 0.0  # along a factor's axis, to stand clear of other lines
 
@@ -88,6 +102,8 @@ def _mean(axes: Axes, line: Line, found: pd.DataFrame, colour: str) -> tuple[Art
     form = f"{marker}-" if line.x.is_scale else marker
     look: dict[str, Any] = {"color": colour, "markerfacecolor": "white", "markersize": 5}
     (centre,) = axes.plot(places + line.shift, found["mean"].to_numpy(), form, zorder=4, **look)
+    if not line.layers.bands:
+        return (centre,)
     return _interval(axes, line, found, colour, wide=False), centre
 
 
@@ -173,14 +189,18 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
             found = pd.DataFrame(line.means[name]).set_axis(line.means.index + shift)
             entries[name] = _mean(axes, line, found, own)
         return entries
-    entries[f"Mean, with its {interval}"] = _mean(axes, line, line.means, colour)
+    label = f"Mean, with its {interval}" if line.layers.bands else "Mean"
+    entries[label] = _mean(axes, line, line.means, colour)
     if (other := line.fitted_means) is not None:
         form, places = "_" if line.x.levels else "--", other.index + line.shift
         (dashes,) = axes.plot(places, other["mean"].to_numpy(), form, color=colour, markersize=16)
         entries["Mean in the fitted groups alone"] = dashes
+    if kind != "binary" and line.layers.bands not in (False, "mean"):
+        band = _interval(axes, line, line.outcomes(), colour, wide=True)
+        entries[f"{interval} for a new observation"] = band
+    if not line.layers.points:
+        return entries
     if kind == "binary":
         return entries | _shares(axes, line, points or colour)
-    band = _interval(axes, line, line.outcomes(), colour, wide=True)
-    entries[f"{interval} for a new observation"] = band
     entries |= _observations(axes, line, points or colour, most)
     return entries | (_missed(axes, line) if line.own_group else {})

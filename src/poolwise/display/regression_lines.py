@@ -14,7 +14,8 @@ from poolwise.display.lines import Line
 from poolwise.display.rows import PlottedRows, predictors_of
 from poolwise.display.variables import AxisColumn
 from poolwise.formula import Encoding
-from poolwise.model.links import IDENTITY, LOG, PROBIT, SQRT
+from poolwise.model.families import find_family
+from poolwise.model.links import IDENTITY, LOG, LOGIT, PROBIT, SQRT
 from poolwise.model.targets import find_target
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.tables import prediction_draws, prediction_table
@@ -209,7 +210,8 @@ class RegressionLine(Line):
     @cached_property
     def _is_adjusted(self) -> bool:
         family = self._encoding.family
-        if family.link not in (IDENTITY, LOG) and family.response != "binary":
+        is_share = find_family(family.name).link == LOGIT
+        if (is_share or family.link not in (IDENTITY, LOG)) and family.response != "binary":
             return False
         frame, held = self.rows.frame, {x: self.held[x] for x in self._moving if x in self.held}
         return bool(self.averaged) or any(column_of(frame, x).ne(held[x]).any() for x in held)
@@ -226,7 +228,11 @@ class RegressionLine(Line):
 
     def adjusted(self, shown: Ints) -> Floats | None:
         rows, places = self.rows.take(shown), self.x.values[shown]
-        return self._moved(rows.frame, places, rows.y) if self._is_adjusted else None
+        if not self._is_adjusted:
+            return None
+        moved = self._moved(rows.frame, places, rows.y)
+        is_binary = self._encoding.family.response == "binary"  # its shares are kept in range
+        return moved if is_binary else moved.clip(*self.population.limits)
 
     def missed(self, shown: Ints) -> Floats | None:
         table = self.rows.frame.iloc[shown]

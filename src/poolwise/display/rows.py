@@ -151,6 +151,19 @@ class PlottedRows:
         """How many observations each row stands for."""
         return self.copies * self.trials
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """What the response cannot pass: zero if it never does, and an end that many rows share."""
+        known = np.isfinite(self.y)
+        y, copies = self.y[known], self.copies[known]
+        if not y.size:
+            return -np.inf, np.inf
+        least, most = y.min(), y.max()
+        floor, ceiling = (
+            copies[y == end].sum() > max(2, copies.sum() / 100) for end in (least, most)
+        )
+        return least if floor else 0 if least >= 0 else -np.inf, most if ceiling else np.inf
+
     def take(self, rows: Ints) -> "PlottedRows":
         """Some of them."""
         picked = self.y[rows], self.copies[rows], self.trials[rows], self.censoring[rows]

@@ -18,6 +18,7 @@ from poolwise.workflow.results import check_fit
 Source = Fit | pd.DataFrame  # a frame has a column of draws for each parameter
 Sources = Source | Mapping[str, Source] | Sequence[Source]
 Names = str | Iterable[str] | None
+CENTRES = ("mean", "median")
 
 
 def as_names(names: Names, most: int, things: str) -> list[Any]:

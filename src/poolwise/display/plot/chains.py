@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from poolwise.diagnostics.coda import autocorrelations
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, short, styled
+from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, Sheet, short, styled
 from poolwise.display.selection import Names, Source, as_names, draws_of, slowest
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
@@ -67,11 +67,13 @@ def trace(fit: Source, parameters: Names = None) -> Figure:
 
 
 @styled
-def autocorrelation(fit: Source, parameters: Names = None, *, lags: int = 30) -> Figure:
+def autocorrelation(
+    fit: Source, parameters: Names = None, *, lags: int = 30, ax: Axes | None = None
+) -> Sheet:
     """How much each draw resembles those before it: bars for the mean, dots for each chain."""
     lags = whole_number("lags", lags, 1, 1_000)
     names, left_out = _chosen(fit, parameters, 12)
-    figure, grid = canvas.panels(len(names), height=1.5, shared=True)
+    figure, grid = canvas.panels(len(names), height=1.5, shared=True, ax=ax)
     lowest = -0.1
     for name, axes in zip(names, grid, strict=True):
         draws = draws_of(fit, name)
@@ -84,7 +86,6 @@ def autocorrelation(fit: Source, parameters: Names = None, *, lags: int = 30) ->
         axes.plot(np.tile(steps, len(found)), found.ravel(), ".", color=GREY, markersize=1.5)
         axes.set_title(short(name, 28))
     grid[0].set_ylim(lowest - 0.05, 1.05)
-    figure.supxlabel("Lag")
-    figure.supylabel("Autocorrelation")
+    canvas.name_sides(figure, "Lag", "Autocorrelation")
     canvas.note(figure, left_out)
     return figure

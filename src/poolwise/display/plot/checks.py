@@ -1,5 +1,6 @@
 """Plots that set the data beside what the model expects of them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, COLOURS, FAINT, INK, ORANGE, short, styled
+from poolwise.display.canvas import BLUE, COLOURS, FAINT, INK, ORANGE, Sheet, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.rows import main_predictor, thinned
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.checks import predictive_check as checking
 from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 20_000
 _MOST_BARS = 40
 _REACH = 4  # how far an axis goes beyond the data, in their own widths
+_RESIDUALS = {
+    "spread": (1, "Residual spread, as a multiple of the expected"),
+    "mean": (0, "Mean residual, in units of a usual one"),
+}
 
 
 def _limits(observed: Floats, replicated: Floats) -> tuple[float, float]:
@@ -32,9 +37,15 @@ def _limits(observed: Floats, replicated: Floats) -> tuple[float, float]:
 
 def _draw_densities(axes: Axes, observed: Floats, replicated: Floats, weights: Floats) -> Entries:
     limits = _limits(observed, replicated)
-    curves = [np.column_stack(marks.density(own, limits, weights)) for own in replicated]
+
+    def curve(values: Floats) -> tuple[Floats, Floats]:
+        """Smoothing must not spread it to values that were never seen, and may be impossible."""
+        low, high = max(limits[0], values.min()), min(limits[1], values.max())
+        return marks.density(values, (low, high) if low < high else limits, weights)
+
+    curves = [np.column_stack(curve(own)) for own in replicated]
     copies = marks.strands(axes, curves, COLOURS[5], alpha=0.35)
-    (seen,) = axes.plot(*marks.density(observed, limits, weights), color=INK, linewidth=2)
+    (seen,) = axes.plot(*curve(observed), color=INK, linewidth=2)
     canvas.hide_height(axes)
     return {"Observed": seen, f"{len(replicated)} simulated data sets": copies}
 
@@ -67,9 +78,11 @@ def _draw_shares(
 
 
 @styled
-def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) -> Figure:
+def draw_replicates(
+    fit: Fit, check: checking.PredictiveCheck, *remarks: str, ax: Axes | None = None
+) -> Sheet:
     """The picture of a check that has been made."""
-    figure, (axes,) = canvas.panels(height=3)
+    figure, (axes,) = canvas.panels(height=3, ax=ax)
     observed, replicated = check.observed, np.nan_to_num(check.replicated).clip(-1e150, 1e150)
     name, weights = short(fit.model.response), check.weights
     names: tuple[str, ...] = ()
@@ -97,11 +110,11 @@ def draw_replicates(fit: Fit, check: checking.PredictiveCheck, *remarks: str) ->
     return figure
 
 
-def predictive_check(fit: Fit, *, prior: bool = False) -> Figure:
+def predictive_check(fit: Fit, *, prior: bool = False, ax: Axes | None = None) -> Figure:
     """The response's distribution beside data simulated from the fit, or from its priors."""
     part, sample = (check_fit(fit), "") if prior else thinned(check_fit(fit), _MOST_ROWS)
     check = checking.predictive_check(part, prior=prior)
-    return draw_replicates(part, check, sample)
+    return draw_replicates(part, check, sample, ax=ax)
 
 
 def _draw_bins(
@@ -123,28 +136,44 @@ def _draw_bins(
     return entries
 
 
+def residual_panels(check: checking.PredictiveCheck) -> list[str]:
+    """A binary response's mean settles its spread."""
+    return ["mean"] if check.is_binary else list(_RESIDUALS)
+
+
 @styled
-def draw_residuals(bins: pd.DataFrame, *remarks: str, spread: bool = True) -> Figure:
+def draw_residuals(
+    bins: pd.DataFrame, *remarks: str, shown: Sequence[str], ax: Axes | None = None
+) -> Sheet:
     """The picture of one column's rows in `PredictiveCheck.residuals`."""
-    figure, grid = canvas.panels(1 + spread, height=2.8)
-    entries = _draw_bins(grid[-1], bins, "mean", 0, 80 // len(grid))
-    grid[-1].set_title("Mean residual, in units of a usual one")
-    if spread:
-        entries |= _draw_bins(grid[0], bins, "spread", 1, 40)
-        grid[0].set_title("Residual spread, as a multiple of the expected")
+    figure, grid = canvas.panels(len(shown), height=2.8, ax=ax)
+    entries: Entries = {}
+    for quantity, axes in zip(shown, grid, strict=True):
+        expected, title = _RESIDUALS[quantity]
+        entries |= _draw_bins(axes, bins, quantity, expected, 80 // len(grid))
+        axes.set_title(title)
     canvas.note(figure, *remarks)
     canvas.legend(figure, entries)
     return figure
 
 
-def residuals(fit: Fit, x: str | None = None, *, data: Any = None) -> Figure:
+def residuals(
+    fit: Fit,
+    x: str | None = None,
+    *,
+    data: Any = None,
+    show: str | None = None,
+    ax: Axes | None = None,
+) -> Figure:
     """The residuals' spread and mean along `x`, against what the model expects of them.
 
     For a column that the model does not use, pass the table that was fitted as `data`.
+    `show` keeps one panel: "spread" or "mean".
     """
     x = main_predictor(check_fit(fit)) if x is None else x
     if x is None:
         raise InputError("This model has no predictor. Name a column to compare residuals by.")
     part, sample = thinned(check_fit(fit), _MOST_ROWS)
     check = checking.predictive_check(part, by=[x], data=data)
-    return draw_residuals(check.residuals, sample, spread=not check.is_binary)
+    shown = residual_panels(check) if show is None else [one_of("panel", show, _RESIDUALS)]
+    return draw_residuals(check.residuals, sample, shown=shown, ax=ax)

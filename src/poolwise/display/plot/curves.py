@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure
+from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from poolwise.data.columns import as_list, column_of, label_of
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, percent, short, styled
-from poolwise.display.lines import Entries, Line, draw_line
+from poolwise.display.canvas import BLUE, COLOURS, GREY, INK, Sheet, percent, short, styled
+from poolwise.display.lines import Entries, Layers, Line, draw_line
 from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
     PlottedRows,
@@ -83,11 +83,14 @@ def fitted(
     data: Any = None,
     per: str | None = None,
     level: float = 0.95,
-) -> Figure:
+    points: bool = True,
+    bands: bool | str = True,
+    ax: Axes | None = None,
+) -> Sheet:
     """The population's mean along `x`, with an interval for it and one for a new observation.
 
     The mean is that of `pw.means`, with the same `by`, `at`, `data` and `per`. `data` is also
-    drawn in place of the fitted rows.
+    drawn in place of the fitted rows. `bands="mean"` keeps the mean's interval alone.
     """
     rows, level = PlottedRows.of(fit, data), fraction("level", level)
     x, by = rows.predictor(x), None if by is None else rows.predictor(by)
@@ -96,7 +99,8 @@ def fitted(
         raise InputError("x, by and at must name different predictors.")
     along, parts, kind = rows.variable(x), _split(rows, by), response_kind(fit)
     apart = kind == "ordered" and by is not None  # its colours are taken by the categories
-    figure, grid = canvas.panels(len(parts), height=2.6, shared=True) if apart else canvas.panels()
+    count, height = (len(parts), 2.6) if apart else (1, 3.8)
+    figure, grid = canvas.panels(count, height=height, shared=True, ax=ax)
     lines: list[Line] = []
     keys: Entries = {}
     entries: Entries = {}
@@ -106,7 +110,7 @@ def fitted(
         spacing = 0.6 * along.gap / len(parts) if along.levels and not apart else 0
         shift = spacing * (place - (len(parts) - 1) / 2)
         fields = {"rows": part, "x": along.take(own), "held": values, "shift": shift}
-        line = _line(rows, along, options, level=level, **fields)
+        line = _line(rows, along, options, level=level, layers=Layers(points, bands), **fields)
         lines.append(line)
         drawn = draw_line(axes, line, colour, None if by else GREY, _MOST_POINTS // len(parts))
         entries = drawn | entries
@@ -116,14 +120,15 @@ def fitted(
             keys[label] = Line2D([], [], color=colour, linewidth=3)
         along.mark(axes.xaxis, room=80 // min(len(grid), 3))
     grid[0].set_ylabel(response_label(fit))
+    has_dots = points and kind not in ("binary", "ordered")
     canvas.note(
         figure,
         "Averaged over groups." if fit.groups else "",
         *_averaging(lines, "the rows'"),
         _LEANING if kind != "ordered" and any(x.fitted_means is not None for x in lines) else "",
         f"Held at {_settings_text(held)}." if held else "",
-        f"Bands are {percent(level)} intervals." if kind == "ordered" else "",
-        "" if kind in ("binary", "ordered") else marks.sampled(_MOST_POINTS, len(rows.frame)),
+        f"Bands are {percent(level)} intervals." if kind == "ordered" and bands else "",
+        marks.sampled(_MOST_POINTS, len(rows.frame)) if has_dots else "",
     )
     canvas.legend(figure, keys | entries)
     return figure
@@ -138,7 +143,10 @@ def fitted_groups(
     levels: Names = None,
     data: Any = None,
     level: float = 0.95,
-) -> Figure:
+    points: bool = True,
+    bands: bool | str = True,
+    ax: Axes | None = None,
+) -> Sheet:
     """A panel for each group: its own line, with both intervals, and its rows.
 
     `levels` chooses the groups; by default there are twelve. Pass the whole table as `data` to
@@ -155,7 +163,7 @@ def fitted_groups(
     chosen = level_places(names, levels, _MOST_PANELS) or marks.evenly(len(names), _USUAL_PANELS)
     across = 3 if len(chosen) <= 6 else 4 if len(chosen) <= 24 else 6
     height = 3.0 if len(chosen) == 1 else 6 / across
-    figure, grid = canvas.panels(len(chosen), across=across, height=height, shared=True)
+    figure, grid = canvas.panels(len(chosen), across=across, height=height, shared=True, ax=ax)
     entries: Entries = {}
     named = fit.regression().encoding.group_columns[factor] if fit.regressions else ()
     lines, columns = [], [name for name in named if name != x]
@@ -167,12 +175,13 @@ def fitted_groups(
         held = {name: column_of(part.frame, name).iloc[0] for name in columns}
         options = {"data": None if data is None else part.frame}
         axis = along.take(own)
-        line = _line(part, axis, options, rows=part, x=axis, held=held, level=level, own_group=True)
+        fields = {"rows": part, "x": axis, "held": held, "layers": Layers(points, bands)}
+        line = _line(part, axis, options, level=level, own_group=True, **fields)
         lines.append(line)
         entries |= draw_line(axes, line, BLUE, INK, 500)
         axes.set_title(short(f"{factor} {names[code]}", 90 // across), size=8.5)
         along.mark(axes.xaxis, titled=axes in grid[-min(across, len(grid)) :], room=80 // across)
-    figure.supylabel(response_label(fit))
+    canvas.name_sides(figure, y=response_label(fit))
     canvas.note(
         figure,
         f"{len(chosen)} of {len(names):,} groups." if len(chosen) < len(names) else "",

@@ -5,26 +5,24 @@ from itertools import takewhile
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from poolwise.display import canvas, marks, selection
-from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, percent, short, styled
+from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, Sheet, percent, short, styled
 from poolwise.display.heatmap import draw_correlations
-from poolwise.display.selection import Names, Source, Sources, as_names, draws_by_source
+from poolwise.display.selection import CENTRES, Names, Source, Sources, as_names, draws_by_source
 from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import central_chances
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 150
 
 
-def _colours(figure: Figure, sources: Mapping[str, Source]) -> dict[str, str]:
+def _colours(figure: Sheet, sources: Mapping[str, Source]) -> dict[str, str]:
     """Each fit's colour, with a key if they have names."""
     colours = dict(zip(sources, COLOURS, strict=False))
     if any(colours):
@@ -44,33 +42,30 @@ def _ratio_name(sources: Mapping[str, Source]) -> str:
     return str(kinds.pop()).capitalize()
 
 
-def _ratio_axis(axes: Axes) -> None:
-    axes.set_xscale("log")
-    low, high = axes.get_xlim()
-    even = MaxNLocator(9, steps=[1, 2, 5, 10])
-    steps = (1, 2, 5) if high < 1e3 * low else (1,)
-    axes.xaxis.set_major_locator(even if high < 8 * low else LogLocator(subs=steps))
-    axes.xaxis.set_minor_locator(NullLocator())
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-
-
 def _print_limits(axes: Axes, *columns: Floats) -> None:
     """In the margin, where they can be read even if another parameter sets the scale."""
-    for row, (median, lower, upper) in enumerate(zip(*columns, strict=True)):
-        limits = (rounded(value, median - lower) for value in (median, lower, upper))
+    for row, (centre, lower, upper) in enumerate(zip(*columns, strict=True)):
+        limits = (rounded(value, abs(centre - lower)) for value in (centre, lower, upper))
         text = "{} ({} to {})".format(*limits)
         axes.text(1.02, row, text, transform=axes.get_yaxis_transform(), va="center", size=8.5)
 
 
 @styled
 def forest(
-    fits: Sources, parameters: Names = None, *, level: float = 0.95, ratios: bool = False
-) -> Figure:
-    """Medians with 50% and wider intervals, of one fit or of a dict of fits side by side.
+    fits: Sources,
+    parameters: Names = None,
+    *,
+    level: float = 0.95,
+    ratios: bool = False,
+    centre: str = "median",
+    ax: Axes | None = None,
+) -> Sheet:
+    """Medians or means with 50% and wider intervals, of one fit or of a dict of fits side by side.
 
     By default it shows the coefficients but the intercept. `ratios` draws exp(coefficient).
     """
-    sources, chances = selection.named_sources(fits), [*central_chances(level), 0.25, 0.75]
+    sources, chances = selection.named_sources(fits), [*central_chances(level)[1:], 0.25, 0.75]
+    middle = getattr(np, one_of("centre", centre, CENTRES))
     quantity = _ratio_name(sources) if ratios else "Estimate"
     names, left_out = as_names(parameters, _MOST_ROWS, "parameters"), ""
     if not names:
@@ -78,40 +73,43 @@ def forest(
         every = [name for fit in sources.values() for name in selection.parameter_names(fit)]
         names, left_out = selection.first_few(names if names or ratios else every, _MOST_ROWS)
     pitch = (0.26 if len(names) <= 30 else 0.15) + 0.09 * (len(sources) - 1)
-    figure, (axes,) = canvas.panels(height=0.4 + pitch * len(names) + 0.3 * (len(sources) > 1))
+    height = 0.4 + pitch * len(names) + 0.3 * (len(sources) > 1)
+    figure, (axes,) = canvas.panels(height=height, ax=ax)
     found = [draws_by_source(sources, name) for name in names]
     for place, (label, colour) in enumerate(_colours(figure, sources).items()):
         rows = [row for row, draws in enumerate(found) if label in draws]
-        limits = np.reshape([np.quantile(found[row][label], chances) for row in rows], (-1, 5)).T
-        median, lower, upper, first, third = np.exp(limits.clip(-200, 200)) if ratios else limits
+        own = [found[row][label] for row in rows]
+        limits = np.reshape([[middle(x), *np.quantile(x, chances)] for x in own], (-1, 5)).T
+        value, lower, upper, first, third = np.exp(limits.clip(-200, 200)) if ratios else limits
         heights = np.array(rows) + 0.7 * (place - (len(sources) - 1) / 2) / len(sources)
         axes.hlines(heights, lower, upper, color=colour, linewidth=1.1)
         axes.hlines(heights, first, third, color=colour, linewidth=3.2)
-        axes.plot(median, heights, "o", color=colour, markerfacecolor="white", markersize=4.5)
+        axes.plot(value, heights, "o", color=colour, markerfacecolor="white", markersize=4.5)
         if len(sources) == 1:
-            _print_limits(axes, median, lower, upper)
+            _print_limits(axes, value, lower, upper)
     axes.axvline(float(ratios), color=GREY, linewidth=0.8, zorder=1)
     if ratios:
-        _ratio_axis(axes)
+        canvas.ratio_ticks(axes, "x")
     canvas.name_ticks(axes.yaxis, names)
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.grid(axis="y", color=FAINT, linewidth=0.4, alpha=0.6)
     axes.tick_params(axis="y", length=0)
     axes.tick_params(axis="x", labeltop=len(names) > 30)
-    axes.set_xlabel(f"{quantity}: median, with 50% and {percent(level)} intervals")
+    told = "exp(mean)" if ratios and centre == "mean" else centre
+    axes.set_xlabel(f"{quantity}: {told}, with 50% and {percent(level)} intervals")
     canvas.note(figure, left_out)
     return figure
 
 
 @styled
-def densities(fits: Sources, parameters: Names = None) -> Figure:
+def densities(fits: Sources, parameters: Names = None, *, ax: Axes | None = None) -> Sheet:
     """Each parameter's posterior density, of one fit or of a dict of fits laid over each other."""
     sources = selection.named_sources(fits)
     names, left_out = as_names(parameters, 40, "parameters"), ""
     if not names:
         every = (name for fit in sources.values() for name in selection.parameter_names(fit))
         names, left_out = selection.first_few(every, 15)
-    figure, grid = canvas.panels(len(names), height=1.5 if len(names) > 3 else 2)
+    figure, grid = canvas.panels(len(names), height=1.5 if len(names) > 3 else 2, ax=ax)
     colours = _colours(figure, sources)
     for name, axes in zip(names, grid, strict=True):
         for label, draws in draws_by_source(sources, name).items():
@@ -125,12 +123,13 @@ def densities(fits: Sources, parameters: Names = None) -> Figure:
 
 
 @styled
-def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
+def covariance(fit: Fit, *, level: float = 0.95, centre: str = "median") -> Sheet:
     """The total sd at each occasion and the correlations between them.
 
     It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.
     """
     table = check_fit(fit).total_covariance(level=level)
+    centre = one_of("centre", centre, CENTRES)
     assert fit.total_covariance_draws is not None
     # The first term's sds, which its correlations follow.
     labels = [
@@ -139,14 +138,14 @@ def covariance(fit: Fit, *, level: float = 0.95) -> Figure:
     ]
     size, sds = len(labels), table.head(len(labels))
     matrix = np.eye(size)
-    matrix.T[np.triu_indices(size, 1)] = table["median"].iloc[size : size * (size + 1) // 2]
+    matrix.T[np.triu_indices(size, 1)] = table[centre].iloc[size : size * (size + 1) // 2]
 
     figure, (spread, links) = canvas.panels(2, height=2.8)
     spread.vlines(range(size), sds["lower"], sds["upper"], color=BLUE)
-    spread.plot(range(size), sds["median"], "o", color=BLUE)
-    spread.set(title=f"Total sd: median, with {percent(level)} interval", ylim=(0, None))
+    spread.plot(range(size), sds[centre], "o", color=BLUE)
+    spread.set(title=f"Total sd: {centre}, with {percent(level)} interval", ylim=(0, None))
     spread.set_xlim(-0.5, size - 0.5)
     canvas.name_ticks(spread.xaxis, labels, room=30)
     draw_correlations(links, matrix, labels)
-    links.set_title("Total correlation: median")
+    links.set_title(f"Total correlation: {centre}")
     return figure

@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, percent, short, styled
+from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, Sheet, percent, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.plot.poolings import require_pooling
 from poolwise.display.rows import choose_factor, link_scale, response_kind
@@ -78,7 +77,8 @@ def group_effects(
     *,
     unpooled: Pooling | None = None,
     level: float = 0.95,
-) -> Figure:
+    ax: Axes | None = None,
+) -> Sheet:
     """Each group's deviations: box plots for a few groups, and ranked intervals for many.
 
     With the result of `pw.pooling`, in place of the fit or as `unpooled`, each group's own
@@ -100,7 +100,7 @@ def group_effects(
     alone = pd.DataFrame() if unpooled is None else _unpooled_deviations(fit, unpooled)
     size, named = len(levels), len(levels) <= _MOST_NAMED
     height = 0.8 + size * (0.26 if size <= _MOST_BOXED else 0.11) if named else 3.4
-    figure, grid = canvas.panels(len(chosen), height=height)
+    figure, grid = canvas.panels(len(chosen), height=height, ax=ax)
     entries: Entries = {}
     for axes, (term, at) in zip(grid, chosen, strict=True):
         ranked, place = chosen[0] if named else (term, at)
@@ -112,7 +112,7 @@ def group_effects(
             own = alone[term.effects[at]].reindex(levels).to_numpy()
             entries |= _draw_unpooled(axes, own[order[ranks]], ranks + 1)
         axes.set_ylim(0.4 - 0.01 * size, 0.6 + 1.01 * size)
-        if not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+        if ax is None and not axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_yticks([])
         elif named:
             canvas.name_ticks(axes.yaxis, [levels[place] for place in order], ranks + 1)

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, GREY, short, styled
+from poolwise.display.canvas import BLUE, GREY, Sheet, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.rows import PlottedRows, response_label
 from poolwise.posterior.fit import Fit
@@ -44,20 +43,31 @@ def _draw_bins(
     }
 
 
-def _draw_panel(
-    axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
-) -> Entries:
+def _draw_rows(axes: Axes, x: Floats, y: Floats, shares: bool) -> Entries:
     shown = marks.some(x.size, _MOST_DOTS)
     apart = marks.jitter(shown.size, 0.035) * (shares and np.isin(y, (0, 1)).all())
-    entries: Entries = {"Rows": marks.dots(axes, x[shown], y[shown] + apart)}
-    entries |= _draw_bins(axes, x, y, weights, bins, shares)
+    return {"Rows": marks.dots(axes, x[shown], y[shown] + apart)}
+
+
+def _draw_averages(
+    axes: Axes, x: Floats, y: Floats, weights: Floats, bins: int, shares: bool
+) -> Entries:
+    entries = _draw_bins(axes, x, y, weights, bins, shares)
     ends = (0, min(1, 1.5 * x.max())) if shares else (x.min(), x.max())
     (entries["Perfect calibration"],) = axes.plot(ends, ends, "--", color=GREY, linewidth=1)
     return entries
 
 
 @styled
-def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int = 10) -> Figure:
+def calibration(
+    fit: Fit,
+    data: Any = None,
+    *,
+    groups: str = "fitted",
+    bins: int = 10,
+    points: bool = True,
+    ax: Axes | None = None,
+) -> Sheet:
     """Each row's outcome against its prediction, and their averages in so many `bins`.
 
     Pass held-out rows as `data`: the fitted ones flatter a model. `groups` is as in `predict`.
@@ -82,15 +92,16 @@ def calibration(fit: Fit, data: Any = None, *, groups: str = "fitted", bins: int
     shares = bool(names) or bool(encoding and encoding.family.name in ("bernoulli", "binomial"))
 
     chosen = marks.evenly(predicted.shape[1], _MOST_CATEGORIES)
-    figure, grid = canvas.panels(chosen.size, height=2.3 if names else 3.8, shared=True)
+    figure, grid = canvas.panels(chosen.size, height=2.3 if names else 3.8, shared=True, ax=ax)
     for code, axes in zip(chosen, grid, strict=True):
         outcome = (y == code).astype(np.float64) if names else y
-        entries = _draw_panel(axes, predicted[:, code], outcome, weights, bins, shares)
+        entries = _draw_rows(axes, predicted[:, code], outcome, shares) if points else {}
+        entries |= _draw_averages(axes, predicted[:, code], outcome, weights, bins, shares)
         axes.set_title(short(names[code], 28) if names else "")
-    figure.supylabel("Observed")
+    canvas.name_sides(figure, y="Observed")
     grid[-1].set_xlabel("Predicted probability" if names else f"{response_label(fit)}: predicted")
     source = "These are the fitted rows, which flatter a model." if data is None else ""
-    dots = marks.sampled(min(y.size, _MOST_DOTS), total if y.size > _MOST_DOTS else 0)
+    dots = marks.sampled(min(y.size, _MOST_DOTS), total if points and y.size > _MOST_DOTS else 0)
     bins_of = f"The averages are of {y.size:,}."
     canvas.note(figure, source, dots, bins_of if len(rows.frame) < total else "")
     canvas.legend(figure, entries)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, GREY, INK, ORANGE, short, styled
+from poolwise.display.canvas import BLUE, GREY, INK, ORANGE, Sheet, short, styled
 from poolwise.display.lines import Entries
 from poolwise.display.pooling_lines import MOST_GROUPS, PoolingLines
 from poolwise.display.rows import PlottedRows, main_predictor, response_label
@@ -33,7 +33,7 @@ def _without_fit(result: Pooling) -> str:
 
 
 @styled
-def pooling(result: Pooling, x: str | None = None) -> Figure:
+def pooling(result: Pooling, x: str | None = None, *, points: bool = True) -> Sheet:
     """The lines of the three fits along `x`, over the data. With no predictor, `shrinkage`."""
     fit = require_pooling(result).partial
     if x is None and main_predictor(fit) is None:
@@ -49,17 +49,17 @@ def pooling(result: Pooling, x: str | None = None) -> Figure:
     covered = (places >= low - margin) & (places <= high + margin)
 
     figure, grid = canvas.panels(3, height=2.8, shared=True)
-    points = marks.some(len(rows.frame), 2_000)
-    points = points[(rows.weights[points] > 0) & (not is_ordered)]
+    seen = marks.some(len(rows.frame), 2_000)
+    seen = seen[(rows.weights[seen] > 0) & (points and not is_ordered)]
     for axes, title, way in zip(grid, _TITLES, WAYS, strict=True):
         if way != "pooled":
             own = np.stack(np.broadcast_arrays(places, np.where(covered, heights[way], np.nan)), -1)
             marks.strands(axes, own, BLUE if way == "partial" else ORANGE, zorder=3)
-        marks.dots(axes, along.values[points], rows.y[points], markersize=2, alpha=0.3)
+        marks.dots(axes, along.values[seen], rows.y[seen], markersize=2, alpha=0.3)
         axes.plot(places, heights["pooled"][0], color=INK, zorder=4)
         axes.set_title(title)
         along.mark(axes.xaxis, room=26)
-    grid[0].set_ylim(_padded(np.append(own[..., 1], rows.y[points]), 0))
+    grid[0].set_ylim(_padded(np.append(own[..., 1], rows.y[seen]), 0))
     grid[0].set_ylabel("Linear predictor" if is_ordered else response_label(fit))
     others = lines.line.averaged
     canvas.note(

@@ -2,12 +2,11 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from poolwise.data.columns import column_of
 from poolwise.data.kinds import kind_of
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import BLUE, FAINT, GREY, percent, short, styled
+from poolwise.display.canvas import BLUE, FAINT, GREY, Sheet, percent, short, styled
 from poolwise.display.rows import link_scale
 from poolwise.display.selection import Names, as_names
 from poolwise.formula.evaluation.curves import spline
@@ -27,7 +26,9 @@ def smooth_terms(fit: Fit) -> dict[str, Node]:
     return {smooth_name(node): node for node in variables if node.head == "s"}
 
 
-def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> None:
+def _draw_curve(
+    axes: Axes, fit: Fit, name: str, node: Node, level: float, points: bool, bands: bool
+) -> None:
     encoding, operand = fit.regression().encoding, node.operands[0]
     learnt = encoding.learnt["curve"][node.key]
     x = learnt["low"] + learnt["width"] * np.linspace(0, 1, 200)
@@ -36,7 +37,7 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
     if (data := fit.model.data) is not None:
         seen = encoding.prepared(data.iloc[marks.some(len(data))])[f"{name}[linear]"].to_numpy()
         centre = centre if own else seen.mean()
-        rug = seen[marks.some(seen.size, 500)]
+        rug = seen[marks.some(seen.size, 500 * points)]
         axes.vlines(rug, 0, 0.025, GREY, lw=0.6, alpha=0.4, transform=axes.get_xaxis_transform())
         if own and kind_of(column_of(data, own.name)) == "date":
             axes.xaxis.axis_date()
@@ -45,21 +46,30 @@ def _draw_curve(axes: Axes, fit: Fit, name: str, node: Node, level: float) -> No
     kept = [column for column in columns if column in fit.posterior.names]
     curve = describe(fit.posterior.columns(kept) @ np.array([columns[k] for k in kept]), level)
     axes.axhline(0, color=FAINT, linewidth=0.8)
-    marks.band(axes, x, curve["lower"], curve["upper"], BLUE, 0.25)
+    if bands:
+        marks.band(axes, x, curve["lower"], curve["upper"], BLUE, 0.25)
     axes.plot(x, curve["mean"], color=BLUE)
     axes.set(xlabel=short(operand.text), ylabel=short(name))
 
 
 @styled
-def smooth(fit: Fit, terms: Names = None, *, level: float = 0.95) -> Figure:
+def smooth(
+    fit: Fit,
+    terms: Names = None,
+    *,
+    level: float = 0.95,
+    points: bool = True,
+    bands: bool = True,
+    ax: Axes | None = None,
+) -> Sheet:
     """What each s(x) term adds to the linear predictor, around its average over the rows."""
     known = smooth_terms(check_fit(fit))
     if not known or not fit.regressions:
         raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
     names = [one_of("term", name, known) for name in as_names(terms, 12, "terms")] or list(known)
-    figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3)
+    figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3, ax=ax)
     for name, axes in zip(names, grid, strict=True):
-        _draw_curve(axes, fit, name, known[name], level)
-    scale = link_scale(fit)
-    canvas.note(figure, f"Difference from the average{scale}, with its {percent(level)} interval.")
+        _draw_curve(axes, fit, name, known[name], level, points, bands)
+    interval = f", with its {percent(level)} interval" if bands else ""
+    canvas.note(figure, f"Difference from the average{link_scale(fit)}{interval}.")
     return figure

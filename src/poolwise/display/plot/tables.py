@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from poolwise.data.columns import Labels, column_of, holds_numbers
 from poolwise.data.frames import as_frame
 from poolwise.display import canvas, marks
-from poolwise.display.canvas import COLOURS, INK, short, styled
+from poolwise.display.canvas import COLOURS, INK, Sheet, short, styled
 from poolwise.display.heatmap import draw_correlations
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.variables import AxisColumn, labels_of, read_variable
@@ -105,7 +105,7 @@ def _keep_outer_ticks(axes: Axes, x: AxisColumn | None, y: AxisColumn | None) ->
 
 
 @styled
-def correlations(data: Any, columns: Names = None) -> Figure:
+def correlations(data: Any, columns: Names = None, *, ax: Axes | None = None) -> Sheet:
     """Pearson's correlation of each pair of numeric columns, over the rows that have both."""
     variables, left_out = _numeric_columns(as_frame(data), columns, _MOST_CORRELATED)
     values = np.stack([variable.values for variable in variables])
@@ -113,10 +113,8 @@ def correlations(data: Any, columns: Names = None) -> Figure:
         complete = values.shape[1] > 1 and not np.isnan(values).any()
         matrix = np.corrcoef(values) if complete else pd.DataFrame(values.T).corr().to_numpy()
     side = float(np.clip(2.2 + 0.5 * len(variables), 3.5, 10))
-    figure = canvas.blank(0.85 * side, side)
-    draw_correlations(
-        figure.add_subplot(), np.asarray(matrix), [variable.name for variable in variables]
-    )
+    figure, (axes,) = canvas.panels(height=0.85 * side - 0.7, width=side, ax=ax)
+    draw_correlations(axes, np.asarray(matrix), [variable.name for variable in variables])
     canvas.note(figure, left_out)
     return figure
 
@@ -130,7 +128,9 @@ def _rows_by_group(codes: Ints, x: Floats, wanted: Ints) -> list[Ints]:
 
 
 @styled
-def paths(data: Any, *, x: str, y: str, by: str, levels: Names = None) -> Figure:
+def paths(
+    data: Any, *, x: str, y: str, by: str, levels: Names = None, ax: Axes | None = None
+) -> Sheet:
     """Each group's rows joined in order of `x`, with the pooled least-squares line.
 
     `levels` names the groups to pick out in colour; by default, five from low to high.
@@ -147,7 +147,7 @@ def paths(data: Any, *, x: str, y: str, by: str, levels: Names = None) -> Figure
     picked = level_places(names, levels, len(COLOURS)) or rising[marks.evenly(len(names), 5)]
     shown = marks.some(len(names), _MOST_PATHS)
 
-    figure, (axes,) = canvas.panels()
+    figure, (axes,) = canvas.panels(ax=ax)
     others = _rows_by_group(codes, points[:, 0], np.setdiff1d(shown, picked))
     marks.strands(axes, [points[rows] for rows in others])
     if others:

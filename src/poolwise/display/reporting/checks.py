@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.display import plot
-from poolwise.display.plot.checks import draw_replicates, draw_residuals
+from poolwise.display.plot.checks import draw_replicates, draw_residuals, residual_panels
 from poolwise.display.reporting.blocks import Block, Finding, Illustration
 from poolwise.display.rows import PlottedRows, main_predictor, thinned
 from poolwise.display.selection import slowest
@@ -97,7 +97,7 @@ def _residual_pictures(fit: Fit, check: PredictiveCheck) -> Evidence:
     )
     wanted = [name for name in wanted if name != PREDICTED] or wanted  # it repeats the others
     for name in [name for name in dict.fromkeys(wanted) if name in tables][:_MOST_RESIDUAL_PLOTS]:
-        figure = draw_residuals(tables[name], spread=not check.is_binary)
+        figure = draw_residuals(tables[name], shown=residual_panels(check))
         yield Illustration.of(f"Residuals by {name}", figure, caption)
 
 

@@ -16,7 +16,7 @@ from poolwise.runtime.errors import InputError
 _MOST_LINES, _MOST_FACTORS, _MOST_LEVELS = 3, 3, 4
 _SAMPLED_ROWS = 25_000
 _FOREST = (
-    "The dot is the median, the thick line holds half of the probability, and the thin line 95%. "
+    "The dot is the mean, the thick line holds half of the probability, and the thin line 95%. "
     "The upright line marks no effect. Each effect is per unit of its own predictor."
 )
 _BANDS = (
@@ -58,7 +58,9 @@ def picture_blocks(fit: Fit) -> Iterator[Block]:
     if names and fit.family:
         ratios = bool(about.ratio) and set(names) <= set(about.ratios)
         chosen = None if names == coefficient_names(fit) else names[:150]
-        yield Illustration.of("Effects", plot.forest(fit, chosen, ratios=ratios), _FOREST)
+        yield Illustration.of(
+            "Effects", plot.forest(fit, chosen, ratios=ratios, centre="mean"), _FOREST
+        )
     if fit.model.data is not None and (main := main_predictor(fit)):
         try:
             yield from _lines(fit, main)
