@@ -6,7 +6,6 @@ import pytest
 
 import poolwise as pw
 from poolwise.display.reporting import page as reporting
-from poolwise.display.reporting.methods import methods_paragraph
 from support.pictures import awkward_fit, family_fit, page_images, page_text, quick_fit, weight_fit
 from support.trials import trial
 
@@ -38,7 +37,7 @@ def test_the_methods_are_true_of_the_fit():
         chains=3,
         seed=77,
     )
-    paragraph = methods_paragraph(fit)
+    paragraph = pw.methods(fit)
     for fact in (
         "Gaussian family, identity link",
         "427 rows from 68 levels of woman, after dropping 49",

@@ -141,9 +141,14 @@ def _room(sheet: Sheet) -> int:
     return max(int(15 * sheet.bbox.width / sheet.figure.dpi), 20)  # type: ignore[union-attr]
 
 
+def wrapped(label: str, width: int) -> str:
+    """A long label on a few lines."""
+    return textwrap.fill(printable(label), width, max_lines=4)
+
+
 def note(sheet: Sheet, *sentences: str) -> None:
     """Say above the axes what a reader must know about them, unless the user has titled them."""
-    text = textwrap.fill(printable(" ".join(filter(None, sentences))), _room(sheet), max_lines=4)
+    text = wrapped(" ".join(filter(None, sentences)), _room(sheet))
     if text and isinstance(sheet, Figure):
         sheet.suptitle(text, x=0.01, ha="left", fontsize=8.5, color=GREY)
     elif text and isinstance(sheet, Axes) and not (sheet.get_title() or sheet.get_title("left")):

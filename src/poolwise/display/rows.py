@@ -22,6 +22,7 @@ from poolwise.display.marks import evenly, some
 from poolwise.display.variables import AxisColumn, read_variable
 from poolwise.formula import InputColumn
 from poolwise.model.links import IDENTITY
+from poolwise.model.observations import OBSERVED
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
@@ -154,10 +155,12 @@ class PlottedRows:
     @property
     def limits(self) -> tuple[float, float]:
         """What the response cannot pass: zero if it never does, and an end that many rows share."""
-        known = np.isfinite(self.y)
+        known = np.isfinite(self.y) & (self.censoring == OBSERVED)
         y, copies = self.y[known], self.copies[known]
         if not y.size:
             return -np.inf, np.inf
+        if response_kind(self.fit) == "count":
+            return 0, np.inf
         least, most = y.min(), y.max()
         floor, ceiling = (
             copies[y == end].sum() > max(2, copies.sum() / 100) for end in (least, most)

@@ -13,6 +13,7 @@ from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, one_of
+from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.results import check_fit
 
 Source = Fit | pd.DataFrame  # a frame has a column of draws for each parameter
@@ -27,8 +28,19 @@ def as_names(names: Names, most: int, things: str) -> list[Any]:
         return []
     listed = list(dict.fromkeys(as_list(names)))
     if not 0 < len(listed) <= most:
-        raise InputError(f"This plot can show from 1 to {most} {things}, not {len(listed):,}.")
+        raise InputError(f"This can show from 1 to {most} {things}, not {len(listed):,}.")
     return listed
+
+
+def answer_centre(answer: Answer, centre: str) -> str:
+    """The one asked for, unless some row of the answer has no mean."""
+    if not isinstance(answer, Answer):
+        given = type(answer).__name__
+        raise InputError(
+            f"This needs what pw.means, pw.contrast or pw.slope returns, not a {given}."
+        )
+    lacking = answer.table[one_of("centre", centre, CENTRES)][answer.estimable].isna().any()
+    return "median" if lacking else centre
 
 
 def level_places(levels: tuple[str, ...], chosen: Names, most: int) -> list[int]:

@@ -1,5 +1,6 @@
 """A progress bar that appears only when work turns out to be slow."""
 
+import io
 import sys
 import time
 from contextlib import AbstractContextManager
@@ -8,9 +9,27 @@ from typing import Any
 _QUIET_SECONDS = 1.0
 
 
+def _in_notebook() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def _someone_is_watching() -> bool:
-    in_notebook = "ipykernel" in sys.modules
-    return in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class _NotebookLine(io.StringIO):
+    """One output that is replaced in place. A notebook would keep all that a stream was sent."""
+
+    def __init__(self) -> None:
+        from IPython.display import display
+
+        super().__init__()
+        self._output = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def write(self, text: str) -> int:
+        if text:
+            self._output.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+        return len(text)
 
 
 class Progress(AbstractContextManager["Progress"]):
@@ -38,6 +57,7 @@ class Progress(AbstractContextManager["Progress"]):
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar:30}| {elapsed}"
-            self._bar = tqdm(desc=stage, total=total, leave=False, bar_format=layout)
+            shown: Any = {"file": _NotebookLine(), "ascii": False} if _in_notebook() else {}
+            self._bar = tqdm(desc=stage, total=total, leave=False, bar_format=layout, **shown)
         self._bar.desc, self._bar.n, self._bar.total = stage, min(done, total), total
         self._bar.refresh()

@@ -1,5 +1,6 @@
 """Plots. Each returns a Matplotlib figure, which a notebook shows and `savefig` saves."""
 
+from poolwise.display.plot.answers import answer
 from poolwise.display.plot.chains import autocorrelation, trace
 from poolwise.display.plot.checks import predictive_check, residuals
 from poolwise.display.plot.curves import fitted, fitted_groups
@@ -11,6 +12,7 @@ from poolwise.display.plot.splines import smooth
 from poolwise.display.plot.tables import correlations, pairs, paths
 
 __all__ = [
+    "answer",
     "autocorrelation",
     "calibration",
     "correlations",

@@ -113,8 +113,8 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
         )
     if about.ratio and about.ratios:
         ratios = ratio_section(about, summary, bool(fit.groups), 0.95)
-        rows = [[name, median, " to ".join(ends)] for name, median, *ends in ratios.rows]
-        yield Section(ratios.title, rows, ["", "Median", "95% interval"], ratios.sentences)
+        rows = [[name, centre, " to ".join(ends)] for name, centre, *ends in ratios.rows]
+        yield Section(ratios.title, rows, ["", "exp(Mean)", "95% interval"], ratios.sentences)
     positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
     title = "Coefficients" if fit.regressions else "Parameters"
     yield _table(title, summary, " ".join(sentences), positive=positive)

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolwise import __version__
+from poolwise.display.canvas import percent
+from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
 from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
-from poolwise.runtime.errors import joined
+from poolwise.runtime.errors import fraction, joined, one_of
+from poolwise.workflow.results import check_fit
 
 _MOST_PRIORS = 12
 _DEFAULTS = "We used weakly informative default priors, scaled to the data"
@@ -137,16 +140,17 @@ def _simulation(fit: Fit) -> Iterator[str]:
     )
 
 
-def methods_paragraph(fit: Fit) -> str:
-    """The model, rows, priors, computation and diagnostics, in running text."""
+def methods(fit: Fit, *, centre: str = "mean", level: float = 0.95) -> str:
+    """A paragraph for a paper: the model, rows, priors, computation and diagnostics."""
+    check_fit(fit)
+    centre, interval = one_of("centre", centre, CENTRES), percent(fraction("level", level))
     simulated = [f"We fitted a Bayesian {'hierarchical ' if fit.groups else ''}simulation model."]
-    medians = " (medians for ratios)" if fit.model.describe().ratio else ""
     sentences = [
         *(_model(fit, fit.regression().encoding) if fit.regressions else simulated),
         *_rows(fit),
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
         "" if fit.converged else "The computation did not pass its convergence checks.",
-        f"We report posterior means{medians} with central 95% credible intervals.",
+        f"We report posterior {centre}s with central {interval} credible intervals.",
     ]
     return " ".join(filter(None, sentences))

@@ -10,7 +10,7 @@ from poolwise import __version__
 from poolwise.display.reporting import checks
 from poolwise.display.reporting.blocks import Block, Finding
 from poolwise.display.reporting.estimates import comparison_blocks, estimate_blocks, share_blocks
-from poolwise.display.reporting.methods import methods_paragraph
+from poolwise.display.reporting.methods import methods
 from poolwise.display.reporting.pictures import picture_blocks
 from poolwise.posterior import printing
 from poolwise.posterior.fit import Fit
@@ -99,7 +99,7 @@ def _render(fit: Fit, title: str | None) -> str:
         subtitle=_subtitle(fit),
         findings=sorted(findings, key=lambda finding: (False, True, None).index(finding.passed)),
         chapters={name: blocks for name, blocks in chapters.items() if blocks},
-        methods=methods_paragraph(fit),
+        methods=methods(fit),
         model=Section("What was fitted", model_section(fit, about).rows),
         version=__version__,
     )

@@ -1,0 +1,195 @@
+"""The table of one fit, of several side by side, or of an answer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.columns import label_of
+from poolwise.display import selection
+from poolwise.display.canvas import percent
+from poolwise.display.selection import CENTRES, Names, answer_centre, as_names
+from poolwise.display.tabulating.counts import answer_counts
+from poolwise.display.tabulating.formats import Table
+from poolwise.display.wording import answer_title, chance_text, scales_sentence
+from poolwise.model.parameters import Role
+from poolwise.posterior.estimates import describe
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.printing import rounded
+from poolwise.runtime.errors import InputError, fraction, joined, one_of, whole_number
+from poolwise.workflow.answers.answer import Answer
+from poolwise.workflow.results import check_fit, convergence_caveat
+
+_MOST_PARAMETERS = 10_000
+_FIXED = Role.INTERCEPT, Role.COEFFICIENT, Role.OTHER
+
+
+@dataclass(frozen=True)
+class _Style:
+    centre: str
+    level: float
+    digits: int | None
+
+    def cells(self, centre: float, lower: float, upper: float) -> list[str]:
+        """An estimate, and its interval."""
+        if math.isnan(lower):
+            return ["not estimable", ""]
+        # A ratio's interval may be lopsided, and its shorter side needs digits too.
+        spread = min(abs(centre - lower), abs(upper - centre))
+        value, low, high = (
+            rounded(x, spread / 2) if self.digits is None else f"{x:z.{self.digits}f}"
+            for x in (centre, lower, upper)
+        )
+        return [value, f"[{low}, {high}]"]
+
+    @property
+    def headings(self) -> list[str]:
+        return ["Estimate", f"{percent(self.level)} CrI"]
+
+    @property
+    def reading(self) -> str:
+        return f"Posterior {self.centre}s with {percent(self.level)} credible intervals (CrI)."
+
+
+def _count(value: float) -> str:
+    return f"{value:,.1f}".removesuffix(".0")
+
+
+def _answer_table(answer: Answer, style: _Style) -> Table:
+    limits = answer.table[[style.centre, "lower", "upper"]].to_numpy()
+    cells = pd.DataFrame([style.cells(*row) for row in limits], answer.index, style.headings)
+    if answer.null is not None:
+        cells[f"P(> {answer.null:g})"] = list(map(chance_text, answer.probability()))
+    counts = answer_counts(answer).map(_count)
+    frame = pd.concat([counts, cells], axis=1).rename(index=label_of)
+    counted = "" if counts.empty else "n counts the fitted observations that have a row's values."
+    said = f"{answer_title(answer)}.", style.reading, counted, answer.averaged_over, *answer.notes
+    return Table(frame, " ".join(filter(None, said)))
+
+
+def _ratios(fit: Fit) -> Sequence[str]:
+    about = fit.model.describe()
+    if not about.ratio:
+        raise InputError(
+            "ratios=True needs fits whose exp(coefficient) is a ratio, as with a logit or a log "
+            "link. Leave it out to list the coefficients."
+        )
+    return about.ratios
+
+
+def _usual_names(fits: Mapping[str, Fit], ratios: bool) -> list[str]:
+    """All the fits' coefficients, and then their other parameters."""
+    fixed, others = [], []
+    for fit in fits.values():
+        parameters, totals = fit.posterior.parameters, fit.total_covariance_draws
+        fixed += _ratios(fit) if ratios else parameters.named(*_FIXED)
+        others += [name for name in parameters.shown if parameters[name].role not in _FIXED]
+        others += totals.names if totals else []
+    return list(dict.fromkeys([*fixed, *others]))
+
+
+def _estimates(
+    fits: Mapping[str, Fit], names: list[str], style: _Style, ratios: bool
+) -> dict[str, dict[str, list[str]]]:
+    """By fit, the cells of each parameter that it has."""
+    found: dict[str, dict[str, list[str]]] = {label: {} for label in fits}
+    raised = {label: set(_ratios(fit) if ratios else ()) for label, fit in fits.items()}
+    for name in names:
+        for label, draws in selection.draws_by_source(fits, name).items():
+            summary = describe(draws[:, None], style.level)
+            limits = np.concatenate([summary[key] for key in (style.centre, "lower", "upper")])
+            with np.errstate(over="ignore"):
+                found[label][name] = style.cells(
+                    *np.exp(limits) if name in raised[label] else limits
+                )
+    return found
+
+
+def _sizes(fit: Fit) -> dict[str, list[str]]:
+    about = fit.model.describe()
+    groups = {f"n ({factor})": count for factor, count in fit.groups.items()}
+    sizes = {"n": about.weighted_rows or about.rows, **groups}
+    return {name: [_count(size), ""] for name, size in sizes.items()}
+
+
+def _fit_sentences(fit: Fit, ratios: bool) -> list[str]:
+    about = fit.model.describe()
+    if ratios:
+        scale = f"Coefficients are shown as {about.ratio}s, exp(coefficient); the rest are not."
+    else:
+        scale = scales_sentence(fit)
+    levels = [f"{level} for {name}" for name, level in about.baselines.items()]
+    return [scale, f"Reference levels: {joined(levels)}." if levels else ""]
+
+
+def _fit_table(fits: Mapping[str, Fit], parameters: Names, style: _Style, ratios: bool) -> Table:
+    names = as_names(parameters, _MOST_PARAMETERS, "parameters") or _usual_names(fits, ratios)
+    estimates = _estimates(fits, names, style, ratios)
+    sizes = {label: _sizes(fit) for label, fit in fits.items()}
+    index = pd.Index([*names, *dict.fromkeys(x for own in sizes.values() for x in own)])
+    columns = {
+        label: [own.get(name, ["", ""]) for name in names]
+        + [sizes[label].get(name, ["", ""]) for name in index[len(names) :]]
+        for label, own in estimates.items()
+    }
+    if list(fits) == [""]:
+        frame = pd.DataFrame(columns[""], index, style.headings)
+    else:
+        cells = {label: [" ".join(pair).strip() for pair in own] for label, own in columns.items()}
+        frame = pd.DataFrame(cells, index)
+    said = [style.reading]
+    each = {label: _fit_sentences(fit, ratios) for label, fit in fits.items()}
+    for sentences in zip(*each.values(), strict=True):
+        named = (f"{label}: {text}" for label, text in zip(fits, sentences, strict=True) if text)
+        said += sentences[:1] if len(set(sentences)) == 1 else named
+    for label, fit in fits.items():
+        said += convergence_caveat(fit, label or "The fit")
+    return Table(frame.rename_axis("Parameter"), " ".join(filter(None, said)))
+
+
+def table(
+    source: Fit | Mapping[str, Fit] | Sequence[Fit] | Answer,
+    parameters: Names = None,
+    *,
+    ratios: bool = False,
+    centre: str = "mean",
+    level: float | None = None,
+    digits: int | None = None,
+    labels: Mapping[str, str] | None = None,
+) -> Table:
+    """A table for a paper: of a fit, of a dict of fits side by side, or of an answer.
+
+    Args:
+        source: An answer, from `pw.means` or the like, comes with its counts.
+        parameters: A fit's rows, in order. None means those of its summary.
+        ratios: Show a fit's coefficients as odds or rate ratios.
+        centre: "mean" or "median".
+        level: The probability of the intervals. None means 0.95, or an answer's own.
+        digits: Decimal places. None means as many as each estimate's uncertainty warrants.
+        labels: New words for the labels of rows and columns, such as {"arm[Drug]": "Drug"}.
+    """
+    centre = one_of("centre", centre, CENTRES)
+    digits = None if digits is None else whole_number("digits", digits, 0, 15)
+    if isinstance(source, Answer):
+        if parameters is not None or ratios or level not in (None, source.level):
+            raise InputError(
+                "An answer's rows, ratios and level are chosen when it is asked for, as in "
+                "pw.contrast with kind='ratio' and level=0.9."
+            )
+        made = _answer_table(source, _Style(answer_centre(source, centre), source.level, digits))
+    else:
+        fits = {name: check_fit(fit) for name, fit in selection.named_sources(source).items()}
+        level = 0.95 if level is None else fraction("level", level)
+        made = _fit_table(fits, parameters, _Style(centre, level, digits), ratios)
+    return _relabelled(made, labels or {})
+
+
+def _relabelled(made: Table, labels: Mapping[str, str]) -> Table:
+    index = made.frame.index
+    known = [*index.to_frame().to_numpy().ravel(), *made.frame, *filter(None, index.names)]
+    for old in labels:
+        one_of("label", old, dict.fromkeys(map(str, known)))
+    frame = made.frame.rename(index=dict(labels), columns=dict(labels))
+    return Table(frame.rename_axis([labels.get(str(x), x) for x in index.names]), made.note)
