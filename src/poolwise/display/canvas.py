@@ -17,6 +17,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.transforms import offset_copy
 
 from poolwise.posterior.page import printable
 from poolwise.runtime.errors import InputError
@@ -164,15 +165,19 @@ def name_sides(sheet: Sheet, x: str = "", y: str = "") -> None:
 
 
 def legend(sheet: Sheet, entries: Mapping[str, Artist | tuple[Artist, ...]]) -> None:
-    """A key under the panels, or within the user's axes."""
+    """A key under the axes."""
     if not entries:
         return
     labels = [short(label, 64) for label in entries]
     widths, across = np.array([len(label) + 8 for label in labels]), len(labels)
     while across > 1 and sum(map(max, np.array_split(widths, across))) > _room(sheet):
         across -= 1
-    under: dict[str, Any] = {"loc": "outside lower center", "ncols": across}
-    place = under if isinstance(sheet, Figure) else {"loc": "best", "fontsize": 7.5}
+    place: dict[str, Any] = {"loc": "outside lower center", "ncols": across}
+    if isinstance(sheet, Axes) and sheet.figure.figure.get_layout_engine():
+        lowered = offset_copy(sheet.transAxes, sheet.figure.figure, y=-32, units="points")
+        place |= {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": lowered}
+    elif isinstance(sheet, Axes):  # nothing would make room under them
+        place = {"loc": "best", "frameon": True, "edgecolor": "none"}
     # Matplotlib would leave out a label that starts with an underscore.
     handles: list[Any] = list(entries.values())
     key = sheet.legend(handles, ["-"] * len(labels), **place)
@@ -204,8 +209,8 @@ def ratio_ticks(axes: Axes, side: str) -> None:
     axis = axes.xaxis if side == "x" else axes.yaxis
     low, high = axis.get_view_interval()
     even = MaxNLocator(7, steps=[1, 2, 5, 10])
-    steps = (1, 2, 5) if high < 1e3 * low else (1,)
-    axis.set_major_locator(even if high < 8 * low else LogLocator(subs=steps))
+    steps = (1, 1.5, 2, 3, 5, 7) if high < 12 * low else (1, 2, 5) if high < 1e3 * low else (1,)
+    axis.set_major_locator(even if high < 3 * low else LogLocator(subs=steps))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
 

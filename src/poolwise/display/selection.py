@@ -39,8 +39,7 @@ def answer_centre(answer: Answer, centre: str) -> str:
         raise InputError(
             f"This needs what pw.means, pw.contrast or pw.slope returns, not a {given}."
         )
-    lacking = answer.table[one_of("centre", centre, CENTRES)][answer.estimable].isna().any()
-    return "median" if lacking else centre
+    return answer.centre if one_of("centre", centre, CENTRES) == "mean" else centre
 
 
 def level_places(levels: tuple[str, ...], chosen: Names, most: int) -> list[int]:

@@ -1,6 +1,5 @@
 """Words that plots, tables and the report share."""
 
-import math
 from collections.abc import Collection
 
 from poolwise.data.columns import label_of
@@ -16,13 +15,6 @@ def answer_title(answer: Answer, without: Collection[str | None] | None = None) 
     title = answer.quantity[0].upper() + answer.quantity[1:]
     title += f" ({', '.join(map(label_of, lone.values()))})" if lone else ""
     return f"{title}, at {settings}" if settings else title
-
-
-def chance_text(chance: float) -> str:
-    """A probability, to no more digits than some thousands of draws can tell."""
-    if math.isnan(chance):
-        return ""
-    return "> 0.999" if chance > 0.999 else "< 0.001" if chance < 0.001 else f"{chance:.3f}"
 
 
 def scales_sentence(fit: Fit) -> str:

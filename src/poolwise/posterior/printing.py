@@ -131,9 +131,9 @@ def ratio_section(
     rows = []
     for name, row in summary.loc[about.every_ratio[kind]].to_dict("index").items():
         with np.errstate(over="ignore"):
-            ratios = np.exp([row["median"], row["lower"], row["upper"]]).tolist()
+            ratios = np.exp([row["mean"], row["lower"], row["upper"]]).tolist()
         width = min((row["upper"] - row["lower"]) / 4, 0.9)
-        # The limits take the median's digits, unless they are of quite another size.
+        # The limits take the centre's digits, unless they are of quite another size.
         spreads = [min(max(ratios[0], ratio / 100) * width, ratio) for ratio in ratios]
         rows.append([str(name), *map(rounded, ratios, spreads)])
     meaning = "Each is exp(coefficient): for one unit more, or for a level against its baseline"
@@ -141,7 +141,7 @@ def ratio_section(
     if about.has_interaction:
         meaning += " An interaction's is a ratio of two such ratios."
     title = kind.replace("ratio", "ratios").capitalize()
-    return Section(title, rows, ["", "median", *_limits(level)], [meaning])
+    return Section(title, rows, ["", "exp(mean)", *_limits(level)], [meaning])
 
 
 def notes(fit: FitRecord, about: Description) -> list[str]:

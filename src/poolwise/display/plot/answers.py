@@ -142,12 +142,13 @@ def answer(
         canvas.ratio_ticks(grid[0], side)
     title = canvas.wrapped(answer_title(answer, without=[x, by, *apart]), 80 if side == "x" else 42)
     canvas.name_sides(sheet if len(grid) > 1 else grid[0], **{side: title})
-    interval = f", with {percent(answer.level)} intervals" if bands else ""
+    kind = "highest-density intervals" if answer.interval == "hdi" else "intervals"
+    interval = f", with {percent(answer.level)} {kind}" if bands else ""
     canvas.note(
         sheet,
         f"Posterior {centre}s{interval}." if ax is None else "",
         "" if answer.estimable.all() else "The data cannot estimate those that are not drawn.",
-        "" if answer.fit is None or answer.fit.converged else "The fit has not converged.",
+        *(remark for remark in answer.remarks if "not converged" in remark),
     )
     canvas.legend(sheet, entries)
     return sheet

@@ -16,7 +16,8 @@ from poolwise.runtime.files import FilePath, replacing
 
 SUFFIXES = (".md", ".tex", ".html", ".csv", ".txt")
 
-_MARKDOWN = re.compile(r"[\\`*\[\]<>|~$&^@]|(?<![^\W_])_|_(?![^\W_])")
+# Brackets are escaped only where they would make a link: to some readers \[ opens mathematics.
+_MARKDOWN = re.compile(r"[\\`*<>|~$&^@]|\](?=[(\[{])|(?<![^\W_])_|_(?![^\W_])")
 # In LaTeX's default font a bare | is a dash; after \\, a [ or a * would be read as its option.
 _LATEX = str.maketrans(
     {mark: f"\\{mark}" for mark in "&%$#_{}"}

@@ -11,18 +11,18 @@ from poolwise.data.columns import label_of
 from poolwise.display import selection
 from poolwise.display.canvas import percent
 from poolwise.display.selection import CENTRES, Names, answer_centre, as_names
-from poolwise.display.tabulating.counts import answer_counts
 from poolwise.display.tabulating.formats import Table
-from poolwise.display.wording import answer_title, chance_text, scales_sentence
+from poolwise.display.wording import answer_title, scales_sentence
 from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import describe
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.errors import InputError, fraction, joined, one_of, whole_number
-from poolwise.workflow.answers.answer import Answer
+from poolwise.workflow.answers.answer import Answer, chance_text
 from poolwise.workflow.results import check_fit, convergence_caveat
 
 _MOST_PARAMETERS = 10_000
+_INTERVALS = {"central": ("credible", "CrI"), "hdi": ("highest-density", "HDI")}
 _FIXED = Role.INTERCEPT, Role.COEFFICIENT, Role.OTHER
 
 
@@ -31,6 +31,7 @@ class _Style:
     centre: str
     level: float
     digits: int | None
+    interval: str
 
     def cells(self, centre: float, lower: float, upper: float) -> list[str]:
         """An estimate, and its interval."""
@@ -42,15 +43,16 @@ class _Style:
             rounded(x, spread / 2) if self.digits is None else f"{x:z.{self.digits}f}"
             for x in (centre, lower, upper)
         )
-        return [value, f"[{low}, {high}]"]
+        return [value, f"({low}, {high})"]
 
     @property
     def headings(self) -> list[str]:
-        return ["Estimate", f"{percent(self.level)} CrI"]
+        return ["Estimate", f"{percent(self.level)} {_INTERVALS[self.interval][1]}"]
 
     @property
     def reading(self) -> str:
-        return f"Posterior {self.centre}s with {percent(self.level)} credible intervals (CrI)."
+        name, initials = _INTERVALS[self.interval]
+        return f"Posterior {self.centre}s with {percent(self.level)} {name} intervals ({initials})."
 
 
 def _count(value: float) -> str:
@@ -62,9 +64,12 @@ def _answer_table(answer: Answer, style: _Style) -> Table:
     cells = pd.DataFrame([style.cells(*row) for row in limits], answer.index, style.headings)
     if answer.null is not None:
         cells[f"P(> {answer.null:g})"] = list(map(chance_text, answer.probability()))
-    counts = answer_counts(answer).map(_count)
-    frame = pd.concat([counts, cells], axis=1).rename(index=label_of)
-    counted = "" if counts.empty else "n counts the fitted observations that have a row's values."
+    if answer.rope is not None:
+        cells["P({:g} to {:g})".format(*answer.rope)] = answer.table["p_rope"].map(chance_text)
+    if (counts := answer.counts) is not None:
+        cells.insert(0, "n", counts.map(_count))
+    frame = cells.rename(index=label_of)
+    counted = "" if counts is None else "n counts the observations with each row's values."
     said = f"{answer_title(answer)}.", style.reading, counted, answer.averaged_over, *answer.notes
     return Table(frame, " ".join(filter(None, said)))
 
@@ -98,7 +103,7 @@ def _estimates(
     raised = {label: set(_ratios(fit) if ratios else ()) for label, fit in fits.items()}
     for name in names:
         for label, draws in selection.draws_by_source(fits, name).items():
-            summary = describe(draws[:, None], style.level)
+            summary = describe(draws[:, None], style.level, style.interval)
             limits = np.concatenate([summary[key] for key in (style.centre, "lower", "upper")])
             with np.errstate(over="ignore"):
                 found[label][name] = style.cells(
@@ -156,6 +161,7 @@ def table(
     ratios: bool = False,
     centre: str = "mean",
     level: float | None = None,
+    interval: str | None = None,
     digits: int | None = None,
     labels: Mapping[str, str] | None = None,
 ) -> Table:
@@ -167,22 +173,26 @@ def table(
         ratios: Show a fit's coefficients as odds or rate ratios.
         centre: "mean" or "median".
         level: The probability of the intervals. None means 0.95, or an answer's own.
+        interval: "central" or "hdi". None means central, or an answer's own.
         digits: Decimal places. None means as many as each estimate's uncertainty warrants.
         labels: New words for the labels of rows and columns, such as {"arm[Drug]": "Drug"}.
     """
     centre = one_of("centre", centre, CENTRES)
     digits = None if digits is None else whole_number("digits", digits, 0, 15)
     if isinstance(source, Answer):
-        if parameters is not None or ratios or level not in (None, source.level):
+        differs = level not in (None, source.level) or interval not in (None, source.interval)
+        if parameters is not None or ratios or differs:
             raise InputError(
-                "An answer's rows, ratios and level are chosen when it is asked for, as in "
+                "An answer's rows, ratios and intervals are chosen when it is asked for, as in "
                 "pw.contrast with kind='ratio' and level=0.9."
             )
-        made = _answer_table(source, _Style(answer_centre(source, centre), source.level, digits))
+        style = _Style(answer_centre(source, centre), source.level, digits, source.interval)
+        made = _answer_table(source, style)
     else:
         fits = {name: check_fit(fit) for name, fit in selection.named_sources(source).items()}
         level = 0.95 if level is None else fraction("level", level)
-        made = _fit_table(fits, parameters, _Style(centre, level, digits), ratios)
+        style = _Style(centre, level, digits, one_of("interval", interval or "central", _INTERVALS))
+        made = _fit_table(fits, parameters, style, ratios)
     return _relabelled(made, labels or {})
 
 
