@@ -5,7 +5,6 @@ from .display import plot as plot
 from .display.reporting.methods import methods as methods
 from .display.reporting.page import report as report
 from .display.tabulating.table import table as table
-from .model import priors as priors
 from .posterior.fit import Fit as Fit
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError

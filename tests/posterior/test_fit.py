@@ -152,7 +152,7 @@ def test_the_printed_fit_says_what_was_fitted():
         "inv_gamma(0.001, 0.001) on the variance (yours)",
         "(default, centred)",
         "predictors at their averages",
-        "Odds ratios median 2.5% 97.5% x 2 2 2 arm[placebo]",
+        "Odds ratios exp(mean) 2.5% 97.5% x 2 2 2 arm[placebo]",
         "Every row was dropped for g '2'",
     ):
         assert part in text

@@ -5,12 +5,16 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator, Mapping
-from typing import Any, TextIO
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TextIO
 
 from poolwise.cli.spelling import for_command_line
-from poolwise.posterior.page import printable
+from poolwise.posterior.page import Section, as_text, printable
 from poolwise.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def prepare_streams() -> None:
@@ -53,6 +57,18 @@ def show(result: str | Mapping[str, Any]) -> None:
     text = result if isinstance(result, str) else json.dumps(result, indent=2, default=str)
     with writing():
         print(text)
+
+
+def text_of(sections: Iterable[Section]) -> str:
+    """A result's text, whose advice names the command line's options."""
+    return as_text([replace(x, sentences=[*map(for_command_line, x.sentences)]) for x in sections])
+
+
+def records(table: "pd.DataFrame") -> list[Any]:
+    """A table's rows, for JSON."""
+    from poolwise.posterior.printing import plain
+
+    return list(plain(table.astype(object).where(table.notna(), None).to_dict("records")))
 
 
 def tell(message: object) -> None:

@@ -1,6 +1,8 @@
 """Fits as commands meet them: loaded from a file, and printed."""
 
 from argparse import ArgumentParser
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import poolwise as pw
@@ -22,6 +24,13 @@ def load_fit(path: str) -> "Fit":
     if not fit.converged:
         console.show_warning(f"The fit in {path!r} has not converged. Do not rely on its results.")
     return fit
+
+
+def load_fits(paths: Sequence[str]) -> dict[str, "Fit"]:
+    """Several, by the names that tell their files apart. A lone fit has none."""
+    stems = [Path(path).stem for path in paths]
+    names = [""] if len(paths) == 1 else stems if len(set(stems)) == len(paths) else paths
+    return dict(zip(names, map(load_fit, paths), strict=True))
 
 
 def fit_text(fit: "Fit", level: float) -> str:

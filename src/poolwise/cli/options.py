@@ -7,7 +7,7 @@ from typing import Any
 
 from poolwise.runtime.errors import InputError
 
-_MODEL = ("family", "link", "sigma", "chains", "draws", "threads", "seed", "method", "simulations")
+_MODEL = ("quantile", "sigma", "chains", "draws", "threads", "seed", "method", "simulations")
 _READER = ("labels", "encoding", "separator", "decimal", "date_format", "header_line", "pad")
 
 
@@ -44,10 +44,36 @@ def add_threads(add: Callable[..., object]) -> None:
     add("--threads", type=count, metavar="N", help="never changes a result (default: all cores)")
 
 
-def add_level(parser: ArgumentParser) -> None:
+def add_level(parser: ArgumentParser, default: float | None = 0.95) -> None:
     """The probability of intervals."""
     about = "the probability that intervals hold (default: 0.95)"
-    parser.add_argument("--level", type=proportion, default=0.95, metavar="P", help=about)
+    parser.add_argument("--level", type=proportion, default=default, metavar="P", help=about)
+
+
+def add_intervals(parser: ArgumentParser) -> None:
+    """Their probability and their kind."""
+    add_level(parser)
+    parser.add_argument("--interval", metavar="NAME", help="central (default), or hdi")
+
+
+def add_centre(parser: ArgumentParser) -> None:
+    """Which single number stands for a posterior."""
+    parser.add_argument("--centre", metavar="NAME", help="mean or median")
+
+
+def add_target(parser: ArgumentParser, *, parameter: bool = True) -> None:
+    """What a model with several formulas is asked about."""
+    parser.add_argument("--response", metavar="NAME", help="which, if the fit has several")
+    if parameter:
+        about = "one of the family's, such as sigma or hu, in place of the mean"
+        parser.add_argument("--parameter", metavar="NAME", help=about)
+
+
+def add_csv_output(parser: ArgumentParser) -> None:
+    """For a command whose result is a long table."""
+    about = "write the CSV here (default: the standard output)"
+    parser.add_argument("--output", metavar="FILE", help=about)
+    add_json(parser)
 
 
 def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
@@ -55,10 +81,11 @@ def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
     parser.add_argument(
         "data", metavar="DATA", help="a file, or one of weight_gain, five_levels and diabetes"
     )
-    parser.add_argument("formula", metavar="FORMULA", help="in lme4's syntax, within quotes")
+    parser.add_argument("formula", metavar="FORMULA", help="as in lme4, in quotes; ; joins several")
     add = parser.add_argument_group("model").add_argument
-    add("--family", metavar="NAME", help="gaussian (default), bernoulli, poisson and more")
-    add("--link", metavar="NAME", help="such as probit (default: the family's usual one)")
+    each: dict[str, Any] = {"action": "append", "metavar": "[RESPONSE=]NAME"}
+    add("--family", help="gaussian (default), bernoulli, poisson and more", **each)
+    add("--link", help="such as probit (default: the family's usual one)", **each)
     add("--quantile", type=proportion, metavar="P", help="for asymmetric_laplace (default: 0.5)")
     add("--prior", action="append", metavar="NAME=PRIOR", help='"coef=normal(0, 1)"; may repeat')
     if sigma:
@@ -75,7 +102,28 @@ def add_model_options(parser: ArgumentParser, *, sigma: bool = True) -> None:
 def model_options(arguments: Namespace) -> dict[str, Any]:
     """The keywords of `pw.fit`."""
     priors = assignments("--prior", arguments.prior, example="coef=normal(0, 1)", last=True)
-    return {**given(arguments, *_MODEL, "quantile"), "priors": priors}
+    each = {x: _one_or_each(x, own) for x, own in given(arguments, "family", "link").items()}
+    return {**given(arguments, *_MODEL), **each, "priors": priors}
+
+
+def _one_or_each(option: str, texts: list[str]) -> str | dict[str, str]:
+    if len(set(texts)) == 1 and "=" not in texts[0]:
+        return texts[0]
+    example = "bred=bernoulli" if option == "family" else "bred=probit"
+    return assignments(f"With several responses, --{option}", texts, example=example, last=True)
+
+
+def settings(texts: Iterable[str] | None) -> dict[str, list[str]]:
+    """Each column's values in --at. Commas part numbers only, since a label may hold one."""
+    found: dict[str, list[str]] = {}
+    for text in texts or ():
+        from poolwise.data.columns import read_number
+
+        ((name, value),) = assignments("--at", [text], example="week=12").items()
+        parts = [part.strip() for part in value.split(",")]
+        several = None not in map(read_number, parts)
+        found.setdefault(name, []).extend(parts if several else [value])
+    return found
 
 
 def assignments(

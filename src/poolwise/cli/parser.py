@@ -9,10 +9,30 @@ import re
 from typing import Any, NoReturn
 
 import poolwise
-from poolwise.cli.commands import compare, contrast, fit, pooling, predict, report, summary
+from poolwise.cli.commands import (
+    check,
+    compare,
+    contrast,
+    effects,
+    fit,
+    hypothesis,
+    means,
+    methods,
+    plot,
+    pooling,
+    predict,
+    report,
+    slope,
+    summary,
+    table,
+)
 from poolwise.runtime.errors import InputError, suggestion
 
-COMMANDS = (fit, predict, summary, report, compare, contrast, pooling)
+COMMANDS = (
+    *(fit, summary, check, compare),
+    *(means, contrast, slope, hypothesis, effects, predict),
+    *(table, plot, methods, report, pooling),
+)
 
 _EPILOGUE = """\
 try:

@@ -10,11 +10,17 @@ from typing import TYPE_CHECKING, Any
 import poolwise as pw
 from poolwise.cli import console
 from poolwise.cli.options import reader_options
-from poolwise.runtime.errors import InputError
-from poolwise.runtime.files import STANDARD_OUTPUT, check_writable, same_file
+from poolwise.runtime.errors import InputError, one_of
+from poolwise.runtime.files import STANDARD_OUTPUT, check_writable, replacing, same_file
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
+
+    from poolwise.display.tabulating.formats import Table
+
+_PICTURES = (".png", ".pdf", ".svg", ".tif", ".tiff", ".jpg", ".jpeg")
+_PRINT_DPI = 300
 
 
 def _expanded(name: str) -> str:
@@ -68,6 +74,25 @@ def check_outputs(inputs: Iterable[str], outputs: Mapping[str, str | None] | Non
         check_writable(name)
 
 
+def csv_output(arguments: Namespace, inputs: Iterable[str]) -> str | None:
+    """The checked --output of a command that writes CSV; None for the standard output."""
+    output = None if arguments.output == "-" else arguments.output
+    check_outputs(inputs, {"--output": output})
+    if arguments.json and output is not None:
+        raise InputError("--output writes CSV, and --json prints JSON. Choose one.")
+    return output
+
+
+def check_endings(*, table: str | None = None, picture: str | None = None) -> None:
+    """Refuse the name of a table or a picture that does not say what format to write."""
+    if table is not None:
+        from poolwise.display.tabulating.formats import format_of
+
+        format_of(table)
+    if picture is not None:
+        one_of("ending for a picture's file", Path(picture).suffix.lower(), _PICTURES)
+
+
 def printer(outputs: Mapping[str, str | None], *, json: bool) -> Callable[[Any], None]:
     """What prints a result: aside, if a file has been sent to the standard output."""
     if not any(map(_is_standard_output, outputs.values())):
@@ -87,3 +112,16 @@ def write_csv(table: "pd.DataFrame", path: str | None) -> None:
     else:
         write_table(table, path)
         console.tell(f"Wrote {len(table):,} rows to {path}.")
+
+
+def write_paper_table(table: "Table", path: str) -> None:
+    """Write it in the format that the name ends with, and say so."""
+    table.save(path)
+    console.tell(f"Wrote the table to {path}.")
+
+
+def write_picture(figure: "Figure", path: str) -> None:
+    """Write it in the format that the name ends with, and say so."""
+    with replacing(path) as partial:
+        figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=_PRINT_DPI)
+    console.tell(f"Wrote the picture to {path}.")

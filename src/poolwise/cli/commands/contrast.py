@@ -1,66 +1,61 @@
 """Compare the expected response between the values of a column.
 
-Two columns give a difference of differences.
+Two columns give an interaction.
 
 examples:
   poolwise contrast fit.nc arm --reference Placebo --at week=12
   poolwise contrast fit.nc arm week --at week=0,12 --above 2
+  poolwise contrast fit.nc dose --compare "drugs: low=0.5, high=0.5, none=-1"
 """
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import poolwise as pw
-from poolwise.cli import console, options, paths
-from poolwise.cli.fits import add_saved_fit, load_fit
-from poolwise.posterior.page import as_text
+from poolwise.cli import answers, options
 from poolwise.runtime.errors import InputError
 
 USAGE = "FIT COLUMN..."
-_ELSEWHERE = "are in .table.", "are in --json."
+_WEIGHTS = "drugs: low=0.5, high=0.5, none=-1"
 
 
 def describe(parser: ArgumentParser) -> None:
-    add_saved_fit(parser)
     add = parser.add_argument
-    add("columns", nargs="+", metavar="COLUMN", help="whose values are compared")
     add("--reference", action="append", metavar="LEVEL", help="one for each column, in order")
-    add("--at", action="append", metavar="COLUMN=VALUE", help="week=12 or week=0,12; may repeat")
-    add("--by", action="append", metavar="COLUMN", help="a contrast for each of its values")
+    about = 'reference (default), pairs, successive, trend or "NAME: LEVEL=WEIGHT, ..."; may repeat'
+    add("--compare", action="append", metavar="PLAN", help=about)
     add("--kind", metavar="NAME", help="difference (default) or ratio")
-    add("--above", type=float, metavar="X", help="give the probability of exceeding this")
-    add("--groups", metavar="NAME", help="average (default), typical, fitted or new")
-    add("--per", metavar="GROUP", help="the grouping factor whose levels count once each, or row")
-    add("--seed", type=options.count, metavar="N", help="for new groups")
-    options.add_json(parser)
-    options.add_level(parser)
+    answers.add_question(parser, "+", "whose values are compared")
 
 
 def run(arguments: Namespace) -> bool:
     columns, references = arguments.columns, arguments.reference or []
     if len(references) > len(columns):
         raise InputError("Give at most one --reference for each column, in their order.")
-    paths.check_outputs([arguments.fit])
-
-    at, fit = _settings(arguments.at or []), load_fit(arguments.fit)
-    asked = options.given(arguments, "by", "kind", "groups", "per", "level", "seed")
-    reference = dict(zip(columns, references, strict=False))
-    answer = pw.contrast(fit, columns, reference=reference, at=at, **asked)
-    if arguments.json:
-        console.show({**answer.to_json(arguments.above), "converged": fit.converged})
-    else:
-        console.show(as_text(answer.sections(arguments.above)).replace(*_ELSEWHERE))
-    return fit.converged
+    asked = answers.question_options(arguments) | options.given(arguments, "kind")
+    asked["reference"] = dict(zip(columns, references, strict=False))
+    if arguments.compare:
+        asked["compare"] = _plans(arguments.compare)
+    return answers.run_question(arguments, partial(pw.contrast, columns=columns, **asked))
 
 
-def _settings(texts: Sequence[str]) -> dict[str, list[str]]:
-    """Each column's values. Commas part numbers only, since a label may hold one."""
-    from poolwise.data.columns import read_number
-
-    settings: dict[str, list[str]] = {}
+def _plans(texts: Sequence[str]) -> Any:
+    """One for each column, or one for all. Comparisons by weights make up one plan together."""
+    plans: list[Any] = []
+    weighted: dict[str, dict[str, float]] = {}
     for text in texts:
-        ((name, value),) = options.assignments("--at", [text], example="week=12").items()
-        parts = [part.strip() for part in value.split(",")]
-        several = None not in map(read_number, parts)
-        settings.setdefault(name, []).extend(parts if several else [value])
-    return settings
+        if "=" not in text:
+            plans.append(text)
+            continue
+        plans += [] if weighted else [weighted]
+        name, _, rest = text.partition(":")
+        pairs = options.assignments("--compare", rest.split(","), example=_WEIGHTS, last=True)
+        if name in weighted:
+            raise InputError(f"--compare is given twice for {name!r}. Keep one.")
+        try:
+            weighted[name] = {level: float(weight) for level, weight in pairs.items()}
+        except ValueError:
+            raise InputError(f'Weights are numbers, as in "{_WEIGHTS}", not {text!r}.') from None
+    return plans[0] if len(plans) == 1 else plans

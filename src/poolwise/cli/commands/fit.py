@@ -4,6 +4,8 @@ examples:
   poolwise fit weight_gain "gain ~ week + (week | woman)" --save fit.nc
   poolwise fit trial.csv "cured ~ arm + (1 | site)" --family bernoulli \\
       --prior "coef=cauchy(0, 2.5)" --seed 1 --json
+  poolwise fit birds.csv "bold ~ food + (1 | p | bird); bred ~ food + (1 | p | bird)" \\
+      --family bold=gaussian --family bred=bernoulli
 """
 
 from argparse import ArgumentParser, Namespace
@@ -57,7 +59,9 @@ def run(arguments: Namespace) -> bool:
 
     columns = columns_named(arguments.formula, arguments.sigma)
     columns += [] if arguments.holdout_by is None else [arguments.holdout_by]
-    data, test = paths.read_data(arguments, columns, others=has_dot(arguments.formula)), None
+    # Only the table can say whether a further formula's left side is a column.
+    others = has_dot(arguments.formula) or arguments.formula.count("~") > 1
+    data, test = paths.read_data(arguments, columns, others=others), None
     if arguments.holdout is not None:
         how = {"by": arguments.holdout_by, "formula": arguments.formula, "seed": arguments.seed}
         data, test = pw.split(data, arguments.holdout, **how)

@@ -7,10 +7,9 @@ example:
 from argparse import ArgumentParser, Namespace
 
 import poolwise as pw
-from poolwise.cli import options, paths
+from poolwise.cli import console, options, paths
 
 USAGE = 'DATA "FORMULA" --by GROUP'
-_ELSEWHERE = "are in .table.", "are in --output and --json."
 
 
 def describe(parser: ArgumentParser) -> None:
@@ -34,7 +33,7 @@ def run(arguments: Namespace) -> bool:
     data = paths.read_data(arguments, columns, others=has_dot(arguments.formula))
     result = pw.pooling(arguments.formula, data, arguments.by, level=arguments.level, **model)
     try:
-        show(result.to_json() if arguments.json else repr(result).replace(*_ELSEWHERE))
+        show(result.to_json() if arguments.json else console.text_of(result.sections()))
     finally:
         if arguments.output is not None:
             paths.write_csv(result.table, arguments.output)

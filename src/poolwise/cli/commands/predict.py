@@ -9,11 +9,10 @@ examples:
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from poolwise.cli import console, options, paths
 from poolwise.cli.fits import add_saved_fit, load_fit
-from poolwise.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,8 +27,8 @@ def describe(parser: ArgumentParser) -> None:
     add_saved_fit(parser)
     add = parser.add_argument
     add("data", metavar="NEW_DATA", help="a file, or the name of a bundled data set")
-    add("--output", metavar="FILE", help="write the CSV here (default: the standard output)")
-    options.add_json(parser)
+    options.add_csv_output(parser)
+    options.add_target(parser)
     options.add_level(parser)
     add("--kind", metavar="NAME", help="mean (default), or outcome for a new observation")
     add("--groups", metavar="NAME", help="fitted (default), new, typical or average")
@@ -39,15 +38,13 @@ def describe(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> bool:
-    output = None if arguments.output == "-" else arguments.output
-    paths.check_outputs([arguments.fit, paths.table_path(arguments.data)], {"--output": output})
-    if arguments.json and output is not None:
-        raise InputError("--output writes CSV, and --json prints JSON. Choose one.")
+    output = paths.csv_output(arguments, [arguments.fit, paths.table_path(arguments.data)])
     fit = load_fit(arguments.fit)
-    predictors = _predictors(fit)
-    data = paths.read_data(arguments, predictors or fit.groups, others=True)
+    predictors = _predictors(fit, arguments.response)
+    needed = () if arguments.parameter else predictors or fit.groups
+    data = paths.read_data(arguments, needed, others=True)
     asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
-    predictions = fit.predict(data, **asked)
+    predictions = fit.predict(data, **asked, **options.given(arguments, "response", "parameter"))
     if empty := int(predictions.iloc[:, 0].isna().sum()):
         console.show_warning(f"{empty:,} of {len(data):,} rows lack a value or an estimate.")
     table = _beside(
@@ -55,14 +52,14 @@ def run(arguments: Namespace) -> bool:
     )
     if arguments.json:
         about = {"quantity": predictions.attrs["quantity"], "level": arguments.level}
-        console.show({**about, "converged": fit.converged, "predictions": _records(table)})
+        console.show({**about, "converged": fit.converged, "predictions": console.records(table)})
     else:
         paths.write_csv(table, output)
     return fit.converged
 
 
-def _predictors(fit: "Fit") -> Mapping[str, "InputColumn"]:
-    return fit.regression().encoding.predictors if fit.regressions else {}
+def _predictors(fit: "Fit", response: str | None) -> Mapping[str, "InputColumn"]:
+    return fit.regression(response).encoding.predictors if fit.regressions else {}
 
 
 def _beside(
@@ -86,9 +83,3 @@ def _beside(
         if (values.isna() | ((values % 1 == 0) & (values.abs() < 2**53))).all():
             own = own.astype({column: "Int64"})
     return own.rename(columns=renamed).join(predictions.set_axis(names, axis=1))
-
-
-def _records(table: "pd.DataFrame") -> list[Any]:
-    from poolwise.posterior.printing import plain
-
-    return list(plain(table.astype(object).where(table.notna(), None).to_dict("records")))

@@ -9,6 +9,7 @@ from poolwise.display.canvas import percent
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
 from poolwise.model.parameters import Role
+from poolwise.posterior.estimates import INTERVALS
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
 from poolwise.runtime.errors import fraction, joined, one_of
@@ -140,10 +141,14 @@ def _simulation(fit: Fit) -> Iterator[str]:
     )
 
 
-def methods(fit: Fit, *, centre: str = "mean", level: float = 0.95) -> str:
+def methods(
+    fit: Fit, *, centre: str = "mean", level: float = 0.95, interval: str = "central"
+) -> str:
     """A paragraph for a paper: the model, rows, priors, computation and diagnostics."""
     check_fit(fit)
-    centre, interval = one_of("centre", centre, CENTRES), percent(fraction("level", level))
+    centre, share = one_of("centre", centre, CENTRES), percent(fraction("level", level))
+    is_central = one_of("interval", interval, INTERVALS) == "central"
+    intervals = f"central {share} credible" if is_central else f"{share} highest-density"
     simulated = [f"We fitted a Bayesian {'hierarchical ' if fit.groups else ''}simulation model."]
     sentences = [
         *(_model(fit, fit.regression().encoding) if fit.regressions else simulated),
@@ -151,6 +156,6 @@ def methods(fit: Fit, *, centre: str = "mean", level: float = 0.95) -> str:
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
         "" if fit.converged else "The computation did not pass its convergence checks.",
-        f"We report posterior {centre}s with central {interval} credible intervals.",
+        f"We report posterior {centre}s with {intervals} intervals.",
     ]
     return " ".join(filter(None, sentences))

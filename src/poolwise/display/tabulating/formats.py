@@ -14,7 +14,7 @@ from poolwise.posterior.page import Section, as_text, printable
 from poolwise.runtime.errors import one_of
 from poolwise.runtime.files import FilePath, replacing
 
-SUFFIXES = (".md", ".tex", ".html", ".csv", ".txt")
+_SUFFIXES = (".md", ".tex", ".html", ".csv", ".txt")
 
 # Brackets are escaped only where they would make a link: to some readers \[ opens mathematics.
 _MARKDOWN = re.compile(r"[\\`*<>|~$&^@]|\](?=[(\[{])|(?<![^\W_])_|_(?![^\W_])")
@@ -28,6 +28,11 @@ _LATEX = str.maketrans(
 # Word keeps the styles that stand on the elements themselves.
 _RULES = "border-collapse: collapse; border-top: 1.5pt solid; border-bottom: 1.5pt solid;"
 _PADDING = "padding: 2pt 8pt;"
+
+
+def format_of(path: FilePath) -> str:
+    """The ending of a table's file, which must be a known one."""
+    return one_of("ending for a table's file", Path(path).suffix.lower(), _SUFFIXES)
 
 
 def _in_markdown(text: str) -> str:
@@ -79,7 +84,7 @@ class Table:
 
     def save(self, path: FilePath) -> Path:
         """Write the format that the name ends with: .md, .tex, .html, .csv or .txt."""
-        suffix = one_of("ending for a table's file", Path(path).suffix.lower(), SUFFIXES)
+        suffix = format_of(path)
         if suffix == ".csv":
             write_table(self.frame, path)
             return Path(path)

@@ -19,6 +19,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.errors import InputError, fraction, joined, one_of, whole_number
 from poolwise.workflow.answers.answer import Answer, chance_text
+from poolwise.workflow.answers.hypotheses import Hypotheses
 from poolwise.workflow.results import check_fit, convergence_caveat
 
 _MOST_PARAMETERS = 10_000
@@ -62,14 +63,18 @@ def _count(value: float) -> str:
 def _answer_table(answer: Answer, style: _Style) -> Table:
     limits = answer.table[[style.centre, "lower", "upper"]].to_numpy()
     cells = pd.DataFrame([style.cells(*row) for row in limits], answer.index, style.headings)
-    if answer.null is not None:
+    if isinstance(answer, Hypotheses):
+        cells["Probability"] = answer.table["p_true"].map(chance_text)
+        if "bf10" in answer.table:
+            cells["BF10"] = answer.table["bf10"].map(lambda x: "" if math.isnan(x) else f"{x:.3g}")
+    elif answer.null is not None:
         cells[f"P(> {answer.null:g})"] = list(map(chance_text, answer.probability()))
     if answer.rope is not None:
         cells["P({:g} to {:g})".format(*answer.rope)] = answer.table["p_rope"].map(chance_text)
     if (counts := answer.counts) is not None:
         cells.insert(0, "n", counts.map(_count))
     frame = cells.rename(index=label_of)
-    counted = "" if counts is None else "n counts the observations with each row's values."
+    counted = "" if counts is None else "n is the number of rows of data behind each."
     said = f"{answer_title(answer)}.", style.reading, counted, answer.averaged_over, *answer.notes
     return Table(frame, " ".join(filter(None, said)))
 
