@@ -3,7 +3,6 @@ import pytest
 from scipy import linalg, special, stats
 
 from poolwise.diagnostics.quadrature import log_integrals
-from poolwise.workflow.scoring.loo import scored_rows
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.units import single_units
 from support.made_fits import made_fit, visits
@@ -11,7 +10,7 @@ from support.made_fits import made_fit, visits
 
 def integrated(fit, row):
     """The log-likelihood of the row's first unit, for each draw."""
-    rows = scored_rows(fit)
+    rows = fit.predictive(observed=True)
     units = single_units(rows.observations)
     unit, own = int(np.argmax(units.rows == row)), OwnEffects(rows, fit.posterior, units)
     return rows, own.log_likelihoods(unit, own.terms(unit, 100))[1]

@@ -21,7 +21,7 @@ def test_noise_that_grows_over_visits_is_flagged_until_the_model_allows_it():
     data = trial(1, patients=200, growth=1)
     check = pw.predictive_check(pw.fit(INTERCEPTS, data, seed=1))
     assert "residual spread by week" in flagged(check)
-    assert 'sigma="~ C(week)"' in check.problems[-1]
+    assert '"sigma ~ week"' in check.problems[-1]
     by_week = check.residuals.query("column == 'week'")
     assert list(by_week["centre"]) == [0, 3, 6, 9, 12]
     assert by_week["spread"].iloc[-1] > by_week["spread_upper"].iloc[-1]
@@ -195,3 +195,42 @@ def test_false_alarms_are_rare(left):
     alarms = sum(not pw.predictive_check(fit).passed for fit in fits)
     print(left, alarms)
     assert alarms <= 2
+
+
+def advised(check, start):
+    """The formula that a problem's advice names."""
+    (problem,) = (text for text in check.problems if start in text)
+    return problem.split('the formula "')[1].split('"')[0]
+
+
+def test_zeros_that_change_with_a_predictor_are_found_and_the_advice_mends_them():
+    design, family = pd.DataFrame({"x": np.linspace(-1, 1, 400)}), "zero_inflated_poisson"
+    truth = {"Intercept": 2, "x": 0, "zi~Intercept": -1, "zi~x": 2}
+    data = pw.simulate("y ~ x; zi ~ x", design, family, parameters=truth, seed=1)
+    check = pw.predictive_check(pw.fit("y ~ x", data, family, seed=1))
+    formula = advised(check, "how the zeros change with x")
+    assert formula == "zi ~ x"
+    assert pw.predictive_check(pw.fit(["y ~ x", formula], data, family, seed=1)).passed
+    plain = pw.predictive_check(pw.fit("y ~ x", data, "poisson", seed=1))
+    assert 'family="zero_inflated_poisson" or family="hurdle_poisson"' in " ".join(plain.problems)
+
+
+def test_each_of_several_responses_is_checked_in_its_own_rows():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(300, 3)), columns=["x", "a", "b"])
+    data = data.assign(a=data["a"].mask(data.index < 9), b=data["b"] * np.exp(data["x"] / 2))
+    fit = pw.fit("mvbind(a, b) ~ x", data, seed=1)
+    check = pw.predictive_check(fit)
+    assert advised(check, "For b: The residual spread changes with x") == "sigma(b) ~ x"
+    assert check.responses["a"].passed
+    own = pw.predictive_check(fit, response="a", prior=True)
+    np.testing.assert_array_equal(own.observed, data["a"][9:])
+
+
+def test_each_unordered_category_is_checked():
+    x = np.linspace(-2, 2, 300)
+    data = pd.DataFrame({"x": x, "y": np.where(abs(x) > 1.3, "c", np.resize(["a", "b"], 300))})
+    check = pw.predictive_check(pw.fit("y ~ x", data, "categorical", seed=1))
+    assert check.statistics["flagged"]["c: residual mean by x"]
+    assert check.statistics["observed"]["share of c"] == pytest.approx((data["y"] == "c").mean())
+    assert set(check.replicated.ravel()) == {1, 2, 3}

@@ -1,5 +1,7 @@
 """The mixture of models that predicts left-out data best (Yao and others 2018)."""
 
+from typing import Any
+
 import numpy as np
 
 from poolwise.runtime.arrays import Floats
@@ -17,6 +19,6 @@ def stacking_weights(scores: Floats, counts: Floats) -> Floats:
         return weights.sum() - shares @ np.log(mixed), 1 - densities @ (shares / mixed)
 
     even, bounds = np.full(len(scores), 1 / len(scores)), [(1e-12, None)] * len(scores)
-    options = {"ftol": 0, "gtol": 1e-10}
+    options: Any = {"ftol": 0, "gtol": 1e-10}
     found = minimize(loss, even, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
     return np.asarray(found / found.sum())

@@ -1,6 +1,6 @@
 """Formulas and a table in; a model out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -81,7 +81,7 @@ def build_model(
     link: ByResponse = None,
     sigma: str | None = None,
     response: bool = True,
-    categories: int | None = None,
+    categories: int | Mapping[str, int | Sequence[str]] | None = None,
     like: Sequence[Encoding] = (),
     relearn: bool = False,
 ) -> Built:
@@ -116,7 +116,8 @@ def build_model(
             _check_columns(table, plans, [] if like else named, response)
             readings.append(_read(table, own, plan, response, is_refit=bool(like)))
             if own.family.per_category and not response:
-                _declare_categories(table, plan, categories)
+                given = categories.get(own.name) if isinstance(categories, Mapping) else categories
+                _declare_categories(table, plan, given)
         share_groups(readings, plans)
         designed = [
             _design(*own, response, len(plans) == 1)
@@ -219,10 +220,10 @@ def _check_columns(table: Table, plans: list[Plan], named: list[str], response: 
         raise InputError("The data has no rows.")
 
 
-def _declare_categories(table: Table, plan: Plan, count: int | None) -> None:
+def _declare_categories(table: Table, plan: Plan, count: int | Sequence[str] | None) -> None:
     if plan.response is None:
         raise InputError("The formula needs a name for its response: 'rating ~ x'.")
-    levels = factors.declared_levels(plan.response)
+    levels = factors.declared_levels(plan.response) or (count if isinstance(count, list) else None)
     if levels is None and count is None:
         raise InputError(
             "Say which categories the response has, as in "

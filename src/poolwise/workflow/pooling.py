@@ -11,6 +11,7 @@ import pandas as pd
 from poolwise.data.columns import Labels, find_column, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model, columns_named
+from poolwise.formula.statements import read_statements
 from poolwise.formula.syntax.nodes import column_node
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.plan import dot_columns, make_plan
@@ -29,8 +30,9 @@ from poolwise.workflow.classical.regressions import (
 )
 from poolwise.workflow.fit import fit
 from poolwise.workflow.results import Printed
-from poolwise.workflow.scoring.loo import Loo, score_units, scored_rows, sum_error
-from poolwise.workflow.scoring.units import Units, single_units
+from poolwise.workflow.scoring.loo import Loo, score_units, sum_error
+from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.units import Units
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5
@@ -82,8 +84,8 @@ class Pooling(Printed):
     @cached_property
     def _scored(self) -> tuple[Units, Loo, Floats]:
         """What is left out, and the partial fit's scores: as a result, and by unit."""
-        rows = scored_rows(self.partial)
-        units = single_units(rows.observations)
+        rows = ScoredRows.of(self.partial)
+        units = rows.units()
         loo, scores = score_units(self.partial, rows, units, None)
         return units, loo, scores.elpd
 
@@ -206,6 +208,7 @@ def pooling(
     frame, level = as_frame(data), fraction("level", level)
     if options.get("sigma") is not None:
         raise InputError("pooling takes no sigma formula. Use pw.fit for that.")
+    _check_one_predictor(formula, frame, family, link)
     written = _partial_formula(formula, frame, by)
     built = build_model(written, frame, family=family, link=link)
     model, term = built.model, built.model.latents[0]
@@ -227,6 +230,18 @@ def pooling(
         classical_scores=np.array([pooled_scores, unpooled_scores]),
         mixing=_mixing(built),
     )
+
+
+def _check_one_predictor(
+    formula: str, frame: pd.DataFrame, family: str | None, link: str | None
+) -> None:
+    first, *others = read_statements(formula, frame.columns.tolist(), family, link).responses
+    if others or first.parameters or first.family.response == "categorical":
+        raise InputError(
+            "pooling fits each group alone, and one group's rows seldom determine more than one "
+            "linear predictor, as several formulas or a categorical response have. Pool one "
+            "formula at a time, or rank fits with and without group terms by pw.compare."
+        )
 
 
 def _mixing(built: Built) -> pd.DataFrame:

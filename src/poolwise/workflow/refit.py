@@ -9,7 +9,6 @@ from poolwise.formula import Built, Encoding, build_model
 from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
-from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import InputError
@@ -58,9 +57,9 @@ def refit(
     return fit_quietly(built, assigned, replace(settings, seed=seed), threads=threads)
 
 
-def reweighted(fit: Fit, built: Built, rows: Observations, seed: int, threads: int | None) -> Fit:
+def reweighted(fit: Fit, model: Model, seed: int, threads: int | None) -> Fit:
     """Fit the same columns and priors, until convergence, to rows with other weights or counts."""
-    model, chains = built.model.observing(rows), fit.settings.chains
+    chains = fit.settings.chains
     draws, verdict = sample(
         model, fit.priors, chains=chains, draws=None, seed=seed, threads=threads
     )

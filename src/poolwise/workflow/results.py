@@ -1,12 +1,15 @@
 """What the checks' results have in common: the fit that they ask for, and how they print."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.errors import InputError
 
 
@@ -35,11 +38,30 @@ def check_fit(fit: object, name: str = "The first argument") -> Fit:
     return fit
 
 
+def regressions_to_score(fit: Fit) -> Mapping[str, Regression]:
+    """Refuses a fit of a simulator, whose rows have no likelihood to score."""
+    if not check_fit(fit).regressions:
+        raise InputError(
+            "This needs a likelihood, and a model that can only be simulated has none. "
+            "Use pw.predictive_check, or predict rows that were held out."
+        )
+    return fit.regressions
+
+
 def check_single(fit: Fit) -> Fit:
     """Refuse a combined fit: its draws come from several tables, and it holds only the first."""
     if fit.imputations:
         raise InputError("This fit pools several imputations. Run this on each of the single fits.")
     return fit
+
+
+def one_response(fit: Fit, response: str | None) -> Fit:
+    """The fit as if it had no other response, nor any row that lacks this one."""
+    if response is None and len(fit.regressions) < 2:
+        return fit
+    view = copy(fit)
+    view.model = fit.regression(response)
+    return view
 
 
 def draws_of_own_rows(fit: Fit) -> Draws:

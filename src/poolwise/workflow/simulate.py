@@ -2,23 +2,24 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_numbers, column_of, matching_columns
+from poolwise.data.columns import as_labels, as_numbers, column_of, matching_columns
 from poolwise.data.frames import as_frame
-from poolwise.formula import Built, build_model
+from poolwise.formula import Encoding, build_model
 from poolwise.formula.evaluation.factors import declared_levels
+from poolwise.formula.statements import ByResponse, read_statements
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.assignment import assign_priors, with_quantile
 from poolwise.model.frames import Priors
-from poolwise.model.latent import Latent
 from poolwise.model.model import Model
+from poolwise.model.names import of_response
 from poolwise.model.parameters import Role
 from poolwise.model.priors import Constant
 from poolwise.model.response import Response
@@ -33,10 +34,10 @@ Limit = float | str | None
 
 
 def simulate(
-    formula: str,
+    formula: str | Sequence[str],
     design: Any,
-    family: str = "gaussian",
-    link: str | None = None,
+    family: ByResponse = "gaussian",
+    link: ByResponse = None,
     *,
     parameters: Mapping[str, float] | None = None,
     priors: Mapping[str, Any] | None = None,
@@ -45,12 +46,12 @@ def simulate(
     limits: tuple[Limit, Limit] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
-    """A copy of the design with a simulated response, and fresh effects for every group.
+    """A copy of the design with simulated responses, and fresh effects for every group.
 
     Args:
-        formula: As for `pw.fit`, with a column's name as its response.
+        formula: As for `pw.fit`, with a column's name as each response.
         design: A table with the predictors and groups.
-        family: The response's distribution.
+        family: The response's distribution, or a dict by response.
         link: The family's usual one if none is named.
         parameters: Values by name, as a summary has them. Without `priors`, it needs them all.
         priors: As for `pw.fit`. Parameters with no value are drawn from these, or from defaults.
@@ -60,28 +61,51 @@ def simulate(
         seed: None means a fresh one. The result's `attrs` record it, and the parameters' values.
     """
     frame, seed, given = as_frame(design), choose_seed(seed), _as_values(parameters)
-    cuts = sum(name.startswith("threshold[") for name in given)
     asked: Any = {"family": family, "link": link, "sigma": sigma, "response": False}
-    built = build_model(formula, frame, categories=cuts + 1 if cuts else None, **asked)
-    model, plan = built.model, built.encoding.plan
-    _check_left_side(plan, limits)
+    categories = _categories(formula, frame, family, link, given)
+    built = build_model(formula, frame, categories=categories, **asked)
+    model, encodings = built.model, [own.encoding for own in built.responses]
+    _check_responses(encodings, limits)
     # With no response to scale them to, the defaults are those for one of centre 0 and spread 1.
     assigned = assign_priors(_unscaled(model), with_quantile(model, priors, quantile))
     known = _known_values(model, assigned, given, priors is None and parameters is not None)
     draws = prior_draws(model, assigned, 1, stream(seed, Purpose.PRIOR_DRAWS), known=known)
-    rows = Regression.from_built(built).predictive(draws, frame, Request(seed=seed))
-    y = np.full(len(frame), np.nan)
-    with np.errstate(all="ignore"):
-        y[rows.positions] = rows.outcome(slice(0, rows.positions.size))[0]
-    if not np.isfinite(y[rows.positions]).all():
-        raise InputError("The response overflows. Use smaller parameters, or narrower priors.")
     result = frame.copy()
-    for name, values in _left_columns(built, frame, y, limits).items():
-        places = matching_columns(frame.columns.tolist(), name)
-        result[frame.columns[places[0]] if places else name] = values
+    for place, encoding in enumerate(encodings):
+        rows = Regression.from_built(built, place).predictive(draws, frame, Request(seed=seed))
+        y = np.full(len(frame), np.nan)
+        with np.errstate(all="ignore"):
+            y[rows.positions] = rows.outcome(slice(0, rows.positions.size))[0]
+        if not np.isfinite(y[rows.positions]).all():
+            raise InputError(
+                "The response overflows, or its mean is one that the family cannot have. Use "
+                "smaller parameters, or narrower priors."
+            )
+        for name, values in _left_columns(encoding, frame, y, limits).items():
+            places = matching_columns(frame.columns.tolist(), name)
+            result[frame.columns[places[0]] if places else name] = values
     used = dict(zip(assigned, draws.values[0, 0].tolist(), strict=False))
     result.attrs = {"parameters": used, "seed": seed}
     return result
+
+
+def _categories(
+    formula: str | Sequence[str],
+    frame: pd.DataFrame,
+    family: ByResponse,
+    link: ByResponse,
+    given: Mapping[str, float],
+) -> dict[str, int | Sequence[str]]:
+    """For a formula that lists none: one more than the thresholds, or those in the design."""
+    header, found = frame.columns.tolist(), dict[str, int | Sequence[str]]()
+    responses = read_statements(formula, header, family, link).responses
+    for own in responses:
+        start = of_response("threshold[", own.name if len(responses) > 1 else "")
+        if cuts := sum(name.startswith(start) for name in given):
+            found[own.name] = cuts + 1
+        elif own.family.response == "categorical" and matching_columns(header, own.name):
+            found[own.name] = list(as_labels(column_of(frame, own.name)).levels)
+    return found
 
 
 def _unscaled(model: Model) -> Model:
@@ -128,23 +152,43 @@ def _known_values(
                 f"{name!r} lies between {row.low:g} and {row.high:g}, so not at {value:g}."
             )
     for term in model.latents:
-        _check_correlations(term, known)
+        _check_correlations(term.cor_names, len(term.effects), known)
+    residual = model.parameters.named(Role.RESIDUAL_CORRELATION)
+    _check_correlations(residual, len(model.correlated), known)
     return known
 
 
-def _check_correlations(term: Latent, known: Mapping[str, float]) -> None:
-    values = [known[name] for name in term.cor_names if name in known]
+def _check_correlations(pairs: list[str], size: int, known: Mapping[str, float]) -> None:
+    values = [known[name] for name in pairs if name in known]
     if not values:
         return
-    if len(values) < len(term.cor_names):
-        raise InputError(f"{listing(term.cor_names)} are one matrix. Give values for all or none.")
-    matrix = np.eye(len(term.sd_names))
-    matrix[np.triu_indices(len(matrix), 1)] = values
+    if len(values) < len(pairs):
+        raise InputError(f"{listing(pairs)} are one matrix. Give values for all or none.")
+    matrix = np.eye(size)
+    matrix[np.triu_indices(size, 1)] = values
     if np.linalg.eigvalsh(matrix, "U")[0] < -1e-12:
-        raise InputError(f"No effects can have those values of {listing(term.cor_names)}.")
+        raise InputError(f"No effects can have those values of {listing(pairs)}.")
 
 
-def _check_left_side(plan: Plan, limits: object) -> None:
+def _check_responses(encodings: list[Encoding], limits: object) -> None:
+    for own in encodings:
+        _check_left_side(own.plan)
+        used = {name for node in own.plan.expressions for name in node.columns}
+        for cause in (other.response.name for other in encodings if other.response.name in used):
+            raise InputError(
+                f"{cause} is simulated, and also predicts {own.response.name}. Simulate {cause} "
+                "first, and make the result the design for the rest."
+            )
+    is_censored = any("cens" in own.plan.additions for own in encodings)
+    if limits is not None and not (
+        is_censored and isinstance(limits, tuple | list) and len(limits) == 2
+    ):
+        raise InputError(
+            "limits is a pair such as (None, 10), for a formula with y | cens(side) ~."
+        )
+
+
+def _check_left_side(plan: Plan) -> None:
     node, censoring = plan.response, plan.additions.get("cens")
     if node is None or node.columns != [plain_name(node)]:
         raise InputError(
@@ -155,12 +199,6 @@ def _check_left_side(plan: Plan, limits: object) -> None:
         raise InputError(f"The design must give the trials. Write {node.text} | trials(n) ~.")
     if censoring and censoring.operands[0].head != NAME:
         raise InputError("cens() must name the column to fill, as in y | cens(side) ~.")
-    if limits is not None and not (
-        censoring and isinstance(limits, tuple | list) and len(limits) == 2
-    ):
-        raise InputError(
-            "limits is a pair such as (None, 10), for a formula with y | cens(side) ~."
-        )
 
 
 def _limit(frame: pd.DataFrame, limit: Limit) -> Floats:
@@ -172,10 +210,10 @@ def _limit(frame: pd.DataFrame, limit: Limit) -> Floats:
 
 
 def _left_columns(
-    built: Built, frame: pd.DataFrame, y: Floats, limits: tuple[Limit, Limit] | None
+    encoding: Encoding, frame: pd.DataFrame, y: Floats, limits: tuple[Limit, Limit] | None
 ) -> dict[str, Any]:
     """The response as a table would hold it, and which side of a limit it fell."""
-    plan, response, gaps = built.encoding.plan, built.encoding.response, np.isnan(y)
+    plan, response, gaps = encoding.plan, encoding.response, np.isnan(y)
     if censoring := plan.additions.get("cens"):
         low, high = (_limit(frame, limit) for limit in limits or (None, None))
         if (low >= high).any():
@@ -183,8 +221,13 @@ def _left_columns(
         sides = np.select([y <= low, y > high], ["left", "right"], "none")
         y = np.select([y <= low, y > high], [low, high], y)
         return {response.name: y, censoring.columns[0]: sides}
-    if built.encoding.family.categories and plan.response and declared_levels(plan.response):
+    is_ordered = encoding.family.response != "categorical"
+    if (
+        encoding.family.categories
+        and plan.response
+        and (declared_levels(plan.response) or not is_ordered)
+    ):
         codes, levels = np.where(gaps, -1, y - 1).astype(np.intp), pd.Index(response.categories)
-        return {response.name: pd.Categorical.from_codes(codes, levels, ordered=True)}
-    whole = built.encoding.family.response != "continuous" and not gaps.any() and y.max() < 2**53
+        return {response.name: pd.Categorical.from_codes(codes, levels, ordered=is_ordered)}
+    whole = encoding.family.response != "continuous" and not gaps.any() and y.max() < 2**53
     return {response.name: y.astype(np.int64) if whole else y}

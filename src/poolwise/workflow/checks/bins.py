@@ -53,6 +53,8 @@ def finest_grouping(fit: Fit, units: CheckedRows) -> Grouping | None:
     """The factor with the most groups, among those with two rows or more to a group."""
     frame = fit.own_rows().take(units.rows)
     factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
+    if fit.regressions:
+        factors = [name for name in factors if name in fit.regression().encoding.group_columns]
     if not factors:
         return None
     name = max(factors, key=fit.groups.__getitem__)
@@ -203,7 +205,7 @@ def default_bins(fit: Fit, units: CheckedRows) -> list[Bins]:
             break
         bins = _from_column(name, frame[name], numeric, units)
         found += [bins] if bins and len(bins.labels) > 1 else []
-    if len(kinds) > 1 and fit.regressions:
+    if len(kinds) > 1 and fit.family and fit.family.response != "categorical":
         # A typical group's: bins made from a group's own estimate would depend on its residuals.
         rows = fit.predictive(groups="typical", outcomes=False, draws=16, withhold=False)
         means = np.concatenate(rows.map(lambda span: np.median(rows.mean(span), axis=0)))

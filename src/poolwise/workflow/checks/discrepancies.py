@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from poolwise.formula.syntax.nodes import column_node
 from poolwise.runtime.arrays import Floats
+from poolwise.workflow.checks.advice import Advice
 from poolwise.workflow.checks.bins import PREDICTED, Bins
 from poolwise.workflow.checks.replicates import Replicator, Sums
 
 _LEAST_SPREAD_RATIO = 1.15  # a smaller mismatch is not worth a warning, however certain
 _LEAST_SHIFT = 0.1  # likewise, in usual residuals
-_OTHER_FAMILY = "Another family may suit the response better."
+_LEAST_SHARE = 0.03  # likewise, in the share of zeros
 _RESIDUAL_COLUMNS = ["column", "level", "centre", "rows"] + [
     name + end for name in ("mean", "spread") for end in ("", "_lower", "_upper")
 ]
@@ -28,7 +30,9 @@ class Discrepancy:
     finding: str | None = None  # in words, where its own value means little
     matters: bool = True
     sides: tuple[int, ...] = (-1, 1)  # on which sides of the replicates the data are a misfit
-    along: tuple[str, str] | None = None  # "mean", "spread" or "trends", and of which column
+    along: tuple[str, str] | None = (
+        None  # "mean", "spread", "zeros" or "trends", and of which column
+    )
 
 
 def _steadied(values: Floats) -> Floats:
@@ -36,35 +40,36 @@ def _steadied(values: Floats) -> Floats:
     return np.stack(np.broadcast_arrays(values[0].mean(axis=0), values[1]))
 
 
-def of_response(tally: Sums, source: Replicator, kind: str) -> Iterator[Discrepancy]:
+def of_response(
+    tally: Sums, source: Replicator, kind: str, advice: Advice | None
+) -> Iterator[Discrepancy]:
     """Those that suit a binary, count, ordered or continuous response."""
     moved, squares, zeros = np.moveaxis(tally.sums, 2, 0) / source.weights.sum()
-    mean = source.origin + moved
-    yield Discrepancy("share of events" if kind == "binary" else "mean", mean, _OTHER_FAMILY)
+    mean, other = source.origin + moved, advice.shape() if advice else ""
+    yield Discrepancy("share of events" if kind == "binary" else "mean", mean, other)
     if kind == "binary":
         return
     # Priors may well allow more than was seen. They are at fault only if they allow less.
     high, low = ((-1, 1), (-1, 1)) if source.posterior else ((1,), (-1,))
-    yield Discrepancy("sd", np.sqrt(np.maximum(squares - moved**2, 0)), _OTHER_FAMILY, sides=high)
-    if kind == "count":
-        advice = "For extra zeros, try negative_binomial or a zero-inflated family."
-        yield Discrepancy("share of zeros", zeros, advice, sides=high)
+    yield Discrepancy("sd", np.sqrt(np.maximum(squares - moved**2, 0)), other, sides=high)
+    if source.has_zeros:
+        remedy = advice.zeros(too_many=bool(zeros[0].mean() > zeros[1].mean())) if advice else ""
+        yield Discrepancy("share of zeros", zeros, remedy, sides=high)
     # The extremes of rows that stand for many are not those of one replicate each.
     plain = kind != "ordered" and (source.weights[source.places] == 1).all()
     if plain:
-        yield Discrepancy("minimum", -tally.peaks[..., 0], _OTHER_FAMILY, sides=low)
-        yield Discrepancy("maximum", tally.peaks[..., 1], _OTHER_FAMILY, sides=high)
+        yield Discrepancy("minimum", -tally.peaks[..., 0], other, sides=low)
+        yield Discrepancy("maximum", tally.peaks[..., 1], other, sides=high)
     if not source.posterior:
         return
     spread = _steadied(tally.sizes[..., 0]) / tally.sizes[1, :, 0].mean()
-    wider = "For counts that vary more, try negative_binomial, or an effect for each row."
-    advice = wider if kind == "count" else _OTHER_FAMILY
     matters = bool(np.abs(np.log(spread[0].mean())) > np.log(_LEAST_SPREAD_RATIO) / 2)
-    yield Discrepancy("residual spread", spread, advice, matters=matters)
+    is_less = kind == "count" and spread[0].mean() < 1
+    remedy = 'Counts that vary so little may suit family="ordinal".' if is_less else other
+    yield Discrepancy("residual spread", spread, remedy, matters=matters)
     if plain:
-        robust = "student_t" if kind == "continuous" else "negative_binomial"
-        advice = f"Look for a wrong value, or try a family with longer tails, such as {robust}."
-        yield Discrepancy("largest residual", _steadied(tally.peaks[..., 2]), advice, sides=(1,))
+        remedy = advice.outlier() if advice else ""
+        yield Discrepancy("largest residual", _steadied(tally.peaks[..., 2]), remedy, sides=(1,))
 
 
 def _centred(values: Floats, counts: Floats) -> Floats:
@@ -80,6 +85,7 @@ class Binned:
     rows: Floats  # (bin,): the weight of their rows, each of which has one residual
     means: Floats  # (side, draw, bin), in usual residuals
     spreads: Floats  # the same, as multiples of the replicates' average
+    zeros: Floats  # (side, draw, bin): their share
     trends: Floats  # (side, draw): what a line in each group explains, over what chance would
 
     def _unevenness(self, values: Floats, counts: Floats) -> Floats:
@@ -104,7 +110,7 @@ class Binned:
     def of_mean(self) -> Discrepancy:
         """Whether the model follows the response across the bins."""
         name, (words, high, low) = self.bins.name, self._extremes(self.means, self.counts, "+.2f")
-        remedy = f"a curve, as in s({name}), or an interaction"
+        remedy = f"a curve, as in s({column_node(name).text}), or an interaction"
         if name == PREDICTED or np.isnan(self.bins.centres).all():
             remedy = "another term, an interaction or another link"
         return Discrepancy(
@@ -133,6 +139,24 @@ class Binned:
             ("spread", self.bins.name),
         )
 
+    def of_zeros(self, remedy: str) -> Discrepancy:
+        """Whether zeros are as common in each bin as the model says."""
+        name, labels, (seen, expected) = self.bins.name, self.bins.labels, self.zeros.mean(axis=1)
+        precisions = 1 / (self.zeros[1].var(axis=0) + 0.25 / self.rows**2)
+        sure = _centred(seen - expected, precisions) * np.sqrt(precisions)
+        high, low = int(sure.argmax()), int(sure.argmin())
+        return Discrepancy(
+            f"zeros by {name}",
+            self._unevenness(self.zeros - expected, precisions),
+            remedy,
+            f"The model misses how the zeros change with {name}: {seen[high]:.0%} of the rows are "
+            f"zero where {name} is {labels[high]}, and {seen[low]:.0%} where it is {labels[low]}, "
+            f"but it expects {expected[high]:.0%} and {expected[low]:.0%}.",
+            (seen - expected)[high] - (seen - expected)[low] > _LEAST_SHARE,
+            (1,),
+            ("zeros", name),
+        )
+
     def of_trends(self, factor: str, remedy: str) -> Discrepancy:
         """Whether groups differ along the column by more than the model lets them."""
         name, ratios = self.bins.name, self.trends / self.trends[1].mean()
@@ -140,8 +164,8 @@ class Binned:
             f"{factor} trends by {name}",
             ratios,
             f"Intervals for effects that involve {name} will be too narrow. {remedy}",
-            f"The groups of {factor} drift apart along {name}: the slopes of their residuals vary "
-            f"{ratios[0, 0]:.2f} times as much as the model expects.",
+            f"The slope of {name} differs from one {factor} to another: in the residuals, it "
+            f"varies {ratios[0, 0]:.2f} times as much as the model expects.",
             ratios[0, 0] > _LEAST_SPREAD_RATIO,
             (1,),
             ("trends", name),
@@ -169,7 +193,8 @@ def binned(tally: Sums, source: Replicator) -> Iterator[Binned]:
         spreads = np.divide(sizes, expected, out=np.ones(sizes.shape), where=expected > 0)
         explained, by_chance = np.moveaxis(tally.trends[:, :, column], 2, 0)
         trends = explained / np.where(by_chance > 0, by_chance, 1)
-        yield Binned(bins, counts, rows, *map(_steadied, (means, spreads, trends)))
+        zeros = tally.zeros[..., own] / np.where(rows > 0, rows, 1)
+        yield Binned(bins, counts, rows, *map(_steadied, (means, spreads, zeros, trends)))
 
 
 def residual_table(columns: Sequence[Binned]) -> pd.DataFrame:

@@ -1,12 +1,13 @@
 """Whether data simulated from a model look like the data that it was fitted to."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.prediction.predictive import Predictive, Request
@@ -16,6 +17,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.checks import discrepancies
+from poolwise.workflow.checks.advice import Advice
 from poolwise.workflow.checks.bins import (
     PREDICTED,
     Bins,
@@ -24,12 +26,19 @@ from poolwise.workflow.checks.bins import (
     finest_grouping,
     named_bins,
 )
-from poolwise.workflow.checks.discrepancies import Binned, Discrepancy
+from poolwise.workflow.checks.categories import by_category
+from poolwise.workflow.checks.discrepancies import Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
 from poolwise.workflow.checks.units import CheckedRows, units_of
 from poolwise.workflow.priors.draws import prior_draws
 from poolwise.workflow.refit import model_of
-from poolwise.workflow.results import Printed, check_fit, convergence_caveat, draws_of_own_rows
+from poolwise.workflow.results import (
+    Printed,
+    check_fit,
+    convergence_caveat,
+    draws_of_own_rows,
+    one_response,
+)
 
 _FALSE_ALARMS = 0.05  # shared between a check's statistics
 _FEWEST_DRAWS, _MOST_DRAWS, _USUAL_VALUES = 400, 1_000, 20_000_000
@@ -43,7 +52,7 @@ class PredictiveCheck(Printed):
 
     prior: bool  # the replicates come from the priors alone
     # (row,), as in `Fit.data`, with a row repeated as often as a whole weight says.
-    observed: Floats  # Ordinal categories count from 1.
+    observed: Floats  # Categories count from 1.
     replicated: Floats  # (replicate, row): up to 50 of those that were made
     weights: Floats  # (row,): 1, unless the fit's weights are fractional
     # By name: observed; replicated, lower and upper (the replicates' median and 95% range);
@@ -56,7 +65,11 @@ class PredictiveCheck(Printed):
     problems: tuple[str, ...]  # each says what does not match, and what to try
     notes: tuple[str, ...]
     is_binary: bool  # then the mean of the residuals settles their spread
-    misfits: tuple[tuple[str, str], ...]  # along columns: "mean", "spread" or "trends", and which
+    misfits: tuple[
+        tuple[str, str], ...
+    ]  # "mean", "spread", "zeros" or "trends", and by which column
+    # Each one's own check, if several were checked. Only those then have rows and misfits.
+    responses: Mapping[str, "PredictiveCheck"] = field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -111,6 +124,7 @@ class PredictiveCheck(Printed):
 def predictive_check(
     fit: Fit,
     *,
+    response: str | None = None,
     prior: bool = False,
     by: str | Sequence[str] | None = None,
     data: Any = None,
@@ -122,6 +136,7 @@ def predictive_check(
 
     Args:
         fit: Any fit that has its rows.
+        response: The one to check, of several. None checks them all.
         prior: Simulate from the priors, not from the posterior.
         by: Columns by which to compare residuals. None means the first ten predictors.
         data: The table that was fitted, if `by` names a column that the model does not use.
@@ -132,28 +147,49 @@ def predictive_check(
     if prior and by is not None:
         raise InputError("by compares residuals, and there are none under the priors alone.")
     seed = check_fit(fit).seed if seed is None else choose_seed(seed)
-    units = units_of(fit, seed)
-    if draws is None:
-        draws = int(np.clip(_USUAL_VALUES // units.rows.size, _FEWEST_DRAWS, _MOST_DRAWS))
-    draws = whole_number("draws", draws, _FEWEST_DRAWS // 2, 100_000)
-    request = Request(seed=seed, draws=draws, threads=threads, response=True)
-    bins: list[Bins] = []
-    if not prior:
-        bins = default_bins(fit, units) if by is None else named_bins(fit, by, data, units)
-    grouping = finest_grouping(fit, units)
-    source = _replicator(fit, request, units, bins, grouping, prior)
-    rows, tally = source.rows, source.tally()
+    names: list[str | None] = [response]
+    if response is None and len(fit.regressions) > 1:
+        names = list(fit.regressions)
+    checks = {}
+    for name in names:
+        own = one_response(fit, name)
+        units = units_of(own, seed)
+        usual = int(np.clip(_USUAL_VALUES // units.rows.size, _FEWEST_DRAWS, _MOST_DRAWS))
+        count = whole_number(
+            "draws", usual if draws is None else draws, _FEWEST_DRAWS // 2, 100_000
+        )
+        request = Request(seed=seed, draws=count, threads=threads, response=True)
+        bins: list[Bins] = []
+        if not prior:
+            bins = default_bins(own, units) if by is None else named_bins(own, by, data, units)
+        posterior = _prior_draws(fit, count, seed) if prior else draws_of_own_rows(fit)
+        grouping = finest_grouping(own, units)
+        source = _replicator(own, posterior, request, units, bins, grouping, prior)
+        advice = _advice(own, len(fit.regressions) > 1, source, grouping)
+        check = _check(source, advice, grouping, _FALSE_ALARMS / len(names))
+        checks[str(name)] = replace(check, notes=(*_notes(own, source.rows, prior), *units.notes))
+    return _together(checks) if len(checks) > 1 else checks[str(response)]
+
+
+def _advice(fit: Fit, several: bool, source: Replicator, by: Grouping | None) -> Advice | None:
+    if not fit.regressions:
+        return None
+    is_positive = bool((source.observed > 0).all())
+    return Advice(fit.regression().encoding, several, is_positive, by.name if by else None)
+
+
+def _check(
+    source: Replicator, advice: Advice | None, grouping: Grouping | None, alarms: float
+) -> PredictiveCheck:
+    kind, prior = _kind(source.rows, source.observed[source.places]), not source.posterior
     with np.errstate(all="ignore"):
-        columns = list(discrepancies.binned(tally, source))
-        kind = _kind(rows, source.observed[source.places])
-        tests = [
-            *discrepancies.of_response(tally, source, kind),
-            *_by_column(fit, columns, grouping, kind),
-        ]
-        if not fit.regressions:
+        if kind == "categorical":
+            tests, residuals = _of_categories(source, advice, grouping)
+        else:
+            tests, residuals = _tests(source, kind, advice, grouping)
+        if advice is None:
             tests = [replace(test, advice=_FOR_SIMULATORS) for test in tests]
-        table, problems = _judge(tests, prior)
-        residuals = discrepancies.residual_table(columns)
+        table, problems = _judge(tests, prior, alarms)
     known = ~np.isnan(source.observed)  # a simulator's rows may lack a response
     return PredictiveCheck(
         prior=prior,
@@ -162,32 +198,72 @@ def predictive_check(
         weights=source.weights[known],
         statistics=table,
         residuals=residuals,
-        draws=rows.draw_count,
+        draws=source.rows.draw_count,
         problems=tuple(problems),
-        notes=(*_notes(fit, rows, prior), *units.notes),
+        notes=(),
         is_binary=kind == "binary",
-        misfits=tuple(x.along for x in tests if x.along and table["flagged"][x.name]),
+        misfits=tuple(
+            dict.fromkeys(x.along for x in tests if x.along and table["flagged"][x.name])
+        ),
     )
+
+
+def _of_categories(
+    source: Replicator, advice: Advice | None, grouping: Grouping | None
+) -> tuple[list[Discrepancy], pd.DataFrame]:
+    """Each category against the others. It fills `source.kept`, as a tally would."""
+    tests, tables = [], []
+    source.kept[:] = 0
+    for number, (name, own) in enumerate(by_category(source).items(), 1):
+        (share, *others), table = _tests(own, "binary", advice, grouping)
+        tests.append(replace(share, name=f"share of {name}"))
+        tests += [
+            replace(x, name=f"{name}: {x.name}", finding=f"For {name}: {x.finding}") for x in others
+        ]
+        tables.append(table.assign(level=[f"{name}: {x}" for x in table["level"]], centre=np.nan))
+        source.kept[:] += number * own.kept
+    return tests, pd.concat(tables, ignore_index=True)
+
+
+def _together(checks: Mapping[str, PredictiveCheck]) -> PredictiveCheck:
+    each = checks.items()
+    return PredictiveCheck(
+        prior=all(own.prior for _, own in each),
+        observed=np.zeros(0),
+        replicated=np.zeros((0, 0)),
+        weights=np.zeros(0),
+        statistics=pd.concat([own.statistics.add_prefix(f"{x}: ", axis=0) for x, own in each]),
+        residuals=pd.concat(
+            [own.residuals.assign(response=x) for x, own in each], ignore_index=True
+        ),
+        draws=min(own.draws for _, own in each),
+        problems=tuple(f"For {name}: {text}" for name, own in each for text in own.problems),
+        notes=tuple(dict.fromkeys(text for _, own in each for text in own.notes)),
+        is_binary=False,
+        misfits=(),
+        responses=checks,
+    )
+
+
+def _prior_draws(fit: Fit, count: int, seed: int) -> Draws:
+    rng = stream(seed, Purpose.PRIOR_DRAWS)
+    if fit.regressions:
+        return prior_draws(model_of(fit), fit.priors, count, rng)
+    from poolwise.abc.interface.prior_draws import simulator_prior_draws  # slow to import
+
+    return simulator_prior_draws(fit, count, rng)
 
 
 def _replicator(
     fit: Fit,
+    draws: Draws,
     request: Request,
     units: CheckedRows,
     bins: list[Bins],
     grouping: Grouping | None,
     prior: bool,
 ) -> Replicator:
-    draws, observed = draws_of_own_rows(fit), fit.model.observed()[units.rows]
-    if prior:
-        assert request.draws is not None
-        rng = stream(request.seed, Purpose.PRIOR_DRAWS)
-        if not fit.regressions:
-            from poolwise.abc.interface.prior_draws import simulator_prior_draws  # slow to import
-
-            draws = simulator_prior_draws(fit, request.draws, rng)
-        else:
-            draws = prior_draws(model_of(fit), fit.priors, request.draws, rng)
+    observed = fit.model.observed()[units.rows]
     groups = grouping.codes if grouping else None
     order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
     rows = fit.model.predictive(draws, fit.own_rows().take(units.rows[order]), request)
@@ -206,30 +282,28 @@ def _kind(rows: Predictive, observed: Floats) -> str:
     return "binary" if np.isin(observed, (0, 1)).all() else "count"
 
 
-def _by_column(
-    fit: Fit, columns: list[Binned], grouping: Grouping | None, kind: str
-) -> Iterator[Discrepancy]:
-    yield from (column.of_mean() for column in columns)
+def _tests(
+    source: Replicator, kind: str, advice: Advice | None, grouping: Grouping | None
+) -> tuple[list[Discrepancy], pd.DataFrame]:
+    """The statistics, and the table of residuals."""
+    tally = source.tally()
+    columns = list(discrepancies.binned(tally, source))
+    tests = [
+        *discrepancies.of_response(tally, source, kind, advice),
+        *(x.of_mean() for x in columns),
+    ]
+    predictors = [own for own in columns if own.bins.name != PREDICTED]
+    if source.has_zeros:
+        tests += [x.of_zeros(advice.zeros_by(x.bins) if advice else "") for x in predictors]
     if kind != "binary":
-        yield from (column.of_spread(_remedy(fit, column.bins, grouping)) for column in columns)
-    for column in columns:
-        if grouping and column.trends.any() and column.bins.name != PREDICTED:
-            yield column.of_trends(grouping.name, _remedy(fit, column.bins, grouping, noise=False))
+        tests += [x.of_spread(advice.spread_by(x.bins) if advice else "") for x in columns]
+    for own in predictors:
+        if grouping and own.trends.any():
+            tests.append(own.of_trends(grouping.name, advice.trends_by(own.bins) if advice else ""))
+    return tests, discrepancies.residual_table(columns)
 
 
-def _remedy(fit: Fit, bins: Bins, grouping: Grouping | None, noise: bool = True) -> str:
-    if not fit.regressions:
-        return _FOR_SIMULATORS
-    if bins.name == PREDICTED:
-        return "Try a family whose spread follows its mean in another way."
-    name = bins.name if bins.name.isidentifier() else f"`{bins.name}`"
-    remedies = [f"({name} | {grouping.name})"] if grouping else []
-    if noise and fit.regression().encoding.family.has_sigma and not bins.has_ranges:
-        remedies.insert(0, f'sigma="~ C({name})"')
-    return f"Try {' or '.join(remedies) or 'another family'}."
-
-
-def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[str]]:
+def _judge(tests: list[Discrepancy], prior: bool, alarms: float) -> tuple[pd.DataFrame, list[str]]:
     rows = {}
     problems: list[str] = []
     for test in tests:
@@ -240,7 +314,7 @@ def _judge(tests: list[Discrepancy], prior: bool) -> tuple[pd.DataFrame, list[st
             float(np.mean(~tied & x)) for x in (replicated > observed, replicated < observed)
         )
         tail = len(test.sides) * min(1 - (below if side > 0 else above) for side in test.sides)
-        flagged = bool(test.matters and tail < _FALSE_ALARMS / len(tests))
+        flagged = bool(test.matters and tail < alarms / len(tests))
         value = float(np.median(observed))
         middle, low, high = np.quantile(replicated, [0.5, 0.025, 0.975], method="nearest")
         rows[test.name] = [value, middle, low, high, (1 + above - below) / 2, flagged]

@@ -28,6 +28,7 @@ class Sums(NamedTuple):
     peaks: Floats  # then (3,): the largest -y, y and absolute residual
     residuals: Floats  # then (bin,): their sum over each bin's trials. The first holds all rows.
     sizes: Floats  # the same for absolute residuals, over its rows
+    zeros: Floats  # the same for whether y is 0
     # Then (column, 2): the sum of squares that a line in each group would explain, and what that
     # would be on average if the same residuals had random signs.
     trends: Floats
@@ -56,6 +57,16 @@ class Replicator:
     def origin(self) -> float:
         """Near the mean, so that sums of squares do not cancel."""
         return float(np.nanmean(self.observed))
+
+    @functools.cached_property
+    def has_zeros(self) -> bool:
+        """Whether a zero is a count, or has a probability of its own."""
+        if isinstance(self.rows, RegressionPredictive):
+            family = self.rows.family
+            if family.counts_trials:
+                return bool((self.trials > 1).any())
+            return bool(family.response == "count" or (family.hurdle and 0 in self.observed))
+        return self.rows.discrete and not np.isin(self.observed[self.places], (0, 1)).all()
 
     def tally(self) -> Sums:
         """Visit every row."""
@@ -88,14 +99,17 @@ class Replicator:
             sums[side] = np.array([moved @ weights, moved**2 @ weights, (y == 0) @ weights]).T
             peaks[side, :, :2] = np.array([-y.min(axis=1), y.max(axis=1)]).T
         if not self.posterior:
-            return Sums(sums, peaks, *np.zeros((3, 2, count, 1)))
+            return Sums(sums, peaks, *np.zeros((4, 2, count, 1)))
         residuals = self._residuals(span, sides)
         # The residuals of n single trials add up to sqrt(n) times that of their count.
         signed = residuals @ (member * np.sqrt(self.trials[places, None]))
         trends = self._trends(places, residuals)
         np.abs(residuals, out=residuals)
         peaks[..., 2] = residuals.max(axis=2)
-        return Sums(sums, peaks, signed, residuals @ member, trends)
+        zeros = np.zeros(signed.shape)
+        for side, y in enumerate(sides if self.has_zeros else ()):
+            zeros[side] = (y == 0) @ member
+        return Sums(sums, peaks, signed, residuals @ member, zeros, trends)
 
     def _trends(self, places: Ints, residuals: Floats) -> Floats:
         """A group that two spans share counts as two, on both sides alike."""

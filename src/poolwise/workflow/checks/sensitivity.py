@@ -1,6 +1,7 @@
 """Whether the choice of prior matters, by power-scaling."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from poolwise.workflow.results import (
     check_single,
     convergence_caveat,
 )
-from poolwise.workflow.scoring.loo import scored_rows
+from poolwise.workflow.scoring.scored_rows import ScoredRows
 
 _LEAST_DRAWS = 100
 _FINE, _CONFLICT, _WEAK = "", "prior and data compete", "the data say little"
@@ -98,11 +99,11 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     The priors that a printed fit lists are scaled. The distribution of the groups is part of the
     model, and is not.
     """
-    rows, draws = scored_rows(check_single(check_fit(fit)), threads), fit.posterior
-    if rows.draw_count < _LEAST_DRAWS:
+    rows, draws = ScoredRows.of(check_single(check_fit(fit)), threads=threads), fit.posterior
+    if rows.lead.draw_count < _LEAST_DRAWS:
         raise InputError(
             f"Power-scaling needs at least {_LEAST_DRAWS} draws, and this fit has "
-            f"{rows.draw_count}. Fit again with more."
+            f"{rows.lead.draw_count}. Fit again with more."
         )
     model, scored = model_of(fit), draws
     unidentified = _unidentified(fit, model)
@@ -113,9 +114,12 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
         scored = Draws(
             Parameters([*draws.parameters, *fit.total_covariance_draws.parameters]), values
         )
+    varies = np.ptp(scored.columns(shown), axis=0) > 0  # a constant has no posterior to move
+    if not (shown := list(compress(shown, varies))):
+        raise InputError("Every parameter is held constant, so no estimate depends on a prior.")
     prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
     kept = scored.columns(shown, draws.stride if draws.groups else 1)
-    totals = rows.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
+    totals = rows.lead.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum(totals, axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
     columns = {
@@ -130,6 +134,7 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
 
 def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:
     """The sigmas, and the spreads of each term that has a total covariance."""
-    latents = [model.latents[own.term] for own in fit.regression().total_covariances]
+    totals = (own for x in fit.regressions.values() for own in x.total_covariances)
+    latents = [model.latents[own.term] for own in totals]
     spreads = [row.name for latent in latents for row in latent.parameters]
     return (*spreads, *model.parameters.named(Role.SIGMA)) if latents else ()

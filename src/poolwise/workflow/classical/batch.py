@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats, Ints
-from poolwise.workflow.scoring.units import Units, single_units
+from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
 
 _COLLINEAR = 1e-7  # the share of a column's length that must be its own, as in R's lm
 
@@ -22,6 +22,7 @@ class Batch:
     columns: Floats  # (column, row)
     rows: Observations
     offset: Floats
+    has_single_trials: bool
 
     @cached_property
     def starts(self) -> Ints:
@@ -36,7 +37,7 @@ class Batch:
     @cached_property
     def units(self) -> Units:
         """The single observations, which are left out in turn."""
-        return single_units(self.rows)
+        return single_units(self.rows, trials=self.has_single_trials)
 
     def total(self, values: Floats) -> Floats:
         """(..., row) summed to (..., group), with the rows' weights."""
@@ -63,7 +64,8 @@ class Batch:
         """Some of the groups."""
         kept = np.flatnonzero(np.repeat(groups, self.sizes))
         columns = self.columns.take(kept, axis=1)
-        return type(self)(self.sizes[groups], columns, self.rows.take(kept), self.offset[kept])
+        rows, offset = self.rows.take(kept), self.offset[kept]
+        return type(self)(self.sizes[groups], columns, rows, offset, self.has_single_trials)
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,7 @@ def orthonormalise(model: Model, codes: Ints) -> Orthonormalised:
         columns,
         model.responses[0].rows.take(order),
         model.predictors[0].offset[order],
+        has_single_trials(model.responses[0].family),
     )
     lengths = np.sqrt(batch.total(columns**2))
     # Where centring has left only rounding error of a column, that is no length of its own.

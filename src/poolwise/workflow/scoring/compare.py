@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,10 @@ from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning, InputError, listing
 from poolwise.workflow.results import check_fit, check_single, convergence_caveat
-from poolwise.workflow.scoring.loo import (
-    Loo,
-    encoding_for_scores,
-    score_units,
-    scored_rows,
-    sum_error,
-)
+from poolwise.workflow.scoring.loo import Loo, score_groups, score_units, sum_error
 from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, lined_up, pair
+from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.units import is_bounded
 
 _NEGLIGIBLE = 4  # below this difference in elpd, its standard error is itself unreliable
 _COLUMNS = ["elpd", "se", "difference", "difference_se", "p_loo", "unreliable", "weight"]
@@ -62,13 +59,19 @@ class Comparison(pd.DataFrame):
 
 
 def compare(
-    fits: Mapping[str, Fit], *, refits: int | None = None, threads: int | None = None
+    fits: Mapping[str, Fit],
+    leave_out: str | None = None,
+    *,
+    response: str | None = None,
+    data: Any = None,
+    refits: int | None = None,
+    threads: int | None = None,
 ) -> Comparison:
     """Rank fits by their leave-one-out scores: a row for each name, best first.
 
     `difference` is a fit's elpd less the best one's, and `weight` its share in the mixture that
-    predicts best. `unreliable` counts the rows that could not be scored within `refits`, which is
-    as in `loo`. If there are any, there is no ranking: the fits keep their order, and the
+    predicts best. The options are those of `loo`. `unreliable` counts what could not be scored
+    within `refits`. If there is any, there is no ranking: the fits keep their order, and the
     differences, the weights and that fit's scores are NaN.
 
     Raises:
@@ -76,7 +79,7 @@ def compare(
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError("Give two or more fits by name: pw.compare({'a': fit1, 'b': fit2}).")
-    candidates = _candidates(fits)
+    candidates = _candidates(fits, response, threads)
 
     @cache
     def paired(one: str, other: str) -> Pairs:
@@ -90,8 +93,14 @@ def compare(
         paired(given[0], name)
     results, scores = {}, {}
     for name, fit in fits.items():
-        units = candidates[name].units
-        results[name], scores[name] = score_units(fit, scored_rows(fit, threads), units, refits)
+        rows, units = candidates[name].rows, candidates[name].units
+        if leave_out is None:
+            results[name], found = score_units(fit, rows, units, refits)
+            scores[name] = found.elpd
+        else:
+            results[name] = score_groups(fit, rows, units, refits, leave_out, data)
+    if leave_out is not None:
+        scores = _by_group(results)
     doubtful = [name for name in given if results[name].unreliable]
     names = given if doubtful else sorted(given, key=lambda name: -results[name].elpd)
 
@@ -99,13 +108,15 @@ def compare(
         if doubtful or name == names[0]:
             return (np.nan, np.nan) if doubtful else (0.0, 0.0)
         one, other = sorted([name, names[0]], key=given.index)
+        gap = results[name].elpd - results[names[0]].elpd
+        if leave_out is not None:
+            return gap, sum_error(scores[one] - scores[other])
         pairs = paired(one, other)
-        gaps = scores[one].elpd[pairs.first] - scores[other].elpd[pairs.second]
+        gaps = scores[one][pairs.first] - scores[other][pairs.second]
         error = sum_error(gaps, pairs.counts, candidates[one].units.worth[pairs.first])
-        return results[name].elpd - results[names[0]].elpd, error if pairs.is_sure else np.nan
+        return gap, error if pairs.is_sure else np.nan
 
-    each = {name: own.elpd for name, own in scores.items()}
-    weights = {} if doubtful else _stacked(candidates, each)
+    weights = {} if doubtful else _stacked(None if leave_out else candidates, scores)
     cells = [[*_cells(results[x], difference(x)), weights.get(x, np.nan)] for x in names]
     table = Comparison(cells, index=pd.Index(names, name="model"), columns=_COLUMNS)
     problems = [text for name in names for text in convergence_caveat(fits[name], repr(name))]
@@ -116,28 +127,50 @@ def compare(
         problems.append(_UNPAIRED)
     scope = dict.fromkeys(text for name in names for text in results[name].scope)
     table.attrs["notes"] = (
-        [*problems, *scope] if doubtful else [*_ranking(table), *scope, *problems]
+        [*problems, *scope] if doubtful else [*_ranking(table, leave_out), *scope, *problems]
     )
     if problems:
         warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
     return table
 
 
-def _candidates(fits: Mapping[str, Fit]) -> dict[str, Candidate]:
+def _candidates(
+    fits: Mapping[str, Fit], response: str | None, threads: int | None
+) -> dict[str, Candidate]:
     """Trials are taken apart, unless some fit predicts only their total."""
-    encodings = {
-        name: encoding_for_scores(check_single(check_fit(fit, repr(name))))
-        for name, fit in fits.items()
+    each = {
+        name: ScoredRows.of(
+            check_single(check_fit(x, repr(name))), response=response, threads=threads
+        )
+        for name, x in fits.items()
     }
     singly = all(
-        "trials" in own.family.additions or len(own.response.categories) == 2
-        for own in encodings.values()
+        (own.has_single_trials and not is_bounded(own.observations))
+        or len(own.lead.categories) == 2
+        for own in each.values()
     )
-    return {name: Candidate.of(fit, encodings[name], trials=singly) for name, fit in fits.items()}
+    return {
+        name: Candidate(own, own.units(trials=singly), fits[name].model.describe().dropped)
+        for name, own in each.items()
+    }
 
 
-def _stacked(candidates: Mapping[str, Candidate], scores: Mapping[str, Floats]) -> dict[str, float]:
-    """The weights, if the rows of some fit line those of all the others up."""
+def _by_group(results: Mapping[str, Loo]) -> dict[str, Floats]:
+    """Each fit's scores of the same groups."""
+    (first, groups), *_ = ((name, own.pointwise.index) for name, own in results.items())
+    for name, own in results.items():
+        if set(own.pointwise.index) != set(groups):
+            raise InputError(f"{first!r} and {name!r} have different levels of {groups.name}.")
+    return {name: own.pointwise["elpd"][groups].to_numpy() for name, own in results.items()}
+
+
+def _stacked(
+    candidates: Mapping[str, Candidate] | None, scores: Mapping[str, Floats]
+) -> dict[str, float]:
+    """The weights, if the scores are in line, or some candidate's rows line them up."""
+    if candidates is None:
+        lined = np.array(list(scores.values()))
+        return dict(zip(scores, stacking_weights(lined, np.ones(lined.shape[1])), strict=True))
     for name, first in candidates.items():
         others = [other for other in candidates if other != name]
         with suppress(Mismatch):
@@ -155,11 +188,12 @@ def _cells(own: Loo, difference: tuple[float, float]) -> list[float]:
     return [elpd, se, *difference, p_loo, own.unreliable]
 
 
-def _ranking(table: pd.DataFrame) -> list[str]:
+def _ranking(table: pd.DataFrame, factor: str | None) -> list[str]:
     best, rest = table.index[0], table.iloc[1:].dropna(subset="difference_se")
     clear = -rest["difference"] > np.maximum(2 * rest["difference_se"], _NEGLIGIBLE)
+    what = f"a new {factor}" if factor else "left-out rows"
     sentences = [
-        f"{best!r} predicts left-out rows clearly better than {name!r}."
+        f"{best!r} predicts {what} clearly better than {name!r}."
         if worse
         else f"The data cannot tell whether {best!r} or {name!r} predicts better."
         for name, worse in clear.items()

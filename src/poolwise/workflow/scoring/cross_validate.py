@@ -15,21 +15,20 @@ from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.posterior.regression import Regression
+from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, whole_number
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.runtime.threads import thread_count
-from poolwise.workflow.checks.bins import fitted_column
-from poolwise.workflow.refit import refit
-from poolwise.workflow.results import check_single
+from poolwise.workflow.refit import encodings_of, refit
+from poolwise.workflow.results import check_single, regressions_to_score
 from poolwise.workflow.scoring.dealing import Counted, deal
 from poolwise.workflow.scoring.evaluate import Scored, held_out_rows, scored_fields
-from poolwise.workflow.scoring.loo import encoding_for_scores
 from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
-from poolwise.workflow.scoring.split import whole_groups
 from poolwise.workflow.scoring.units import Units
+from poolwise.workflow.scoring.whole_groups import fitted_groups
 
 _USUAL_FOLDS = 10
 _MOST_SINGLE_GROUPS = 20  # up to so many groups, each is a fold
@@ -80,13 +79,44 @@ class CrossValidation(Scored):
         return super().to_json() | dict(plain(content))
 
 
+class _Response(NamedTuple):
+    """One that is scored. The arrays have its own rows."""
+
+    encoding: Encoding
+    rows: Ints  # where they are among the fit's
+    factors: list[Ints]  # each row's level of everything whose unseen levels cannot be predicted
+    observed: Floats
+
+    @classmethod
+    def of(cls, fit: Fit, own: Regression) -> "_Response":
+        factors = own.encoding.prepared(own.data).select_dtypes("category")
+        strata = own.encoding.encode(own.data, groups=False).rows.stratum
+        codes = [strata, *(column.cat.codes.to_numpy() for _, column in factors.items())]
+        rows = np.searchsorted(fit.model.positions, own.positions)
+        return cls(own.encoding, rows, codes, own.observed())
+
+    def places(self, fold: Fit) -> list[int]:
+        """Where the classes that a fold has are among all; none if the response has no classes."""
+        if not self.encoding.family.probabilities:
+            return []
+        learnt = fold.regression(self.encoding.response.name).encoding.response.categories
+        return [self.encoding.response.categories.index(name) for name in learnt]
+
+    def is_familiar(self, fold: Fit, kept: Bools) -> Bools:
+        """Whether the rows that were kept have each row's levels and class."""
+        known = [np.isin(codes, codes[kept[self.rows]]) for codes in self.factors]
+        if places := self.places(fold):
+            known.append(np.isin(self.observed - 1, places))
+        return np.asarray(np.all(known, axis=0))
+
+
 class _Folds(NamedTuple):
     """What all the folds share."""
 
     counted: Counted
-    encoding: Encoding
-    factors: list[Ints]  # each row's level of everything whose unseen levels cannot be predicted
-    observed: Floats  # each row's response
+    encodings: list[Encoding]
+    response: str | None
+    scored: list["_Response"]
     level: float
     threads: int | None
 
@@ -104,6 +134,7 @@ def cross_validate(
     fit: Fit,
     leave_out: str | None = None,
     *,
+    response: str | None = None,
     folds: int | None = None,
     seed: int | None = None,
     data: Any = None,
@@ -118,6 +149,7 @@ def cross_validate(
     Args:
         fit: A fit of a formula, with its rows.
         leave_out: A column whose groups are left out whole. None leaves out single observations.
+        response: The one to score, of several. None gives only their joint log score.
         folds: None means 10, or one for each group if there are at most 20.
         seed: None means that of the fit. Fits of the same rows and seed get the same folds.
         data: The table that was fitted, if the model does not use the column `leave_out`.
@@ -130,16 +162,17 @@ def cross_validate(
     Warns:
         FitWarning: If a fold did not converge, or some rows could not be scored.
     """
-    encoding, frame = encoding_for_scores(fit), check_single(fit).data
+    every, frame = regressions_to_score(fit), check_single(fit).data
+    chosen = every.values() if response is None else [fit.regression(response)]
+    scored, encodings = [_Response.of(fit, own) for own in chosen], encodings_of(fit)
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
     seed = choose_seed(fit.seed if seed is None else seed)
     threads = thread_count(1 if executor and threads is None else threads)
     factor = next(iter(fit.groups), None) if leave_out is None else leave_out
-    groups = None if factor is None else _groups(fit, encoding, factor, data)
-    counted = Counted.of(fit.settings, encoding, frame)
+    groups = None if factor is None else fitted_groups(fit, factor, data)
+    counted = Counted.of(fit.settings, encodings, frame)
     count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
-    factors, observed = _factor_codes(encoding, frame), fit.model.observed()
-    task = partial(_run, _Folds(counted, encoding, factors, observed, level, threads))
+    task = partial(_run, _Folds(counted, encodings, response, scored, level, threads))
     run = map_seeded(task, dealt, seed=seed, path=(Purpose.FOLD_FITS,), executor=executor)
     outcomes = []
     with Progress(progress) as bar:
@@ -155,7 +188,7 @@ def cross_validate(
         warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
     rows, order = Forecasts.joined(parts)
     sizes = np.concatenate([outcome.scored for outcome in outcomes])[order]
-    content = scored_fields(encoding, rows, frame.index, cutoff, level)
+    content = scored_fields([own.encoding for own in scored], rows, frame.index, cutoff, level)
     content["pointwise"]["fold"] = table.index.repeat([x.scored.size for x in outcomes])[order]
     if counted.columns:
         content["pointwise"]["observations"] = sizes.astype(np.int64)
@@ -167,13 +200,6 @@ def cross_validate(
         seed=seed,
         problems=tuple(problems),
     )
-
-
-def _groups(fit: Fit, encoding: Encoding, name: str, data: Any) -> Labels:
-    for term in encoding.encode(fit.data).groups:
-        if term.factor == name and term.codes is not None:
-            return Labels(term.codes.astype(np.intp), encoding.group_levels[name])
-    return whole_groups(fitted_column(fit, name, data))
 
 
 def _deal(
@@ -196,31 +222,23 @@ def _deal(
     return folds, (units.counts * held[groups.codes[units.rows]] for held in dealt)
 
 
-def _factor_codes(encoding: Encoding, frame: pd.DataFrame) -> list[Ints]:
-    factors = encoding.prepared(frame).select_dtypes("category")
-    strata = encoding.encode(frame, groups=False).rows.stratum
-    return [strata, *(column.cat.codes.to_numpy() for _, column in factors.items())]
-
-
 def _run(folds: _Folds, counts: Floats, rng: np.random.Generator) -> _FoldResult:
     """`counts` is how many observations of each unit are held out."""
-    counted, encoding, factors, observed, level, threads = folds
-    classes = encoding.response.categories if encoding.family.probabilities else ()
+    counted, encodings, response, responses, level, threads = folds
     (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
-    familiar = np.all([np.isin(codes, codes[kept > 0]) for codes in factors], axis=0)
-    wanted, found = (held > 0) & familiar, None
+    held = held * np.isin(np.arange(held.size), np.concatenate([own.rows for own in responses]))
+    wanted, found = held > 0, None
     try:
-        fit = refit(counted.settings, [encoding], rest[kept > 0], int(rng.integers(2**31)), threads)
-        learnt = encoding_for_scores(fit).response.categories
-        places = [classes.index(name) for name in learnt] if classes else []
-        wanted &= np.isin(observed - 1, places) if places else True
+        fit = refit(counted.settings, encodings, rest[kept > 0], int(rng.integers(2**31)), threads)
+        for own in responses:
+            wanted[own.rows] &= own.is_familiar(fit, kept > 0)
         if wanted.any():
-            found = forecast(held_out_rows(fit, test[wanted], threads)[0], level)
+            found = forecast(held_out_rows(fit, test[wanted], response, threads)[0], level)
             found = replace(found, positions=np.flatnonzero(wanted)[found.positions])
     except InputError as error:
         return _FoldResult(int(held.sum()), failure=str(error))
-    if found and places:  # the fold may lack some of the classes
-        widen = np.eye(len(classes))[places]
+    if found and found.has_classes and (places := responses[0].places(fit)):
+        widen = np.eye(len(responses[0].encoding.response.categories))[places]  # it may lack some
         found = replace(found, observed=found.observed @ widen, predicted=found.predicted @ widen)
     notes = (*fit.verdict.problems, *fit.model.describe().notes)
     scored = held[found.positions if found else []]

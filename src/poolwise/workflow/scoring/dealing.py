@@ -1,6 +1,6 @@
 """Dealing the observations that rows stand for into parts, one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -10,9 +10,10 @@ import pandas as pd
 from poolwise.formula import Encoding, columns_named
 from poolwise.formula.syntax.nodes import column_node
 from poolwise.formula.syntax.parser import parse
+from poolwise.model.observations import Observations
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
-from poolwise.workflow.scoring.units import Units, single_units
+from poolwise.workflow.scoring.units import Units, has_single_trials, is_bounded, single_units
 
 _MOST_SHUFFLED = 10_000_000
 
@@ -44,15 +45,22 @@ class Counted:
     columns: dict[str, str]  # the names of the new ones, by their role
 
     @classmethod
-    def of(cls, settings: Settings, encoding: Encoding, frame: pd.DataFrame) -> Self:
-        """Counts get columns of their own, since the formula may compute them from others."""
+    def of(cls, settings: Settings, encodings: Sequence[Encoding], frame: pd.DataFrame) -> Self:
+        """Counts get columns of their own, since the formula may compute them from others.
+
+        Rows with several responses stay whole.
+        """
+        if len(encodings) > 1:
+            return cls(settings, frame, single_units(Observations.of(np.zeros(len(frame)))), {})
+        (encoding,) = encodings
         rows, plan = encoding.encode(frame, response=True, groups=False).rows, encoding.plan
-        units = single_units(rows)
-        if not (units.counts > 1).any() and (rows.trials == 1).all():
+        singly = "trials" in plan.additions and has_single_trials(encoding.family)
+        units = single_units(rows, trials=(singly := singly and not is_bounded(rows)))
+        if not (units.counts > 1).any() and not (singly and (rows.trials != 1).any()):
             return cls(settings, frame, units, {})
         assert plan.response is not None
         mark = "_" * max(len(str(name)) for name in frame.columns)
-        roles = ["weights", "successes", "trials"] if "trials" in plan.additions else ["weights"]
+        roles = ["weights", "successes", "trials"] if singly else ["weights"]
         columns = {role: f"{role}{mark}" for role in roles}
         texts = {role: column_node(name).text for role, name in columns.items()}
         calls = {name: call.text for name, call in plan.additions.items()}
@@ -60,6 +68,8 @@ class Counted:
         calls |= {"trials": f"trials({texts['trials']})"} if "trials" in texts else {}
         left = f"{texts.get('successes', plan.response.quoted)} | {' + '.join(calls.values())}"
         formula = f"{left} ~ {parse(encoding.formula).operands[-1].quoted}"
+        for name, right in encoding.parameters.items():
+            formula += f"; {name}({plan.response.text}) {right}"
         # The old counts must go, or a dot would come to mean them.
         used = {*columns_named(formula, settings.sigma), *encoding.dot}
         frame = frame[[name for name in frame.columns if name in used]]

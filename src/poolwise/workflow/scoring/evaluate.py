@@ -1,7 +1,7 @@
 """Scores of a fit's predictions for rows that it has not seen."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,12 +13,11 @@ from poolwise.formula import Encoding
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
-from poolwise.runtime.errors import InputError, fraction
+from poolwise.runtime.errors import InputError, fraction, joined
 from poolwise.workflow.results import Printed, convergence_caveat
-from poolwise.workflow.scoring.loo import encoding_for_scores, scored_rows
 from poolwise.workflow.scoring.new_groups import averaged_over_new
+from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.scores import Forecasts, forecast, overall_scores
 
 _MEANINGS = {
@@ -107,28 +106,32 @@ class Evaluation(Scored):
 def held_out_rows(
     fit: Fit,
     frame: pd.DataFrame,
+    response: str | None,
     threads: int | None,
     groups: str = "fitted",
     seed: int | None = None,
-) -> tuple[RegressionPredictive, dict[str, Seen]]:
+) -> tuple[ScoredRows, dict[str, Seen]]:
     """A table's rows, ready to be scored one by one, and how many of their groups are known."""
-    rows = scored_rows(
-        fit, threads, frame, groups="average" if groups == "new" else groups, seed=seed
-    )
-    if rows.new_group is None:
+    asked: Any = {"groups": "average" if groups == "new" else groups, "threads": threads}
+    rows = ScoredRows.of(fit, frame, response=response, alone=True, seed=seed, **asked)
+    if rows.lead.new_group is None or not rows.positions.size:
         return rows, {}
-    terms, seen = encoding_for_scores(fit).encode(frame, response=True).groups, {}
+    terms, seen = rows.terms(), {}
     for term in terms:
-        assert term.codes is not None
-        present = np.unique(term.codes)
-        seen[term.factor] = Seen(int((present < fit.groups[term.factor]).sum()), present.size)
-    return averaged_over_new(rows, fit.posterior, terms), seen
+        factor, present = (
+            rows.draws.groups[term.latent].factor,
+            np.unique(term.codes[term.codes >= 0]),
+        )
+        own = Seen(int((present < fit.groups[factor]).sum()), present.size)
+        seen[factor] = max(own, seen.get(factor, own))
+    return averaged_over_new(rows, terms), seen
 
 
 def scored_fields(
-    encoding: Encoding, rows: Forecasts, index: pd.Index, cutoff: float, level: float
+    encodings: Sequence[Encoding], rows: Forecasts, index: pd.Index, cutoff: float, level: float
 ) -> dict[str, Any]:
-    """The fields of `Scored`."""
+    """The fields of `Scored`, for the responses that are scored."""
+    encoding = encodings[0]
     classes, confusion = encoding.response.categories or ("failure", "success"), None
     if rows.has_classes:
         counts = rows.confusion(cutoff)
@@ -144,13 +147,18 @@ def scored_fields(
         "Every score counts single trials.": rows.has_classes
         and (rows.observed.sum(axis=1) != 1).any(),
         "AUC, Brier score and calibration are averaged over the cuts between classes, with being "
-        "above the cut as the event.": len(classes) > 2,
+        "above the cut as the event.": len(classes) > 2 and rows.is_ordered,
+        "AUC, Brier score and calibration are averaged over the classes, each against all the "
+        "others.": len(classes) > 2 and not rows.is_ordered,
         "Censored rows enter the log score only, so RMSE and coverage describe a selected part of "
         "the rows.": np.isnan(rows.observed).any(),
         "Intervals for counts hold whole numbers, so they cover more than their level.": (
             encoding.family.response == "count" and not rows.has_classes
         ),
     }
+    if rows.is_joint:
+        names = joined(own.response.name for own in encodings)
+        remarks = {f"{names} are scored jointly. For one's own scores, give response=.": True}
     return {
         "scores": overall_scores(rows, cutoff),
         "confusion": confusion,
@@ -165,6 +173,7 @@ def evaluate(
     fit: Fit,
     test_data: Any,
     *,
+    response: str | None = None,
     cutoff: float = 0.5,
     level: float = 0.95,
     groups: str = "fitted",
@@ -176,22 +185,24 @@ def evaluate(
     Args:
         fit: A fit of a formula.
         test_data: Rows that were not fitted. They are prepared as the fitted ones were.
+        response: The one to score, of several. None gives only their joint log score.
         cutoff: The probability above which an event is predicted.
         level: That of the prediction intervals whose coverage is counted.
         groups: As in `Fit.predict`.
         seed: None means that of the fit.
         threads: None means all cores. It never changes the result.
     """
-    encoding, frame = encoding_for_scores(fit), as_frame(test_data)
+    frame = as_frame(test_data)
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
-    rows, seen = held_out_rows(fit, frame, threads, groups, seed)
+    rows, seen = held_out_rows(fit, frame, response, threads, groups, seed)
     if not rows.observations.weights.any():
         raise InputError(
             f"None of the {len(frame):,} test rows can be scored. A row needs its response and "
             "every predictor, and a weight above zero if the model has weights."
         )
-    content = scored_fields(encoding, forecast(rows, level), frame.index, cutoff, level)
-    content["notes"] += (*convergence_caveat(fit), *filter(None, [rows.caveat]))
+    encodings = [own.encoding for own in rows.regressions.values()]
+    content = scored_fields(encodings, forecast(rows, level), frame.index, cutoff, level)
+    content["notes"] += (*convergence_caveat(fit), *filter(None, [rows.lead.caveat]))
     if fit.groups and groups != "fitted":
         content["notes"] += (f"With groups={groups!r}, no fitted group's own effects are used.",)
     return Evaluation(**content, groups=seen, dropped=len(frame) - rows.positions.size)

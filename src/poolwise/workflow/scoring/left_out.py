@@ -1,7 +1,9 @@
 """Each observation's score given all the others, by the cheapest method that can be trusted."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,13 +11,14 @@ from poolwise.diagnostics import psis
 from poolwise.diagnostics.convergence import mean_sizes
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
+from poolwise.workflow.scoring.marginal import SharedEffects
 from poolwise.workflow.scoring.own_effects import OwnEffects
-from poolwise.workflow.scoring.refitting import NoRefit, Refitter
+from poolwise.workflow.scoring.refitting import NoRefit, OneObservation, Refitter, Removal
+from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.units import Units
 
 _MOST_EFFECTS = 400  # of one term; the efficiency of more is estimated from so many
@@ -37,7 +40,7 @@ class Method(IntEnum):
 
 @dataclass
 class LeftOut:
-    """The arrays have an entry for each unit, and scores are of one observation."""
+    """The arrays have an entry for each group, or for one observation of each unit."""
 
     elpd: Floats
     within: Floats  # the same score, given all the observations
@@ -48,26 +51,60 @@ class LeftOut:
     refits: int = 0
     obstacle: str = ""  # to refitting those that are unreliable
 
+    @classmethod
+    def of(cls, found: psis.LeaveOneOut, draws: int, efficiency: float) -> Self:
+        """By importance sampling with so many draws."""
+        limit, methods = psis.reliable_k(draws), np.full(found.elpd.size, Method.IMPORTANCE)
+        return cls(found.elpd, found.within, _telling_k(found, limit), methods, limit, efficiency)
+
     @property
     def failing(self) -> Ints:
-        """The units that have no reliable score."""
+        """The entries that have no reliable score."""
         return np.flatnonzero(self.pareto_k > self.k_limit)
 
+    def refit(self, refitter: Refitter, removal: Callable[[int], Removal]) -> None:
+        """Score those by refits, or else mark them."""
+        failing = self.failing.tolist()
+        try:
+            with Progress() as bar:
+                for done, entry in enumerate(failing):
+                    refitter.check(len(failing) - done)
+                    self.elpd[entry] = refitter.log_density(removal(entry))
+                    self.pareto_k[entry], self.methods[entry] = np.nan, Method.REFIT
+                    bar.update("Refitting", done + 1, len(failing))
+        except NoRefit as obstacle:
+            self.obstacle = str(obstacle)
+        self.refits, self.methods[self.failing] = refitter.spent, Method.UNRELIABLE
 
-def leave_out(fit: Fit, rows: RegressionPredictive, units: Units, budget: int) -> LeftOut:
+
+def leave_out(fit: Fit, rows: ScoredRows, units: Units, budget: int) -> LeftOut:
     """Importance sampling; where that fails, without the own groups' effects; and then refits."""
-    if rows.draw_count < psis.LEAST_DRAWS:
-        raise InputError(
-            f"Leave-one-out needs at least {psis.LEAST_DRAWS} draws, and this fit has "
-            f"{rows.draw_count}. Fit again with more."
-        )
-    scores = _by_importance(units.predictive(rows), units.worth, _efficiency(fit.posterior))
+    scores = _by_importance(rows.of_units(units), units.worth, _efficiency(fit.posterior))
     if scores.failing.size and fit.groups:
         _integrate(scores, fit, rows, units)
-    if scores.failing.size:
-        _refit(scores, Refitter(fit, units, budget, rows.request.threads))
-    scores.methods[scores.failing] = Method.UNRELIABLE
+    refitter = Refitter(fit, budget, rows.lead.request.threads)
+    scores.refit(refitter, lambda unit: OneObservation(units, unit, rows.scored))
     return scores
+
+
+def check_draws(rows: ScoredRows) -> None:
+    """Refuse too few for a tail to be fitted."""
+    if rows.lead.draw_count < psis.LEAST_DRAWS:
+        raise InputError(
+            f"Leave-one-out needs at least {psis.LEAST_DRAWS} draws, and this fit has "
+            f"{rows.lead.draw_count}. Fit again with more."
+        )
+
+
+def thinned(every: ScoredRows, fit: Fit) -> tuple[ScoredRows, float]:
+    """The fitted rows with no more draws than an integral needs, and their effective share."""
+    asked: Any = {"draws": _INTEGRATED_DRAWS, "threads": every.lead.request.threads}
+    rows, efficiency = (
+        ScoredRows.of(fit, response=every.scored, **asked),
+        _efficiency(fit.posterior),
+    )
+    thinning = every.lead.draw_count / rows.lead.draw_count
+    return rows, max(efficiency, min(efficiency * thinning, 1))
 
 
 def _efficiency(draws: Draws) -> float:
@@ -88,16 +125,18 @@ def _telling_k(found: psis.LeaveOneOut, limit: float) -> Floats:
     return np.where(np.isfinite(found.elpd), k, np.inf)
 
 
-def _by_importance(rows: RegressionPredictive, worth: Floats, efficiency: float) -> LeftOut:
+def _by_importance(rows: ScoredRows, worth: Floats, efficiency: float) -> LeftOut:
+    scored = rows.only_scored()
+
     def score(span: slice) -> Floats:
         values = rows.log_likelihood(span).T
-        if (worth[span] == 1).all():
+        if (worth[span] == 1).all() and scored is rows:
             return np.array(psis.leave_one_out(values, efficiency))
-        return np.array(psis.leave_one_out(values * worth[span, None], efficiency, values))
+        own = values if scored is rows else scored.log_likelihood(span).T
+        return np.array(psis.leave_one_out(values * worth[span, None], efficiency, own))
 
-    found = psis.LeaveOneOut(*np.concatenate(rows.map(score, "Leaving out rows"), axis=1))
-    limit, methods = psis.reliable_k(rows.draw_count), np.full(worth.size, Method.IMPORTANCE)
-    return LeftOut(found.elpd, found.within, _telling_k(found, limit), methods, limit, efficiency)
+    found = psis.LeaveOneOut(*np.concatenate(rows.lead.map(score, "Leaving out rows"), axis=1))
+    return LeftOut.of(found, rows.lead.draw_count, efficiency)
 
 
 def _suspects(scores: LeftOut) -> Ints:
@@ -109,12 +148,12 @@ def _suspects(scores: LeftOut) -> Ints:
         )
 
 
-def _integrate(scores: LeftOut, fit: Fit, every: RegressionPredictive, units: Units) -> None:
-    request = replace(every.request, draws=_INTEGRATED_DRAWS)
-    rows = fit.regression().predictive(fit.posterior, fit.own_rows(), request)
-    own = OwnEffects(rows, fit.posterior, units)
-    thinning = every.draw_count / rows.draw_count
-    efficiency = max(scores.efficiency, min(scores.efficiency * thinning, 1))
+def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
+    rows, efficiency = thinned(every, fit)
+    is_lone = len(rows.keys) == 1
+    own: Any = (
+        OwnEffects(rows.lead, fit.posterior, units) if is_lone else SharedEffects(rows, units)
+    )
 
     def score(unit: int) -> None:
         tried: list[int] = []
@@ -130,19 +169,5 @@ def _integrate(scores: LeftOut, fit: Fit, every: RegressionPredictive, units: Un
                 return
 
     suspects = _suspects(scores).tolist()
-    with Workers(rows.request.threads) as workers, Progress() as bar:
+    with Workers(rows.lead.request.threads) as workers, Progress() as bar:
         workers.map(score, suspects, lambda done: bar.update("Integrating", done, len(suspects)))
-
-
-def _refit(scores: LeftOut, refitter: Refitter) -> None:
-    failing = scores.failing.tolist()
-    try:
-        with Progress() as bar:
-            for done, unit in enumerate(failing):
-                refitter.check(len(failing) - done)
-                scores.elpd[unit] = refitter.log_density(unit)
-                scores.pareto_k[unit], scores.methods[unit] = np.nan, Method.REFIT
-                bar.update("Refitting", done + 1, len(failing))
-    except NoRefit as obstacle:
-        scores.obstacle = str(obstacle)
-    scores.refits = refitter.spent

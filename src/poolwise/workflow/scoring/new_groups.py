@@ -1,72 +1,127 @@
 """Integrating over the effects of groups that a fit has not seen."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from poolwise.formula import EncodedGroup
 from poolwise.jit.compile import kernel
 from poolwise.jit.vectormath import exp, log
-from poolwise.model.draws import Draws
 from poolwise.model.family import WEIGHT, medians
+from poolwise.model.names import MU
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.group_products import GroupProducts, Loaded
-from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.seeds import Purpose, stream
+from poolwise.workflow.scoring.scored_rows import Key, ScoredRows, Term
 
 
-def averaged_over_new(
-    rows: RegressionPredictive, draws: Draws, terms: Sequence[EncodedGroup]
-) -> RegressionPredictive:
-    """The same rows, with a variance of eta in place of each new group's drawn effects."""
-    available = draws.values[:, :: draws.stride, 0].size
-    maker = GroupProducts(draws, rows.request, draws.stride, rows.request.chosen(available))
-    products, variances = rows.products[:1], []
-    for term, own, product in zip(draws.groups, terms, rows.products[1:], strict=True):
-        assert own.codes is not None
-        new = own.codes >= len(term.levels)
-        products.append(replace(product, columns=product.columns * ~new))
-        variances += [maker.variance(Loaded(term, product.columns * new))] if new.any() else []
-    return replace(rows, products=products, variances=variances)
+def _is_new(rows: ScoredRows, term: Term) -> Bools:
+    if rows.lead.request.groups != "fitted":
+        return np.full(term.codes.size, rows.lead.request.groups != "typical")
+    return term.codes >= len(rows.draws.groups[term.latent].levels)
 
 
-def log_scores(rows: RegressionPredictive) -> Floats:
-    """The log of each row's unweighted likelihood, averaged over draws and over new groups."""
-    rng, normals = stream(rows.request.seed, Purpose.SCORED_EFFECTS), np.empty(rows.draw_count)
-    for half in (normals[::2], normals[1::2]) if rows.variances else ():
-        half[:] = stratified_normals(rng, half.size)
-    family = rows.family
+def _unknown(rows: ScoredRows, terms: list[Term], key: Key) -> list[Loaded]:
+    """A predictor's effects that are averaged over."""
+    each = ((x, _is_new(rows, x)) for x in terms if x.predictor == key)
+    groups = rows.draws.groups
+    return [Loaded(groups[x.latent], x.columns * new, x.first) for x, new in each if new.any()]
+
+
+def _maker(rows: ScoredRows) -> GroupProducts:
+    return GroupProducts(rows.draws, rows.lead.request, rows.stride, rows.chosen)
+
+
+def averaged_over_new(rows: ScoredRows, terms: list[Term]) -> ScoredRows:
+    """The same rows, with covariances of the predictors in place of new groups' drawn effects."""
+
+    def averaged(name: str, own: RegressionPredictive) -> RegressionPredictive:
+        known, drawn = {}, {}
+        for part, whole in {MU: Sum(own.offset, own.products), **own.further}.items():
+            fixed, *products = whole.products
+            news = [_is_new(rows, x) for x in terms if x.predictor == (name, part)]
+            pairs = list(zip(products, news, strict=True))
+            kept = [replace(x, columns=x.columns * ~new) for x, new in pairs]
+            known[part] = Sum(whole.offset, [fixed, *kept])
+            drawn[part] = [replace(x, columns=x.columns * new) for x, new in pairs if new.any()]
+        covariances = _maker(rows).covariances({x: _unknown(rows, terms, (name, x)) for x in known})
+        return replace(
+            own,
+            products=known.pop(MU).products,
+            further=known,
+            variances=covariances.pop((MU, MU), []),
+            covariances=covariances,
+            any_group=drawn if own.further else {},
+        )
+
+    return replace(rows, responses={x: averaged(x, own) for x, own in rows.responses.items()})
+
+
+def log_scores(rows: ScoredRows) -> Floats:
+    """The log of each row's likelihood, averaged over draws and over new groups.
+
+    Their effects are drawn for one predictor after another, the means last.
+    """
+    lead, terms = rows.lead, rows.terms() if rows.draws.groups else []
+    ordered = sorted(rows.keys, key=lambda key: key[1] == MU)
+    unknown = {key: own for key in ordered if (own := _unknown(rows, terms, key))}
+    covariances = _maker(rows).covariances({str(key): own for key, own in unknown.items()})
+    rng, noise = stream(lead.request.seed, Purpose.SCORED_EFFECTS), {}
+    for place, key in enumerate(unknown):
+        normals, aims = np.empty(lead.draw_count), np.arange(lead.draw_count) % 2 == 1
+        for half in normals[::2], normals[1::2]:
+            half[:] = stratified_normals(rng, half.size)
+        order = rng.permutation(aims.size) if place else np.arange(aims.size)
+        noise[key] = normals[order], aims[order]
 
     def score(span: slice) -> Floats:
-        known = rows.observations.take(span)
-        known = known._replace(weights=np.ones(known.y.size))
-        eta, ratios = rows.centre(span), rows.variance(span)
-        if ratios is not None:
-            peaks = np.array(family.start(known), np.float64)
-            out = family.evaluate(peaks, medians(rows.parameters(span)), known)
-            _propose(eta.T, ratios.T, peaks, np.nan_to_num(out[WEIGHT], posinf=0), normals)
-        values = weighted_log_likelihood(family, eta, rows.parameters(span), known)
-        if ratios is not None:
-            values += ratios
+        etas, zero, ratios = rows.predictors(span), np.zeros_like(lead.offset[span]), []
+        left = {
+            (a, b): sum_of(covariances.get((str(a), str(b)), []), span, zero, lead.draw_count)
+            for a, b in combinations_with_replacement(unknown, 2)
+        }
+        for place, key in enumerate(unknown):
+            later = list(unknown)[place + 1 :]
+            variance = np.maximum(left[key, key], 0, out=left[key, key])
+            slopes = {x: left[key, x] / np.where(variance > 0, variance, np.inf) for x in later}
+            before = etas[key].copy() if later else etas[key]
+            _propose(etas[key].T, variance.T, *_aim(rows, key, etas, span), *noise[key])
+            ratios.append(variance)
+            for a in later:
+                etas[a] += slopes[a] * (etas[key] - before)
+            for a, b in combinations_with_replacement(later, 2):
+                left[a, b] -= slopes[a] * left[key, b]
+        values = np.fmax(sum(ratios, rows.log_likelihood_at(etas, span)), -np.inf)
         peak = np.nan_to_num(values.max(axis=0), posinf=0, neginf=0)
         with np.errstate(divide="ignore"):
             return np.asarray(peak + np.log(np.exp(values - peak).mean(axis=0)))
 
-    return np.concatenate(rows.map(score, "Scoring"))
+    return np.concatenate(lead.map(score, "Scoring"))
+
+
+def _aim(rows: ScoredRows, key: Key, etas: dict[Key, Floats], span: slice) -> tuple[Floats, Floats]:
+    """Where each row's response would put a predictor, and how firmly. Only a mean is aimed."""
+    own = rows.responses[key[0]]
+    known = own.observations.take(span)
+    if key[1] != MU:
+        return np.zeros(known.y.size), np.zeros(known.y.size)
+    peaks = np.array(own.family.start(known), np.float64)
+    out = own.family.evaluate(peaks, medians(rows.parameters(key[0], etas, span)), known)
+    return peaks, np.nan_to_num(out[WEIGHT], posinf=0) * known.weights
 
 
 @kernel
 def _propose(
-    eta: Floats, variance: Floats, peaks: Floats, curvatures: Floats, normals: Floats
+    eta: Floats, variance: Floats, peaks: Floats, curvatures: Floats, normals: Floats, aims: Bools
 ) -> None:
     """Add an effect to each eta, (row, draw), and turn its variance into its log importance ratio.
 
     Effects drawn from the population alone seldom reach an unusual group, or hit a narrow
-    likelihood. So every other draw aims where the row's own response would put its group.
+    likelihood. So half of the draws aim where the row's own response would put its group.
     """
     aimed = normals.size // 2 / normals.size
     for i in range(eta.shape[0]):
@@ -74,7 +129,7 @@ def _propose(
         for d in range(normals.size):
             sd, root = math.sqrt(ratios[d]), math.sqrt(1 + curvature * ratios[d])
             centre = curvature * sd * (peak - values[d]) / (root * root)
-            z = centre + normals[d] / root if d % 2 else normals[d]
+            z = centre + normals[d] / root if aims[d] else normals[d]
             values[d] += sd * z
             # The aimed density is root e^gain times the population's.
             gain = 0.5 * (z * z - ((z - centre) * root) ** 2)

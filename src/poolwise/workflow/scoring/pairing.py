@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import as_labels, read_number
 from poolwise.formula import Encoding
-from poolwise.posterior.fit import Fit
+from poolwise.formula.syntax.nodes import Node
+from poolwise.model.family import Family
+from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats, Ints
-from poolwise.workflow.scoring.units import Units, single_units
+from poolwise.runtime.errors import joined
+from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.units import Units
 
 _SAME_ROWS = "Drop the rows in which any of the models' columns is missing, and fit each again."
 _SAME_LEFT = "Give both the same left-hand side."
@@ -34,26 +39,42 @@ class Pairs(NamedTuple):
 class Candidate:
     """A fit's observations, and the rows that they come from."""
 
-    encoding: Encoding
-    frame: pd.DataFrame
+    rows: ScoredRows
     units: Units
     dropped: int
 
-    @classmethod
-    def of(cls, fit: Fit, encoding: Encoding, *, trials: bool) -> Self:
-        """`trials` says whether they are taken apart."""
-        frame = fit.own_rows()
-        units = single_units(
-            encoding.encode(frame, response=True, groups=False).rows, trials=trials
-        )
-        return cls(encoding, frame, units, fit.model.describe().dropped)
+    @property
+    def frame(self) -> pd.DataFrame:
+        """The fitted rows."""
+        return self.rows.table
 
     @property
+    def encodings(self) -> dict[str, Encoding]:
+        """Those of the responses that are scored."""
+        every = self.rows.regressions.items()
+        return {name: own.encoding for name, own in every if self.rows.scored in (None, name)}
+
+    @property
+    def encoding(self) -> Encoding:
+        """The first of them."""
+        return next(iter(self.encodings.values()))
+
+    def outcomes(self, response: str) -> Observations:
+        """One of several that are scored jointly, for each unit; all zero where it is lacking."""
+        own = self.rows.responses[response].observations.take(self.units.rows)
+        has = own.weights > 0
+        return own._replace(y=own.y * has, censoring=own.censoring * has, end=own.end * has)
+
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns that a score depends on, besides the outcome."""
-        plan = self.encoding.plan
-        nodes = [*plan.expressions, *plan.factors, *filter(None, [plan.additions.get("se")])]
-        named = {name for node in nodes for name in node.columns}
+        nodes: list[Node | None] = []
+        for name, own in self.rows.regressions.items():
+            plan = own.encoding.plan
+            known = (plan.additions.get(call) for call in ("se", "trunc", "rate"))
+            nodes += [*plan.expressions, *plan.factors, *known]
+            nodes += [] if name in self.encodings else [plan.response]
+        named = {name for node in nodes if node for name in node.columns}
         return [name for name in self.frame.columns if name in named]
 
     @property
@@ -70,12 +91,16 @@ def pair(one: Candidate, other: Candidate, *, onto_first: bool = False) -> Pairs
     Pairs that are made `onto_first` also pair the other fits with each other, through the first.
     """
     both = _Matcher(one, other)
-    families = one.encoding.family, other.encoding.family
-    if len({family.response == "continuous" for family in families}) > 1:
-        raise Mismatch(
-            f"of the {families[0].name} and {families[1].name} families, one gives probabilities "
-            "and the other densities. Compare their errors with pw.cross_validate."
-        )
+    for encodings, rows in both.responses():
+        families = [own.family for own in encodings]
+        if len(set(map(_has_masses, families, rows))) > 1 or (
+            len({family.response == "continuous" for family in families}) > 1
+        ):
+            raise Mismatch(
+                f"of the {families[0].name} and {families[1].name} families, one gives "
+                "probabilities where the other gives densities. Compare their errors with "
+                "pw.cross_validate."
+            )
     both.check_sizes()
     outcomes = next((kinds for kinds in both.outcomes() if both.agree(kinds)), None)
     if outcomes is None:
@@ -87,6 +112,7 @@ def pair(one: Candidate, other: Candidate, *, onto_first: bool = False) -> Pairs
     for field, values in (
         ("weights", _numbered(one.units.weights, other.units.weights)),
         ("censoring", _numbered(one.units.outcomes.censoring, other.units.outcomes.censoring)),
+        ("censoring", _numbered(one.units.outcomes.end, other.units.outcomes.end)),
     ):
         if not both.agree(outcomes := _crossed(outcomes, values)):
             raise Mismatch(f"their rows differ in {field}. {_SAME_LEFT}")
@@ -97,6 +123,13 @@ def pair(one: Candidate, other: Candidate, *, onto_first: bool = False) -> Pairs
         "they were fitted to different rows, or to rows that neither their index nor the columns "
         f"that both use can pair. Keep the table's index when you sort it. {_SAME_ROWS}"
     )
+
+
+def _has_masses(family: Family, rows: Observations) -> bool:
+    """Whether a family with a density gives any of these values a probability instead."""
+    if family.response != "continuous" or not family.hurdle:
+        return False
+    return bool((~family.hurdle.crossed(rows) & (rows.censoring == 0) & (rows.weights > 0)).any())
 
 
 def lined_up(pairs: Sequence[Pairs]) -> tuple[list[Ints], Floats]:
@@ -121,6 +154,19 @@ class _Matcher:
     def __init__(self, one: Candidate, other: Candidate) -> None:
         self.one, self.other, self.size = one, other, one.units.rows.size
 
+    def responses(self) -> list[tuple[list[Encoding], list[Observations]]]:
+        """Each that is scored, as the two fits have it."""
+        both = self.one, self.other
+        if not any(own.rows.is_joint for own in both):
+            return [([own.encoding for own in both], [own.units.outcomes for own in both])]
+        if self.one.encodings.keys() != self.other.encodings.keys():
+            first, second = (joined(own.encodings) for own in both)
+            raise Mismatch(f"one models {first}, and the other {second}. Choose one, as response=.")
+        return [
+            ([own.encodings[name] for own in both], [own.outcomes(name) for own in both])
+            for name in self.one.encodings
+        ]
+
     def check_sizes(self) -> None:
         one, other = self.one, self.other
         first, second = (int(own.units.counts.sum()) for own in (one, other))
@@ -142,7 +188,12 @@ class _Matcher:
         """Ways to read the responses, of which one must show them to be the same."""
         one, other = self.one, self.other
         plain = _numbered(one.units.outcomes.y, other.units.outcomes.y)
-        if one.encoding.family.response != "continuous":
+        if one.rows.is_joint:
+            plain = np.zeros_like(plain)
+            for _, rows in self.responses():
+                for field in "y", "weights", "censoring", "end":
+                    plain = _crossed(plain, _numbered(*(getattr(own, field) for own in rows)))
+        elif one.encoding.family.response != "continuous":
             columns = one.encoding.response.columns
             has_trials = any("trials" in own.encoding.plan.additions for own in (one, other))
             if columns == other.encoding.response.columns and not has_trials:

@@ -1,4 +1,4 @@
-"""An observation's log predictive density, from fitting the model again without it.
+"""The log predictive density of an observation or a group, from fitting the model again without it.
 
 The density is a ratio of marginal likelihoods, with the observation and without. Its plain average
 over a refit's draws is far too low for an outlier, which no draw comes near. So the two posteriors
@@ -6,20 +6,24 @@ are bridged (Meng and Wong 1996), through refits at part of its weight if they b
 """
 
 import math
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 
-from poolwise.formula import Built
+from poolwise.model.model import Model
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
-from poolwise.workflow.refit import built_of, reweighted
+from poolwise.workflow.refit import model_of, reweighted
+from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.units import Units
+
+# For each draw, what the log-likelihood gains from one share of the weight to a higher one.
+Gain = Callable[[float, float], Floats]
 
 _WORK = 200_000_000  # rows times draws, over all refits
 _LEAST_REFITS, _MOST_REFITS = 5, 200
@@ -30,9 +34,55 @@ class NoRefit(Exception):
     """Says why, in a clause."""
 
 
-class _Tempered(NamedTuple):
-    weight: float  # of the observation in the fit
-    values: Floats  # its log-likelihood for each draw, at a weight of 1
+class Removal(Protocol):
+    """Something to leave out, and then to put back at a share of the weight that is scored."""
+
+    def model(self, fitted: Model, share: float) -> Model:
+        """The model with that share."""
+
+    def gain(self, fit: Fit, share: float) -> Gain:
+        """From a fit of that model."""
+
+
+@dataclass(frozen=True)
+class OneObservation:
+    """The `Removal` of one of a unit's."""
+
+    units: Units
+    unit: int
+    response: str | None
+
+    def model(self, fitted: Model, share: float) -> Model:
+        """The model with that share."""
+        units, unit, row = self.units, self.unit, int(self.units.rows[self.unit])
+        if len(fitted.responses) == 1:
+            taken = units.weights[unit] - share
+            return fitted.observing(units.lessened(fitted.responses[0].rows, row, unit, taken))
+        whole = units.weights[unit] * units.counts[unit]
+        rest = 1 - 1 / units.counts[unit]
+        return with_less_weight(fitted, np.array([row]), rest, share / whole, self.response)
+
+    def gain(self, fit: Fit, share: float) -> Gain:
+        """From a fit of that model."""
+        one = ScoredRows.of(
+            fit, fit.own_rows().iloc[self.units.rows[[self.unit]]], response=self.response
+        )
+        one = one.observing(self.units.outcomes.take(np.array([self.unit]))).only_scored()
+        values = one.log_likelihood(slice(0, 1))[:, 0]
+        return lambda low, high: (high - low) * values
+
+
+def with_less_weight(
+    model: Model, rows: Ints, rest: float, scored: float, response: str | None
+) -> Model:
+    """Some rows keep a share `rest` of their weights, and the responses that are `scored` more."""
+    for place, own in enumerate(model.responses):
+        weights = own.rows.weights.copy()
+        weights[rows] *= rest + scored * (response in (None, own.name))
+        model = model.observing(own.rows._replace(weights=weights), place)
+    if 0 < scored < 1 and model.correlated and response is None:
+        raise NoRefit("correlated responses cannot be refitted at a part of a row's weight")
+    return model
 
 
 def usual_budget(fit: Fit) -> int:
@@ -42,10 +92,10 @@ def usual_budget(fit: Fit) -> int:
 
 
 class Refitter:
-    """Scores units of the fitted rows, until its budget of refits is spent."""
+    """Scores what is left out of a fit, until its budget of refits is spent."""
 
-    def __init__(self, fit: Fit, units: Units, budget: int, threads: int | None) -> None:
-        self._fit, self._units, self._budget, self._threads = fit, units, budget, threads
+    def __init__(self, fit: Fit, budget: int, threads: int | None) -> None:
+        self._fit, self._budget, self._threads = fit, budget, threads
         self.spent = 0
 
     def check(self, needed: int) -> None:
@@ -60,47 +110,47 @@ class Refitter:
                 f"{self._budget:,} (raise it with refits=)"
             )
 
-    def log_density(self, unit: int) -> float:
+    def log_density(self, removal: Removal) -> float:
         """Given all the other observations."""
-        lower, total = self._stage(unit, 0.0), 0.0
-        ahead = [self._stage(unit, self._units.outcomes.weights[unit])]
+        (low, lower), total = self._stage(removal, 0.0), 0.0
+        ahead = [self._stage(removal, 1.0)]
         while ahead:
-            gap = ahead[-1].weight - lower.weight
-            ratio, overlap = bridge(gap * lower.values, gap * ahead[-1].values)
-            if overlap >= min(_LEAST_OVERLAP, ahead[-1].values.size / 10, lower.values.size / 10):
-                lower, total = ahead.pop(), total + ratio
+            high, upper = ahead[-1]
+            without, within = (
+                np.nan_to_num(gain(low, high), nan=-1e100).clip(-1e100, 1e100)
+                for gain in (lower, upper)
+            )
+            ratio, overlap = bridge(without, within)
+            if overlap >= min(_LEAST_OVERLAP, within.size / 10, without.size / 10):
+                (low, lower), total = ahead.pop(), total + ratio
             else:
-                ahead.append(self._stage(unit, lower.weight + gap * _halfway(lower, ahead[-1])))
+                ahead.append(self._stage(removal, low + (high - low) * _halfway(without, within)))
         return total
 
     @cached_property
-    def _built(self) -> Built:
-        return built_of(self._fit)
+    def _model(self) -> Model:
+        return model_of(self._fit)
 
-    def _stage(self, unit: int, weight: float) -> _Tempered:
-        units, fit = self._units, self._fit
-        row, taken = int(units.rows[unit]), units.weights[unit] - weight
-        if abs(taken) > 1e-12 * weight:
+    def _stage(self, removal: Removal, share: float) -> tuple[float, Gain]:
+        fit, model = self._fit, removal.model(self._model, share)
+        pairs = zip(model.responses, self._model.responses, strict=True)
+        sizes = ([own.rows.weights * own.rows.trials for own in pair] for pair in pairs)
+        if not all(np.allclose(new, old, rtol=1e-12, atol=0) for new, old in sizes):
             self.check(1)
             self.spent += 1
             seed = int(stream(fit.seed, Purpose.REFITS, self.spent).integers(2**31))
             try:
-                rows = units.lessened(self._built.model.responses[0].rows, row, unit, taken)
-                fit = reweighted(fit, self._built, rows, seed, self._threads)
+                fit = reweighted(fit, model, seed, self._threads)
             except InputError as error:
                 raise NoRefit(f"a refit failed ({str(error).rstrip('.')})") from error
             if not fit.converged:
                 raise NoRefit("a refit did not converge")
-        one = fit.predictive(self._fit.own_rows().iloc[[row]], response=True)
-        assert isinstance(one, RegressionPredictive)
-        outcome = units.outcomes.take(np.array([unit]))._replace(weights=np.ones(1))
-        values = replace(one, observations=outcome).log_likelihood(slice(0, 1))
-        return _Tempered(weight, np.nan_to_num(values[:, 0], nan=-1e100).clip(-1e100, 1e100))
+        return share, removal.gain(fit, share)
 
 
-def _halfway(lower: _Tempered, upper: _Tempered) -> float:
+def _halfway(without: Floats, within: Floats) -> float:
     """The share of the way at which both overlaps are alike, if 1 / spread is linear in weight."""
-    low, high = (math.sqrt(np.ptp(np.quantile(x.values, [0.05, 0.95]))) for x in (lower, upper))
+    low, high = (math.sqrt(np.ptp(np.quantile(x, [0.05, 0.95]))) for x in (without, within))
     return max(high / (low + high), 1e-4) if low > high else 0.5
 
 

@@ -1,18 +1,18 @@
 """Predictions beside the responses that came, and the scores that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from poolwise.diagnostics.classification import area_under_curve, calibration
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.tables import prediction_table
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.workflow.scoring.new_groups import log_scores
-from poolwise.workflow.scoring.units import single_units
+from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.units import has_single_trials, is_bounded, single_units
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,34 @@ class Forecasts:
     new_group: Bools
     # For classes, (row, class): how many trials fell in each, and its probability. For amounts,
     # the response (NaN if it is censored), and (row, 3): the mean and an interval's limits.
+    # Responses that are scored jointly have neither: both are (row, 0).
     observed: Floats
     predicted: Floats
+    is_ordered: bool = True  # the classes
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether there is only the log score."""
+        return not self.predicted.shape[1]
 
     @property
     def has_classes(self) -> bool:
-        """Whether the response is binary, binomial or ordinal."""
-        return self.observed.ndim == 2
+        """Whether the response is binary, binomial, ordinal or categorical."""
+        return self.observed.ndim == 2 and not self.is_joint
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> tuple[Self, Ints]:
         """The rows of all the parts in the order of their positions, and that order."""
-        arrays = [np.concatenate([getattr(part, x.name) for part in parts]) for x in fields(cls)]
-        order = np.argsort(arrays[0], kind="stable")
-        return cls(*(array[order] for array in arrays)), order
+        names = [own.name for own in fields(cls)[:-1]]
+        arrays = {x: np.concatenate([getattr(part, x) for part in parts]) for x in names}
+        order = np.argsort(arrays["positions"], kind="stable")
+        return replace(parts[0], **{name: own[order] for name, own in arrays.items()}), order
+
+    def events(self, by_class: Floats) -> Floats:
+        """(row, event): being above each cut, or being in each of several unordered classes."""
+        if not self.is_ordered and by_class.shape[1] > 2:
+            return by_class
+        return np.cumsum(by_class[:, :0:-1], axis=1)[:, ::-1]
 
     def called(self, cutoff: float) -> Ints:
         """The class that is predicted: of two, by the cut-off; of more, the most probable."""
@@ -54,7 +68,9 @@ class Forecasts:
     def table(self, classes: Sequence[str], cutoff: float) -> pd.DataFrame:
         """A row for each row."""
         columns: dict[str, object]
-        if not self.has_classes:
+        if self.is_joint:
+            columns = {}
+        elif not self.has_classes:
             names = ("predicted", "lower", "upper")
             columns = {"observed": self.observed, **dict(zip(names, self.predicted.T, strict=True))}
         elif len(classes) == 2:
@@ -63,17 +79,21 @@ class Forecasts:
         else:
             codes = {"observed": self.observed.argmax(axis=1), "predicted": self.called(cutoff)}
             levels = pd.Index(classes)
-            columns = {k: pd.Categorical.from_codes(v, levels, True) for k, v in codes.items()}
+            columns = {
+                k: pd.Categorical.from_codes(v, levels, self.is_ordered) for k, v in codes.items()
+            }
         return pd.DataFrame(columns | {"log_score": self.log_score, "new_group": self.new_group})
 
 
-def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
+def forecast(scored: ScoredRows, level: float) -> Forecasts:
     """Average over the draws, and so over the effects of any group that is new."""
-    known = rows.observations
-    if rows.categories:
+    rows, known = scored.lead, scored.observations
+    if scored.is_joint:
+        observed = predicted = np.empty((known.y.size, 0))
+    elif rows.categories:
         observed = np.eye(len(rows.categories))[known.y.astype(np.intp)]
         predicted = np.concatenate(rows.map(lambda span: rows.probabilities(span).mean(axis=0)))
-    elif rows.family.response == "binary" or "trials" in rows.family.additions:
+    elif has_single_trials(rows.family) and not is_bounded(known):
         chance = np.concatenate(rows.map(lambda span: rows.mean(span).mean(axis=0)))
         observed = np.column_stack([known.trials - known.y, known.y])
         predicted = np.column_stack([1 - chance, chance])
@@ -81,36 +101,37 @@ def forecast(rows: RegressionPredictive, level: float) -> Forecasts:
         observed = np.where(known.censoring == 0, known.y, np.nan)
         table = prediction_table(rows, "outcome", level)
         predicted = table[["mean", "lower", "upper"]].to_numpy()[rows.positions]
-    new = np.zeros(known.y.size, np.bool_) if rows.new_group is None else rows.new_group
-    return Forecasts(rows.positions, known.weights, _per_trial(rows), new, observed, predicted)
+    news = (own.new_group for own in scored.responses.values() if own.new_group is not None)
+    new = np.any([np.zeros(known.y.size, np.bool_), *news], axis=0)
+    each = _per_observation(scored)
+    return Forecasts(rows.positions, known.weights, each, new, observed, predicted, rows.is_ordered)
 
 
-def _per_trial(rows: RegressionPredictive) -> Floats:
-    """Each row's mean log score, with its trials predicted one at a time."""
+def _per_observation(rows: ScoredRows) -> Floats:
+    """Each row's mean log score, with its trials predicted one at a time where they can be."""
     known = rows.observations
-    units = single_units(known._replace(weights=np.ones(known.y.size)))
-    scores = log_scores(units.predictive(rows)) if units.rows.size else np.zeros(0)
-    return units.by_row(scores, known.y.size) / np.maximum(known.trials, 1)
-
-
-def _above(by_class: Floats) -> Floats:
-    """(row, cut): the total of the classes above each cut."""
-    return np.cumsum(by_class[:, :0:-1], axis=1)[:, ::-1]
+    units = single_units(
+        known._replace(weights=np.ones(known.y.size)), trials=rows.has_single_trials
+    )
+    scores = log_scores(rows.of_units(units)) if units.rows.size else np.zeros(0)
+    return units.by_row(scores, known.y.size) / np.maximum(
+        units.totals(units.counts, known.y.size), 1
+    )
 
 
 def _losses(rows: Forecasts, cutoff: float) -> dict[str, tuple[Floats, Floats]]:
     """Scores that are averages: each row's total, and the number of cases that it is over."""
+    found, trials = {}, np.ones(rows.weights.size)
     if rows.has_classes:
         trials = rows.observed.sum(axis=1)
-        events, chances = _above(rows.observed), _above(rows.predicted)
+        events, chances = rows.events(rows.observed), rows.events(rows.predicted)
         right = rows.observed[np.arange(trials.size), rows.called(cutoff)]
         squares = events * (1 - chances) ** 2 + (trials[:, None] - events) * chances**2
         found = {"accuracy": (right, trials), "brier": (squares.mean(axis=1), trials)}
-    else:
+    elif not rows.is_joint:
         y, (mean, lower, upper) = rows.observed, rows.predicted.T
         exact, inside = 1.0 * ~np.isnan(y), 1.0 * ((lower <= y) & (y <= upper))
         found = {"rmse": ((y - mean) ** 2, exact), "coverage": (inside, exact)}
-        trials = np.ones(y.size)
     return found | {"log_score": (rows.log_score * trials, trials)}
 
 
@@ -127,7 +148,7 @@ def average_scores(rows: Forecasts, cutoff: float, groups: Ints, count: int) -> 
 
 
 def overall_scores(rows: Forecasts, cutoff: float) -> dict[str, float]:
-    """All that suit the response. An ordinal's are averaged over the cuts between its classes."""
+    """All that suit the response. With several classes, some are averaged over the `events`."""
     together = average_scores(rows, cutoff, np.zeros(rows.weights.size, np.intp), 1)
     found = {name: float(values[0]) for name, values in together.items()}
     if not rows.has_classes:
@@ -138,7 +159,9 @@ def overall_scores(rows: Forecasts, cutoff: float) -> dict[str, float]:
         with np.errstate(invalid="ignore"):
             shares = rows.confusion(cutoff).diagonal() / counts.sum(axis=0)
         leading |= {"sensitivity": float(shares[1]), "specificity": float(shares[0])}
-    cuts = zip(_above(rows.predicted).T, _above(counts).T, counts.cumsum(axis=1).T, strict=False)
+    events = rows.events(counts).T
+    others = np.maximum(counts.sum(axis=1) - events, 0)
+    cuts = zip(rows.events(rows.predicted).T, events, others, strict=True)
     each = pd.DataFrame([(area_under_curve(*cut), *calibration(*cut)) for cut in cuts])
     auc, intercept, slope = map(float, each.mean())
     fitted = {"calibration_intercept": intercept, "calibration_slope": slope}

@@ -1,5 +1,6 @@
 """Holding observations, or whole groups, out of a table."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +12,14 @@ from poolwise.data.levels import lookalikes
 from poolwise.formula.syntax.nodes import NAME, Node
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.plan import make_plan
+from poolwise.formula.syntax.splitting import split as split_formulas
+from poolwise.model.families import find_family
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, fraction
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.scoring.dealing import deal
-from poolwise.workflow.scoring.units import Units, single_units
+from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
 
 
 class Split(NamedTuple):
@@ -48,7 +51,8 @@ def split(
     test: float = 0.25,
     *,
     by: str | None = None,
-    formula: str | None = None,
+    formula: str | Sequence[str] | None = None,
+    family: str | None = None,
     seed: int | None = None,
 ) -> Split:
     """Divide a table at random: `train, test = pw.split(data, seed=1)`.
@@ -59,6 +63,7 @@ def split(
         by: A column whose groups are kept whole, so that the test groups are new to the model.
         formula: The one to be fitted. If its weights or trials are columns of counts, they are
             shared out one observation at a time, so a row can be in both parts.
+        family: Its family. A row's trials stay together unless that is the binomial.
         seed: None means a fresh one, which each part records in `attrs["seed"]`.
     """
     frame, share, seed = as_frame(data), fraction("test", test), choose_seed(seed)
@@ -71,7 +76,7 @@ def split(
             deal(stream(seed, Purpose.SPLIT), counts, np.array([size, count - size], np.float64))
         )
 
-    if by is None and formula is not None and (columns := _count_columns(frame, formula)):
+    if by is None and formula is not None and (columns := _count_columns(frame, formula, family)):
         units = single_units(_observations(frame, columns))
         held = held_out(units.counts, "observations")
         empty = np.setdiff1d(np.arange(len(frame)), units.rows)  # for the fit to report
@@ -87,10 +92,16 @@ def split(
     return parts
 
 
-def _count_columns(frame: pd.DataFrame, formula: str) -> dict[str, Any]:
+def _count_columns(
+    frame: pd.DataFrame, formula: str | Sequence[str], family: str | None
+) -> dict[str, Any]:
     """The columns that can be shared out, by their role: weights, or successes and another."""
-    plan = make_plan(formula, dot=[str(name) for name in frame.columns])
-    predictors = parse(formula).operands[-1].columns  # which must keep their values
+    first, *others = pieces = split_formulas(formula).formulas
+    if not all(own.parameter for own in others):  # rows with several responses stay whole
+        return {}
+    plan = make_plan(first.text, dot=[str(name) for name in frame.columns])
+    # These must keep their values.
+    predictors = [name for own in pieces for name in parse(own.text).operands[-1].columns]
 
     def holds_counts(node: Node) -> bool:
         if node.head != NAME or node.value in predictors:
@@ -103,7 +114,9 @@ def _count_columns(frame: pd.DataFrame, formula: str) -> dict[str, Any]:
     choices: list[dict[str, Node]] = []
     if (call := plan.additions.get("weights")) and not call.flag("scale"):
         choices.append({"weights": call.operands[0]})
-    if (call := plan.additions.get("trials")) and plan.response:
+    is_bounded = plan.additions.keys() & {"cens", "trunc"}
+    singly = not (others or is_bounded) and has_single_trials(find_family(family or "binomial"))
+    if (call := plan.additions.get("trials")) and plan.response and singly:
         total = call.operands[0]
         is_sum = plan.paired and total.head == "+"
         other = {"failures": total.operands[1]} if is_sum else {"trials": total}

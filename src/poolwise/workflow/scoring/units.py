@@ -1,12 +1,11 @@
 """The single observations that rows stand for, which are what is left out and scored."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.model.family import Family
 from poolwise.model.observations import Observations
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
 
 
@@ -31,11 +30,6 @@ class Units(NamedTuple):
         """The total score of each of so many rows."""
         return self.totals(self.counts * self.worth * scores, size)
 
-    def predictive(self, rows: RegressionPredictive) -> RegressionPredictive:
-        """The draws of all the rows, turned into those of the units."""
-        is_same = np.array_equal(self.rows, np.arange(rows.positions.size))
-        return replace(rows if is_same else rows.take(self.rows), observations=self.outcomes)
-
     def lessened(self, rows: Observations, place: int, unit: int, weight: float) -> Observations:
         """`rows`, with so much weight of a unit's outcome taken from its row, at `place`."""
         y, trials, weights = rows.y.copy(), rows.trials.copy(), rows.weights.copy()
@@ -59,10 +53,20 @@ def counts_in(weights: Floats) -> Floats:
     return counts if are_counts else np.minimum(counts, 1)
 
 
+def has_single_trials(family: Family) -> bool:
+    """Whether trials are independent given eta. A beta-binomial's, for one, are not."""
+    return family.counts_trials and not family.parameters
+
+
+def is_bounded(rows: Observations) -> bool:
+    """Whether any is censored or truncated, which ties its trials together."""
+    return bool(rows.censoring.any() or np.isfinite([rows.lower, rows.upper]).any())
+
+
 def single_units(rows: Observations, *, trials: bool = True) -> Units:
     """Take weights apart, and trials too if asked."""
     each, size = counts_in(rows.weights), rows.y.size
-    if trials and (rows.trials != 1).any():
+    if trials and (rows.trials != 1).any() and not is_bounded(rows):
         counts = each[:, None] * np.column_stack([rows.y, rows.trials - rows.y])
         places, failed = np.nonzero(counts)
         outcomes = rows.take(places)._replace(

@@ -1,0 +1,245 @@
+"""A table's rows with all their responses, and the likelihood of those together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from poolwise.data.frames import as_frame
+from poolwise.model.draws import Draws
+from poolwise.model.family import Values, at_draws, at_rows
+from poolwise.model.names import MU
+from poolwise.model.observations import Observations
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.prediction.regression import RegressionPredictive
+from poolwise.posterior.prediction.residuals import residual_correlations
+from poolwise.posterior.regression import Regression
+from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.workflow.results import regressions_to_score
+from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
+
+Key = tuple[str, str]  # of a linear predictor: its response, and MU or the family's parameter
+
+
+class Term(NamedTuple):
+    """Where a run of one latent's effects enters a linear predictor."""
+
+    predictor: Key
+    latent: int
+    first: int  # where the run begins among the latent's effects
+    columns: Floats  # (effect, row)
+    codes: Ints  # each row's level; -1 if it lacks the response, or its group was not read
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """Every response has every row. One that a row lacks has no weight there."""
+
+    draws: Draws
+    regressions: Mapping[str, Regression]
+    responses: Mapping[str, RegressionPredictive]
+    table: pd.DataFrame = field(repr=False)
+    positions: Ints  # of the rows, in the table
+    scored: str | None = None  # the one response whose density is wanted, of several
+
+    @classmethod
+    def of(
+        cls,
+        fit: Fit,
+        data: Any = None,
+        *,
+        response: str | None = None,
+        alone: bool = False,
+        seed: int | None = None,
+        **asked: Any,
+    ) -> Self:
+        """The fitted rows, or those of `data`. With `alone`, no response but that one is read."""
+        every = regressions_to_score(fit)
+        if response is not None:
+            own = fit.regression(response)
+            every = {own.response: own} if alone else every
+        table = fit.own_rows() if data is None else as_frame(data)
+        request = Request(seed=fit.seed if seed is None else seed, response=True, **asked)
+        each = {name: own.predictive(fit.posterior, table, request) for name, own in every.items()}
+        each = {name: own for name, own in each.items() if own.positions.size} or each
+        positions = next(iter(each.values())).positions
+        if len(each) > 1:
+            positions = np.unique(np.concatenate([own.positions for own in each.values()]))
+            each = {name: _in_rows(own, positions) for name, own in each.items()}
+        return cls(fit.posterior, every, each, table, positions, response)
+
+    @property
+    def lead(self) -> RegressionPredictive:
+        """The response that is scored, or the first. Its spans and draws are those of all."""
+        return self.responses[self.scored or next(iter(self.responses))]
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether several responses are scored together."""
+        return len(self.regressions) > 1 and self.scored is None
+
+    @cached_property
+    def keys(self) -> list[Key]:
+        """Those of the linear predictors."""
+        return [(name, x) for name, own in self.responses.items() for x in (MU, *own.further)]
+
+    @property
+    def observations(self) -> Observations:
+        """The lead's. Jointly, a row has the greatest of its responses' weights."""
+        if not self.is_joint:
+            return self.lead.observations
+        weights = np.max([own.observations.weights for own in self.responses.values()], axis=0)
+        return Observations.of(self.lead.observations.y, weights=weights)
+
+    @property
+    def has_single_trials(self) -> bool:
+        """Whether trials can be scored one at a time."""
+        return len(self.regressions) == 1 and has_single_trials(self.lead.family)
+
+    def units(self, *, trials: bool = True) -> Units:
+        """The single observations. Trials are taken apart if they can be, unless told not to."""
+        return single_units(self.observations, trials=trials and self.has_single_trials)
+
+    def observing(self, rows: Observations) -> Self:
+        """With other `observations`. Of several responses, the weights change in proportion."""
+        if len(self.regressions) == 1:
+            changed = {x: replace(own, observations=rows) for x, own in self.responses.items()}
+            return replace(self, responses=changed)
+        before = self.observations.weights
+        factors = rows.weights / np.where(before > 0, before, 1)
+        return self.reweighted(dict.fromkeys(self.responses, np.where(before > 0, factors, 1)))
+
+    def reweighted(self, factors: Mapping[str, Floats | float]) -> Self:
+        """With some responses' weights multiplied."""
+        changed = dict(self.responses)
+        for name, factor in factors.items():
+            rows = changed[name].observations
+            rows = rows._replace(weights=rows.weights * factor)
+            changed[name] = replace(changed[name], observations=rows)
+        return replace(self, responses=changed)
+
+    def only_scored(self) -> Self:
+        """Without the responses whose density is not wanted."""
+        others = [name for name in self.responses if self.scored not in (None, name)]
+        return self.reweighted(dict.fromkeys(others, 0.0)) if others else self
+
+    def take(self, rows: Ints) -> Self:
+        """Some of the rows."""
+        taken = {name: own.take(rows) for name, own in self.responses.items()}
+        return replace(self, responses=taken, positions=self.positions[rows])
+
+    def of_units(self, units: Units) -> Self:
+        """A row for one observation of each unit."""
+        is_same = np.array_equal(units.rows, np.arange(self.positions.size))
+        return (self if is_same else self.take(units.rows)).observing(units.outcomes)
+
+    def terms(self) -> list[Term]:
+        """Those of every predictor. It reads the table again."""
+        found, is_read = [], self.lead.request.groups == "fitted"
+        for name in self.responses:
+            own = self.regressions[name]
+            encoded = own.encoding.encode(self.table, response=True, groups=is_read)
+            places, has = _sources(np.flatnonzero(encoded.usable), self.positions)
+            for part, columns in encoded.parts.items():
+                for (at, first), x in zip(own.parts[part].terms, columns.groups, strict=True):
+                    codes = -1 if x.codes is None else x.codes[places].astype(np.intp)
+                    values = x.columns[:, places] * has
+                    found.append(Term((name, part), at, first, values, np.where(has, codes, -1)))
+        return found
+
+    @property
+    def stride(self) -> int:
+        """Between the posterior's draws that are available to these rows."""
+        return self.draws.stride if self.lead.new_group is not None else 1
+
+    @property
+    def chosen(self) -> Ints:
+        """Which of those are used."""
+        return self.lead.request.chosen(self.draws.values[:, :: self.stride, 0].size)
+
+    def predictors(self, span: slice) -> dict[Key, Floats]:
+        """Each is (draw, row), less any effects that are averaged over."""
+        found = {}
+        for name, own in self.responses.items():
+            found[name, MU] = own.centre(span)
+            found |= {(name, x): one.at(span, own.draw_count) for x, one in own.further.items()}
+        return found
+
+    def log_likelihood(self, span: slice) -> Floats:
+        """(draw, row), with the rows' weights."""
+        return self.log_likelihood_at(self.predictors(span), span)
+
+    def log_likelihood_at(
+        self, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
+    ) -> Floats:
+        """The same with other predictors, for some draws. It may overwrite them."""
+        each, standardised = [], []
+        for name, own in self.responses.items():
+            rows, eta = own.observations.take(span), predictors[name, MU]
+            parameters = self.parameters(name, predictors, span, draws)
+            if name in self._correlated:
+                standardised.append((rows.y - eta) / parameters["sigma"])
+            each.append(weighted_log_likelihood(own.family, eta, parameters, rows))
+        if standardised:
+            has = np.array([self.responses[x].observations.weights[span] for x in self._correlated])
+            each.append(_dependence(np.stack(standardised, -1), has.T, self._correlations[draws]))
+        return sum(each[1:], each[0])
+
+    def parameters(
+        self, name: str, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
+    ) -> Values:
+        """Those of a response's family, (draw, row or 1)."""
+        own = self.responses[name]
+        scalars = at_rows(at_draws(own.scalars, draws), own.observations.stratum[span])
+        return {
+            x.name: x.link.inverse(predictors[name, x.name])
+            if x.name in own.further
+            else scalars[x.name]
+            for x in own.family.parameters
+        }
+
+    @cached_property
+    def _correlated(self) -> Sequence[str]:
+        names = [name for name in self.responses if self.regressions[name].correlated]
+        return names if len(names) > 1 else []
+
+    @cached_property
+    def _correlations(self) -> Floats:
+        return residual_correlations(self.draws, self._correlated, self.stride)[self.chosen]
+
+
+def _sources(own: Ints, positions: Ints) -> tuple[Ints, Bools]:
+    """For each position, its place among a response's own, and whether it has one at all."""
+    places = np.searchsorted(own, positions).clip(max=own.size - 1)
+    return places, own[places] == positions
+
+
+def _in_rows(own: RegressionPredictive, positions: Ints) -> RegressionPredictive:
+    """A neighbour stands in, with no weight, for each row that lacks the response."""
+    places, has = _sources(own.positions, positions)
+    taken = own.take(places)
+    rows = taken.observations._replace(weights=taken.observations.weights * has)
+    new = None if taken.new_group is None else taken.new_group & has
+    return replace(taken, observations=rows, positions=positions, new_group=new)
+
+
+def _dependence(z: Floats, weights: Floats, correlations: Floats) -> Floats:
+    """What correlations add to the log density of standardised residuals, (draw, row, response).
+
+    With P the inverse of those among the responses that a row has, (log det P - z'(P - I)z) / 2.
+    """
+    found = np.zeros(z.shape[:2])
+    patterns, kinds = np.unique(weights > 0, return_inverse=True, axis=0)
+    for kind, present in enumerate(map(np.flatnonzero, patterns)):
+        if present.size > 1:
+            rows, own = np.flatnonzero(kinds == kind), correlations[:, present[:, None], present]
+            some, excess = z[:, rows[:, None], present], np.linalg.inv(own) - np.eye(present.size)
+            squares = np.einsum("drk,drk->dr", some @ excess, some)
+            total = np.linalg.slogdet(own).logabsdet[:, None] + squares
+            found[:, rows] = -0.5 * total * weights[rows, present[0]]
+    return found
