@@ -87,7 +87,12 @@ def test_the_prior_of_eta_is_the_same_under_any_names(terms, family):
 @pytest.mark.parametrize("terms", ["{} * b", "x * {}", "b / {}", "{} * gappy", "0 + b + {}"])
 def test_the_prior_of_eta_is_the_same_under_any_coding(terms, family):
     expected = eta_covariance("y ~ " + terms.format("a"), TABLE, family)
-    for coding in ('C(a, reference="r")', 'C(a, contrasts="sum")'):
+    for coding in (
+        'C(a, reference="r")',
+        'C(a, contrasts="sum")',
+        "C(a, helmert)",
+        "C(a, contr.sdif)",
+    ):
         assert_same(expected, eta_covariance("y ~ " + terms.format(coding), TABLE, family))
 
 

@@ -21,7 +21,10 @@ NONE, ZERO = "no total", "the deviation alone"
         ("0 + arm + x + (x | g)", [NONE, "x"]),
         ("0 + x + (1 | g)", [ZERO]),
         ("C(site, sum) + (site | g)", [NONE] * 3),
-        ("C(site, sum) + (C(site, sum) | g)", ["Intercept", "site[north]", "site[south]"]),
+        (
+            "C(site, sum) + (C(site, sum) | g)",
+            ["Intercept", "site[north vs mean]", "site[south vs mean]"],
+        ),
         ("C(site, sum) + (1 | g)", ["Intercept"]),
         ("relevel(site, 'south') + (site | g)", [NONE] * 3),
         ("scale(x) + week + (x + week | g)", [NONE, NONE, "week"]),

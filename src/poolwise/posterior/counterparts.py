@@ -51,7 +51,7 @@ def _meaning(part: Part, variables: Variables) -> Hashable:
     variable = variables[part.node]
     if not isinstance(variable, Factor):
         return part.node, part.place
-    against = variable.labels.levels[variable.omitted], variable.sums_to_zero
+    against = variable.labels.levels[variable.omitted], variable.coding
     return variable.column_name(part.place), against if part.contrast else None
 
 

@@ -63,14 +63,19 @@ def level_covariance(columns: Sequence[Column], variables: Variables) -> Floats:
         if not isinstance(factor, Factor):
             continue
         levels = np.array([part.place for part in parts])
-        same = levels[:, None] == levels
         if parts[0].contrast:
-            covariance *= 2 * (
-                same + (-1 / len(factor.labels.levels) if factor.sums_to_zero else 1)
-            )
+            weights = _level_weights(factor)[levels]
+            covariance *= 2 * weights @ weights.T
         else:
-            covariance *= 4 * same
+            covariance *= 4 * (levels[:, None] == levels)
     return covariance
+
+
+def _level_weights(factor: Factor) -> Floats:
+    """Row k is level k's coefficient, as a weighted sum of the levels' effects."""
+    design = np.column_stack([factor.contrast(k) for k in range(len(factor.labels.levels))])
+    design[:, factor.omitted] = 1
+    return np.asarray(np.linalg.inv(design), np.float64)
 
 
 def from_covariance(covariance: Floats) -> tuple[Floats, Floats]:

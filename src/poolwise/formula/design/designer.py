@@ -193,7 +193,7 @@ class Designer:
         """Half the range of a dummy or of a two-valued variable, and 0 for any other."""
         variable = self.variables[part.node]
         if isinstance(variable, Factor):
-            return 1.0 if part.contrast and variable.sums_to_zero else 0.5
+            return float(np.ptp(variable.contrast(part.place))) / 2 if part.contrast else 0.5
         # Whether x^2 has two values depends on the origin of x, and priors must not.
         if part.node.head not in (NAME, "is_missing") and bare.issuperset(part.node.columns):
             return 0.0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.formula.evaluation.codings import TREATMENT
 from poolwise.formula.evaluation.variables import (
     Factor,
     Numeric,
@@ -129,18 +130,17 @@ def _parts(node: Node, variable: Variable, contrast: bool) -> list[Part]:
 def _part_name(part: Part, variable: Variable) -> str:
     if isinstance(variable, Numeric):
         return variable.names[part.place]
-    return variable.column_name(part.place)
+    return variable.column_name(part.place, part.contrast)
 
 
 def part_values(part: Part, variable: Variable) -> Floats:
-    """A part in each row. A factor's is held in a narrower type."""
+    """A part in each row. A dummy is held in a narrower type."""
     if isinstance(variable, Numeric):
         return np.asarray(variable.columns[part.place])
     codes = variable.labels.codes
-    dummy = (codes == part.place).view(np.int8)
-    if part.contrast and variable.sums_to_zero:
-        dummy -= codes == variable.omitted
-    return np.asarray(dummy)
+    if part.contrast and variable.coding != TREATMENT:
+        return np.asarray(variable.contrast(part.place)[codes])
+    return np.asarray((codes == part.place).view(np.int8))
 
 
 def fill(columns: Sequence[Column], variables: Variables, size: int) -> Floats:

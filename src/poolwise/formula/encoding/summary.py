@@ -12,6 +12,7 @@ from poolwise.data.options import option
 from poolwise.formula.design.matrix import Column
 from poolwise.formula.encoding.encoding import InputColumn
 from poolwise.formula.encoding.report import Report
+from poolwise.formula.evaluation.codings import TREATMENT
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import categorical_of
 from poolwise.formula.evaluation.reading import Reading
@@ -130,14 +131,8 @@ def make_report(
     baselines: dict[str, str] = {}
     for node in dict.fromkeys(x.node for column in columns for x in column.parts if x.contrast):
         factor = cast(Factor, reading.variables[node])
-        omitted = factor.labels.levels[factor.omitted]
-        if factor.sums_to_zero:
-            notes.append(
-                f"{factor.name} has sum coding: each level is compared with the mean of all "
-                f"levels, and {omitted!r} has minus the sum of the others' coefficients."
-            )
-        else:
-            baselines.setdefault(factor.name, omitted)
+        if factor.coding == TREATMENT:
+            baselines.setdefault(factor.name, factor.labels.levels[factor.omitted])
     return Report(
         rows_given=rows.usable.size,
         rows_used=rows.size,

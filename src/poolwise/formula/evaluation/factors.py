@@ -5,6 +5,7 @@ from typing import Any
 
 from poolwise.data.columns import Labels, as_categorical, label_of
 from poolwise.data.levels import lookalike_key, lookalikes, match_levels
+from poolwise.formula.evaluation.codings import CODINGS
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.orders import reference_level
 from poolwise.formula.evaluation.rows import Rows
@@ -23,13 +24,18 @@ def factor_options(node: Node) -> dict[str, Any]:
     options = factor_options(node.operands[0]) | dict(node.options)
     coding = listed(options.get("contrasts", "treatment"))
     name = str(coding[0] if coding else "").lower().removeprefix("contr.")
-    if name not in ("treatment", "sum") or len(coding) > 2:
+    if name not in CODINGS or len(coding) > 2:
         raise InputError(
-            f'In {node.text}, contrasts must be "treatment" or "sum". '
+            f'In {node.text}, contrasts must be "treatment", "sum", "helmert" or "successive". '
             'To choose the baseline, write C(x, reference="level").'
         )
     if len(coding) == 2:
         options["reference"] = coding[1]
+    if CODINGS[name].is_ordered and "reference" in options:
+        raise InputError(
+            f"In {node.text}, each level is compared with earlier ones, so there is no reference. "
+            'To choose their order, write levels=c("first", "second", ...).'
+        )
     return options | {"contrasts": name}
 
 

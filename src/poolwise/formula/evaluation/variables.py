@@ -7,6 +7,7 @@ import numpy as np
 
 from poolwise.data.columns import Labels
 from poolwise.formula.evaluation import curves
+from poolwise.formula.evaluation.codings import CODINGS, TREATMENT, Coding
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import factor_options, omitted_level, settle_levels
 from poolwise.formula.evaluation.memory import Memory
@@ -32,11 +33,16 @@ class Factor:
     name: str
     labels: Labels
     omitted: int  # the level that has no contrast of its own
-    sums_to_zero: bool
+    coding: Coding
 
-    def column_name(self, level: int) -> str:
-        """The name of a level's coefficient."""
-        return f"{self.name}[{self.labels.levels[level]}]"
+    def column_name(self, level: int, contrast: bool = False) -> str:
+        """The name of the coefficient of a level's dummy, or of its contrast."""
+        levels, label = self.labels.levels, (self.coding if contrast else TREATMENT).label
+        return f"{self.name}[{label.format(level=levels[level], previous=levels[level - 1])}]"
+
+    def contrast(self, level: int) -> Floats:
+        """The value of a level's contrast column at each level."""
+        return self.coding.column(np.arange(len(self.labels.levels)), level, self.omitted)
 
 
 @dataclass(frozen=True)
@@ -81,9 +87,11 @@ def make_variable(rows: Rows, node: Node) -> Variable:
     value = rows.value(variable_source(node))
     if isinstance(value, Labels):
         labels = settle_levels(rows, node, value)
-        sums = factor_options(node).get("contrasts") == "sum"
+        coding = CODINGS[factor_options(node).get("contrasts", "treatment")]
+        if rows.table.memory.is_format_1:
+            coding = coding._replace(label=TREATMENT.label)
         omitted = omitted_level(rows.table, node, labels.levels)
-        return Factor(parameter_name(node, rows.table.memory), labels, omitted, sums)
+        return Factor(parameter_name(node, rows.table.memory), labels, omitted, coding)
     if node.head == "poly":
         return _polynomial(rows, node, value)
     if node.head == "s":
