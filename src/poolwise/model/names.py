@@ -11,7 +11,7 @@ MU = "mu"  # the parameter that a response's own formula models: the inverse lin
 BRMS_PARAMETERS = {"phi": "shape", "alpha": "skew", "ndt": "shift", "beta": "tail"}
 # What may stand left of a "~" without being a column.
 FAMILY_PARAMETERS = frozenset(
-    {"sigma", "nu", "zi", "hu", "zoi", "coi", "disc", *BRMS_PARAMETERS, *BRMS_PARAMETERS.values()}
+    {"sigma", "nu", "zi", "hu", "zoi", "coi", "disc", "quantile"}.union(*BRMS_PARAMETERS.items())
 )
 _BRMS_PARAMETER = re.compile(rf"(?:^|(?<=[(,]))({'|'.join(BRMS_PARAMETERS)})(?=[~(]|$)")
 

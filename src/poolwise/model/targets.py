@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.model.family import Family, Values
-from poolwise.model.links import IDENTITY, LOG, LOGIT, Link
+from poolwise.model.links import IDENTITY, LOG, Link
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
@@ -27,6 +27,7 @@ class Target:
     linear: frozenset[str]  # it is linear in the inverse link of each of these, given the others
     is_exponential: bool = False  # it is proportional to exp(eta)
     is_eta: bool = False  # it is the linear predictor itself
+    is_softmax: bool = False  # of zero and the predictors
 
     def is_straight(self, predicted: Collection[str]) -> bool:
         """Whether it is linear in these linear predictors, so that group effects average out."""
@@ -53,7 +54,10 @@ def _target(family: Family, parameter: str | None) -> Target:
             lambda eta, own, _: np.zeros_like(eta) + own[parameter], link, frozenset([parameter])
         )
     if (probabilities := family.probabilities) is not None:
-        return Target(lambda eta, own, rows: probabilities(eta, own), links, frozenset())
+        is_softmax = family.response == "categorical"
+        return Target(
+            lambda eta, own, _: probabilities(eta, own), links, frozenset(), is_softmax=is_softmax
+        )
     mean = family.hurdle.mean if family.hurdle and parameter else family.mean
     if "trunc" in family.wrappers:  # the bounds count all of a binomial's trials
         return Target(
@@ -61,16 +65,18 @@ def _target(family: Family, parameter: str | None) -> Target:
         )
     typical = float(family.link.forward(np.array(0.4)))
 
-    def at(eta: float, changed: str = "") -> float:
-        # Away from the starts: at the median, an asymmetric Laplace's mean ignores sigma.
-        own = {
-            x.name: np.full(1, x.start + 0.1 + 0.1 * (x.name == changed)) for x in family.parameters
-        }
+    def at(eta: float, changed: str = "", step: float = 0.0) -> float:
+        """Away from the first guesses, where symmetry may hide what a parameter does."""
+        values = {x.name: x.start + 0.07 + step * (x.name == changed) for x in family.parameters}
+        own = {name: np.full(1, value) for name, value in values.items()}
         return float(mean(np.full(1, eta), own, Observations.of([0.0]))[0])
 
-    moving = {name for name in links if name == MU or at(typical, name) != at(typical)}
-    # A parameter with a logit link is a mixture's share.
-    linear = {x for x in moving if (family.follows_link if x == MU else links[x] == LOGIT)}
+    moving, linear = {MU}, {MU} if family.follows_link else set()
+    for own in family.parameters:
+        first, second = np.diff([at(typical, own.name, step) for step in (0.0, 0.1, 0.2)])
+        if first:
+            moving.add(own.name)
+            linear |= {own.name} if abs(second / first - 1) < 1e-9 else set()
     is_exponential = MU in linear and family.link == LOG and at(-700.0) < 1e-100
     is_eta = family.link == IDENTITY and family.unlinked is None and moving == linear == {MU}
     return Target(

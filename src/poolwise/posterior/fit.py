@@ -84,15 +84,8 @@ class Fit(FitRecord):
             with no deviation, or "average" for the mean over all groups.
         """
         outcomes, level = _wants_outcomes(kind, parameter), fraction("level", level)
-        rows = self.predictive(
-            new_data,
-            response=response,
-            parameter=parameter,
-            groups=groups,
-            outcomes=outcomes,
-            seed=seed,
-            threads=threads,
-        )
+        asked: Any = {"response": response, "parameter": parameter, "groups": groups, "seed": seed}
+        rows = self.predictive(new_data, outcomes=outcomes, threads=threads, **asked)
         return tables.prediction_table(rows, kind, level)
 
     def predict_draws(
@@ -108,15 +101,8 @@ class Fit(FitRecord):
     ) -> Floats:
         """The joint draws of a prediction, (draw, row); no more than `draws`, if that is given."""
         outcomes = _wants_outcomes(kind, parameter)
-        rows = self.predictive(
-            new_data,
-            response=response,
-            parameter=parameter,
-            groups=groups,
-            outcomes=outcomes,
-            seed=seed,
-            draws=draws,
-        )
+        asked: Any = {"response": response, "parameter": parameter, "groups": groups, "seed": seed}
+        rows = self.predictive(new_data, outcomes=outcomes, draws=draws, **asked)
         return tables.prediction_draws(rows, kind)
 
     def update(self, formula: Any = None, data: Any = None, **options: Any) -> "Fit":

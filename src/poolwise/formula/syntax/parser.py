@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import label_of, tidy
@@ -66,7 +66,12 @@ def check_text(formula: object) -> str:
 
 def parse(formula: object) -> Node:
     """The tree of a formula. Its head is "~", with one operand if there is no left-hand side."""
-    tree = _Parser(tidy(check_text(formula))).whole()
+    return _parse(check_text(formula))
+
+
+@lru_cache(maxsize=16)  # one fit asks several things of each formula
+def _parse(formula: str) -> Node:
+    tree = _Parser(tidy(formula)).whole()
     if tree.head != "~" or sum(node.head == "~" for node in tree.walk()) > 1:
         raise InputError("A formula has one '~', after the response: 'y ~ x + (1 | group)'.")
     return tree

@@ -50,10 +50,7 @@ def split(formula: Formulas) -> Pieces:
     source = as_text(formula)
     texts: list[str] = []
     for line, may_carry_on in _lines(tidy(source)):
-        stands_alone = _RESCOR.fullmatch(line) or (
-            texts and min(map(_tilde, (line, texts[-1]))) >= 0
-        )
-        if may_carry_on and texts and not stands_alone and not _RESCOR.fullmatch(texts[-1]):
+        if may_carry_on and texts and not _begins_anew(line, texts[-1]):
             texts[-1] += f"\n{line}"
         else:
             texts.append(line)
@@ -64,6 +61,12 @@ def split(formula: Formulas) -> Pieces:
         raise InputError(f"A model may have at most {MOST_FORMULAS} formulas.")
     first, *others = pieces or [Piece("")]
     return Pieces([Piece(first.text, is_bound=first.is_bound), *others], all(settings))
+
+
+def _begins_anew(line: str, before: str) -> bool:
+    if _RESCOR.fullmatch(line) or _RESCOR.fullmatch(before):
+        return True
+    return _tilde(line) >= 0 and _tilde(before) >= 0
 
 
 def _outer(text: str) -> Iterator[tuple[Token, int]]:
@@ -97,49 +100,44 @@ def _lines(source: str) -> Iterator[tuple[str, bool]]:
 
 def _pieces(text: str) -> list[Piece]:
     left = list(_outer(text[: max(_tilde(text), 0)]))[:-1]
-    if not left:
-        return [Piece(text)]
-    name = left[0][0].text
-    is_call = len(left) > 1 and left[1][0].text == "("
-    marks = [x for x, depth in left if depth == 1 and x.text in (",", ")")] if is_call else []
-    marks = marks[: 1 + next((at for at, x in enumerate(marks) if x.text == ")"), -1)]
-    inside = [
-        text[a.start + 1 : b.start].strip()
-        for a, b in pairwise([*(x for x, _ in left[1:2]), *marks])
-    ]
-    if name == "mvbind" and inside:
-        rest = text[marks[-1].start + 1 :]
-        if not all(inside) or rest.lstrip()[0] not in "~|":
-            raise InputError("mvbind() lists the responses that share a formula: mvbind(a, b) ~ x.")
-        return [Piece(response + rest, is_bound=True) for response in inside]
+    name = left[0][0].text if left else ""
     if name in names.FAMILY_PARAMETERS and len(left) == 1:
         return [Piece(text, name)]
-    if name in names.FAMILY_PARAMETERS and len(inside) == 1 and marks[0] == left[-1][0]:
+    inside, end = _arguments(text, left)
+    rest = text[end:].lstrip()
+    if name == "mvbind" and inside:
+        if not all(inside) or rest[0] not in "~|":
+            raise InputError("mvbind() lists the responses that share a formula: mvbind(a, b) ~ x.")
+        return [Piece(f"{response} {rest}", is_bound=True) for response in inside]
+    if name in names.FAMILY_PARAMETERS and len(inside) == 1 and rest[0] == "~":
         return [Piece(text, name, inside[0])]
     return [Piece(text)]
 
 
+def _arguments(text: str, left: list[tuple[Token, int]]) -> tuple[list[str], int]:
+    """Those of the call that a left side begins with, if it does, and where that call ends."""
+    if len(left) < 2 or left[1][0].text != "(":
+        return [], 0
+    found, start = [], left[1][0].start + 1
+    for token, depth in left[2:]:
+        if depth == 1 and token.text in (",", ")"):
+            found.append(text[start : token.start].strip())
+            start = token.start + 1
+            if token.text == ")":
+                return found, start
+    return [], 0
+
+
 def without_intercept_column(text: str) -> str:
     """With brms's `0 + Intercept` as the intercept that it is."""
-    if names.INTERCEPT not in text:
+    if names.INTERCEPT not in text or (tilde := _tilde(text)) < 0:
         return text
-    found = [(token, depth) for token, depth in _outer(text) if token.start > _tilde(text)]
-    words = ["~", *(token.text for token, _ in found)]
-    outer = [at for at, (_, depth) in enumerate(found, 1) if not depth and at < len(found)]
-    removals = [
-        at
-        for at in outer
-        if (words[at - 1], words[at]) in (("~", "0"), ("+", "0"), ("-", "1"))
-        and words[at + 1] in ("+", "-", "")
-    ]
-    places = [
-        at
-        for at in outer
-        if words[at] == names.INTERCEPT
-        and words[at - 1] in ("~", "+")
-        and words[at + 1] in ("+", "-", "")
-    ]
-    if not (removals and places):
+    right = text[tilde + 1 :]
+    signs = [x.start for x, depth in _outer(right) if x.text in ("+", "-") and not depth]
+    summands = [right[a:b] for a, b in pairwise([0, *signs, len(right)])]
+    words = ["".join(summand.split()).removeprefix("+") for summand in summands]
+    if names.INTERCEPT not in words or not {"0", "-1"}.intersection(words):
         return text
-    start = found[places[0] - 1][0].start
-    return f"{text[:start]}1{text[start + len(names.INTERCEPT) :]} + 1"
+    dropped = ("", "0", "-1", names.INTERCEPT)
+    kept = (x.strip() for x, word in zip(summands, words, strict=True) if word not in dropped)
+    return " ".join([text[: tilde + 1], "1", *(x if x[0] in "+-" else f"+ {x}" for x in kept)])

@@ -13,6 +13,7 @@ from poolwise.runtime.arrays import Floats
 _TILE = 64  # so many neighbouring draws share one set of nodes
 _REACH = 6.5  # of the nodes, in sds
 _RUN = 16  # nodes between fresh powers: too few for one that underflowed to have come back
+_LARGEST_POWER = 700.0
 _WIDEST_STEP, _NARROWEST_STEP = 0.8, 0.002
 
 
@@ -55,6 +56,42 @@ def _integrate(eta: Floats, variance: Floats, logistic: bool, work: Floats, out:
                         powers[d] *= factors[d]
             for d in range(centre.size):
                 total[d] /= mass
+
+
+@kernel
+def sum_softmax(
+    centres: Floats, roots: Floats, nodes: Floats, weights: Floats, work: Floats, out: Floats
+) -> None:
+    """out[:, i] += weights[n] softmax(0, centres[:, i] + roots[:, :, i] nodes[n]), for every n.
+
+    The roots are lower triangular. `work` is (category + 1, tile).
+    """
+    size, tile = centres.shape[0], work.shape[1]
+    scale = work[size + 1]
+    for first in range(0, centres.shape[1], tile):
+        width = min(tile, centres.shape[1] - first)
+        for n in range(weights.size):
+            for i in range(width):
+                scale[i] = 0.0
+            for k in range(size):
+                eta, centre = work[k + 1], centres[k][first:]
+                for i in range(width):
+                    eta[i] = centre[i]
+                for j in range(k + 1):
+                    root, z = roots[k, j][first:], nodes[n, j]
+                    for i in range(width):
+                        eta[i] += root[i] * z
+                for i in range(width):
+                    eta[i] = exp(eta[i] if eta[i] < _LARGEST_POWER else _LARGEST_POWER)
+                    scale[i] += eta[i]
+            baseline, weight = out[0][first:], weights[n]
+            for i in range(width):
+                scale[i] = weight / (1 + scale[i])
+                baseline[i] += scale[i]
+            for k in range(1, size + 1):
+                total, odds = out[k][first:], work[k]
+                for i in range(width):
+                    total[i] += odds[i] * scale[i]
 
 
 def _by_quadrature(link: Link) -> Callable[[Floats, Floats], Floats]:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Mapping
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from poolwise.model.links import IDENTITY, LOG, LOGIT
 from poolwise.model.names import MU
 from poolwise.model.targets import Target
 from poolwise.posterior.population import lower_roots
-from poolwise.posterior.prediction.averaging import EQUIVALENTS
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.posterior.prediction.averaging import EQUIVALENTS, sum_softmax
+from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError
 
 # By a pair of predictors, in their order; (draw, row). A pair that is absent has none.
@@ -24,8 +25,17 @@ _MOST_NODES = 4096
 _GRID_DIMENSIONS = 4
 _RATIO = 1.25  # draws whose spreads are within this factor share their nodes
 _WIDEST = 400.0  # beyond this spread, the nodes come no closer
-_EDGE_SHARE = 1e-3
 _MEASURED_SPREAD = 4.0  # stands for any that has units, so that the nodes do not depend on those
+_EDGE_SHARE = 1e-3  # of an average, that its outermost nodes may make up
+_TILE = 128
+
+
+class Rule(NamedTuple):
+    """Quadrature for a standard normal vector."""
+
+    nodes: Floats  # (node, normal)
+    weights: Floats
+    at_edge: Bools
 
 
 def average(
@@ -66,26 +76,49 @@ def _integrate(
     links = [target.links[name] for name in varying]
     is_gentle = target.links.get(MU) == LOGIT and LOG not in links
     # exp(exp(z)), as a lognormal's mean is in its log sigma, outgrows the normal density.
-    may_diverge = any(name not in (MU, *target.linear) for name in varying) and not is_gentle
+    may_diverge = not is_gentle and any(x not in (MU, *target.linear) for x in varying)
     result = None
     for grade in np.unique(grades):
         draws, spread = np.flatnonzero(grades == grade), _RATIO**grade
         some, own = {name: x[draws] for name, x in centres.items()}, roots[:, :, draws]
         lean = spread if links[0] == LOG else 0.0
-        nodes, weights, at_edge = _nodes(len(varying), spread, lean, is_gentle)
-        sums: list[Floats | float] = [0.0, 0.0]  # within, and at the edge
-        for node, weight, side in zip(nodes, weights, at_edge.tolist(), strict=True):
-            moved = {
-                x: some[x] + np.tensordot(node, root, 1)
-                for x, root in zip(varying, own, strict=True)
-            }
-            sums[side] = sums[side] + weight * function(some | moved, draws)
-        total = np.asarray(sums[0] + sums[1])
-        if may_diverge and total.ndim == 2:
-            total[np.abs(sums[1]) > _EDGE_SHARE * np.abs(total)] = np.inf
+        rule = _rule(len(varying), spread, lean, is_gentle)
+        if target.is_softmax and len(varying) == len(centres):
+            total = _softmax_sum(np.array(list(some.values())), own, rule)
+        else:
+            total = _sum(
+                function, some, dict(zip(varying, own, strict=True)), draws, rule, may_diverge
+            )
         result = np.empty((len(grades), *total.shape[1:])) if result is None else result
         result[draws] = total
     return np.asarray(result)
+
+
+def _sum(
+    function: Function,
+    centres: dict[str, Floats],
+    roots: dict[str, Floats],
+    draws: Ints,
+    rule: Rule,
+    may_diverge: bool,
+) -> Floats:
+    total = size = edge = np.zeros(1)
+    for node, weight, at_edge in zip(*rule, strict=True):
+        moved = {name: centres[name] + np.tensordot(node, root, 1) for name, root in roots.items()}
+        values = weight * function(centres | moved, draws)
+        total = total + values
+        if may_diverge:
+            size, edge = size + np.abs(values), edge + np.abs(values) if at_edge else edge
+    return np.where(edge > _EDGE_SHARE * size, np.inf, total)
+
+
+def _softmax_sum(centres: Floats, roots: Floats, rule: Rule) -> Floats:
+    """Compiled, since many categories need thousands of nodes."""
+    size, *shape = centres.shape
+    total = np.zeros((size + 1, math.prod(shape)))
+    flat = [np.ascontiguousarray(x.reshape(*x.shape[:-2], -1)) for x in (centres, roots)]
+    sum_softmax(flat[0], flat[1], rule.nodes, rule.weights, np.empty((size + 2, _TILE)), total)
+    return np.moveaxis(total.reshape(-1, *shape), 0, -1)
 
 
 def _roots(names: list[str], covariances: Covariances) -> Floats:
@@ -100,8 +133,8 @@ def _roots(names: list[str], covariances: Covariances) -> Floats:
 
 
 @functools.lru_cache(maxsize=256)
-def _nodes(size: int, spread: float, lean: float, is_gentle: bool) -> tuple[Floats, Floats, Ints]:
-    """Nodes for a standard normal vector, their weights, and 1 for each that is outermost.
+def _rule(size: int, spread: float, lean: float, is_gentle: bool) -> Rule:
+    """A grid within a ball, or quasi-random nodes where that would be too large.
 
     A grid's error falls exponentially once its step is within the function's own scale, which is
     widest for logistic curves. A factor of exp(lean z[0]) moves the mass out along that axis.
@@ -117,7 +150,7 @@ def _nodes(size: int, spread: float, lean: float, is_gentle: bool) -> tuple[Floa
         )
         nodes, distances = nodes[distances <= reach], distances[distances <= reach]
         weights = np.exp(-0.5 * (nodes**2).sum(axis=1))
-        return nodes, weights / weights.sum(), (distances > reach - step).astype(np.intp)
+        return Rule(nodes, weights / weights.sum(), distances > reach - step)
     from scipy.special import ndtri
     from scipy.stats import qmc
 
@@ -127,4 +160,4 @@ def _nodes(size: int, spread: float, lean: float, is_gentle: bool) -> tuple[Floa
     # Half are drawn where the leaning mass is, and weighted back.
     nodes = np.vstack([nodes, nodes + lean * np.eye(size)[0]]) if lean else nodes
     weights = np.exp(-np.logaddexp(0, lean * (nodes[:, 0] - lean / 2)))
-    return nodes, weights / weights.sum(), np.zeros(len(nodes), np.intp)
+    return Rule(nodes, weights / weights.sum(), np.zeros(len(nodes), np.bool_))
