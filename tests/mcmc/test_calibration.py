@@ -115,6 +115,25 @@ FAMILIES_AND_TERMS = {
     "censored exponential": grouped(
         "positive | cens(censoring)", BASE, censored_outside(0.2, 3), family="exponential"
     ),
+    "censored hurdle negative binomial": grouped(
+        "y | cens(censoring)",
+        BASE | SHAPE | HU,
+        censored_outside(1, 4),
+        family="hurdle_negbinomial",
+    ),
+    "ordinal with disc": Scenario(
+        "grade ~ x + (1 | g); disc ~ 0 + z",
+        GROUPED,
+        ORDINAL | {"disc~z": "normal(0, 0.4)"},
+        {"family": "ordinal"},
+    ),
+    "categorical": Scenario(
+        "kind ~ x + (1 | g)",
+        GROUPED.assign(kind=np.resize(list("abc"), len(GROUPED))),
+        {f"kind[{k}]~Intercept": BASE["Intercept"] for k in "bc"}
+        | {"coef": BASE["coef"], "sd": BASE["sd"], **SLOPES},
+        {"family": "categorical"},
+    ),
     "known errors": grouped("z | se(positive)", BASE),
     "known errors and sigma": grouped("z | se(positive, sigma=TRUE)", SIGMA),
     "censored gaussian": grouped("z | cens(censoring)", SIGMA, censored_outside(-0.2, 1.5)),

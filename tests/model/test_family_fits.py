@@ -66,6 +66,10 @@ def test_a_quantile_is_fitted_and_saved(tmp_path):
     fit = pw.fit("y ~ x", DATA, "asym_laplace", quantile=0.8, seed=1)
     line = fit.summary()["mean"]
     assert np.mean(DATA.y < line["Intercept"] + line["x"] * DATA.x) == pytest.approx(0.8, abs=0.01)
+    zero = pd.DataFrame({"x": [0]})
+    assert fit.predict(zero, parameter="mu")["mean"][0] == pytest.approx(line["Intercept"])
+    mean = line["Intercept"] + line["sigma"] * (1 / 0.8 - 1 / 0.2)
+    assert fit.predict(zero)["mean"][0] == pytest.approx(mean)
     fit.save(tmp_path / "fit.nc")
     again = pw.load(tmp_path / "fit.nc").update("y ~ 1")
     assert again.draws("Intercept").mean() == pytest.approx(DATA.y.quantile(0.8), abs=0.03)
