@@ -42,6 +42,11 @@ def censored_outside(low, high):
     return observe
 
 
+def in_three_classes(rows, y):
+    """Counts are at most 1, exact, or above 4."""
+    return censored_outside(1.5, 4)(rows, y)._replace(y=np.clip(y, 1, 4))
+
+
 def tallied(rows, y):
     """Each pair of like rows becomes a success and a failure, weighted by how often each came."""
     successes = y[::2] + y[1::2]
@@ -118,7 +123,7 @@ FAMILIES_AND_TERMS = {
     "censored hurdle negative binomial": grouped(
         "y | cens(censoring)",
         BASE | SHAPE | HU,
-        censored_outside(1, 4),
+        in_three_classes,
         family="hurdle_negbinomial",
     ),
     "ordinal with disc": Scenario(

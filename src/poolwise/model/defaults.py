@@ -121,8 +121,8 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             else:
                 default = Assigned(own.default_prior or StudentT(3, 0, scale.noise))
             yield from ((name, default) for name in response.arguments[own.name].scalars)
-            if own.sets_unit and (place := response.arguments[own.name].predictor) is not None:
-                yield from _pinned_level(model.predictors[place].fixed)
+            if own.sets_unit and (at := response.arguments[own.name].predictor) is not None:
+                yield from _pinned_level(model.predictors[at].fixed)
 
 
 def _pinned_level(design: Design) -> Iterator[tuple[str, Assigned]]:

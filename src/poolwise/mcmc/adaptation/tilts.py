@@ -14,7 +14,7 @@ from poolwise.mcmc.running.chains import Chains
 from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
-_NUDGE = 0.01
+_NUDGE = 1e-4  # a shift may be known to far better than 1% of its size
 
 # A hyper, and how each row's mean score changes with its logarithm.
 Change = tuple[int, Floats]
