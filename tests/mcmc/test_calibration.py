@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from poolwise.model.observations import LEFT, RIGHT
+from poolwise.model.observations import INTERVAL, LEFT, RIGHT
 from poolwise.model.priors import Gamma
 from support.calibration import Scenario, miscalibrated
 from support.hard_cases import crossing
@@ -36,7 +36,7 @@ def grouped(left, priors, observe=Scenario.observe, **options):
 
 def censored_outside(low, high):
     def observe(rows, y):
-        censoring = (LEFT * (y < low) + RIGHT * (y > high)).astype(np.int8)
+        censoring = (LEFT * (y <= low) + RIGHT * (y > high)).astype(np.int8)
         return rows._replace(y=np.clip(y, low, high), censoring=censoring)
 
     return observe
@@ -45,6 +45,12 @@ def censored_outside(low, high):
 def in_three_classes(rows, y):
     """Counts are at most 1, exact, or above 4."""
     return censored_outside(1.5, 4)(rows, y)._replace(y=np.clip(y, 1, 4))
+
+
+def in_bands(rows, y):
+    """Values between the bounds are known only to lie above a multiple of 0.5, by at most that."""
+    low = np.ceil(2 * y) / 2 - 0.5
+    return rows._replace(y=low, end=low + 0.5, censoring=np.full(y.size, INTERVAL, np.int8))
 
 
 def tallied(rows, y):
@@ -181,7 +187,31 @@ PRIORS = {
         "z", SIGMA | {"nu": "constant(4)", "x": "constant(1)"}, family="student_t"
     ),
 }
-SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | PRIORS
+# Narrow enough that no true mean is impossible.
+POSITIVE = {"Intercept": "normal(6, 0.5)", "coef": "normal(0, 0.3)", "sd": "gamma(4, 12)"}
+LINKS_AND_LIMITS = {
+    "log-link gaussian": grouped("positive", SIGMA, link="log"),
+    "identity-link poisson": grouped("y", POSITIVE, family="poisson", link="identity"),
+    "inverse-link gamma": grouped("positive", POSITIVE | SHAPE, family="gamma", link="inverse"),
+    "cauchit": grouped("y", BASE, family="bernoulli", link="cauchit"),
+    "rate": grouped("y | rate(grade)", BASE | SHAPE, family="negative_binomial", link="softplus"),
+    "truncated gaussian": grouped("positive | trunc(lb=0, ub=2)", SIGMA),
+    "truncated counts": grouped("grade | trunc(lb=1)", BASE | SHAPE, family="negative_binomial"),
+    "truncated intervals": grouped("positive | cens(censoring, n) + trunc(lb=0)", SIGMA, in_bands),
+    "censored poisson": grouped(
+        "y | cens(censoring)", BASE, censored_outside(1, 3), family="poisson"
+    ),
+    "censored binomial": grouped(
+        "y | trials(n) + cens(censoring)", BASE, censored_outside(1, 3), family="binomial"
+    ),
+    "censored beta": grouped(
+        "positive | cens(censoring)",
+        BASE | {"shape": "gamma(20, 1)"},
+        censored_outside(0.3, 0.7),
+        family="beta",
+    ),
+}
+SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

@@ -63,7 +63,6 @@ def test_the_likelihood_is_the_familys_at_the_mean_that_the_link_gives(name, lin
     ("name", "link", "eta"),
     [
         ("poisson", "identity", -0.1),
-        ("poisson", "sqrt", -2),
         ("gamma", "inverse", -1),
         ("gamma", "1/mu^2", -1),
         ("gaussian", "inverse", 0),
@@ -94,7 +93,7 @@ def test_a_chance_near_one_keeps_its_digits(link):
 @pytest.mark.parametrize("sd", [0.2, 3.0])
 def test_the_average_over_groups_is_the_integral(name, link, sd):
     family, own = by_name(find_family(name, link), REFERENCES[name].own[0])
-    centre, rows = 0.7 + 9 * sd * (link == "sqrt"), Observations.of([0.0])
+    centre, rows = 0.7, Observations.of([0.0])
     found = average(
         find_target(family),
         lambda predictors, _: family.mean(predictors["mu"], own, rows),

@@ -44,6 +44,7 @@ def _reciprocal_root(eta: float) -> tuple[float, float]:
 
 @elementwise
 def _square(eta: float) -> tuple[float, float]:
+    """A fit keeps to the rising branch, which leaves it one peak."""
     return eta * eta if eta > 0 else math.nan, 2 * eta
 
 

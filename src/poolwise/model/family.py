@@ -148,6 +148,16 @@ class Family:
         """Whether that scale is in the units of eta, so that effects can be measured against it."""
         return self.has_sigma and self.unlinked is None
 
+    @property
+    def no_mean(self) -> str:
+        """Why a prediction may be missing, if it may."""
+        if self.unlinked is None:
+            return ""
+        return (
+            f"With the {self.link.name} link, some draws give a mean that the {self.name} family "
+            f"cannot have, so no number is given. The {self.unlinked.link.name} link avoids this."
+        )
+
     def takes(self, addition: str) -> bool:
         """Whether that function may follow the response's bar. Intervals go with trunc()."""
         if addition == "trunc":

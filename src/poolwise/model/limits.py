@@ -133,10 +133,11 @@ def with_limits(inner: Kernel) -> Kernel:
             size, at = lesser(PIECE, eta.size - start), first + start
             piece, here = _piece(rows, at, work[0], sides), part(eta, start, size)
             own, into = from_column(parameters, start), from_column(out, start)
-            is_censored = False
+            is_censored = is_bounded = False
             for i in range(size):
                 piece.y[i], sides[i] = rows.y[at + i], OBSERVED
                 is_censored |= rows.censoring[at + i] != OBSERVED
+                is_bounded |= (piece.lower[i] > -math.inf) | (piece.upper[i] < math.inf)
             inner(piece, 0, here, own, into)
             if is_censored:
                 _set_covered(rows, at, part(work[1], 0, size), work[2])
@@ -144,7 +145,8 @@ def with_limits(inner: Kernel) -> Kernel:
                 for i in range(size):
                     if rows.censoring[at + i]:
                         _set(into, i, mass[DENSITY, i], mass[SCORE, i], mass[WEIGHT, i])
-            between(piece, piece.lower, piece.upper, here, own, mass)
-            _divide(into, mass, size)
+            if is_bounded:
+                between(piece, piece.lower, piece.upper, here, own, mass)
+                _divide(into, mass, size)
 
     return limited

@@ -65,7 +65,7 @@ INVERSE_SQUARE = Link(
     has_units=True,
     has_pole=True,
 )
-SQRT = Link("sqrt", np.sqrt, lambda eta: np.where(eta > 0, eta * eta, np.nan), has_units=True)
+SQRT = Link("sqrt", np.sqrt, np.square, has_units=True)
 SOFTPLUS = Link(
     "softplus",
     lambda mean: mean + np.log(-np.expm1(-mean)),

@@ -258,6 +258,7 @@ class Regression:
             new_group=new_group if own_effects else None,
             categories=self.encoding.response.categories if has_categories else (),
             is_ordered=family.response != "categorical",
+            no_mean=family.no_mean,
             discrete=family.response != "continuous",
             **self._quantities(request.parameter),
             caveat=encoded.withheld or untested,

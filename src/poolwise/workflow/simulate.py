@@ -220,7 +220,8 @@ def _left_columns(
             raise InputError("The first of the limits must be below the second.")
         sides = np.select([y <= low, y > high], ["left", "right"], "none")
         y = np.select([y <= low, y > high], [low, high], y)
-        return {response.name: y, censoring.columns[0]: sides}
+        ends = [name for name in censoring.columns[1:] if not matching_columns(list(frame), name)]
+        return {response.name: y, censoring.columns[0]: sides} | dict.fromkeys(ends, np.nan)
     is_ordered = encoding.family.response != "categorical"
     if (
         encoding.family.categories

@@ -103,7 +103,9 @@ def draw_replicates(
     else:
         entries = _draw_densities(axes, observed, replicated, weights)
     axes.set_xlabel(name)
-    filled = "stand at their limits" if check.prior else "are drawn from beyond their limits"
+    filled = (
+        "stand at their limits" if check.prior else "are drawn from where they are known to lie"
+    )
     source = "Simulated from the priors alone." if check.prior else ""
     canvas.note(figure, source, f"Censored values {filled}." if censored else "", *remarks)
     canvas.legend(figure, entries)

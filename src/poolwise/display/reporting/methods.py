@@ -24,7 +24,7 @@ _FAMILY_NAMES |= {"zero_inflated_negative_binomial": "zero-inflated negative bin
 _ADDITIONS = {
     "se": "Each row's standard error ({}) was taken as known.",
     "weights": "Each row's log-likelihood was multiplied by its weight ({}).",
-    "cens": "Censored rows ({}) contributed the probability of lying beyond their limit.",
+    "cens": "Censored rows ({}) contributed the probability of lying where they are known to.",
     "trunc": "The response's distribution was truncated to its bounds ({}).",
     "rate": "Counts were modelled as rates for each unit of exposure ({}).",
 }

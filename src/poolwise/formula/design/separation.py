@@ -59,7 +59,8 @@ def _pulls(response: Response) -> Floats:
     link, own = family.link, family.unlinked.link
     with np.errstate(all="ignore"):
         pulls *= np.sign(np.diff(link.forward(np.array([0.4, 0.6]))))
-        return np.where(np.isnan(own.forward(link.inverse(1e3 * pulls))), 0.0, pulls)
+        far = link.inverse(1e3 * pulls)
+        return np.where(~np.isnan(own.forward(far)) & (link.forward(far) * pulls > 0), pulls, 0.0)
 
 
 def _escape(columns: Floats, pulls: Floats) -> Floats | None:

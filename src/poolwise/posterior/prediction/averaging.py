@@ -111,5 +111,5 @@ EQUIVALENTS: dict[Link, Callable[[Floats, Floats], Floats]] = {
     PROBIT: lambda eta, variance: eta / np.sqrt(1 + variance),
     LOGIT: _by_quadrature(LOGIT),
     CLOGLOG: _by_quadrature(CLOGLOG),
-    SQRT: lambda eta, variance: np.where(eta > 0, np.sqrt(eta * eta + variance), np.nan),
+    SQRT: lambda eta, variance: np.sqrt(eta * eta + variance),
 }

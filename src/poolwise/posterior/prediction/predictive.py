@@ -67,6 +67,7 @@ class Predictive(ABC):
     mean_is: str = "expected response"
     outcome_is: str = "new observation"
     caveat: str = ""  # why some rows were left out as not estimable, or could not be tested
+    no_mean: str = ""  # why a usable row's draws may be NaN
 
     @abstractmethod
     def mean(self, span: slice) -> Floats:

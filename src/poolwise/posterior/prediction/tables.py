@@ -21,6 +21,12 @@ def _warn(predictive: Predictive) -> None:
         warnings.warn(predictive.caveat, FitWarning, stacklevel=4)
 
 
+def _warn_of_gaps(predictive: Predictive, values: Floats) -> None:
+    """`values` is (..., row of the table)."""
+    if predictive.no_mean and np.isnan(values[..., predictive.positions]).any():
+        warnings.warn(predictive.no_mean, FitWarning, stacklevel=4)
+
+
 def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.DataFrame:
     """A row for each row of the table, empty where it cannot be predicted."""
     _warn(predictive)
@@ -54,6 +60,7 @@ def prediction_table(predictive: Predictive, kind: str, level: float) -> pd.Data
 
     if predictive.positions.size:
         found[predictive.positions] = np.concatenate(distinct.map(summarise))[places]
+    _warn_of_gaps(predictive, found[:, 1])
     columns = pd.MultiIndex.from_product([_STATISTICS, categories]) if by_category else _STATISTICS
     table = pd.DataFrame(found, index=predictive.index, columns=columns)
     if categories and not by_category:
@@ -80,4 +87,6 @@ def prediction_draws(predictive: Predictive, kind: str) -> Floats:
             f"{shape[0]:,} draws of {shape[1]:,} rows would take {8e-9 * math.prod(shape):.1f} GB. "
             "Ask for fewer with draws=, pass fewer rows, or use predict(), which keeps no draws."
         )
-    return predictive.gather(make, *shape[2:])
+    draws = predictive.gather(make, *shape[2:])
+    _warn_of_gaps(predictive, draws)
+    return draws

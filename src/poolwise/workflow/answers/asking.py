@@ -160,6 +160,8 @@ class Question:
         remarks = [*convergence_caveat(self.estimand.fit), *self.estimand.remarks, *self._unused()]
         if encoding.estimability.wide:
             remarks.append(_WIDE)
+        if encoding.family.no_mean and any(np.isnan(own).any() for own in draws):
+            remarks.append(encoding.family.no_mean)
         if self.left_out:
             remarks.append(f"Rows with a missing value are left out: {self.left_out:,}.")
         return Answer(
@@ -275,6 +277,7 @@ def _averager(
     factors = encoding.group_columns
     absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
     named = options.get("data") is not None and len(absent) < len(factors)
+    named |= encoding.family.link.has_pole and not on_link  # the population has no average
     if named or set(grid.selecting) & set(encoding.grouping):
         return replace(averager, groups="fitted", integrated=absent)
     return averager

@@ -44,7 +44,9 @@ def r_squared(
     draws = max(_MOST_VALUES // len(data), _LEAST_DRAWS) if draws is None else draws
     request = Request(seed=fit.seed, response=True, draws=draws)
     own = regression.predictive(paired, data, request)
-    anyone = regression.predictive(paired, data, replace(request, groups="average"))
+    has_average = not (own.family.link.has_pole and fit.groups)
+    request = replace(request, groups="average" if has_average else "fitted")
+    anyone = regression.predictive(paired, data, request)
     shares = row_shares(own.observations)
     origin = own.mean(slice(0, 1))  # keeps the squares from cancelling
 
@@ -67,7 +69,10 @@ def r_squared(
         "of that plus the variance that the model leaves. The conditional one counts the group "
         "effects as explained, and the marginal one as left."
     )
-    if regression.total_covariances:
+    if not has_average:
+        del found["marginal"]
+        meaning += " There is no marginal one here, as this link has no mean over all groups."
+    elif regression.total_covariances:
         del found["conditional"]
         meaning += " There is no conditional one here, as sigma cannot be told from those effects."
     return Answer(

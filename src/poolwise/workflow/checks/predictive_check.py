@@ -341,6 +341,6 @@ def _notes(fit: Fit, rows: Predictive, prior: bool) -> list[str]:
             "extremes are impossible, narrower priors would say so."
         )
     if isinstance(rows, RegressionPredictive) and rows.observations.censoring.any():
-        filled = "stand at their limits" if prior else "are drawn from beyond their limits"
+        filled = "stand at their limits" if prior else "are drawn from where they are known to lie"
         notes.append(f"Simulated values are not censored. Censored ones {filled}.")
     return notes

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolwise.model.defaults import scales
+from poolwise.model.defaults import Scale, scales
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.model.model import Model
 from poolwise.model.response import Response, first_guesses, scalar_values
@@ -31,7 +31,7 @@ class _Likelihood:
 
     response: Response
     batch: Batch
-    unit: float  # a typical change in eta
+    scale: Scale
     given: Floats | None
 
     def take(self, groups: Bools) -> "_Likelihood":
@@ -54,7 +54,7 @@ class _Likelihood:
     def first_guess(self) -> Floats:
         if self.given is not None:
             return np.zeros(0)
-        guesses = np.array(list(first_guesses(self.response, 2 * self.unit).values()))
+        guesses = np.array(list(first_guesses(self.response, 2 * self.scale.noise).values()))
         highs = np.inf if self.response.family.categories else self._highs
         return np.asarray(-np.log(1 / guesses - 1 / highs))
 
@@ -101,9 +101,9 @@ def _climb(likelihood: _Likelihood, free: Floats, start: Floats) -> _Maximum:
         score = batch.total(batch.columns * out[SCORE]).T
         step = np.vecdot(_inverse(batch.gram(out[WEIGHT])), score[:, None])
         arrived = np.vecdot(step, score) < _LEAST_GAIN
-        far = np.abs(batch.combine(step)) > _ESCAPING * likelihood.unit
+        far = np.abs(batch.combine(step)) > _ESCAPING * likelihood.scale.unit
         peak.separated[active] = arrived & (batch.total(far.astype(np.float64)) > 0)
-        peak.unsettled[active] = ~arrived
+        peak.unsettled[active] = ~arrived | np.isneginf(batch.total(out[DENSITY]))
         step[peak.separated[active]] = 0
         step, eta, out = _shorten(likelihood, free, step, eta, batch.total(out[DENSITY]))
         peak.coordinates[active] += step
@@ -190,12 +190,12 @@ def _held_out(likelihood: _Likelihood, free: Floats, eta: Floats, out: Floats) -
 def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solution:
     """With the family's parameters `given`, or found too. Errors use the observed information."""
     response = model.responses[0]
-    likelihood = _Likelihood(response, batch, scales(model)[0].unit, given)
+    likelihood = _Likelihood(response, batch, scales(model)[0], given)
     guess = likelihood.first_guess()
     free = _shared_peak(likelihood) if guess.size else guess
     peak = _climb(likelihood, free, likelihood.first_coordinates())
     found = ~peak.separated & ~peak.unsettled
-    eta, nudge = likelihood.eta(peak.coordinates), 1e-4 * likelihood.unit
+    eta, nudge = likelihood.eta(peak.coordinates), 1e-4 * likelihood.scale.unit
     bend = likelihood.at(eta - nudge, free)[SCORE] - likelihood.at(eta + nudge, free)[SCORE]
     covariance = _inverse(batch.gram(bend / (2 * nudge)), found)
     if free.size and found.all():

@@ -220,7 +220,7 @@ def _scope(fit: Fit, scored: ScoredRows, units: Units) -> list[str]:
         ).any(),
         "A row is left out with all its trials.": are_whole,
         "Trials are left out one at a time.": (rows.trials != 1).any() and not are_whole,
-        "A censored row is scored by the probability of lying beyond its limit.": (
+        "A censored row is scored by the probability of lying where it is known to.": (
             rows.censoring.any()
         ),
     }
