@@ -17,6 +17,7 @@ Moments = tuple[Floats, Floats]
 
 _MOST_TERMS = 300
 _LEFT_OVER = 1e-11  # the probability at which a sum stops
+_LEAST_PLAIN_MASS = -200.0  # a log probability that SciPy's functions are sure to hold
 _STEP = 1 / 8
 _NODES = np.arange(-3, 3 + _STEP / 2, _STEP)
 
@@ -70,8 +71,8 @@ def moments(family: Family, eta: Floats, own: Values, rows: Observations) -> Mom
     with np.errstate(all="ignore"):
         whole = family.mean(cells.eta, cells.own, cells.rows)
         mass = cells.log_mass(cells.lower, cells.upper)
-        method = _by_parts if family.name in _STEIN else _by_sum if cells.is_count else _by_tails
-        mean, variance = (_lognormal if family.name == "lognormal" else method)(cells, whole, mass)
+        method = _CLOSED.get(family.name, _by_sum if cells.is_count else _by_tails)
+        mean, variance = method(cells, whole, mass)
         is_free = np.isinf(cells.lower) & np.isinf(cells.upper)
         mean = np.where(is_free, whole, mean.clip(cells.lower + cells.is_count, cells.upper))
     return mean.reshape(eta.shape), np.maximum(variance, 0).reshape(eta.shape)
@@ -100,6 +101,32 @@ def _lognormal(cells: Cells, mean: Floats, mass: Floats) -> Moments:
     first, second = (own.log_mass(cells.lower, cells.upper) - mass for own in moved)
     mean = np.exp(cells.eta + square / 2 + first)
     return mean, mean**2 * np.expm1(square + second - 2 * first)
+
+
+def _weibull(cells: Cells, mean: Floats, mass: Floats) -> Moments:
+    """(y / scale)^shape is exponential, and weighting by a power of y makes it a gamma."""
+    from scipy.special import gammainc, gammaincc, gammaln
+
+    shape = cells.own["shape"]
+    log_scale = np.log(mean) - gammaln(1 + 1 / shape)
+    low, high = (
+        np.exp(shape * (np.log(x.clip(0)) - log_scale)) for x in (cells.lower, cells.upper)
+    )
+
+    def moment(power: int) -> Floats:
+        a = 1 + power / shape
+        above, below = gammaincc(a, low) - gammaincc(a, high), gammainc(a, high) - gammainc(a, low)
+        return np.exp(
+            power * log_scale + gammaln(a) + np.log(np.where(low > a, above, below)) - mass
+        )
+
+    found = np.array([first := moment(1), moment(2) - first**2])
+    if (far := np.flatnonzero(mass < _LEAST_PLAIN_MASS)).size:
+        found[:, far] = _by_tails(cells.take(far), mean[far], mass[far])
+    return found[0], found[1]
+
+
+_CLOSED = dict.fromkeys(_STEIN, _by_parts) | {"lognormal": _lognormal, "weibull": _weibull}
 
 
 def _by_sum(cells: Cells, mean: Floats, mass: Floats) -> Moments:

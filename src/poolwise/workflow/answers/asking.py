@@ -277,7 +277,7 @@ def _averager(
     factors = encoding.group_columns
     absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
     named = options.get("data") is not None and len(absent) < len(factors)
-    named |= encoding.family.link.has_pole and not on_link  # the population has no average
+    named |= estimand.link.has_pole and not estimand.on_link  # the population has no average
     if named or set(grid.selecting) & set(encoding.grouping):
         return replace(averager, groups="fitted", integrated=absent)
     return averager
