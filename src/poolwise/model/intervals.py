@@ -44,7 +44,7 @@ class Cells:
     def of(cls, family: Family, eta: Floats, own: Values, rows: Observations) -> Self:
         """From arrays (..., row)."""
         flat = {name: np.broadcast_to(x, eta.shape).ravel() for name, x in own.items()}
-        tiled = Observations(*(np.broadcast_to(x, eta.shape).flatten() for x in rows))
+        tiled = Observations._make(np.broadcast_to(x, eta.shape).flatten() for x in rows)
         free = tiled._replace(lower=np.full(eta.size, -np.inf), upper=np.full(eta.size, np.inf))
         return cls(family, eta.ravel(), flat, free, tiled.lower, tiled.upper)
 

@@ -43,7 +43,7 @@ def separation_notes(model: Model, response: Response) -> Iterator[str]:
 def _pulls(response: Response) -> Floats:
     """1 for a row that is fitted ever better as eta grows, -1 as it falls, and otherwise 0."""
     rows, family = response.rows, response.family
-    pulls = (rows.censoring == RIGHT).astype(np.float64) - (rows.censoring == LEFT)
+    pulls: Floats = (rows.censoring == RIGHT).astype(np.float64) - (rows.censoring == LEFT)
     if family.response != "continuous":
         least = np.maximum(rows.lower + 1, family.hurdle.least if family.hurdle else 0)
         top = rows.upper
