@@ -95,3 +95,13 @@ def test_a_parameter_that_is_no_coefficient_has_a_bayes_factor_among_its_draws()
     assert found == pytest.approx(ratios @ stats.lognorm(0.5).pdf(grid) * 1e-3, rel=0.05)
     with pytest.raises(pw.InputError, match="at the edge"):
         pw.hypothesis(fit, "sigma = 3")
+
+
+def test_a_correlation_that_the_data_say_nothing_of_has_a_bayes_factor_of_one():
+    drawn = 2 * np.random.default_rng(0).beta(2.5, 2.5, (2, 20_000)) - 1  # lkj(2) in 3 dimensions
+    name = "cor(Intercept,x|g)"
+    options = {"values": {name: drawn}, "shape": drawn.shape, "priors": {"cor": "lkj(2)"}}
+    fit = made_fit("y ~ 1 + (x + week | g)", **options)
+    assert_allclose(
+        pw.hypothesis(fit, [f"{name} = 0", f"{name} = 0.5"]).table["bf01"], 1, rtol=0.05
+    )

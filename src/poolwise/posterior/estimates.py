@@ -172,7 +172,7 @@ def rank_table(draws: Draws, factor: str | None, level: float) -> pd.DataFrame:
     tables = []
     for effect, (term, at) in effects_of(draws, grouping_factor(draws, factor)).items():
         values, count = term.values[:, :, at].reshape(-1, len(term.levels)), len(term.levels)
-        ranks = np.empty(values.shape, np.int32)
+        ranks = np.empty(values.shape)
         for own, drawn in zip(ranks, values, strict=True):
             own[np.argsort(-drawn)] = np.arange(1, count + 1)
         mean, *ends = summarise_rows(ranks.T, central_chances(level), whole=True).T

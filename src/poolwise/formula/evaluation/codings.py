@@ -25,7 +25,7 @@ HELMERT = Coding(
     is_ordered=True,
 )
 SUCCESSIVE = Coding(
-    lambda every, level, _: (every >= level) - (1 - level / every.size),
+    lambda every, level, _: np.where(every >= level, level, level - every.size) / float(every.size),
     "{level} vs {previous}",
     is_ordered=True,
 )

@@ -7,17 +7,14 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import as_labels, as_list, as_numbers, label_of, matching_columns
+from poolwise.data.columns import as_list, as_numbers, label_of
 from poolwise.data.frames import as_frame
-from poolwise.formula import Encoding
-from poolwise.formula.evaluation.evaluate import Table
-from poolwise.formula.evaluation.memory import Memory
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import GROUPS
 from poolwise.posterior.regression import UNTESTED
 from poolwise.runtime.arrays import Bools, Floats
-from poolwise.runtime.errors import InputError, one_of, suggestion
+from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
@@ -33,6 +30,7 @@ from poolwise.workflow.answers.grid import (
 )
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.nesting import followers_of
+from poolwise.workflow.answers.reading import given_sizes, observation_counts, population_rows
 from poolwise.workflow.answers.reference import ROW, Population, reference_population
 from poolwise.workflow.results import convergence_caveat, imputation_caveat
 
@@ -42,6 +40,7 @@ _GROUPS_MEAN = {
     "fitted": "Group effects are those of the fitted groups: this is for these groups alone.",
     "new": "Group effects are drawn afresh: this is for one group that has not been seen.",
 }
+_ON_LINK = "Group effects average to zero on this scale, so this is for a typical group."
 _WIDE = "The model has more coefficients than rows, so the priors may decide this."
 # A first look for a disagreement between the population of groups and the fitted ones.
 _GLANCED_ROWS, _GLANCED_CELLS, _GLANCED_DRAWS = 2_000, 8, 40
@@ -111,7 +110,7 @@ class Question:
         if not encoding.estimability.complete:
             raise InputError(UNTESTED)
         frame = estimand.rows if of_own_rows else as_frame(options["data"])
-        rows, within = _population_rows(frame, encoding, as_list(options.get("within")))
+        rows, within = population_rows(frame, encoding, as_list(options.get("within")))
         names = [column_named(encoding, name) for name in varied]
         if both := set(names) & set(within):
             raise InputError(f"{min(both)!r} is left as it is by within, so it cannot be set too.")
@@ -124,7 +123,9 @@ class Question:
         counts[: len(tried)] = np.bincount(first.positions, minlength=len(tried))
         left_out = len(tried) - first.positions.size
         weights = options.get("weights")
-        counts *= _observation_counts(encoding, rows) if weights is None else _sizes(frame, weights)
+        counts *= (
+            observation_counts(encoding, rows) if weights is None else given_sizes(frame, weights)
+        )
         if needed and needed[0] not in grid.given:
             counts *= needed[1](rows)
         if not counts.any():
@@ -234,7 +235,10 @@ class Question:
             if integrated:
                 sentences.append(f"Those of {' and '.join(integrated)} are integrated out.")
         elif factors:
-            sentences.append(_GROUPS_MEAN[self.averager.groups if named else "average"])
+            groups = self.averager.groups if named else "average"
+            sentences.append(
+                _ON_LINK if groups == "average" and self.estimand.on_link else _GROUPS_MEAN[groups]
+            )
         if self.of_own_rows:
             sentences += imputation_caveat(self.estimand.fit)
         if members := " and ".join(self.grid.selecting):
@@ -281,57 +285,3 @@ def _averager(
     if named or set(grid.selecting) & set(encoding.grouping):
         return replace(averager, groups="fitted", integrated=absent)
     return averager
-
-
-def _population_rows(
-    frame: pd.DataFrame, encoding: Encoding, within: list[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """With the columns under the formula's names; and the names of `within` there."""
-    left = [name for call in encoding.plan.additions.values() for name in call.columns]
-    every = frame.columns.tolist()
-    wanted = [*mean_columns(encoding), *encoding.grouping, *left]
-    places = {name: own[0] for name in wanted if (own := matching_columns(every, name))}
-    spellings = {place: name for name, place in places.items()}
-    split = {spellings.get(at, str(every[at])): at for at in (_place(frame, x) for x in within)}
-    found = {name: frame.iloc[:, at].array for name, at in (places | split).items()}
-    rows = pd.DataFrame(found, index=frame.index, copy=False)
-    for name in (name for name in split if (as_labels(rows[name]).codes < 0).any()):
-        raise InputError(
-            f"Some rows have no {name!r}, so they are in no subgroup. Fill or drop them."
-        )
-    return rows, list(split)
-
-
-def _place(frame: pd.DataFrame, name: str) -> int:
-    if found := matching_columns(frame.columns.tolist(), name):
-        return found[0]
-    raise InputError(
-        f"The rows have no column {name!r}. {suggestion(name, map(str, frame.columns))} "
-        "A fit keeps only its formula's columns: give a table with others as data."
-    )
-
-
-def _sizes(frame: pd.DataFrame, weights: Any) -> Floats:
-    """How many people each row stands for."""
-    if isinstance(weights, str):
-        column = frame.iloc[:, _place(frame, weights)]
-    elif np.shape(weights) == (len(frame),):
-        column = pd.Series(weights, name="weights")
-    else:
-        raise InputError(
-            f"weights is a column's name, or {len(frame):,} numbers: one for each row."
-        )
-    sizes = as_numbers(column)
-    if not (np.isfinite(sizes) & (sizes >= 0)).all() or not sizes.any():
-        raise InputError(f"{column.name!r} must be zero or more in every row, and not all zero.")
-    return sizes
-
-
-def _observation_counts(encoding: Encoding, rows: pd.DataFrame) -> Floats:
-    """Each row's weight times its trials, so that aggregating the data changes no answer."""
-    counts, table = np.ones(len(rows)), Table(rows, Memory(encoding.learnt, learning=False))
-    for name in "weights", "trials":
-        call = encoding.plan.additions.get(name)
-        if call and table.has(call):
-            counts *= np.nan_to_num(table.numbers(call.operands[0]), posinf=0).clip(0)
-    return counts

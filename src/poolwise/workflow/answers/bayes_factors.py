@@ -18,12 +18,11 @@ from poolwise.mcmc.sampler import sample
 from poolwise.model.frames import Assigned
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
-from poolwise.model.priors import Constant, Flat, Normal, Prior
+from poolwise.model.priors import LKJ, Beta, Constant, Flat, Normal, Prior
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.seeds import Purpose, stream
-from poolwise.workflow.priors.draws import prior_draws
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import check_single
 
@@ -96,9 +95,9 @@ def _log_mean_exp(values: Floats) -> float:
     return float(top + np.log(np.exp(values - top).mean()) if np.isfinite(top) else top)
 
 
-def _log_density(gaps: Floats, log_weights: Floats | float = 0.0) -> float:
+def _log_density(gaps: Floats, scale: float, log_weights: Floats | float = 0.0) -> float:
     """At zero, of draws with these weights: a normal curve, fitted under a normal kernel."""
-    width = 0.6 * gaps.std()
+    width = 0.6 * scale
     logs = log_weights - 0.5 * (gaps / width) ** 2
     shares = np.exp(logs - logs.max())
     centre = np.average(gaps, weights=shares)
@@ -119,26 +118,36 @@ def _jackknife(estimate: Callable[[Callable[[Floats], Floats]], float]) -> Bayes
 
 
 def _from_draws(fit: Fit, weights: Mapping[str, float], point: float) -> BayesFactor:
-    """Parameters that are no coefficients cannot be pulled, so the point must be among draws."""
-    rng = stream(fit.seed, Purpose.PRIOR_DRAWS)
-    before = prior_draws(model_of(fit), fit.priors, _PRIOR_DRAWS // 10, rng)
-    after, prior = (
-        x.columns(weights) @ [*weights.values()] - point for x in (fit.posterior, before)
-    )
-    if not all(0.02 < (gaps > 0).mean() < 0.98 for gaps in (after, prior)):
+    """A parameter that is no coefficient cannot be pulled, so the point must be among its draws."""
+    (name, weight), *others = weights.items()
+    if others or fit.posterior.parameters[name].role == Role.THRESHOLD:
         raise InputError(
-            f"That value of {listing(weights)} is at the edge of its prior's or posterior's draws, "
-            "where only coefficients get a Bayes factor. Fit the model without it, and use "
-            "pw.compare."
+            "A Bayes factor is for a weighted sum of coefficients, or for one spread, correlation "
+            "or parameter of the family. Fit the simpler model, and use pw.compare."
         )
-    # The kernel is as narrow as the posterior's bulk needs, however long the tails are.
-    near = [np.abs(gaps) < np.quantile(np.abs(gaps), 0.99) for gaps in (after, prior)]
+    gaps = fit.draws(name).ravel() - point / weight
+    if not 0.02 < (gaps > 0).mean() < 0.98:
+        raise InputError(
+            f"That value of {name!r} is at the edge of its draws, where only coefficients get a "
+            "Bayes factor. Fit the model without it, and use pw.compare."
+        )
+    # The kernel must not follow a long tail, nor reach over a bound.
+    scale = min(np.ptp(np.quantile(gaps, [0.16, 0.84])) / 2, -gaps.min() / 2, gaps.max() / 2)
+    prior = _log_prior_at(fit, name, point / weight)
+    return _jackknife(lambda part: _log_density(part(gaps), scale) - prior)
 
-    def estimate(part: Callable[[Floats], Floats]) -> float:
-        kept = (part(gaps)[part(own)] for gaps, own in zip((after, prior), near, strict=True))
-        return float(np.subtract(*map(_log_density, kept)))
 
-    return _jackknife(estimate)
+def _log_prior_at(fit: Fit, name: str, value: float) -> float:
+    """The marginal density of a spread, a correlation or a parameter of the family."""
+    own, row = fit.priors[name], fit.posterior.parameters[name]
+    if isinstance(own.prior, LKJ):
+        model = model_of(fit)
+        sizes = (len(x.effects) for x in model.latents if name in x.cor_names)
+        shape = own.prior.eta - 1 + next(sizes, len(model.correlated)) / 2
+        return float(Beta(shape, shape).distribution().logpdf((1 + value) / 2) - math.log(2))
+    known = own.prior.distribution()
+    density = known.pdf(value**2) * 2 * value if own.on_variance else known.pdf(value)
+    return math.log(density / (known.cdf(row.high) - known.cdf(row.low)))
 
 
 @dataclass(frozen=True)
@@ -248,7 +257,7 @@ class _Ladder:
             climbed = sum(_log_bridge(part(lower), part(upper)) for lower, upper in bridges)
             return (
                 climbed
-                + _log_density(part(last.total) - self.point, part(back))
+                + _log_density(part(last.total) - self.point, last.total.std(), part(back))
                 - self.prior_at_point
             )
 

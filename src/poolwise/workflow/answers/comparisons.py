@@ -34,7 +34,8 @@ class Comparisons:
         cls, axes: Mapping[str, list[Any]], name: str, compare: Compare, reference: Any, sign: str
     ) -> "Comparisons":
         """`sign` joins the labels of a pair."""
-        labels, shape, notes = axes[name], tuple(map(len, axes.values())), []
+        labels, shape = axes[name], tuple(map(len, axes.values()))
+        notes: list[str] = []
         if reference is not None and compare != "reference":
             raise InputError(f"A reference for {name!r} goes only with compare='reference'.")
         if isinstance(compare, Mapping):

@@ -21,6 +21,8 @@ from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.answers.ratios import Ratios, ratios_of
 from poolwise.workflow.results import check_fit
 
+_CHANCES = {"hu": "a zero (hu)", "zi": "an extra zero (zi)"}
+
 
 @dataclass(frozen=True)
 class Estimand:
@@ -132,7 +134,8 @@ class Estimand:
     def name(self, mean: str) -> str:
         """Given that of the predicted mean."""
         if not self.on_link:
-            return mean
+            chance = _CHANCES.get(self.part)
+            return f"probability of {chance} in {self.regression.response}" if chance else mean
         if self.is_by_category:
             return f"log-odds of each category against {self.encoding.response.categories[0]}"
         scale = "log-odds" if self.link == LOGIT else self.link.name

@@ -86,7 +86,7 @@ class ReferenceGrid:
             values = self.columns[name]
             if name in self.numeric:
                 known = pd.Index([number_of(name, x) for x in values])
-                own = known.get_indexer(pd.Index(as_numbers(rows[name])))
+                own: Ints = known.get_indexer(pd.Index(as_numbers(rows[name])))
             else:
                 own = match_levels(as_labels(rows[name]), values).codes
             places = places * len(values) + np.where((own < 0) | (own >= len(values)), np.nan, own)

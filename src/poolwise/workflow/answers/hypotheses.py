@@ -88,7 +88,8 @@ def hypothesis(
     draws = None if draws is None else whole_number("draws", draws, 100)
     nodes = [_read(text, check_fit(fit)) for text in texts]
     values = _paired_draws(fit, [name for node in nodes for name in node.columns])
-    computed, p_true, factors = [], [], []
+    computed, p_true = [], []
+    factors: list[BayesFactor | None] = []
     for text, node in zip(texts, nodes, strict=True):
         gap = _gap(node)
         computed.append(own := _evaluate(gap, values))

@@ -67,7 +67,9 @@ def contrast(
     references = {column_named(encoding, name): x for name, x in (reference or {}).items()}
     if strays := references.keys() - set(names):
         raise InputError(f"There is a reference for {listing(strays)}, which is not compared.")
-    plans = list(compare) if isinstance(compare, list | tuple) else [compare] * len(names)
+    plans: list[Any] = (
+        list(compare) if isinstance(compare, list | tuple) else [compare] * len(names)
+    )
     if len(plans) != len(names):
         raise InputError("compare is one plan, or a list with one for each compared column.")
     given, rope = read_settings(encoding, at), options.pop("rope", None)

@@ -143,7 +143,9 @@ def reference_population(
         totals = np.bincount(subjects, counts)
         sentences = [f"Averaged over the {totals.size:,} {plural(unit)}, each counted once."]
         varying = {name: own for name, own in varying.items() if not _follows(own, subjects)}
-        parts = pd.factorize(subjects * len(rows) + _codes(rows, grid.within))[0]
+        parts = subjects  # a subject counts once in each subgroup that it has rows in
+        if grid.within:
+            parts = pd.factorize(subjects * len(rows) + _codes(rows, grid.within))[0]
         counts = counts / np.bincount(parts, counts)[parts]
         if own := [name for name in free if name in varying]:
             sentences.append(f"Each one's own rows give its values of {joined(own, 5)}.")

@@ -12,6 +12,7 @@ from poolwise.mcmc.running.collection import EFFECT_BYTES
 from poolwise.model.draws import Draws, GroupDraws, Verdict
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.multivariate import Multivariate
+from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.imputation.restating import restated, shared_estimability
@@ -43,7 +44,7 @@ def combine(fits: Iterable[Fit]) -> Fit:
         f"This pools {len(fits)} fits to imputed data. Its rows, its default priors and what its "
         "transforms learnt are those of the first."
     )
-    regressions = {}
+    regressions: dict[str, Regression] = {}
     for name, own in first.regressions.items():
         report = replace(own.report, notes=(*own.report.notes, *([] if regressions else [note])))
         shared = shared_estimability([fit.regression(name) for fit in fits])
