@@ -11,9 +11,10 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 
 from poolwise.display import marks
-from poolwise.display.canvas import ORANGE, percent
+from poolwise.display.canvas import COLOURS, ORANGE, percent
 from poolwise.display.rows import PlottedRows, response_kind
 from poolwise.display.variables import AxisColumn
 from poolwise.model.observations import INTERVAL, LEFT, OBSERVED, RIGHT
@@ -48,8 +49,14 @@ class Line(ABC):
     held: Mapping[str, Any]  # the columns that have one value all along it
     level: float
     layers: Layers = field(default=Layers(points=True, bands=True))
+    parameter: str | None = None  # of the family, drawn in place of the expected response
     own_group: bool = False  # the line is one group's, and not the population's
     shift: float = 0.0  # along a factor's axis, to stand clear of other lines
+
+    @property
+    def has_categories(self) -> bool:
+        """Whether there is a line for each category of the response."""
+        return self.parameter is None and response_kind(self.rows.fit) in ("ordered", "categorical")
 
     @property
     def comparable(self) -> Bools:
@@ -181,10 +188,12 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
     """Draw a line, with up to `most` rows in the colour `points`. Return what a key should say."""
     kind, interval = response_kind(line.rows.fit), f"{percent(line.level)} interval"
     entries: Entries = {}
-    if kind == "ordered":
+    if line.has_categories:
         names = line.means.columns.unique(0)
         apart = np.linspace(-0.15, 0.15, len(names)) * line.x.gap * bool(line.x.levels)
         colours = colormaps["viridis"](np.linspace(0, 0.85, len(names)))  # from dark to light
+        if kind == "categorical" and len(names) <= len(COLOURS):
+            colours = to_rgba_array(COLOURS[: len(names)])
         for name, own, shift in zip(names, colours, apart, strict=True):
             found = pd.DataFrame(line.means[name]).set_axis(line.means.index + shift)
             entries[name] = _mean(axes, line, found, own)
@@ -195,6 +204,8 @@ def draw_line(axes: Axes, line: Line, colour: str, points: str | None, most: int
         form, places = "_" if line.x.levels else "--", other.index + line.shift
         (dashes,) = axes.plot(places, other["mean"].to_numpy(), form, color=colour, markersize=16)
         entries["Mean in the fitted groups alone"] = dashes
+    if line.parameter is not None:  # which is never observed
+        return entries
     if kind != "binary" and line.layers.bands not in (False, "mean"):
         band = _interval(axes, line, line.outcomes(), colour, wide=True)
         entries[f"{interval} for a new observation"] = band

@@ -76,7 +76,11 @@ class RegressionLine(Line):
     def is_stepped(self, kind: str) -> bool:
         """Whether a prediction reads x as a factor or a count, so exists only where x was seen."""
         encoding = self._encoding
-        plan = encoding.mean_plan(self._groups(kind)) if kind == "mean" else encoding.plan
+        plan = (
+            encoding.mean_plan(self._groups(kind), self.parameter)
+            if kind == "mean"
+            else encoding.plan
+        )
         as_factor = (node.head == "C" and self.x.name in node.columns for node in plan.expressions)
         trials = plan.additions.get("trials")
         return bool(self.x.levels or any(as_factor) or (trials and self.x.name in trials.columns))
@@ -105,12 +109,15 @@ class RegressionLine(Line):
         if self.x.name in mean_columns(self._encoding):
             at[self.x.name] = self.values(places)
         groups = "fitted" if self.own_group else None
-        return means(self.population.fit, at=at, groups=groups, level=self.level, **self.options)
+        asked: dict[str, Any] = {"parameter": self.parameter} if self.parameter else {}
+        return means(
+            self.population.fit, at=at, groups=groups, level=self.level, **self.options, **asked
+        )
 
     def _by_place(self, places: Floats, answer: Answer) -> pd.DataFrame:
         columns = pd.Index(["mean", "lower", "upper"])
         values = answer.table[columns].to_numpy()
-        if self._encoding.family.probabilities:
+        if self.has_categories:
             columns = pd.MultiIndex.from_product([self._encoding.response.categories, columns])
         rows = np.broadcast_to(values.reshape(-1, len(columns)), (places.size, len(columns)))
         return pd.DataFrame(rows, places, columns)

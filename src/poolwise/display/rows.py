@@ -18,26 +18,31 @@ from poolwise.data.columns import (
 from poolwise.data.frames import as_frame
 from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
+from poolwise.display.formulas import formulas_of
 from poolwise.display.marks import evenly, some
 from poolwise.display.variables import AxisColumn, read_variable
 from poolwise.formula import InputColumn
 from poolwise.model.links import IDENTITY
+from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.model.observations import OBSERVED
+from poolwise.model.targets import NONZERO
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
 
 
-def response_label(fit: Fit) -> str:
+def response_label(fit: Fit, parameter: str | None = None) -> str:
     """What a fitted line's height is."""
     name = short(fit.model.response, 30)
     if not fit.regressions:
         return name
+    if parameter is not None:
+        return f"{name}, where not zero" if parameter == NONZERO else f"{parameter} of {name}"
     encoding = fit.regression().encoding
     if encoding.response.success is not None:
         return f"Probability that {name} is {short(encoding.response.success, 16)}"
-    if encoding.family.response == "ordered":
+    if encoding.family.probabilities:
         return f"{name}: probability"
     return f"{name}, per trial" if "trials" in encoding.family.additions else name
 
@@ -54,7 +59,10 @@ def curved_link(fit: Fit) -> str | None:
 
 def link_scale(fit: Fit) -> str:
     """Words that end a sentence about coefficients."""
-    return f", on the {link} scale" if (link := curved_link(fit)) else ""
+    links = {own.link for own in formulas_of(fit)}
+    if len(links) > 1:
+        return ", each on the scale of its formula's link"
+    return "".join(f", on the {link.name} scale" for link in links - {IDENTITY})
 
 
 def predictors_of(fit: Fit) -> dict[str, InputColumn]:
@@ -67,19 +75,25 @@ def predictors_of(fit: Fit) -> dict[str, InputColumn]:
 
 def interacting(fit: Fit, name: str) -> list[str]:
     """The columns that share a fixed term with this one."""
-    terms = fit.regression().encoding.plan.fixed.terms if fit.regressions else ()
+    terms = (term for own in formulas_of(fit) for term in own.plan.fixed.terms)
     used = ([column for node in term for column in node.columns] for term in terms)
     return list(dict.fromkeys(x for own in used if name in own for x in own if x != name))
 
 
+def factors_of(fit: Fit) -> list[str]:
+    """The grouping factors, without any that only another response has."""
+    used = {name for own in fit.regressions.values() for name in own.encoding.group_columns}
+    return [name for name in fit.groups if name in used or not fit.regressions]
+
+
 def choose_factor(fit: Fit, factor: str | None) -> str:
     """The named grouping factor, or the first."""
-    if not fit.groups:
+    if not (known := factors_of(fit)):
         raise InputError("This model has no group effects.")
-    return next(iter(fit.groups)) if factor is None else one_of("factor", factor, fit.groups)
+    return known[0] if factor is None else one_of("factor", factor, known)
 
 
-def main_predictor(fit: Fit) -> str | None:
+def main_predictor(fit: Fit, parameter: str | None = None) -> str | None:
     """The column most worth an axis: one whose effect varies by group, or else a scale."""
     if not fit.regressions:
         others = fit.data.drop(columns=[fit.model.response, *fit.groups], errors="ignore")
@@ -88,11 +102,14 @@ def main_predictor(fit: Fit) -> str | None:
     encoding = fit.regression().encoding
     varying = {x for own in encoding.plan.groups for v in own.effects.variables for x in v.columns}
 
-    def rank(own: InputColumn) -> tuple[bool, bool]:
+    plan = encoding.mean_plan("fitted", BRMS_PARAMETERS.get(str(parameter), parameter))
+    moving = {name for node in plan.variables for name in node.columns}
+
+    def rank(own: InputColumn) -> tuple[bool, bool, bool]:
         data, count = fit.model.data, len(own.levels) or 3
         if data is not None:
             count = column_of(data, own.name).iloc[evenly(len(data), 1_000)].nunique()
-        return own.name not in varying, count < 3
+        return own.name not in moving, own.name not in varying, count < 3
 
     return min(encoding.predictors.values(), key=rank).name if encoding.predictors else None
 
@@ -124,6 +141,7 @@ class PlottedRows:
     copies: Floats  # how many rows it stands for
     trials: Floats
     censoring: Ints
+    bounds: tuple[float, float]  # the widest of its truncation
 
     @classmethod
     def fitted(cls, fit: Fit) -> "PlottedRows":
@@ -135,7 +153,7 @@ class PlottedRows:
         """The fitted rows, or another table's."""
         frame = check_fit(fit).own_rows(replaceable=True) if data is None else as_frame(data)
         y, (copies, trials) = np.full(len(frame), np.nan), np.ones((2, len(frame)))
-        censoring = np.zeros(len(frame), np.int8)
+        censoring, bounds = np.zeros(len(frame), np.int8), (-np.inf, np.inf)
         encoding = fit.regression().encoding if fit.regressions else None
         if encoding is None:
             y = as_numbers(column_of(frame, fit.model.response))
@@ -145,7 +163,10 @@ class PlottedRows:
             y[usable] = seen.y / np.where(seen.trials, seen.trials, np.nan)
             copies[usable], trials[usable] = seen.weights, seen.trials
             censoring[usable] = seen.censoring
-        return cls(fit, frame, y, copies, trials, censoring)
+            if usable.any():
+                is_count = encoding.family.response == "count"  # then `lower` itself is excluded
+                bounds = seen.lower.min() + is_count, seen.upper.max()
+        return cls(fit, frame, y, copies, trials, censoring, bounds)
 
     @property
     def weights(self) -> Floats:
@@ -154,29 +175,27 @@ class PlottedRows:
 
     @property
     def limits(self) -> tuple[float, float]:
-        """What the response cannot pass: zero if it never does, and an end that many rows share."""
+        """What the response cannot pass: its bounds, zero if it never does, or a scale's ends."""
         known = np.isfinite(self.y) & (self.censoring == OBSERVED)
-        y, copies = self.y[known], self.copies[known]
+        y, copies, (low, high) = self.y[known], self.copies[known], self.bounds
         if not y.size:
-            return -np.inf, np.inf
-        if response_kind(self.fit) == "count":
-            return 0, np.inf
-        least, most = y.min(), y.max()
-        floor, ceiling = (
-            copies[y == end].sum() > max(2, copies.sum() / 100) for end in (least, most)
-        )
-        return least if floor else 0 if least >= 0 else -np.inf, most if ceiling else np.inf
+            return low, high
+        # An extreme that many rows share is the end of a scale, unless it is a mere count.
+        many = np.inf if response_kind(self.fit) == "count" else max(2, copies.sum() / 100)
+        floor, ceiling = (copies[y == end].sum() > many for end in (y.min(), y.max()))
+        low = y.min() if floor else max(low, 0) if y.min() >= 0 else low
+        return low, y.max() if ceiling else high
 
     def take(self, rows: Ints) -> "PlottedRows":
         """Some of them."""
         picked = self.y[rows], self.copies[rows], self.trials[rows], self.censoring[rows]
-        return PlottedRows(self.fit, self.frame.iloc[rows], *picked)
+        return PlottedRows(self.fit, self.frame.iloc[rows], *picked, self.bounds)
 
-    def predictor(self, name: str | None) -> str:
+    def predictor(self, name: str | None, parameter: str | None = None) -> str:
         """The named predictor, or the main one."""
         if not (self.fit.family or self.fit.groups):
             raise InputError("This simulator takes no table, so there are no lines to draw.")
-        name = main_predictor(self.fit) if name is None else name
+        name = main_predictor(self.fit, parameter) if name is None else name
         if name is None:
             raise InputError(
                 "This model has no predictor to draw a line along. Try pw.plot.group_effects."
@@ -200,14 +219,14 @@ class PlottedRows:
 
     def groups(self, factor: str) -> Labels:
         """Each row's level of a grouping factor, with the fitted levels first."""
-        terms = self.fit.posterior.groups
-        place = [term.factor for term in terms].index(factor)
         if not self.fit.regressions:
-            return match_levels(as_labels(column_of(self.frame, factor)), terms[place].levels)
-        encoded = self.fit.regression().encoding.encode(self.frame)
-        codes, term = np.full(len(self.frame), -1), encoded.groups[place]
+            levels = next(x.levels for x in self.fit.posterior.groups if x.factor == factor)
+            return match_levels(as_labels(column_of(self.frame, factor)), levels)
+        encoding = self.fit.regression().encoding
+        encoded, codes = encoding.encode(self.frame), np.full(len(self.frame), -1)
+        term = next(x for part in encoded.parts.values() for x in part.groups if x.factor == factor)
         codes[encoded.usable] = term.codes
-        return Labels(codes, (*terms[place].levels, *term.new_levels))
+        return Labels(codes, (*encoding.group_levels[factor], *term.new_levels))
 
     def changing_within(self, factor: str) -> str | None:
         """A predictor that has several values in most groups: the main one, if it does."""

@@ -8,6 +8,7 @@ import pandas as pd
 
 from poolwise.data.columns import as_list, as_numbers, column_of, label_of
 from poolwise.display.canvas import COLOURS
+from poolwise.display.formulas import parameters_of
 from poolwise.model.names import INTERCEPT
 from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
@@ -60,19 +61,34 @@ def named_sources(sources: Sources) -> dict[str, Source]:
     }
 
 
-def parameter_names(source: Source) -> list[str]:
-    """Those that a summary shows."""
+def parameter_names(
+    source: Source, response: str | None = None, parameter: str | None = None
+) -> list[str]:
+    """Those that a summary shows: all, or those of one response or of one parameter's formula."""
     if isinstance(source, pd.DataFrame):
         return list(map(str, source.columns))
-    return check_fit(source).posterior.parameters.shown
+    return [row.name for row in parameters_of(check_fit(source), response, parameter)]
 
 
-def coefficient_names(source: Source) -> list[str]:
+def coefficient_names(
+    source: Source, response: str | None = None, parameter: str | None = None
+) -> list[str]:
     """The effects of predictors, without the intercept, the spreads and the family's own."""
     if not isinstance(source, pd.DataFrame):
-        return source.posterior.parameters.named(Role.COEFFICIENT, Role.OTHER)
+        rows = parameters_of(source, response, parameter)
+        return [row.name for row in rows if row.role in (Role.COEFFICIENT, Role.OTHER)]
     others = INTERCEPT, "sd(", "cor(", "sigma"  # a frame has nothing but its names
     return [name for name in parameter_names(source) if not name.startswith(others)]
+
+
+def ratio_kinds(source: Source) -> dict[str, list[str]]:
+    """The coefficients whose exp is a ratio, by its name. There must be such a kind."""
+    if isinstance(source, pd.DataFrame) or not (kinds := source.model.describe().every_ratio):
+        raise InputError(
+            "ratios=True needs fits whose exp(coefficient) is a ratio, as with a logit or a log "
+            "link. Leave it out to see the coefficients."
+        )
+    return kinds
 
 
 def draws_of(source: Source, name: str) -> Floats:
@@ -107,12 +123,14 @@ def first_few(names: Iterable[str], most: int) -> tuple[list[str], str]:
     return listed[:most], told if len(listed) > most else ""
 
 
-def slowest(source: Source, most: int) -> tuple[list[str], str]:
+def slowest(
+    source: Source, most: int, response: str | None = None, parameter: str | None = None
+) -> tuple[list[str], str]:
     """The parameters whose chains most need a look, in their usual order."""
-    names = parameter_names(source)
+    names = parameter_names(source, response, parameter)
     if len(names) <= most or not isinstance(source, Fit) or source.settings.method == "abc":
         return first_few(names, most)
-    sizes = source.summary()[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1).to_numpy()
+    sizes = source.summary().loc[names, ["ess_bulk", "ess_tail"]].fillna(0).min(axis=1).to_numpy()
     places = np.sort(np.argsort(sizes, kind="stable")[:most])
     told = f"The {most} of {len(names):,} parameters with the fewest effective draws."
     return [names[place] for place in places], told

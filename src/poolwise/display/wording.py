@@ -3,8 +3,10 @@
 from collections.abc import Collection
 
 from poolwise.data.columns import label_of
-from poolwise.display.rows import curved_link
+from poolwise.display.formulas import formulas_of
+from poolwise.display.rows import link_scale
 from poolwise.posterior.fit import Fit
+from poolwise.runtime.errors import joined
 from poolwise.workflow.answers.answer import Answer
 
 
@@ -19,4 +21,8 @@ def answer_title(answer: Answer, without: Collection[str | None] | None = None) 
 
 def scales_sentence(fit: Fit) -> str:
     """Which scale the coefficients are on, unless it is the response's own."""
-    return f"Coefficients are on the {link} scale." if (link := curved_link(fit)) else ""
+    links = {own.prefix or own.encoding.response.name: own.link for own in formulas_of(fit)}
+    if len(set(links.values())) > 1:
+        each = joined(f"{link.name} for {name}" for name, link in links.items())
+        return f"Each formula's coefficients are on the scale of its link: {each}."
+    return f"Coefficients are{scale}." if (scale := link_scale(fit).lstrip(",")) else ""

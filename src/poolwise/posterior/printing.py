@@ -162,11 +162,9 @@ def verdict_section(verdict: Verdict) -> Section:
 
 
 def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
-    """Everything that a printed fit shows, with the verdict last."""
+    """Everything that a printed fit shows: the estimates first, and the verdict last."""
     about, summary = fit.model.describe(), fit.summary(level=level)
     sections = [model_section(fit, about)]
-    if fit.priors:
-        sections.append(prior_section(fit))
     limits = " and ".join(_limits(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
     sections.append(estimate_section("Estimates", summary, reading, level=level))
@@ -181,6 +179,8 @@ def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
         sections.append(estimate_section("Total covariance", totals, reason, level=level))
     if said := notes(fit, about):
         sections.append(Section("Notes", [("-", note) for note in said]))
+    if fit.priors:
+        sections.append(prior_section(fit))
     return [*sections, verdict_section(fit.verdict)]
 
 

@@ -28,7 +28,7 @@ class _NotebookLine(io.StringIO):
 
     def write(self, text: str) -> int:
         if text:
-            self._output.update({"text/plain": text.strip()} if text.strip() else {}, raw=True)
+            self._output.update({"text/plain": text.strip()}, raw=True)
         return len(text)
 
 

@@ -22,6 +22,7 @@ def describe(parser: ArgumentParser) -> None:
     add("--ratios", action="store_true", help="show coefficients as odds or rate ratios")
     add("--label", action="append", metavar="OLD=NEW", help="rename a row or column; may repeat")
     add("--digits", type=options.count, metavar="N", help="decimal places")
+    options.add_target(parser)
     options.add_centre(parser)
     options.add_intervals(parser)
 
@@ -31,7 +32,7 @@ def run(arguments: Namespace) -> bool:
     paths.check_endings(table=arguments.output)
     labels = options.assignments("--label", arguments.label, example="arm[Drug]=Drug", last=True)
     fits = load_fits(arguments.fits)
-    asked = "parameters", "ratios", "digits", "centre", "level", "interval"
+    asked = "parameters", "response", "parameter", "ratios", "digits", "centre", "level", "interval"
     table = pw.table(fits, labels=labels, **options.given(arguments, *asked))
     if arguments.output is None:
         console.show(repr(table))

@@ -18,9 +18,11 @@ _USUAL, _MOST = 10, 40  # parameters
 _MOST_STEPS = 1_000
 
 
-def _chosen(fit: Source, parameters: Names, usual: int) -> tuple[list[str], str]:
+def _chosen(
+    fit: Source, parameters: Names, usual: int, *formula: str | None
+) -> tuple[list[str], str]:
     names = as_names(parameters, _MOST, "parameters")
-    return (names, "") if names else slowest(fit, usual)
+    return (names, "") if names else slowest(fit, usual, *formula)
 
 
 def _diagnostics(fit: Source) -> dict[str, str]:
@@ -47,12 +49,18 @@ def _draw_chains(path: Axes, shape: Axes, draws: Floats) -> None:
 
 
 @styled
-def trace(fit: Source, parameters: Names = None) -> Figure:
+def trace(
+    fit: Source,
+    parameters: Names = None,
+    *,
+    response: str | None = None,
+    parameter: str | None = None,
+) -> Figure:
     """Each parameter's draws in order, beside their histogram and each chain's density.
 
     Of many parameters, it shows those with the fewest effective draws.
     """
-    names, left_out = _chosen(fit, parameters, _USUAL)
+    names, left_out = _chosen(fit, parameters, _USUAL, response, parameter)
     diagnostics = _diagnostics(fit)
     figure = canvas.blank(0.6 + 1.15 * len(names))
     grid = figure.subplots(len(names), 2, squeeze=False, width_ratios=[2, 1])
@@ -68,11 +76,17 @@ def trace(fit: Source, parameters: Names = None) -> Figure:
 
 @styled
 def autocorrelation(
-    fit: Source, parameters: Names = None, *, lags: int = 30, ax: Axes | None = None
+    fit: Source,
+    parameters: Names = None,
+    *,
+    response: str | None = None,
+    parameter: str | None = None,
+    lags: int = 30,
+    ax: Axes | None = None,
 ) -> Sheet:
     """How much each draw resembles those before it: bars for the mean, dots for each chain."""
     lags = whole_number("lags", lags, 1, 1_000)
-    names, left_out = _chosen(fit, parameters, 12)
+    names, left_out = _chosen(fit, parameters, 12, response, parameter)
     figure, grid = canvas.panels(len(names), height=1.5, shared=True, ax=ax)
     lowest = -0.1
     for name, axes in zip(names, grid, strict=True):

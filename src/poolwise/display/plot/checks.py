@@ -16,7 +16,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.checks import predictive_check as checking
-from poolwise.workflow.results import check_fit
+from poolwise.workflow.results import check_fit, one_response
 
 _MOST_ROWS = 20_000
 _MOST_BARS = 40
@@ -40,14 +40,36 @@ def _draw_densities(axes: Axes, observed: Floats, replicated: Floats, weights: F
 
     def curve(values: Floats) -> tuple[Floats, Floats]:
         """Smoothing must not spread it to values that were never seen, and may be impossible."""
-        low, high = max(limits[0], values.min()), min(limits[1], values.max())
-        return marks.density(values, (low, high) if low < high else limits, weights)
+        kept = ~np.isnan(values)
+        low = max(limits[0], values[kept].min(initial=np.inf))
+        high = min(limits[1], values[kept].max(initial=-np.inf))
+        with np.errstate(invalid="ignore"):
+            return marks.density(values[kept], (low, high) if low < high else limits, weights[kept])
 
     curves = [np.column_stack(curve(own)) for own in replicated]
     copies = marks.strands(axes, curves, COLOURS[5], alpha=0.35)
     (seen,) = axes.plot(*curve(observed), color=INK, linewidth=2)
     canvas.hide_height(axes)
     return {"Observed": seen, f"{len(replicated)} simulated data sets": copies}
+
+
+def _atoms(fit: Fit) -> list[float]:
+    """The values of a continuous response that have a probability of their own."""
+    names = {own.name for own in fit.family.parameters} if fit.family else set()
+    return [0, 1] if "zoi" in names else [0] if names & {"hu", "zi"} else []
+
+
+def _draw_mixture(
+    axes: Axes, observed: Floats, replicated: Floats, weights: Floats, atoms: list[float]
+) -> tuple[Entries, list[str]]:
+    """A density would smear those values, so their shares are given in words."""
+    values, said = np.vstack([observed, replicated]), []
+    for atom in atoms:
+        seen, *copies = (values == atom) @ weights / weights.sum()
+        low, high = np.quantile(copies, [0.025, 0.975])
+        said.append(f"Exactly {atom}: {seen:.1%} of rows, and {low:.1%} to {high:.1%} simulated.")
+    others = np.where(np.isin(values, atoms), np.nan, values)
+    return _draw_densities(axes, others[0], others[1:], weights), [*said, "The rest are drawn."]
 
 
 def _draw_shares(
@@ -96,6 +118,9 @@ def draw_replicates(
     if (replicated == replicated.round()).all():
         first = bool(fit.family and fit.family.probabilities)  # ordinal categories count from 1
         entries = _draw_shares(axes, observed - first, replicated - first, weights, names)
+    elif atoms := _atoms(fit):
+        entries, shares = _draw_mixture(axes, observed, replicated, weights, atoms)
+        remarks = (*remarks, *shares)
     elif observed.min() > 0 <= replicated.min() and top > 10 * np.median(observed):
         logged = np.log10(observed), np.log10(replicated.clip(1e-300))
         entries = _draw_densities(axes, *logged, weights)
@@ -112,10 +137,16 @@ def draw_replicates(
     return figure
 
 
-def predictive_check(fit: Fit, *, prior: bool = False, ax: Axes | None = None) -> Figure:
+def predictive_check(
+    fit: Fit, *, response: str | None = None, prior: bool = False, ax: Axes | None = None
+) -> Figure:
     """The response's distribution beside data simulated from the fit, or from its priors."""
-    part, sample = (check_fit(fit), "") if prior else thinned(check_fit(fit), _MOST_ROWS)
-    check = checking.predictive_check(part, prior=prior)
+    own = one_response(check_fit(fit), response)
+    if prior:  # the priors are those of the whole model
+        check = checking.predictive_check(fit, response=response, prior=True)
+        return draw_replicates(own, check, ax=ax)
+    part, sample = thinned(own, _MOST_ROWS)
+    check = checking.predictive_check(part)
     return draw_replicates(part, check, sample, ax=ax)
 
 
@@ -164,6 +195,7 @@ def residuals(
     x: str | None = None,
     *,
     data: Any = None,
+    response: str | None = None,
     show: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
@@ -172,10 +204,11 @@ def residuals(
     For a column that the model does not use, pass the table that was fitted as `data`.
     `show` keeps one panel: "spread" or "mean".
     """
-    x = main_predictor(check_fit(fit)) if x is None else x
+    fit = one_response(check_fit(fit), response)
+    x = main_predictor(fit) if x is None else x
     if x is None:
         raise InputError("This model has no predictor. Name a column to compare residuals by.")
-    part, sample = thinned(check_fit(fit), _MOST_ROWS)
+    part, sample = thinned(fit, _MOST_ROWS)
     check = checking.predictive_check(part, by=[x], data=data)
     shown = residual_panels(check) if show is None else [one_of("panel", show, _RESIDUALS)]
     return draw_residuals(check.residuals, sample, shown=shown, ax=ax)

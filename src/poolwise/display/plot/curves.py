@@ -16,6 +16,7 @@ from poolwise.display.regression_lines import RegressionLine
 from poolwise.display.rows import (
     PlottedRows,
     choose_factor,
+    factors_of,
     response_kind,
     response_label,
     with_rows,
@@ -23,9 +24,11 @@ from poolwise.display.rows import (
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.simulated_lines import SimulatedLine
 from poolwise.display.variables import AxisColumn, labels_of
+from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, fraction, listing
+from poolwise.workflow.results import check_fit, one_response
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
 _MOST_POINTS = 3_000
@@ -44,9 +47,13 @@ def _split(rows: PlottedRows, by: str | None) -> dict[str, Ints]:
 def _line(
     population: PlottedRows, axis: AxisColumn, options: Mapping[str, Any], **fields: Any
 ) -> Line:
-    if not population.fit.regressions:
+    if not (population.fit.regressions or fields["parameter"]):
         return SimulatedLine(**fields)
     return RegressionLine(population=population, axis=axis, options=options, **fields)
+
+
+def _spelt(parameter: str | None) -> str | None:
+    return BRMS_PARAMETERS.get(str(parameter), parameter)
 
 
 def _held(rows: PlottedRows, at: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -82,6 +89,8 @@ def fitted(
     at: Mapping[str, Any] | None = None,
     data: Any = None,
     per: str | None = None,
+    response: str | None = None,
+    parameter: str | None = None,
     level: float = 0.95,
     points: bool = True,
     bands: bool | str = True,
@@ -89,16 +98,19 @@ def fitted(
 ) -> Sheet:
     """The population's mean along `x`, with an interval for it and one for a new observation.
 
-    The mean is that of `pw.means`, with the same `by`, `at`, `data` and `per`. `data` is also
-    drawn in place of the fitted rows. `bands="mean"` keeps the mean's interval alone.
+    The mean is that of `pw.means`, with the same `by`, `at`, `data`, `per`, `response` and
+    `parameter`. `data` is also drawn in place of the fitted rows.
+    `bands="mean"` keeps the mean's interval alone.
     """
+    fit, parameter = one_response(check_fit(fit), response), _spelt(parameter)
     rows, level = PlottedRows.of(fit, data), fraction("level", level)
-    x, by = rows.predictor(x), None if by is None else rows.predictor(by)
+    x, by = rows.predictor(x, parameter), None if by is None else rows.predictor(by)
     held, options = _held(rows, at), {"data": data, "per": per}
     if by == x or {x, by} & set(held):
         raise InputError("x, by and at must name different predictors.")
     along, parts, kind = rows.variable(x), _split(rows, by), response_kind(fit)
-    apart = kind == "ordered" and by is not None  # its colours are taken by the categories
+    has_categories = parameter is None and kind in ("ordered", "categorical")
+    apart = has_categories and by is not None  # its colours are taken by the categories
     count, height = (len(parts), 2.6) if apart else (1, 3.8)
     figure, grid = canvas.panels(count, height=height, shared=True, ax=ax)
     lines: list[Line] = []
@@ -110,7 +122,8 @@ def fitted(
         spacing = 0.6 * along.gap / len(parts) if along.levels and not apart else 0
         shift = spacing * (place - (len(parts) - 1) / 2)
         fields = {"rows": part, "x": along.take(own), "held": values, "shift": shift}
-        line = _line(rows, along, options, level=level, layers=Layers(points, bands), **fields)
+        fields |= {"parameter": parameter, "layers": Layers(points, bands)}
+        line = _line(rows, along, options, level=level, **fields)
         lines.append(line)
         drawn = draw_line(axes, line, colour, None if by else GREY, _MOST_POINTS // len(parts))
         entries = drawn | entries
@@ -119,15 +132,15 @@ def fitted(
         elif by:
             keys[label] = Line2D([], [], color=colour, linewidth=3)
         along.mark(axes.xaxis, room=80 // min(len(grid), 3))
-    grid[0].set_ylabel(response_label(fit))
-    has_dots = points and kind not in ("binary", "ordered")
+    grid[0].set_ylabel(response_label(fit, parameter))
+    has_dots = points and not (parameter or has_categories or kind == "binary")
     canvas.note(
         figure,
-        "Averaged over groups." if fit.groups else "",
+        "Averaged over groups." if factors_of(fit) else "",
         *_averaging(lines, "the rows'"),
-        _LEANING if kind != "ordered" and any(x.fitted_means is not None for x in lines) else "",
+        _LEANING if not has_categories and any(x.fitted_means is not None for x in lines) else "",
         f"Held at {_settings_text(held)}." if held else "",
-        f"Bands are {percent(level)} intervals." if kind == "ordered" and bands else "",
+        f"Bands are {percent(level)} intervals." if has_categories and bands else "",
         marks.sampled(_MOST_POINTS, len(rows.frame)) if has_dots else "",
     )
     canvas.legend(figure, keys | entries)
@@ -142,6 +155,8 @@ def fitted_groups(
     factor: str | None = None,
     levels: Names = None,
     data: Any = None,
+    response: str | None = None,
+    parameter: str | None = None,
     level: float = 0.95,
     points: bool = True,
     bands: bool | str = True,
@@ -152,6 +167,7 @@ def fitted_groups(
     `levels` chooses the groups; by default there are twelve. Pass the whole table as `data` to
     see an interval at each row whose response is missing.
     """
+    fit, parameter = one_response(check_fit(fit), response), _spelt(parameter)
     rows, level = PlottedRows.of(fit, data), fraction("level", level)
     factor = choose_factor(fit, factor)
     x = rows.predictor(rows.changing_within(factor) if x is None else x)
@@ -176,12 +192,14 @@ def fitted_groups(
         options = {"data": None if data is None else part.frame}
         axis = along.take(own)
         fields = {"rows": part, "x": axis, "held": held, "layers": Layers(points, bands)}
-        line = _line(part, axis, options, level=level, own_group=True, **fields)
+        line = _line(
+            part, axis, options, level=level, parameter=parameter, own_group=True, **fields
+        )
         lines.append(line)
         entries |= draw_line(axes, line, BLUE, INK, 500)
         axes.set_title(short(f"{factor} {names[code]}", 90 // across), size=8.5)
         along.mark(axes.xaxis, titled=axes in grid[-min(across, len(grid)) :], room=80 // across)
-    canvas.name_sides(figure, y=response_label(fit))
+    canvas.name_sides(figure, y=response_label(fit, parameter))
     canvas.note(
         figure,
         f"{len(chosen)} of {len(names):,} groups." if len(chosen) < len(names) else "",

@@ -16,7 +16,7 @@ from poolwise.posterior.estimates import central_chances
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError, one_of
+from poolwise.runtime.errors import one_of
 from poolwise.workflow.results import check_fit
 
 _MOST_ROWS = 150
@@ -30,16 +30,19 @@ def _colours(figure: Sheet, sources: Mapping[str, Source]) -> dict[str, str]:
     return colours
 
 
-def _ratio_name(sources: Mapping[str, Source]) -> str:
-    kinds = {
-        fit.model.describe().ratio if isinstance(fit, Fit) else None for fit in sources.values()
-    }
-    if len(kinds) > 1 or None in kinds:
-        raise InputError(
-            "ratios=True needs fits whose exp(coefficient) is one kind of ratio, as with a logit "
-            "or a log link. Leave it out to draw the coefficients."
-        )
-    return str(kinds.pop()).capitalize()
+def _ratio_name(sources: Mapping[str, Source], names: list[str]) -> str:
+    """Such as "Odds ratio", unless the ratios are of several kinds."""
+    each = [selection.ratio_kinds(fit) for fit in sources.values()]
+    kinds = {x for own in each for x in own if len(own) == 1 or set(own[x]) & set(names)}
+    return kinds.pop().capitalize() if len(kinds) == 1 else "Ratio"
+
+
+def _usual_names(source: Source, ratios: bool, *formula: str | None) -> list[str]:
+    names = selection.coefficient_names(source, *formula)
+    if not ratios:
+        return names
+    raised = {name for own in selection.ratio_kinds(source).values() for name in own}
+    return [name for name in names if name in raised]
 
 
 def _print_limits(axes: Axes, *columns: Floats) -> None:
@@ -55,6 +58,8 @@ def forest(
     fits: Sources,
     parameters: Names = None,
     *,
+    response: str | None = None,
+    parameter: str | None = None,
     level: float = 0.95,
     ratios: bool = False,
     centre: str = "median",
@@ -66,12 +71,13 @@ def forest(
     """
     sources, chances = selection.named_sources(fits), [*central_chances(level)[1:], 0.25, 0.75]
     middle = getattr(np, one_of("centre", centre, CENTRES))
-    quantity = _ratio_name(sources) if ratios else "Estimate"
     names, left_out = as_names(parameters, _MOST_ROWS, "parameters"), ""
     if not names:
-        names = [name for fit in sources.values() for name in selection.coefficient_names(fit)]
-        every = [name for fit in sources.values() for name in selection.parameter_names(fit)]
+        each, formula = sources.values(), (response, parameter)
+        names = [name for fit in each for name in _usual_names(fit, ratios, *formula)]
+        every = [name for fit in each for name in selection.parameter_names(fit, *formula)]
         names, left_out = selection.first_few(names if names or ratios else every, _MOST_ROWS)
+    quantity = _ratio_name(sources, names) if ratios else "Estimate"
     pitch = (0.26 if len(names) <= 30 else 0.15) + 0.09 * (len(sources) - 1)
     height = 0.4 + pitch * len(names) + 0.3 * (len(sources) > 1)
     figure, (axes,) = canvas.panels(height=height, ax=ax)
@@ -102,12 +108,23 @@ def forest(
 
 
 @styled
-def densities(fits: Sources, parameters: Names = None, *, ax: Axes | None = None) -> Sheet:
+def densities(
+    fits: Sources,
+    parameters: Names = None,
+    *,
+    response: str | None = None,
+    parameter: str | None = None,
+    ax: Axes | None = None,
+) -> Sheet:
     """Each parameter's posterior density, of one fit or of a dict of fits laid over each other."""
     sources = selection.named_sources(fits)
     names, left_out = as_names(parameters, 40, "parameters"), ""
     if not names:
-        every = (name for fit in sources.values() for name in selection.parameter_names(fit))
+        every = (
+            x
+            for fit in sources.values()
+            for x in selection.parameter_names(fit, response, parameter)
+        )
         names, left_out = selection.first_few(every, 15)
     figure, grid = canvas.panels(len(names), height=1.5 if len(names) > 3 else 2, ax=ax)
     colours = _colours(figure, sources)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, COLOURS, INK, ORANGE, Sheet, percent, short, styled
+from poolwise.display.formulas import belongs
 from poolwise.display.lines import Entries
 from poolwise.display.plot.poolings import require_pooling
 from poolwise.display.rows import choose_factor, link_scale, response_kind
@@ -51,7 +52,7 @@ def _unpooled_deviations(fit: Fit, result: Pooling) -> pd.DataFrame:
     encodings = [own.encoding for own in fit.regressions.values()]
     shared = shared_draws(fit.posterior, encodings, result.by)
     centres = {name: own.mean() for name, own in shared.items()}
-    if response_kind(fit) == "ordered":
+    if len(encodings) == 1 and response_kind(fit) == "ordered":
         centres[INTERCEPT] = 0.0  # each group's is a shift from the thresholds already
     return (result.unpooled.estimates - pd.Series(centres)).dropna(axis=1, how="all")
 
@@ -75,6 +76,8 @@ def group_effects(
     factor: str | None = None,
     effects: Names = None,
     *,
+    response: str | None = None,
+    parameter: str | None = None,
     unpooled: Pooling | None = None,
     level: float = 0.95,
     ax: Axes | None = None,
@@ -92,8 +95,12 @@ def group_effects(
         if factor not in (None, by):
             raise InputError(f"The unpooled estimates are for {by!r}, not for {factor!r}.")
         factor = by
-    factor = choose_factor(check_fit(fit), factor)
-    known = effects_of(fit.posterior, factor)
+    is_chosen = belongs(check_fit(fit), response, parameter)
+    having = (x.factor for x in fit.posterior.groups if any(map(is_chosen, x.effects)))
+    factor = choose_factor(fit, next(having, None) if factor is None else factor)
+    known = {x: own for x, own in effects_of(fit.posterior, factor).items() if is_chosen(x)}
+    if not known:
+        raise InputError(f"That formula has no effects of {factor!r}.")
     names = [one_of("effect", name, known) for name in as_names(effects, _MOST_EFFECTS, "effects")]
     chosen = [known[name] for name in names or list(known)[:_MOST_EFFECTS]]
     levels = chosen[0][0].levels

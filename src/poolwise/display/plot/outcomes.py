@@ -13,7 +13,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.workflow.checks.bins import cut
-from poolwise.workflow.results import check_fit
+from poolwise.workflow.results import check_fit, one_response
 
 _MOST_ROWS, _MOST_DOTS = 50_000, 2_000
 _MOST_VALUES = 20_000_000  # rows times draws: at least 400 draws, enough for a posterior mean
@@ -63,6 +63,7 @@ def calibration(
     fit: Fit,
     data: Any = None,
     *,
+    response: str | None = None,
     groups: str = "fitted",
     bins: int = 10,
     points: bool = True,
@@ -73,7 +74,8 @@ def calibration(
     Pass held-out rows as `data`: the fitted ones flatter a model. `groups` is as in `predict`.
     """
     bins = whole_number("bins", bins, 1, 100)
-    rows = PlottedRows.of(check_fit(fit), data)
+    fit = one_response(check_fit(fit), response)
+    rows = PlottedRows.of(fit, data)
     known = np.flatnonzero(np.isfinite(rows.y) & (rows.weights > 0))
     if rows.censoring.any():
         raise InputError(
@@ -89,7 +91,7 @@ def calibration(
     predicted, y, weights = predicted[usable], rows.y[usable], rows.weights[usable]
     encoding = fit.regression().encoding if fit.regressions else None
     names = encoding.response.categories if encoding and predicted.shape[1] > 1 else ()
-    shares = bool(names) or bool(encoding and encoding.family.name in ("bernoulli", "binomial"))
+    shares = bool(names) or bool(encoding and encoding.family.counts_trials)
 
     chosen = marks.evenly(predicted.shape[1], _MOST_CATEGORIES)
     figure, grid = canvas.panels(chosen.size, height=2.3 if names else 3.8, shared=True, ax=ax)

@@ -7,35 +7,49 @@ from poolwise.data.columns import column_of
 from poolwise.data.kinds import kind_of
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, Sheet, percent, short, styled
+from poolwise.display.formulas import Formula, formulas_of
 from poolwise.display.rows import link_scale
 from poolwise.display.selection import Names, as_names
 from poolwise.formula.evaluation.curves import spline
 from poolwise.formula.evaluation.variables import smooth_name
 from poolwise.formula.syntax.nodes import Node
+from poolwise.model.names import prefixed
 from poolwise.posterior.estimates import describe
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.workflow.results import check_fit
 
 
-def smooth_terms(fit: Fit) -> dict[str, Node]:
+def smooth_terms(
+    fit: Fit, response: str | None = None, parameter: str | None = None
+) -> dict[str, tuple[Formula, Node]]:
     """A fit's splines, by name."""
-    if not fit.regressions:
-        return {}
-    variables = fit.regression().encoding.plan.fixed.variables
-    return {smooth_name(node): node for node in variables if node.head == "s"}
+    return {
+        prefixed(own.prefix, smooth_name(node)): (own, node)
+        for own in formulas_of(fit, response, parameter)
+        for node in own.plan.fixed.variables
+        if node.head == "s"
+    }
 
 
 def _draw_curve(
-    axes: Axes, fit: Fit, name: str, node: Node, level: float, points: bool, bands: bool
+    axes: Axes,
+    fit: Fit,
+    name: str,
+    term: tuple[Formula, Node],
+    level: float,
+    points: bool,
+    bands: bool,
 ) -> None:
-    encoding, operand = fit.regression().encoding, node.operands[0]
+    formula, node = term
+    encoding, operand = formula.encoding, node.operands[0]
     learnt = encoding.learnt["curve"][node.key]
     x = learnt["low"] + learnt["width"] * np.linspace(0, 1, 200)
     own = encoding.predictors.get(operand.value)
     centre = float(own.typical) if own and own.kind == "numeric" else x.mean()
-    if (data := fit.model.data) is not None:
-        seen = encoding.prepared(data.iloc[marks.some(len(data))])[f"{name}[linear]"].to_numpy()
+    if (data := fit.regression(encoding.response.name).data) is not None:
+        prepared = encoding.prepared(data.iloc[marks.some(len(data))])
+        seen = prepared[f"{smooth_name(node)}[linear]"].to_numpy()
         centre = centre if own else seen.mean()
         rug = seen[marks.some(seen.size, 500 * points)]
         axes.vlines(rug, 0, 0.025, GREY, lw=0.6, alpha=0.4, transform=axes.get_xaxis_transform())
@@ -57,13 +71,15 @@ def smooth(
     fit: Fit,
     terms: Names = None,
     *,
+    response: str | None = None,
+    parameter: str | None = None,
     level: float = 0.95,
     points: bool = True,
     bands: bool = True,
     ax: Axes | None = None,
 ) -> Sheet:
     """What each s(x) term adds to the linear predictor, around its average over the rows."""
-    known = smooth_terms(check_fit(fit))
+    known = smooth_terms(check_fit(fit), response, parameter)
     if not known or not fit.regressions:
         raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
     names = [one_of("term", name, known) for name in as_names(terms, 12, "terms")] or list(known)

@@ -1,6 +1,5 @@
 """The report's checks. Each gives a line of the verdict, and the evidence for it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from poolwise.display import plot
 from poolwise.display.plot.checks import draw_replicates, draw_residuals, residual_panels
-from poolwise.display.reporting.blocks import Block, Finding, Illustration
-from poolwise.display.rows import PlottedRows, main_predictor, thinned
+from poolwise.display.reporting.blocks import Evidence, Finding, Illustration
+from poolwise.display.rows import PlottedRows, factors_of, main_predictor, response_kind, thinned
 from poolwise.display.selection import slowest
 from poolwise.display.variables import labels_of
 from poolwise.formula.syntax.nodes import column_node
@@ -19,8 +18,6 @@ from poolwise.workflow.checks.bins import PREDICTED
 from poolwise.workflow.checks.predictive_check import PredictiveCheck, predictive_check
 from poolwise.workflow.checks.sensitivity import sensitivity
 from poolwise.workflow.scoring.loo import quiet_loo
-
-Evidence = Iterator[Finding | Block]
 
 _MOST_CHECKED_ROWS = 25_000
 _MOST_SCORED_ROWS = 100_000
@@ -55,9 +52,11 @@ def _visit_remedies(fit: Fit, column: str) -> list[tuple[str, str]]:
     encoding = fit.regression().encoding if fit.regressions else None
     if not (encoding and encoding.family.has_sigma and column in encoding.predictors):
         return []
+    if len(encoding.plan.parts) > 1 or any(encoding.prefixes.values()):
+        return []  # the check's own advice is for several formulas
     rows, visit = PlottedRows.fitted(fit), f"C({column_node(column).text})"
     occasions = labels_of(rows.frame, column)
-    for factor in fit.groups if len(occasions.levels) <= _MOST_OCCASIONS else ():
+    for factor in factors_of(fit) if len(occasions.levels) <= _MOST_OCCASIONS else ():
         cells = rows.groups(factor).codes * len(occasions.levels) + occasions.codes
         if np.unique(cells).size == cells.size and fit.total_covariance_draws is None:
             group = ":".join(column_node(name).text for name in encoding.group_columns[factor])
@@ -114,7 +113,8 @@ def replication(fit: Fit) -> Evidence:
     else:
         yield _misfit(fit, check)
     yield from _residual_pictures(fit, check)
-    if check.is_binary or (fit.family and "trials" in fit.family.additions):
+    is_choice = response_kind(fit) == "categorical"
+    if check.is_binary or is_choice or (fit.family and "trials" in fit.family.additions):
         caption = "Among rows given a probability of 30%, about 30% should have the event."
         yield Illustration.of("Calibration", plot.calibration(fit), caption)
     if not check.is_binary:

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from poolwise.display import plot
+from poolwise.display.formulas import formulas_of
 from poolwise.display.reporting.blocks import Block, Illustration
-from poolwise.display.rows import curved_link, interacting
+from poolwise.display.rows import curved_link, factors_of, interacting, response_kind
+from poolwise.display.wording import scales_sentence
 from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
@@ -32,7 +34,13 @@ _MEANINGS: dict[str, str] = {
     Role.SIGMA: "sigma is the scale of what remains within a group or around the prediction.",
     "nu": "nu sets the weight of the tails: the smaller it is, the more outliers.",
     "shape": "The larger shape is, the closer the response keeps to its mean.",
-    "zi": "zi is the share of zeros beyond those that the counts would give.",
+    "zi": "zi is the share of zeros beyond those that the rest of the model would give.",
+    "hu": "hu is the probability of a zero.",
+    "zoi": "zoi is the probability of exactly 0 or 1, and coi that of a 1 among those.",
+    "skew": "skew is above zero if the right tail is the longer.",
+    "shift": "shift is the least that the response can be.",
+    "tail": "tail is the mean of the exponential part, which makes the long right tail.",
+    Role.RESIDUAL_CORRELATION: "cor(a,b) is the correlation of two responses' residuals.",
     Role.THRESHOLD: "threshold[k] is the boundary between category k and the next.",
 }
 
@@ -81,13 +89,14 @@ def share_blocks(fit: Fit) -> Iterator[Block]:
     if (
         not fit.regressions
         or fit.total_covariance_draws
+        or response_kind(fit) == "categorical"  # which has no variance
         or fit.model.positions.size > MOST_AVERAGED_ROWS
     ):
         return
     explained = r_squared(fit, draws=max(100, _SHARED_VALUES // fit.model.positions.size))
     tables = [explained.table.rename("R², {}".format)]
     meanings = [f"R². {explained.averaged_over}"]
-    if not fit.groups:
+    if not factors_of(fit):
         tables = [explained.table[:1].set_axis(["R²"])]
         meanings = ["The share of the response's variance that the model explains."]
     else:
@@ -99,20 +108,22 @@ def share_blocks(fit: Fit) -> Iterator[Block]:
 
 def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
     about, sentences = fit.model.describe(), [_READING]
-    if link := curved_link(fit):
-        sentences.append(f"These are on the {link} scale.")
+    if scales := scales_sentence(fit):
+        sentences.append(scales)
+    if any(own.prefix for own in formulas_of(fit)):
+        sentences.append("What stands before a ~ is what that formula models.")
     if about.baselines:
         levels = ", ".join(f"{name} = {level}" for name, level in about.baselines.items())
         sentences.append(f"A level in brackets is compared with the baseline: {levels}.")
     if fit.posterior.parameters.named(Role.INTERCEPT):
         sentences.append("The Intercept is the level with every predictor at zero or baseline.")
-    if fit.regressions and any(own[1:] for own in fit.regression().encoding.plan.fixed.terms):
+    if about.has_interaction:
         sentences.append(
             "a:b is how much the effect of a changes with b; a alone is then its effect where b "
             "is at zero or baseline."
         )
-    if about.ratio and about.ratios:
-        ratios = ratio_section(about, summary, bool(fit.groups), 0.95)
+    for kind in (kind for kind, names in about.every_ratio.items() if names):
+        ratios = ratio_section(about, summary, bool(fit.groups), 0.95, kind)
         rows = [[name, centre, " to ".join(ends)] for name, centre, *ends in ratios.rows]
         yield Section(ratios.title, rows, ["", "exp(Mean)", "95% interval"], ratios.sentences)
     positive = [float((fit.draws(name) > 0).mean()) for name in summary.index]
@@ -128,7 +139,7 @@ def estimate_blocks(fit: Fit) -> Iterator[Block]:
         yield from _coefficients(fit, summary[fixed])
     if not fixed.all():
         kinds = dict.fromkeys(x.of[0] if x.role == Role.FAMILY else x.role for x in parameters)
-        meanings = [_MEANINGS[kind] for kind in kinds if kind in _MEANINGS and fit.family]
+        meanings = [_MEANINGS[kind] for kind in kinds if kind in _MEANINGS and fit.regressions]
         if fit.total_covariance_draws is not None:
             meanings.append(
                 "The data cannot tell sigma from the groups' own spreads here, so the priors "

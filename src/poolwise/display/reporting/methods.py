@@ -6,8 +6,10 @@ import numpy as np
 
 from poolwise import __version__
 from poolwise.display.canvas import percent
+from poolwise.display.formulas import formula_of, formulas_of
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
+from poolwise.model.family import Family
 from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import INTERVALS
 from poolwise.posterior.fit import Fit
@@ -17,10 +19,29 @@ from poolwise.workflow.results import check_fit
 
 _MOST_PRIORS = 12
 _DEFAULTS = "We used weakly informative default priors, scaled to the data"
-_FAMILY_NAMES = {"gaussian": "Gaussian", "bernoulli": "Bernoulli", "poisson": "Poisson"}
-_FAMILY_NAMES |= {"student_t": "Student-t", "lognormal": "log-normal"}
-_FAMILY_NAMES |= {"ordinal": "cumulative ordinal", "zero_inflated_poisson": "zero-inflated Poisson"}
-_FAMILY_NAMES |= {"zero_inflated_negative_binomial": "zero-inflated negative binomial"}
+_SPELLINGS = {
+    **{name: name.capitalize() for name in ("bernoulli", "poisson", "weibull", "laplace")},
+    "exgaussian": "ex-Gaussian",
+    "gaussian": "Gaussian",
+    "student_t": "Student-t",
+    "lognormal": "log-normal",
+    "ordinal": "cumulative ordinal",
+    "zero_one_inflated": "zero-one-inflated",
+    "zero_inflated": "zero-inflated",
+    "beta_binomial": "beta-binomial",
+    "skew_normal": "skew-normal",
+    "_": " ",
+}
+_PARAMETERS = {
+    "sigma": "residual scale",
+    "zi": "probability of an extra zero",
+    "hu": "probability of a zero",
+    "zoi": "probability of a 0 or a 1",
+    "coi": "probability of a 1, given a 0 or a 1,",
+    "nu": "degrees of freedom",
+    "disc": "discrimination",
+    **{name: f"{name} parameter" for name in ("shape", "skew", "shift", "tail")},
+}
 _ADDITIONS = {
     "se": "Each row's standard error ({}) was taken as known.",
     "weights": "Each row's log-likelihood was multiplied by its weight ({}).",
@@ -30,17 +51,55 @@ _ADDITIONS = {
 }
 
 
-def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
-    family, plan, response = encoding.family, encoding.plan, encoding.response
-    name = _FAMILY_NAMES.get(family.name, family.name.replace("_", " "))
+def family_name(family: Family) -> str:
+    """As a paper writes it."""
+    name = family.name
+    for ours, theirs in _SPELLINGS.items():
+        name = name.replace(ours, theirs)
+    return name
+
+
+def _model(fit: Fit) -> Iterator[str]:
     kind = "multilevel regression" if fit.groups else "regression"
-    dot = f", where the dot stands for {' + '.join(encoding.dot)}" if encoding.dot else ""
-    yield (
-        f"We fitted a Bayesian {kind} ({name} family, {family.link.name} link) with the formula "
-        f"{encoding.formula}{dot}."
-    )
+    if is_joint := len(fit.regressions) > 1:
+        yield f"We fitted a Bayesian multivariate {kind} of {fit.model.response}."
+    for name, regression in fit.regressions.items():
+        encoding, family = regression.encoding, regression.encoding.family
+        opening = f"We modelled {name}" if is_joint else f"We fitted a Bayesian {kind}"
+        dot = f", where the dot stands for {' + '.join(encoding.dot)}" if encoding.dot else ""
+        yield (
+            f"{opening} ({family_name(family)} family, {family.link.name} link) with the formula "
+            f"{encoding.formula}{dot}."
+        )
+        yield from _response(encoding)
+        for own in formulas_of(fit, name):
+            if (text := encoding.parameters.get(own.part)) is not None:
+                meaning = _PARAMETERS.get(own.part, "parameter")
+                yield f"Its {meaning} had the formula {own.part} {text} ({own.link.name} link)."
+    yield from _correlations(fit)
+    if fit.total_covariance_draws is not None:
+        yield "Group and residual variances are not separately identified; we report their totals."
+
+
+def _correlations(fit: Fit) -> Iterator[str]:
+    """Those that join formulas."""
+    formulas = formulas_of(fit)
+    for term in fit.posterior.groups:
+        owners = {formula_of(formulas, effect).prefix for effect in term.effects}
+        if len(owners) > 1:
+            effects = joined(term.effects)
+            yield f"Across levels of {term.factor}, the effects {effects} were correlated."
+    if correlated := max((own.correlated for own in fit.regressions.values()), key=len):
+        yield f"The residuals of {joined(correlated)} were correlated."
+
+
+def _response(encoding: Encoding) -> Iterator[str]:
+    plan, response = encoding.plan, encoding.response
     if response.success is not None:
         yield f"The event was that {response.name} is {response.success}."
+    elif encoding.family.response == "categorical":
+        baseline, *others = response.categories
+        yield f"The odds of {joined(others)} were each modelled against {baseline}."
     elif response.categories:
         yield f"The categories were ordered {' < '.join(response.categories)}."
     if plan.strata:
@@ -51,8 +110,6 @@ def _model(fit: Fit, encoding: Encoding) -> Iterator[str]:
             yield _ADDITIONS[addition].format(", ".join(node.text for node in call.operands))
     if smooths := [node.text for node in plan.variables if node.head == "s"]:
         yield f"Penalised natural cubic splines of estimated smoothness gave {joined(smooths)}."
-    if fit.total_covariance_draws is not None:
-        yield "Group and residual variances are not separately identified; we report their totals."
 
 
 def _rows(fit: Fit) -> Iterator[str]:
@@ -65,6 +122,10 @@ def _rows(fit: Fit) -> Iterator[str]:
         used += f", after dropping {about.dropped:,} with missing values"
         used += f" ({causes})" if causes else ""
     yield used + "."
+    counts = {name: own.report.rows_used for name, own in fit.regressions.items()}
+    if any(count < about.rows for count in counts.values()):
+        each = joined(f"{count:,} for {name}" for name, count in counts.items())
+        yield f"A row that lacked one response counted for the others, which gave {each}."
     if about.baselines:
         levels = joined(f"{level} for {name}" for name, level in about.baselines.items())
         yield f"The reference level{'s were' if len(about.baselines) > 1 else ' was'} {levels}."
@@ -151,7 +212,7 @@ def methods(
     intervals = f"central {share} credible" if is_central else f"{share} highest-density"
     simulated = [f"We fitted a Bayesian {'hierarchical ' if fit.groups else ''}simulation model."]
     sentences = [
-        *(_model(fit, fit.regression().encoding) if fit.regressions else simulated),
+        *(_model(fit) if fit.regressions else simulated),
         *_rows(fit),
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),

@@ -1,22 +1,20 @@
 """One self-contained page about a fit."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
 import jinja2
 
 from poolwise import __version__
 from poolwise.display.reporting import checks
-from poolwise.display.reporting.blocks import Block, Finding
+from poolwise.display.reporting.blocks import Block, Finding, for_each_response, from_rows
 from poolwise.display.reporting.estimates import comparison_blocks, estimate_blocks, share_blocks
-from poolwise.display.reporting.methods import methods
+from poolwise.display.reporting.methods import family_name, methods
 from poolwise.display.reporting.pictures import picture_blocks
 from poolwise.posterior import printing
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, printable
 from poolwise.posterior.printing import counted, model_section, prior_section
-from poolwise.runtime.errors import InputError
 from poolwise.runtime.files import replacing
 from poolwise.workflow.results import check_fit
 
@@ -31,39 +29,36 @@ _WITHOUT_ROWS = Finding(
 
 
 def _chapters(fit: Fit) -> dict[str, list[Finding | Block]]:
-    def from_rows(title: str, part: Callable[[Fit], checks.Evidence]) -> list[Finding | Block]:
-        """What cannot be computed for this fit leaves its reason in its place."""
-        try:
-            return [] if fit.model.data is None else list(part(fit))
-        except InputError as refusal:
-            return [Section(title, sentences=[f"This is left out. {refusal}"])]
-
     return {
         "Estimates": [
-            *from_rows("Differences", comparison_blocks),
+            *for_each_response(fit, "Differences", comparison_blocks),
             *estimate_blocks(fit),
-            *from_rows("Shares of the variation", share_blocks),
+            *for_each_response(fit, "Shares of the variation", share_blocks),
         ],
         "Pictures": [*picture_blocks(fit)],
         "Checks": [
-            *from_rows("Predictive check", checks.replication),
-            *from_rows("Leave-one-out cross-validation", checks.leave_one_out),
+            *for_each_response(fit, "Predictive check", checks.replication),
+            *from_rows(fit, "Leave-one-out cross-validation", checks.leave_one_out),
             *checks.chains(fit),
         ],
         "Priors": [
             *([_prior_table(fit)] if fit.priors else []),
-            *from_rows("Sensitivity to the priors", checks.prior_influence),
+            *from_rows(fit, "Sensitivity to the priors", checks.prior_influence),
         ],
     }
 
 
 def _subtitle(fit: Fit) -> str:
     about = fit.model.describe()
-    family = f"{fit.family.name}, {fit.family.link.name} link" if fit.family else ""
+    families = [
+        f"{family_name(own.encoding.family)}, {own.encoding.family.link.name} link"
+        + (f" for {name}" if len(fit.regressions) > 1 else "")
+        for name, own in fit.regressions.items()
+    ]
     rows = counted(about.rows, "row")
     rows += f" ({about.dropped:,} more dropped)" if about.dropped else ""
     groups = (f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items())
-    return " · ".join(filter(None, [family.replace("_", " "), rows, *groups]))
+    return " · ".join([*families, rows, *groups])
 
 
 def _prior_table(fit: Fit) -> Section:
@@ -84,7 +79,7 @@ def _render(fit: Fit, title: str | None) -> str:
         findings.append(Finding(None, "Notes on the data and the model", said))
     if not fit.converged:  # then no other check can reassure
         findings = [finding for finding in findings if not finding.passed]
-    has_table = fit.family or fit.groups
+    has_table = fit.regressions or fit.groups
     usual = f"Bayesian analysis of {fit.model.response}" if has_table else about.title
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("poolwise.display.reporting", ""),

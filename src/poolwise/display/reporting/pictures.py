@@ -3,15 +3,24 @@
 from collections.abc import Iterator
 
 from poolwise.display import plot
+from poolwise.display.formulas import formulas_of
 from poolwise.display.plot.splines import smooth_terms
-from poolwise.display.reporting.blocks import Block, Illustration
+from poolwise.display.reporting.blocks import Block, Evidence, Illustration, for_each_response
 from poolwise.display.reporting.estimates import MOST_AVERAGED_ROWS
-from poolwise.display.rows import PlottedRows, interacting, main_predictor, response_kind, thinned
+from poolwise.display.rows import (
+    PlottedRows,
+    factors_of,
+    interacting,
+    main_predictor,
+    response_kind,
+    response_label,
+    thinned,
+)
 from poolwise.display.selection import coefficient_names
 from poolwise.display.variables import labels_of
+from poolwise.model.names import MU
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.page import Section
-from poolwise.runtime.errors import InputError
+from poolwise.workflow.results import one_response
 
 _MOST_LINES, _MOST_FACTORS, _MOST_LEVELS = 3, 3, 4
 _SAMPLED_ROWS = 25_000
@@ -31,9 +40,11 @@ def _partner(fit: Fit, x: str) -> str | None:
     return next((name for name, count in counts if count <= _MOST_LEVELS), None)
 
 
-def _lines(fit: Fit, main: str) -> Iterator[Block]:
+def _lines(fit: Fit) -> Iterator[Block]:
+    if (main := main_predictor(fit)) is None:
+        return
     response = fit.model.response
-    has_outcomes = response_kind(fit) not in ("binary", "ordered")
+    has_outcomes = response_kind(fit) not in ("binary", "ordered", "categorical")
     caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
     is_vast = fit.model.positions.size > MOST_AVERAGED_ROWS
     part, sample = thinned(fit, _SAMPLED_ROWS) if is_vast else (fit, "")
@@ -45,27 +56,39 @@ def _lines(fit: Fit, main: str) -> Iterator[Block]:
         waiting = [name for name in waiting if name != by]
         title = f"{response} by {x} and {by}" if by else f"{response} by {x}"
         yield Illustration.of(title, plot.fitted(part, x, by=by), f"{caption} {sample}".strip())
-    if len(fit.groups) == 1 and (along := PlottedRows.fitted(fit).changing_within(*fit.groups)):
+    for formula in formulas_of(fit):
+        if (name := formula.parameter) != MU and formula.plan.fixed.terms:
+            x = str(main_predictor(fit, name))
+            figure = plot.fitted(part, x, parameter=name)
+            told = f"What its own formula says of {name}, with its 95% interval. {sample}"
+            yield Illustration.of(f"{name} of {response} by {x}", figure, told.strip())
+    factors = factors_of(fit)
+    if len(factors) == 1 and (along := PlottedRows.fitted(fit).changing_within(*factors)):
         own = "Each group's own fit, which borrows strength from the others."
         yield Illustration.of("Single groups", plot.fitted_groups(fit, along), own)
 
 
-def picture_blocks(fit: Fit) -> Iterator[Block]:
-    """Effects, fitted lines, curves and groups, as far as the fit has them."""
-    about = fit.model.describe()
+def _forests(fit: Fit) -> Iterator[Block]:
+    """One for each response and each parameter with a formula, since their scales differ."""
     slopes = {f"{name}[linear]" for name in smooth_terms(fit)}  # drawn with their curves
-    names = [name for name in coefficient_names(fit) if name not in slopes]
-    if names and fit.family:
-        ratios = bool(about.ratio) and set(names) <= set(about.ratios)
-        chosen = None if names == coefficient_names(fit) else names[:150]
-        yield Illustration.of(
-            "Effects", plot.forest(fit, chosen, ratios=ratios, centre="mean"), _FOREST
+    raised = {name for own in fit.model.describe().every_ratio.values() for name in own}
+    each = dict.fromkeys((x.encoding.response.name, x.parameter) for x in formulas_of(fit))
+    for response, parameter in each:
+        every = coefficient_names(fit, response, parameter)
+        if not (names := [name for name in every if name not in slopes]):
+            continue
+        chosen, ratios = None if names == every else names[:150], raised.issuperset(names)
+        figure = plot.forest(
+            fit, chosen, response=response, parameter=parameter, ratios=ratios, centre="mean"
         )
-    if fit.model.data is not None and (main := main_predictor(fit)):
-        try:
-            yield from _lines(fit, main)
-        except InputError as refusal:
-            yield Section("Fitted lines", sentences=[f"These are left out. {refusal}"])
+        of = response if parameter == MU else response_label(one_response(fit, response), parameter)
+        yield Illustration.of(f"Effects on {of}" if len(each) > 1 else "Effects", figure, _FOREST)
+
+
+def picture_blocks(fit: Fit) -> Evidence:
+    """Effects, fitted lines, curves and groups, as far as the fit has them."""
+    yield from _forests(fit)
+    yield from for_each_response(fit, "Fitted lines", _lines)
     if smooth_terms(fit):
         caption = "Where the band is clear of zero, the response differs from its average."
         yield Illustration.of("Curves", plot.smooth(fit), caption)

@@ -10,6 +10,7 @@ import pandas as pd
 from poolwise.data.columns import label_of
 from poolwise.display import selection
 from poolwise.display.canvas import percent
+from poolwise.display.formulas import parameters_of
 from poolwise.display.selection import CENTRES, Names, answer_centre, as_names
 from poolwise.display.tabulating.formats import Table
 from poolwise.display.wording import answer_title, scales_sentence
@@ -79,23 +80,18 @@ def _answer_table(answer: Answer, style: _Style) -> Table:
     return Table(frame, " ".join(filter(None, said)))
 
 
-def _ratios(fit: Fit) -> Sequence[str]:
-    about = fit.model.describe()
-    if not about.ratio:
-        raise InputError(
-            "ratios=True needs fits whose exp(coefficient) is a ratio, as with a logit or a log "
-            "link. Leave it out to list the coefficients."
-        )
-    return about.ratios
+def _ratios(fit: Fit) -> set[str]:
+    return {name for own in selection.ratio_kinds(fit).values() for name in own}
 
 
-def _usual_names(fits: Mapping[str, Fit], ratios: bool) -> list[str]:
+def _usual_names(fits: Mapping[str, Fit], ratios: bool, *formula: str | None) -> list[str]:
     """All the fits' coefficients, and then their other parameters."""
     fixed, others = [], []
     for fit in fits.values():
-        parameters, totals = fit.posterior.parameters, fit.total_covariance_draws
-        fixed += _ratios(fit) if ratios else parameters.named(*_FIXED)
-        others += [name for name in parameters.shown if parameters[name].role not in _FIXED]
+        rows, totals = list(parameters_of(fit, *formula)), fit.total_covariance_draws
+        kept = _ratios(fit) if ratios else {row.name for row in rows}
+        fixed += [row.name for row in rows if row.role in _FIXED and row.name in kept]
+        others += [row.name for row in rows if row.role not in _FIXED]
         others += totals.names if totals else []
     return list(dict.fromkeys([*fixed, *others]))
 
@@ -105,7 +101,7 @@ def _estimates(
 ) -> dict[str, dict[str, list[str]]]:
     """By fit, the cells of each parameter that it has."""
     found: dict[str, dict[str, list[str]]] = {label: {} for label in fits}
-    raised = {label: set(_ratios(fit) if ratios else ()) for label, fit in fits.items()}
+    raised = {label: _ratios(fit) if ratios else set() for label, fit in fits.items()}
     for name in names:
         for label, draws in selection.draws_by_source(fits, name).items():
             summary = describe(draws[:, None], style.level, style.interval)
@@ -120,22 +116,24 @@ def _estimates(
 def _sizes(fit: Fit) -> dict[str, list[str]]:
     about = fit.model.describe()
     groups = {f"n ({factor})": count for factor, count in fit.groups.items()}
-    sizes = {"n": about.weighted_rows or about.rows, **groups}
+    each = {f"n ({x})": own.report for x, own in fit.regressions.items()}
+    rows = {x: own.weighted_rows or own.rows_used for x, own in each.items()}
+    sizes = {**(rows if len(rows) > 1 else {"n": about.weighted_rows or about.rows}), **groups}
     return {name: [_count(size), ""] for name, size in sizes.items()}
 
 
 def _fit_sentences(fit: Fit, ratios: bool) -> list[str]:
     about = fit.model.describe()
     if ratios:
-        scale = f"Coefficients are shown as {about.ratio}s, exp(coefficient); the rest are not."
+        kinds = joined(f"{kind}s" for kind in about.every_ratio)
+        scale = f"Effects are {kinds}, exp(coefficient). Other parameters are not transformed."
     else:
         scale = scales_sentence(fit)
     levels = [f"{level} for {name}" for name, level in about.baselines.items()]
     return [scale, f"Reference levels: {joined(levels)}." if levels else ""]
 
 
-def _fit_table(fits: Mapping[str, Fit], parameters: Names, style: _Style, ratios: bool) -> Table:
-    names = as_names(parameters, _MOST_PARAMETERS, "parameters") or _usual_names(fits, ratios)
+def _fit_table(fits: Mapping[str, Fit], names: list[str], style: _Style, ratios: bool) -> Table:
     estimates = _estimates(fits, names, style, ratios)
     sizes = {label: _sizes(fit) for label, fit in fits.items()}
     index = pd.Index([*names, *dict.fromkeys(x for own in sizes.values() for x in own)])
@@ -163,6 +161,8 @@ def table(
     source: Fit | Mapping[str, Fit] | Sequence[Fit] | Answer,
     parameters: Names = None,
     *,
+    response: str | None = None,
+    parameter: str | None = None,
     ratios: bool = False,
     centre: str = "mean",
     level: float | None = None,
@@ -175,6 +175,8 @@ def table(
     Args:
         source: An answer, from `pw.means` or the like, comes with its counts.
         parameters: A fit's rows, in order. None means those of its summary.
+        response: Keep to the rows of one of several.
+        parameter: Keep to those of one formula, such as "sigma", or "mu" for the response's own.
         ratios: Show a fit's coefficients as odds or rate ratios.
         centre: "mean" or "median".
         level: The probability of the intervals. None means 0.95, or an answer's own.
@@ -186,7 +188,7 @@ def table(
     digits = None if digits is None else whole_number("digits", digits, 0, 15)
     if isinstance(source, Answer):
         differs = level not in (None, source.level) or interval not in (None, source.interval)
-        if parameters is not None or ratios or differs:
+        if any([parameters is not None, response, parameter, ratios, differs]):
             raise InputError(
                 "An answer's rows, ratios and intervals are chosen when it is asked for, as in "
                 "pw.contrast with kind='ratio' and level=0.9."
@@ -197,7 +199,10 @@ def table(
         fits = {name: check_fit(fit) for name, fit in selection.named_sources(source).items()}
         level = 0.95 if level is None else fraction("level", level)
         style = _Style(centre, level, digits, one_of("interval", interval or "central", _INTERVALS))
-        made = _fit_table(fits, parameters, style, ratios)
+        names = as_names(parameters, _MOST_PARAMETERS, "parameters")
+        made = _fit_table(
+            fits, names or _usual_names(fits, ratios, response, parameter), style, ratios
+        )
     return _relabelled(made, labels or {})
 
 
