@@ -68,3 +68,17 @@ def test_a_table_a_picture_and_the_methods(poolwise, folder):
 )
 def test_messages_name_the_command_lines_own_options(poolwise, line, words):
     poolwise(line).refused(words)
+
+
+def test_each_response_has_its_family_and_is_asked_about_by_name(poolwise):
+    formula = "gain ~ week; sigma(gain) ~ week; late ~ 1"
+    visits = pd.read_csv("visits.csv")
+    visits.assign(late=visits.week > 30).to_csv("two.csv", index=False)
+    families = "--family gain=gaussian --family late=bernoulli"
+    assert poolwise(f"fit two.csv '{formula}' {families} --seed 1 --save two.nc").status == 0
+    expected = pw.load("two.nc").predict({"week": [20]}, response="gain", parameter="sigma")
+    which = "--response gain --parameter sigma"
+    (row,) = poolwise(f"means two.nc --at week=20 {which} --json").json["rows"]
+    assert row["mean"] == pytest.approx(expected["mean"].item())
+    assert "sigma" in poolwise(f"predict two.nc two.csv {which} --json").json["quantity"]
+    poolwise("means two.nc").refused("--response gain")
