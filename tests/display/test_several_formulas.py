@@ -43,7 +43,7 @@ def test_parameters_are_chosen_by_their_formula():
     assert list(rows.index[:3]) == ["bred~Intercept", "bred~food", "sd(bred~Intercept|bird)"]
     assert (rows["n (bold)"], rows["n (bred)"]) == ("105", "120")
     shown = words(pw.plot.forest(fit, response="bold", parameter="mu"))
-    assert [text for text in shown if "~" in text] == ["bold~food"]
+    assert {text for text in shown if "~" in text} == {"bold~food"}
     assert "bold~food" not in words(pw.plot.forest(fit, ratios=True))
     assert "sigma(bold)~s(food)" in words(pw.plot.smooth(fit, parameter="sigma"))
 

@@ -7,7 +7,7 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ParamSpec, cast
+from typing import Any, ParamSpec
 
 import matplotlib as mpl
 import numpy as np
@@ -90,7 +90,7 @@ def styled(draw: Callable[Options, Sheet]) -> Callable[Options, Figure]:
             for text in sheet.findobj(Text):
                 if "$" in text.get_text() and text.get_text() != theirs.get(text):
                     text.set_parse_math(False)
-        return sheet if isinstance(sheet, Figure) else cast(Figure, sheet.figure.figure)
+        return sheet if isinstance(sheet, Figure) else sheet.figure.figure
 
     return plot
 
@@ -139,7 +139,7 @@ def short(label: object, most: int = 40) -> str:
 
 def _room(sheet: Sheet) -> int:
     """How many small letters fit across it."""
-    return max(int(15 * sheet.bbox.width / sheet.figure.dpi), 20)  # type: ignore[union-attr]
+    return max(int(15 * sheet.bbox.width / sheet.figure.dpi), 20)
 
 
 def wrapped(label: str, width: int) -> str:

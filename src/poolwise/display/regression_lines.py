@@ -65,6 +65,10 @@ class RegressionLine(Line):
     def _moving(self) -> list[str]:
         """The columns besides x that the mean depends on."""
         names = [*mean_columns(self._encoding), *self._named]
+        if self.parameter is not None:
+            plan = self._encoding.mean_plan("fitted", self.parameter)
+            used = {name for node in plan.expressions for name in node.columns}
+            names = [name for name in names if name in used]
         return [name for name in dict.fromkeys(names) if name != self.x.name]
 
     @cached_property

@@ -86,7 +86,8 @@ def _draw_shares(
     seen, *copies = np.array(shares) / weights.sum()
     lower, middle, upper = np.quantile(copies, [0.025, 0.5, 0.975], axis=0)
     middles = starts + (widths - 1) / 2
-    columns = axes.bar(middles, seen, 0.85 * widths, color=FAINT)
+    middles[0] -= (step - 1) / 2  # its bar is as wide as the others, or it could not be seen
+    columns = axes.bar(middles, seen, 0.85 * step, color=FAINT)
     ranges = axes.vlines(middles, lower, upper, color=BLUE)
     (centres,) = axes.plot(middles, middle, "o", color=BLUE, markersize=3.5)
     axes.set_ylabel("Share of rows")
@@ -94,8 +95,10 @@ def _draw_shares(
         canvas.name_ticks(axes.xaxis, names)
     else:
         canvas.whole_ticks(axes.xaxis)
-    if max(observed.max(), replicated.max()) >= starts[-1] + step:
-        axes.set_title(f"The last bar is {starts[-1]:,.0f} or more.", loc="right", size=8.5)
+    first = [f"The first bar is {starts[0]:,.0f} alone."] if step > 1 else []
+    is_open = max(observed.max(), replicated.max()) >= starts[-1] + step
+    last = [f"The last bar is {starts[-1]:,.0f} or more."] if is_open else []
+    axes.set_title(" ".join([*first, *last]), loc="right", size=8.5)
     return {"Observed": columns[0], "Simulated: median and 95% range": (ranges, centres)}
 
 

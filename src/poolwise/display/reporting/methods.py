@@ -72,6 +72,9 @@ def _model(fit: Fit) -> Iterator[str]:
             f"{encoding.formula}{dot}."
         )
         yield from _response(encoding)
+        quantile = regression.scalars(fit.posterior).get("quantile")
+        if quantile is not None and not np.ptp(quantile):
+            yield f"The formula gave the {quantile.flat[0]:g} quantile of {name}."
         for own in formulas_of(fit, name):
             if (text := encoding.parameters.get(own.part)) is not None:
                 meaning = _PARAMETERS.get(own.part, "parameter")

@@ -125,7 +125,7 @@ def _sizes(fit: Fit) -> dict[str, list[str]]:
 def _fit_sentences(fit: Fit, ratios: bool) -> list[str]:
     about = fit.model.describe()
     if ratios:
-        kinds = joined(f"{kind}s" for kind in about.every_ratio)
+        kinds = joined(kind.replace("ratio", "ratios") for kind in about.every_ratio)
         scale = f"Effects are {kinds}, exp(coefficient). Other parameters are not transformed."
     else:
         scale = scales_sentence(fit)
