@@ -190,3 +190,26 @@ def test_counts_are_left_out_one_at_a_time(counted, family, single, of_one):
     assert_allclose(counts.loc[classical, "elpd"], plain.loc[classical, "elpd"], rtol=1e-6)
     same = ["elpd", "rows"]
     assert_allclose(counts[same], plain.loc[counts.index, same], atol=0.5)
+
+
+def test_the_pooled_skew_is_scipys_maximum_likelihood():
+    y = stats.skewnorm.rvs(-3, size=300, random_state=1)
+    data = pd.DataFrame({"y": y, "g": np.arange(300) % 5})
+    pooled = pw.pooling("y ~ 1", data, "g", family="skew_normal", seed=1).pooled
+    best = stats.skewnorm.fit(y)
+    assert pooled.log_likelihood == pytest.approx(stats.skewnorm.logpdf(y, *best).sum(), abs=1e-4)
+    assert pooled.parameters["skew"] == pytest.approx(best[0], abs=0.01)
+
+
+def test_a_group_that_never_crosses_the_hurdle_has_no_fit():
+    data = pd.DataFrame({"y": [0, 0, 0, 0, 2, 4, 0, 3, 7, 1, 5, 0], "g": np.arange(12) // 3})
+    found = pw.pooling("y ~ 1", data, "g", family="hurdle_gamma", seed=1).unpooled.estimates
+    np.testing.assert_allclose(np.exp(found["Intercept"]), [np.nan, 3, 5, 3], rtol=1e-5)
+
+
+def test_a_skew_that_heads_for_infinity_gives_no_pooled_fit():
+    y = stats.expon.ppf(np.arange(0.5, 60) / 60)
+    result = pw.pooling(
+        "y ~ 1", {"y": y, "g": np.arange(60) % 3}, "g", family="skew_normal", seed=1
+    )
+    assert result.pooled.problem == "no peak found"

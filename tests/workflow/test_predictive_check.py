@@ -212,7 +212,7 @@ def test_zeros_that_change_with_a_predictor_are_found_and_the_advice_mends_them(
     assert formula == "zi ~ x"
     assert pw.predictive_check(pw.fit(["y ~ x", formula], data, family, seed=1)).passed
     plain = pw.predictive_check(pw.fit("y ~ x", data, "poisson", seed=1))
-    assert 'family="zero_inflated_poisson" or family="hurdle_poisson"' in " ".join(plain.problems)
+    assert 'family="zero_inflated_poisson" or "hurdle_poisson"' in " ".join(plain.problems)
 
 
 def test_each_of_several_responses_is_checked_in_its_own_rows():

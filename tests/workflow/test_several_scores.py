@@ -205,3 +205,14 @@ def test_categories_are_simulated_with_the_labels_of_the_design():
 def test_pooling_refuses_several_predictors(formula, family):
     with pytest.raises(pw.InputError, match="more than one linear predictor"):
         pw.pooling(formula, visits(), "g", family=family)
+
+
+def test_one_response_of_an_outlying_row_is_refitted_without_the_whole_row():
+    data = pd.DataFrame({"a": [*np.sin(range(7)), 9], "b": [*np.cos(range(7)), -9]})
+    priors = {"sigma": "constant(1)", "a~Intercept": "normal(0, 3)", "b~Intercept": "normal(0, 3)"}
+    fit = pw.fit("a ~ 1; b ~ 1; set_rescor(FALSE)", data, priors=priors, seed=1)
+    variance = 1 / (7 + 1 / 9)
+    exact = stats.norm.logpdf(data.iloc[7], data[:7].sum() * variance, np.sqrt(1 + variance))
+    for response, expected in (None, exact.sum()), ("a", exact[0]):
+        found = pw.loo(fit, response=response).pointwise.iloc[7]
+        assert (found["method"], found["elpd"]) == ("refit", pytest.approx(expected, abs=0.3))

@@ -102,3 +102,15 @@ def test_a_study_is_the_same_on_an_executor_and_names_a_failed_seed():
     assert trial(here["seed"][4])["mean"] == here["mean"][4]
     with pytest.raises(ZeroDivisionError, match=f"seed {here['seed'][0]}"):
         pw.simulation_study(lambda seed: 1 / 0, 2, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("family", "link", "truth", "mean"),
+    [
+        ("gaussian", "log", {"Intercept": 1, "sigma": 0.5}, np.e),
+        ("bernoulli", "identity", {"Intercept": 0.3}, 0.3),
+    ],
+)
+def test_other_links_are_simulated(family, link, truth, mean):
+    found = pw.simulate("y ~ 1", {"row": range(4000)}, family, link, parameters=truth, seed=1)
+    assert found["y"].mean() == pytest.approx(mean, abs=0.03)

@@ -36,8 +36,6 @@ from poolwise.workflow.scoring.units import Units
 
 WAYS = ("pooled", "unpooled", "partial")
 _SHOWN_GROUPS = 5
-# One likelihood has kinks, and the other is level at zero skew and often peaks at infinity.
-_IRREGULAR = ("asymmetric_laplace", "skew_normal")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -208,7 +206,7 @@ def pooling(
     frame, level = as_frame(data), fraction("level", level)
     if options.get("sigma") is not None:
         raise InputError("pooling takes no sigma formula. Use pw.fit for that.")
-    _check_one_predictor(formula, frame, family, link)
+    _check_classical(formula, frame, family, link)
     written = _partial_formula(formula, frame, by)
     built = build_model(written, frame, family=family, link=link)
     model, term = built.model, built.model.latents[0]
@@ -232,7 +230,7 @@ def pooling(
     )
 
 
-def _check_one_predictor(
+def _check_classical(
     formula: str, frame: pd.DataFrame, family: str | None, link: str | None
 ) -> None:
     first, *others = read_statements(formula, frame.columns.tolist(), family, link).responses
@@ -241,6 +239,11 @@ def _check_one_predictor(
             "pooling fits each group alone, and one group's rows seldom determine more than one "
             "linear predictor, as several formulas or a categorical response have. Pool one "
             "formula at a time, or rank fits with and without group terms by pw.compare."
+        )
+    if first.family.name == "asymmetric_laplace":
+        raise InputError(
+            "pooling takes standard errors from the likelihood's curvature, and that of a quantile "
+            "has only corners. Rank fits with and without group terms by pw.compare."
         )
 
 
@@ -302,8 +305,6 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
 def _check_estimable(built: Built) -> None:
     model = built.model
     term, codes, names = model.latents[0], model.codes(0), model.coefficient_names
-    if (family := model.responses[0].family.name) in _IRREGULAR:
-        raise InputError(f"Maximum likelihood is unreliable for the {family} family. Use pw.fit.")
     if not names:
         raise InputError("The formula has no coefficient to compare. For means alone, write y ~ 1.")
     first = np.unique(codes, return_index=True)[1][codes]

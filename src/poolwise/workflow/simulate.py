@@ -110,8 +110,13 @@ def _categories(
 
 def _unscaled(model: Model) -> Model:
     def at_offset(response: Response) -> Response:
-        offset = model.predictors[response.predictor].offset
-        return replace(response, family=replace(response.family, start=lambda rows: offset))
+        family, rows = response.family, response.rows
+        start = model.predictors[response.predictor].offset
+        if family.counts_trials and family.link.has_units:  # a probability of 0 has no spread
+            start = start + 0.5
+        if family.has_sigma and not family.is_location:  # its noise is measured on y itself
+            rows = rows._replace(y=np.ones(rows.y.size))
+        return replace(response, rows=rows, family=replace(family, start=lambda _: start))
 
     return replace(model, responses=tuple(map(at_offset, model.responses)))
 

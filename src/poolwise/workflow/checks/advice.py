@@ -22,7 +22,7 @@ _OTHER_TERMS = "Look for a missing predictor or group term."
 
 
 def _families(*names: str) -> str:
-    return " or ".join(f'family="{name}"' for name in names)
+    return "family=" + " or ".join(f'"{name}"' for name in names)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Advice:
 
     encoding: Encoding
     is_one_of_several: bool  # responses
-    is_positive: bool  # every observed value
+    suits_logs: bool  # the observed values are positive, and skewed to the right
     factor: str | None  # within whose groups trends are looked for
 
     @property
@@ -45,9 +45,10 @@ class Advice:
             return f"Try {_families(_WITH_SPREAD[family.name])}, which can vary more."
         if family.response != "continuous" or family.name.endswith("beta"):
             return _OTHER_TERMS
-        others = ["lognormal", "gamma", "shifted_lognormal"] if self.is_positive else ["student_t"]
+        others = ["lognormal", "gamma", "shifted_lognormal"] if self.suits_logs else ["student_t"]
         others = ["hurdle_lognormal", "hurdle_gamma"] if family.hurdle else ["skew_normal", *others]
-        return f"Try {_families(*[name for name in others if name != family.name][:3])}."
+        named = _families(*[name for name in others if name != family.name][:3])
+        return f"Try {named}. For a floor or a ceiling, use cens() or trunc()."
 
     def outlier(self) -> str:
         """For too large a residual."""

@@ -174,8 +174,9 @@ def predictive_check(
 def _advice(fit: Fit, several: bool, source: Replicator, by: Grouping | None) -> Advice | None:
     if not fit.regressions:
         return None
-    is_positive = bool((source.observed > 0).all())
-    return Advice(fit.regression().encoding, several, is_positive, by.name if by else None)
+    y = source.observed
+    suits_logs = bool((y > 0).all() and y.mean() > np.median(y))
+    return Advice(fit.regression().encoding, several, suits_logs, by.name if by else None)
 
 
 def _check(

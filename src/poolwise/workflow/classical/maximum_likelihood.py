@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolwise.model.defaults import Scale, scales
-from poolwise.model.family import DENSITY, SCORE, WEIGHT
+from poolwise.model.family import DENSITY, SCORE, WEIGHT, FamilyParameter
 from poolwise.model.model import Model
+from poolwise.model.parameters import Role
 from poolwise.model.response import Response, first_guesses, scalar_values
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.workflow.classical.batch import Batch, Solution
@@ -44,19 +45,37 @@ class _Likelihood:
         if self.response.family.categories:
             thresholds = np.append(0.0, np.cumsum(np.exp(free)))
             return np.asarray(thresholds - thresholds.mean())
-        return np.asarray(1 / (np.exp(-free) + 1 / self._highs))
+        return np.where(self.is_signed, free, 1 / (np.exp(-free) + 1 / self._highs))
+
+    @property
+    def _scalars(self) -> list[FamilyParameter]:
+        own, arguments = self.response.parameters, self.response.arguments
+        return [x for x in own for _ in arguments[x.name].scalars]
 
     @property
     def _highs(self) -> Floats:
-        own, arguments = self.response.parameters, self.response.arguments
-        return np.array([x.high for x in own for _ in arguments[x.name].scalars])
+        return np.array([own.high for own in self._scalars])
+
+    @property
+    def is_signed(self) -> Bools:
+        """Which of `free` are the parameters themselves, as a skew is."""
+        return np.array([x.low < 0 for x in self._scalars if x.role != Role.THRESHOLD], np.bool_)
+
+    def has_run_away(self, moves: Floats) -> bool:
+        """Whether a skew heads for infinity, or a shift for the smallest response."""
+        return any(
+            (abs(move) if own.low < 0 else move * bool(own.given)) > _REACH - 1e-6
+            for own, move in zip(self._scalars, moves, strict=False)
+            if own.role != Role.THRESHOLD
+        )
 
     def first_guess(self) -> Floats:
         if self.given is not None:
             return np.zeros(0)
         guesses = np.array(list(first_guesses(self.response, 2 * self.scale.noise).values()))
-        highs = np.inf if self.response.family.categories else self._highs
-        return np.asarray(-np.log(1 / guesses - 1 / highs))
+        if self.response.family.categories:
+            return np.asarray(np.log(guesses))
+        return np.where(self.is_signed, guesses, -np.log(1 / guesses - 1 / self._highs))
 
     def first_coordinates(self) -> Floats:
         batch = self.batch
@@ -150,7 +169,10 @@ def _shared_peak(likelihood: _Likelihood) -> Floats:
 
     bounds = [(x - _REACH, x + _REACH) for x in guess]
     options: Any = {"ftol": 1e-13, "gtol": 1e-7, "maxfun": 200}
-    return np.asarray(minimize(loss, guess, jac=True, bounds=bounds, options=options).x)
+    signed = likelihood.is_signed  # the slope in a skew vanishes at zero, so both sides are tried
+    starts = [guess + signed, guess - signed] if signed.any() else [guess]
+    found = [minimize(loss, x, jac=True, bounds=bounds, options=options) for x in starts]
+    return np.asarray(min(found, key=lambda own: own.fun).x)
 
 
 def _shared_uncertainty(likelihood: _Likelihood, free: Floats, coordinates: Floats) -> Floats:
@@ -201,6 +223,7 @@ def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solu
     if free.size and found.all():
         covariance += _shared_uncertainty(likelihood, free, peak.coordinates)
     noiseless = bool(response.sigmas) and (free < guess - _REACH + 1e-6)[:1].any()
+    endless = likelihood.has_run_away(free - guess) if free.size else False
     out, constant = likelihood.at(eta, free), response.family.constant(batch.rows)
     return Solution(
         coordinates=peak.coordinates,
@@ -208,6 +231,9 @@ def maximum_likelihood(model: Model, batch: Batch, given: Floats | None) -> Solu
         df=np.full(found.size, np.inf),
         held_out=_held_out(likelihood, free, eta, out),
         statistics={"log_likelihood": batch.total(out[DENSITY] + constant)},
-        problems={"separated": peak.separated, "no peak found": peak.unsettled | noiseless},
+        problems={
+            "separated": peak.separated,
+            "no peak found": peak.unsettled | noiseless | endless,
+        },
         shared=likelihood.parameters(free),
     )

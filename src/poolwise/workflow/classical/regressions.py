@@ -186,6 +186,10 @@ def fit_separately(
     with np.errstate(all="ignore"):
         parts = orthonormalise(model, groups.codes)
         batch, to_reported = parts.batch, parts.to_reported
+        redundant, own = parts.redundant, model.responses[0]
+        if own.family.hurdle:  # only the rows that cross it say anything of the coefficients
+            crossing = own.rows._replace(weights=own.family.weights_on_eta(own.rows))
+            redundant = orthonormalise(model.observing(crossing), groups.codes).redundant
         if by_squares:
             solved = least_squares.least_squares(model, batch)
         else:
@@ -193,7 +197,7 @@ def fit_separately(
         estimates = (to_reported @ solved.coordinates[..., None])[..., 0]
         errors = np.sqrt(np.vecdot(to_reported @ solved.covariance, to_reported))
     marks = {"too few rows": batch.sizes < len(names)}
-    marks["constant or collinear predictors"] = np.asarray(parts.redundant.any(axis=1))
+    marks["constant or collinear predictors"] = np.asarray(redundant.any(axis=1))
     problem = np.select(
         [*marks.values(), *solved.problems.values()], [*marks, *solved.problems], ""
     )

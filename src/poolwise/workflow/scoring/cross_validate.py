@@ -168,7 +168,9 @@ def cross_validate(
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
     seed = choose_seed(fit.seed if seed is None else seed)
     threads = thread_count(1 if executor and threads is None else threads)
-    factor = next(iter(fit.groups), None) if leave_out is None else leave_out
+    complete = (own.encoding for own in every.values() if own.positions.size == len(frame))
+    factors = (name for own in complete for name in own.group_columns)
+    factor = next(factors, None) if leave_out is None else leave_out
     groups = None if factor is None else fitted_groups(fit, factor, data)
     counted = Counted.of(fit.settings, encodings, frame)
     count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)

@@ -116,7 +116,7 @@ def held_out_rows(
     rows = ScoredRows.of(fit, frame, response=response, alone=True, seed=seed, **asked)
     if rows.lead.new_group is None or not rows.positions.size:
         return rows, {}
-    terms, seen = rows.terms(), {}
+    terms, seen = rows.terms(), dict[str, Seen]()
     for term in terms:
         factor, present = (
             rows.draws.groups[term.latent].factor,

@@ -26,6 +26,7 @@ _SLIGHT = 0.005  # if no draw has more of the weight than this, the shape of the
 _COMMON = 0.01  # where this share fails, influential rows whose k passes by luck are flattered too
 _INFLUENTIAL = 0.1  # in p_loo
 _INTEGRATED_DRAWS = 2200  # enough for the usual limit of k
+_HELD_VALUES, _FEWEST_DRAWS = 1 << 24, 400
 _GROUP_ROWS = (16, 256)  # small groups are tried first; the limit keeps the cost linear in rows
 
 
@@ -96,9 +97,13 @@ def check_draws(rows: ScoredRows) -> None:
         )
 
 
-def thinned(every: ScoredRows, fit: Fit) -> tuple[ScoredRows, float]:
-    """The fitted rows with no more draws than an integral needs, and their effective share."""
-    asked: Any = {"draws": _INTEGRATED_DRAWS, "threads": every.lead.request.threads}
+def thinned(every: ScoredRows, fit: Fit, at_once: int = 1) -> tuple[ScoredRows, float]:
+    """The fitted rows with no more draws than an integral needs, and their effective share.
+
+    There are fewer if very many rows are to be held `at_once`.
+    """
+    draws = min(_INTEGRATED_DRAWS, max(_HELD_VALUES // at_once, _FEWEST_DRAWS))
+    asked: Any = {"draws": draws, "threads": every.lead.request.threads}
     rows, efficiency = (
         ScoredRows.of(fit, response=every.scored, **asked),
         _efficiency(fit.posterior),

@@ -139,7 +139,7 @@ class _Piece:
         if self.is_normal:
             v = np.zeros(self.drawn.shape)
             gradient, precision = self._expansion(v, start)
-            peak = np.linalg.solve(precision, gradient[..., None])[..., 0]
+            peak = np.asarray(np.linalg.solve(precision, gradient[..., None])[..., 0], np.float64)
             return np.asarray(self._height(peak) - np.linalg.slogdet(precision).logabsdet / 2)
         peak, axes, bends = self._climb(start)
         df = 8 + 4 * size  # the proposal is a t, since the target's tails may be the prior's

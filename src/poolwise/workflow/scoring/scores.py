@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,8 @@ class Forecasts:
         names = [own.name for own in fields(cls)[:-1]]
         arrays = {x: np.concatenate([getattr(part, x) for part in parts]) for x in names}
         order = np.argsort(arrays["positions"], kind="stable")
-        return replace(parts[0], **{name: own[order] for name, own in arrays.items()}), order
+        ordered: Any = {name: own[order] for name, own in arrays.items()}
+        return replace(parts[0], **ordered), order
 
     def events(self, by_class: Floats) -> Floats:
         """(row, event): being above each cut, or being in each of several unordered classes."""

@@ -58,8 +58,8 @@ class _Group:
         return with_less_weight(fitted, self.places, 0.0, share, self.response)
 
     def gain(self, fit: Fit, share: float) -> Gain:
-        rows = thinned(ScoredRows.of(fit, response=self.response, threads=self.threads), fit)[0]
-        integral = self.integral(GroupedRows(rows))
+        every = ScoredRows.of(fit, response=self.response, threads=self.threads)
+        integral = self.integral(GroupedRows(thinned(every, fit, self.places.size)[0]))
         scored = integral.rows.only_scored()
 
         def log(at: float) -> Floats | float:
@@ -73,7 +73,7 @@ def leave_groups_out(
     fit: Fit, every: ScoredRows, units: Units, groups: Labels, budget: int
 ) -> tuple[LeftOut, Ints]:
     """The scores of the groups that hold any observation, and which those are."""
-    rows, efficiency = thinned(every, fit)
+    rows, efficiency = thinned(every, fit, int(np.bincount(groups.codes).max()))
     grouped, threads = GroupedRows(rows), rows.lead.request.threads
     present = np.unique(groups.codes[units.rows])
     members = np.split(np.argsort(groups.codes, kind="stable"), np.bincount(groups.codes).cumsum())
