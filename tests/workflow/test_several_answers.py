@@ -147,3 +147,9 @@ def test_combining_restates_every_formula_of_every_response():
             assert_allclose(
                 pooled.predict_draws(DATA, groups=groups, **asked), np.vstack(each), atol=1e-9
             )
+
+
+def test_odds_that_are_not_proportional_have_no_single_ratio():
+    fit = made_fit("grade ~ arm; disc ~ arm", family="ordinal")
+    with pytest.raises(pw.InputError, match="not proportional"):
+        pw.contrast(fit, "arm", scale="link", kind="ratio")

@@ -34,3 +34,10 @@ def test_default_priors_are_known_before_the_fit():
     table = pw.priors.default("y ~ x + (week | g)", visits())
     fitted = pw.fit("y ~ x + (week | g)", visits(), seed=1, draws=20).priors
     assert table["prior"].to_dict() == {name: own.stated for name, own in fitted.items()}
+
+
+def test_a_quantile_outlives_new_priors_but_not_its_family():
+    fit = pw.fit("y ~ x", visits(), "asymmetric_laplace", quantile=0.25, **OPTIONS)
+    assert (fit.update(priors={"x": "normal(0, 2)"}).draws("quantile") == 0.25).all()
+    assert (fit.update(quantile=0.75).draws("quantile") == 0.75).all()
+    assert "quantile" not in fit.update(family="gaussian").priors

@@ -1,8 +1,10 @@
 """The arguments that fit a model again, with some of them changed."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
+from poolwise.model.families import find_family
 from poolwise.posterior.record import FitRecord
 from poolwise.runtime.errors import InputError
 
@@ -14,13 +16,25 @@ _TILDE = re.compile(rf"{_QUOTED}|(~)")
 def updated_arguments(
     fit: FitRecord, formula: Any, data: Any, options: dict[str, Any]
 ) -> dict[str, Any]:
-    """A link belongs to its family, and the size of a run to its method."""
+    """A link and a quantile belong to their family, and the size of a run to its method."""
     if fit.formula is None:
         raise InputError("Only a fit of a formula can be updated. Call the simulator's fit again.")
     kept = dict(vars(fit.settings)) | ({"tables": fit.tables} if fit.tables else {})
-    for option, own in ("family", ["link"]), ("method", ["chains", "draws", "simulations"]):
-        if options.get(option, kept[option]) != kept[option]:
-            kept = {name: value for name, value in kept.items() if name not in own}
+    for option in "family", "link":  # so that one which all responses share outlives any of them
+        if isinstance(kept[option], Mapping) and len(shared := set(kept[option].values())) == 1:
+            kept[option] = shared.pop()
+    family = options.get("family", kept["family"])
+    family = find_family(family).name if isinstance(family, str) else family
+    quantile = {name: own for name, own in kept["priors"].items() if name == "quantile"}
+    if family != kept["family"]:
+        kept |= {
+            "link": None,
+            "priors": {x: own for x, own in kept["priors"].items() if x not in quantile},
+        }
+    elif "priors" in options and isinstance(options["priors"], Mapping | None):
+        options = options | {"priors": quantile | dict(options["priors"] or {})}
+    if options.get("method", kept["method"]) != kept["method"]:
+        kept = {x: own for x, own in kept.items() if x not in ("chains", "draws", "simulations")}
     if formula is not None:
         kept["formula"] = _with_dots(formula, fit.formula) if isinstance(formula, str) else formula
     return kept | options | {"data": fit.own_rows(replaceable=True) if data is None else data}

@@ -156,6 +156,11 @@ class Estimand:
         """What a ratio of two of its averages is."""
         if not self.on_link or self.link == IDENTITY:
             return ratios_of(self.encoding) if self.part == MU else Ratios()
+        if self.part == MU and "disc" in self.regression.parts:
+            return Ratios(
+                refusal="With a formula for disc, the odds are not proportional, so there is no "
+                "single odds ratio. Use a difference, or scale='response'."
+            )
         called = self.encoding.family.ratio if self.part == MU else None
         if called := called or {LOG: "ratio", LOGIT: "odds ratio"}.get(self.link):
             against = (

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -44,6 +45,10 @@ class Hypotheses(Answer):
         logs, errors = np.array([own or (math.nan, math.nan) for own in self.factors]).T
         with np.errstate(over="ignore"):
             return table.assign(bf01=np.exp(logs), bf10=np.exp(-logs), bf_error=errors)
+
+    def contrast(self, *_: Any, **__: Any) -> NoReturn:
+        """Statements are not the levels of a column."""
+        raise InputError("To compare two expressions, put them in one hypothesis: 'a > b'.")
 
     def sections(self, above: float | None = None) -> list[Section]:
         """The estimates, and then the evidence for each statement."""

@@ -5,17 +5,24 @@ from typing import Any
 import pandas as pd
 
 from poolwise.formula import build_model
-from poolwise.model.assignment import assign_priors
+from poolwise.model.assignment import assign_priors, with_quantile
 
 
 def default(
-    formula: Any, data: Any, family: Any = None, link: Any = None, **options: Any
+    formula: Any,
+    data: Any,
+    family: Any = None,
+    link: Any = None,
+    *,
+    quantile: float | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
     """A row for each parameter, under the name that `priors=` takes. The arguments are `fit`'s.
 
     A fit widens a default that its data overwhelm, so `fit.priors` has the last word.
     """
     model = build_model(formula, data, family=family, link=link, **options).model
-    rows = {name: (own.stated, own.centred) for name, own in assign_priors(model).items()}
+    assigned = assign_priors(model, with_quantile(model, None, quantile))
+    rows = {name: (own.stated, own.centred) for name, own in assigned.items()}
     index = pd.Index(rows, name="parameter")
     return pd.DataFrame(rows.values(), index, ["prior", "centred"])
