@@ -211,7 +211,23 @@ LINKS_AND_LIMITS = {
         family="beta",
     ),
 }
-SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS
+LENGTH = "lognormal(0, 0.4)"
+CURVES = {
+    "curve by a factor": Scenario("positive ~ C(y) + s(x, by=C(y), k=5)", GROUPED, SIGMA),
+    "curve by a number": Scenario("y ~ s(x, by=z, k=5)", GROUPED, BASE, {"family": "poisson"}),
+    "cyclic curve": Scenario('y ~ z + s(x, bs="cc", k=6)', GROUPED, BASE, {"family": "bernoulli"}),
+    "thin plate": Scenario("positive ~ s(x, z, k=10)", GROUPED, SIGMA),
+    "tensor product": Scenario("positive ~ t2(x, z, k=4)", GROUPED, SIGMA),
+    "fixed splines": Scenario("positive ~ ns(x, 3) + bs(z, 4)", GROUPED, {}),
+    "default process": Scenario("z ~ gp(x, k=12) + (1 | g)", GROUPED, {}),
+    "process of two variables": Scenario(
+        "y ~ positive + gp(x, z, k=5)",
+        GROUPED,
+        BASE | {"lscale(gp(x,z)[x])": LENGTH, "lscale(gp(x,z)[z])": LENGTH},
+        {"family": "poisson"},
+    ),
+}
+SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

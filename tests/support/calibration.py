@@ -51,8 +51,9 @@ def _draw_scalars(model, priors, rng):
     truth.update(zip(cuts, sorted(truth[name] for name in cuts), strict=True))
     for predictor in model.predictors:
         for smooth in predictor.smooths:
-            for column in smooth.columns:
-                truth[predictor.fixed.names[column]] = rng.normal(0, truth[smooth.sd_name])
+            sds = smooth.sds({name: np.array([value]) for name, value in truth.items()})
+            for column, (sd,) in zip(smooth.columns, sds, strict=True):
+                truth[predictor.fixed.names[column]] = rng.normal(0, sd)
     return truth
 
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from poolwise.data.columns import Labels
 from poolwise.formula.design.designer import Designer
-from poolwise.formula.design.matrix import Column, lay_out
+from poolwise.formula.design.matrix import Column, Part, lay_out
 from poolwise.formula.evaluation.reading import Reading
 from poolwise.formula.evaluation.response import ResponseLabels
-from poolwise.formula.evaluation.variables import Factor, check_cells, smooth_name
+from poolwise.formula.evaluation.variables import Factor, Numeric, check_cells
 from poolwise.formula.syntax.plan import GroupPlan, Plan
 from poolwise.model import names
 from poolwise.model.family import Family
@@ -215,7 +215,7 @@ class _Joiner:
                 _prefixed(fixed.design, prefix), columns=spread.columns(fixed.design.columns)
             ),
             loadings=tuple(loadings),
-            smooths=_smooths([fixed.layout[place] for place in fixed.kept], prefix),
+            smooths=tuple(_smooths(fixed, designed.reading, prefix)),
             hides_intercept=part == MU and designed.family.response == "ordered",
         )
         self.predictors.append(predictor)
@@ -264,12 +264,14 @@ def _prefixed(design: Design, prefix: str) -> Design:
     return replace(design, names=tuple(names.prefixed(prefix, name) for name in design.names))
 
 
-def _smooths(columns: list[Column], prefix: str) -> tuple[Smooth, ...]:
-    places: dict[str, list[int]] = {}
-    for place, column in enumerate(columns):
-        if column.penalised:
-            places.setdefault(smooth_name(column.parts[0].node), []).append(place)
-    return tuple(Smooth(names.prefixed(prefix, name), tuple(own)) for name, own in places.items())
+def _smooths(fixed: Laid, reading: Reading, prefix: str) -> Iterator[Smooth]:
+    columns = (fixed.layout[place] for place in fixed.kept)
+    places = {x.parts[0]: place for place, x in enumerate(columns) if x.penalised}
+    for node in dict.fromkeys(part.node for part in places):
+        variable = reading.variables[node]
+        for own in variable.smooths if isinstance(variable, Numeric) else ():
+            among_all = tuple(places[Part(node, column)] for column in own.columns)
+            yield replace(own, name=names.prefixed(prefix, own.name), columns=among_all)
 
 
 def _scalars(designed: Designed, parameter: str) -> tuple[str, ...]:

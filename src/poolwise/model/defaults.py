@@ -11,7 +11,7 @@ from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Role
 from poolwise.model.predictor import Design
-from poolwise.model.priors import LKJ, Constant, Normal, StudentT
+from poolwise.model.priors import LKJ, Constant, LogNormal, Normal, StudentT
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 
@@ -103,6 +103,8 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             yield name, Assigned(prior, centred=moved[column])
         for smooth in predictor.smooths:
             yield smooth.sd_name, Assigned(StudentT(3, 0, scale.spread))
+            for name, span in smooth.widths.items():  # most likely from 1/25 of it to all of it
+                yield name, Assigned(LogNormal(math.log(span / 5), 0.8))
     for place, (latent, frame) in enumerate(zip(model.latents, default_frames(model), strict=True)):
         moved = (frame != latent.basis).any(axis=1).tolist()
         for k, loading in model.loadings(place):

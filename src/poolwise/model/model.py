@@ -1,6 +1,5 @@
 """A regression: latent normal vectors, loaded onto linear predictors, which responses read."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +21,7 @@ _ORDER = (
     (Role.INTERCEPT, Role.COEFFICIENT),
     (Role.THRESHOLD,),
     (Role.SD, Role.CORRELATION),
-    (Role.SMOOTHNESS,),
+    (Role.SMOOTHNESS, Role.LENGTH_SCALE),
     (Role.SIGMA,),
     (Role.FAMILY, Role.RESIDUAL_CORRELATION),
     (Role.BASIS,),
@@ -54,9 +53,7 @@ class Model:
         for predictor in self.predictors:
             yield from predictor.coefficients()
             for own in predictor.smooths:
-                yield Parameter(
-                    own.sd_name, Role.SMOOTHNESS, predictor.name, (own.name,), 0, math.inf
-                )
+                yield from own.parameters(predictor.name)
         for latent in self.latents:
             yield from latent.parameters
         for response in self.responses:

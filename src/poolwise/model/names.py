@@ -75,3 +75,8 @@ def threshold(index: int) -> str:
 def smoothness(smooth: str) -> str:
     """The spread of a spline's penalised coefficients: near zero, the curve is a line."""
     return f"sd({smooth})"
+
+
+def length_scale(process: str) -> str:
+    """The distance at which a Gaussian process's correlation has fallen to exp(-1/2)."""
+    return f"lscale({process})"

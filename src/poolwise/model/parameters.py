@@ -14,6 +14,7 @@ class Role(StrEnum):
     COEFFICIENT = "coefficient"
     BASIS = "basis"  # a spline's penalised coefficient, which summaries leave out
     SMOOTHNESS = "smoothness"  # the sd of those; it is of the spline
+    LENGTH_SCALE = "length-scale"  # of a Gaussian process, and the place of an axis
     # The owner is a grouping factor. They are of one effect, or of two.
     SD = "sd"
     CORRELATION = "correlation"

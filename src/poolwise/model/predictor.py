@@ -1,11 +1,16 @@
 """A linear predictor: eta = offset + X beta + the sum over loadings of values * u[codes]."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+
+import numpy as np
 
 from poolwise.model import names
 from poolwise.model.parameters import Parameter, Role
 from poolwise.runtime.arrays import Floats, Ints
+
+LEAST_SHARE = 1e-10  # of a process's variance in one wave, which keeps its precision finite
 
 
 @dataclass(frozen=True)
@@ -48,19 +53,74 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class Smooth:
-    """A spline's penalised columns in the fixed design. Their coefficients share one sd.
+class Spectrum:
+    """How a Gaussian process shares its variance among the waves of a Fourier series.
 
-    They are scaled so that, with that sd at 1, the curve strays from a line by about 1.
+    A wave's share is the product over axes of sqrt(2 pi) l exp(-(l frequency)^2 / 2) / period,
+    where l is the axis's length-scale.
+    """
+
+    axes: tuple[str, ...]  # what each adds to its length-scale's name; the same if they share one
+    widths: Floats  # the distance that the data span along each
+    periods: Floats
+    frequencies: Floats  # (column, axis), in radians
+
+    @property
+    def constant(self) -> float:
+        """The part of a share that does not depend on the length-scales."""
+        return float(np.prod(math.sqrt(2 * math.pi) / self.periods))
+
+    def shares(self, lengths: Floats) -> Floats:
+        """(column, draw), from length-scales (axis, draw)."""
+        decay = np.exp(-0.5 * self.frequencies**2 @ lengths**2)
+        return np.asarray(self.constant * lengths.prod(axis=0) * decay + LEAST_SHARE)
+
+
+@dataclass(frozen=True)
+class Smooth:
+    """A curve's penalised columns in the fixed design. Their coefficients share one sd.
+
+    They are scaled so that, with that sd at 1, the curve strays by about 1 from its other columns.
     """
 
     name: str  # "s(x)"
     columns: tuple[int, ...]
+    spectrum: Spectrum | None = None  # without one, the coefficients have equal variances
 
     @property
     def sd_name(self) -> str:
         """That of the sd."""
         return names.smoothness(self.name)
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those of the coefficients."""
+        return [f"{self.name}[{at + 1}]" for at in range(len(self.columns))]
+
+    @property
+    def length_names(self) -> list[str]:
+        """That of each axis's length-scale."""
+        axes = self.spectrum.axes if self.spectrum else ()
+        return [names.length_scale(self.name + axis) for axis in axes]
+
+    @property
+    def widths(self) -> dict[str, float]:
+        """By length-scale: the distance that the data span."""
+        widths = self.spectrum.widths.tolist() if self.spectrum else []
+        return dict(zip(self.length_names, widths, strict=True))
+
+    def parameters(self, owner: str) -> Iterator[Parameter]:
+        """The sd, and then any length-scales."""
+        yield Parameter(self.sd_name, Role.SMOOTHNESS, owner, (self.name,), 0, math.inf)
+        for axis, name in enumerate(self.widths):
+            yield Parameter(name, Role.LENGTH_SCALE, owner, (self.name, str(axis)), 0, math.inf)
+
+    def sds(self, values: Mapping[str, Floats]) -> Floats:
+        """Those of the coefficients (column, draw), from draws of the parameters."""
+        shares = np.ones((len(self.columns), 1))
+        if self.spectrum:
+            shares = self.spectrum.shares(np.array([values[x] for x in self.length_names]))
+        return np.asarray(values[self.sd_name] * np.sqrt(shares))
 
 
 @dataclass(frozen=True)

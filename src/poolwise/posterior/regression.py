@@ -11,6 +11,7 @@ from poolwise.data.columns import Labels, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, Encoded, EncodedGroup, Encoding, Report
 from poolwise.formula.encoding.encoding import with_tuples
+from poolwise.formula.syntax.nodes import SMOOTHS
 from poolwise.model.draws import Draws
 from poolwise.model.family import at_draws
 from poolwise.model.links import LOG, LOGIT
@@ -55,7 +56,7 @@ class Part(NamedTuple):
         """From the model's own."""
         fixed = predictor.fixed
         terms = encoding.fixed_terms(part).values() if predictor.smooths else ()
-        curves = [at for at, term in enumerate(terms) if any(node.head == "s" for node in term)]
+        curves = [at for at, term in enumerate(terms) if any(node.head in SMOOTHS for node in term)]
         plain = {*fixed.levelling, *curves}
         firsts: dict[int, int] = {}
         for loading in predictor.loadings:

@@ -17,6 +17,7 @@ from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
+from poolwise.workflow.basis_size import sized_for_data
 from poolwise.workflow.exact import sample_exactly
 
 MOST_CHAINS = 256
@@ -78,7 +79,6 @@ def fit(
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
     built = build_model(formula, data, family=family, link=link, sigma=sigma)
     priors = with_quantile(built.model, priors, quantile)
-    assigned = assign_priors(built.model, priors)
     families = {own.name: own.family for own in built.model.responses}
     settings = Settings(
         seed=seed,
@@ -92,9 +92,10 @@ def fit(
         method=method,
         simulations=simulations,
     )
+    built = sized_for_data(built, settings, threads)
     result = fit_quietly(
         built,
-        assigned,
+        assign_priors(built.model, priors),
         settings,
         threads=threads,
         progress=progress,

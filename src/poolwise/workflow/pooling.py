@@ -12,7 +12,7 @@ from poolwise.data.columns import Labels, find_column, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model, columns_named
 from poolwise.formula.statements import read_statements
-from poolwise.formula.syntax.nodes import column_node
+from poolwise.formula.syntax.nodes import SMOOTHS, column_node
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.plan import dot_columns, make_plan
 from poolwise.posterior.estimates import describe, describe_levels
@@ -283,7 +283,7 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
     named = {every[at]: x for x in columns_named(formula) for at in matching_columns(every, x)}
     dot = dot_columns(formula, [x for x in every if x != column])
     plan, name = make_plan(formula, dot=dot), named.get(column, str(column))
-    if any(node.head == "s" for node in plan.variables):
+    if any(node.head in SMOOTHS for node in plan.variables):
         raise InputError("A spline needs a prior, so no group can fit one alone. Use poly(x, 3).")
     if any(name in node.columns for node in plan.fixed.variables):
         raise InputError(f"{name!r} defines the groups, so leave it out of the formula's terms.")

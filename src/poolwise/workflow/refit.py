@@ -1,18 +1,25 @@
 """A fit's model, made again."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 
 import pandas as pd
 
 from poolwise.formula import Built, Encoding, build_model
+from poolwise.formula.evaluation.bases.process import PROCESS
 from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
 from poolwise.model.model import Model
+from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.multivariate import fitted_model
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.errors import InputError
+from poolwise.runtime.seeds import stream
+from poolwise.workflow.basis_size import rebuilder, sized_for_data, sized_for_prior
 from poolwise.workflow.fit import fit_quietly
+from poolwise.workflow.priors.draws import prior_draws
 
 
 def _build(given: Settings, rows: pd.DataFrame, like: Sequence[Encoding], relearn: bool) -> Built:
@@ -44,6 +51,16 @@ def model_of(fit: Fit) -> Model:
     return built_of(fit).model
 
 
+def suited_to_priors(fit: Fit) -> Fit:
+    """A view for prior draws alone, whose Gaussian processes can follow any likely length-scale."""
+    if not fit.posterior.parameters.named(Role.LENGTH_SCALE):
+        return fit
+    built, view = built_of(fit), copy(fit)
+    draws = prior_draws(built.model, fit.priors, 200, stream(0))
+    view.model = fitted_model(sized_for_prior(built, draws, rebuilder(built, fit.settings)))
+    return view
+
+
 def refit(
     settings: Settings,
     like: Sequence[Encoding],
@@ -52,9 +69,20 @@ def refit(
     threads: int | None,
 ) -> Fit:
     """Fit other rows, without warnings. Transforms and default priors are learnt from them."""
-    built = _build(settings, rows, like, relearn=True)
+    built = sized_for_data(_build(settings, rows, like, relearn=True), settings, threads)
     assigned = assign_priors(built.model, settings.priors)
     return fit_quietly(built, assigned, replace(settings, seed=seed), threads=threads)
+
+
+def on_basis_of(fit: Fit, other: Fit) -> Fit:
+    """The fit, made again if its Gaussian processes have other series than another's."""
+    own, wanted = ([x.learnt.get(PROCESS.topic, {}) for x in encodings_of(y)] for y in (fit, other))
+    if own == wanted or fit.imputations or list(map(list, own)) != list(map(list, wanted)):
+        return fit
+    pairs = zip(encodings_of(fit), wanted, strict=True)
+    like = [replace(x, learnt=x.learnt | {PROCESS.topic: series}) for x, series in pairs]
+    built = _build(fit.settings, fit.data, like, relearn=False)
+    return fit_quietly(built, assign_priors(built.model, fit.settings.priors), fit.settings)
 
 
 def reweighted(fit: Fit, model: Model, seed: int, threads: int | None) -> Fit:

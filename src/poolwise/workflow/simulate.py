@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing, suggestion
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
+from poolwise.workflow.basis_size import sized_for_prior
 from poolwise.workflow.priors.draws import prior_draws
 
 Limit = float | str | None
@@ -63,13 +65,19 @@ def simulate(
     frame, seed, given = as_frame(design), choose_seed(seed), _as_values(parameters)
     asked: Any = {"family": family, "link": link, "sigma": sigma, "response": False}
     categories = _categories(formula, frame, family, link, given)
-    built = build_model(formula, frame, categories=categories, **asked)
+    build = partial(build_model, formula, frame, categories=categories, **asked)
+    built = build()
     model, encodings = built.model, [own.encoding for own in built.responses]
     _check_responses(encodings, limits)
     # With no response to scale them to, the defaults are those for one of centre 0 and spread 1.
     assigned = assign_priors(_unscaled(model), with_quantile(model, priors, quantile))
     known = _known_values(model, assigned, given, priors is None and parameters is not None)
-    draws = prior_draws(model, assigned, 1, stream(seed, Purpose.PRIOR_DRAWS), known=known)
+    rng = stream(seed, Purpose.PRIOR_DRAWS)
+    draws = prior_draws(model, assigned, 1, rng, known=known)
+    if lengths := model.parameters.named(Role.LENGTH_SCALE):
+        built = sized_for_prior(built, draws, lambda like: build(like=like))
+        known |= dict(zip(lengths, draws.columns(lengths)[0].tolist(), strict=True))
+        draws = prior_draws(built.model, assigned, 1, rng, known=known)
     result = frame.copy()
     for place, encoding in enumerate(encodings):
         rows = Regression.from_built(built, place).predictive(draws, frame, Request(seed=seed))
@@ -152,7 +160,7 @@ def _known_values(
         if row.role in (Role.SD, Role.SMOOTHNESS, Role.SIGMA) and value < 0:
             raise InputError(f"{name!r} is a spread, so it cannot be {value:g}.")
         is_inside = row.low < value <= row.high or (value == 0 and row.high == 1)
-        if row.role == Role.FAMILY and not is_inside:
+        if row.role in (Role.FAMILY, Role.LENGTH_SCALE) and not is_inside:
             raise InputError(
                 f"{name!r} lies between {row.low:g} and {row.high:g}, so not at {value:g}."
             )

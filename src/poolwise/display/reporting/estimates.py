@@ -28,7 +28,8 @@ _READING = (
 )
 # By role, or by the family's own name for a parameter.
 _MEANINGS: dict[str, str] = {
-    Role.SMOOTHNESS: "sd(s(x)) is how far a curve strays from a straight line.",
+    Role.SMOOTHNESS: "A curve's sd is how far it strays from a straight line, or from its level.",
+    Role.LENGTH_SCALE: "lscale is the distance over which a curve changes appreciably.",
     Role.SD: "sd(a|g) is how much a differs between the levels of g, as a standard deviation.",
     Role.CORRELATION: "cor(a,b|g) is the correlation of a and b across the levels of g.",
     Role.SIGMA: "sigma is the scale of what remains within a group or around the prediction.",

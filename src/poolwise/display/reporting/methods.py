@@ -9,6 +9,8 @@ from poolwise.display.canvas import percent
 from poolwise.display.formulas import formula_of, formulas_of
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
+from poolwise.formula.evaluation.smooths import curve_kind
+from poolwise.formula.syntax.nodes import SMOOTHS
 from poolwise.model.family import Family
 from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import INTERVALS
@@ -111,8 +113,8 @@ def _response(encoding: Encoding) -> Iterator[str]:
     for addition, call in plan.additions.items():
         if addition in _ADDITIONS:
             yield _ADDITIONS[addition].format(", ".join(node.text for node in call.operands))
-    if smooths := [node.text for node in plan.variables if node.head == "s"]:
-        yield f"Penalised natural cubic splines of estimated smoothness gave {joined(smooths)}."
+    for node in (node for node in plan.variables if node.head in SMOOTHS):
+        yield f"{node.text} was {curve_kind(node).description}; its smoothness was estimated."
 
 
 def _rows(fit: Fit) -> Iterator[str]:

@@ -70,7 +70,7 @@ def _lines(fit: Fit) -> Iterator[Block]:
 
 def _forests(fit: Fit) -> Iterator[Block]:
     """One for each response and each parameter with a formula, since their scales differ."""
-    slopes = {f"{name}[linear]" for name in smooth_terms(fit)}  # drawn with their curves
+    slopes = {x for term in smooth_terms(fit).values() for x in term.coefficients}  # in curves
     raised = {name for own in fit.model.describe().every_ratio.values() for name in own}
     each = dict.fromkeys((x.encoding.response.name, x.parameter) for x in formulas_of(fit))
     for response, parameter in each:

@@ -11,7 +11,8 @@ from poolwise.formula.design import contrasts
 from poolwise.formula.design.centring import Centred, centre, mean_squares, products, recombine
 from poolwise.formula.design.collinearity import collinear, stretch
 from poolwise.formula.design.matrix import Column, Part, Variables, fill, part_values
-from poolwise.formula.evaluation.variables import LARGEST, Factor
+from poolwise.formula.evaluation.bases.kind import LARGEST
+from poolwise.formula.evaluation.variables import Factor
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.model.predictor import Design
 from poolwise.runtime.arrays import Floats, Ints

@@ -8,13 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.formula.evaluation.codings import TREATMENT
-from poolwise.formula.evaluation.variables import (
-    Factor,
-    Numeric,
-    Variable,
-    check_cells,
-    smooth_name,
-)
+from poolwise.formula.evaluation.variables import Factor, Numeric, Variable, check_cells
 from poolwise.formula.syntax.nodes import NAME, Node
 from poolwise.formula.syntax.terms import MOST_COLUMNS, Term, Terms
 from poolwise.model.names import INTERCEPT
@@ -77,10 +71,10 @@ def lay_out(terms: Terms, variables: Variables) -> list[Column]:
         earlier.append(whole)
     for node in terms.variables:
         variable = variables[node]
-        if isinstance(variable, Numeric) and variable.penalised is not None:
+        if isinstance(variable, Numeric) and variable.smooths:
             columns += [
-                Column(f"{smooth_name(node)}[{place + 1}]", (Part(node, place),), penalised=True)
-                for place in range(len(variable.penalised))
+                Column(name, (Part(node, place),), penalised=True)
+                for place, name in enumerate(variable.penalised_names)
             ]
             _check_width(len(columns), (node,))
     return columns

@@ -25,12 +25,7 @@ from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
 from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.rows import read_rows
-from poolwise.formula.evaluation.variables import (
-    Factor,
-    make_variable,
-    smooth_name,
-    variable_source,
-)
+from poolwise.formula.evaluation.variables import Factor, make_variable, variable_sources
 from poolwise.formula.syntax.plan import GroupPlan, Plan, make_plan
 from poolwise.formula.syntax.terms import Term, Terms
 from poolwise.model.families import find_family
@@ -149,7 +144,7 @@ class Encoding:
         empty = pd.DataFrame(columns=list(self.predictors))
         table = Table(empty, Memory(self.learnt, learning=False))
         return {
-            node: make_variable(read_rows(table, [variable_source(node)]), node)
+            node: make_variable(read_rows(table, variable_sources(node)), node)
             for node in self.plan.variables
         }
 
@@ -250,7 +245,7 @@ class Encoding:
         prepared: dict[str, Any] = {}
         with np.errstate(all="ignore"):
             for node in self.plan.variables:
-                rows = read_rows(table, [variable_source(node)])
+                rows = read_rows(table, variable_sources(node))
                 variable = make_variable(rows, node)
                 if isinstance(variable, Factor):
                     codes = np.full(table.size, -1)
@@ -261,8 +256,7 @@ class Encoding:
                     continue
                 named = dict(zip(variable.names, variable.columns, strict=True))
                 if variable.penalised is not None:
-                    numbered = enumerate(variable.penalised, 1)
-                    named |= {f"{smooth_name(node)}[{place}]": values for place, values in numbered}
+                    named |= dict(zip(variable.penalised_names, variable.penalised, strict=True))
                 for name, values in named.items():
                     prepared[name] = np.full(table.size, np.nan)
                     prepared[name][rows.usable] = values

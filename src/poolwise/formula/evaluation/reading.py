@@ -13,7 +13,7 @@ from poolwise.formula.evaluation import factors
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.response import check_size, left_sources, observe
 from poolwise.formula.evaluation.rows import Rows, Source, read_rows
-from poolwise.formula.evaluation.variables import make_variable, variable_source
+from poolwise.formula.evaluation.variables import make_variable, variable_sources
 from poolwise.formula.syntax.nodes import NAME, Node, compound, listed
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.formula.syntax.terms import Term
@@ -54,7 +54,7 @@ def read_formula(
     offsets = [offset_source(call) for call in plan.every_offset]
     grouping = [Source(node, Table.labels) for node in plan.factors if groups]
     strata = [Source(node, Table.value) for node in plan.strata]
-    right = map(variable_source, plan.variables)
+    right = (source for node in plan.variables for source in variable_sources(node))
     counts = [left[field] for field in ("weights", "trials") if field in left]
     rows = read_rows(table, [*left.values(), *right, *offsets, *grouping, *strata], counts)
     if table.memory.learning and not rows.size:

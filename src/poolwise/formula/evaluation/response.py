@@ -15,9 +15,9 @@ from poolwise.data.columns import (
 )
 from poolwise.data.kinds import without_missing_marks
 from poolwise.formula.evaluation import factors, limits, statistics
+from poolwise.formula.evaluation.bases.kind import LARGEST
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.rows import Rows, Source
-from poolwise.formula.evaluation.variables import LARGEST
 from poolwise.formula.syntax.nodes import NAME, Node, compound
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.model.families import FAMILIES

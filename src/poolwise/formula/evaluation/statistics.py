@@ -23,6 +23,16 @@ def median(values: Floats, frequencies: Floats) -> float:
     return float(values[order[np.searchsorted(shares, [0.5 - 1e-12, 0.5 + 1e-12])]].mean())
 
 
+def quantiles(values: Floats, frequencies: Floats, shares: Floats) -> Floats:
+    """R's usual ones. Frequencies with a mean below one are scaled up to it."""
+    order = np.argsort(values)
+    ends = np.cumsum(frequencies[order]) / min(frequencies.mean(), 1)
+    whole, part = np.divmod(shares * (ends[-1] - 1), 1)
+    places = np.searchsorted(ends, [whole + 0.5, whole + 1.5]).clip(max=values.size - 1)
+    below, above = values[order[places]]
+    return np.asarray(below + part * (above - below))
+
+
 def root_mean_square(values: Floats, frequencies: Floats) -> float:
     """With n - 1 as the divisor, as R's scale has it, unless there are not even two rows."""
     total = frequencies.sum()

@@ -6,22 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.data.columns import Labels
-from poolwise.formula.evaluation import curves
+from poolwise.formula.evaluation import smooths
+from poolwise.formula.evaluation.bases.b_splines import b_splines, learn_knots
+from poolwise.formula.evaluation.bases.kind import Sample, axes_of
+from poolwise.formula.evaluation.bases.polynomial import learn_polynomial, polynomial
 from poolwise.formula.evaluation.codings import CODINGS, TREATMENT, Coding
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import factor_options, omitted_level, settle_levels
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.rows import Rows, Source
-from poolwise.formula.syntax.nodes import Node
+from poolwise.formula.syntax.nodes import SMOOTHS, Node
 from poolwise.formula.syntax.plan import plain_name
 from poolwise.model.names import RESERVED
+from poolwise.model.predictor import Smooth
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 
 HIGHEST_DEGREE = 20
-DEFAULT_KNOTS, MOST_KNOTS = 10, 100
 MOST_CELLS = 500_000_000  # of one design: 4 GB
-LARGEST = 1e100  # a column's size, and the inverse of the smallest, whose square is still safe
 
 _LIKE_A_PARAMETER = re.compile(r".*[:|].*|(sd|cor)\(.*|(sigma|threshold)\[.*|(sd|sigma)\^2")
 
@@ -51,7 +53,13 @@ class Numeric:
 
     names: tuple[str, ...]
     columns: Floats  # (column, row)
-    penalised: Floats | None = None  # a spline's further columns
+    penalised: Floats | None = None  # a curve's further columns
+    smooths: tuple[Smooth, ...] = ()  # which of those share each sd
+
+    @property
+    def penalised_names(self) -> list[str]:
+        """In their order."""
+        return [name for smooth in self.smooths for name in smooth.column_names]
 
 
 Variable = Factor | Numeric
@@ -75,16 +83,22 @@ def parameter_name(node: Node, memory: Memory) -> str:
     return f"`{name}`" if is_column and (is_taken or _LIKE_A_PARAMETER.fullmatch(name)) else name
 
 
-def variable_source(node: Node) -> Source:
+def variable_sources(node: Node) -> list[Source]:
     """What must be read for a variable."""
-    if node.head in ("poly", "s"):
-        return Source(node.operands[0], Table.numbers)
-    return Source(node, Table.value)
+    if node.head not in _CURVES:
+        return [Source(node, Table.value)]
+    axes = axes_of(node)
+    by = (Source(operand, Table.value) for operand in node.operands[len(axes) :])
+    return [*(Source(axis, Table.numbers) for axis in axes), *by]
 
 
 def make_variable(rows: Rows, node: Node) -> Variable:
     """A variable in the usable rows."""
-    value = rows.value(variable_source(node))
+    if node.head in _CURVES:
+        axes = variable_sources(node)[: len(axes_of(node))]
+        points = np.array([rows.numbers(axis) for axis in axes])
+        return _CURVES[node.head](rows, Sample(node, points, rows.frequencies, rows.table.notes))
+    value = rows.value(*variable_sources(node))
     if isinstance(value, Labels):
         labels = settle_levels(rows, node, value)
         coding = CODINGS[factor_options(node).get("contrasts", "treatment")]
@@ -92,26 +106,11 @@ def make_variable(rows: Rows, node: Node) -> Variable:
             coding = coding._replace(label=TREATMENT.label)
         omitted = omitted_level(rows.table, node, labels.levels)
         return Factor(parameter_name(node, rows.table.memory), labels, omitted, coding)
-    if node.head == "poly":
-        return _polynomial(rows, node, value)
-    if node.head == "s":
-        return _spline(rows, node, value)
     return Numeric((parameter_name(node, rows.table.memory),), value[None])
 
 
-def _distinct(rows: Rows, node: Node, x: Floats, least: int) -> Floats:
-    distinct = np.unique(x[rows.frequencies > 0])
-    if distinct.size < least:
-        raise InputError(
-            f"{node.text} needs at least {least} different values of {node.operands[0].text}, "
-            f"and there are {distinct.size}. Use a simpler term."
-        )
-    if not 1 / LARGEST < distinct[-1] - distinct[0] < LARGEST:
-        raise InputError(f"The values in {node.text} are too large or small. Change their unit.")
-    return distinct
-
-
-def _polynomial(rows: Rows, node: Node, x: Floats) -> Numeric:
+def _polynomial(rows: Rows, sample: Sample) -> Numeric:
+    node, x = sample.node, sample.points[0]
     option = f"The degree of {node.text}"
     degree = whole_number(option, node.options.get("degree", 1), 1, HIGHEST_DEGREE)
     check_cells(degree, x.size)
@@ -120,26 +119,33 @@ def _polynomial(rows: Rows, node: Node, x: Floats) -> Numeric:
         return Numeric(names, x ** np.arange(1, degree + 1)[:, None])
 
     def learn() -> dict[str, object]:
-        _distinct(rows, node, x, degree + 1)
-        return curves.learn_polynomial(x, rows.frequencies, degree)
+        sample.distinct(0, degree + 1)
+        return learn_polynomial(x, sample.frequencies, degree)
 
-    return Numeric(names, curves.polynomial(x, rows.table.memory.recall("curve", node.key, learn)))
-
-
-def _spline(rows: Rows, node: Node, x: Floats) -> Numeric:
-    knots = whole_number(f"k in {node.text}", node.options.get("k", DEFAULT_KNOTS), 3, MOST_KNOTS)
-    if node.options.get("bs", "tp") not in ("tp", "cr"):  # in one dimension, both name this curve
-        raise InputError(f"s() is a natural cubic spline, so bs cannot be set as in {node.text}.")
-    check_cells(2 * knots, x.size)
-
-    def learn() -> dict[str, object]:
-        distinct = _distinct(rows, node, x, 3)
-        return curves.learn_spline(x, rows.frequencies, distinct, min(knots, distinct.size))
-
-    penalised = curves.spline(x, rows.table.memory.recall("curve", node.key, learn))
-    return Numeric((f"{smooth_name(node)}[linear]",), x[None], penalised)
+    return Numeric(names, polynomial(x, rows.table.memory.recall("curve", node.key, learn)))
 
 
-def smooth_name(node: Node) -> str:
-    """A spline's name, which leaves out its options."""
-    return f"s({node.operands[0].text})"
+def _fixed_spline(rows: Rows, sample: Sample) -> Numeric:
+    node = sample.node
+    learnt = rows.table.memory.recall("curve", node.key, lambda: learn_knots(sample))
+    check_cells(len(learnt["knots"]) + learnt["degree"], rows.size)
+    columns = b_splines(node, sample.points[0], learnt)
+    return Numeric(tuple(f"{node.text}[{at + 1}]" for at in range(len(columns))), columns)
+
+
+def _smooth(rows: Rows, sample: Sample) -> Numeric:
+    node, by = sample.node, None
+    if "by" in node.options:
+        by = rows.value(variable_sources(node)[-1])
+        by = settle_levels(rows, node.operands[-1], by) if isinstance(by, Labels) else by
+    kind = smooths.curve_kind(node)
+    learnt = rows.table.memory.recall(kind.topic, node.key, lambda: smooths.learn_curve(sample, by))
+    width = len(kind.basis(node, sample.points[:, :0], learnt).penalised)
+    check_cells(2 * width * len(smooths.copies(node, learnt)), rows.size)
+    lines, penalised, shared = smooths.curve_basis(node, sample.points, by, learnt)
+    columns = np.array(list(lines.values())).reshape(len(lines), rows.size)
+    return Numeric(tuple(lines), columns, penalised, shared)
+
+
+_CURVES = {"poly": _polynomial, "ns": _fixed_spline, "bs": _fixed_spline}
+_CURVES |= dict.fromkeys(SMOOTHS, _smooth)

@@ -90,6 +90,7 @@ class Signature(NamedTuple):
     head: str
     operands: int = 1
     options: tuple[str, ...] = ()
+    most: int = 0  # operands, if there may be more
 
 
 ELEMENTWISE: dict[str, Any] = {
@@ -109,6 +110,8 @@ ADDITIONS = ("trials", "se", "weights", "cens", "trunc", "rate")
 # those that a call has.
 NAMED_OPERANDS = {"cens": ("x", "y2"), "trunc": ("lb", "ub")}
 NO_LIMIT = ("Inf", "-Inf")
+# Curves with a penalty. If one has the option `by`, its last operand is what that names.
+SMOOTHS = ("s", "t2", "gp")
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
 FUNCTIONS: dict[str, Signature] = {
@@ -124,7 +127,11 @@ FUNCTIONS: dict[str, Signature] = {
     "impute": Signature("impute", 1, ("missing",)),
     "is_missing": Signature("is_missing", 1, ("missing",)),
     "poly": Signature("poly", 1, ("degree", "raw")),
-    "s": Signature("s", 1, ("k", "bs")),
+    "ns": Signature("ns", 1, ("df", "knots", "intercept", "Boundary.knots")),
+    "bs": Signature("bs", 1, ("df", "knots", "degree", "intercept", "Boundary.knots")),
+    "s": Signature("s", 1, ("k", "bs", "period", "iso", "by"), most=2),
+    "t2": Signature("t2", 2, ("k", "bs", "period", "by"), most=2),
+    "gp": Signature("gp", 1, ("k", "c", "iso", "by"), most=2),
     "se": Signature("se", 1, ("sigma",)),
     "weights": Signature("weights", 1, ("scale",)),
     "C": Signature("C", 1, ("contrasts", "levels", *_FACTOR_OPTIONS)),
@@ -153,7 +160,9 @@ SPELLINGS = {
 }
 # What to write in place of other programs' functions.
 ELSEWHERE = {
-    **dict.fromkeys(("bs", "ns", "cr", "te", "t2", "gp"), "For a curve, write s(x)."),
+    "cr": "For a curve, write s(x).",
+    "cc": 'For a cycle, write s(x, bs="cc").',
+    **dict.fromkeys(("te", "ti"), "For a surface, write t2(x, z)."),
     "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
     "bf": "Give several formulas as a list, or join them with ';'.",

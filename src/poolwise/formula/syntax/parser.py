@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import replace
 from functools import lru_cache, reduce
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import label_of, tidy
@@ -286,12 +287,18 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
         return _interaction(text, arguments)
     if written in syntax.NAMED_OPERANDS:
         return _with_named_operands(written, text, arguments)
-    name, (head, count, known) = _signature(written)
+    name, (head, count, known, most) = _signature(written)
     unnamed = [node for keyword, node in arguments if not keyword]
+    if most:
+        fewest, count = count, len(list(takewhile(lambda node: node.columns, unnamed)))
+        if not fewest <= count <= most:
+            wanted = "two" if fewest == most else "one or two"
+            raise InputError(f"In {text}, {written} takes {wanted} variables, and then options.")
     if not count <= len(unnamed) <= count + len(known):
         extra = f", and then the options {', '.join(known)}" if known else ""
         raise InputError(f"In {text}, {written} takes {count} value{'s' * (count > 1)}{extra}.")
     options: dict[str, Any] = {}
+    by: list[Node] = []
     for keyword, node in [*zip(known, unnamed[count:], strict=False), *arguments]:
         option = keyword if keyword in known else syntax.OPTION_SPELLINGS.get(keyword, keyword)
         if option in options:
@@ -302,11 +309,15 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
             )
         if keyword and option not in known:
             raise InputError(f"{written}() has no option {keyword!r}. {suggestion(keyword, known)}")
-        if keyword:
+        if option == "by":
+            if not node.columns:
+                raise InputError(f"In {text}, by must name a column, with no quotes.")
+            options[option], by = True, [node]
+        elif keyword:
             options[option] = _literal(node, text)
     if name == "as.numeric" and unnamed[0].head == "C":
         _check_not_codes(text, unnamed[0])
     if name == "ordered":
         options["ordered"] = True
-    call = compound(head, text, *unnamed[:count], **options)
+    call = compound(head, text, *unnamed[:count], *by, **options)
     return replace(call, options=options | {"by_place": True}) if name == "relevel" else call

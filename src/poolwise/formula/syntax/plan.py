@@ -5,7 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import label_of, matching_columns, tidy
-from poolwise.formula.syntax.nodes import ADDITIONS, CONSTANT, DOT, NAME, NEGATE, Node, compound
+from poolwise.formula.syntax.nodes import (
+    ADDITIONS,
+    CONSTANT,
+    DOT,
+    NAME,
+    NEGATE,
+    SMOOTHS,
+    Node,
+    compound,
+)
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.splitting import Formulas, split, without_intercept_column
 from poolwise.formula.syntax.terms import MOST_COLUMNS, Term, Terms, expand
@@ -258,10 +267,11 @@ def _check_smooths(fixed: Terms, groups: list[GroupPlan]) -> None:
     misplaced = [variable for term in fixed.terms if len(term) > 1 for variable in term]
     misplaced += [variable for group in groups for variable in group.effects.variables]
     for variable in misplaced:
-        if variable.head == "s":
+        if variable.head in SMOOTHS:
             raise InputError(
                 f"{variable.text} must be a term by itself, outside interactions and group terms. "
-                f"poly({variable.operands[0].text}, 3) gives a curve that can go there."
+                "For a curve at each level, add by=factor inside it. "
+                f"ns({variable.operands[0].text}, 3) and poly() give curves that can go anywhere."
             )
 
 

@@ -7,6 +7,7 @@ from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.state import NONE, Covariance, PriorTables, Sampler, Subset
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.density import log_density
+from poolwise.model.predictor import LEAST_SHARE
 
 # Correlations stop 1e-12 short of one, where a precision matrix would lose all its digits.
 _LEAST_PIVOT = 1e-6
@@ -108,6 +109,19 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
 
 
 @step
+def _apply_spectrum(s: Sampler, k: int) -> float:
+    """Give prior k its `Spectrum` share of the variance. Returns the log normaliser's change."""
+    prior, share = s.priors.linear[k], 1.0
+    for i in range(prior.lengths.size):
+        length = s.chain.hypers[prior.lengths[i]]
+        phase = length * prior.frequencies[i]
+        share *= length * math.exp(-0.5 * phase * phase)
+    share += LEAST_SHARE * prior.tightness
+    s.chain.prior_precisions[k] /= share
+    return -0.5 * math.log(share)
+
+
+@step
 def apply_hypers(s: Sampler, subset: Subset) -> float:
     """Bring all that depends on the hypers up to date, for the coefficients of a subset.
 
@@ -128,6 +142,8 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
                 hypers[spread] * hypers[spread]
             )
             total -= math.log(hypers[spread])
+            if priors.linear[k].lengths.size:
+                total += _apply_spectrum(s, k)
     first = hypers.size - priors.value_map.shape[1]
     for k in range(work.values.size):
         work.values[k] = 0.0

@@ -62,6 +62,8 @@ class LinearPrior(NamedTuple):
     anchor: int  # a hyper, or NONE
     spread: int  # the hyper that is its sd, or NONE if its density says all
     tightness: float  # its precision is this over the square of that
+    lengths: Indices  # hypers: a process's length-scales, which shape that precision; or empty
+    frequencies: Vector  # along each of those
     is_steady: bool  # a normal of known sd, whose precision never changes
 
 

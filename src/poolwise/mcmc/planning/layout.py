@@ -82,7 +82,7 @@ def sds_and_angles(root: Floats) -> Floats:
 
 
 class Layout:
-    """Hypers run: each component's, each spline's sd, the anchors, and then the responses' scalars.
+    """Hypers run: each component's, each curve's, the anchors, and then the responses' scalars.
 
     A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior,
     which holds its part of beta far more tightly than the data could tell.
@@ -100,11 +100,12 @@ class Layout:
                 self.components.append(own)
                 first, hyper, slot = own.coefficients.stop, own.hypers.stop, slot + size**2
         self.coefficients, self.slots = first, slot
-        # By the name of each spline's sd: its part of beta.
+        # By the name of each curve's sd or length-scale: its part of beta.
         self.smooths = {
-            smooth.sd_name: [span[column] for column in smooth.columns]
+            name: [span[column] for column in smooth.columns]
             for predictor, span in zip(model.predictors, model.spans, strict=True)
             for smooth in predictor.smooths
+            for name in (smooth.sd_name, *smooth.widths)
         }
         linear = model.parameters.named(Role.INTERCEPT, Role.COEFFICIENT, Role.THRESHOLD)
         loose = [name for name in linear if not priors[name].prior.is_normal_mixture]

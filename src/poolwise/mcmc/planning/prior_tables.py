@@ -11,6 +11,7 @@ from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.parameters import Role
+from poolwise.model.predictor import Smooth
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 
@@ -20,8 +21,9 @@ _ANCHOR = 1e-4  # how far beta strays from an anchor, in standard errors
 def _on(weights: Floats, density: Density, **fields: Any) -> tuple[LinearPrior, Density]:
     columns = np.flatnonzero(weights)
     is_steady = "spread" not in fields and not (density.heavy or density.absolute)
+    flat = np.zeros(0, np.uint32), np.zeros(0)
     prior = LinearPrior(
-        columns.astype(np.uint32), weights[columns], NONE, NONE, NONE, 1.0, is_steady
+        columns.astype(np.uint32), weights[columns], NONE, NONE, NONE, 1.0, *flat, is_steady
     )
     return prior._replace(**fields), density
 
@@ -45,9 +47,21 @@ def _linear(layout: Layout, priors: Priors) -> Iterator[tuple[LinearPrior, Densi
                 "tightness": (layout.scales[0].unit / sd) ** 2,
             }
         yield _on(weights, Density(scale=sd, square=0.5), **fields)
-    for name, columns in layout.smooths.items():
-        for column in columns:
-            yield _on(np.eye(1, layout.fixed, column)[0], Density(), spread=layout.hyper_of[name])
+    for predictor, span in zip(layout.model.predictors, layout.model.spans, strict=True):
+        for smooth in predictor.smooths:
+            for at, column in enumerate(smooth.columns):
+                weights = np.eye(1, layout.fixed, span[column])[0]
+                yield _on(weights, Density(), **_spread(layout, smooth, at))
+
+
+def _spread(layout: Layout, smooth: Smooth, column: int) -> dict[str, Any]:
+    """The fields that say how the sd of one of a curve's coefficients follows the hypers."""
+    fields: dict[str, Any] = {"spread": layout.hyper_of[smooth.sd_name]}
+    if smooth.spectrum:
+        fields["lengths"] = np.array([layout.hyper_of[x] for x in smooth.length_names], np.uint32)
+        fields["frequencies"] = smooth.spectrum.frequencies[column].copy()
+        fields["tightness"] = 1 / smooth.spectrum.constant
+    return fields
 
 
 def _count(layout: Layout) -> float:

@@ -17,7 +17,7 @@ from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.operations import LOGICAL
 from poolwise.formula.evaluation.reading import offset_source
 from poolwise.formula.evaluation.rows import Source
-from poolwise.formula.evaluation.variables import variable_source
+from poolwise.formula.evaluation.variables import variable_sources
 from poolwise.formula.syntax.nodes import CONSTANT, LIST, Node, compound, listed
 from poolwise.formula.syntax.plan import Plan
 from poolwise.runtime.arrays import Floats, Ints
@@ -46,7 +46,7 @@ def find_step(
 
 def _terms(plan: Plan) -> Iterator[list[Source]]:
     for terms in plan.designs:
-        yield from (list(map(variable_source, term)) for term in terms.terms)
+        yield from ([x for node in term for x in variable_sources(node)] for term in terms.terms)
     yield from ([offset_source(call)] for call in plan.every_offset)
     yield [Source(node, Table.value) for node in plan.strata]
 

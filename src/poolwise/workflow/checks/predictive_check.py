@@ -31,7 +31,7 @@ from poolwise.workflow.checks.discrepancies import Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
 from poolwise.workflow.checks.units import CheckedRows, units_of
 from poolwise.workflow.priors.draws import prior_draws
-from poolwise.workflow.refit import model_of
+from poolwise.workflow.refit import model_of, suited_to_priors
 from poolwise.workflow.results import (
     Printed,
     check_fit,
@@ -151,6 +151,7 @@ def predictive_check(
     if response is None and len(fit.regressions) > 1:
         names = list(fit.regressions)
     checks = {}
+    fit = suited_to_priors(fit) if prior else fit
     for name in names:
         own = one_response(fit, name)
         units = units_of(own, seed)

@@ -16,6 +16,7 @@ from poolwise.posterior.regression import Regression
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.imputation.restating import restated, shared_estimability
+from poolwise.workflow.refit import on_basis_of
 from poolwise.workflow.results import check_fit
 
 
@@ -29,6 +30,7 @@ def combine(fits: Iterable[Fit]) -> Fit:
     fits = [check_fit(fit, f"Item {number}") for number, fit in enumerate(fits, 1)]
     if len(fits) < 2:
         raise InputError("combine needs at least two fits, one for each imputed table.")
+    fits = [on_basis_of(fit, fits[0]) for fit in fits]
     first, parts = fits[0], []
     wanted = _identity(first)
     for number, fit in enumerate(fits, 1):

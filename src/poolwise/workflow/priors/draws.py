@@ -73,15 +73,16 @@ def prior_draws(
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
     """Coefficients, the splines' sds, and thresholds that may be out of order."""
     as_known = {x: replace(source.assigned[x], centred=False, default=False) for x in source.known}
-    weights, found = linear_priors(model, {**source.assigned, **as_known}), {}
+    weights = linear_priors(model, {**source.assigned, **as_known})
+    found: dict[str, Floats] = {}
     frame, values = np.eye(len(model.basis)), np.zeros((len(model.basis), source.count))
     for place, name in enumerate(model.coefficient_names):
         if name in weights:
             frame[place], values[place] = weights[name], source.draw(name)
     for predictor, span in zip(model.predictors, model.spans, strict=True):
         for smooth in predictor.smooths:
-            sd = found[smooth.sd_name] = source.draw(smooth.sd_name, 0)
-            for column in smooth.columns:
+            found |= {name: source.draw(name, 0) for name in (smooth.sd_name, *smooth.widths)}
+            for column, sd in zip(smooth.columns, smooth.sds(found), strict=True):
                 values[span[column]] = sd * source.rng.standard_normal(source.count)
     beta = np.linalg.solve(frame, values)
     found |= dict(zip(model.coefficient_names, model.basis @ beta, strict=True))

@@ -1,0 +1,200 @@
+"""The size of each Gaussian process's Fourier series, chosen to suit draws of its parameters.
+
+Two things can fall short. The gap between the ends of the data, round the back of the period, must
+be several length-scales long. And the waves that are left out must have little variance beside
+that which the data leave uncertain.
+"""
+
+import copy
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poolwise.formula import Built, Encoding, build_model
+from poolwise.formula.evaluation.bases.kind import Learnt
+from poolwise.formula.evaluation.bases.process import PROCESS, spectrum
+from poolwise.formula.evaluation.smooths import fitted_copies
+from poolwise.formula.evaluation.variables import MOST_CELLS
+from poolwise.formula.syntax.nodes import Node
+from poolwise.mcmc.sampler import sample
+from poolwise.model import names
+from poolwise.model.assignment import assign_priors
+from poolwise.model.draws import Draws
+from poolwise.model.parameters import Role
+from poolwise.model.predictor import Design, Smooth
+from poolwise.posterior.settings import Settings
+from poolwise.runtime.arrays import Floats
+
+Rebuild = Callable[[Sequence[Encoding]], Built]
+
+_LONG = 0.8  # the quantile of a length-scale that the gap allows for
+# A gap in length-scales, and the variance left out as a share of the curve's posterior variance.
+# The least that will do widens an interval by 6%. Of the aims, the best that is cheap is taken.
+_LEAST = 2.0, 0.12
+_AIMS = (6.0, 0.01), (6.0, 0.05), (4.0, 0.03), (3.0, 0.05), (2.5, 0.08)
+_PRIOR_UNCERTAINTY = 0.05  # in place of that variance, for a process of variance 1 and no data
+_CHEAP_COLUMNS, _CHEAP_EXCESS = 160, 1.25
+_MOST_COLUMNS, _MOST_TRIALS, _MOST_ROWS, _MOST_DRAWS = 700, 5, 5_000, 200
+
+
+class _Curve(NamedTuple):
+    """What one copy of a process needs."""
+
+    lengths: Floats  # (axis, draw)
+    variances: Floats
+    uncertainty: float
+
+
+class _Process(NamedTuple):
+    """A term, which may have a copy for each level and in each of a response's formulas."""
+
+    response: int
+    node: Node
+    learnt: Learnt
+    curves: list[_Curve]
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the formula sets its size."""
+        return bool(self.node.options.keys() & {"k", "c"})
+
+    @property
+    def longest(self) -> Floats:
+        """A long length-scale for each axis, in widths of the data."""
+        each = [np.quantile(own.lengths, _LONG, axis=1) for own in self.curves]
+        return np.asarray(np.max(each, axis=0) / self.learnt["width"])
+
+    def left_out(self, learnt: Learnt) -> float:
+        """The variance that a series lacks, as a share of the uncertainty, at worst."""
+        series, worst = spectrum(self.node, learnt), 0.0
+        for lengths, variances, uncertainty in self.curves:
+            repeats = np.arange(-12, 13)[:, None, None] * series.periods[:, None] / lengths
+            whole = np.exp(-0.5 * repeats**2).sum(axis=0).prod(axis=0)
+            lacking = 1 - series.shares(lengths).sum(axis=0) / whole
+            worst = max(worst, float(np.mean(variances * lacking)) / uncertainty)
+        return worst
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether the present series can be trusted."""
+        gaps = (np.array(self.learnt["period"]) - 1) / self.longest
+        return bool(gaps.min() > _LEAST[0]) and self.left_out(self.learnt) < _LEAST[1]
+
+    def size(self, learnt: Learnt) -> int:
+        """The number of columns in a series."""
+        return len(spectrum(self.node, learnt).frequencies)
+
+    def planned(self, rows: int) -> Learnt:
+        """The series to use next."""
+        most = min(_MOST_COLUMNS, MOST_CELLS // (4 * rows * len(self.curves)))
+        frugal = self._meeting(*_AIMS[-1], most)
+        cheap = min(max(_CHEAP_COLUMNS, _CHEAP_EXCESS * self.size(frugal)), most)
+        for gap, share in _AIMS[:-1]:
+            if self.left_out(series := self._meeting(gap, share, cheap)) <= share:
+                return series
+        is_larger = self.size(frugal) > self.size(self.learnt)
+        return self.learnt if is_larger and self.is_enough else frugal
+
+    def _meeting(self, gap: float, share: float, most: float) -> Learnt:
+        """The smallest series that meets an aim, or else the largest that is allowed."""
+        period = 1 + np.maximum(gap * self.longest, 0.1)
+        shortest = np.min([np.median(own.lengths, axis=1) for own in self.curves], axis=0)
+        harmonic = period * self.learnt["width"] / shortest
+
+        def scaled(factor: float) -> Learnt:
+            highest = np.maximum(factor * harmonic, 1.5)
+            return self.learnt | {"period": period.tolist(), "harmonic": highest.tolist()}
+
+        def is_last(step: int) -> bool:
+            is_full = self.size(scaled(factors[step + 1])) > most
+            return is_full or self.left_out(scaled(factors[step])) <= share
+
+        ladder = np.geomspace(1 / harmonic.max(), 2, 65)
+        factors = ladder[ladder**harmonic.size * harmonic.prod() < most].tolist() or [0.0]
+        return scaled(factors[bisect_left(range(len(factors) - 1), True, key=is_last)])
+
+
+def _uncertainty(design: Design, smooth: Smooth, draws: Draws) -> float:
+    """The posterior variance of a curve about its own level, on average over the rows."""
+    columns = design.columns[list(smooth.columns), :: 1 + design.columns.shape[1] // _MOST_ROWS]
+    gram = columns @ columns.T
+    level = gram[0, 0] or 1.0  # the first column is the constant
+    covariance = np.cov(draws.columns([design.names[at] for at in smooth.columns]).T)
+    return float(np.vdot(covariance, gram - np.outer(gram[0], gram[0]) / level) / level)
+
+
+def _curve(design: Design, smooth: Smooth, draws: Draws, is_prior: bool) -> _Curve:
+    values = draws.columns([smooth.sd_name, *smooth.length_names])
+    sds, *lengths = values[:: 1 + len(values) // _MOST_DRAWS].T
+    if is_prior:
+        return _Curve(np.array(lengths), np.ones(sds.size), _PRIOR_UNCERTAINTY)
+    uncertainty = max(_uncertainty(design, smooth, draws), 1e-6 * float(np.mean(sds**2)))
+    return _Curve(np.array(lengths), sds**2, uncertainty)
+
+
+def _processes(built: Built, draws: Draws, is_prior: bool = False) -> Iterator[_Process]:
+    for at, response in enumerate(built.model.responses):
+        encoding = built.responses[at].encoding
+        places = {response.predictor, *(own.predictor for own in response.arguments.values())}
+        predictors = [own for place, own in enumerate(built.model.predictors) if place in places]
+        for node in (node for node in encoding.plan.variables if node.head == PROCESS.function):
+            copies = fitted_copies(node, encoding.learnt)
+            curves = [
+                _curve(predictor.fixed, smooth, draws, is_prior)
+                for predictor in predictors
+                for smooth in predictor.smooths
+                if any(smooth.name == names.prefixed(predictor.name, x.name) for x in copies)
+            ]
+            yield _Process(at, node, copies[0].learnt, curves)
+
+
+def _rebuilt(built: Built, like: Sequence[Encoding], rebuild: Rebuild) -> Built:
+    """The account of the rows is still that of the table as it was given."""
+    new = rebuild(like)
+    pairs = zip(built.responses, new.responses, strict=True)
+    responses = tuple(old._replace(encoding=own.encoding) for old, own in pairs)
+    return replace(built, model=new.model, responses=responses)
+
+
+def _resized(built: Built, processes: Sequence[_Process], rebuild: Rebuild) -> Built:
+    like = [replace(x.encoding, learnt=copy.deepcopy(x.encoding.learnt)) for x in built.responses]
+    for own in (own for own in processes if not own.is_given):
+        like[own.response].learnt[PROCESS.topic][own.node.key] = own.planned(built.model.size)
+    return _rebuilt(built, like, rebuild)
+
+
+def rebuilder(built: Built, settings: Settings) -> Rebuild:
+    """For a fit's own rows."""
+    asked: Any = {"family": settings.family, "link": settings.link, "sigma": settings.sigma}
+    return lambda like: build_model(settings.formula or "", built.frame, like=like, **asked)
+
+
+def sized_for_prior(built: Built, draws: Draws, rebuild: Rebuild) -> Built:
+    """With series that suit the length-scales in some draws from the priors."""
+    return _resized(built, list(_processes(built, draws, is_prior=True)), rebuild)
+
+
+def sized_for_data(built: Built, settings: Settings, threads: int | None) -> Built:
+    """With series that short trial runs find large enough, and a note on any that is not."""
+    if settings.method != "exact" or not built.model.parameters.named(Role.LENGTH_SCALE):
+        return built
+    for _ in range(_MOST_TRIALS):
+        priors = assign_priors(built.model, settings.priors)
+        # Always the same run, so that no setting of the user's changes the model.
+        draws, _ = sample(built.model, priors, chains=2, draws=100, seed=0, threads=threads)
+        processes = list(_processes(built, draws))
+        built = _resized(built, processes, rebuilder(built, settings))
+        short = [own for own in processes if not own.is_enough]
+        if all(own.is_given or own.size(own.learnt) > 0.85 * _MOST_COLUMNS for own in short):
+            break
+    responses = list(built.responses)
+    for own in short:
+        remedy = "Leave out k and c." if own.is_given else "Try s() or t2(), with a large k."
+        note = f"The basis of {own.node.text} is too small for its length-scale. {remedy}"
+        report = responses[own.response].report
+        report = replace(report, notes=(*report.notes, note))
+        responses[own.response] = responses[own.response]._replace(report=report)
+    return replace(built, responses=tuple(responses))
