@@ -31,6 +31,13 @@ def test_a_lone_contrast_is_named_and_has_its_line_of_no_effect():
     assert list(figure.axes[0].lines[-1].get_ydata()) == [0, 0]
 
 
+def test_numbered_groups_are_listed_and_not_joined():
+    answer = pw.slope(weight_fit(), "week", at={"woman": list(range(1, 15))})
+    (axes,) = pw.plot.answer(answer).axes
+    assert axes.lines[0].get_linestyle() == "None"
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), answer.table["mean"])
+
+
 def test_ratios_have_a_log_scale_and_categories_have_colours():
     counts, grades = family_fit("clumped", "negative_binomial"), family_fit("grade", "ordinal")
     ratio = pw.contrast(counts, "x", at={"x": [0, 1]}, kind="ratio")

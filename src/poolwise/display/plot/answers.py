@@ -38,6 +38,9 @@ def _along(name: str, labels: list[Any]) -> AxisColumn:
         return AxisColumn(name, days.to_numpy(np.float64), is_date=True)
     if _is_number(labels) and len(labels) > 1:
         return AxisColumn(name, np.array(labels, np.float64))
+    if len(texts) > _MOST_BARS:  # so many numbered levels are ids, and not visits
+        places = np.arange(float(len(texts)))
+        return AxisColumn(name, places, texts, tuple(places), is_scale=False)
     return factor_variable(name, Labels(np.arange(len(texts)), texts))
 
 
@@ -65,18 +68,21 @@ class _Layout:
     along: AxisColumn
     series: int
     bands: bool
+    lines: bool
 
     @property
     def sideways(self) -> bool:
         labels = self.along.levels
-        is_crowded = len(labels) > _MOST_UPRIGHT or sum(map(len, labels)) > 70
+        is_crowded = len(labels) > _MOST_UPRIGHT or any(
+            len(x) > min(24, 70 / len(labels)) for x in labels
+        )
         return not self.along.is_scale and (is_crowded or len(labels) == 1)
 
     def draw(self, axes: Axes, table: pd.DataFrame, place: int) -> Artist:
         """`table` has the centre, lower and upper, with a row for each place along the axis."""
         order, colour = np.argsort(self.along.values), COLOURS[place]
         x, (centre, lower, upper) = self.along.values[order], table.to_numpy()[order].T
-        if self.along.is_scale and x.size > _MOST_BARS:
+        if self.lines and self.along.is_scale and x.size > _MOST_BARS:
             if self.bands:
                 marks.band(axes, x, lower, upper, colour, 0.2)
             return axes.plot(x, centre, color=colour)[0]
@@ -85,7 +91,7 @@ class _Layout:
         x = x + step * (place - (self.series - 1) / 2)
         if self.bands:
             (axes.hlines if self.sideways else axes.vlines)(x, lower, upper, color=colour)
-        form = _MARKERS[place] + "-" * self.along.is_scale
+        form = _MARKERS[place] + "-" * (self.lines and self.along.is_scale)
         points = (centre, x) if self.sideways else (x, centre)
         return axes.plot(*points, form, color=colour, markersize=5, linewidth=1.2)[0]
 
@@ -110,18 +116,19 @@ def answer(
     by: str | None = None,
     centre: str = "mean",
     bands: bool = True,
+    lines: bool = True,
     ax: Axes | None = None,
 ) -> Sheet:
     """What `pw.means`, `pw.contrast` or `pw.slope` returns, with its intervals.
 
     `x` goes along the axis: by default a column of numbers, if there is one. `by` is in colour,
-    and any further columns make panels. Ratios have a log scale.
+    and any further columns make panels. Ratios have a log scale. `lines` join points along numbers.
     """
     centre = answer_centre(answer, centre)
     x, by, apart = _roles(answer, x, by)
     series = as_names(answer.axes[by], len(COLOURS), f"values of {by!r}") if by else [None]
     cells = as_names(product(*(answer.axes[name] for name in apart)), _MOST_PANELS, "panels")
-    layout = _Layout(_along(x, answer.axes.get(x, ["all"])), len(series), bands)
+    layout = _Layout(_along(x, answer.axes.get(x, ["all"])), len(series), bands, lines)
     height = 0.7 + layout.along.values.size * (0.14 + 0.1 * len(series))
     height = min(height, 30) if layout.sideways else 3.2 if len(cells) == 1 else 2.4
     sheet, grid = canvas.panels(len(cells), height=height, shared=True, ax=ax)

@@ -48,7 +48,7 @@ _ADDITIONS = {
     "se": "Each row's standard error ({}) was taken as known.",
     "weights": "Each row's log-likelihood was multiplied by its weight ({}).",
     "cens": "Censored rows ({}) contributed the probability of lying where they are known to.",
-    "trunc": "The response's distribution was truncated to its bounds ({}).",
+    "trunc": "The response's distribution was truncated to the bounds in the formula.",
     "rate": "Counts were modelled as rates for each unit of exposure ({}).",
 }
 

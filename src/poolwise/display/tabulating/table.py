@@ -104,12 +104,12 @@ def _estimates(
     raised = {label: _ratios(fit) if ratios else set() for label, fit in fits.items()}
     for name in names:
         for label, draws in selection.draws_by_source(fits, name).items():
-            summary = describe(draws[:, None], style.level, style.interval)
-            limits = np.concatenate([summary[key] for key in (style.centre, "lower", "upper")])
+            centre = getattr(np, style.centre)(draws)
             with np.errstate(over="ignore"):
-                found[label][name] = style.cells(
-                    *np.exp(limits) if name in raised[label] else limits
-                )
+                if name in raised[label]:  # the shortest interval is not the same on both scales
+                    centre, draws = np.exp(centre), np.exp(draws)
+                ends = describe(draws[:, None], style.level, style.interval)
+            found[label][name] = style.cells(centre, ends["lower"][0], ends["upper"][0])
     return found
 
 
