@@ -23,7 +23,7 @@ Names = str | Iterable[str] | None
 CENTRES = ("mean", "median")
 
 
-def as_names(names: Names, most: int, things: str) -> list[Any]:
+def as_names(names: Iterable[Any] | None, most: int, things: str) -> list[Any]:
     """One name or several as a list, which is empty if none were given."""
     if names is None:
         return []

@@ -88,7 +88,7 @@ class Table:
         if suffix == ".csv":
             write_table(self.frame, path)
             return Path(path)
-        forms = {
+        forms: dict[str, Callable[[], str]] = {
             ".md": self.to_markdown,
             ".tex": self.to_latex,
             ".html": lambda: f'<!doctype html>\n<meta charset="utf-8">\n{self.to_html()}',
