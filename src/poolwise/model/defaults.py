@@ -82,6 +82,11 @@ def _spread(values: Floats, se: Floats | float, weights: Floats, is_levelled: bo
     return spread or abs(centre) or 1.0
 
 
+def default_length(width: float) -> LogNormal:
+    """A length-scale most likely lies between 1/25 of the data's width and all of it."""
+    return LogNormal(math.log(width / 5), 0.8)
+
+
 def default_priors(model: Model) -> dict[str, Assigned]:
     """By name, in the order of a summary."""
     found = dict(_defaults(model, scales(model)))
@@ -103,8 +108,8 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             yield name, Assigned(prior, centred=moved[column])
         for smooth in predictor.smooths:
             yield smooth.sd_name, Assigned(StudentT(3, 0, scale.spread))
-            for name, span in smooth.widths.items():  # most likely from 1/25 of it to all of it
-                yield name, Assigned(LogNormal(math.log(span / 5), 0.8))
+            for name, span in smooth.widths.items():
+                yield name, Assigned(default_length(span))
     for place, (latent, frame) in enumerate(zip(model.latents, default_frames(model), strict=True)):
         moved = (frame != latent.basis).any(axis=1).tolist()
         for k, loading in model.loadings(place):

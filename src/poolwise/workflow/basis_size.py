@@ -7,7 +7,7 @@ that which the data leave uncertain.
 
 import copy
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,13 +22,17 @@ from poolwise.formula.syntax.nodes import Node
 from poolwise.mcmc.sampler import sample
 from poolwise.model import names
 from poolwise.model.assignment import assign_priors
+from poolwise.model.defaults import default_length
 from poolwise.model.draws import Draws
+from poolwise.model.length_scan import log_evidence
 from poolwise.model.parameters import Role
-from poolwise.model.predictor import Design, Smooth
+from poolwise.model.predictor import Design, LinearPredictor, Smooth
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
 
 Rebuild = Callable[[Sequence[Encoding]], Built]
+# A response's place, one of its gp() terms, what that learnt, and where its copies enter.
+_Term = tuple[int, Node, Learnt, list[tuple[LinearPredictor, Smooth]]]
 
 _LONG = 0.8  # the quantile of a length-scale that the gap allows for
 # A gap in length-scales, and the variance left out as a share of the curve's posterior variance.
@@ -36,8 +40,15 @@ _LONG = 0.8  # the quantile of a length-scale that the gap allows for
 _LEAST = 2.0, 0.12
 _AIMS = (6.0, 0.01), (6.0, 0.05), (4.0, 0.03), (3.0, 0.05), (2.5, 0.08)
 _PRIOR_UNCERTAINTY = 0.05  # in place of that variance, for a process of variance 1 and no data
+_SCANNED_WAVES, _SCANNED_CELLS = 200.0, 1e7
+_RESOLVED = 3.0  # a length-scale times the highest frequency
 _CHEAP_COLUMNS, _CHEAP_EXCESS = 160, 1.25
 _MOST_COLUMNS, _MOST_TRIALS, _MOST_ROWS, _MOST_DRAWS = 700, 5, 5_000, 200
+
+
+def _is_given(node: Node) -> bool:
+    """Whether the formula sets a series's size."""
+    return bool(node.options.keys() & {"k", "c"})
 
 
 class _Curve(NamedTuple):
@@ -55,11 +66,6 @@ class _Process(NamedTuple):
     node: Node
     learnt: Learnt
     curves: list[_Curve]
-
-    @property
-    def is_given(self) -> bool:
-        """Whether the formula sets its size."""
-        return bool(self.node.options.keys() & {"k", "c"})
 
     @property
     def longest(self) -> Floats:
@@ -135,24 +141,36 @@ def _curve(design: Design, smooth: Smooth, draws: Draws, is_prior: bool) -> _Cur
     return _Curve(np.array(lengths), sds**2, uncertainty)
 
 
-def _processes(built: Built, draws: Draws, is_prior: bool = False) -> Iterator[_Process]:
+def _terms(built: Built) -> Iterator[_Term]:
     for at, response in enumerate(built.model.responses):
         encoding = built.responses[at].encoding
         places = {response.predictor, *(own.predictor for own in response.arguments.values())}
         predictors = [own for place, own in enumerate(built.model.predictors) if place in places]
         for node in (node for node in encoding.plan.variables if node.head == PROCESS.function):
             copies = fitted_copies(node, encoding.learnt)
-            curves = [
-                _curve(predictor.fixed, smooth, draws, is_prior)
+            smooths = [
+                (predictor, smooth)
                 for predictor in predictors
                 for smooth in predictor.smooths
                 if any(smooth.name == names.prefixed(predictor.name, x.name) for x in copies)
             ]
-            yield _Process(at, node, copies[0].learnt, curves)
+            yield at, node, copies[0].learnt, smooths
 
 
-def _rebuilt(built: Built, like: Sequence[Encoding], rebuild: Rebuild) -> Built:
-    """The account of the rows is still that of the table as it was given."""
+def _processes(built: Built, draws: Draws, is_prior: bool = False) -> Iterator[_Process]:
+    for at, node, learnt, smooths in _terms(built):
+        yield _Process(at, node, learnt, [_curve(x.fixed, y, draws, is_prior) for x, y in smooths])
+
+
+def _with_series(
+    built: Built, series: Mapping[tuple[int, Node], Learnt], rebuild: Rebuild
+) -> Built:
+    """By response and term. The account of the rows is still that of the table as it was given."""
+    if not series:
+        return built
+    like = [replace(x.encoding, learnt=copy.deepcopy(x.encoding.learnt)) for x in built.responses]
+    for (response, node), learnt in series.items():
+        like[response].learnt[PROCESS.topic][node.key] = learnt
     new = rebuild(like)
     pairs = zip(built.responses, new.responses, strict=True)
     responses = tuple(old._replace(encoding=own.encoding) for old, own in pairs)
@@ -160,10 +178,39 @@ def _rebuilt(built: Built, like: Sequence[Encoding], rebuild: Rebuild) -> Built:
 
 
 def _resized(built: Built, processes: Sequence[_Process], rebuild: Rebuild) -> Built:
-    like = [replace(x.encoding, learnt=copy.deepcopy(x.encoding.learnt)) for x in built.responses]
-    for own in (own for own in processes if not own.is_given):
-        like[own.response].learnt[PROCESS.topic][own.node.key] = own.planned(built.model.size)
-    return _rebuilt(built, like, rebuild)
+    free = (own for own in processes if not _is_given(own.node))
+    series = {(own.response, own.node): own.planned(built.model.size) for own in free}
+    return _with_series(built, series, rebuild)
+
+
+def _scanned(built: Built, rebuild: Rebuild) -> Built:
+    """With finer series for those curves of a mean whose likeliest length-scale needs one."""
+    fine = {}
+    for at, node, learnt, smooths in _terms(built):
+        harmonic = min(_SCANNED_WAVES, _SCANNED_CELLS / (built.model.size * len(smooths)))
+        if not _is_given(node) and len(learnt["width"]) == 1 and harmonic > learnt["harmonic"][0]:
+            fine[at, node] = learnt | {"harmonic": [harmonic]}
+    first, series = {(at, node): learnt for at, node, learnt, _ in _terms(built)}, {}
+    probe = _with_series(built, fine, rebuild)
+    for at, node, learnt, smooths in (own for own in _terms(probe) if own[:2] in fine):
+        response, (width,) = probe.model.responses[at], learnt["width"]
+        lengths = np.geomspace(_resolved(learnt), 0.5, 14)
+        prior = default_length(width).log_density(lengths * width) + np.log(lengths)
+        likeliest = [
+            lengths[np.argmax(prior + log_evidence(response, predictor, smooth, lengths * width))]
+            for predictor, smooth in smooths
+            if predictor is probe.model.predictors[response.predictor]
+        ]
+        if (length := float(min(likeliest, default=1))) < _resolved(first[at, node]):
+            period = 1 + max(_AIMS[0][0] * length, 0.1)
+            harmonic = 1.5 * _RESOLVED * period / (2 * np.pi * length)
+            series[at, node] = learnt | {"period": [period], "harmonic": [harmonic]}
+    return _with_series(built, series, rebuild)
+
+
+def _resolved(learnt: Learnt) -> float:
+    """The shortest length-scale that a series with one axis can follow, in widths of the data."""
+    return float(_RESOLVED * learnt["period"][0] / (2 * np.pi * learnt["harmonic"][0]))
 
 
 def rebuilder(built: Built, settings: Settings) -> Rebuild:
@@ -181,6 +228,7 @@ def sized_for_data(built: Built, settings: Settings, threads: int | None) -> Bui
     """With series that short trial runs find large enough, and a note on any that is not."""
     if settings.method != "exact" or not built.model.parameters.named(Role.LENGTH_SCALE):
         return built
+    built = _scanned(built, rebuilder(built, settings))
     for _ in range(_MOST_TRIALS):
         priors = assign_priors(built.model, settings.priors)
         # Always the same run, so that no setting of the user's changes the model.
@@ -188,11 +236,11 @@ def sized_for_data(built: Built, settings: Settings, threads: int | None) -> Bui
         processes = list(_processes(built, draws))
         built = _resized(built, processes, rebuilder(built, settings))
         short = [own for own in processes if not own.is_enough]
-        if all(own.is_given or own.size(own.learnt) > 0.85 * _MOST_COLUMNS for own in short):
+        if all(_is_given(own.node) or own.size(own.learnt) > 0.85 * _MOST_COLUMNS for own in short):
             break
     responses = list(built.responses)
     for own in short:
-        remedy = "Leave out k and c." if own.is_given else "Try s() or t2(), with a large k."
+        remedy = "Leave out k and c." if _is_given(own.node) else "Try s() or t2(), with a large k."
         note = f"The basis of {own.node.text} is too small for its length-scale. {remedy}"
         report = responses[own.response].report
         report = replace(report, notes=(*report.notes, note))

@@ -22,8 +22,10 @@ def typical_hypers(layout: Layout) -> Floats:
     for predictor, scale in zip(model.predictors, layout.scales, strict=True):
         hypers[[layout.hyper_of[smooth.sd_name] for smooth in predictor.smooths]] = scale.unit / 2
         # From a short length-scale the way up is plain; from a long one, fine detail is noise.
-        for name, width in (own for x in predictor.smooths for own in x.widths.items()):
-            hypers[layout.hyper_of[name]] = width / 25
+        for smooth in predictor.smooths:
+            highest = smooth.spectrum.frequencies.max(axis=0) if smooth.spectrum else ()
+            for name, frequency in zip(smooth.length_names, highest, strict=True):
+                hypers[layout.hyper_of[name]] = 2.5 / frequency
     for response in model.responses:
         for name, value in first_guesses(response, layout.scales[response.predictor].noise).items():
             hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
