@@ -44,10 +44,18 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
     links, nothing = found.links, np.zeros((0, 0))
-    sparsity = Sparsity(nodes, found.stages, links, found.updates, np.zeros(0, SPAN), links[:0])
+    sparsity = Sparsity(
+        nodes,
+        found.stages,
+        links,
+        found.updates,
+        np.zeros(0, SPAN),
+        links[:0],
+        np.zeros(0, np.uint32),
+    )
     plan = BlockPlan((), found.order, np.arange(trunk), sparsity, ())
     subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), ())
-    block = Block(0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 3, (), False)
+    block = Block(0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 4, (), False)
     factor = new_factor(plan)
     factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]
     factor.panels[:] = plan.in_panels(matrix[nodes:]).ravel()

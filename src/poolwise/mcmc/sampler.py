@@ -164,7 +164,7 @@ def _assess(
         population += check_population(list(compress(derived.names, exists)), found)
     suspects = collection.suspects(_SUSPECTS)
     kept = collection.effects[..., suspects]
-    labels = [_effect_name(draws, int(index)) for index in suspects]
+    labels = [_effect_name(collection.layout, int(index)) for index in suspects]
     return Assessment(
         population=population,
         groups=check_groups(labels, diagnose(kept), kept.shape[0] * kept.shape[1]),
@@ -175,10 +175,8 @@ def _assess(
     )
 
 
-def _effect_name(draws: Draws, index: int) -> str:
-    for term in draws.groups:
-        if index < term.mean.size:
-            break
-        index -= term.mean.size
-    effect, level = divmod(index, len(term.levels))
-    return names.deviation(term.effects[effect], term.factor, term.levels[level])
+def _effect_name(layout: Layout, index: int) -> str:
+    own = next(x for x in layout.components if layout.fixed + index in x.coefficients)
+    (effect, level), latent = divmod(layout.fixed + index - own.first, own.levels), own.latent
+    label = latent.levels[level] if level < len(latent.levels) else "a hidden node"
+    return names.deviation(latent.effects[own.effects][effect], latent.factor, label)

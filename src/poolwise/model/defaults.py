@@ -11,7 +11,7 @@ from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Role
 from poolwise.model.predictor import Design
-from poolwise.model.priors import LKJ, Constant, LogNormal, Normal, StudentT
+from poolwise.model.priors import LKJ, Constant, Flat, LogNormal, Normal, StudentT
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 
@@ -119,6 +119,8 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
                 Assigned(StudentT(3, 0, prior_scale), centred=moved[effect]),
             )
         yield from ((name, Assigned(LKJ(1), centred=any(moved))) for name in latent.cor_names)
+        if (row := latent.structure_parameter) and latent.structure and latent.structure.dependence:
+            yield row.name, Assigned(latent.structure.dependence.parameter.default_prior or Flat())
     for response in model.responses:
         scale, fixed = scales[response.predictor], model.predictors[response.predictor].fixed
         for own in response.parameters:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from poolwise.model.covariance import covariance_parameters
-from poolwise.model.parameters import Parameter
+from poolwise.model.parameters import Parameter, Role
+from poolwise.model.structures.structure import Structure
 from poolwise.runtime.arrays import Floats
 
 
@@ -20,6 +21,29 @@ class Latent:
     # never centred, which would change the model.
     basis: Floats
     spreads: Floats  # a typical size of what each centred effect multiplies
+    structure: Structure | None = None  # None if the levels are independent
+    members: int = 1  # how many levels a row may belong to
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each row has one level, which is independent of the others."""
+        return self.structure is None and self.members == 1
+
+    @property
+    def nodes(self) -> int:
+        """Its levels, and any hidden ones of its structure."""
+        return (
+            len(self.levels) if self.structure is None else int(self.structure.precision.shape[0])
+        )
+
+    @cached_property
+    def structure_parameter(self) -> Parameter | None:
+        """That of its structure, if there is one."""
+        if self.structure is None or self.structure.dependence is None:
+            return None
+        own = self.structure.dependence.parameter
+        name = f"{own.name}({self.effects[0]}|{self.factor})"
+        return Parameter(name, Role.STRUCTURE, self.factor, self.effects[:1], own.low, own.high)
 
     @cached_property
     def parameters(self) -> list[Parameter]:

@@ -20,7 +20,7 @@ from poolwise.runtime.errors import InputError
 _ORDER = (
     (Role.INTERCEPT, Role.COEFFICIENT),
     (Role.THRESHOLD,),
-    (Role.SD, Role.CORRELATION),
+    (Role.SD, Role.CORRELATION, Role.STRUCTURE),
     (Role.SMOOTHNESS, Role.LENGTH_SCALE),
     (Role.SIGMA,),
     (Role.FAMILY, Role.RESIDUAL_CORRELATION),
@@ -56,6 +56,7 @@ class Model:
                 yield from own.parameters(predictor.name)
         for latent in self.latents:
             yield from latent.parameters
+            yield from filter(None, [latent.structure_parameter])
         for response in self.responses:
             yield from family_parameters(response.name, response.parameters, response.arguments)
         for pair in combinations((self.responses[at].name for at in self.correlated), 2):
@@ -86,11 +87,11 @@ class Model:
         return sorted((x for x in every if x[1].latent == latent), key=lambda x: x[1].effect)
 
     def codes(self, latent: int) -> Ints:
-        """Each row's level of a latent."""
+        """Each row's level of a latent that `is_plain`."""
         return self.loadings(latent)[0][1].codes
 
     def columns(self, latent: int) -> Floats:
-        """What a latent's centred effects multiply: (effect, row)."""
+        """What such a latent's centred effects multiply: (effect, row)."""
         return np.array([loading.values for _, loading in self.loadings(latent)])
 
     def observing(self, rows: Observations, response: int = 0) -> Self:

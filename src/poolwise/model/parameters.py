@@ -18,6 +18,7 @@ class Role(StrEnum):
     # The owner is a grouping factor. They are of one effect, or of two.
     SD = "sd"
     CORRELATION = "correlation"
+    STRUCTURE = "structure"  # how an effect's levels depend on each other
     # The owner is a response. They are of a parameter of its family, and maybe of a stratum.
     THRESHOLD = "threshold"
     SIGMA = "sigma"

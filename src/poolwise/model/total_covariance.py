@@ -13,7 +13,7 @@ def occasions(model: Model, place: int) -> Ints | None:
     """
     latent, response = model.latents[place], model.responses[0]
     size, is_lone = len(latent.effects), len(model.predictors) == 1
-    if not (is_lone and response.sigmas and latent.cor_names):
+    if not (is_lone and response.sigmas and latent.cor_names and latent.is_plain):
         return None
     if model.size > size * len(latent.levels):
         return None

@@ -16,9 +16,10 @@ def typical_hypers(layout: Layout) -> Floats:
     """A guess at the hypers, from the scale of the response alone."""
     model, hypers = layout.model, np.full(layout.hypers, np.pi / 2)
     for component in layout.components:
-        for effect, (k, own) in enumerate(model.loadings(component.place)[component.effects]):
-            size = layout.scales[k].unit / component.latent.spreads[own.effect]
-            hypers[component.first_hyper + effect] = size / 2
+        for k, own in model.loadings(component.place):
+            if 0 <= (effect := own.effect - component.effects.start) < component.size:
+                size = layout.scales[k].unit / component.latent.spreads[own.effect]
+                hypers[component.first_hyper + effect] = size / 2
     for predictor, scale in zip(model.predictors, layout.scales, strict=True):
         hypers[[layout.hyper_of[smooth.sd_name] for smooth in predictor.smooths]] = scale.unit / 2
         # From a short length-scale the way up is plain; from a long one, fine detail is noise.
@@ -29,7 +30,7 @@ def typical_hypers(layout: Layout) -> Floats:
     for response in model.responses:
         for name, value in first_guesses(response, layout.scales[response.predictor].noise).items():
             hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
-    hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
+    hypers[[*layout.structure_hypers, *(layout.hyper_of[name] for name in layout.residual)]] = 0.5
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
     for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
         least = 0.01 * np.linalg.norm(weights * layout.typical_beta)

@@ -3,6 +3,8 @@
 The group effects are the nodes of a sparse part, factored by the program in a `Sparsity`. The
 trunk's columns are dense. They are held in panels of `LANES` columns, with one row for each node
 and then for each of the trunk, so that a node's row is one operand.
+
+Under constraints C' x = 0, the solves also project the noise off the columns of inverse(L) C.
 """
 
 import math
@@ -12,7 +14,7 @@ from poolwise.jit.lanes import LANES, load, store, total, zeros
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
 from poolwise.mcmc.kernels.state import Block, Cholesky, Sparsity
-from poolwise.mcmc.kernels.vectors import clear
+from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.runtime.arrays import Floats
 
 _ROWS_IN_CACHE = 256
@@ -105,11 +107,35 @@ def factorise(block: Block, factor: Cholesky, scale: float) -> None:
     for i in range(block.size):
         factor.roots[i] = math.sqrt(unscale * factor.inverses[i])
     factor.log_roots[0] = sum_of_logs(part(factor.roots, 0, block.size))
+    for k in range(len(factor.barred)):
+        clear(factor.barred[k])
+    for k in range(len(factor.barred)):
+        direction = part(factor.barred[k], 0, block.size)
+        assign(part(direction, 0, nodes), 1.0, block.constraints[k])
+        _solve(block, factor, factor.barred[k])
+        project(block, factor, direction, k)
+        length = math.sqrt(dot(direction, direction))
+        assign(direction, 1 / length, direction)
+        factor.log_roots[0] -= math.log(length)
+
+
+@step
+def project(block: Block, factor: Cholesky, vector: Floats, count: int) -> None:
+    """Remove its part along the first few of the barred directions."""
+    own = part(vector, 0, block.size)
+    for k in range(count):
+        add(own, -dot(own, factor.barred[k]), factor.barred[k])
 
 
 @step
 def whiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L) vector. It needs `LANES` spare entries."""
+    _solve(block, factor, vector)
+    project(block, factor, vector, len(factor.barred))
+
+
+@step
+def _solve(block: Block, factor: Cholesky, vector: Floats) -> None:
     nodes, links, inverses = block.sparsity.nodes, block.sparsity.links, factor.inverses
     for i in range(links.size):
         vector[links[i].target] -= factor.multipliers[i] * vector[links[i].source]
@@ -129,6 +155,7 @@ def whiten(block: Block, factor: Cholesky, vector: Floats) -> None:
 @step
 def unwhiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L') vector, which turns white noise into noise of covariance inverse(A)."""
+    project(block, factor, vector, len(factor.barred))
     nodes, links, inverses = block.sparsity.nodes, block.sparsity.links, factor.inverses
     for i in range(block.size):
         vector[i] *= factor.roots[i]

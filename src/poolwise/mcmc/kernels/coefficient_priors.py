@@ -11,10 +11,11 @@ import numpy as np
 from poolwise.jit.compile import step
 from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.hyperpriors import parameter
-from poolwise.mcmc.kernels.state import NONE, Sampler, Subset
+from poolwise.mcmc.kernels.state import NONE, Covariance, Sampler, Subset
 from poolwise.mcmc.kernels.variates import draw_gamma, draw_normal
 from poolwise.mcmc.kernels.vectors import clear
 from poolwise.model.density import log_density
+from poolwise.runtime.arrays import Floats
 
 
 @step
@@ -30,6 +31,20 @@ def _miss(s: Sampler, k: int) -> float:
     if prior.anchor != NONE:
         total -= parameter(s, prior.anchor)
     return total
+
+
+@step
+def _subtract_related(
+    s: Sampler, into: Floats, factor: float, own: Covariance, values: Floats, changes: Floats
+) -> None:
+    """into -= factor * the precision between levels @ (values + changes)."""
+    for level in range(into.size):
+        total = 0.0
+        for at in range(own.starts[level], own.starts[level + 1]):
+            total += s.work.couplings[own.first_coupling + at] * (
+                values[own.columns[at]] + changes[own.columns[at]]
+            )
+        into[level] -= factor * total
 
 
 @step
@@ -55,6 +70,9 @@ def log_prior(s: Sampler, subset: Subset) -> float:
                 precision = s.work.precisions[covariance.first_slot + i * q + j]
                 start = covariance.first + j * levels
                 values, changes = part(coefficients, start, levels), part(change, start, levels)
+                if covariance.starts.size:
+                    _subtract_related(s, slopes, precision, covariance, values, changes)
+                    continue
                 for level in range(levels):
                     slopes[level] -= precision * (values[level] + changes[level])
             values, changes = part(coefficients, own, levels), part(change, own, levels)

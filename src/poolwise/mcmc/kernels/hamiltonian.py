@@ -10,11 +10,11 @@ import numpy as np
 
 from poolwise.jit.compile import step
 from poolwise.jit.structs import part
-from poolwise.mcmc.kernels.cholesky import whiten
+from poolwise.mcmc.kernels.cholesky import project, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.likelihood import add_likelihood_gradient
 from poolwise.mcmc.kernels.state import GRADIENTS, Block, Sampler
-from poolwise.mcmc.kernels.target import exact_density, gather
+from poolwise.mcmc.kernels.target import barred_density, exact_density, gather
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 
@@ -30,8 +30,10 @@ def _find_force(s: Sampler, block: Block) -> None:
     work = s.work
     clear(part(work.local, 0, block.size))
     gather(block, work.local, 1.0, work.gradient)
-    whiten(block, work.factors[block.number], work.local)
+    factor = work.factors[block.number]
+    whiten(block, factor, work.local)
     add(part(work.local, 0, block.size), 1.0, work.noise)
+    project(block, factor, work.local, len(factor.barred))
 
 
 @step
@@ -68,7 +70,7 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
 
     assign(part(work.saved_noise, 0, block.size), 1.0, noise)
     fill_normal(rng, momentum)
-    start = log_prior(s, block.subset) + work.log_likelihood[0]
+    start = log_prior(s, block.subset) + work.log_likelihood[0] + barred_density(s, block)
     add_likelihood_gradient(s, block.subset)
     kinetic, level, risen = 0.5 * dot(momentum, momentum), math.log(rng.random()), 0.0
     for taken in range(_CHANCES * steps + 1):

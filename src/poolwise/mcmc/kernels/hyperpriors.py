@@ -3,6 +3,7 @@
 import math
 
 from poolwise.jit.compile import elementwise, step
+from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.state import NONE, Covariance, PriorTables, Sampler, Subset
 from poolwise.mcmc.kernels.vectors import assign, dot
@@ -80,7 +81,7 @@ def _fill_precision(s: Sampler, covariance: Covariance) -> None:
 
 @step
 def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
-    """log p(sds, angles) - levels log det L.
+    """log p(sds, angles) - rank log det L.
 
     The prior is on the sds t and correlations R of frame S frame'. As a density of that matrix it
     is prod p(t) det(R)^(lkj - 1) / prod t^q, and the frame has determinant 1.
@@ -90,6 +91,10 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
     if covariance.residual.size:
         _take_out_residual(s, covariance)
     _fill_precision(s, covariance)
+    if covariance.hyper != NONE:
+        entries = onward(s.work.couplings, covariance.first_coupling)
+        call(covariance.kernel, (parameter(s, covariance.hyper), covariance.terms, entries))
+        total += 0.5 * q * entries[covariance.columns.size]
     for i in range(q):
         variance = 0.0
         for j in range(q):
@@ -99,7 +104,7 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
             variance += entry * entry
         sd, pivot = math.sqrt(variance), root[i * q + i]
         total += _log_prior(s.priors, covariance.first_hyper + i, sd)
-        total -= covariance.levels * math.log(pivot)
+        total -= covariance.rank * math.log(pivot)
         if q > 1:
             if not pivot > _LEAST_PIVOT * s.chain.hypers[covariance.first_hyper + i]:
                 return -math.inf

@@ -29,7 +29,9 @@ def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None
             diagonal[i] += share * precision
     for i in range(sparsity.correlated.size):
         link = sparsity.correlated[i]
-        factor.matrix[link.target] += share * precisions[link.source]
+        factor.matrix[link.target] += (
+            share * precisions[link.source] * s.work.couplings[sparsity.couplings[i]]
+        )
     for k in range(block.steady.shape[0]):
         first = entry(block, sparsity.nodes, LANES * k)
         add(part(factor.panels, first, block.steady.shape[1]), share, block.steady[k])

@@ -122,6 +122,9 @@ def _rescaled_prior(s: Sampler, amount: float) -> float:
     """Scale by exp(amount). Returns the log prior, with that map's Jacobian."""
     hypers, saved = s.chain.hypers, s.work.ellipse[_SAVED]
     dimension = s.chain.coefficients.size
+    for k in range(len(s.whole.covariances)):
+        own = s.whole.covariances[k]
+        dimension -= own.size * (own.levels - own.rank)
     for k in range(hypers.size):
         if s.priors.in_eta_units[k]:
             hypers[k] = saved[k] * math.exp(amount)

@@ -51,6 +51,15 @@ class Covariance(NamedTuple):
     frame: Matrix  # the prior is on the covariance of frame @ effects
     basis: Matrix  # reported effects = basis @ effects
     residual: Matrix  # see `Layout.totals`; empty if none
+    # The precision between levels, as compressed sparse rows; empty if they are independent.
+    starts: Counts
+    columns: Indices
+    first_coupling: int  # where its entries are in `Work.couplings`
+    rank: int
+    # If they depend on a hyper: that, and its `Dependence`.
+    hyper: int
+    kernel: int
+    terms: Matrix
 
 
 class LinearPrior(NamedTuple):
@@ -200,7 +209,8 @@ class Sparsity(NamedTuple):
     links: Links
     updates: Updates
     spans: Spans  # runs of nodes that are runs of one effect's coefficients, with its prior's slot
-    correlated: Links  # from the slot of a prior precision to an entry off the diagonal
+    correlated: Links  # from the slot of a prior precision to any other entry that has it
+    couplings: Indices  # and which of `Work.couplings` multiplies it there
 
 
 class Move(NamedTuple):
@@ -229,6 +239,7 @@ class Block(NamedTuple):
     matrices: Matrix
     panels: Matrix
     steady: Matrix  # (panel, entry): the steady priors' precision, in the trunk's rows
+    constraints: Matrix  # (constraint, node): each product is zero
     moves: tuple[Move, ...]
     keeps_factor: bool  # no other block and no mixture changes its precision
 
@@ -256,12 +267,14 @@ class Cholesky(NamedTuple):
     inverses: Vector  # of the pivots
     roots: Vector  # of those, with the scale put back
     log_roots: Vector  # one number: their sum of logs, which is -log det L
+    barred: Matrix  # orthonormal directions of the noise that would break the constraints
 
 
 class Work(NamedTuple):
     """One chain's scratch space. It describes the state that was last evaluated."""
 
-    precisions: Vector  # slot 0 is zero
+    precisions: Vector  # between effects; slot 0 is zero
+    couplings: Vector  # precisions between levels
     scales: Vector  # 1 / sigma^2 of each stratum
     values: Vector  # the families' scalars
     small: Matrix  # two q x q matrices

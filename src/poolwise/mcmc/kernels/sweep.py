@@ -20,14 +20,15 @@ from poolwise.mcmc.kernels.recording import record_draw
 from poolwise.mcmc.kernels.slices import move_hypers, rescale
 from poolwise.mcmc.kernels.state import FAILURES, SWEEPS, Block, Reads, Sampler
 from poolwise.mcmc.kernels.target import (
+    barred_density,
     collapse,
     exact_density,
     normal_evidence,
     normal_likelihood,
     place,
 )
-from poolwise.mcmc.kernels.variates import fill_normal
-from poolwise.mcmc.kernels.vectors import assign, clear
+from poolwise.mcmc.kernels.variates import draw_normal, fill_normal
+from poolwise.mcmc.kernels.vectors import add, assign, clear
 
 
 @step
@@ -46,12 +47,17 @@ def _draw_noise(rng: np.random.Generator, s: Sampler, block: Block) -> None:
 
 
 @step
-def _enter(s: Sampler, block: Block, is_factored: bool) -> float:
+def _enter(rng: np.random.Generator, s: Sampler, block: Block, is_factored: bool) -> float:
     """Express the chain's coefficients as the block's noise. Returns the `hyper_density`."""
     base, exponent = collapse(s, block, is_factored)
     assign(part(s.work.noise, 0, block.size), -1.0, s.work.mean)
-    evidence = s.work.log_likelihood[0] if s.options.reads_rows else normal_evidence(s, block)
-    return base + exponent + evidence
+    barred = s.work.factors[block.number].barred
+    for k in range(len(barred)):
+        add(part(s.work.noise, 0, block.size), draw_normal(rng), barred[k])
+    if s.options.reads_rows:
+        likelihood: float = s.work.log_likelihood[0]
+        return base + exponent + likelihood + barred_density(s, block)
+    return base + exponent + normal_evidence(s, block)
 
 
 @step
@@ -103,7 +109,7 @@ def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
             block = s.blocks[index]
             if not density > -math.inf:
                 is_factored = sweep > 0 and block.keeps_factor and not options.rescales
-                density = _enter(s, block, is_factored)
+                density = _enter(rng, s, block, is_factored)
             density = _update_block(rng, reads, s, block, density)
             if not (carries and sweep + 1 < len(s.record.trace)):
                 commit(reads, s, block.subset, block.grams)

@@ -102,10 +102,21 @@ def place(s: Sampler, block: Block, share: float) -> None:
 
 
 @step
+def barred_density(s: Sampler, block: Block) -> float:
+    """The noise that constraints bar moves no coefficient, and is standard normal by itself."""
+    barred, total = s.work.factors[block.number].barred, 0.0
+    for k in range(len(barred)):
+        along = dot(part(s.work.noise, 0, block.size), barred[k])
+        total -= 0.5 * along * along
+    return total
+
+
+@step
 def exact_density(s: Sampler, block: Block, with_gradient: bool) -> float:
     """The log-likelihood plus the prior's exponent, at the coefficients that the noise gives."""
     place(s, block, 1.0)
-    return log_prior(s, block.subset) + log_likelihood(s, block.subset, with_gradient)
+    prior = log_prior(s, block.subset) + barred_density(s, block)
+    return prior + log_likelihood(s, block.subset, with_gradient)
 
 
 @step

@@ -58,6 +58,7 @@ def new_factor(plan: BlockPlan) -> Cholesky:
         inverses=_zeros(plan.panel_rows),
         roots=_zeros(plan.panel_rows),
         log_roots=_zeros(1),
+        barred=_zeros((len(plan.constraints), plan.panel_rows + LANES)),
     )
 
 
@@ -77,6 +78,7 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
     vectors = "mean", "noise", "saved_noise", "momentum", "local"
     return Work(
         precisions=_zeros(layout.slots),
+        couplings=_copy(layout.couplings[0]),
         scales=_copy(np.ones(layout.strata)),
         values=_zeros(len(layout.value_map)),
         small=_zeros((2, widest**2)),

@@ -6,7 +6,8 @@ each with beta as its trunk (collapsed Gibbs: Papaspiliopoulos, Roberts and Zane
 """
 
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, product
 
 import numpy as np
 
@@ -16,10 +17,12 @@ from poolwise.mcmc.planning.elimination import Elimination, eliminate
 from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.mcmc.planning.trunk import choose_trunk
 from poolwise.runtime.arrays import Floats, Ints, distinct
+from poolwise.runtime.errors import InputError
 
 # A block may take this many times the updates of nested factors of the same sizes, plus a few.
 SMALL_FILL = 8
 _FREE_UPDATES = 2000
+_MOST_UPDATES = 30_000_000  # for related levels by themselves
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,18 @@ class BlockPlan:
         """One for each node and each of the trunk, which is filled up to whole panels."""
         return self.nodes.size + -(-self.trunk.size // LANES) * LANES
 
+    @cached_property
+    def constraints(self) -> Floats:
+        """(constraint, node): the sets of effects that sum to zero."""
+        sets = [
+            first + nodes
+            for own in self.components
+            for nodes in (own.latent.structure.sums_to_zero if own.latent.structure else ())
+            for first in own.coefficients[:: own.levels]
+        ]
+        members = [np.isin(self.nodes, own) for own in sets]
+        return np.array(members, np.float64).reshape(len(sets), self.nodes.size)
+
     def in_panels(self, columns: Floats) -> Floats:
         """From (trunk column, row) to (panel, entry). The last rows must be the trunk's."""
         width, rows = columns.shape
@@ -53,7 +68,9 @@ class Planner:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._terms = layout.model.latents
-        self._codes = [layout.model.codes(place) for place in range(len(self._terms))]
+        by_latent = map(layout.model.loadings, range(len(self._terms)))
+        self._codes = [list({id(x.codes): x.codes for _, x in own}.values()) for own in by_latent]
+        self._alone: dict[int, Elimination] = {}
         self._cells: dict[tuple[int, int], Ints] = {}
 
     def plan(self, fill: float = SMALL_FILL) -> list[BlockPlan]:
@@ -78,36 +95,53 @@ class Planner:
         return members, found or self._eliminate_alone(members)
 
     def _eliminate_alone(self, members: list[int]) -> Elimination:
-        elimination = self._eliminate(members, np.inf)
-        assert elimination is not None
-        return elimination
+        key = members[0] if members else -1
+        if key not in self._alone:
+            is_plain = all(self._terms[term].is_plain for term in members)
+            if (found := self._eliminate(members, np.inf if is_plain else 0)) is None:
+                raise InputError(
+                    f"The levels of {self._terms[key].factor} are too tangled: factorising their "
+                    f"relations would take over {_MOST_UPDATES:,} steps. Leave out those that have "
+                    "no rows and no descendants, or fit a part of the table."
+                )
+            self._alone[key] = found
+        return self._alone[key]
 
     def _shared_cells(self, first: int, second: int) -> Ints:
-        """The pairs of levels that some row has."""
+        """The pairs of levels that some row has, or that one latent's prior relates."""
         if (first, second) not in self._cells:
-            levels = len(self._terms[second].levels)
-            keys = self._codes[first].astype(np.int64) * levels + self._codes[second]
-            self._cells[first, second] = distinct(keys)
+            latent, pairs = (
+                self._terms[second],
+                list(product(self._codes[first], self._codes[second])),
+            )
+            if first == second and latent.structure is not None:
+                pairs.append(latent.structure.precision.nonzero())
+            keys = [one.astype(np.int64) * latent.nodes + other for one, other in pairs]
+            self._cells[first, second] = distinct(np.concatenate(keys))
         return self._cells[first, second]
 
     def _eliminate(self, members: list[int], fill: float) -> Elimination | None:
         # For each term, its nodes as an (effect, level) array.
         grids, nodes = {}, 0
         for term in members:
-            shape = (len(self._terms[term].effects), len(self._terms[term].levels))
+            shape = (len(self._terms[term].effects), self._terms[term].nodes)
             grids[term] = nodes + np.arange(shape[0] * shape[1]).reshape(shape)
             nodes += grids[term].size
         budget = fill * (_updates_if_nested([grid.shape for grid in grids.values()]) + 1)
-        budget += _FREE_UPDATES
+        related = [term for term in members if not self._terms[term].is_plain]
+        budget += _FREE_UPDATES if fill else _MOST_UPDATES
+        if len(members) > 1:  # these have fill of their own
+            budget += sum(2 * self._eliminate_alone([term]).work for term in related)
         edges = [np.zeros(0, np.int64)]
         for grid in grids.values():
             edges += [grid[i] * nodes + grid[j] for i, j in combinations(range(len(grid)), 2)]
-        for first, second in combinations(members, 2):
+        for first, second in (*combinations(members, 2), *zip(related, related, strict=True)):
             cells = self._shared_cells(first, second)
             if cells.size * len(grids[first]) * len(grids[second]) > budget:
                 return None
             one, other = np.divmod(cells, grids[second].shape[1])
-            edges.append((grids[first][:, None, one] * nodes + grids[second][:, other]).ravel())
+            lower, higher = grids[first][:, None, one], grids[second][:, other]
+            edges.append((lower * nodes + higher)[lower < higher])
         # Every level takes its effects in the same order, which keeps runs of nodes together.
         turns = [np.arange(len(grid)).repeat(grid.shape[1]) for grid in grids.values()]
         return eliminate(np.concatenate([edges[0], *turns]), np.concatenate(edges), budget)
@@ -124,7 +158,7 @@ class Planner:
         ]
         nodes = np.concatenate([np.zeros(0, np.int64), *spans])[elimination.order]
         trunk = choose_trunk(model, members)
-        hypers = [hyper for component in components for hyper in component.hypers]
+        hypers = [hyper for component in components for hyper in layout.hypers_of(component)]
         hypers += [
             layout.hyper_of[x] for x, own in layout.smooths.items() if np.isin(own, trunk).all()
         ]
@@ -138,15 +172,20 @@ class Planner:
         # Each hyper moves once, in the finest block that can take it.
         taken = {hyper for block in earlier for hyper in block.hypers}
         own = tuple(hyper for hyper in hypers if hyper not in taken and not layout.is_held[hyper])
-        return BlockPlan(components, nodes, trunk, _sparsity(components, nodes, elimination), own)
+        return BlockPlan(
+            components, nodes, trunk, _sparsity(layout, components, nodes, elimination), own
+        )
 
 
-def _sparsity(components: tuple[Component, ...], nodes: Ints, elimination: Elimination) -> Sparsity:
+def _sparsity(
+    layout: Layout, components: tuple[Component, ...], nodes: Ints, elimination: Elimination
+) -> Sparsity:
     links = elimination.links
     rows = np.concatenate([nodes, nodes[links["source"]]])
     columns = np.concatenate([nodes, nodes[links["target"]]])
-    slots = _precision_slots(components, rows, columns)
-    own, between = slots[: nodes.size], np.flatnonzero(slots[nodes.size :]) + nodes.size
+    slots, couplings = _prior_entries(layout, components, rows, columns)
+    is_run = (np.arange(rows.size) < nodes.size) & (couplings == 0)
+    own, between = (slots * is_run)[: nodes.size], np.flatnonzero(slots * ~is_run)
     opens = np.ones(nodes.size + 1, bool)
     opens[1:-1] = (nodes[1:] != nodes[:-1] + 1) | (own[1:] != own[:-1])
     bounds = np.flatnonzero(opens)
@@ -160,6 +199,7 @@ def _sparsity(components: tuple[Component, ...], nodes: Ints, elimination: Elimi
         updates=elimination.updates,
         spans=spans.view(SPAN).ravel(),
         correlated=correlated.view(LINK).ravel(),
+        couplings=couplings[between],
     )
 
 
@@ -171,14 +211,21 @@ def _updates_if_nested(shapes: list[tuple[int, ...]]) -> int:
     return total
 
 
-def _precision_slots(components: tuple[Component, ...], rows: Ints, columns: Ints) -> Ints:
-    """Where the prior precision between each pair of coefficients is kept; slot 0 holds zero."""
-    slots = np.zeros(rows.size, np.uint32)
+def _prior_entries(
+    layout: Layout, components: tuple[Component, ...], rows: Ints, columns: Ints
+) -> tuple[Ints, Ints]:
+    """The prior precision between each pair of coefficients: its slot, or 0, and its coupling."""
+    slots, couplings = np.zeros((2, rows.size), np.uint32)
     for component in components:
         i, level = np.divmod(rows - component.first, component.levels)
-        j, other_level = np.divmod(columns - component.first, component.levels)
-        inside = (
-            (level == other_level) & (np.minimum(i, j) >= 0) & (np.maximum(i, j) < component.size)
-        )
+        j, other = np.divmod(columns - component.first, component.levels)
+        inside = (np.minimum(i, j) >= 0) & (np.maximum(i, j) < component.size)
+        if (structure := component.latent.structure) is None:
+            inside &= level == other
+        else:
+            places = structure.precision.copy()
+            places.data = layout.couplings[1][component.place] + np.arange(places.nnz)
+            couplings[inside] = places[level[inside], other[inside]]
+            inside &= couplings > 0
         slots[inside] = (component.first_slot + i * component.size + j)[inside]
-    return slots
+    return slots, couplings

@@ -50,7 +50,7 @@ class Matrices:
         shared = {key: codes[order].astype(np.uint32) for key, codes in shared.items()}
         self.effects: list[EffectColumn] = []
         for column, loading in enumerate(predictor.loadings):
-            levels = len(layout.model.latents[loading.latent].levels)
+            levels = layout.model.latents[loading.latent].nodes
             first = firsts[loading.latent] + loading.effect * levels
             codes, by_row = shared[id(loading.codes)], loading.values[order]
             indices[:, column], values[:, column] = codes + (first - layout.fixed), by_row

@@ -30,6 +30,11 @@ class Elimination:
     links: NDArray[Any]
     updates: NDArray[Any]
 
+    @property
+    def work(self) -> int:
+        """The steps of one factorisation."""
+        return self.links.size + self.updates.size
+
 
 def _interleaved(count: int) -> Ints:
     """An order that takes turns between far-apart runs, so that no sum waits for the one before."""

@@ -37,8 +37,8 @@ class Component:
 
     @property
     def levels(self) -> int:
-        """The number of groups."""
-        return len(self.latent.levels)
+        """The number of groups, hidden ones included."""
+        return self.latent.nodes
 
     @property
     def coefficients(self) -> range:
@@ -82,7 +82,7 @@ def sds_and_angles(root: Floats) -> Floats:
 
 
 class Layout:
-    """Hypers run: each component's, each curve's, the anchors, and then the responses' scalars.
+    """Hypers run: each component's, each curve's, the structures', the anchors, and the responses'.
 
     A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior,
     which holds its part of beta far more tightly than the data could tell.
@@ -123,17 +123,31 @@ class Layout:
             x for own in model.responses for x in own.scalars if x not in lowest
         ] + self.residual
         self.smooth_hypers = range(hyper, hyper + len(self.smooths))
-        self.anchor_hypers = _after(self.smooth_hypers, len(self.anchors))
+        structures = [row.name for own in model.latents if (row := own.structure_parameter)]
+        self.structure_hypers = _after(self.smooth_hypers, len(structures))
+        self.anchor_hypers = _after(self.structure_hypers, len(self.anchors))
         self.family_hypers = _after(self.anchor_hypers, len(self.scalars))
         self.hypers = self.family_hypers.stop
-        named = [*self.smooth_hypers, *self.family_hypers]
-        self.hyper_of = dict(zip([*self.smooths, *self.scalars], named, strict=True))
+        named = [*self.smooth_hypers, *self.structure_hypers, *self.family_hypers]
+        self.hyper_of = dict(zip([*self.smooths, *structures, *self.scalars], named, strict=True))
         # What the families' kernels read. None is a sigma of zero.
         arguments = (own for response in model.responses for own in response.arguments.values())
         self.values = [
             x for own in arguments if own.predictor is None for x in own.scalars or [None]
         ]
         self.values += self.residual
+
+    def hypers_of(self, component: Component) -> list[int]:
+        """All that its precision depends on."""
+        row = component.latent.structure_parameter
+        return [*component.hypers, *([self.hyper_of[row.name]] if row else [])]
+
+    @cached_property
+    def couplings(self) -> tuple[Floats, list[int]]:
+        """A one, and then each structure's entries and log determinant; and where each's begin."""
+        own = [x.structure for x in self.model.latents]
+        parts = [np.ones(1), *(np.append(x.precision.data, 0) if x else np.zeros(0) for x in own)]
+        return np.concatenate(parts), np.cumsum([part.size for part in parts]).tolist()
 
     def _thresholds(self, response: Response) -> list[str]:
         return self.model.parameters.named(Role.THRESHOLD, owner=response.name)
@@ -143,7 +157,7 @@ class Layout:
         """The one that each hyper moves."""
         own = [row for component in self.components for row in component.parameters]
         table = self.model.parameters
-        own += [table[name] for name in self.smooths]
+        own += [table[name] for name, at in self.hyper_of.items() if at < self.anchor_hypers.start]
         own += [replace(table[name], role=Role.COEFFICIENT) for name in self.anchors]
         return own + [table[name] for name in self.scalars]
 
@@ -290,7 +304,13 @@ class Layout:
                 basis = component.basis
                 spreads = sds_and_correlations(basis @ self.covariance(component, hypers) @ basis.T)
             found.update(zip((row.name for row in component.parameters), spreads, strict=True))
-        found.update({name: hypers[..., self.hyper_of[name]] for name in self.smooths})
+        found.update(
+            {
+                name: hypers[..., at]
+                for name, at in self.hyper_of.items()
+                if at < self.anchor_hypers.start
+            }
+        )
         found.update(zip(self.values, np.moveaxis(self.values_at(hypers), -1, 0), strict=True))
         for response in model.responses:
             for name in self._thresholds(response):

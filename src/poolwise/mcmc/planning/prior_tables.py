@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from poolwise.jit.pointers import address_of_callback
 from poolwise.mcmc.kernels.state import NONE, Covariance, LinearPrior, PriorTables
 from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.model.density import DENSITY_RECORD, Density
@@ -15,6 +17,7 @@ from poolwise.model.predictor import Smooth
 from poolwise.model.priors import LKJ
 from poolwise.runtime.arrays import Floats
 
+_INDEPENDENT = sparse.csr_array((0, 0))
 _ANCHOR = 1e-4  # how far beta strays from an anchor, in standard errors
 
 
@@ -72,6 +75,9 @@ def _count(layout: Layout) -> float:
 
 def _covariance(layout: Layout, component: Component, priors: Priors) -> Covariance:
     correlation, own = priors[component.parameters[-1].name].prior, component.effects
+    structure = component.latent.structure
+    dependence = structure.dependence if structure else None
+    rows = _INDEPENDENT if structure is None else structure.precision
     return Covariance(
         first=component.first,
         levels=component.levels,
@@ -84,6 +90,15 @@ def _covariance(layout: Layout, component: Component, priors: Priors) -> Covaria
         ),
         basis=component.basis,
         residual=layout.totals.get(component.first, np.zeros((0, 0))),
+        starts=rows.indptr[: rows.indptr.size if rows.nnz else 0].astype(np.int64),
+        columns=rows.indices.astype(np.uint32),
+        first_coupling=layout.couplings[1][component.place],
+        rank=component.levels - len(structure.sums_to_zero if structure else ()),
+        hyper=layout.hypers_of(component)[-1] if dependence else NONE,
+        kernel=address_of_callback(dependence.kernel, 0.0, dependence.terms, np.zeros(1))
+        if dependence
+        else 0,
+        terms=dependence.terms if dependence else np.zeros((0, 0)),
     )
 
 

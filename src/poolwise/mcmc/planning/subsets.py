@@ -56,7 +56,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
         subset = new_subset(data, priors, plan.components, plan.trunk)
         if data.rows_read:
             subset = subset._replace(terms=tuple(map(_by_pattern, subset.terms)))
-        felt = {hyper for component in plan.components for hyper in component.hypers}
+        felt = {hyper for component in plan.components for hyper in layout.hypers_of(component)}
         felt.update(layout.smooth_hypers, layout.sigma_hypers)
         block = Block(
             number=number,
@@ -67,6 +67,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             steady=plan.in_panels(steady[plan.trunk][:, plan.trunk]),
             keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
             and not priors.has_mixtures,
+            constraints=plan.constraints,
             grams=(),
             matrices=_NOT_YET,
             panels=_NOT_YET,

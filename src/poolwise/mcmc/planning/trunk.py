@@ -22,7 +22,7 @@ _RIDGE = 1e-9
 def _between_groups(columns: Floats, loadings: Sequence[Loading]) -> Floats:
     """X' H X, where H projects on what one latent's effects can fit."""
     codes, effects = loadings[0].codes, np.array([loading.values for loading in loadings])
-    count, levels = codes.size, codes.max() + 1
+    count, levels = codes.size, int(codes.max()) + 1
     members = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (levels, count))
     sums = np.stack([(members * effect) @ columns for effect in effects], axis=1)
     squares = np.stack([members @ (effects * effect).T for effect in effects], axis=1)

@@ -70,10 +70,11 @@ class Collection:
         sds = np.sqrt(self._variances() * total / max(total - 1, 1))
         terms, first = [], 0
         for term in self.layout.model.latents:
-            shape = (len(term.effects), len(term.levels))
+            shape = (len(term.effects), term.nodes)
             own = slice(first, first + shape[0] * shape[1])
             values = self.effects[..., own].reshape(*self.effects.shape[:2], *shape)
             moments = (means[own].reshape(shape), sds[own].reshape(shape))
-            terms.append(GroupDraws(term.factor, term.levels, term.effects, values, *moments))
+            shown = (part[..., : len(term.levels)] for part in (values, *moments))
+            terms.append(GroupDraws(term.factor, term.levels, term.effects, *shown))
             first = own.stop
         return tuple(terms)
