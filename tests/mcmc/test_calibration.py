@@ -7,6 +7,7 @@ from poolwise.model.observations import INTERVAL, LEFT, RIGHT
 from poolwise.model.priors import Gamma
 from support.calibration import Scenario, miscalibrated
 from support.hard_cases import crossing
+from support.side_tables import BORDERS, PEDIGREE, TREE
 
 
 def design(**levels):
@@ -227,7 +228,36 @@ CURVES = {
         {"family": "poisson"},
     ),
 }
-SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES
+SEVERAL = {
+    "mean and spread that share groups": Scenario(
+        "z ~ x + (1 | p | g); sigma ~ x + (1 | p | g)",
+        GROUPED,
+        BASE | SLOPES | {"sigma~Intercept": "normal(0, 0.3)", "sigma~x": "normal(0, 0.2)"},
+    ),
+    "zeros with a formula": Scenario(
+        "y ~ x + (1 | g); zi ~ z",
+        GROUPED,
+        BASE | {"zi~Intercept": "normal(-1, 0.7)"},
+        {"family": "zero_inflated_poisson"},
+    ),
+}
+
+
+def related(term, family, priors):
+    tables = {"kin": PEDIGREE, "tree": TREE, "borders": BORDERS}
+    left, rows = "z" if family == "gaussian" else "y", design(g=8, repeat=4)
+    rows = rows.assign(g=np.resize(list("abcdefgh"), 32), other=np.resize(list("hgfab"), 32))
+    return Scenario(f"{left} ~ x + {term}", rows, priors, {"family": family, "tables": tables})
+
+
+RELATED = {
+    "pedigree": related("(x | gr(g, pedigree=kin)) + (1 | g)", "gaussian", SIGMA | SLOPES),
+    "tree": related("(1 | gr(g, tree=tree))", "poisson", BASE),
+    "icar": related("car(borders, g, type='icar')", "gaussian", SIGMA),
+    "bym2": related("car(borders, g)", "poisson", BASE),
+    "memberships": related("(1 | mm(g, other, weights=cbind(positive, n)))", "bernoulli", BASE),
+}
+SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES | SEVERAL | RELATED
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

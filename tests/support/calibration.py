@@ -31,7 +31,7 @@ class Scenario:
     formula: str
     data: pd.DataFrame
     priors: dict
-    options: dict = field(default_factory=dict)  # family, link, sigma
+    options: dict = field(default_factory=dict)  # family, link, sigma, tables
     observe: Callable = lambda rows, y: rows._replace(y=y)
 
     def model(self):
@@ -103,8 +103,11 @@ def _quantities(model, values, effects):
 
 
 def _truth(model, priors, rng):
-    """Given priors are drawn here, independently of the package. Defaults need its centring."""
-    if any(own.default for own in priors.values()):
+    """Given priors are drawn here, independently of the package. Defaults need its centring.
+
+    Its draws from a structure are checked against dense matrices in test_structures.py.
+    """
+    if any(own.default for own in priors.values()) or any(x.structure for x in model.latents):
         drawn = prior_draws(model, priors, 1, rng)
         return dict(zip(drawn.names, drawn.values[0].T, strict=True)), [
             x.values[0] for x in drawn.groups

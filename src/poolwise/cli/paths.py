@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".pdf", ".svg", ".tif", ".tiff", ".jpg", ".jpeg")
 _PRINT_DPI = 300
+_TREES = (".nwk", ".newick", ".tre", ".tree", ".treefile")
 
 
 def _expanded(name: str) -> str:
@@ -47,6 +48,16 @@ def read_data(arguments: Namespace, columns: Iterable[str], *, others: bool) -> 
             bundled = ", ".join(pw.datasets.names())
             raise InputError(f"{error} The bundled data sets are {bundled}.") from None
         raise
+
+
+def read_side_table(name: str) -> "pd.DataFrame | str":
+    """A tree's text, or a table."""
+    if Path(name).suffix.lower() not in _TREES:
+        return pw.read_table(name)
+    try:
+        return Path(_expanded(name)).read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"The tree {name!r} cannot be read: {error}.") from None
 
 
 def _is_standard_output(name: str | None) -> bool:

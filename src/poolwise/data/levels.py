@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import Labels, label_of, read_date
+from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, suggestion
 
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
@@ -54,6 +55,17 @@ def match_levels(labels: Labels, known: Sequence[str]) -> Labels:
     place |= {name: code for code, name in enumerate(others, len(known))}
     places = np.array([*map(place.__getitem__, labels.levels), -1])
     return Labels(places[labels.codes], (*known, *others))
+
+
+def in_common(
+    parts: Sequence[Labels], known: tuple[str, ...]
+) -> tuple[tuple[str, ...], list[Ints]]:
+    """The known labels and then any others, and each part's codes among those."""
+    codes = []
+    for part in parts:
+        own, known = match_levels(part, known)
+        codes.append(own)
+    return known, codes
 
 
 def level_place(value: object, levels: Sequence[str], refusal: str) -> int:

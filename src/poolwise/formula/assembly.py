@@ -1,9 +1,10 @@
 """The designs of each response's formulas, and how they are joined into one model."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -170,6 +171,7 @@ class _Joiner:
         self.groups = groups
         self.predictors: list[LinearPredictor] = []
         self.terms: dict[Hashable, list[tuple[GroupPlan, Design]]] = {}
+        self.kinds: dict[Hashable, dict[str, Any]] = {}  # the fields of latents that are not plain
 
     def response(self, designed: Designed, spread: Spread) -> Response:
         family, rows = designed.family, designed.reading.observed
@@ -203,10 +205,13 @@ class _Joiner:
             key = (shared, at) if group.label is None else (group.label, group.name)
             members = self.terms.setdefault(key, [])
             latent, before = list(self.terms).index(key), sum(len(x.names) for _, x in members)
-            members.append((group, _prefixed(laid.design, prefix)))
-            codes = self.groups[group.name].codes
-            for effect, values in enumerate(spread.columns(laid.design.columns), before):
-                loadings.append(Loading(latent, effect, codes, values))
+            is_map = group.is_related and group.factor[0].head == "car"
+            design = replace(laid.design, names=("car",)) if is_map else laid.design
+            members.append((group, _prefixed(design, prefix)))
+            self.kinds[key] = _kind(designed.reading, group)
+            for codes, share in self._memberships(designed.reading, group, spread):
+                for effect, values in enumerate(share * spread.columns(design.columns), before):
+                    loadings.append(Loading(latent, effect, codes, values))
         offset = designed.reading.offsets[MU if mean is not None else part]
         predictor = LinearPredictor(
             name=prefix,
@@ -220,8 +225,15 @@ class _Joiner:
         )
         self.predictors.append(predictor)
 
+    def _memberships(
+        self, reading: Reading, group: GroupPlan, spread: Spread
+    ) -> list[tuple[Ints, Floats | float]]:
+        if (own := reading.memberships.get(group.factor)) is None:
+            return [(self.groups[group.name].codes, 1.0)]
+        return list(zip(own.codes[:, spread.sources], spread.columns(own.shares), strict=True))
+
     def latents(self) -> Iterator[Latent]:
-        for members in self.terms.values():
+        for key, members in self.terms.items():
             group, designs = members[0][0], [design for _, design in members]
             effects = tuple(name for design in designs for name in design.names)
             _check_effects(len(effects), group.name)
@@ -230,8 +242,18 @@ class _Joiner:
                 own = slice(first, first := first + len(design.names))
                 basis[own, own] = design.basis
             spreads = np.concatenate([design.spreads for design in designs])
-            levels = self.groups[group.name].levels
-            yield Latent(group.name, levels, effects, group.correlated, basis, spreads)
+            levels, kind = self.groups[group.name].levels, self.kinds[key]
+            spreads *= math.sqrt(kind.get("variance", 1))
+            yield Latent(group.name, levels, effects, group.correlated, basis, spreads, **kind)
+
+
+def _kind(reading: Reading, group: GroupPlan) -> dict[str, Any]:
+    if own := reading.memberships.get(group.factor):
+        return {"members": len(own.codes), "variance": float(own.variance.mean())}
+    if group.is_related:
+        structure = reading.structures[group.factor]
+        return {"structure": structure, "variance": structure.variance}
+    return {}
 
 
 def assemble(responses: Sequence[Designed], positions: Ints) -> Model:

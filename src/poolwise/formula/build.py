@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from poolwise.formula.evaluation.identities import (
 from poolwise.formula.evaluation.limits import wrappers_of
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, read_formula, share_groups
+from poolwise.formula.evaluation.side_tables import tables_named
 from poolwise.formula.statements import ByResponse, Statement, read_statements
 from poolwise.formula.syntax.nodes import Node
 from poolwise.formula.syntax.plan import Plan, columns_in, dot_columns, make_plan
@@ -54,6 +55,7 @@ class Built:
     responses: tuple[BuiltResponse, ...]  # in the model's order
     frame: pd.DataFrame  # the rows and columns that are used, the columns under the formula's names
     positions: Ints  # of those rows in the data
+    tables: Mapping[str, pd.DataFrame | str]  # the side tables that the formulas name
 
     @property
     def encoding(self) -> Encoding:
@@ -80,6 +82,7 @@ def build_model(
     family: ByResponse = None,
     link: ByResponse = None,
     sigma: str | None = None,
+    tables: Mapping[str, Any] | None = None,
     response: bool = True,
     categories: int | Mapping[str, int | Sequence[str]] | None = None,
     like: Sequence[Encoding] = (),
@@ -108,10 +111,15 @@ def build_model(
     dot = tuple(name for name in dot if all(name != own.name for own in statements))
     plans = [make_plan(own.formula, sigma, dot, own.parameters) for own in statements]
     identification.check_labels(plans)
+    side_tables = {} if like else tables_named(plans, tables)
     used, readings = list(dict.fromkeys([*named, *dot])), []
     with np.errstate(all="ignore"):
         for at, (own, plan) in enumerate(zip(statements, plans, strict=True)):
-            memory = Memory.resuming(like[at].learnt, relearn=relearn) if like else Memory()
+            memory = (
+                Memory.resuming(like[at].learnt, relearn=relearn)
+                if like
+                else Memory(tables=side_tables)
+            )
             table = _table(frame, own, plans, used, memory)
             _check_columns(table, plans, [] if like else named, response)
             readings.append(_read(table, own, plan, response, is_refit=bool(like)))
@@ -136,7 +144,7 @@ def build_model(
             _describe(statement, one, sigma, dot, positions)
             for statement, one in zip(statements, designed, strict=True)
         )
-    return Built(model, responses, _used_frame(readings, used, positions), positions)
+    return Built(model, responses, _used_frame(readings, used, positions), positions, side_tables)
 
 
 def _table(

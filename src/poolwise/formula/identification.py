@@ -48,13 +48,21 @@ def check_identified(designed: Designed) -> None:
     for part, own in plan.parts.items():
         for group, laid in zip(own.groups, designed.designs[part][1:], strict=True):
             codes, levels = reading.groups[group.factor]
-            used = np.count_nonzero(np.bincount(codes))
+            several = reading.memberships.get(group.factor)
+            used = np.count_nonzero(np.bincount(several.codes.ravel() if several else codes))
             if used < 2:
                 raise InputError(
                     f"{group.name} has one group only, {levels[codes[0]]!r}, so its spread cannot "
                     "be told from the intercept. Remove the group term."
                 )
-            if estimated and part == MU and used == size and _sets_level(laid.design.columns):
+            is_plain = not (group.is_related or several)
+            if (
+                estimated
+                and is_plain
+                and part == MU
+                and used == size
+                and _sets_level(laid.design.columns)
+            ):
                 raise InputError(
                     f"Each group of {group.name} has one row, so the spread between groups cannot "
                     "be told from sigma. Remove the group term, or give known errors with "

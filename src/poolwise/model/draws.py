@@ -23,6 +23,8 @@ class GroupDraws:
     values: Floats  # (chain, kept draw, effect, level); see `Draws.stride`
     mean: Floats  # (effect, level), over all draws, kept or not
     sd: Floats
+    is_plain: bool = True  # these two are the latent's
+    variance: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,15 @@ class Draws:
         return np.ascontiguousarray(taken.reshape(taken.shape[0] * taken.shape[1], len(places)))
 
     def covariance(self, factor: str, effects: Sequence[str], stride: int = 1) -> Floats:
-        """Between groups: (draw, effect, effect). Effects with no correlation are independent."""
+        """Of a typical row's effects: (draw, effect, effect). With no correlation, it is zero."""
         find = self.parameters.find
         sds = self.columns([x.name for one in effects if (x := find(Role.SD, factor, one))], stride)
         matrices = np.tile(np.eye(len(effects)), (len(sds), 1, 1))
         for a, b in combinations(range(len(effects)), 2):
             if found := find(Role.CORRELATION, factor, effects[a], effects[b]):
                 matrices[:, a, b] = matrices[:, b, a] = self.columns([found.name], stride)[:, 0]
-        return matrices * sds[:, :, None] * sds[:, None, :]
+        own = (x.variance for x in self.groups if x.factor == factor and effects[0] in x.effects)
+        return next(own, 1.0) * matrices * sds[:, :, None] * sds[:, None, :]
 
     def residual_correlations(self, stride: int = 1) -> Floats:
         """(draw, response, response), for the responses that have any, in the model's order."""

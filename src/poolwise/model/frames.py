@@ -138,4 +138,6 @@ def _correlated(model: Model) -> list[tuple[int, Latent]]:
 def _covariance(model: Model, place: int, priors: Priors, draws: Draws) -> Floats:
     latent = model.latents[place]
     frame = covariance_frame(model, place, priors) @ np.linalg.inv(latent.basis)
-    return np.asarray(frame @ draws.covariance(latent.factor, latent.effects) @ frame.T)
+    return np.asarray(
+        frame @ draws.covariance(latent.factor, latent.effects) @ frame.T / latent.variance
+    )

@@ -23,6 +23,7 @@ class Latent:
     spreads: Floats  # a typical size of what each centred effect multiplies
     structure: Structure | None = None  # None if the levels are independent
     members: int = 1  # how many levels a row may belong to
+    variance: float = 1.0  # of a typical row's effects, against the covariance that the sds give
 
     @property
     def is_plain(self) -> bool:

@@ -40,10 +40,16 @@ def fresh_effects(
     effects: tuple[str, ...],
     population: Draws,
     rng: np.random.Generator,
+    normals: Floats | None = None,
 ) -> GroupDraws:
-    """A deviation for every level, from each draw's own population."""
+    """A deviation for every level, from each draw's own population.
+
+    `normals` (draw, effect, level) take the place of independent ones, if the levels are related.
+    """
     roots = lower_roots(population.covariance(factor, effects))
-    values = roots @ rng.standard_normal((*roots.shape[:2], len(levels)))
+    values = roots @ (
+        rng.standard_normal((*roots.shape[:2], len(levels))) if normals is None else normals
+    )
     return GroupDraws(
         factor, levels, effects, values[None], values.mean(axis=0), values.std(axis=0)
     )

@@ -246,7 +246,8 @@ class Regression:
         new_group = np.zeros(positions.size, np.bool_)
         for name in encoded.parts:
             for loaded, rows in self._terms(draws, encoded, name):
-                new_group |= rows.codes is not None and rows.codes >= len(loaded.term.levels)
+                for codes, _ in rows.members:
+                    new_group |= codes >= len(loaded.term.levels)
         covariances, eta = maker.covariances(averaged), sums.pop(MU)
         owner, is_drawn = self.encoding.prefixes[MU], request.outcomes or request.response
         untested = "" if self.encoding.estimability.complete else UNTESTED
@@ -299,8 +300,12 @@ class Regression:
             products = [Product.shared(part.fixed[len(part.fixed) - len(named) :], coefficients)]
             for loaded, rows in self._terms(maker.draws, encoded, name):
                 if rows.codes is not None:
-                    labels = Labels(rows.codes, rows.new_levels)
-                    products.append(maker.effects(loaded, labels, len(loaded.term.levels)))
+                    for codes, values in rows.members:
+                        own, labels = (
+                            loaded._replace(columns=values),
+                            Labels(codes, rows.new_levels),
+                        )
+                        products.append(maker.effects(own, labels, len(loaded.term.levels)))
                 elif groups == "new":
                     columns = self.encoding.group_columns[rows.factor]
                     products.append(maker.effects(loaded, given_labels(frame, columns, positions)))

@@ -32,6 +32,7 @@ def fit(
     *,
     sigma: str | None = None,
     quantile: float | None = None,
+    tables: Mapping[str, Any] | None = None,
     chains: int = 4,
     draws: int | None = None,
     threads: int | None = None,
@@ -54,6 +55,7 @@ def fit(
         priors: By parameter or class, such as {"coef": "normal(0, 1)"}. Others get defaults.
         sigma: A factor between whose levels the residual spread differs, as in "~ C(week)".
         quantile: The one that "asymmetric_laplace" models. None means the median.
+        tables: Side tables by name: a pedigree, a tree, a covariance matrix or neighbours.
         chains: How many chains to run and compare.
         draws: Kept draws for each chain. None means "until converged".
         threads: None means all cores. It never changes the draws.
@@ -77,7 +79,7 @@ def fit(
     chains = whole_number("chains", chains, 1, MOST_CHAINS)
     draws = None if draws is None else whole_number("draws", draws, 1)
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
-    built = build_model(formula, data, family=family, link=link, sigma=sigma)
+    built = build_model(formula, data, family=family, link=link, sigma=sigma, tables=tables)
     priors = with_quantile(built.model, priors, quantile)
     families = {own.name: own.family for own in built.model.responses}
     settings = Settings(
@@ -148,4 +150,11 @@ def fit_quietly(
             posterior, verdict, assigned = sample_exactly(
                 built.model, assigned, settings, derived, threads, bar
             )
-    return Fit(draws=posterior, verdict=verdict, model=fitted, priors=assigned, settings=settings)
+    return Fit(
+        draws=posterior,
+        verdict=verdict,
+        model=fitted,
+        priors=assigned,
+        settings=settings,
+        tables=built.tables,
+    )

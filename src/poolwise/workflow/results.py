@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from poolwise.formula.syntax.plan import members
 from poolwise.model.draws import Draws
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section, as_html, as_text
@@ -85,3 +86,10 @@ def imputation_caveat(fit: Fit) -> list[str]:
     """A sentence about the rows that a combined fit holds."""
     text = "The rows averaged over are those of the first imputed table; the draws are of all fits."
     return [text] if fit.imputations else []
+
+
+def partitions(fit: Fit) -> list[str]:
+    """The grouping factors that put each row in one group."""
+    terms = (x for own in fit.regressions.values() for x in own.encoding.plan.every_group)
+    shared = {term.name for term in terms if len(members(term.factor[0])) > 1}
+    return [name for name in fit.groups if name not in shared]

@@ -45,6 +45,7 @@ def simulate(
     priors: Mapping[str, Any] | None = None,
     sigma: str | None = None,
     quantile: float | None = None,
+    tables: Mapping[str, Any] | None = None,
     limits: tuple[Limit, Limit] | None = None,
     seed: int | None = None,
 ) -> pd.DataFrame:
@@ -59,13 +60,14 @@ def simulate(
         priors: As for `pw.fit`. Parameters with no value are drawn from these, or from defaults.
         sigma: As for `pw.fit`.
         quantile: As for `pw.fit`.
+        tables: As for `pw.fit`.
         limits: With cens(), the lowest and highest recordable value: numbers, columns or None.
         seed: None means a fresh one. The result's `attrs` record it, and the parameters' values.
     """
     frame, seed, given = as_frame(design), choose_seed(seed), _as_values(parameters)
     asked: Any = {"family": family, "link": link, "sigma": sigma, "response": False}
     categories = _categories(formula, frame, family, link, given)
-    build = partial(build_model, formula, frame, categories=categories, **asked)
+    build = partial(build_model, formula, frame, categories=categories, tables=tables, **asked)
     built = build()
     model, encodings = built.model, [own.encoding for own in built.responses]
     _check_responses(encodings, limits)
@@ -160,7 +162,7 @@ def _known_values(
         if row.role in (Role.SD, Role.SMOOTHNESS, Role.SIGMA) and value < 0:
             raise InputError(f"{name!r} is a spread, so it cannot be {value:g}.")
         is_inside = row.low < value <= row.high or (value == 0 and row.high == 1)
-        if row.role in (Role.FAMILY, Role.LENGTH_SCALE) and not is_inside:
+        if row.role in (Role.FAMILY, Role.LENGTH_SCALE, Role.STRUCTURE) and not is_inside:
             raise InputError(
                 f"{name!r} lies between {row.low:g} and {row.high:g}, so not at {value:g}."
             )

@@ -71,6 +71,7 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
     response, predictor = model.lone("method='abc'")
     unsupported = {
         "s()": bool(predictor.smooths),
+        "gr(), car() or mm()": not all(term.is_plain for term in model.latents),
         "weights()": bool(np.any(response.rows.weights != 1)),
         "cens()": bool(response.rows.censoring.any()),
     }

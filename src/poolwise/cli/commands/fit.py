@@ -33,6 +33,12 @@ def describe(parser: ArgumentParser) -> None:
     add("--no-data", action="store_true", help="leave the table's rows out of the saved fit")
     add("--report", metavar="FILE", help="write an HTML page with pictures and checks")
     options.add_model_options(parser)
+    add(
+        "--table",
+        action="append",
+        metavar="NAME=FILE",
+        help="a pedigree, tree (.nwk, .tre), matrix or neighbours that the formula names",
+    )
     add = parser.add_argument_group("scoring on rows that are not fitted").add_argument
     add(
         "--holdout",
@@ -52,7 +58,8 @@ def run(arguments: Namespace) -> bool:
         if getattr(arguments, option) and getattr(arguments, needed) is None:
             raise InputError(f"--{option.replace('_', '-')} goes with --{needed}. Give that too.")
     outputs = {"--save": arguments.save, "--report": arguments.report}
-    paths.check_outputs([paths.table_path(arguments.data)], outputs)
+    beside = options.assignments("--table", arguments.table, example="neighbours=borders.csv")
+    paths.check_outputs([paths.table_path(arguments.data), *beside.values()], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
     from poolwise.formula.syntax.plan import columns_named, has_dot
@@ -66,7 +73,8 @@ def run(arguments: Namespace) -> bool:
         how = {"by": arguments.holdout_by, "formula": arguments.formula, "seed": arguments.seed}
         data, test = pw.split(data, arguments.holdout, **how)
         model["seed"] = data.attrs["seed"]  # so that the one that is printed repeats both
-    fit = pw.fit(arguments.formula, data, **model)
+    tables = {name: paths.read_side_table(path) for name, path in beside.items()}
+    fit = pw.fit(arguments.formula, data, tables=tables, **model)
     try:
         show(_result(fit, test, arguments))
     finally:  # a closed pipe must not cost the fit

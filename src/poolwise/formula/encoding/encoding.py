@@ -21,6 +21,7 @@ from poolwise.formula.design.matrix import Variables, fill, lay_out
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.limits import mean_additions
+from poolwise.formula.evaluation.memberships import Memberships
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
 from poolwise.formula.evaluation.response import ResponseLabels
@@ -55,6 +56,20 @@ class EncodedGroup:
     codes: Ints | None  # unseen levels count on from the fitted ones; None if groups were not read
     new_levels: tuple[str, ...]
     columns: Floats  # (effect, row), uncentred
+    several: Memberships | None = None  # for mm(), whose first member `codes` is
+
+    def take(self, rows: Ints) -> "EncodedGroup":
+        """Some of the rows."""
+        codes = None if self.codes is None else self.codes[rows]
+        several = self.several and Memberships._make(own[:, rows] for own in self.several)
+        return replace(self, codes=codes, columns=self.columns[:, rows], several=several)
+
+    @property
+    def members(self) -> list[tuple[Ints, Floats]]:
+        """The codes of each group that a row belongs to, with what its effects multiply there."""
+        if self.several is not None:
+            return [(own, share * self.columns) for own, share in zip(*self.several, strict=True)]
+        return [] if self.codes is None else [(self.codes, self.columns)]
 
 
 @dataclass(frozen=True)
@@ -67,10 +82,7 @@ class EncodedPart:
 
     def take(self, rows: Ints) -> "EncodedPart":
         """Some of the rows."""
-        groups = tuple(
-            replace(x, codes=None if x.codes is None else x.codes[rows], columns=x.columns[:, rows])
-            for x in self.groups
-        )
+        groups = tuple(own.take(rows) for own in self.groups)
         return EncodedPart(self.fixed[:, rows], self.offset[rows], groups)
 
 
@@ -277,7 +289,9 @@ class Encoding:
     def _group(self, reading: Reading, group: GroupPlan, columns: Floats) -> EncodedGroup:
         codes, levels = reading.groups.get(group.factor, (None, ()))
         unseen = levels[len(self.learnt["groups"][levels_key(group.factor)]) :]
-        return EncodedGroup(group.name, codes, unseen, columns)
+        return EncodedGroup(
+            group.name, codes, unseen, columns, reading.memberships.get(group.factor)
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Plain dicts, lists, text and numbers."""

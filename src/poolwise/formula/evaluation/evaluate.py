@@ -18,7 +18,7 @@ from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.operations import LOGICAL, OPERATIONS, SPECIAL, rowwise
 from poolwise.formula.evaluation.statistics import Statistic
 from poolwise.formula.syntax import nodes as syntax
-from poolwise.formula.syntax.nodes import CONSTANT, NAME, Node
+from poolwise.formula.syntax.nodes import CONSTANT, NAME, RELATED, Node
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError
 
@@ -83,7 +83,7 @@ class Table:
         """An expression as labels."""
         if node.head == NAME:
             return self._column_labels(node)
-        if node.head in ("C", "I"):
+        if node.head in ("C", "I", "mm", *RELATED):
             return self.labels(node.operands[0])
         if node.head == CONSTANT:
             return Labels.single(self.in_zone(label_of(node.value)), self.size)

@@ -31,7 +31,7 @@ from poolwise.data.spellings import (
 )
 from poolwise.data.times import on_clock, zone_of
 from poolwise.formula.evaluation.memory import Memory
-from poolwise.formula.syntax.nodes import NAME, Node, listed
+from poolwise.formula.syntax.nodes import NAME, RELATED, Node, listed
 from poolwise.formula.syntax.plan import Plan
 from poolwise.runtime.errors import InputError, listing
 
@@ -40,7 +40,7 @@ _MAYBE_UNUSUAL = re.compile(r"^(?:[-+]?0\d|\+|-?\d*[.eE][-+\d]*$|-?\d*\.\d*[eE])
 
 
 def _column_of(node: Node) -> str | None:
-    while node.head in ("C", "lower"):
+    while node.head in ("C", "lower", *RELATED):
         node = node.operands[0]
     return str(node.value) if node.head == NAME else None
 

@@ -1,7 +1,7 @@
 """What a formula learns from the rows that are fitted, and applies to new ones."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, cast
 
@@ -10,7 +10,7 @@ from poolwise.runtime.errors import InputError
 Fact = TypeVar("Fact")
 
 # The topics that say what the formula and its columns mean, whichever rows are fitted.
-_MEANINGS = ("rules", "kind", "comparison", "order", "reference", "zone")
+_MEANINGS = ("rules", "kind", "comparison", "order", "reference", "zone", "tables")
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Memory:
     facts: dict[str, dict[str, Any]] = field(default_factory=lambda: {"rules": {"format": 2}})
     learning: bool = True
     is_settled: bool = False  # the rows are those that the facts were learnt from
+    tables: Mapping[str, Any] = field(default_factory=dict)  # side tables, to learn from
 
     @classmethod
     def resuming(cls, facts: dict[str, dict[str, Any]], *, relearn: bool) -> Self:

@@ -11,17 +11,24 @@ from poolwise.data.levels import crossed, match_levels
 from poolwise.formula.design.matrix import Variables
 from poolwise.formula.evaluation import factors
 from poolwise.formula.evaluation.evaluate import Table
+from poolwise.formula.evaluation.memberships import (
+    Memberships,
+    membership_sources,
+    read_memberships,
+)
 from poolwise.formula.evaluation.response import check_size, left_sources, observe
 from poolwise.formula.evaluation.rows import Rows, Source, read_rows
+from poolwise.formula.evaluation.side_tables import structure_of, table_of
 from poolwise.formula.evaluation.variables import make_variable, variable_sources
-from poolwise.formula.syntax.nodes import NAME, Node, compound, listed
+from poolwise.formula.syntax.nodes import NAME, RELATED, Node, compound, listed
 from poolwise.formula.syntax.plan import Plan, plain_name
 from poolwise.formula.syntax.terms import Term
 from poolwise.model.family import Family
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
+from poolwise.model.structures.structure import Structure
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import InputError, listing, suggestion
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Reading:
     observed: Observations
     strata: tuple[str, ...]  # the levels between which sigma differs
     groups: dict[Term, Labels]  # by factor; fitted levels come first
+    memberships: dict[Term, Memberships]  # of each mm(), whose first member is in `groups`
+    structures: dict[Term, Structure]  # of each gr() and car(), in a fit
 
     @property
     def offset(self) -> Floats:
@@ -56,7 +65,11 @@ def read_formula(
     strata = [Source(node, Table.value) for node in plan.strata]
     right = (source for node in plan.variables for source in variable_sources(node))
     counts = [left[field] for field in ("weights", "trials") if field in left]
-    rows = read_rows(table, [*left.values(), *right, *offsets, *grouping, *strata], counts)
+    several = [source.node for source in grouping if source.node.head == "mm"]
+    further = [source for call in several for source in membership_sources(call)]
+    rows = read_rows(
+        table, [*left.values(), *right, *offsets, *grouping, *further, *strata], counts
+    )
     if table.memory.learning and not rows.size:
         gaps = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]
         raise InputError(
@@ -70,10 +83,24 @@ def read_formula(
     levels: tuple[str, ...] = ()
     if strata:
         observed.stratum[:], levels = _strata(rows, strata)
-    parts = {source.node: _group_part(rows, source) for source in grouping}
+    related = [
+        source for source in grouping if source.node.head in RELATED and table.memory.learning
+    ]
+    structures: dict[Term, Structure] = {
+        (x.node,): structure_of(table, x.node, rows.labels(x)) for x in related
+    }
+    parts = {
+        x.node: _group_part(rows, x, structures.get((x.node,)))
+        for x in grouping
+        if x.node not in several
+    }
+    memberships: dict[Term, Memberships] = {}
+    for call in several:
+        memberships[call,], known = read_memberships(rows, call)
+        parts[call] = Labels(memberships[call,].codes[0], known)
     crossings = dict.fromkeys(group.factor for group in plan.every_group if groups)
     labels = {term: _crossing(rows, term, [parts[node] for node in term]) for term in crossings}
-    return Reading(rows, variables, sums, observed, levels, labels)
+    return Reading(rows, variables, sums, observed, levels, labels, memberships, structures)
 
 
 def _offset(rows: Rows, part: Plan) -> Floats:
@@ -98,6 +125,11 @@ def share_groups(readings: Sequence[Reading], plans: Sequence[Plan]) -> None:
         levels = list(longest) if len(longest) == len(every) else sorted(every, key=natural_key)
         for reading, term in own:
             factors.check_spelling(reading.rows.table, term[0], levels)
+            if own_members := reading.memberships.get(term):
+                codes = match_levels(
+                    Labels(own_members.codes, reading.groups[term].levels), levels
+                ).codes
+                reading.memberships[term] = own_members._replace(codes=codes)
             reading.groups[term] = match_levels(reading.groups[term], levels)
             reading.rows.table.memory.facts["groups"][levels_key(term)] = levels
 
@@ -121,16 +153,23 @@ def levels_key(term: Term) -> str:
     return ":".join(node.key for node in term)
 
 
-def _group_part(rows: Rows, source: Source) -> Labels:
+def _group_part(rows: Rows, source: Source, structure: Structure | None) -> Labels:
     node, labels = source.node, rows.labels(source)
 
     def learn() -> list[str]:
+        if structure is not None:
+            return list(structure.levels)
         if node.head != NAME or rows.table.column(node.value).dtype.kind not in "iuf":
             factors.check_spelling(rows.table, node, labels.levels)
         return list(labels.levels)
 
     known = rows.table.memory.recall("groups", node.key, learn)
     matched = match_levels(labels, known)
+    if node.head in RELATED and (absent := matched.levels[len(known) :]):
+        raise InputError(
+            f"The table {table_of(node)[1]!r} lacks {listing(absent)} of {plain_name(node)}. Add "
+            f"each to it, with no relatives if none are known. {suggestion(absent[0], known[:500])}"
+        )
     factors.check_new_groups(node, matched, known)
     return matched
 

@@ -112,6 +112,7 @@ NAMED_OPERANDS = {"cens": ("x", "y2"), "trunc": ("lb", "ub")}
 NO_LIMIT = ("Inf", "-Inf")
 # Curves with a penalty. If one has the option `by`, its last operand is what that names.
 SMOOTHS = ("s", "t2", "gp")
+RELATED = ("gr", "car")  # they name a factor whose levels a side table relates
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
 FUNCTIONS: dict[str, Signature] = {
@@ -132,6 +133,8 @@ FUNCTIONS: dict[str, Signature] = {
     "s": Signature("s", 1, ("k", "bs", "period", "iso", "by"), most=2),
     "t2": Signature("t2", 2, ("k", "bs", "period", "by"), most=2),
     "gp": Signature("gp", 1, ("k", "c", "iso", "by"), most=2),
+    "gr": Signature("gr", 1, ("pedigree", "tree", "cov")),
+    "car": Signature("car", 1, ("neighbours", "type")),
     "se": Signature("se", 1, ("sigma",)),
     "weights": Signature("weights", 1, ("scale",)),
     "C": Signature("C", 1, ("contrasts", "levels", *_FACTOR_OPTIONS)),
@@ -167,6 +170,5 @@ ELSEWHERE = {
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
     "bf": "Give several formulas as a list, or join them with ';'.",
     "mvbind": "It goes first on a formula's left side: mvbind(a, b) ~ x.",
-    "gr": "A group is named by its column alone: (1 | group).",
 }
 OPTION_SPELLINGS = {"ref": "reference", "base": "reference", "contr": "contrasts"}

@@ -273,6 +273,21 @@ def _check_not_codes(text: str, factor: Node) -> None:
         )
 
 
+def _memberships(text: str, arguments: list[tuple[str, Node]]) -> Node:
+    """Its operands are the members, and then any weights."""
+    members = [node for keyword, node in arguments if not keyword]
+    named = {keyword: node for keyword, node in arguments if keyword}
+    weights = (
+        named["weights"].operands if "weights" in named and named["weights"].head == "cbind" else ()
+    )
+    if len(members) < 2 or named.keys() - {"weights"} or (named and len(weights) != len(members)):
+        raise InputError(
+            f"{text} needs two or more grouping columns, and may have a weight for each: "
+            "mm(first, second, weights=cbind(w1, w2))."
+        )
+    return compound("mm", text, *members, *weights, members=len(members))
+
+
 def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
     shown = (f"{keyword}={node.quoted}" if keyword else node.quoted for keyword, node in arguments)
     text = f"{written}({', '.join(shown)})"
@@ -287,6 +302,15 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
         return _interaction(text, arguments)
     if written in syntax.NAMED_OPERANDS:
         return _with_named_operands(written, text, arguments)
+    if written == "mm":
+        return _memberships(text, arguments)
+    if written == "cbind" and len(arguments) > 2:
+        return compound("cbind", text, *(node for _, node in arguments))
+    if written == "car" and arguments:  # its table comes first
+        arguments = [
+            *((key.replace("gr", ""), x) for key, x in arguments[1:]),
+            ("neighbours", arguments[0][1]),
+        ]
     name, (head, count, known, most) = _signature(written)
     unnamed = [node for keyword, node in arguments if not keyword]
     if most:
@@ -314,7 +338,8 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
                 raise InputError(f"In {text}, by must name a column, with no quotes.")
             options[option], by = True, [node]
         elif keyword:
-            options[option] = _literal(node, text)
+            is_table = head in syntax.RELATED and node.head == NAME
+            options[option] = node.value if is_table else _literal(node, text)
     if name == "as.numeric" and unnamed[0].head == "C":
         _check_not_codes(text, unnamed[0])
     if name == "ordered":

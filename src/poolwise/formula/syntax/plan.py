@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import label_of, matching_columns, tidy
@@ -11,6 +12,7 @@ from poolwise.formula.syntax.nodes import (
     DOT,
     NAME,
     NEGATE,
+    RELATED,
     SMOOTHS,
     Node,
     compound,
@@ -31,11 +33,13 @@ class GroupPlan(NamedTuple):
     factor: Term
     correlated: bool
     label: str | None = None  # the p of (1 | p | g)
+    is_related: bool = False  # its levels have the structure that its factor names
+    title: str = ""  # its name, if another term has its factor's
 
     @property
     def name(self) -> str:
         """The factor's name: "batch:cask"."""
-        return ":".join(map(plain_name, self.factor))
+        return self.title or ":".join(map(plain_name, self.factor))
 
 
 @dataclass(frozen=True)
@@ -118,9 +122,16 @@ class Plan:
 
 def plain_name(node: Node) -> str:
     """A variable's name, without backticks or the C() that makes it a factor."""
-    while node.head in ("C", "lower"):
+    while node.head in ("C", "lower", *RELATED):
         node = node.operands[0]
+    if node.head == "mm":
+        return f"mm({','.join(map(plain_name, members(node)))})"
     return str(node.value) if node.head == NAME else node.text
+
+
+def members(node: Node) -> tuple[Node, ...]:
+    """The columns that name a row's groups in a factor: several for mm(), and otherwise one."""
+    return node.operands[: node.options["members"]] if node.head == "mm" else (node,)
 
 
 def _tree(formula: str) -> Node:
@@ -185,6 +196,7 @@ def dot_columns(
     apart = set()
     for *left, right in (_tree(text).operands for text in _texts(formula)):
         groups = [part.operands[1] for part in _summands(right) if part.head in ("|", "||")]
+        groups += [part for part in _summands(right) if part.head == "car"]
         apart |= {name for node in (*left, *groups) for name in node.columns}
     if len(header) > MOST_COLUMNS + len(named := columns_named(formula, sigma)):
         raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
@@ -213,6 +225,8 @@ def make_plan(
             groups += _group_plans(part, dot)
             if len(groups) > MOST_GROUP_TERMS:
                 raise InputError(f"A formula may have at most {MOST_GROUP_TERMS} group terms.")
+        elif part.head == "car":
+            groups.append(GroupPlan(Terms(True, ()), (part,), True, is_related=True))
         else:
             (offsets if part.head == "offset" else fixed).append(part)
     terms = expand(compound("+", right.text, *fixed), dot)
@@ -223,9 +237,27 @@ def make_plan(
     plan = Plan(response, additions, paired, terms, once, _merged(groups), strata, further)
     # a:b and b:a are one factor.
     factors: dict[frozenset[Node], Term] = {}
+    _check_grouping(plan)
+    plan = plan.with_groups(partial(_beside, plan.every_group))
     return plan.with_groups(
         lambda x: x._replace(factor=factors.setdefault(frozenset(x.factor), x.factor))
     )
+
+
+def _check_grouping(plan: Plan) -> None:
+    for node in (node for node in plan.expressions if node.head in ("mm", *RELATED)):
+        place = "as a term by itself" if node.head == "car" else f"after a bar: (1 | {node.text})"
+        raise InputError(f"{node.text} names groups, so it goes {place}.")
+
+
+def _beside(every: list[GroupPlan], group: GroupPlan) -> GroupPlan:
+    """A plain term shares a map's levels. A gr() beside another of its factor is told apart."""
+    others = [x for x in every if x.name == group.name and x.factor != group.factor]
+    if group.factor[0].head == "gr" and others:
+        kinds = list(group.factor[0].options) if any(x.is_related for x in others) else []
+        return group._replace(title=f"gr({','.join([group.name, *kinds])})")
+    maps = [x.factor for x in others if x.factor[0].head == "car"]
+    return group._replace(factor=maps[0]) if maps and not group.is_related else group
 
 
 def _merged(groups: list[GroupPlan]) -> tuple[GroupPlan, ...]:
@@ -260,7 +292,15 @@ def _group_plans(node: Node, dot: Sequence[str]) -> list[GroupPlan]:
     if not factors.terms:
         raise InputError(f"{node.quoted} needs a grouping column after the bar.")
     label = node.options.get("label")
-    return [GroupPlan(effects, factor, node.head == "|", label) for factor in factors.terms]
+    for factor in (
+        x for x in factors.terms if len(x) > 1 and {y.head for y in x} & {"mm", *RELATED}
+    ):
+        raise InputError(
+            f"{':'.join(own.text for own in factor)} cannot be crossed. Give it a term of its own."
+        )
+    return [
+        GroupPlan(effects, x, node.head == "|", label, x[0].head in RELATED) for x in factors.terms
+    ]
 
 
 def _check_smooths(fixed: Terms, groups: list[GroupPlan]) -> None:
@@ -298,6 +338,10 @@ def _left_side(node: Node) -> tuple[Node, dict[str, Node], bool]:
         )
     if node.head != "cbind":
         return node, additions, False
+    if len(node.operands) > 2:
+        raise InputError(
+            f"In {node.text}, cbind takes 2 values. For several responses, write mvbind()."
+        )
     if "trials" in additions:
         raise InputError("cbind(successes, failures) already gives the trials. Remove trials().")
     additions["trials"] = compound("trials", node.text, _total(*node.operands))

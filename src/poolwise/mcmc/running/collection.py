@@ -74,7 +74,8 @@ class Collection:
             own = slice(first, first + shape[0] * shape[1])
             values = self.effects[..., own].reshape(*self.effects.shape[:2], *shape)
             moments = (means[own].reshape(shape), sds[own].reshape(shape))
-            shown = (part[..., : len(term.levels)] for part in (values, *moments))
-            terms.append(GroupDraws(term.factor, term.levels, term.effects, *shown))
+            values, mean, sd = (part[..., : len(term.levels)] for part in (values, *moments))
+            about = term.factor, term.levels, term.effects
+            terms.append(GroupDraws(*about, values, mean, sd, term.is_plain, term.variance))
             first = own.stop
         return tuple(terms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,26 @@ class Structure:
     variance: float = 1.0  # of a typical level, or of a new one that is related to no other
     sums_to_zero: tuple[Ints, ...] = ()  # sets of nodes
     dependence: Dependence | None = None
+
+    @property
+    def has_conditionals(self) -> bool:
+        """Whether a level has a fixed normal distribution, given all the others."""
+        return not self.sums_to_zero and self.dependence is None
+
+    def precision_row(self, level: int) -> Floats:
+        """Between one level and each, with the hidden nodes integrated out."""
+        row, size = self.precision[[level]].toarray()[0], len(self.levels)
+        if row.size == size:
+            return np.asarray(row)
+        across, solve = self._hidden
+        return np.asarray(row[:size] - across @ solve(row[size:]))
+
+    @cached_property
+    def _hidden(self) -> tuple[Any, Callable[[Floats], Floats]]:
+        from scipy.sparse.linalg import splu
+
+        size = len(self.levels)
+        return self.precision[:size, size:], splu(self.precision[size:, size:].tocsc()).solve
 
 
 def from_innovations(levels: tuple[str, ...], whitener: Any, variance: float = 1.0) -> Structure:

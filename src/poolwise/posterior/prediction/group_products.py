@@ -26,6 +26,7 @@ class Loaded(NamedTuple):
     term: GroupDraws
     columns: Floats  # (effect, row)
     first: int = 0  # where the run begins among the latent's effects
+    member: int = 0  # which of a row's levels, if it has several
 
     @property
     def effects(self) -> slice:
@@ -74,7 +75,8 @@ class GroupProducts:
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
         path = Purpose.NEW_GROUPS, _key(term)
         if labels.levels:
-            roots = lower_roots(self._covariances(loaded))
+            # Beside fitted levels, a new one is one level and not a typical row's mix of them.
+            roots = lower_roots(self._covariances(loaded) / (term.variance if fitted else 1))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))
             roots = np.ascontiguousarray(roots[self.chosen, loaded.effects].transpose(1, 2, 0))
 
@@ -121,7 +123,7 @@ class GroupProducts:
         found: dict[tuple[str, str], list[Product]] = {}
         for a, b in combinations_with_replacement(terms, 2):
             for one, other in product(terms[a], terms[b]):
-                if one.term is other.term:
+                if one.term is other.term and one.member == other.member:
                     own = self.variance(one) if a == b else self._covariance(one, other)
                     found.setdefault((a, b), []).append(own)
         return found

@@ -31,12 +31,14 @@ class Saved:
     path: Path
     rows: int
     columns: tuple[str, ...]
+    tables: tuple[str, ...]
 
     def __repr__(self) -> str:
         held = "no rows of data, but with the labels of its groups and factors"
         if self.rows:
             held = f"{self.rows:,} rows of {listing(self.columns, most=100)}"
-        return f"Saved the fit to {self.path}, with {held}."
+        beside = f" It also holds the whole of {listing(self.tables)}." if self.tables else ""
+        return f"Saved the fit to {self.path}, with {held}.{beside}"
 
 
 def as_path(path: object) -> Path:
@@ -67,7 +69,8 @@ def save(fit: FitRecord, path: str | os.PathLike[str], *, data: bool) -> Saved:
     groups[layout.OWN]["header"] = Variable(("header_byte",), text, compressed=True)
     with replacing(as_path(path)) as partial:
         partial.write_bytes(netcdf.as_bytes(groups, {layout.FORMAT_ATTRIBUTE: layout.FORMAT}))
-    return Saved(Path(path), *((0, ()) if frame is None else (len(frame), tuple(frame.columns))))
+    rows, held = (0, ()) if frame is None else (len(frame), tuple(frame.columns))
+    return Saved(Path(path), rows, held, tuple(fit.tables))
 
 
 def observed_columns(fit: FitRecord) -> dict[str, Floats]:

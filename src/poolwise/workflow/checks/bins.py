@@ -15,6 +15,7 @@ from poolwise.posterior.storage.stored_table import stored_index
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.workflow.checks.units import CheckedRows
+from poolwise.workflow.results import partitions
 
 PREDICTED = "the prediction"
 _MOST_COLUMNS = 10  # unless they are asked for by name
@@ -52,7 +53,7 @@ class Grouping:
 def finest_grouping(fit: Fit, units: CheckedRows) -> Grouping | None:
     """The factor with the most groups, among those with two rows or more to a group."""
     frame = fit.own_rows().take(units.rows)
-    factors = [name for name, count in fit.groups.items() if 2 * count <= len(frame)]
+    factors = [name for name in partitions(fit) if 2 * fit.groups[name] <= len(frame)]
     if fit.regressions:
         factors = [name for name in factors if name in fit.regression().encoding.group_columns]
     if not factors:

@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from poolwise.model.covariance import sds_and_correlations
-from poolwise.model.draws import Draws
+from poolwise.model.draws import Draws, GroupDraws
 from poolwise.model.frames import Assigned, covariance_frame, linear_priors
+from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameters, Role
 from poolwise.model.priors import LKJ
@@ -66,8 +67,19 @@ def prior_draws(
         found[row.name] = source.draw(row.name, row.low, row.high)
     values = np.stack([found[name] for name in model.parameters.names], axis=-1)[None]
     population = Draws(model.parameters, values)
-    latents = ((own.factor, own.levels, own.effects) for own in model.latents)
-    return replace(population, groups=tuple(fresh_effects(*x, population, rng) for x in latents))
+    return replace(population, groups=tuple(_effects(x, population, rng) for x in model.latents))
+
+
+def _effects(latent: Latent, population: Draws, rng: np.random.Generator) -> GroupDraws:
+    normals, count = None, len(latent.effects)
+    if latent.structure is not None:
+        row = latent.structure_parameter
+        values = population.columns([row.name if row else latent.sd_names[0]]).repeat(count)
+        normals = latent.structure.draw(rng, values.size, values).reshape(
+            -1, count, len(latent.levels)
+        )
+    drawn = fresh_effects(latent.factor, latent.levels, latent.effects, population, rng, normals)
+    return replace(drawn, is_plain=latent.is_plain, variance=latent.variance)
 
 
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:

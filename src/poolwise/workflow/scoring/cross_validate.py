@@ -23,7 +23,7 @@ from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.runtime.threads import thread_count
 from poolwise.workflow.refit import encodings_of, refit
-from poolwise.workflow.results import check_single, regressions_to_score
+from poolwise.workflow.results import check_single, partitions, regressions_to_score
 from poolwise.workflow.scoring.dealing import Counted, deal
 from poolwise.workflow.scoring.evaluate import Scored, held_out_rows, scored_fields
 from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
@@ -169,7 +169,7 @@ def cross_validate(
     seed = choose_seed(fit.seed if seed is None else seed)
     threads = thread_count(1 if executor and threads is None else threads)
     complete = (own.encoding for own in every.values() if own.positions.size == len(frame))
-    factors = (name for own in complete for name in own.group_columns)
+    factors = (name for own in complete for name in own.group_columns if name in partitions(fit))
     factor = next(factors, None) if leave_out is None else leave_out
     groups = None if factor is None else fitted_groups(fit, factor, data)
     counted = Counted.of(fit.settings, encodings, frame)

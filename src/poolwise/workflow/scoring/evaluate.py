@@ -116,14 +116,12 @@ def held_out_rows(
     rows = ScoredRows.of(fit, frame, response=response, alone=True, seed=seed, **asked)
     if rows.lead.new_group is None or not rows.positions.size:
         return rows, {}
-    terms, seen = rows.terms(), dict[str, Seen]()
-    for term in terms:
-        factor, present = (
-            rows.draws.groups[term.latent].factor,
-            np.unique(term.codes[term.codes >= 0]),
-        )
-        own = Seen(int((present < fit.groups[factor]).sum()), present.size)
-        seen[factor] = max(own, seen.get(factor, own))
+    terms, seen = rows.terms(), {}
+    factors = [rows.draws.groups[term.latent].factor for term in terms]
+    for factor in dict.fromkeys(factors):
+        codes = [term.codes for term, own in zip(terms, factors, strict=True) if own == factor]
+        present = np.setdiff1d(codes, -1)
+        seen[factor] = Seen(int((present < fit.groups[factor]).sum()), present.size)
     return averaged_over_new(rows, terms), seen
 
 

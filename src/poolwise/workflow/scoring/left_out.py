@@ -15,7 +15,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
-from poolwise.workflow.scoring.marginal import SharedEffects
+from poolwise.workflow.scoring.marginal import GroupedRows, SharedEffects, related_latents
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.refitting import NoRefit, OneObservation, Refitter, Removal
 from poolwise.workflow.scoring.scored_rows import ScoredRows
@@ -155,10 +155,11 @@ def _suspects(scores: LeftOut) -> Ints:
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
     rows, efficiency = thinned(every, fit)
-    is_lone = len(rows.keys) == 1
-    own: Any = (
-        OwnEffects(rows.lead, fit.posterior, units) if is_lone else SharedEffects(rows, units)
-    )
+    own: Any
+    if len(rows.keys) == 1 and all(term.is_plain for term in fit.posterior.groups):
+        own = OwnEffects(rows.lead, fit.posterior, units)
+    else:
+        own = SharedEffects(GroupedRows(rows, related_latents(fit)), units)
 
     def score(unit: int) -> None:
         tried: list[int] = []

@@ -13,7 +13,13 @@ from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, joined, listing, whole_number
-from poolwise.workflow.results import Printed, check_fit, check_single, convergence_caveat
+from poolwise.workflow.results import (
+    Printed,
+    check_fit,
+    check_single,
+    convergence_caveat,
+    partitions,
+)
 from poolwise.workflow.scoring.left_out import LeftOut, Method, check_draws, leave_out
 from poolwise.workflow.scoring.refitting import usual_budget
 from poolwise.workflow.scoring.scored_rows import ScoredRows
@@ -207,11 +213,11 @@ def responses_note(rows: ScoredRows) -> list[str]:
 
 
 def _scope(fit: Fit, scored: ScoredRows, units: Units) -> list[str]:
-    first_factor, rows = next(iter(fit.groups), None), scored.observations
+    first_factor, rows = next(iter(partitions(fit)), None), scored.observations
     are_whole = (units.outcomes.trials != 1).any()
     remarks = {
         "This scores the prediction of another row of a known group. To score that of a new "
-        f"group, give leave_out={first_factor!r}.": fit.groups,
+        f"group, give leave_out={first_factor!r}.": first_factor,
         "A weight counts observations, which are left out one at a time.": (
             units.weights < rows.weights[units.rows]
         ).any(),

@@ -8,7 +8,7 @@ So a poor proposal shows in the Pareto k, and not as a bias.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -16,9 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.model.names import MU
+from poolwise.model.structures.structure import Structure
+from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import lower_roots
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import Purpose, stream
+from poolwise.workflow.refit import model_of
 from poolwise.workflow.scoring.scored_rows import Key, ScoredRows
 from poolwise.workflow.scoring.units import Units
 
@@ -42,12 +45,22 @@ class _Latent(NamedTuple):
     starts: Ints  # where each level begins among them
 
 
-class GroupedRows:
-    """The fitted rows, by the levels of each latent."""
+def related_latents(fit: Fit) -> dict[int, Structure]:
+    """By place, the structures that give each level a distribution given the others."""
+    if all(own.is_plain for own in fit.posterior.groups):
+        return {}
+    each = enumerate(own.structure for own in model_of(fit).latents)
+    return {place: own for place, own in each if own is not None and own.has_conditionals}
 
-    def __init__(self, rows: ScoredRows) -> None:
-        self.rows, self._terms, self.latents = rows, rows.terms(), {}
+
+class GroupedRows:
+    """The fitted rows, by the levels of each latent whose effects can be integrated out."""
+
+    def __init__(self, rows: ScoredRows, related: Mapping[int, Structure]) -> None:
+        self.rows, self._terms, self._related, self.latents = rows, rows.terms(), related, {}
         for place, own in enumerate(rows.draws.groups):
+            if not (own.is_plain or place in related):
+                continue
             matrices = rows.draws.covariance(own.factor, own.effects, rows.stride)[rows.chosen]
             roots, variances = lower_roots(matrices), matrices.diagonal(0, 1, 2)
             # Vastly far from a slope's origin the effects are left in, which is slower but right.
@@ -64,9 +77,27 @@ class GroupedRows:
         return own.order[own.starts[level.code] : own.starts[level.code + 1]]
 
     def levels(self, rows: Ints) -> list[Level]:
-        """Those that any of these rows is in."""
-        each = ((place, np.unique(own.codes[rows])) for place, own in self.latents.items())
-        return [Level(place, code) for place, codes in each for code in codes.tolist() if code >= 0]
+        """Those that any of these rows is in. Of related levels, one is taken given the rest."""
+        found = []
+        for place, own in self.latents.items():
+            codes = np.setdiff1d(own.codes[rows], -1)[: 1 if place in self._related else None]
+            found += [Level(place, code) for code in codes.tolist()]
+        return found
+
+    def _deviation(self, level: Level) -> tuple[Floats, Floats]:
+        """Its effects less their prior mean, (draw, effect), and the roots of their covariance."""
+        values, roots = (
+            self.rows.draws.groups[level.latent].values,
+            self.latents[level.latent].roots,
+        )
+        if (structure := self._related.get(level.latent)) is None:
+            own = values[..., level.code]
+        else:
+            row = structure.precision_row(level.code)
+            near, precision = np.flatnonzero(row), row[level.code]
+            own = values[..., near] @ row[near] / precision
+            roots = roots / math.sqrt(precision * structure.variance)
+        return own.reshape(-1, roots.shape[1])[self.rows.chosen], roots
 
     def size(self, levels: Iterable[Level]) -> int:
         """How many effects they have."""
@@ -78,9 +109,9 @@ class GroupedRows:
         loadings = {key: np.zeros((places.size, size)) for key in rows.keys}
         effects, blocks, end = np.empty((rows.lead.draw_count, size)), [], 0
         for latent, code in levels:
-            values, roots = rows.draws.groups[latent].values, self.latents[latent].roots
+            deviation, roots = self._deviation(Level(latent, code))
             block = slice(end, end := end + roots.shape[1])
-            effects[:, block] = values[..., code].reshape(-1, roots.shape[1])[rows.chosen]
+            effects[:, block] = deviation
             blocks.append((block, roots))
             for term in (x for x in self._terms if x.latent == latent):
                 own = (term.columns[:, places] * (term.codes[places] == code)).T
@@ -230,10 +261,10 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 
 
 class SharedEffects:
-    """As `OwnEffects`, where there are several linear predictors."""
+    """As `OwnEffects`, where there are several linear predictors or related levels."""
 
-    def __init__(self, rows: ScoredRows, units: Units) -> None:
-        self._groups, self._units = GroupedRows(rows), units
+    def __init__(self, groups: GroupedRows, units: Units) -> None:
+        self._groups, self._units = groups, units
 
     def terms(self, unit: int, most_rows: int) -> list[Level]:
         """The unit's groups that have no more than so many rows."""

@@ -27,9 +27,14 @@ def _is_new(rows: ScoredRows, term: Term) -> Bools:
 
 def _unknown(rows: ScoredRows, terms: list[Term], key: Key) -> list[Loaded]:
     """A predictor's effects that are averaged over."""
-    each = ((x, _is_new(rows, x)) for x in terms if x.predictor == key)
-    groups = rows.draws.groups
-    return [Loaded(groups[x.latent], x.columns * new, x.first) for x, new in each if new.any()]
+    found = []
+    for x in terms:
+        if x.predictor == key and (new := _is_new(rows, x)).any():
+            own = rows.draws.groups[x.latent]
+            # A named level is one level, and not a typical row's mix of them.
+            scale = own.variance**-0.5 if rows.lead.request.groups == "fitted" else 1.0
+            found.append(Loaded(own, x.columns * (new * scale), x.first, x.member))
+    return found
 
 
 def _maker(rows: ScoredRows) -> GroupProducts:

@@ -34,6 +34,7 @@ class Term(NamedTuple):
     first: int  # where the run begins among the latent's effects
     columns: Floats  # (effect, row)
     codes: Ints  # each row's level; -1 if it lacks the response, or its group was not read
+    member: int  # which of a row's levels, if it has several
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,9 +148,10 @@ class ScoredRows:
             places, has = _sources(np.flatnonzero(encoded.usable), self.positions)
             for part, columns in encoded.parts.items():
                 for (at, first), x in zip(own.parts[part].terms, columns.groups, strict=True):
-                    codes = -1 if x.codes is None else x.codes[places].astype(np.intp)
-                    values = x.columns[:, places] * has
-                    found.append(Term((name, part), at, first, values, np.where(has, codes, -1)))
+                    for member, (levels, values) in enumerate(x.members or [(None, x.columns)]):
+                        codes = -1 if levels is None else levels[places].astype(np.intp)
+                        own_rows = values[:, places] * has, np.where(has, codes, -1)
+                        found.append(Term((name, part), at, first, *own_rows, member))
         return found
 
     @property

@@ -14,8 +14,9 @@ from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import fitted_column
+from poolwise.workflow.results import partitions
 from poolwise.workflow.scoring.left_out import LeftOut, Method, thinned
-from poolwise.workflow.scoring.marginal import GroupedRows, Integral
+from poolwise.workflow.scoring.marginal import GroupedRows, Integral, related_latents
 from poolwise.workflow.scoring.refitting import Gain, Refitter, with_less_weight
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.split import whole_groups
@@ -26,6 +27,8 @@ _MOST_EFFECTS = 250  # in one integral, whose cost is their cube
 
 def fitted_groups(fit: Fit, name: str, data: Any) -> Labels:
     """Each fitted row's group, by a grouping factor or a column."""
+    if name in fit.groups and name not in partitions(fit):
+        raise InputError(f"Rows belong to several groups of {name}, so none can be left out whole.")
     frame = fit.own_rows()
     for own in fit.regressions.values():
         if name in own.encoding.group_columns and own.positions.size == len(frame):
@@ -59,7 +62,8 @@ class _Group:
 
     def gain(self, fit: Fit, share: float) -> Gain:
         every = ScoredRows.of(fit, response=self.response, threads=self.threads)
-        integral = self.integral(GroupedRows(thinned(every, fit, self.places.size)[0]))
+        rows = thinned(every, fit, self.places.size)[0]
+        integral = self.integral(GroupedRows(rows, related_latents(fit)))
         scored = integral.rows.only_scored()
 
         def log(at: float) -> Floats | float:
@@ -74,7 +78,7 @@ def leave_groups_out(
 ) -> tuple[LeftOut, Ints]:
     """The scores of the groups that hold any observation, and which those are."""
     rows, efficiency = thinned(every, fit, int(np.bincount(groups.codes).max()))
-    grouped, threads = GroupedRows(rows), rows.lead.request.threads
+    grouped, threads = GroupedRows(rows, related_latents(fit)), rows.lead.request.threads
     present = np.unique(groups.codes[units.rows])
     members = np.split(np.argsort(groups.codes, kind="stable"), np.bincount(groups.codes).cumsum())
     each = [_Group(members[code], rows.scored, threads) for code in present]
