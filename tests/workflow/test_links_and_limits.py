@@ -140,6 +140,9 @@ def test_a_censored_binomial_row_is_scored_whole():
     )
     censored = pw.evaluate(fit, data[data.side == "right"]).scores
     assert censored["log_score"] == pytest.approx(stats.binom(6, 0.5).logsf(3))
+    # So is one that happens not to be censored, or the scores of folds would differ in kind.
+    exact = pw.evaluate(fit, data[data.k == 2]).scores
+    assert exact["log_score"] == pytest.approx(stats.binom(6, 0.5).logpmf(2))
 
 
 @pytest.mark.parametrize(

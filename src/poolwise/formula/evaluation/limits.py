@@ -25,7 +25,9 @@ _OPEN = 1e300  # stands in for an infinite limit while rows are read, since they
 def wrappers_of(additions: Mapping[str, Node]) -> frozenset[str]:
     """What `find_family` must add for a left-hand side."""
     has_ends = "cens" in additions and len(additions["cens"].operands) > 1
-    return frozenset(additions.keys() & {"trunc", "rate"} | ({"interval"} if has_ends else set()))
+    return frozenset(
+        additions.keys() & {"cens", "trunc", "rate"} | ({"interval"} if has_ends else set())
+    )
 
 
 def mean_additions(additions: Mapping[str, Node]) -> dict[str, Node]:

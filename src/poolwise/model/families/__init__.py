@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from dataclasses import replace
 
 from poolwise.model.families import (
     asymmetric_laplace,
@@ -77,8 +78,8 @@ def find_family(
 ) -> Family:
     """The family of that name, with the given link or its default.
 
-    `formulas` names the parameters that have one. `wrappers` says which of "rate", "interval" and
-    "trunc" the left-hand side has.
+    `formulas` names the parameters that have one. `wrappers` says which of "rate", "cens",
+    "interval" and "trunc" the left-hand side has.
     """
     name = _IN_BRMS.get(str(name), name)
     if meant := _KNOWN_AS.get(str(name).casefold()):
@@ -96,6 +97,8 @@ def find_family(
 
 @functools.cache
 def _variant(family: Family, link: str, wrappers: frozenset[str]) -> Family:
+    if "cens" in wrappers and family.counts_trials:  # which ties the trials together
+        family = replace(family, wrappers=frozenset({"cens"}))
     if "rate" in wrappers and family.takes("rate"):
         family = with_rate(family)
     if link != family.link.name:

@@ -55,7 +55,7 @@ def counts_in(weights: Floats) -> Floats:
 
 def has_single_trials(family: Family) -> bool:
     """Whether trials are independent given eta. A beta-binomial's, for one, are not."""
-    return family.counts_trials and not family.parameters
+    return family.counts_trials and not (family.parameters or family.wrappers)
 
 
 def is_bounded(rows: Observations) -> bool:
