@@ -157,3 +157,16 @@ def test_scores_of_a_transformed_response_say_their_scale():
     )
     for fit in made_fit("share ~ x"), made_fit("(y > 0) ~ x", family="bernoulli"):
         assert not pw.evaluate(fit, visits()).notes
+
+
+def test_a_censored_grade_has_a_log_score_and_no_class():
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"x": rng.normal(size=80), "known": ["none", "none", "none", "right"] * 20})
+    rows["grade"] = np.digitize(rows.x + rng.normal(size=80), [-0.5, 0.5]) + 1
+    rows.loc[rows.known == "right", "grade"] = 1
+    fit = pw.fit("grade | cens(known) ~ x", rows, "ordinal", seed=1)
+    every, exact = pw.evaluate(fit, rows), pw.evaluate(fit, rows[rows.known == "none"])
+    for name in "accuracy", "auc", "brier":
+        assert every.scores[name] == pytest.approx(exact.scores[name])
+    assert every.scores["log_score"] == pytest.approx(every.pointwise["log_score"].mean())
+    assert every.pointwise["observed"].isna().sum() == 20

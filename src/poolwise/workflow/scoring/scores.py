@@ -78,7 +78,8 @@ class Forecasts:
             columns = {"observed": self.observed[:, 1], "trials": self.observed.sum(axis=1)}
             columns["predicted"] = self.predicted[:, 1]
         else:
-            codes = {"observed": self.observed.argmax(axis=1), "predicted": self.called(cutoff)}
+            seen = np.where(self.observed.any(axis=1), self.observed.argmax(axis=1), -1)
+            codes = {"observed": seen, "predicted": self.called(cutoff)}
             levels = pd.Index(classes)
             columns = {
                 k: pd.Categorical.from_codes(v, levels, self.is_ordered) for k, v in codes.items()
@@ -93,6 +94,7 @@ def forecast(scored: ScoredRows, level: float) -> Forecasts:
         observed = predicted = np.empty((known.y.size, 0))
     elif rows.categories:
         observed = np.eye(len(rows.categories))[known.y.astype(np.intp)]
+        observed[known.censoring != 0] = 0  # its class is not known
         predicted = np.concatenate(rows.map(lambda span: rows.probabilities(span).mean(axis=0)))
     elif has_single_trials(rows.family) and not is_bounded(known):
         chance = np.concatenate(rows.map(lambda span: rows.mean(span).mean(axis=0)))
@@ -133,7 +135,8 @@ def _losses(rows: Forecasts, cutoff: float) -> dict[str, tuple[Floats, Floats]]:
         y, (mean, lower, upper) = rows.observed, rows.predicted.T
         exact, inside = 1.0 * ~np.isnan(y), 1.0 * ((lower <= y) & (y <= upper))
         found = {"rmse": ((y - mean) ** 2, exact), "coverage": (inside, exact)}
-    return found | {"log_score": (rows.log_score * trials, trials)}
+    scored = np.maximum(trials, rows.log_score != 0)  # a censored row is in no class
+    return found | {"log_score": (rows.log_score * scored, scored)}
 
 
 def average_scores(rows: Forecasts, cutoff: float, groups: Ints, count: int) -> dict[str, Floats]:
