@@ -37,7 +37,7 @@ class SimulationCounter:
     """Counts the simulations that were asked for, and those that failed."""
 
     def __init__(self, budget: int, progress: Progress) -> None:
-        self._budget, self._progress = budget, progress
+        self.budget, self.progress = budget, progress
         self.used = self.failed = 0
 
     def counted(self, asked: Iterable[int], batches: Iterator[Extended]) -> Iterator[Extended]:
@@ -45,5 +45,5 @@ class SimulationCounter:
         for size, batch in zip(asked, batches, strict=False):
             self.used += size
             self.failed += size - len(batch[1])
-            self._progress.update("Simulating", self.used, self._budget)
+            self.progress.update("Simulating", self.used, self.budget)
             yield batch

@@ -13,7 +13,6 @@ from poolwise.runtime.errors import InputError, listing
 Named = Mapping[str, Floats]  # parameters by name; the first axis is the simulation
 Simulate = Callable[[Named, np.random.Generator], Any]
 
-MOST_OVERSHOOT = 0.25  # more, and the data count as outside what the simulator can produce
 LARGEST = 1e100  # a larger result counts as failed: its square would soon overflow
 
 
@@ -98,11 +97,3 @@ def finite_only(parameters: Floats, results: Floats) -> tuple[Floats, Floats]:
     """Drop the failed simulations from (parameter, simulation) and (simulation, result)."""
     valid = succeeded(results)
     return (parameters, results) if valid.all() else (parameters[:, valid], results[valid])
-
-
-def overshoot(simulated: Floats, observed: Floats) -> float:
-    """How far the observed values lie past all simulated ones, in units of their range."""
-    gaps = np.ascontiguousarray((simulated[:5000] - observed).T)
-    low, high = gaps.min(axis=1), gaps.max(axis=1)
-    beyond = np.maximum(np.maximum(low, -high), 0)
-    return float(np.max(beyond / (high - low + 1e-9 * np.abs(observed) + 1e-200), initial=0))

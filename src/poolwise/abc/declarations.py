@@ -5,7 +5,7 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from poolwise.abc.priors import Bounds, TruncatedPrior
+from poolwise.abc.priors import Bounds, TruncatedPrior, truncated
 from poolwise.model.priors import Prior, as_prior
 from poolwise.runtime.errors import InputError, one_of
 
@@ -68,7 +68,7 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Truncat
             f"{name!r} cannot be a {type(declared).__name__} here. Varying is for abc.fit, and "
             "Population for abc.rejection and abc.smc."
         )
-    parameter = TruncatedPrior(as_prior(declared), low, high)
+    parameter = truncated(as_prior(declared), low, high)
     parameter.prior.distribution()  # refuses a prior that nothing can be drawn from
     if not parameter.support.low < parameter.support.high:
         raise InputError(f"{parameter.prior} rules out every value that {name!r} can take.")

@@ -11,7 +11,6 @@ from poolwise.runtime.errors import whole_number
 from poolwise.runtime.executors import check_executor
 from poolwise.runtime.files import FilePath, check_writable
 
-SIMULATIONS = 1_000_000
 _MOST_SIMULATIONS = 10**12
 _MOST_DRAWS = 1_000_000
 
@@ -25,6 +24,7 @@ class Branch(IntEnum):
     TIES = 3
     START = 2  # the hierarchical engine's uses of the last two
     JOINING = 3
+    TRAINING = 4
     NOISE = 7_101
     NEW_GROUPS = 7_102
 
@@ -33,7 +33,7 @@ class Branch(IntEnum):
 class RunOptions:
     """How much to simulate, where, and what to keep."""
 
-    simulations: int
+    simulations: int | None  # None: until the standard is met
     seed: int
     draws: int | None = None
     executor: Executor | None = None
@@ -55,9 +55,10 @@ class RunOptions:
         check_executor(executor)
         if (path := checkpoint_path(checkpoint)) is not None:
             check_writable(path)
-        budget = SIMULATIONS if simulations is None else simulations
         return cls(
-            whole_number("simulations", budget, 1, _MOST_SIMULATIONS),
+            None
+            if simulations is None
+            else whole_number("simulations", simulations, 1, _MOST_SIMULATIONS),
             seed_for(checkpoint, seed),
             None if draws is None else whole_number("draws", draws, 1, _MOST_DRAWS),
             executor,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from poolwise.model.discrete_priors import Discrete
 from poolwise.model.links import LOG, LOGIT
 from poolwise.model.priors import Prior
 from poolwise.runtime.arrays import Floats
@@ -114,3 +115,26 @@ class TruncatedPrior:
         if self.bounds.sides and spread > WIDEST_START:
             return float(np.clip(0, lower, upper).clip(-5, 5)), WIDEST_START
         return float(centre), float(spread)
+
+
+@dataclass(frozen=True)
+class DiscretePrior(TruncatedPrior):
+    """Each whole number is spread over the values that round to it, so it moves like any other."""
+
+    @cached_property
+    def support(self) -> Bounds:
+        low, high = _distribution(self.prior).support()
+        return Bounds(np.ceil(max(low, self.low)) - 0.5, np.floor(min(high, self.high)) + 0.5)
+
+    def log_density(self, free: Floats) -> Floats:
+        whole = np.round(self.bounds.value(free))
+        return self.prior.log_density(whole) + self.bounds.log_slope(free)
+
+    def draw(self, rng: np.random.Generator, size: int) -> Floats:
+        whole = self.prior.draw(rng, size, self.support.low, self.support.high)
+        return whole + rng.uniform(-0.5, 0.5, size)
+
+
+def truncated(prior: Prior, low: float, high: float) -> TruncatedPrior:
+    """Of whichever kind the prior needs."""
+    return (DiscretePrior if isinstance(prior, Discrete) else TruncatedPrior)(prior, low, high)

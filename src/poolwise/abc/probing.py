@@ -7,8 +7,9 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
-from poolwise.abc.calling import Named, SimulatorError
+from poolwise.abc.calling import Named, SimulatorError, succeeded
 from poolwise.abc.priors import TruncatedPrior
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -60,17 +61,27 @@ def fingerprint(outputs: Floats | None) -> str:
 def _difference(one: Floats, other: Floats) -> float:
     """In standard errors, between the ranks of paired outputs: in place, shape or dependence."""
     both = np.nan_to_num(np.vstack([one, other]), nan=np.finfo(np.float64).max)
-    ranks = np.column_stack(
-        [
-            ordered.searchsorted(own, "left") + ordered.searchsorted(own, "right")
-            for own, ordered in zip(both.T, np.sort(both.T), strict=True)
-        ]
-    )
-    scores = ranks / len(both) - 1
+    scores = (2 * rankdata(both, axis=0) - 1) / len(both) - 1
     first, second = np.triu_indices(min(scores.shape[1], _MOST_PAIRED), 1)
     features = np.hstack([scores, scores**2, scores**3, scores[:, first] * scores[:, second]])
     changes = features[: len(one)] - features[len(one) :]
     return float(np.max(np.abs(changes.sum(axis=0)) / (np.linalg.norm(changes, axis=0) + 1e-9)))
+
+
+def _order_traits(ranks: Floats) -> Floats:
+    """Each place's rank, and each data set's trend and dependence between neighbours."""
+    places = np.linspace(-1, 1, ranks.shape[1])
+    lagged = [np.vecdot(ranks[:, lag:], ranks[:, :-lag]) for lag in (1, 2, 3)]
+    return np.column_stack([ranks @ places, ranks**2 @ places, *lagged, ranks])
+
+
+def exchangeable(outputs: Floats) -> bool:
+    """Whether simulations (simulation, output) cannot be told from shuffles of themselves."""
+    ranks = rankdata(outputs[succeeded(outputs)], axis=1) / (outputs.shape[1] + 1) - 0.5
+    if len(ranks) < len(outputs) / 2:
+        return False
+    shuffled = np.random.default_rng(0).permuted(ranks, axis=1)
+    return _difference(_order_traits(ranks), _order_traits(shuffled)) < _ALIKE
 
 
 def check_sign(

@@ -43,7 +43,8 @@ class Prior:
     is_normal_mixture: ClassVar[bool] = False  # so that it can be integrated out with its block
 
     def __init_subclass__(cls) -> None:
-        _BY_NAME.setdefault(cls.name, cls)
+        if hasattr(cls, "name"):
+            _BY_NAME.setdefault(cls.name, cls)
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -7,7 +7,7 @@ import numpy as np
 
 from poolwise.abc.groups.calling import GroupColumns, GroupSimulate, simulate_group
 from poolwise.abc.groups.hierarchy import Correlated, Group, GroupCovariance, Hierarchy, Normals
-from poolwise.abc.groups.reporting import report
+from poolwise.abc.groups.reporting import Report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import WIDEST_START, Bounds, TruncatedPrior
@@ -118,9 +118,11 @@ def fit_custom(model: CustomModel, options: RunOptions) -> tuple[Draws, Verdict]
     means = {name: own for effect in model.effects for name, own in effect.coefficients.items()}
     coefficients = {**means, **model.shared}
     hierarchy = _hierarchy(model, list(coefficients.values()))
-    outcome = run(hierarchy, options)
-    drawn = zip(coefficients.items(), outcome.sample.coefficients, strict=True)
-    values = {name: parameter.bounds.value(free) for (name, parameter), free in drawn}
     spreads = {row.name: row for row in model.latent.parameters}
     table = Parameters(spreads.get(name, Parameter(name)) for name in model.priors)
-    return report(hierarchy, outcome, values, [model.latent], table)
+
+    def reported(free: Floats) -> dict[str, Floats]:
+        drawn = zip(coefficients.items(), free, strict=True)
+        return {name: prior.bounds.value(own) for (name, prior), own in drawn}
+
+    return run(hierarchy, options, Report(reported, [model.latent], table))

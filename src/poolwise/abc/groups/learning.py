@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.abc.batches import join
-from poolwise.abc.calling import overshoot
 from poolwise.abc.groups.failures import boundary_degree
 from poolwise.abc.groups.joining import RoundEstimate
 from poolwise.abc.groups.matching import Neighbourhood, log_likelihood, neighbourhood
@@ -14,6 +13,7 @@ from poolwise.abc.groups.runner import Attempts
 from poolwise.abc.groups.selection import Basis, Pilot
 from poolwise.abc.groups.sites import Polynomial, Site, fit_polynomial, fit_site
 from poolwise.abc.groups.summaries import Summaries
+from poolwise.abc.verdict import overshoot
 from poolwise.runtime.arrays import Floats
 
 _MOST_ROW_CELLS = 1 << 24  # a row misfit keeps whole simulations, so memory limits their number

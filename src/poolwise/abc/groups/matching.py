@@ -30,6 +30,8 @@ from poolwise.runtime.arrays import Floats, Ints
 
 _CHUNK = 2048
 _MOST_TO_PLACE = 30_000  # simulations that set the coordinates
+_PLACING_SHARE = 0.2
+_PLACING_PER_SUMMARY = 100
 _RIDGE = 1e-9
 _PRIOR_SIMULATIONS = 0.1
 
@@ -96,12 +98,12 @@ def neighbourhood(
     )
     gaps /= np.maximum(scale, 1e-6)[:, None]
     distances = np.einsum("ij,ij->j", gaps, gaps)
-    edge = np.partition(distances, int(share * len(distances)))[int(share * len(distances))]
-    edge = 1.001 * edge + 1e-6  # ties at the edge stay in
-    near = np.flatnonzero(distances < edge)
-    weights = 1 - (distances[near] / edge) ** 2
-    kept, some = parameters.take(near, axis=1), slice(_MOST_TO_PLACE)
-    centre, root = _linear_posterior(kept[:, some], gaps.take(near[some], axis=1), weights[some])
+    # The spread of the parameters may differ with the data, so the nearest few set the coordinates.
+    few = max(_PLACING_SHARE, _PLACING_PER_SUMMARY * len(gaps) / len(distances))
+    near, weights = _nearest(distances[:_MOST_TO_PLACE], min(few, share))
+    centre, root = _linear_posterior(parameters[:, near], gaps[:, near], weights)
+    near, weights = _nearest(distances, share)
+    kept = parameters.take(near, axis=1)
     gaps = gaps[summaries.factors].take(near, axis=1)
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
     middle = near[len(near) // 2]
@@ -112,6 +114,14 @@ def neighbourhood(
         weights, kept = weights * fading, kept - gradient
     x, drift = x.take(near, axis=1), root.T @ kept
     return Neighbourhood(x, gaps, weights, drift, centre, root, near, (misfits[0], misfits[-1]))
+
+
+def _nearest(distances: Floats, share: float) -> tuple[Ints, Floats]:
+    """The positions of the nearest share, and their weights."""
+    edge = np.partition(distances, int(share * len(distances)))[int(share * len(distances))]
+    edge = 1.001 * edge + 1e-6  # ties at the edge stay in
+    near = np.flatnonzero(distances < edge)
+    return near, 1 - (distances[near] / edge) ** 2
 
 
 def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> ResidualTerms:

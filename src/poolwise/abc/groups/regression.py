@@ -14,7 +14,7 @@ from poolwise.abc.groups.hierarchy import (
     Normals,
     group_rows,
 )
-from poolwise.abc.groups.reporting import report
+from poolwise.abc.groups.reporting import Report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
 from poolwise.abc.priors import Bounds, TruncatedPrior
@@ -214,6 +214,4 @@ def fit_regression(
     _check(model, priors)
     layout = _Coefficients(model, priors)
     hierarchy = _hierarchy(model, priors, layout)
-    outcome = run(hierarchy, options)
-    coefficients = layout.reported(outcome.sample.coefficients)
-    return report(hierarchy, outcome, coefficients, model.latents, model.parameters)
+    return run(hierarchy, options, Report(layout.reported, model.latents, model.parameters))

@@ -8,7 +8,6 @@ matching has only to find how much, if anything, such a term says about the like
 import numpy as np
 
 from poolwise.abc.groups.polynomials import (
-    MOST_TERMS,
     SIMULATIONS_PER_TERM,
     differentiation,
     monomials,
@@ -17,24 +16,6 @@ from poolwise.abc.groups.polynomials import (
 from poolwise.runtime.arrays import Floats, Ints
 
 _MOST_SIMULATIONS = 20_000
-
-
-def _curve(x: Floats, fits: Floats) -> tuple[Floats, int]:
-    """Regress the fits on a quadratic in x, or on a cubic if that stands out of the noise.
-
-    A bend too faint to see in one group still shifts every group the same way, so it stays in.
-    """
-    dimension, count = x.shape
-    most = min(MOST_TERMS, count / SIMULATIONS_PER_TERM)
-    top = max(d for d in (1, 2, 3) if d == 1 or term_count(dimension, d) <= most)
-    terms = monomials(x, top)
-    inverse = np.linalg.inv(np.linalg.cholesky(terms @ terms.T))
-    parts = inverse @ (terms @ fits.T)
-    noise = ((fits**2).sum() - (parts**2).sum()) / count
-    cubic = parts[term_count(dimension, 2) :]
-    degree = 3 if (cubic**2).sum() > 4 * noise * len(cubic) else min(top, 2)
-    size = term_count(dimension, degree)
-    return parts[:size].T @ inverse[:size, :size], degree
 
 
 class ResidualTerm:
@@ -46,12 +27,15 @@ class ResidualTerm:
     def __init__(self, x: Floats, summaries: Floats, observed: Floats, half: slice) -> None:
         self._summaries, self._observed = summaries, observed[:, None]
         x, summaries = (own[:, half][:, :_MOST_SIMULATIONS] for own in (x, summaries))
-        self._curve, self._degree = _curve(x, summaries[:-1])
+        # A bend too faint to see in one group still shifts every group the same way.
+        self._degree = 2 if x.shape[1] >= SIMULATIONS_PER_TERM * term_count(len(x), 2) else 1
+        terms = monomials(x, self._degree)
+        self._curve = np.linalg.solve(terms @ terms.T, terms @ summaries[:-1].T).T
         self.size = len(x) + 1
         differentiate = differentiation(len(x), self._degree)
         self._slopes = self._curve @ differentiate
         self._laplacian = (self._slopes @ differentiate).sum(axis=0)
-        logs = np.log(self._distance(monomials(x, self._degree), summaries)[1] + 1e-12)
+        logs = np.log(self._distance(terms, summaries)[1] + 1e-12)
         terms = monomials(x, 1)
         line = np.linalg.solve(terms @ terms.T, terms @ logs)
         self._level, self._rate = -line[0], -line[1:]

@@ -2,36 +2,46 @@
 
 Small rounds search for where each group's data are matched. A few groups then try out summaries,
 one round refines the proposals with the best of them, and the last round, with most of the budget,
-gives the likelihoods that the posterior rests on.
+gives the likelihoods that the posterior rests on. With no budget, the groups that cause most of
+the error are then simulated afresh, and more often, until the standard is met.
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from poolwise.abc.groups.hierarchy import Hierarchy, Normals
-from poolwise.abc.groups.joining import JointSample, RoundEstimate, first_estimate, refine, sample
-from poolwise.abc.groups.learning import LearnedSite, SiteChecks, learn
+from poolwise.abc.groups.joining import RoundEstimate, first_estimate, refine, sample
+from poolwise.abc.groups.learning import LearnedSite, learn
+from poolwise.abc.groups.reporting import Judgement, Report, verdict_on
 from poolwise.abc.groups.runner import GroupRunner, Round
 from poolwise.abc.groups.selection import SEARCH, Basis, select_basis
 from poolwise.abc.groups.sites import Sites
 from poolwise.abc.options import Branch, RunOptions
 from poolwise.abc.store import Checkpoint
+from poolwise.model.draws import Draws, Verdict
+from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import one_blas_thread
 
+# With no budget, in all and for each group, whichever is more:
+_FIRST_BUDGET, _FIRST_EACH = 1_000_000, 5000
+_MOST_SIMULATIONS, _MOST_EACH = 30_000_000, 50_000
 _SEARCH_SHARE = 0.015  # of the budget, in each round of the search
 _MOST_SEARCH_SHARE = 0.4
 _MOST_SEARCH_ROUNDS = 25
 _TRIAL_SHARE = 0.06
 _TRIAL_GROUPS = 6
+_LEAST_TRIAL, _MOST_TRIAL = 3000, 24_000  # for each of them
 _REFINING_SHARE = 0.08
 _LEAST_LEFT_TO_REPEAT = 0.45
+# Of all groups together, in sds of the simulations that matched:
+_LONGEST_SEARCH_STEP, _LONGEST_STEP = 0.5, 2.0
+_MOST_WIDENING = 2.0
 _MOST_SAVES = 50  # in the last round
 _LEAST_PER_PARAMETER = 150
 _MOST_PARAMETERS = 30
@@ -47,38 +57,21 @@ class RoundKind(StrEnum):
     FINAL = "final"
 
 
-# Of all groups together, in sds of the simulations that matched:
-_LONGEST_COMMON_STEP = {RoundKind.SEARCH: 0.5, RoundKind.REFINE: 2.0}
-
-
 @dataclass(frozen=True)
 class RoundState:
-    """All that is needed to carry on after a round, or after a group in the last round."""
+    """All that is needed to carry on after a round, or after a group in a final round."""
 
     stage: RoundKind  # of the next round
     number: int
-    used: int
-    failed: int
-    left: int  # simulations for each group, when that round begins
     estimate: RoundEstimate
     basis: Basis
-    learned: tuple[LearnedSite, ...] = ()  # the groups that the last round has finished
+    learned: tuple[LearnedSite | None, ...]  # by group, from the final rounds
+    counts: Ints  # by group: the simulations behind that
+    wanted: Ints  # by group: those that the next final round has still to make
 
 
-@dataclass(frozen=True)
-class HierarchicalResult:
-    """The posterior, and how it was reached."""
-
-    sample: JointSample
-    sites: Sites
-    checks: list[SiteChecks]
-    basis: Basis
-    rounds: int
-    used: int
-    failed: int
-
-
-def _check(hierarchy: Hierarchy, options: RunOptions) -> None:
+def _budget(hierarchy: Hierarchy, options: RunOptions) -> int:
+    """Of the first pass. It refuses a run that cannot work."""
     groups, dimension = hierarchy.start.mean.shape
     if dimension > _MOST_PARAMETERS:
         raise InputError(
@@ -91,11 +84,14 @@ def _check(hierarchy: Hierarchy, options: RunOptions) -> None:
             f"{_MOST_GROUP_VALUES:,} values that can be kept. Ask for fewer draws."
         )
     least = _LEAST_PER_PARAMETER * (dimension + 1) * groups
+    if options.simulations is None:
+        return max(_FIRST_BUDGET, _FIRST_EACH * groups, 5 * least)
     if options.simulations < least:
         raise InputError(
             f"{options.simulations:,} simulations are too few for {groups:,} groups with "
             f"{dimension} parameters each. Give at least {least:,}; ten times that is safer."
         )
+    return options.simulations
 
 
 def _settled(old: Normals, new: Normals, slack: float = 1) -> bool:
@@ -109,7 +105,7 @@ def _settled(old: Normals, new: Normals, slack: float = 1) -> bool:
 
 
 def _restrained(proposal: Normals, sites: Sites, start: Normals, longest: float) -> Normals:
-    """Keep a proposal near the simulations that matched, and no wider than the search began.
+    """Keep a proposal near the simulations that matched, and let it widen only by steps.
 
     A rough likelihood has a slope but little curvature. Multiplied over many groups, it would throw
     the next proposal far past the posterior.
@@ -117,7 +113,7 @@ def _restrained(proposal: Normals, sites: Sites, start: Normals, longest: float)
     sds = np.linalg.norm(np.linalg.inv(sites.whitening), axis=2)
     common = ((proposal.mean - sites.centre) / sds).mean(axis=0)
     mean = proposal.mean - sds * (common - common.clip(-longest, longest))
-    shrink = np.minimum(1, np.maximum(start.sd, sds) / proposal.sd)
+    shrink = np.minimum(1, np.maximum(start.sd, _MOST_WIDENING * sds) / proposal.sd)
     return Normals(mean, proposal.covariance * shrink[:, None] * shrink[:, :, None])
 
 
@@ -125,18 +121,25 @@ class _Rounds:
     def __init__(self, hierarchy: Hierarchy, options: RunOptions, progress: Progress) -> None:
         self.hierarchy, self.options = hierarchy, options
         self.groups, self.dimension = hierarchy.start.mean.shape
-        self.each = options.simulations // self.groups
-        self.runner = GroupRunner(hierarchy.groups, options, progress)
+        self.runner = GroupRunner(hierarchy.groups, options, _budget(hierarchy, options), progress)
+        self.each = self.runner.budget // self.groups
+        self.checkpoint = Checkpoint(options.checkpoint, options.seed, options.simulations)
 
-    def _learn(self, at: RoundState, count: int) -> Iterator[LearnedSite]:
-        plan = Round(at.number, at.estimate.proposal, count, at.stage == RoundKind.FINAL)
-        runs = self.runner.simulate(plan, range(self.groups), len(at.learned))
-        for index, (held, rest) in enumerate(runs, len(at.learned)):
-            yield learn(held, rest, at.basis, at.estimate, index)
+    @property
+    def left(self) -> int:
+        """Simulations that each group can still have."""
+        return (self.runner.budget - self.runner.used) // self.groups
 
-    def _refined(self, at: RoundState, count: int, reach: float = 0.5) -> RoundEstimate:
-        learned = list(self._learn(at, count))
-        sites = Sites.of([own.site for own in learned], at.basis.site_degree(self.dimension))
+    def save(self, at: RoundState) -> RoundState:
+        self.checkpoint.save((at, self.runner.used, self.runner.failed, self.runner.budget))
+        return at
+
+    def _learn_all(self, at: RoundState, basis: Basis, count: int) -> Sites:
+        plan = Round(at.number, at.estimate.proposal, dict.fromkeys(range(self.groups), count))
+        runs = self.runner.simulate(plan)
+        return Sites.of([learn(held, rest, basis, at.estimate, i).site for i, held, rest in runs])
+
+    def _refined(self, at: RoundState, sites: Sites, reach: float, step: float) -> RoundEstimate:
         rng = stream(self.options.seed, Branch.PROPOSALS, at.number)
         estimate = refine(self.hierarchy, sites, at.estimate, reach, rng)
         if not np.isfinite(estimate.proposal.covariance).all():
@@ -144,85 +147,106 @@ class _Rounds:
                 "The search for the posterior collapsed to a point. Check that the simulator adds "
                 "noise to every row, and that it can produce data like yours."
             )
-        longest = _LONGEST_COMMON_STEP[at.stage]
-        proposal = _restrained(estimate.proposal, sites, self.hierarchy.start, longest)
+        proposal = _restrained(estimate.proposal, sites, self.hierarchy.start, step)
         return replace(estimate, proposal=proposal)
 
     def search(self, at: RoundState) -> RoundState:
         count = int(np.clip(_SEARCH_SHARE * self.each, 20 * (self.dimension + 1), 2000))
         # As near to the data as leaves enough simulations for a regression.
         share = float(np.clip(16 * (self.dimension + 1) / count, 0.2, 0.8))
-        estimate = self._refined(replace(at, basis=replace(SEARCH, share=share)), count)
+        sites = self._learn_all(at, replace(SEARCH, share=share), count)
+        estimate = self._refined(at, sites, 0.5, _LONGEST_SEARCH_STEP)
         spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
         done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
         done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
         return replace(at, stage=RoundKind.TRIAL if done else RoundKind.SEARCH, estimate=estimate)
 
     def trial(self, at: RoundState) -> RoundState:
-        groups = self.hierarchy.groups
-        budget = int(_TRIAL_SHARE * self.options.simulations)
-        number = int(np.clip(budget // 3000, 1, min(_TRIAL_GROUPS, len(groups))))
+        groups, budget = self.hierarchy.groups, int(_TRIAL_SHARE * self.runner.budget)
+        number = int(np.clip(budget // _LEAST_TRIAL, 1, min(_TRIAL_GROUPS, len(groups))))
         by_size = np.argsort([group.observed.size for group in groups], kind="stable")
         chosen = by_size[((np.arange(number) + 0.5) * len(groups) / number).astype(int)]
-        plan = Round(at.number, at.estimate.proposal, min(budget // number, 12_000))
-        trials = [held for held, _ in self.runner.simulate(plan, chosen.tolist())]
-        planned = int(self.left - _REFINING_SHARE * self.each)
-        return replace(at, stage=RoundKind.REFINE, basis=select_basis(trials, groups, planned))
+        counts = dict.fromkeys(chosen.tolist(), min(budget // number, _MOST_TRIAL))
+        runs = self.runner.simulate(Round(at.number, at.estimate.proposal, counts))
+        trials = [held for _, held, _ in runs]
+        if at.wanted.any():
+            stage, planned = RoundKind.FINAL, int(at.wanted[at.wanted > 0].min())
+        else:
+            stage, planned = RoundKind.REFINE, int(self.left - _REFINING_SHARE * self.each)
+        return replace(at, stage=stage, basis=select_basis(trials, groups, planned))
 
     def refine(self, at: RoundState) -> RoundState:
         count = int(min(_REFINING_SHARE * self.each, 10_000))
-        rough = at.basis.within(self.dimension, count)
-        estimate = self._refined(replace(at, basis=rough), count, at.basis.reach)
+        sites = self._learn_all(at, at.basis.within(self.dimension, count), count)
+        estimate = self._refined(at, sites, at.basis.reach, _LONGEST_STEP)
         # Summaries chosen for a proposal that was far off are chosen again, while funds last.
-        again = not _settled(at.estimate.proposal, estimate.proposal, slack=3)
-        again = again and self.left > _LEAST_LEFT_TO_REPEAT * self.each
-        return replace(at, stage=RoundKind.TRIAL if again else RoundKind.FINAL, estimate=estimate)
+        settled = _settled(at.estimate.proposal, estimate.proposal, slack=3)
+        if not settled and self.left > _LEAST_LEFT_TO_REPEAT * self.each:
+            return replace(at, stage=RoundKind.TRIAL, estimate=estimate)
+        return replace(
+            at, stage=RoundKind.FINAL, estimate=estimate, wanted=np.full(self.groups, self.left)
+        )
 
-    def final(self, at: RoundState, checkpoint: Checkpoint) -> tuple[LearnedSite, ...]:
-        learned = list(at.learned)
-        for found in self._learn(at, at.left):
-            learned.append(found)
-            if (self.groups - len(learned)) % -(-self.groups // _MOST_SAVES) == 0:
-                checkpoint.save(replace(self.counted(at), learned=tuple(learned)))
-        return tuple(learned)
+    def final(self, at: RoundState) -> RoundState:
+        todo = {index: count for index, count in enumerate(at.wanted.tolist()) if count}
+        learned, counts, wanted = list(at.learned), at.counts.copy(), at.wanted.copy()
+        for index, held, rest in self.runner.simulate(
+            Round(at.number, at.estimate.proposal, todo, last=True)
+        ):
+            learned[index] = learn(held, rest, at.basis, at.estimate, index)
+            counts[index], wanted[index] = wanted[index], 0
+            if np.count_nonzero(wanted) % -(-self.groups // _MOST_SAVES) == 0:
+                at = self.save(replace(at, learned=tuple(learned), counts=counts, wanted=wanted))
+        return at
 
-    def counted(self, at: RoundState) -> RoundState:
-        return replace(at, used=self.runner.used, failed=self.runner.failed)
+    def again(self, at: RoundState, sites: Sites, judged: Judgement) -> RoundState | None:
+        """Another pass, if there is no budget, the standard is not met, and the cap allows."""
+        room = max(_MOST_SIMULATIONS, _MOST_EACH * self.groups) - self.runner.used
+        wanted = judged.further(at.counts, room - _TRIAL_GROUPS * _MOST_TRIAL)
+        if self.options.simulations or not wanted.any():
+            return None
+        self.runner.budget = self.runner.used + int(wanted.sum())
+        estimate = self._refined(at, sites, at.basis.reach, _LONGEST_STEP)
+        return replace(at, stage=RoundKind.TRIAL, estimate=estimate, wanted=wanted)
 
-    @property
-    def left(self) -> int:
-        """Simulations that each group can still have."""
-        return (self.options.simulations - self.runner.used) // len(self.hierarchy.groups)
+    def run(self, report: Report) -> tuple[Draws, Verdict]:
+        hierarchy, runner, seed = self.hierarchy, self.runner, self.options.seed
+        estimate, none = (
+            first_estimate(hierarchy, stream(seed, Branch.START)),
+            np.zeros(self.groups, np.intp),
+        )
+        start = RoundState(RoundKind.SEARCH, 0, estimate, SEARCH, (None,) * self.groups, none, none)
+        at, runner.used, runner.failed, runner.budget = self.checkpoint.load() or (
+            start,
+            0,
+            0,
+            runner.budget,
+        )
+        steps = {
+            RoundKind.SEARCH: self.search,
+            RoundKind.TRIAL: self.trial,
+            RoundKind.REFINE: self.refine,
+        }
+        joining = functools.partial(runner.progress.update, "Joining the groups")
+        while True:
+            while self.save(at).stage != RoundKind.FINAL:
+                at = replace(steps[at.stage](at), number=at.number + 1)
+            at = self.final(at)
+            sites = Sites.of([own.site for own in at.learned])
+            rng = stream(seed, Branch.JOINING)
+            drawn = sample(hierarchy, sites, at.estimate, self.options.draws, rng, joining)
+            judged, rounds = (
+                Judgement.of(hierarchy, sites, drawn, report.draws(hierarchy, drawn)),
+                at.number + 1,
+            )
+            if (following := self.again(at, sites, judged)) is None:
+                checks = [own.checks for own in at.learned]
+                return judged.draws, verdict_on(hierarchy, judged, checks, at.basis, rounds, runner)
+            at = replace(following, number=rounds)
 
 
-def run(hierarchy: Hierarchy, options: RunOptions) -> HierarchicalResult:
-    """Spend the budget, and sample the posterior."""
-    _check(hierarchy, options)
-    seed = options.seed
+def run(hierarchy: Hierarchy, options: RunOptions, report: Report) -> tuple[Draws, Verdict]:
+    """Spend the budget, or else what the standard needs."""
     # Sums must not depend on the number of threads. Wild simulations may overflow harmlessly.
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
-        work = _Rounds(hierarchy, options, progress)
-        checkpoint = Checkpoint(options.checkpoint, seed, options.simulations)
-        estimate = first_estimate(hierarchy, stream(seed, Branch.START))
-        at = checkpoint.load() or RoundState(RoundKind.SEARCH, 0, 0, 0, work.left, estimate, SEARCH)
-        checkpoint.save(at)
-        runner = work.runner
-        runner.used, runner.failed = at.used, at.failed
-        steps = {
-            RoundKind.SEARCH: work.search,
-            RoundKind.TRIAL: work.trial,
-            RoundKind.REFINE: work.refine,
-        }
-        while at.stage != RoundKind.FINAL:
-            at = work.counted(steps[at.stage](at))
-            at = replace(at, number=at.number + 1, left=work.left)
-            checkpoint.save(at)
-        learned = work.final(at, checkpoint)
-        sites = Sites.of([own.site for own in learned], at.basis.site_degree(work.dimension))
-        joining = functools.partial(progress.update, "Joining the groups")
-        rng = stream(seed, Branch.JOINING)
-        drawn = sample(hierarchy, sites, at.estimate, options.draws, rng, joining)
-    checks = [own.checks for own in learned]
-    return HierarchicalResult(
-        drawn, sites, checks, at.basis, at.number + 1, runner.used, runner.failed
-    )
+        return _Rounds(hierarchy, options, progress).run(report)

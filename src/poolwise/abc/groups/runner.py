@@ -1,9 +1,8 @@
 """Running the groups' simulators for one round."""
 
 import contextlib
-import itertools
-from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import stream
 
 _BATCH_CELLS = 1 << 17
 _HELD_CELLS = 1 << 23
@@ -30,11 +30,11 @@ Attempts = tuple[Floats, Floats, Floats]
 
 @dataclass(frozen=True)
 class Round:
-    """So many simulations of each group, from its proposal."""
+    """So many simulations of some groups, each from its proposal."""
 
     number: int
     proposal: Normals
-    count: int
+    counts: Mapping[int, int]  # by group
     last: bool = False
 
 
@@ -44,12 +44,12 @@ class _Task:
     mean: Floats
     root: Floats
     size: int
+    key: tuple[int, ...]  # of its random stream, which no other group's batches affect
 
 
-def _simulate(task: _Task, rng: np.random.Generator) -> Attempts:
+def _simulate(task: _Task, _: object) -> Attempts:
+    rng = stream(*task.key)
     standard = rng.standard_normal((task.mean.size, task.size))
-    if not task.size:
-        return standard, standard.T, standard
     # einsum, since a worker's matrix products may depend on its number of threads
     responses = task.simulate(task.mean + np.einsum("ab,bn->na", task.root, standard), rng)
     valid = succeeded(responses)
@@ -61,41 +61,37 @@ def _simulate(task: _Task, rng: np.random.Generator) -> Attempts:
 class GroupRunner(SimulationCounter):
     """Simulates groups in batches."""
 
-    def __init__(self, groups: Sequence[Group], options: RunOptions, progress: Progress) -> None:
-        super().__init__(options.simulations, progress)
+    def __init__(
+        self, groups: Sequence[Group], options: RunOptions, budget: int, progress: Progress
+    ) -> None:
+        super().__init__(budget, progress)
         self._groups, self._options = groups, options
 
-    def _sizes(self, index: int, count: int) -> Iterator[int]:
-        return sizes(count, max(_BATCH_CELLS // self._groups[index].observed.size, 64))
+    def _sizes(self, plan: Round, index: int) -> Iterator[int]:
+        return sizes(plan.counts[index], max(_BATCH_CELLS // self._groups[index].observed.size, 64))
 
-    def _batches(
-        self, plan: Round, indices: Sequence[int], done: int, *path: int
-    ) -> Generator[Attempts, None, None]:
-        """A batch's stream goes by its place, so groups that are `done` leave empty batches."""
-        mean, roots = plan.proposal.mean, plan.proposal.root
+    def _batches(self, plan: Round, *attempt: int) -> Generator[Attempts, None, None]:
+        mean, roots, options = plan.proposal.mean, plan.proposal.root, self._options
+        key = options.seed, Branch.SIMULATIONS, plan.number
         tasks = (
-            _Task(self._groups[index].simulate, mean[index], roots[index], size * (place >= done))
-            for place, index in enumerate(indices)
-            for size in self._sizes(index, plan.count)
+            _Task(self._groups[at].simulate, mean[at], roots[at], size, (*key, at, batch, *attempt))
+            for at in plan.counts
+            for batch, size in enumerate(self._sizes(plan, at))
         )
-        path, options = (Branch.SIMULATIONS, plan.number, *path), self._options
-        return map_seeded(_simulate, tasks, seed=options.seed, path=path, executor=options.executor)
-
-    def _top_up(self, plan: Round, index: int, attempt: int) -> Iterator[Attempts]:
-        with contextlib.closing(self._batches(plan, [index], 0, index, attempt)) as batches:
-            yield from self.counted(self._sizes(index, plan.count), batches)
+        return map_seeded(_simulate, tasks, seed=options.seed, executor=options.executor)
 
     def _hold(self, plan: Round, index: int, batches: Iterator[Attempts]) -> Pilot:
         """As many batches as summaries need to be learned from, and memory allows."""
         group, dimension = self._groups[index], plan.proposal.mean.shape[1]
         rows = group.observed.size
         held = first(batches, min(_HELD_PER_ROW * max(rows, 10), max(_HELD_CELLS // rows, 200)))
-        wanted = min(10 * (dimension + 1), plan.count, 200)
+        wanted = min(10 * (dimension + 1), plan.counts[index], 200)
         for attempt in range(0 if plan.last else _MOST_TOP_UPS):
-            spent = self.used + plan.count > _TOP_UPS_END * self._options.simulations
+            spent = self.used + plan.counts[index] > _TOP_UPS_END * self.budget
             if spent or sum(len(batch[1]) for batch in held) >= wanted:
                 break
-            held += self._top_up(plan, index, attempt)
+            again = replace(plan, counts={index: plan.counts[index]})
+            held += self.counted(self._sizes(plan, index), self._batches(again, attempt))
         (parameters, responses), failed = join(held), np.hstack([batch[2] for batch in held])
         if (finite := len(responses)) < 3 * dimension + 6:
             some = f"Only {finite:,}" if finite else "None"
@@ -106,15 +102,11 @@ class GroupRunner(SimulationCounter):
             )
         return Pilot(group, parameters, responses, study_failures(parameters, failed))
 
-    def simulate(
-        self, plan: Round, indices: Sequence[int], done: int = 0
-    ) -> Iterator[tuple[Pilot, Iterator[Attempts]]]:
-        """For each group but the first `done`: its first simulations, and its later batches."""
-        skipped = sum(1 for index in indices[:done] for _ in self._sizes(index, plan.count))
-        with contextlib.closing(self._batches(plan, indices, done)) as every:
-            wanted = itertools.islice(every, skipped, None)
-            for index in indices[done:]:
-                batches = self.counted(self._sizes(index, plan.count), wanted)
-                yield self._hold(plan, index, batches), batches
+    def simulate(self, plan: Round) -> Iterator[tuple[int, Pilot, Iterator[Attempts]]]:
+        """For each group: its place, its first simulations, and its later batches."""
+        with contextlib.closing(self._batches(plan)) as every:
+            for index in plan.counts:
+                batches = self.counted(self._sizes(plan, index), every)
+                yield index, self._hold(plan, index, batches), batches
                 for _ in batches:
                     pass

@@ -34,6 +34,7 @@ _RICHEST = Degrees(5, 3)
 _MOST_SITE_TERMS = 210
 _MOST_UNKNOWNS = 800
 _MOST_UNKNOWNS_TO_COMPARE = 300
+_ROUGH_SIMULATIONS_PER_TERM = 60  # one wild site would throw all the proposals
 _SHARE = 0.95  # of the simulations, the nearest to the data
 _BEGINNINGS = 4
 _MOST_CHANGES = 8
@@ -77,12 +78,16 @@ class Basis:
     def within(self, dimension: int, simulations: int) -> "Basis":
         """With degrees no higher than so many simulations can support."""
         summaries = dimension + len(self.blocks)
-        most = simulations * dimension / SIMULATIONS_PER_TERM
+        most = simulations * dimension / _ROUGH_SIMULATIONS_PER_TERM
         return replace(self, degrees=_affordable(self.degrees, dimension, summaries, most))
 
 
 # While the proposal is far too wide, or in the wrong place, only a rough direction is needed.
-SEARCH = Basis(((COMPRESSED, "slopes"), (COMPRESSED, "log scatter")), Degrees(2, 1), rough=True)
+SEARCH = Basis(
+    ((COMPRESSED, "slopes"), (COMPRESSED, "log scatter"), (COMPRESSED, "lagged")),
+    Degrees(2, 1),
+    rough=True,
+)
 
 
 @dataclass(frozen=True)
@@ -215,13 +220,7 @@ def _best_blocks(
     # Blocks that suffice together may each do poorly, and one change at a time would miss them.
     sums = [block for block in plain if block[1] in (*_FITS, "squares")]
     beginnings = sorted(map(frozenset, itertools.combinations(sums, 2)), key=loss)[:_BEGINNINGS]
-    chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
-    # Learned directions are a little noisy, and data far from the simulations magnify that.
-    for view, kind in sorted(chosen):
-        known = chosen - {(view, kind)} | {(view, "design")}
-        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 8 * margin:
-            chosen = known
-    return chosen
+    return min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
 
 
 def _mean_loss(trials: Iterable[_Summarised], basis: Basis, planned: int) -> Loss:

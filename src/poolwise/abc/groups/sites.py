@@ -1,8 +1,9 @@
 """Every group's learned log-likelihood, or site, in one form that is quick to evaluate."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,8 +13,8 @@ from poolwise.abc.groups.polynomials import as_products, derivatives, monomials,
 from poolwise.runtime.arrays import Floats
 
 # In sds of the simulations that matched the data, beyond their typical radius:
-_TRUSTED = 2.0  # further out, terms above the second degree stop growing
-_WALL = 3.5  # further out, nothing was simulated, and the likelihood is made to fall
+_TRUSTED = 2.5  # further out, terms above the second degree stop growing
+_WALL = 4.0  # further out, nothing was simulated, and the likelihood is made to fall
 _CELLS = 1 << 16
 _FAINT = 0.02  # the weight of points outside the focus
 
@@ -117,12 +118,14 @@ class Sites(Site):
     degree: int
 
     @classmethod
-    def of(cls, sites: Sequence[Site], degree: int) -> Self:
-        """From each group's own."""
-        names = (own.name for own in fields(Site))
-        return cls(
-            **{name: np.array([vars(own)[name] for own in sites]) for name in names}, degree=degree
-        )
+    def of(cls, sites: Sequence[Site]) -> Self:
+        """From each group's own, whose degrees may differ."""
+        most, dimension = max(own.coefficients.size for own in sites), sites[0].centre.size
+        arrays = {name: [vars(own)[name] for own in sites] for name in vars(sites[0])}
+        for name in "coefficients", "errors":
+            arrays[name] = [np.append(own, np.zeros(most - own.size)) for own in arrays[name]]
+        degree = next(d for d in itertools.count() if term_count(dimension, d) == most)
+        return cls(**{name: np.array(own) for name, own in arrays.items()}, degree=degree)
 
     @functools.cached_property
     def _values(self) -> _Polynomials:

@@ -22,11 +22,10 @@ COMPRESSED = "compressed"
 MISFIT = "misfit"
 ROW_MISFIT = "row misfit"
 _STEP = "above "
-_PAIR = "plain with "
 _DESIGNS = ["design", "scaled design", "design by mean"]
 _MOST_STEPS = 6
-_ROBUST_STEPS = 3
 _MOST_CORRELATED_ROWS = 400
+_MOST_PAIRED_ROWS = 60
 _NOISE_MARGIN = 1.15
 
 
@@ -35,9 +34,6 @@ def _are_whole(responses: Floats) -> bool:
 
 
 def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
-    if name.startswith(_PAIR):
-        other = _transform(name.removeprefix(_PAIR), observed, responses)
-        return lambda y: np.hstack([y, other(y)])
     if name.startswith(_STEP):
         cut = float(name.removeprefix(_STEP))
         return lambda y: (y > cut).astype(np.float64)
@@ -45,8 +41,6 @@ def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
         smallest = observed[observed > 0].min(initial=observed.max() or 1)
         shift = 0.5 if _are_whole(responses) else 1e-6 * abs(smallest)
         return lambda y: np.log(np.maximum(y, 0) + shift)
-    if name == "log complement":
-        return lambda y: np.log(np.maximum(1 - y, 1e-12))
     if name == "logit":
         return lambda y: LOGIT.forward(y.clip(1e-12, 1 - 1e-12))
     if name == COMPRESSED:
@@ -130,7 +124,7 @@ class _View:
             along = span.T @ slopes[:, :linear]
             self.slopes = span @ _directions(along, len(values), along[:, :0], linear)
         self.bends = _directions(slopes[:, linear:], len(values), self.slopes, 4)
-        self.learned_from = values
+        self.learned_from, self._effects = values, slopes
 
     def whiten(self, responses: Floats) -> Floats:
         """Responses (simulation, row), scaled so that their noise is white."""
@@ -152,29 +146,21 @@ class _View:
         found = _directions(slopes * scale[:, None], len(self.learned_from), alike, 3)
         return np.asarray(found * scale[:, None])
 
+    @cached_property
+    def forms(self) -> Floats:
+        """Matrices (form, row, row) along which the parameters move the rows' covariance."""
+        residuals = self.learned_from - self._basis.T @ self._effects.T
+        count, rows = residuals.shape
+        if rows > _MOST_PAIRED_ROWS:
+            return np.zeros((0, rows, rows))
+        moves = np.array([(residuals.T * term) @ residuals for term in self._basis[: self._linear]])
+        alike = np.eye(rows).reshape(-1, 1) / np.sqrt(rows)
+        found = _directions(moves.reshape(len(moves), -1).T / count, count, alike, 3)
+        return found.T.reshape(-1, rows, rows)
+
 
 def _row_sums(first: Floats, second: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", first, second)[:, None])
-
-
-def _robust_residuals(view: _View, values: Floats) -> Floats:
-    """What is left by a fit that outlying rows hardly pull on."""
-    residuals = view.residuals(values)
-    for _ in range(_ROBUST_STEPS):
-        residuals = residuals - 1.3 * (residuals / (1 + residuals**2)) @ view.slopes @ view.slopes.T
-    return residuals
-
-
-def _damped(view: _View, values: Floats) -> Floats:
-    """Fit and scatter in which an outlying row counts for little."""
-    residuals = _robust_residuals(view, values)
-    return np.column_stack([residuals @ view.slopes, np.log(2 + residuals**2).sum(axis=1)])
-
-
-def _tails(view: _View, values: Floats) -> Floats:
-    """The shape of the residuals' distribution, from its peak to its tails."""
-    squares = _robust_residuals(view, values) ** 2
-    return np.column_stack([np.log(squares + width).sum(axis=1) for width in (0.4, 8.0)])
 
 
 def _log_scatter(view: _View, values: Floats) -> Floats:
@@ -193,9 +179,11 @@ def _lagged(view: _View, values: Floats) -> Floats:
     return _row_sums(residuals[:, 1:], residuals[:, :-1])
 
 
-def _products(view: _View, values: Floats) -> Floats:
-    fits = (values @ view.slopes[:, :3]).T
-    return monomials(fits, 2)[1 + len(fits) :].T
+def _covariances(view: _View, values: Floats) -> Floats:
+    """The score of a normal distribution for what moves its covariance, wherever its mean is."""
+    turned = values @ view.forms
+    squares = np.einsum("fnr,nr->nf", turned, values)
+    return np.hstack([squares, *(turned @ view.slopes[:, :2])])
 
 
 _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
@@ -209,9 +197,7 @@ _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
     "spreads": lambda view, values: values**2 @ view.spreads,
     "log scatter": _log_scatter,
     "lagged": _lagged,
-    "damped": _damped,
-    "tails": _tails,
-    "products": _products,
+    "covariances": _covariances,
 }
 
 
@@ -225,21 +211,17 @@ def candidate_blocks(
     whole = all(map(_are_whole, simulated))
     binary = whole and high - low <= 1
     share = low >= 0 and high <= 1
-    suited = {COMPRESSED: not share, "log": low >= 0, "logit": share, "log complement": share}
+    suited = {COMPRESSED: not share, "log": low >= 0, "logit": share}
     views = ["plain", *(view for view in suited if suited[view] and not binary)]
     # A squared distance can come close to a discrete likelihood, but its errors would add up.
-    unsuited = [MISFIT] * whole + (["lagged"] if design else _DESIGNS)
+    unsuited = [MISFIT] * whole + (["lagged", "covariances"] if design else _DESIGNS)
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero or at a limit of detection.
     piled = values[0] == 0 or sum(np.count_nonzero(own == values[0]) for own in simulated) > 1
     cuts = values[:-1][:_MOST_STEPS] if whole else values[: int(piled)]
     steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
     blocks += [(step, "slopes") for step in steps]
-    if design:
-        return blocks + [(step, kind) for step in steps[:1] for kind in _DESIGNS]
-    # How much a row should count in one view depends on what another view of it shows.
-    pairs = [_PAIR + view for view in [*steps[:1], *views] if view not in ("plain", COMPRESSED)]
-    return blocks + [(view, kind) for view in pairs for kind in ("slopes", "bends")]
+    return blocks + [(step, kind) for step in steps[:1] if design for kind in _DESIGNS]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:

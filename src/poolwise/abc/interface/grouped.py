@@ -20,7 +20,7 @@ from poolwise.abc.groups.hierarchy import group_rows
 from poolwise.abc.interface.preparing import prepare_groups
 from poolwise.abc.interface.results import as_fit
 from poolwise.abc.interface.unobserved import ObservedOnly, with_unobserved
-from poolwise.abc.options import SIMULATIONS, RunOptions
+from poolwise.abc.options import RunOptions
 from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
@@ -42,7 +42,7 @@ def fit(
     parameters: Mapping[str, Any],
     columns: str | Sequence[str] = (),
     correlation: Prior | str | None = None,
-    simulations: int = SIMULATIONS,
+    simulations: int | None = None,
     draws: int | None = None,
     seed: int | None = None,
     executor: Executor | None = None,
@@ -61,7 +61,8 @@ def fit(
         parameters: By name: a `Varying`, or for a shared parameter a prior or a `Bounded` one.
         columns: Those that the simulator needs in `rows`, which always has `by`.
         correlation: An LKJ prior, such as "lkj(2)", lets the varying parameters be correlated.
-        simulations: How many groups to simulate in all.
+        simulations: How many groups to simulate in all. None means until the verdict's
+            standard is met, up to a cap.
         draws: How many posterior draws to keep. None means 4,000 or more.
         seed: None means a fresh one, which `Fit.seed` records.
         executor: Where to simulate. It never changes the draws.

@@ -10,14 +10,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolwise.abc.calling import Simulate, real_array
-from poolwise.abc.interface.preparing import prepare_plain
+from poolwise.abc.interface.preparing import prepare_plain, unsorted
 from poolwise.abc.interface.results import as_fit
-from poolwise.abc.options import SIMULATIONS, Branch, RunOptions
+from poolwise.abc.options import Branch, RunOptions
 from poolwise.abc.plain.joint_prior import JointPrior
-from poolwise.abc.plain.particles import Accepted
 from poolwise.abc.plain.problem import DataRunner, Distance, Problem
 from poolwise.abc.plain.rejection import reject
-from poolwise.abc.plain.reporting import conclude
+from poolwise.abc.plain.reporting import Conclusion, from_particles
 from poolwise.abc.plain.smc import SmcSampler
 from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.plain import PlainPredictor
@@ -31,6 +30,7 @@ from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import one_blas_thread
 
 _KEPT = 1000
+_SIMULATIONS = 1_000_000
 
 
 def rejection(
@@ -42,7 +42,7 @@ def rejection(
     distance: Distance | None = None,
     threshold: ArrayLike | None = None,
     keep: float | None = None,
-    simulations: int = SIMULATIONS,
+    simulations: int = _SIMULATIONS,
     adjust: bool = True,
     seed: int | None = None,
     executor: Executor | None = None,
@@ -70,21 +70,23 @@ def rejection(
         progress: Whether slow work shows a bar.
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
-    options = RunOptions.of(simulations, seed=seed, executor=executor, progress=progress)
+    budget = whole_number("simulations", simulations, 1)
+    options = RunOptions.of(budget, seed=seed, executor=executor, progress=progress)
     if threshold is not None and keep is not None:
         raise InputError("Give a threshold or a fraction to keep, not both.")
     limits = None if threshold is None else _thresholds(problem, threshold)
-    count = min(_KEPT, options.simulations // 10)
+    count = min(_KEPT, budget // 10)
     if keep is not None:
-        count = round(fraction("keep", keep) * options.simulations)
+        count = round(fraction("keep", keep) * budget)
     if limits is None:
         _check_count(problem, count, "Keep more, or simulate more.")
-    return _solve(
-        problem,
-        options,
-        adjust,
-        lambda run: reject(problem, run, options, limits, count),
-    )
+
+    def sampler(problem: Problem, runner: DataRunner) -> Conclusion:
+        accepted = reject(problem, runner, options, limits, count)
+        rng = stream(options.seed, Branch.DRAWS)
+        return from_particles(problem.space, accepted, adjust, None, rng)
+
+    return _solve(problem, options, adjust, sampler, shuffling=limits is None)
 
 
 def smc(
@@ -96,7 +98,8 @@ def smc(
     distance: Distance | None = None,
     particles: int = _KEPT,
     threshold: float | None = None,
-    simulations: int = 100_000,
+    simulations: int | None = None,
+    draws: int | None = None,
     adjust: bool = True,
     seed: int | None = None,
     executor: Executor | None = None,
@@ -104,27 +107,38 @@ def smc(
     checkpoint: FilePath | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Close in on the posterior over rounds, with the smallest threshold that the budget allows.
+    """Close in on the posterior over rounds, and learn the likelihood near the data.
+
+    With a `distance`, a `threshold` or `adjust=False`, the draws are the nearest particles.
 
     Args:
         particles: The effective size to reach.
         threshold: Stop as soon as this distance, in the summaries' own units, is reached.
+        simulations: None means until the verdict's standard is met, and at most 800,000.
+        draws: How many distinct draws to give. None means about four for each particle.
         checkpoint: A file that is written after each round, and resumed from.
 
     The other arguments are those of `rejection`.
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
     options = RunOptions.of(
-        simulations, seed=seed, executor=executor, checkpoint=checkpoint, progress=progress
+        simulations,
+        seed=seed,
+        draws=draws,
+        executor=executor,
+        checkpoint=checkpoint,
+        progress=progress,
     )
     wanted = whole_number("particles", particles, 1, 1_000_000)
     _check_count(problem, wanted, "Ask for more particles.")
     if threshold is not None and not isinstance(threshold, numbers.Real):
         raise InputError(f"smc takes one number as its threshold, not {threshold!r}.")
     least = None if threshold is None else float(_thresholds(problem, threshold))
-    return _solve(
-        problem, options, adjust, lambda run: SmcSampler(problem, run, options, wanted, least).run()
-    )
+
+    def sampler(problem: Problem, runner: DataRunner) -> Conclusion:
+        return SmcSampler(problem, runner, options, wanted, least, adjust).run()
+
+    return _solve(problem, options, adjust, sampler, shuffling=least is None)
 
 
 def _problem(
@@ -167,14 +181,19 @@ def _check_count(problem: Problem, count: int, advice: str) -> None:
 
 
 def _solve(
-    problem: Problem, options: RunOptions, adjust: bool, sampler: Callable[[DataRunner], Accepted]
+    problem: Problem,
+    options: RunOptions,
+    adjust: bool,
+    sampler: Callable[[Problem, DataRunner], Conclusion],
+    *,
+    shuffling: bool,
 ) -> Fit:
     if not isinstance(adjust, bool | np.bool_):
         raise InputError(f"adjust must be True or False, not {adjust!r}.")
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         prepare_plain(problem, options)
-        result = sampler(DataRunner(problem, options, progress))
-        found = conclude(problem.space, result, bool(adjust), stream(options.seed, Branch.DRAWS))
+        solved = unsorted(problem, options) if shuffling else problem
+        draws, verdict, _ = sampler(solved, DataRunner(solved, options, progress))
     entries, values = problem.space.entries, problem.observed.ravel()
     priors = {name: own for name, own in entries.items() if isinstance(own, TruncatedPrior)}
     predictor = PlainPredictor(
@@ -186,4 +205,4 @@ def _solve(
         populations={name: vars(own) for name, own in entries.items() if name not in priors},
         cut_offs=cut_offs(priors),
     )
-    return as_fit(found, predictor, priors, options, stacklevel=3)
+    return as_fit((draws, verdict), predictor, priors, options, stacklevel=3)

@@ -3,6 +3,7 @@
 import functools
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning
 
 _TRIED_GROUPS = 3
+_LEAST_SORTED = 4  # steps
+_ORDER_TRIALS = 400
 
 
 def _bind(
@@ -40,12 +43,30 @@ def prepare_plain(problem: Problem, options: RunOptions) -> None:
     space, executor = problem.space, options.executor
     probing.check_portable(executor, simulator=problem.simulate, summaries=problem.summaries)
     count = min(probing.TRIAL_SIZE, problem.batch or probing.TRIAL_SIZE)
-    named = by_name(space.sizes, space.draw(np.random.default_rng(0), count))
+    named = by_name(space.sizes, space.rounded(space.draw(np.random.default_rng(0), count)))
     outputs = probing.repeatable(problem.portable.simulated, named, executor)
     # Made-up summaries, so that the distance is known even if the simulator is not.
     made_up = problem.target * np.random.default_rng(0).uniform(1, 2, (count, problem.target.size))
     distances = Metric(np.ones(problem.target.size)).measure(problem, made_up + 1)[1]
     _bind(options, [repr(space), problem.target], [outputs, distances], 2)
+
+
+def unsorted(problem: Problem, options: RunOptions) -> Problem:
+    """Shuffle data that were sorted, if their order means nothing to the simulator.
+
+    No simulation comes out sorted, so summaries that were learned on them would be misled.
+    """
+    steps, rng = np.diff(problem.target), np.random.default_rng(0)
+    ordered = steps.size >= _LEAST_SORTED and (steps.min() >= 0) != (steps.max() <= 0)
+    if not ordered or problem.summaries or problem.distance:
+        return problem
+    space = problem.space
+    named = by_name(space.sizes, space.rounded(space.draw(rng, _ORDER_TRIALS)))
+    if not probing.exchangeable(probing.tried(problem.simulated, named, options.executor)):
+        return problem
+    observed = problem.observed.copy()
+    observed[~np.isnan(observed)] = rng.permutation(problem.target)
+    return replace(problem, observed=observed)
 
 
 def _usual(parameter: TruncatedPrior) -> float:

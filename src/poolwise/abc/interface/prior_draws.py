@@ -31,7 +31,7 @@ def simulator_prior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Dra
             name: Population(**own) for name, own in predictor.populations.items()
         }
         space = JointPrior({name: entries[name] for name in predictor.sizes})
-        return Draws(fit.posterior.parameters, space.draw(rng, count).T[None])
+        return Draws(fit.posterior.parameters, space.rounded(space.draw(rng, count)).T[None])
     term = fit.posterior.groups[0]
     found: dict[str, Floats] = {name: own.draw(rng, count) for name, own in parameters.items()}
     for prior in {own.prior for own in fit.priors.values() if isinstance(own.prior, LKJ)}:

@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.abc.calling import Named
 from poolwise.abc.declarations import SCALES, Population, as_parameter, check_names
-from poolwise.abc.priors import Bounds, TruncatedPrior
+from poolwise.abc.priors import Bounds, DiscretePrior, TruncatedPrior
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, one_of, suggestion, whole_number
 
@@ -24,8 +24,8 @@ def _check(name: str, population: Population, earlier: list[str]) -> Population:
                 raise InputError(f"The {role} of {name!r} cannot be {parent}.")
         elif parent not in earlier:
             raise InputError(
-                f"The {role} of {name!r} must be a number or an earlier single parameter, not "
-                f"{parent!r}. {suggestion(parent, earlier)}"
+                f"The {role} of {name!r} must be a number or an earlier single, continuous "
+                f"parameter, not {parent!r}. {suggestion(parent, earlier)}"
             )
     mean, sd = (p if isinstance(p, str) else float(p) for p in (population.mean, population.sd))
     size = whole_number(f"The size of {name!r}", population.size, 1, _MOST_MEMBERS)
@@ -63,7 +63,7 @@ class JointPrior:
         check_names(declared)
         entries: dict[str, TruncatedPrior | Population] = {}
         for name, entry in declared.items():
-            single = [known for known in entries if isinstance(entries[known], TruncatedPrior)]
+            single = [known for known, own in entries.items() if type(own) is TruncatedPrior]
             entries[name] = (
                 _check(name, entry, single)
                 if isinstance(entry, Population)
@@ -116,7 +116,16 @@ class JointPrior:
     @property
     def logged(self) -> Bools:
         """Which coordinates are the logarithms of a distance from a bound."""
-        return np.array([own.sides == 1 for own in self._bounds])
+        return np.array([own.sides == 1 for own in self._bounds]) & ~self.discrete
+
+    @cached_property
+    def discrete(self) -> Bools:
+        """Which coordinates stand for the nearest whole number."""
+        return np.array([isinstance(self.entries.get(name), DiscretePrior) for name in self.names])
+
+    def rounded(self, values: Floats) -> Floats:
+        """As a simulator takes them, and as they are reported."""
+        return np.where(self.discrete[:, None], np.floor(values + 0.5), values)
 
     def values(self, free: Floats) -> Floats:
         """From the unbounded coordinates."""

@@ -22,6 +22,7 @@ from poolwise.runtime.progress import Progress
 Distance = Callable[[Floats, Floats], Any]
 
 _BATCH_CELLS = 1 << 18
+_FIRST_BUDGET = 50_000
 
 
 def simulate_data(
@@ -88,18 +89,17 @@ class Problem:
 def _simulate(
     problem: Problem, proposal: Proposal | None, count: int, rng: np.random.Generator
 ) -> Simulations:
+    space = problem.space
     with np.errstate(all="ignore"):
-        values = (
-            proposal.draw(problem.space, rng, count) if proposal else problem.space.draw(rng, count)
-        )
-    return finite_only(values, problem.simulated(by_name(problem.space.sizes, values), rng))
+        values = proposal.draw(space, rng, count) if proposal else space.draw(rng, count)
+    return finite_only(values, problem.simulated(by_name(space.sizes, space.rounded(values)), rng))
 
 
 class DataRunner(SimulationCounter):
     """Simulates in batches."""
 
     def __init__(self, problem: Problem, options: RunOptions, progress: Progress) -> None:
-        super().__init__(options.simulations, progress)
+        super().__init__(options.simulations or _FIRST_BUDGET, progress)
         self._problem, self._options = problem, options
 
     def batches(self, proposal: Proposal | None, count: int, number: int) -> Iterator[Simulations]:

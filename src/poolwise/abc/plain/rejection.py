@@ -57,14 +57,14 @@ def reject(
     """Accept what is within the threshold, or if there is none, the nearest `keep`."""
     if threshold is None and keep > _most_kept(problem):
         raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
-    rest = runner.batches(None, options.simulations, 0)
+    rest = runner.batches(None, runner.budget, 0)
     pilot = runner.pilot(rest)
     batches = itertools.chain([pilot], rest)
     if threshold is not None:
         particles, problems = _within(problem, batches, threshold), []
     else:
         # The last region holds at least four times the share that is kept.
-        finite = options.simulations * (1 - runner.failed / runner.used)
+        finite = runner.budget * (1 - runner.failed / runner.used)
         metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
         nearest, rng = Nearest(keep), stream(options.seed, Branch.TIES)
         for batch in batches:

@@ -1,28 +1,43 @@
-"""How accepted simulations become draws, with a verdict."""
+"""How accepted simulations, or a learned likelihood, become draws, with a verdict."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from poolwise.abc.calling import MOST_OVERSHOOT
+from poolwise.abc.plain import tempering
 from poolwise.abc.plain.adjustment import adjust, linear_shifts
 from poolwise.abc.plain.centring import Centring
 from poolwise.abc.plain.joint_prior import JointPrior
+from poolwise.abc.plain.likelihood import Likelihood
 from poolwise.abc.plain.modes import modes
 from poolwise.abc.plain.particles import Accepted, Particles, resample
+from poolwise.abc.plain.proposal import Proposal
+from poolwise.abc.verdict import MOST_OVERSHOOT, STANDARD, noise_problems
 from poolwise.diagnostics.convergence import Convergence
 from poolwise.diagnostics.weights import effective_size
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.parameters import Parameter, Parameters
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 
 _LEAST_SIZE = 200
+_LEAST_JUDGED = 4000  # draws
 _LEAST_TO_JUDGE = 30  # particles
 _MOST_SHIFT = 0.25  # of a mean, in sds
 _MOST_WIDENING = 0.15  # of a spread, as a share of it
 _MOST_MOVED = 1.0  # of a mean by adjustment, in sds: farther is extrapolation
 _CHANCE = 3.5  # standard errors, for the worst of many comparisons
+_NUDGE = 0.3  # of the way to a neighbour
 _NEAREST = (1 / 4, 1 / 16, 1 / 64)
+
+
+class Conclusion(NamedTuple):
+    """What a run has found so far."""
+
+    draws: Draws
+    verdict: Verdict
+    settled: bool  # more simulations are not needed, or would not help
 
 
 def _contrasts(distances: Floats, weights: Floats) -> Iterator[Floats]:
@@ -68,24 +83,28 @@ def _excess(space: JointPrior, particles: Particles, values: Floats, weights: Fl
     return np.asarray(np.max([np.abs(shares @ (free - before)) / sds / _MOST_MOVED, *drifts], 0))
 
 
-def _problems(
-    space: JointPrior, result: Accepted, values: Floats, weights: Floats
-) -> Iterator[str]:
-    yield from result.problems
-    particles, size = result.particles, effective_size(weights)
-    outside = len(particles) >= _LEAST_TO_JUDGE and particles.overshoot() > MOST_OVERSHOOT
-    if outside:
-        yield (
-            "The data lie outside what the simulator produced. Check the data, the priors, and "
-            "that the simulator adds noise."
-        )
+def _outside(particles: Particles) -> list[str]:
+    if len(particles) < _LEAST_TO_JUDGE or not particles.overshoot() > MOST_OVERSHOOT:
+        return []
+    return [
+        "The data lie outside what the simulator produced. Check the data, the priors, and that "
+        "the simulator adds noise."
+    ]
+
+
+def _too_few(size: float) -> Iterator[str]:
     if size < _LEAST_SIZE:
         yield (
             f"The budget was too small: the draws are worth {size:,.0f}, where {_LEAST_SIZE} are "
             "wanted. Simulate more, or accept more."
         )
-    excess = _excess(space, particles, values, weights)
-    if excess.max() > 1 and not outside:
+
+
+def _too_wide(
+    space: JointPrior, result: Accepted, values: Floats, weights: Floats
+) -> Iterator[str]:
+    excess = _excess(space, result.particles, values, weights)
+    if excess.max() > 1:
         remedy = ", or use smc" * (result.weights is None)
         yield (
             f"The threshold is too wide: the draws of {space.names[excess.argmax()]} depend on it. "
@@ -97,6 +116,7 @@ def _adjusted(space: JointPrior, result: Accepted, weights: Floats) -> Floats | 
     free, gaps = space.free(result.particles.values.T), result.particles.gaps
     if isinstance(moved := adjust(free.T, gaps, weights, space.logged), str):
         return moved
+    moved[:, space.discrete] = free.T[:, space.discrete]
     if not space.members.size:
         return space.values(moved.T).T
     # Members move only as far as their population lets them, so that a small sd keeps them close.
@@ -116,9 +136,36 @@ def _precision(values: Floats, weights: Floats) -> Convergence:
     return Convergence(r_hat=sizes * np.nan, ess_bulk=sizes, ess_tail=sizes, mcse=errors)
 
 
-def conclude(
-    space: JointPrior, result: Accepted, adjusting: bool, rng: np.random.Generator
-) -> tuple[Draws, Verdict]:
+def _facts(result: Accepted, source: str, size: float) -> dict[str, Any]:
+    return {
+        "drawn_from": source,
+        "simulations": result.used,
+        "failed": result.failed,
+        "rounds": result.rounds,
+        "accepted": len(result.particles),
+        "acceptance": len(result.particles) / result.used,
+        "threshold": float(result.particles.distances.max()),
+        "effective_size": size,
+        "adjusted": False,
+    }
+
+
+def _nudged(space: JointPrior, values: Floats, chosen: Ints, rng: np.random.Generator) -> Floats:
+    """Resampled particles, each moved a little along the line to its nearest neighbour."""
+    free = space.free(values.T).T
+    standard = free / (free.std(axis=0) + 1e-300)
+    steps = (free[KDTree(standard).query(standard, [2])[1][:, 0]] - free) * ~space.discrete
+    moved = free[chosen] + rng.uniform(-_NUDGE, _NUDGE, (chosen.size, 1)) * steps[chosen]
+    return space.values(moved.T).T
+
+
+def from_particles(
+    space: JointPrior,
+    result: Accepted,
+    adjusting: bool,
+    draws: int | None,
+    rng: np.random.Generator,
+) -> Conclusion:
     """Adjust the particles if that is wanted and safe, and make them one chain of equal weights."""
     particles, count = result.particles, len(result.particles)
     weights = np.ones(count) if result.weights is None else result.weights
@@ -135,21 +182,64 @@ def conclude(
         f"({100 * count / result.used:.2g}%), within distance {threshold:.3g}. The effective size "
         f"is {size:,.0f}.{failures}{adjustment}"
     )
-    facts = {
-        "simulations": result.used,
-        "failed": result.failed,
-        "rounds": result.rounds,
-        "accepted": count,
-        "acceptance": count / result.used,
-        "threshold": threshold,
-        "effective_size": size,
-        "adjusted": values is not particles.values,
-    }
-    problems = tuple(_problems(space, result, values, weights))
-    # Resampling to four times as many loses almost nothing of what the weights hold.
-    chosen = rng.permutation(count) if result.weights is None else resample(weights, 4 * count, rng)
-    chain = np.ascontiguousarray(values[chosen][None])
-    draws = Draws(
-        Parameters(map(Parameter, space.names)), chain, convergence=_precision(values, weights)
+    facts = _facts(result, "particles", min(size, draws or size))
+    facts["adjusted"] = values is not particles.values
+    outside = _outside(particles)
+    doubts = [*_too_few(size), *(outside or _too_wide(space, result, values, weights))]
+    problems = (*result.problems, *doubts)
+    if draws:
+        chain = _nudged(space, values, resample(weights, draws, rng), rng)
+    else:
+        # Resampling to four times as many loses almost nothing of what the weights hold.
+        chain = values[
+            rng.permutation(count) if result.weights is None else resample(weights, 4 * count, rng)
+        ]
+    found = _as_draws(space, chain.T, _precision(space.rounded(values.T).T, weights))
+    return Conclusion(
+        found, Verdict(not problems, statement, problems, facts), bool(outside) or not problems
     )
-    return draws, Verdict(not problems, statement, problems, facts)
+
+
+def _as_draws(space: JointPrior, values: Floats, convergence: Convergence | None = None) -> Draws:
+    chain = np.ascontiguousarray(space.rounded(values).T[None])
+    return Draws(Parameters(map(Parameter, space.names)), chain, convergence=convergence)
+
+
+def from_likelihood(
+    space: JointPrior,
+    result: Accepted,
+    likelihood: Likelihood,
+    start: Proposal,
+    draws: int,
+    rng: np.random.Generator,
+) -> Conclusion:
+    """Draws from the posterior that it gives. The particles only show if the data are in reach."""
+    proposal = tempering.adapted(space, likelihood.log_posterior, start, rng)
+    free, size = tempering.sample(
+        space, likelihood.log_posterior, proposal, max(draws, _LEAST_JUDGED), rng
+    )
+    values = space.values(free)
+    noise, bias = likelihood.errors(values[:, :_LEAST_JUDGED])
+    sizes = np.hypot(noise, bias / 2)
+    import os
+
+    if os.environ.get("DBG"):
+        print(noise.round(3), bias.round(3))
+    errors, outside = (
+        dict(zip(space.names, sizes.tolist(), strict=True)),
+        _outside(result.particles),
+    )
+    problems = (*result.problems, *_too_few(size), *(outside or noise_problems(errors)))
+    size = min(size, draws)
+    lost = ", apart from what the summaries lose" if likelihood.source != "data" else ""
+    statement = (
+        f"Approximate, from a likelihood of the {likelihood.source}, fitted to {result.used:,} "
+        f"simulations in {result.rounds} rounds. The effective size is {size:,}, and simulation "
+        f"noise moves a mean or sd by about {max(sizes.max(), 0.01):.2f} sd at worst{lost}."
+    )
+    facts = _facts(result, f"likelihood of the {likelihood.source}", size) | {
+        "simulation_error": errors
+    }
+    settled = bool(outside) or (not problems and sizes.max() <= STANDARD)
+    verdict = Verdict(not problems, statement, problems, facts)
+    return Conclusion(_as_draws(space, values[:, :draws]), verdict, settled)

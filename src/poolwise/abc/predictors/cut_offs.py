@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Mapping, Sequence
 
-from poolwise.abc.priors import Bounds, TruncatedPrior
+from poolwise.abc.priors import Bounds, TruncatedPrior, truncated
 from poolwise.model.priors import Prior
 
 CutOffs = Mapping[str, Sequence[float | None]]
@@ -21,9 +21,7 @@ def cut_offs(parameters: Mapping[str, TruncatedPrior]) -> CutOffs:
 def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> TruncatedPrior:
     """The inverse of `cut_offs`, for one parameter."""
     low, high = cut_off or (None, None)
-    return TruncatedPrior(
-        prior, -math.inf if low is None else low, math.inf if high is None else high
-    )
+    return truncated(prior, -math.inf if low is None else low, math.inf if high is None else high)
 
 
 def cut_off_text(ends: CutOffs, sds: Container[str] = ()) -> str:

@@ -1,0 +1,134 @@
+"""A conditional density p(y | x): a mixture of normal experts, steered by a small network.
+
+Two hidden layers, and a straight path beside them, map x to everything that is marked (x):
+
+    z = lower(x) @ (exp(scale(x)) * (y - mean(x)))
+    p(z | x) = sum_k share_k(x) Normal(exp(sharpness_k(x)) * (turn_k @ z - centre_k(x)))
+
+`lower` and each `turn` are lower triangular, with ones on the diagonal.
+The first line is common to all experts, so the shape of the noise is learned once for every x.
+Arrays are (coordinate, point), in single precision.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Singles = NDArray[Any]
+
+_WIDTH = 48
+_CHUNK = 2048
+_MOST_LOG_SCALE = 8.0
+
+
+def _with_ones(*blocks: Singles) -> Singles:
+    return np.concatenate([*blocks, np.ones_like(blocks[0][:1])])
+
+
+def _swish(values: Singles) -> tuple[Singles, Singles]:
+    """The activation, and its gate."""
+    gate = 0.5 + 0.5 * np.tanh(0.5 * values)
+    return values * gate, gate
+
+
+class Experts:
+    """It starts as the normal distribution that has the covariance of `y`, whatever x is."""
+
+    def __init__(self, x: Singles, y: Singles, count: int, rng: np.random.Generator) -> None:
+        inputs, size = len(x), len(y)
+        self._count, self._size = count, size
+        self._rows, self._columns = np.tril_indices(size, -1)
+        self._by_row, self._by_column = np.eye(size, dtype=np.float32)[
+            [self._rows, self._columns]
+        ].mT
+        self._strictly_lower = np.tile(np.tri(size, k=-1, dtype=np.float32), (count, 1))
+        self._diagonals = np.tile(np.eye(size, dtype=np.float32), (count, 1))
+        ends = np.cumsum([size, size, self._rows.size, count * size, count * size, count])
+        self._heads = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
+        self._shapes = [
+            (_WIDTH, inputs + 1),
+            (_WIDTH, _WIDTH + 1),
+            (ends[-1], _WIDTH + inputs + 1),
+            (count * size, size),
+        ]
+        self.weights = np.zeros(sum(map(math.prod, self._shapes)), np.float32)
+        first, second, last, _ = self._layers()
+        for layer in first, second:
+            layer[:] = rng.normal(0, 1.2 / np.sqrt(layer.shape[1]), layer.shape)
+        inverse = np.linalg.inv(np.linalg.cholesky(y @ y.T / y.shape[1] + 1e-5 * np.eye(size)))
+        lower = (inverse / inverse.diagonal()[:, None])[self._rows, self._columns]
+        sharpness = np.log(inverse.diagonal()) + rng.normal(0, 0.5 * (count > 1), (count, 1))
+        centres = rng.normal(0, 0.7 * (count > 1) / np.sqrt(size), (count, size))
+        _, _, lowers, sharpnesses, middles, _ = (last[head, -1] for head in self._heads)
+        lowers[:], sharpnesses[:] = lower, sharpness.ravel()
+        middles[:] = (centres / inverse.diagonal()).ravel()
+
+    def _layers(self) -> list[Singles]:
+        parts = np.split(self.weights, np.cumsum(list(map(math.prod, self._shapes))))
+        return [part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=False)]
+
+    def _pass(self, layers: list[Singles], x: Singles, y: Singles, backward: bool) -> Singles:
+        """The log densities up to a constant, or else the gradient of their sum in the weights."""
+        first, second, last, turns = layers
+        turns = turns + self._diagonals
+        into_first = _with_ones(x)
+        one, one_gate = _swish(first @ into_first)
+        into_second = _with_ones(one)
+        two, two_gate = _swish(second @ into_second)
+        into_last = _with_ones(two, x)
+        heads = last @ into_last
+        mean, scale, lower, sharpness, centre, logits = (heads[head] for head in self._heads)
+        scale, sharpness = (np.minimum(own, _MOST_LOG_SCALE) for own in (scale, sharpness))
+        stretch, sharpen = np.exp(scale), np.exp(sharpness)
+        scaled = stretch * (y - mean)
+        earlier = scaled[self._columns]
+        z = scaled + self._by_row @ (lower * earlier)
+        standard = sharpen * (turns @ z - centre)
+        squares = standard * standard
+        log_shares = logits - _log_sum(logits)
+        each = log_shares + (sharpness - 0.5 * squares).reshape(self._count, self._size, -1).sum(1)
+        total = _log_sum(each)
+        if not backward:
+            return total + scale.sum(axis=0)
+
+        chances = np.exp(np.maximum(each - total, -30))
+        repeated = np.repeat(chances, self._size, axis=0)
+        d_centre = repeated * standard * sharpen
+        d_z = -turns.T @ d_centre
+        d_later = d_z[self._rows]
+        d_scaled = d_z + self._by_column @ (d_later * lower)
+        d_heads = np.concatenate(
+            [
+                -d_scaled * stretch,
+                d_scaled * scaled + 1,
+                d_later * earlier,
+                repeated * (1 - squares),
+                d_centre,
+                chances - np.exp(log_shares),
+            ]
+        )
+        d_two = last[:, :_WIDTH].T @ d_heads * (two_gate + two * (1 - two_gate))
+        d_one = second[:, :_WIDTH].T @ d_two * (one_gate + one * (1 - one_gate))
+        gradients = d_one @ into_first.T, d_two @ into_second.T, d_heads @ into_last.T
+        d_turns = -d_centre @ z.T * self._strictly_lower
+        return np.concatenate([own.ravel() for own in (*gradients, d_turns)])
+
+    def log_density(self, x: Singles, y: Singles) -> Singles:
+        """Up to a constant."""
+        layers, parts = (
+            self._layers(),
+            (slice(at, at + _CHUNK) for at in range(0, x.shape[1], _CHUNK)),
+        )
+        found = [self._pass(layers, x[:, part], y[:, part], False) for part in parts]
+        return np.nan_to_num(np.concatenate(found), nan=-1e30, neginf=-1e30)
+
+    def gradient(self, x: Singles, y: Singles) -> Singles:
+        """Of the summed log density, in `weights`."""
+        return self._pass(self._layers(), x, y, True)
+
+
+def _log_sum(logs: Singles) -> Singles:
+    top = logs.max(axis=0)
+    return top + np.log(np.exp(np.maximum(logs - top, -30)).sum(axis=0))
