@@ -1,10 +1,12 @@
 """Batches of simulations: cutting a budget into them, counting them, and holding the first few."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from poolwise.abc.options import RunOptions
+from poolwise.abc.store import Checkpoint
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.progress import Progress
 
@@ -34,11 +36,22 @@ def join(batches: Sequence[tuple[Floats, ...]]) -> Simulations:
 
 
 class SimulationCounter:
-    """Counts the simulations that were asked for, and those that failed."""
+    """Counts the simulations that were asked for and those that failed, across interruptions."""
 
-    def __init__(self, budget: int, progress: Progress) -> None:
-        self.budget, self.progress = budget, progress
+    def __init__(self, options: RunOptions, budget: int, progress: Progress) -> None:
+        self.options, self.budget, self.progress = options, budget, progress
         self.used = self.failed = 0
+
+    def resumed(self, *settings: Any) -> Any:
+        """The state in the checkpoint, if any. `settings` are what must not have changed."""
+        options = self.options
+        self._file = Checkpoint(options.checkpoint, options.seed, options.simulations, *settings)
+        state, self.used, self.failed, self.budget = self._file.load() or (None, 0, 0, self.budget)
+        return state
+
+    def save(self, state: Any) -> None:
+        """Write the checkpoint."""
+        self._file.save((state, self.used, self.failed, self.budget))
 
     def counted(self, asked: Iterable[int], batches: Iterator[Extended]) -> Iterator[Extended]:
         """The next of the `batches`, one for each size that was asked for."""

@@ -21,9 +21,7 @@ class Branch(IntEnum):
     SIMULATIONS = 0
     PROPOSALS = 1
     DRAWS = 2
-    TIES = 3
-    START = 2  # the hierarchical engine's uses of the last two
-    JOINING = 3
+    START = 3
     TRAINING = 4
     NOISE = 7_101
     NEW_GROUPS = 7_102

@@ -8,7 +8,7 @@ the error are then simulated afresh, and more often, until the standard is met.
 
 import functools
 from dataclasses import dataclass, replace
-from enum import StrEnum
+from typing import Literal
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from poolwise.abc.groups.runner import GroupRunner, Round
 from poolwise.abc.groups.selection import SEARCH, Basis, select_basis
 from poolwise.abc.groups.sites import Sites
 from poolwise.abc.options import Branch, RunOptions
-from poolwise.abc.store import Checkpoint
 from poolwise.model.draws import Draws, Verdict
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError
@@ -48,20 +47,11 @@ _MOST_PARAMETERS = 30
 _MOST_GROUP_VALUES = 200_000_000
 
 
-class RoundKind(StrEnum):
-    """What a round is for."""
-
-    SEARCH = "search"
-    TRIAL = "trial"
-    REFINE = "refine"
-    FINAL = "final"
-
-
 @dataclass(frozen=True)
 class RoundState:
     """All that is needed to carry on after a round, or after a group in a final round."""
 
-    stage: RoundKind  # of the next round
+    stage: Literal["search", "trial", "refine", "final"]  # of the next round
     number: int
     estimate: RoundEstimate
     basis: Basis
@@ -123,16 +113,11 @@ class _Rounds:
         self.groups, self.dimension = hierarchy.start.mean.shape
         self.runner = GroupRunner(hierarchy.groups, options, _budget(hierarchy, options), progress)
         self.each = self.runner.budget // self.groups
-        self.checkpoint = Checkpoint(options.checkpoint, options.seed, options.simulations)
 
     @property
     def left(self) -> int:
         """Simulations that each group can still have."""
         return (self.runner.budget - self.runner.used) // self.groups
-
-    def save(self, at: RoundState) -> RoundState:
-        self.checkpoint.save((at, self.runner.used, self.runner.failed, self.runner.budget))
-        return at
 
     def _learn_all(self, at: RoundState, basis: Basis, count: int) -> Sites:
         plan = Round(at.number, at.estimate.proposal, dict.fromkeys(range(self.groups), count))
@@ -159,7 +144,7 @@ class _Rounds:
         spent = (at.number + 2) * count > _MOST_SEARCH_SHARE * self.each
         done = _settled(at.estimate.proposal, estimate.proposal) and at.number > 0
         done = done or spent or at.number + 1 == _MOST_SEARCH_ROUNDS
-        return replace(at, stage=RoundKind.TRIAL if done else RoundKind.SEARCH, estimate=estimate)
+        return replace(at, stage="trial" if done else "search", estimate=estimate)
 
     def trial(self, at: RoundState) -> RoundState:
         groups, budget = self.hierarchy.groups, int(_TRIAL_SHARE * self.runner.budget)
@@ -169,11 +154,11 @@ class _Rounds:
         counts = dict.fromkeys(chosen.tolist(), min(budget // number, _MOST_TRIAL))
         runs = self.runner.simulate(Round(at.number, at.estimate.proposal, counts))
         trials = [held for _, held, _ in runs]
-        if at.wanted.any():
-            stage, planned = RoundKind.FINAL, int(at.wanted[at.wanted > 0].min())
-        else:
-            stage, planned = RoundKind.REFINE, int(self.left - _REFINING_SHARE * self.each)
-        return replace(at, stage=stage, basis=select_basis(trials, groups, planned))
+        if not at.wanted.any():
+            planned = int(self.left - _REFINING_SHARE * self.each)
+            return replace(at, stage="refine", basis=select_basis(trials, groups, planned))
+        planned = int(at.wanted[at.wanted > 0].min())
+        return replace(at, stage="final", basis=select_basis(trials, groups, planned))
 
     def refine(self, at: RoundState) -> RoundState:
         count = int(min(_REFINING_SHARE * self.each, 10_000))
@@ -182,10 +167,8 @@ class _Rounds:
         # Summaries chosen for a proposal that was far off are chosen again, while funds last.
         settled = _settled(at.estimate.proposal, estimate.proposal, slack=3)
         if not settled and self.left > _LEAST_LEFT_TO_REPEAT * self.each:
-            return replace(at, stage=RoundKind.TRIAL, estimate=estimate)
-        return replace(
-            at, stage=RoundKind.FINAL, estimate=estimate, wanted=np.full(self.groups, self.left)
-        )
+            return replace(at, stage="trial", estimate=estimate)
+        return replace(at, stage="final", estimate=estimate, wanted=np.full(self.groups, self.left))
 
     def final(self, at: RoundState) -> RoundState:
         todo = {index: count for index, count in enumerate(at.wanted.tolist()) if count}
@@ -196,7 +179,8 @@ class _Rounds:
             learned[index] = learn(held, rest, at.basis, at.estimate, index)
             counts[index], wanted[index] = wanted[index], 0
             if np.count_nonzero(wanted) % -(-self.groups // _MOST_SAVES) == 0:
-                at = self.save(replace(at, learned=tuple(learned), counts=counts, wanted=wanted))
+                at = replace(at, learned=tuple(learned), counts=counts, wanted=wanted)
+                self.runner.save(at)
         return at
 
     def again(self, at: RoundState, sites: Sites, judged: Judgement) -> RoundState | None:
@@ -207,33 +191,22 @@ class _Rounds:
             return None
         self.runner.budget = self.runner.used + int(wanted.sum())
         estimate = self._refined(at, sites, at.basis.reach, _LONGEST_STEP)
-        return replace(at, stage=RoundKind.TRIAL, estimate=estimate, wanted=wanted)
+        return replace(at, stage="trial", estimate=estimate, wanted=wanted)
 
     def run(self, report: Report) -> tuple[Draws, Verdict]:
         hierarchy, runner, seed = self.hierarchy, self.runner, self.options.seed
-        estimate, none = (
-            first_estimate(hierarchy, stream(seed, Branch.START)),
-            np.zeros(self.groups, np.intp),
-        )
-        start = RoundState(RoundKind.SEARCH, 0, estimate, SEARCH, (None,) * self.groups, none, none)
-        at, runner.used, runner.failed, runner.budget = self.checkpoint.load() or (
-            start,
-            0,
-            0,
-            runner.budget,
-        )
-        steps = {
-            RoundKind.SEARCH: self.search,
-            RoundKind.TRIAL: self.trial,
-            RoundKind.REFINE: self.refine,
-        }
+        estimate = first_estimate(hierarchy, stream(seed, Branch.START))
+        none, unlearned = np.zeros(self.groups, np.intp), (None,) * self.groups
+        at = runner.resumed() or RoundState("search", 0, estimate, SEARCH, unlearned, none, none)
+        steps = {"search": self.search, "trial": self.trial, "refine": self.refine}
         joining = functools.partial(runner.progress.update, "Joining the groups")
         while True:
-            while self.save(at).stage != RoundKind.FINAL:
+            while at.stage != "final":
                 at = replace(steps[at.stage](at), number=at.number + 1)
+                runner.save(at)
             at = self.final(at)
             sites = Sites.of([own.site for own in at.learned])
-            rng = stream(seed, Branch.JOINING)
+            rng = stream(seed, Branch.DRAWS)
             drawn = sample(hierarchy, sites, at.estimate, self.options.draws, rng, joining)
             judged, rounds = (
                 Judgement.of(hierarchy, sites, drawn, report.draws(hierarchy, drawn)),

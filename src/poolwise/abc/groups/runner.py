@@ -64,14 +64,14 @@ class GroupRunner(SimulationCounter):
     def __init__(
         self, groups: Sequence[Group], options: RunOptions, budget: int, progress: Progress
     ) -> None:
-        super().__init__(budget, progress)
-        self._groups, self._options = groups, options
+        super().__init__(options, budget, progress)
+        self._groups = groups
 
     def _sizes(self, plan: Round, index: int) -> Iterator[int]:
         return sizes(plan.counts[index], max(_BATCH_CELLS // self._groups[index].observed.size, 64))
 
     def _batches(self, plan: Round, *attempt: int) -> Generator[Attempts, None, None]:
-        mean, roots, options = plan.proposal.mean, plan.proposal.root, self._options
+        mean, roots, options = plan.proposal.mean, plan.proposal.root, self.options
         key = options.seed, Branch.SIMULATIONS, plan.number
         tasks = (
             _Task(self._groups[at].simulate, mean[at], roots[at], size, (*key, at, batch, *attempt))

@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from poolwise.abc.calling import Simulate, real_array
 from poolwise.abc.interface.preparing import prepare_plain, unsorted
 from poolwise.abc.interface.results import as_fit
-from poolwise.abc.options import Branch, RunOptions
+from poolwise.abc.options import RunOptions
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.problem import DataRunner, Distance, Problem
 from poolwise.abc.plain.rejection import reject
-from poolwise.abc.plain.reporting import Conclusion, from_particles
+from poolwise.abc.plain.reporting import Conclusion
 from poolwise.abc.plain.smc import SmcSampler
 from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.plain import PlainPredictor
@@ -26,7 +26,6 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, check_callable, fraction, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
-from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import one_blas_thread
 
 _KEPT = 1000
@@ -80,13 +79,7 @@ def rejection(
         count = round(fraction("keep", keep) * budget)
     if limits is None:
         _check_count(problem, count, "Keep more, or simulate more.")
-
-    def sampler(problem: Problem, runner: DataRunner) -> Conclusion:
-        accepted = reject(problem, runner, options, limits, count)
-        rng = stream(options.seed, Branch.DRAWS)
-        return from_particles(problem.space, accepted, adjust, None, rng)
-
-    return _solve(problem, options, adjust, sampler, shuffling=limits is None)
+    return _solve(problem, options, adjust, lambda run: reject(run, limits, count, adjust), limits)
 
 
 def smc(
@@ -134,11 +127,9 @@ def smc(
     if threshold is not None and not isinstance(threshold, numbers.Real):
         raise InputError(f"smc takes one number as its threshold, not {threshold!r}.")
     least = None if threshold is None else float(_thresholds(problem, threshold))
-
-    def sampler(problem: Problem, runner: DataRunner) -> Conclusion:
-        return SmcSampler(problem, runner, options, wanted, least, adjust).run()
-
-    return _solve(problem, options, adjust, sampler, shuffling=least is None)
+    return _solve(
+        problem, options, adjust, lambda run: SmcSampler(run, wanted, least, adjust).run(), least
+    )
 
 
 def _problem(
@@ -184,16 +175,15 @@ def _solve(
     problem: Problem,
     options: RunOptions,
     adjust: bool,
-    sampler: Callable[[Problem, DataRunner], Conclusion],
-    *,
-    shuffling: bool,
+    sampler: Callable[[DataRunner], Conclusion],
+    threshold: object,
 ) -> Fit:
     if not isinstance(adjust, bool | np.bool_):
         raise InputError(f"adjust must be True or False, not {adjust!r}.")
     with Progress(options.progress) as progress, one_blas_thread(), np.errstate(all="ignore"):
         prepare_plain(problem, options)
-        solved = unsorted(problem, options) if shuffling else problem
-        draws, verdict, _ = sampler(solved, DataRunner(solved, options, progress))
+        solved = unsorted(problem, options) if threshold is None else problem
+        draws, verdict, _ = sampler(DataRunner(solved, options, progress))
     entries, values = problem.space.entries, problem.observed.ravel()
     priors = {name: own for name, own in entries.items() if isinstance(own, TruncatedPrior)}
     predictor = PlainPredictor(

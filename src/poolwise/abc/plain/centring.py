@@ -6,7 +6,7 @@ member, and `information` to its precision times its mean, and it is standardise
 results. Any values give valid coordinates, and good ones give nearly normal particles.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,43 +18,25 @@ _PRECISIONS = np.append(0, 2.0 ** np.arange(-6, 9))  # to try, relative to the p
 
 @dataclass(frozen=True)
 class Centring:
-    """Its fields are (member, 1), or (member, particle). Other arrays are (parameter, particle)."""
+    """Its fields are (member, 1). Other arrays are (parameter, particle)."""
 
     precision: Floats
     information: Floats
-    slope: Floats  # how much a unit of shift adds to the information
 
     @classmethod
-    def fitted(
-        cls, space: JointPrior, free: Floats, weights: Floats, shifts: Floats | None = None
-    ) -> "Centring":
-        """By maximum likelihood. `shifts` say how far each particle's own data move its members."""
-        members, weights = free[space.members], weights / weights.sum()
-        moves = np.zeros_like(members) if shifts is None else shifts
+    def fitted(cls, space: JointPrior, free: Floats, weights: Floats) -> "Centring":
+        """By maximum likelihood."""
+        members, weights = free[space.members], weights[:, None] / weights.sum()
         mean, variance = space.populations(free)
-        own = 1 / ((members - (members @ weights)[:, None]) ** 2 @ weights + 1e-200)
-
-        def total(values: Floats) -> Floats:
-            return np.asarray(values @ weights)[:, None]
-
-        trials = []
-        for precision in np.outer(_PRECISIONS, own)[:, :, None]:
-            left = 1 / (1 / variance + precision)
-            residuals, usual = members - mean * left / variance, total(left * moves) / total(left)
-            slope = total(residuals * (moves - usual)) / (
-                total(left * (moves - usual) ** 2) + 1e-300
-            )
-            information = total(residuals) / total(left) - slope * usual
-            loss = total(
-                (residuals - left * (information + slope * moves)) ** 2 / left + np.log(left)
-            )
-            trials.append([np.nan_to_num(loss, nan=np.inf), precision, information, slope])
-        found = np.array(trials)
-        return cls(*np.take_along_axis(found, found[:, :1].argmin(axis=0)[None], 0)[0, 1:])
-
-    def shifted(self, space: JointPrior, shifts: Floats) -> "Centring":
-        """For each particle's own data, in place of the observed."""
-        return replace(self, information=self.information + self.slope * shifts)
+        precision = _PRECISIONS[:, None, None] / (
+            (members - members @ weights) ** 2 @ weights + 1e-200
+        )
+        left = 1 / (1 / variance + precision)
+        residuals = members - mean * left / variance
+        information = residuals @ weights / (left @ weights)
+        loss = ((residuals - left * information) ** 2 / left + np.log(left)) @ weights
+        best = np.nan_to_num(loss, nan=np.inf).argmin(axis=0)[None]
+        return cls(*(np.take_along_axis(own, best, 0)[0] for own in (precision, information)))
 
     def _normals(self, space: JointPrior, points: Floats) -> tuple[Floats, Floats]:
         mean, variance = space.populations(points)

@@ -1,7 +1,8 @@
 """The likelihood of a whole data set, or of its summaries, learned from simulations near it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -25,6 +26,8 @@ _MOST_HELD = 6000
 _STRAIGHT = 4.0  # robust sds, beyond which a value counts only by its logarithm
 _BLUR = 1e-3  # in robust sds: noise that keeps an expert from collapsing on tied values
 _NEAREST = 1500  # held-out simulations that judge each member
+_GLANCE = 1000  # steps
+_LEAST_LOSS = 0.01  # of information
 _RIVALS = 24
 _CHANCE = 3.0  # standard errors
 
@@ -39,29 +42,33 @@ class TrainingSet:
     data: Floats  # or the user's summaries
     learned_summaries: Floats
 
-    @classmethod
-    def of(cls, problem: Problem, metric: Metric, batch: Simulations) -> "TrainingSet":
-        """From one batch."""
-        values, outputs = batch
-        gaps, distances = metric.measure(problem, outputs, within=-1)
-        sources = outputs - problem.target, gaps if metric.stages else gaps[:, :0]
-        data, summaries = (
-            own if own.shape[1] <= _MOST_OUTPUTS else own[:, :0].copy() for own in sources
-        )
-        return cls(values.T, distances, data, summaries)
-
-    @classmethod
-    def joined(cls, parts: Sequence["TrainingSet"]) -> "TrainingSet | None":
-        """The latest simulations of all, if there is anything to learn from."""
-        arrays = zip(*(vars(own).values() for own in parts), strict=True)
-        whole = cls(*(np.concatenate(own)[-_MOST_KEPT:] for own in arrays))
-        return whole if len(whole.distances) >= _LEAST_KEPT and whole.sources else None
-
     @property
     def sources(self) -> dict[str, Floats]:
         """What a likelihood can be learned of."""
         both = {"data": self.data, "learned summaries": self.learned_summaries}
         return {name: own for name, own in both.items() if np.ptp(own, axis=0).any()}
+
+
+def recorded(
+    problem: Problem, metric: Metric, batches: Iterable[Simulations], record: list[TrainingSet]
+) -> Iterator[Simulations]:
+    """The batches, each added to the record as it passes."""
+    for values, outputs in batches:
+        gaps, distances = metric.measure(problem, outputs)
+        # Outside the summaries' region they may fold back, so those are pushed away.
+        gaps = np.where(np.isinf(distances)[:, None], gaps + np.sign(gaps), gaps)
+        sources = outputs - problem.target, gaps if metric.stages else gaps[:, :0]
+        short = (own if own.shape[1] <= _MOST_OUTPUTS else own[:, :0].copy() for own in sources)
+        record.append(TrainingSet(values.T, distances, *short))
+        yield values, outputs
+
+
+def joined(record: Sequence[TrainingSet]) -> TrainingSet | None:
+    """The latest simulations of all, if there is anything to learn from."""
+    arrays = zip(*(vars(own).values() for own in record), strict=True)
+    latest = [np.concatenate(own)[-_MOST_KEPT:] for own in arrays]
+    enough = record and len(latest[0]) >= _LEAST_KEPT and TrainingSet(*latest).sources
+    return TrainingSet(*latest) if enough else None
 
 
 class _Scaling:
@@ -113,15 +120,16 @@ class Likelihood:
     def _fold(self, index: int) -> slice:
         return slice(index, None, max(_FOLDS, len(self._distances) // _MOST_HELD))
 
-    def learn(self, steps: int, members: int) -> None:
+    def learn(self, steps: int, members: int = 1, sizes: Sequence[int] = _EXPERTS) -> Self:
         """Train members with the number of experts that fits the first fold best."""
         x, y = self._standard(self._values, self._outputs)
-        tried = [Experts(x, y, count, self._rng) for count in _EXPERTS]
+        tried = [Experts(x, y, count, self._rng) for count in sizes]
         best = np.argmax([train(own, x, y, self._fold(0), steps, self._rng) for own in tried])
         self._members = [tried[best]]
         for index in range(1, members):
-            self._members.append(Experts(x, y, _EXPERTS[best], self._rng))
+            self._members.append(Experts(x, y, sizes[best], self._rng))
             train(self._members[-1], x, y, self._fold(index), steps, self._rng)
+        return self
 
     def of_data(self, values: Floats) -> Floats:
         """(member, point): the log-likelihood of the observed data."""
@@ -139,13 +147,11 @@ class Likelihood:
         It gives (rival, simulation), with the true one first, and a member's chances for them.
         """
         held = np.arange(len(self._distances))[self._fold(index)]
-        near = held[np.argsort(self._distances[held], kind="stable")][
-            : min(_NEAREST, held.size // 2)
-        ]
+        order = np.argsort(self._distances[held], kind="stable")
+        near = held[order[: min(_NEAREST, held.size // 2)]]
         rivals = np.vstack([near, np.random.default_rng(index).choice(held, (_RIVALS, near.size))])
-        pairs = self._standard(
-            self._values[:, rivals.ravel()], np.tile(self._outputs[:, near], len(rivals))
-        )
+        outputs = np.tile(self._outputs[:, near], len(rivals))
+        pairs = self._standard(self._values[:, rivals.ravel()], outputs)
         logs = self._members[index].log_density(*pairs).astype(np.float64)
         return rivals, softmax(logs.reshape(rivals.shape), axis=0)
 
@@ -153,8 +159,8 @@ class Likelihood:
         """The mean log chance of the true parameters, which any two likelihoods can compare."""
         return float(np.log(self._contest(0)[1][0] + 1e-4).mean())
 
-    def errors(self, draws: Floats) -> tuple[Floats, Floats]:
-        """For each parameter, the noise and the bias of its mean or sd, in posterior sds.
+    def errors(self, draws: Floats) -> Floats:
+        """For each parameter, how far its mean or sd may be off, in posterior sds.
 
         Members show their noise by disagreeing. A shared bias shows where the true parameters of
         held-out simulations near the data lie to one side of what the members expect.
@@ -171,23 +177,29 @@ class Likelihood:
         for count in rivals.shape[1] // np.array([1, 4, 16]):
             total, variance = (own[:, :, :count].sum(axis=(2, 3)) for own in (surprises, variances))
             chance = _CHANCE * np.linalg.norm(surprises[:, :, :count], axis=(2, 3))
-            tilt = np.where(np.abs(total) > chance, np.abs(total) / (variance + 1e-9), 0)
+            tilt = (np.abs(total) - chance) / (variance + 1e-9)
             bias = np.maximum(bias, tilt * moved.clip(-_STRAIGHT, _STRAIGHT).var(axis=2))
         # Members share their simulations, and so the noise of the line.
         shared = np.sqrt((len(draws) + len(self._outputs)) / len(self._distances))
-        return np.hypot(noise.max(axis=0), shared), bias.max(axis=0)
+        return np.asarray(np.sqrt(noise**2 + bias**2 + shared**2).max(axis=0))
+
+
+def is_lossy(space: JointPrior, training: TrainingSet, rng: np.random.Generator) -> bool:
+    """Whether a glance finds more about held-out parameters in the data than in their summaries."""
+    if len(training.sources) < 2:
+        return False
+    both = (Likelihood(space, training, source, rng) for source in training.sources)
+    data, summaries = (own.learn(_GLANCE, sizes=[2]).information() for own in both)
+    return data > summaries + _LEAST_LOSS
 
 
 def best_likelihood(
     space: JointPrior, training: TrainingSet, rng: np.random.Generator, *, final: bool
 ) -> Likelihood:
     """Of the source that says most about held-out parameters: roughly, or else in full."""
-    best, *others = (Likelihood(space, training, source, rng) for source in training.sources)
-    count = len(training.distances)
-    if others or not final:
-        for own in best, *others:
-            own.learn(int(np.clip(count / 15, 1500, 3000)), 1)
-        best = max(best, *others, key=Likelihood.information) if others else best
-    if final:
-        best.learn(int(np.clip(count / 4, 8000, 20_000)), _MEMBERS)
-    return best
+    found = [Likelihood(space, training, source, rng) for source in training.sources]
+    count, best = len(training.distances), found[0]
+    if len(found) > 1 or not final:
+        steps = int(np.clip(count / 15, 1500, 3000))
+        best = max((own.learn(steps) for own in found), key=Likelihood.information)
+    return best.learn(int(np.clip(count / 4, 8000, 20_000)), _MEMBERS) if final else best

@@ -1,12 +1,13 @@
 """How far a simulation is from the data: summaries, learned if need be, scales and a distance."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poolwise.abc.batches import Simulations
 from poolwise.abc.calling import real_array
-from poolwise.abc.plain.particles import Particles
+from poolwise.abc.plain.particles import Particles, joined
 from poolwise.abc.plain.problem import Problem
 from poolwise.abc.plain.summaries import ROUNDING, SummaryRegression, spread_of
 from poolwise.runtime.arrays import Floats
@@ -94,18 +95,31 @@ class Metric:
             distances[near[_lengths(stage.gaps(outputs[near])) > stage.reach]] = np.inf
         return gaps, distances
 
-    def particles(
-        self, problem: Problem, batch: Simulations, within: float, rng: np.random.Generator
+    def nearest(
+        self,
+        problem: Problem,
+        batches: Iterable[Simulations],
+        count: int,
+        rng: np.random.Generator,
+        *held: Particles,
     ) -> Particles:
-        """The simulations that are within a distance."""
-        values, outputs = batch
-        gaps, distances = self.measure(problem, outputs, within)
-        near = np.flatnonzero(np.isfinite(distances) & (distances <= within))
-        traits = np.empty((near.size, 0))
-        if self.stages:
-            found = self.stages[-1].traits(np.vstack([problem.target, outputs[near]]))
-            traits = np.where(np.abs(found[1:] - found[0]) < ROUNDING, 0, found[1:] - found[0])
-        return Particles(values.T[near], gaps[near], distances[near], traits, rng.random(near.size))
+        """So many of the simulations and the `held` particles, in order and in bounded memory."""
+        kept, edge = list(held), np.inf
+        for values, outputs in batches:
+            gaps, distances = self.measure(problem, outputs, edge)
+            near = np.flatnonzero(np.isfinite(distances) & (distances <= edge))
+            traits = np.empty((near.size, 0))
+            if self.stages:
+                found = self.stages[-1].traits(np.vstack([problem.target, outputs[near]]))
+                traits = np.where(np.abs(found[1:] - found[0]) < ROUNDING, 0, found[1:] - found[0])
+            ties = rng.random(near.size)
+            kept.append(Particles(values.T[near], gaps[near], distances[near], traits, ties))
+            if sum(map(len, kept)) > 2 * count:
+                kept = [joined(kept).nearest(count)]
+                edge = kept[0].distances[-1]
+        if not sum(map(len, kept)):
+            raise InputError("No simulation had a finite distance from the data.")
+        return joined(kept).nearest(count)
 
 
 def _given_distances(problem: Problem, outputs: Floats) -> Floats:

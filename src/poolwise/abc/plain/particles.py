@@ -7,7 +7,6 @@ import numpy as np
 
 from poolwise.abc.verdict import overshoot
 from poolwise.runtime.arrays import Bools, Floats, Ints
-from poolwise.runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -45,43 +44,7 @@ def joined(parts: Sequence[Particles]) -> Particles:
     )
 
 
-class Nearest:
-    """The nearest `count` of all the particles that it is offered, in bounded memory."""
-
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self.edge = np.inf  # nothing farther can be among them
-        self._held: list[Particles] = []
-
-    def offer(self, particles: Particles) -> None:
-        """Take more, and now and then drop those that cannot be among the nearest."""
-        self._held.append(particles)
-        if sum(map(len, self._held)) > 2 * self._count:
-            self._held = [self.result()]
-            self.edge = self._held[0].distances[-1]
-
-    def result(self) -> Particles:
-        """In order of distance."""
-        nearest = joined(self._held).nearest(self._count)
-        if not len(nearest):
-            raise InputError("No simulation had a finite distance from the data.")
-        return nearest
-
-
 def resample(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling, in random order."""
     points = (rng.random() + np.arange(count)) / count * weights.sum()
     return rng.permutation(np.searchsorted(np.cumsum(weights), points).clip(0, len(weights) - 1))
-
-
-@dataclass(frozen=True)
-class Accepted:
-    """What a sampler found, and what it spent."""
-
-    method: str
-    particles: Particles
-    weights: Floats | None  # None: all equal
-    used: int
-    failed: int
-    rounds: int
-    problems: tuple[str, ...] = ()

@@ -22,7 +22,7 @@ from poolwise.runtime.progress import Progress
 Distance = Callable[[Floats, Floats], Any]
 
 _BATCH_CELLS = 1 << 18
-_FIRST_BUDGET = 50_000
+_FIRST_BUDGET = 100_000
 
 
 def simulate_data(
@@ -99,12 +99,12 @@ class DataRunner(SimulationCounter):
     """Simulates in batches."""
 
     def __init__(self, problem: Problem, options: RunOptions, progress: Progress) -> None:
-        super().__init__(options.simulations or _FIRST_BUDGET, progress)
-        self._problem, self._options = problem, options
+        super().__init__(options, options.simulations or _FIRST_BUDGET, progress)
+        self.problem = problem
 
     def batches(self, proposal: Proposal | None, count: int, number: int) -> Iterator[Simulations]:
         """Those that did not fail, among `count` for round `number`. No proposal: the prior."""
-        problem, options = self._problem, self._options
+        problem, options = self.problem, self.options
         cells = problem.observed.size + len(problem.space.names)
         size = problem.batch or max(min(_BATCH_CELLS // cells, count // 8), 64)
         sent, asked = itertools.tee(sizes(count, size))
@@ -114,13 +114,13 @@ class DataRunner(SimulationCounter):
         with contextlib.closing(results):
             yield from self.counted(asked, results)
 
-    def pilot(self, batches: Iterator[Simulations]) -> Simulations:
-        """The first batches, joined: enough to learn summaries and scales from."""
-        wanted = np.clip((1 << 22) // self._problem.target.size, 500, 20_000)
+    def piloted(self, batches: Iterator[Simulations]) -> tuple[Simulations, Iterator[Simulations]]:
+        """Enough simulations to learn summaries and scales from; and all the batches again."""
+        wanted = np.clip((1 << 22) // self.problem.target.size, 500, 20_000)
         held = first(batches, wanted)
-        if (total := sum(len(batch[1]) for batch in held)) < len(self._problem.space.names) + 2:
+        if (total := sum(len(batch[1]) for batch in held)) < len(self.problem.space.names) + 2:
             raise InputError(
                 f"Only {total:,} simulations were finite, of {self.used:,} so far: too few for "
                 "the parameters. Narrow the priors to where the simulator works, or simulate more."
             )
-        return join(held)
+        return join(held), itertools.chain(held, batches)

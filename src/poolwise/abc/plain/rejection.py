@@ -1,15 +1,15 @@
 """Rejection ABC: draw from the prior, and keep what lands near the data."""
 
-import itertools
 from collections.abc import Iterable
 
 import numpy as np
 
 from poolwise.abc.batches import Simulations
-from poolwise.abc.options import Branch, RunOptions
+from poolwise.abc.options import Branch
 from poolwise.abc.plain.metric import Metric
-from poolwise.abc.plain.particles import Accepted, Nearest, Particles, joined
+from poolwise.abc.plain.particles import Particles, joined
 from poolwise.abc.plain.problem import DataRunner, Problem
+from poolwise.abc.plain.reporting import Conclusion, Reporter
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
@@ -51,23 +51,18 @@ def _within(problem: Problem, batches: Iterable[Simulations], threshold: Floats)
     return joined(kept)
 
 
-def reject(
-    problem: Problem, runner: DataRunner, options: RunOptions, threshold: Floats | None, keep: int
-) -> Accepted:
+def reject(runner: DataRunner, threshold: Floats | None, keep: int, adjust: bool) -> Conclusion:
     """Accept what is within the threshold, or if there is none, the nearest `keep`."""
+    problem, problems = runner.problem, []
     if threshold is None and keep > _most_kept(problem):
         raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
-    rest = runner.batches(None, runner.budget, 0)
-    pilot = runner.pilot(rest)
-    batches = itertools.chain([pilot], rest)
+    pilot, batches = runner.piloted(runner.batches(None, runner.budget, 0))
     if threshold is not None:
-        particles, problems = _within(problem, batches, threshold), []
+        particles = _within(problem, batches, threshold)
     else:
         # The last region holds at least four times the share that is kept.
         finite = runner.budget * (1 - runner.failed / runner.used)
         metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
-        nearest, rng = Nearest(keep), stream(options.seed, Branch.TIES)
-        for batch in batches:
-            nearest.offer(metric.particles(problem, batch, nearest.edge, rng))
-        particles, problems = nearest.result(), metric.problems
-    return Accepted("rejection", particles, None, runner.used, runner.failed, 1, tuple(problems))
+        rng = stream(runner.options.seed, Branch.PROPOSALS)
+        particles, problems = metric.nearest(problem, batches, keep, rng), metric.problems
+    return Reporter(runner, particles, 1).particles(None, adjust, problems)

@@ -3,26 +3,24 @@
 Each round simulates round the last one's particles, and takes the smallest threshold that leaves a
 wanted effective size. Early rounds relearn the summaries and their scales (Prangle 2017). Then the
 distance is frozen, and all later rounds are pooled, each particle weighted against the mixture of
-their proposals. Where a likelihood can be learned from those rounds, it shapes the proposals, and
-gives the draws unless the particles do better.
+their proposals. Where those particles fall short, a likelihood is learned from the same rounds. It
+then shapes the proposals, and gives the draws.
 """
 
-import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
-from poolwise.abc.batches import Simulations
-from poolwise.abc.options import Branch, RunOptions
+from poolwise.abc.options import Branch
 from poolwise.abc.plain import tempering
-from poolwise.abc.plain.likelihood import TrainingSet, best_likelihood
+from poolwise.abc.plain.likelihood import TrainingSet, best_likelihood, is_lossy, joined, recorded
 from poolwise.abc.plain.metric import Metric
-from poolwise.abc.plain.particles import Accepted, Nearest, Particles
-from poolwise.abc.plain.problem import DataRunner, Problem
+from poolwise.abc.plain.particles import Particles
+from poolwise.abc.plain.problem import DataRunner
 from poolwise.abc.plain.proposal import Proposal
-from poolwise.abc.plain.reporting import Conclusion, from_likelihood, from_particles
-from poolwise.abc.store import Checkpoint
+from poolwise.abc.plain.reporting import Conclusion, Reporter, drift
 from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -49,27 +47,22 @@ class SmcState:
     proposals: tuple[Proposal, ...]
     metric: Metric
     pool: Particles
-    training: TrainingSet | None = None  # None: particles alone
+    training: TrainingSet | None = None  # None if no likelihood can be learned
+    lossy: bool = False  # the data say more about held-out parameters than the summaries do
 
 
 class SmcSampler:
     """One run, toward an effective size of `wanted`, stopping early at `threshold` if given."""
 
     def __init__(
-        self,
-        problem: Problem,
-        runner: DataRunner,
-        options: RunOptions,
-        wanted: int,
-        threshold: float | None,
-        adjusting: bool,
+        self, runner: DataRunner, wanted: int, threshold: float | None, adjust: bool
     ) -> None:
-        self._problem, self._runner, self._options = problem, runner, options
-        self._wanted, self._threshold, self._adjusting = wanted, threshold, adjusting
-        dimension = len(problem.space.names)
+        self._runner, self._problem, self._options = runner, runner.problem, runner.options
+        self._wanted, self._threshold, self._adjust = wanted, threshold, adjust
+        self._space, dimension = self._problem.space, len(self._problem.space.names)
         self._least = max(60, 12 * dimension)  # the effective size that shapes a proposal
         needed = max(18 * self._least, 3 * wanted)
-        runner.budget = options.simulations or max(runner.budget, 10 * needed)
+        runner.budget = self._options.simulations or max(runner.budget, 10 * needed)
         self._count = max(runner.budget // 30, 6 * self._least)
         if runner.budget < needed:
             raise InputError(
@@ -77,134 +70,95 @@ class SmcSampler:
                 f"{dimension} parameters. Give at least {needed:,}."
             )
 
-    def _weights(
-        self, pool: Particles, proposals: Sequence[Proposal], counts: Sequence[int]
-    ) -> Floats:
-        if not proposals:
-            return np.ones(len(pool))
-        free = self._problem.space.free(pool.values.T)
-        parts = [
-            np.log(n) + q.log_density(self._problem.space, free)
-            for n, q in zip(counts, proposals, strict=False)
-        ]
-        logs = self._problem.space.log_prior(free) - np.logaddexp.reduce(parts)
-        logs = np.where(np.isfinite(logs), logs, -1e300)
-        return np.asarray(np.exp(logs - logs.max()))
-
-    def _accept(self, pool: Particles, weights: Floats, size: float) -> tuple[Particles, Floats]:
-        """The nearest particles that are worth `size`, and any that tie with the last of them.
+    def _accept(
+        self, pool: Particles, proposals: Sequence[Proposal], counts: Sequence[int], size: float
+    ) -> tuple[Particles, Floats]:
+        """The nearest particles that are worth `size`, any that tie with them, and their weights.
 
         It is the last count at which they fall short, so a heavy particle is never cut off for
         being heavy.
         """
+        free, drawn = self._space.free(pool.values.T), zip(counts, proposals, strict=False)
+        parts = [np.log(count) + own.log_density(self._space, free) for count, own in drawn]
+        logs = self._space.log_prior(free) - np.logaddexp.reduce(parts) if parts else 0 * free[0]
+        weights = softmax(np.where(np.isfinite(logs), logs, -1e300))
         sizes = np.nan_to_num(np.cumsum(weights) ** 2 / np.cumsum(weights**2))
         edge = pool.distances[min(np.flatnonzero(sizes < size).max(initial=0) + 1, len(pool) - 1)]
         count = int(np.searchsorted(pool.distances, max(edge, self._threshold or edge), "right"))
-        return pool.take(slice(count)), weights[:count]
-
-    def _nearest(
-        self,
-        metric: Metric,
-        batches: Iterable[Simulations],
-        size: float,
-        number: int,
-        *held: Particles,
-    ) -> Particles:
-        nearest = Nearest(_POOL * max(self._wanted, int(size)))
-        rng = stream(self._options.seed, Branch.TIES, number)
-        for particles in held:
-            nearest.offer(particles)
-        for batch in batches:
-            nearest.offer(metric.particles(self._problem, batch, nearest.edge, rng))
-        return nearest.result()
-
-    def _proposal(self, free: Floats, weights: Floats, last: SmcState | None) -> Proposal:
-        rng = stream(self._options.seed, Branch.PROPOSALS, last.number if last else 0)
-        return Proposal.around(
-            self._problem.space, free, weights, last.proposals[-1] if last else None, rng
-        )
+        return pool.take(slice(count)), weights[:count] / weights[:count].sum()
 
     def _adapting_round(self, last: SmcState | None) -> SmcState:
         problem, runner, count = self._problem, self._runner, self._count
-        number, proposals = (last.number, last.proposals) if last else (0, ())
+        number, source = (last.number, last.proposals[0]) if last else (0, None)
+        rng = stream(self._options.seed, Branch.PROPOSALS, number)
         share = count / (runner.budget - runner.used)
         size = max(self._least, share * self._wanted, 0.05 * min(count, 20_000))
-        batches = runner.batches(proposals[0] if proposals else None, count, number)
-        pilot = runner.pilot(batches)
+        pilot, batches = runner.piloted(runner.batches(source, count, number))
         if self._threshold is not None:
             metric = Metric(np.ones(problem.target.size))
+        elif last:
+            metric = last.metric.relearned(problem, pilot)
         else:
-            metric = (
-                last.metric.relearned(problem, pilot) if last else Metric.learned(problem, pilot)
-            )
-        pool = self._nearest(metric, itertools.chain([pilot], batches), size, number)
-        accepted, weights = self._accept(pool, self._weights(pool, proposals, [count]), size)
-        free, weights = problem.space.free(accepted.values.T), weights / weights.sum()
-        proposal = self._proposal(free, weights, last)
+            metric = Metric.learned(problem, pilot)
+        pool = metric.nearest(problem, batches, _POOL * max(self._wanted, int(size)), rng)
+        accepted, weights = self._accept(pool, last.proposals if last else (), [count], size)
+        free = self._space.free(accepted.values.T)
+        proposal = Proposal.around(self._space, free, weights, source, rng)
         sds = np.sqrt((free.T - free @ weights).T ** 2 @ weights)
         shrinking = last is None or np.any(sds < _SETTLED * last.sds)
         room = runner.used + count <= _ADAPTING_SHARE * runner.budget
         carry_on = bool(shrinking and room and number + 1 < _ADAPTING_ROUNDS)
         return SmcState(number + 1, carry_on, (), sds, (proposal,), metric, pool)
 
-    def _recorded(
-        self, metric: Metric, batches: Iterable[Simulations], record: list[TrainingSet]
-    ) -> Iterator[Simulations]:
-        for batch in batches:
-            record.append(TrainingSet.of(self._problem, metric, batch))
-            yield batch
+    def _needs_likelihood(self, state: SmcState, accepted: Particles, weights: Floats) -> bool:
+        """Particles are quicker, and rest on no model. They stand if they need no adjustment."""
+        too_few = (self._options.draws or 0) > self._wanted and not state.metric.stages
+        blurred = drift(self._space, accepted, accepted.values, weights).max() > 1
+        return bool(state.lossy or (accepted.distances[-1] > 0 and (too_few or blurred)))
 
     def _pooled_round(self, last: SmcState) -> SmcState:
-        problem, runner, seed = self._problem, self._runner, self._options.seed
+        problem, space, runner, source = (
+            self._problem,
+            self._space,
+            self._runner,
+            last.proposals[-1],
+        )
+        rng = stream(self._options.seed, Branch.PROPOSALS, last.number)
         left, rounds = runner.budget - runner.used, max(_POOLED_ROUNDS - len(last.counts), 1)
         counts, failed = (*last.counts, left // rounds), runner.failed
         size = max(self._least, self._wanted * sum(counts) / (sum(last.counts) + left))
-        batches = runner.batches(last.proposals[-1], counts[-1], last.number)
+        batches = runner.batches(source, counts[-1], last.number)
         metric, held = last.metric, [last.pool] if last.counts else []
         if metric.stages and not held:  # a round this large teaches the summaries far more
-            pilot = runner.pilot(batches)
-            metric, batches = metric.relearned(problem, pilot), itertools.chain([pilot], batches)
+            pilot, batches = runner.piloted(batches)
+            metric = metric.relearned(problem, pilot)
         record = [last.training] if last.training else []
-        classical = problem.distance or self._threshold is not None or not self._adjusting
-        if not classical and (last.training or not held):
-            batches = self._recorded(metric, batches, record)
-        pool = self._nearest(metric, batches, size, last.number, *held)
-        accepted, weights = self._accept(pool, self._weights(pool, last.proposals, counts), size)
-        # Particles that match the data exactly cannot be bettered.
-        improvable = (
-            accepted.distances[-1] > 0 and runner.failed - failed <= _MOST_FAILED * counts[-1]
-        )
-        training = TrainingSet.joined(record) if record and improvable else None
+        if self._adjust and not problem.distance and self._threshold is None:
+            batches = recorded(problem, metric, batches, record)
+        pool = metric.nearest(problem, batches, _POOL * max(self._wanted, int(size)), rng, *held)
+        training = None if runner.failed - failed > _MOST_FAILED * counts[-1] else joined(record)
+        lossy = last.lossy if held else bool(training and is_lossy(space, training, rng))
         state = SmcState(
-            last.number + 1, False, counts, last.sds, last.proposals, metric, pool, training
+            last.number + 1, False, counts, last.sds, (), metric, pool, training, lossy
         )
-        if training and rounds > 1:
-            rng = stream(seed, Branch.TRAINING, last.number)
-            target = best_likelihood(problem.space, training, rng, final=False).log_posterior
-            proposal = tempering.adapted(problem.space, target, last.proposals[-1], rng)
-        elif training:  # any further round goes where the last one went
-            proposal = last.proposals[-1]
-        else:
+        accepted, weights = self._accept(pool, last.proposals, counts, size)
+        if not (training and self._needs_likelihood(state, accepted, weights)):
             # The pool gains most where particles are heavy, so their weights count twice.
             wanting = weights * np.minimum(weights, np.quantile(weights, _HEAVIEST))
-            proposal = self._proposal(problem.space.free(accepted.values.T), wanting, last)
-        return replace(state, proposals=(*last.proposals, proposal))
-
-    def _final(self, state: SmcState) -> tuple[Particles, Floats]:
-        weights = self._weights(state.pool, state.proposals, state.counts)
-        return self._accept(state.pool, weights, self._wanted)
+            source = Proposal.around(space, space.free(accepted.values.T), wanting, source, rng)
+        elif rounds > 1:
+            target = best_likelihood(space, training, rng, final=False).log_posterior
+            source = tempering.adapted(space, target, source, rng)
+        return replace(state, proposals=(*last.proposals, source))
 
     def _finished(self, state: SmcState) -> bool:
-        if self._runner.used == self._runner.budget:
-            return True
-        if not state.counts or self._threshold is None:
-            return False
-        accepted, weights = self._final(state)
+        if not state.counts or self._threshold is None or self._runner.used == self._runner.budget:
+            return self._runner.used == self._runner.budget
+        accepted, weights = self._accept(state.pool, state.proposals, state.counts, self._wanted)
         return accepted.distances[-1] <= self._threshold and effective_size(weights) >= self._wanted
 
     def _conclusion(self, state: SmcState) -> Conclusion:
-        space, options, runner = self._problem.space, self._options, self._runner
-        accepted, weights = self._final(state)
+        accepted, weights = self._accept(state.pool, state.proposals, state.counts, self._wanted)
         problems = state.metric.problems
         if (size := effective_size(weights)) < self._wanted / 2:
             problems.append(
@@ -216,50 +170,33 @@ class SmcSampler:
                 f"The budget was too small to reach the threshold {self._threshold:.3g}. Simulate "
                 "more, or ask for fewer particles."
             )
-        result = Accepted(
-            "SMC", accepted, weights, runner.used, runner.failed, state.number, tuple(problems)
+        report, rng = (
+            Reporter(self._runner, accepted, state.number),
+            stream(self._options.seed, Branch.TRAINING),
         )
-        rng = stream(options.seed, Branch.DRAWS)
-        particles = from_particles(space, result, self._adjusting, options.draws, rng)
-        if not state.training:
+        particles = report.particles(weights, self._adjust, problems)
+        if not state.training or not (self._needs_likelihood(state, accepted, weights) or problems):
             return particles
-        runner.progress.update("Learning the likelihood", slow=True)
-        likelihood = best_likelihood(space, state.training, rng, final=True)
-        count = options.draws or 4 * self._wanted
-        learned = from_likelihood(
-            space,
-            replace(result, problems=tuple(state.metric.problems)),
-            likelihood,
-            state.proposals[-1],
-            count,
-            rng,
-        )
-        # Particles rest on the summaries, so they cannot stand in for data that say more.
-        rival = not (state.metric.stages and likelihood.source == "data")
-        return (
-            particles
-            if rival and particles.verdict.converged > learned.verdict.converged
-            else learned
-        )
+        self._runner.progress.update("Learning the likelihood", slow=True)
+        likelihood = best_likelihood(self._space, state.training, rng, final=True)
+        draws = self._options.draws or 4 * self._wanted
+        learned = report.likelihood(likelihood, state.proposals[-1], draws)
+        # Particles cannot stand in for data that say more than their summaries.
+        rival = likelihood.source != "data" or not (state.metric.stages or self._options.draws)
+        better = rival and particles.verdict.converged and not learned.verdict.converged
+        return particles if better else learned
 
     def run(self) -> Conclusion:
         """Spend the budget, or less if the threshold is reached. With none, double it as needed."""
-        options, runner = self._options, self._runner
-        settings = options.simulations, self._wanted, self._threshold, self._adjusting
-        checkpoint = Checkpoint(options.checkpoint, options.seed, *settings, self._problem.batch)
-        state, runner.used, runner.failed, runner.budget = checkpoint.load() or (
-            None,
-            0,
-            0,
-            runner.budget,
-        )
+        runner, settings = self._runner, (self._wanted, self._threshold, self._adjust)
+        state = runner.resumed(*settings, self._options.draws, self._problem.batch)
         while True:
             while state is None or not self._finished(state):
                 adapting = state is None or state.adapting
-                state = (self._adapting_round if adapting else self._pooled_round)(state)
-                checkpoint.save((state, runner.used, runner.failed, runner.budget))
+                state = self._adapting_round(state) if adapting else self._pooled_round(state)
+                runner.save(state)
             found = self._conclusion(state)
             spent = runner.used < runner.budget or 2 * runner.budget > _MOST_SIMULATIONS
-            if options.simulations or found.settled or spent:
+            if self._options.simulations or found.settled or spent:
                 return found
             runner.budget *= 2

@@ -8,7 +8,8 @@ from poolwise.abc.plain.problem import Problem
 from poolwise.runtime.arrays import Floats
 
 _MOST_FEATURES = 600
-_OVERALL = 14  # features of a data set as a whole, which come first
+_LAGS = range(1, 5)
+_OVERALL = 17  # features of a data set as a whole, which come first
 _PENALTIES = 10.0 ** np.arange(-7, 5)
 ROUNDING = 1e-9  # equal data can get summaries this far apart
 _LEAST_EXPLAINED = 0.02
@@ -76,13 +77,14 @@ def _features(outputs: Floats, scales: Floats, directions: Floats) -> Floats:
     residuals = standard / noise
     residuals -= residuals @ directions @ directions.T
     scatter = np.column_stack([values.var(axis=1), _mean_square(steps), _mean_square(residuals)])
-    lagged = np.einsum("ij,ij->i", values[:, 1:], values[:, :-1]) / (_mean_square(values) + 1e-6)
+    size = _mean_square(values) + 1e-6
+    lagged = [np.vecdot(values[:, lag:], values[:, :-lag]) / size for lag in _LAGS]
     blocks = [values, values**2]
     if 2 * count > _MOST_FEATURES:  # long data are averaged over neighbouring values
         edges = np.linspace(0, count, _MOST_FEATURES // 2, endpoint=False).astype(np.intp)
         blocks = [np.add.reduceat(block, edges, axis=1) for block in blocks]
     overall = [values.mean(axis=1), standard.mean(axis=1), np.sqrt(scatter), np.log(scatter + 1e-6)]
-    return np.column_stack([*overall, lagged, *_unscaled(outputs), ordered, *blocks])
+    return np.column_stack([*overall, *lagged, *_unscaled(outputs), ordered, *blocks])
 
 
 def _ridge(features: Floats, targets: Floats, favour: float) -> tuple[Floats, Floats]:
