@@ -87,9 +87,9 @@ class Experts:
         z = scaled + self._by_row @ (lower * earlier)
         standard = sharpen * (turns @ z - centre)
         squares = standard * standard
-        log_shares = logits - _log_sum(logits)
+        log_shares = np.maximum(logits - log_sum(logits), -30)
         each = log_shares + (sharpness - 0.5 * squares).reshape(self._count, self._size, -1).sum(1)
-        total = _log_sum(each)
+        total = log_sum(each)
         if not backward:
             return total + scale.sum(axis=0)
 
@@ -129,6 +129,7 @@ class Experts:
         return self._pass(self._layers(), x, y, True)
 
 
-def _log_sum(logs: Singles) -> Singles:
+def log_sum(logs: Singles) -> Singles:
+    """Along the first axis. SciPy's takes several times as long."""
     top = logs.max(axis=0)
-    return top + np.log(np.exp(np.maximum(logs - top, -30)).sum(axis=0))
+    return top + np.log(np.exp(np.maximum(logs - top, -60)).sum(axis=0))

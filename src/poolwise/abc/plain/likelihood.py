@@ -200,6 +200,6 @@ def best_likelihood(
     found = [Likelihood(space, training, source, rng) for source in training.sources]
     count, best = len(training.distances), found[0]
     if len(found) > 1 or not final:
-        steps = int(np.clip(count / 15, 1500, 3000))
+        steps = int(np.clip(count / 30, 1500, 2500))
         best = max((own.learn(steps) for own in found), key=Likelihood.information)
     return best.learn(int(np.clip(count / 4, 8000, 20_000)), _MEMBERS) if final else best

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
 from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.experts import log_sum
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.particles import resample
 from poolwise.runtime.arrays import Floats
@@ -72,20 +74,28 @@ class Mixture:
             free += self.roots[kernels, :, column].T * noise
         return free
 
+    def _logs(self, free: Floats) -> Floats:
+        """(kernel, point): each kernel's part of the density."""
+        heights = np.log(self.shares) - np.log(np.einsum("kii->ki", self.roots)).sum(axis=1)
+        origin, inverses = self.means[_KERNELS, :, None], np.linalg.inv(self.roots)
+        standard = inverses @ (free - origin) - inverses @ (self.means[:, :, None] - origin)
+        return np.asarray(heights[:, None] - np.einsum("kan,kan->kn", standard, standard) / 2)
+
     def log_density(self, free: Floats) -> Floats:
         """At (parameter, simulation), up to a constant that all mixtures share."""
-        heights = np.log(self.shares) - np.log(np.einsum("kii->ki", self.roots)).sum(axis=1)
-        origin, inverses = self.means[_KERNELS], np.linalg.inv(self.roots)
-        shifts = inverses @ (self.means - origin)[:, :, None]
-        parts = []
-        for points in np.array_split(
-            free - origin[:, None], 1 + free.size * len(heights) // _CELLS, axis=1
-        ):
-            standard = inverses @ points - shifts
-            logs = heights[:, None] - np.einsum("kan,kan->kn", standard, standard) / 2
-            top = logs.max(axis=0)
-            parts.append(top + np.log(np.exp(np.maximum(logs - top, -100)).sum(axis=0)))
-        return np.concatenate(parts)
+        parts = np.array_split(free, 1 + free.size * len(self.shares) // _CELLS, axis=1)
+        return np.concatenate([log_sum(self._logs(part)) for part in parts])
+
+    def tightened(self, free: Floats) -> "Mixture":
+        """One EM step of the local kernels on equally weighted points (parameter, point)."""
+        chances = softmax(self._logs(free)[:_KERNELS], axis=0)
+        means, roots, doubt = self.means.copy(), self.roots.copy(), 4 * len(free)
+        counts = chances.sum(axis=1, keepdims=True) + doubt
+        means[:_KERNELS] = (chances @ free.T + doubt * means[:_KERNELS]) / counts
+        gaps = free - means[:_KERNELS, :, None]
+        squares = gaps * chances[:, None] @ gaps.mT + doubt * (roots @ roots.mT)[:_KERNELS]
+        roots[:_KERNELS] = np.linalg.cholesky(squares / counts[:, :, None])
+        return Mixture(self.shares, means, roots)
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def _drifts(free: Floats, distances: Floats, weights: Floats) -> Floats:
     return np.asarray(np.where(drifts > _CHANCE * errors, drifts - errors, 0).max(axis=(0, 1)))
 
 
-def drift(space: JointPrior, particles: Particles, values: Floats, weights: Floats) -> Floats:
+def _excess(space: JointPrior, particles: Particles, values: Floats, weights: Floats) -> Floats:
     """For each parameter, the worst sign that the threshold shapes its draws; 1 is the limit."""
     before, free = (space.free(own.T).T for own in (particles.values, values))
     shares = weights / weights.sum()
@@ -95,6 +95,13 @@ def _adjusted(space: JointPrior, particles: Particles, weights: Floats) -> Float
     if isinstance(moved := adjust(centring.standard(space, free).T, particles.gaps, weights), str):
         return moved
     return space.values(np.where(space.discrete[:, None], free, centring.free(space, moved.T))).T
+
+
+def is_blurred(space: JointPrior, particles: Particles, weights: Floats) -> bool:
+    """Whether the threshold takes up much of what the verdict would allow it."""
+    moved = _adjusted(space, particles, weights)
+    values = particles.values if isinstance(moved, str) else moved
+    return bool(_excess(space, particles, values, weights).max() > 0.5)
 
 
 def _nudged(space: JointPrior, values: Floats, chosen: Ints, rng: np.random.Generator) -> Floats:
@@ -154,7 +161,7 @@ class Reporter:
             statement += f" No regression adjustment was made: {moved}."
         elif adjusting:
             values, statement = np.asarray(moved), statement + " Draws are regression-adjusted."
-        excess = drift(space, nearest, values, weights)
+        excess = _excess(space, nearest, values, weights)
         if excess.max() > 1 and not self._outside:
             remedy = ", or use smc" if given is None else ""
             problems.append(

@@ -20,7 +20,7 @@ from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.particles import Particles
 from poolwise.abc.plain.problem import DataRunner
 from poolwise.abc.plain.proposal import Proposal
-from poolwise.abc.plain.reporting import Conclusion, Reporter, drift
+from poolwise.abc.plain.reporting import Conclusion, Reporter, is_blurred
 from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -111,9 +111,9 @@ class SmcSampler:
         return SmcState(number + 1, carry_on, (), sds, (proposal,), metric, pool)
 
     def _needs_likelihood(self, state: SmcState, accepted: Particles, weights: Floats) -> bool:
-        """Particles are quicker, and rest on no model. They stand if they need no adjustment."""
+        """Particles are quicker, and rest on no model. They stand where they do well enough."""
         too_few = (self._options.draws or 0) > self._wanted and not state.metric.stages
-        blurred = drift(self._space, accepted, accepted.values, weights).max() > 1
+        blurred = is_blurred(self._space, accepted, weights)
         return bool(state.lossy or (accepted.distances[-1] > 0 and (too_few or blurred)))
 
     def _pooled_round(self, last: SmcState) -> SmcState:

@@ -1,8 +1,10 @@
 """Draws from a density that can be evaluated, which may have several modes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.particles import resample
@@ -12,10 +14,11 @@ from poolwise.runtime.arrays import Floats
 
 LogDensity = Callable[[Floats], Floats]  # of unbounded coordinates (parameter, point)
 
-_POINTS = 8000
+_POINTS, _STARTS, _SHAPING = 8000, 40_000, 2000
+_TIGHTENINGS = 3
 _LEAST_SIZE = 600  # the effective size that shapes the next proposal
 _MOST_STEPS = 12
-_MOST_SWEEPS = 40
+_MOST_SWEEPS = 60
 _REFRESHED = 0.98
 
 
@@ -36,12 +39,9 @@ def adapted(
     for _ in range(_MOST_STEPS):
         free, logs = _weighted(space, target, proposal, _POINTS, rng)
         power = 1.0
-        while (
-            effective_size(weights := np.exp(power * (logs - logs.max()))) < _LEAST_SIZE
-            and power > 1e-9
-        ):
+        while effective_size(weights := softmax(power * logs)) < _LEAST_SIZE and power > 1e-9:
             power *= 0.7
-        kept = resample(weights, _POINTS // 4, rng)
+        kept = resample(weights, _SHAPING, rng)
         proposal = Proposal.around(space, free[:, kept], np.ones(kept.size), start, rng)
         if power == 1:
             break
@@ -56,8 +56,12 @@ def sample(
     They start from resampled points. Steps along the difference of two chains free those that
     hold a heavy point.
     """
-    points, logs = _weighted(space, target, proposal, max(4 * count, _POINTS), rng)
-    chosen = resample(np.exp(logs - logs.max()), count, rng)
+    for _ in range(_TIGHTENINGS):
+        points, logs = _weighted(space, target, proposal, _STARTS, rng)
+        some = proposal.centring.standard(space, points[:, resample(softmax(logs), _SHAPING, rng)])
+        proposal = replace(proposal, mixture=proposal.mixture.tightened(some))
+    points, logs = _weighted(space, target, proposal, max(4 * count, _STARTS), rng)
+    chosen = resample(softmax(logs), count, rng)
     free, logs, refreshed = points[:, chosen], logs[chosen], np.zeros(count, bool)
     for _ in range(_MOST_SWEEPS):
         new, new_logs = _weighted(space, target, proposal, count, rng)
