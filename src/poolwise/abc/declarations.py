@@ -75,6 +75,13 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Truncat
     return parameter
 
 
+def continuous(name: str, declared: object, low: float = -math.inf) -> TruncatedPrior:
+    """For the hierarchical engine, which learns each likelihood through its gradient."""
+    parameter = as_parameter(name, declared, low)
+    parameter.prior.density()  # refuses a discrete prior
+    return parameter
+
+
 def check_names(parameters: object) -> None:
     """Refuse anything but a mapping from names."""
     named = isinstance(parameters, Mapping) and all(isinstance(key, str) for key in parameters)

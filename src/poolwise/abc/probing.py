@@ -1,10 +1,8 @@
 """A few trial simulations before a run: to know the simulator again, and to catch mistakes."""
 
 import functools
-import pickle
 from collections.abc import Callable, Mapping
-from concurrent.futures import Executor, ProcessPoolExecutor
-from typing import Any
+from concurrent.futures import Executor
 
 import numpy as np
 from scipy.stats import rankdata
@@ -21,18 +19,6 @@ TRIAL_SIZE = 16
 _MIRROR_SIZES = (32, 256)  # the first settles most parameters
 _ALIKE, _UNLIKE = 4.5, 8.0  # standard errors
 _MOST_PAIRED = 60  # outputs whose products are compared
-
-
-def check_portable(executor: Executor | None, **functions: Any) -> None:
-    """Refuse a function that cannot be sent to the executor's processes."""
-    for name, function in functions.items() if isinstance(executor, ProcessPoolExecutor) else ():
-        try:
-            pickle.dumps(function)
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise InputError(
-                f"{name} cannot be sent to another process. Define it with def, at the top level "
-                f"of a module. {error}"
-            ) from None
 
 
 def _attempt(trial: Probe, parameters: Named, rng: np.random.Generator) -> Floats:

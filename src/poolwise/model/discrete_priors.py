@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from poolwise.model.density import Density
-from poolwise.model.priors import Prior
+from poolwise.model.priors import Prior, _scipy
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -40,7 +39,7 @@ class DiscreteUniform(Discrete):
     name = "discrete_uniform"
 
     def distribution(self) -> Any:
-        return stats.randint(self.low, self.high + 1)
+        return _scipy().randint(self.low, self.high + 1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Poisson(Discrete):
     name = "poisson"
 
     def distribution(self) -> Any:
-        return stats.poisson(self.rate)
+        return _scipy().poisson(self.rate)
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Bernoulli(Discrete):
     name = "bernoulli"
 
     def distribution(self) -> Any:
-        return stats.bernoulli(self.probability)
+        return _scipy().bernoulli(self.probability)
 
 
 @dataclass(frozen=True)
@@ -74,4 +73,4 @@ class Binomial(Discrete):
     name = "binomial"
 
     def distribution(self) -> Any:
-        return stats.binom(self.trials, self.probability)
+        return _scipy().binom(self.trials, self.probability)

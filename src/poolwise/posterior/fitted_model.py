@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 import pandas as pd
 
 from poolwise.model.draws import Draws
+from poolwise.posterior.natural_scale import NaturalScales
 from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.runtime.arrays import Floats, Ints
 
@@ -27,6 +28,7 @@ class Description:
     ratios: Sequence[str] = ()  # the coefficients for which that means something
     further_ratios: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of other formulas
     has_interaction: bool = False
+    natural: NaturalScales = field(default_factory=dict)
 
     @property
     def every_ratio(self) -> dict[str, list[str]]:

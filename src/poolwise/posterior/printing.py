@@ -11,6 +11,7 @@ from poolwise.model.draws import Verdict
 from poolwise.model.frames import Assigned
 from poolwise.model.parameters import Role
 from poolwise.posterior.fitted_model import Description
+from poolwise.posterior.natural_scale import natural_section, natural_table
 from poolwise.posterior.page import Section
 from poolwise.posterior.record import FitRecord
 from poolwise.posterior.settings import one_or_each
@@ -170,6 +171,8 @@ def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
     sections.append(estimate_section("Estimates", summary, reading, level=level))
     for kind in (kind for kind, names in about.every_ratio.items() if names):
         sections.append(ratio_section(about, summary, bool(fit.groups), level, kind))
+    if about.natural:
+        sections.append(natural_section(summary, about.natural, _limits(level)))
     if fit.total_covariance_draws is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "
@@ -230,6 +233,8 @@ def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
         ]
         with np.errstate(over="ignore"):
             content |= {"ratio": about.ratio, "ratios": limits.apply(np.exp).to_dict("index")}
+    if about.natural:
+        content["natural_scale"] = natural_table(summary, about.natural).to_dict("index")
     if fit.total_covariance_draws is not None:
         content["total_covariance"] = fit.total_covariance(level=level).to_dict("index")
     return dict(plain(content))

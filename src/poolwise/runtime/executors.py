@@ -1,8 +1,9 @@
 """Running seeded tasks here or on any `concurrent.futures.Executor`, with the same results."""
 
+import pickle
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,6 +24,38 @@ def check_executor(executor: object) -> None:
             f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. "
             "For Dask, pass client.get_executor(pure=False)."
         )
+
+
+def _unpacking_error(packed: bytes) -> str | None:
+    try:
+        pickle.loads(packed)
+    except Exception as error:
+        return str(error)
+    return None
+
+
+def check_portable(executor: Executor | None, **functions: Any) -> None:
+    """Refuse a function that cannot reach the executor's processes.
+
+    A worker that failed to unpack a task would take the whole pool down, so it is tried apart.
+    """
+    if not isinstance(executor, ProcessPoolExecutor):
+        return
+    for name, function in functions.items():
+        try:
+            reason = executor.submit(_unpacking_error, pickle.dumps(function)).result()
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            reason = str(error)
+        except BrokenExecutor:
+            raise InputError(
+                "The executor's processes have stopped. If they are spawned, as on Windows and "
+                'macOS, start them under `if __name__ == "__main__":`.'
+            ) from None
+        if reason is not None:
+            raise InputError(
+                f"{name} cannot be sent to another process. Define it with def, at the top level "
+                f"of a file that the workers can import, and not in a notebook. {reason}"
+            )
 
 
 def _run(task: Callable[[Any, np.random.Generator], Any], item: Any, key: tuple[int, ...]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.runtime.errors import InputError, whole_number
-from poolwise.runtime.executors import map_seeded
+from poolwise.runtime.executors import check_portable, map_seeded
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import choose_seed
 
@@ -41,6 +41,7 @@ def simulation_study(
     count, seed = whole_number("count", count, 1), choose_seed(seed)
     if not callable(trial):
         raise InputError("trial is a function that takes a seed and returns a dict of results.")
+    check_portable(executor, trial=trial)
     rows = []
     with Progress(progress) as bar:
         for row in map_seeded(

@@ -10,8 +10,8 @@ import numpy as np
 from poolwise.abc.declarations import (
     SCALES,
     Varying,
-    as_parameter,
     check_names,
+    continuous,
     effect_name,
 )
 from poolwise.abc.groups.calling import GroupSimulate
@@ -87,7 +87,7 @@ def fit(
     )
     varying = _varying(parameters)
     shared = {
-        name: as_parameter(name, own) for name, own in parameters.items() if name not in varying
+        name: continuous(name, own) for name, own in parameters.items() if name not in varying
     }
     columns = [name for name in ([columns] if isinstance(columns, str) else columns) if name != by]
     group_level = [name for own in varying.values() for name in own.predictors]
@@ -197,12 +197,10 @@ def _effect(
     reported = effect_name(name, declared.scale)
     priors = {reported: declared.mean}
     for column, prior in declared.predictors.items():
-        priors |= dict.fromkeys(coefficient_names(reported, column, kinds), prior)
-    coefficients = {
-        key: replace(as_parameter(key, own), linear=True) for key, own in priors.items()
-    }
+        priors |= dict.fromkeys(coefficient_names(reported, [column], kinds), prior)
+    coefficients = {key: replace(continuous(key, own), linear=True) for key, own in priors.items()}
     design = table.design(declared.predictors, kinds, firsts)
-    sd = as_parameter(f"sd({reported})", declared.sd, low=0)
+    sd = continuous(f"sd({reported})", declared.sd, low=0)
     return VaryingEffect(name, reported, SCALES[declared.scale], coefficients, design, sd)
 
 

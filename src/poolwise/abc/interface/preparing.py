@@ -19,6 +19,7 @@ from poolwise.abc.priors import TruncatedPrior
 from poolwise.abc.store import bind
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning
+from poolwise.runtime.executors import check_portable
 
 _TRIED_GROUPS = 3
 _LEAST_SORTED = 4  # steps
@@ -41,7 +42,7 @@ def _bind(
 def prepare_plain(problem: Problem, options: RunOptions) -> None:
     """For a simulator of the whole data set."""
     space, executor = problem.space, options.executor
-    probing.check_portable(executor, simulator=problem.simulate, summaries=problem.summaries)
+    check_portable(executor, simulator=problem.simulate, summaries=problem.summaries)
     count = min(probing.TRIAL_SIZE, problem.batch or probing.TRIAL_SIZE)
     named = by_name(space.sizes, space.rounded(space.draw(np.random.default_rng(0), count)))
     outputs = probing.repeatable(problem.portable.simulated, named, executor)
@@ -78,7 +79,7 @@ def _usual(parameter: TruncatedPrior) -> float:
 def prepare_groups(model: CustomModel, options: RunOptions) -> None:
     """For a simulator of one group."""
     executor, usual = options.executor, {}
-    probing.check_portable(executor, simulator=model.simulate)
+    check_portable(executor, simulator=model.simulate)
     for effect in model.effects:
         mean = _usual(effect.coefficients[effect.reported])
         usual[effect.name] = float(effect.scale.value(np.array(mean)))

@@ -5,7 +5,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from poolwise.abc.batches import SimulationCounter, Simulations, first, join, si
 from poolwise.abc.calling import Named, Simulate, call, finite_only, real_array
 from poolwise.abc.options import Branch, RunOptions
 from poolwise.abc.plain.joint_prior import JointPrior, by_name
-from poolwise.abc.plain.proposal import Proposal
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
+
+if TYPE_CHECKING:  # predictions import this module, and need no sampler
+    from poolwise.abc.plain.proposal import Proposal
 
 Distance = Callable[[Floats, Floats], Any]
 
@@ -87,7 +89,7 @@ class Problem:
 
 
 def _simulate(
-    problem: Problem, proposal: Proposal | None, count: int, rng: np.random.Generator
+    problem: Problem, proposal: "Proposal | None", count: int, rng: np.random.Generator
 ) -> Simulations:
     space = problem.space
     with np.errstate(all="ignore"):
@@ -102,7 +104,9 @@ class DataRunner(SimulationCounter):
         super().__init__(options, options.simulations or _FIRST_BUDGET, progress)
         self.problem = problem
 
-    def batches(self, proposal: Proposal | None, count: int, number: int) -> Iterator[Simulations]:
+    def batches(
+        self, proposal: "Proposal | None", count: int, number: int
+    ) -> Iterator[Simulations]:
         """Those that did not fail, among `count` for round `number`. No proposal: the prior."""
         problem, options = self.problem, self.options
         cells = problem.observed.size + len(problem.space.names)

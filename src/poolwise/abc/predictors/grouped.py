@@ -1,6 +1,6 @@
 """The predictor of a fit whose simulator makes one group at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
@@ -84,7 +84,16 @@ class GroupedPredictor:
             },
             baselines={name: own[0] for name in self.group_level if (own := self.kinds[name])},
             notes=self.notes,
+            natural=dict(self._natural_scales()),
         )
+
+    def _natural_scales(self) -> Iterator[tuple[str, Any]]:
+        for name, scale in self.scales.items():
+            effect, ratio = effect_name(name, scale), "ratio" if scale == "log" else "odds ratio"
+            if effect != name:
+                yield effect, (name, SCALES[scale].value)
+                for own in coefficient_names(effect, self.predictors[name], self.kinds):
+                    yield own, (f"{name}{own.removeprefix(effect)} ({ratio})", np.exp)
 
     def observed(self) -> Floats:
         """The response of each fitted row."""
@@ -155,12 +164,8 @@ class _GroupSimulations:
         self._means = []
         for name, effect in zip(model.scales, term.effects, strict=True):
             used = model.predictors[name]
-            slopes = [
-                own for column in used for own in coefficient_names(effect, column, model.kinds)
-            ]
-            self._means.append(
-                (draws.columns([effect, *slopes]), table.design(used, model.kinds, firsts))
-            )
+            coefficients = draws.columns([effect, *coefficient_names(effect, used, model.kinds)])
+            self._means.append((coefficients, table.design(used, model.kinds, firsts)))
 
     def _label(self, block: int) -> str:
         return str(self._table.values(self._model.by, self._blocks[block][:1])[0])

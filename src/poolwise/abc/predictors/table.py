@@ -120,8 +120,10 @@ class SimulatorTable:
         return np.array(columns)
 
 
-def coefficient_names(effect: str, predictor: str, kinds: ColumnLevels) -> list[str]:
-    """One for each of a group-level predictor's columns in `SimulatorTable.design`."""
-    levels = kinds[predictor]
-    name = f"{effect}:{predictor}"
-    return [name] if levels is None else [f"{name}[{level}]" for level in levels[1:]]
+def coefficient_names(effect: str, predictors: Iterable[str], kinds: ColumnLevels) -> list[str]:
+    """One for each of the group-level predictors' columns in `SimulatorTable.design`."""
+    names = []
+    for name in predictors:
+        ends = [""] if (levels := kinds[name]) is None else [f"[{own}]" for own in levels[1:]]
+        names += [f"{effect}:{name}{end}" for end in ends]
+    return names
