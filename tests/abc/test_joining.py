@@ -20,13 +20,16 @@ def draw(estimates, precision, spread, steering_error=1.0):
     coefficients[:, 1 + size :] = -precision / 2 * np.eye(size)[np.triu_indices(size)]
     # The whitening is tiny, so that the region where the sites are trusted is huge.
     sites = Sites(
-        estimates,
-        eye / 1e3,
         coefficients * 1e6,
         0 * coefficients,
         0 * estimates,
         eye * precision * 1e6 * steering_error,
+        centre=estimates,
+        whitening=eye / 1e3,
         boundary=0 * estimates,
+        effective_size=None,
+        outside=None,
+        abrupt=None,
         degree=2,
     )
     hierarchy = Hierarchy(

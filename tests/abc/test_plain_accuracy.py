@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 import poolwise as pw
-from poolwise.abc.plain.centring import Centring
 from poolwise.abc.plain.joint_prior import JointPrior
-from poolwise.abc.plain.proposal import Mixture
+from poolwise.abc.plain.proposal import Centring, Mixture
 from support.simulators import faults, on_grid
 
 SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in (2, 3, 4, 5))]
@@ -191,7 +190,7 @@ def test_a_population_on_a_log_scale_has_its_density_and_a_centring_its_jacobian
     free = space.free(values)
     exact = stats.lognorm(values[0], scale=np.e).logpdf(values[1:]).sum(0) - values[0]
     assert np.ptp(space.log_prior(free) - exact - free.sum(0)) < 1e-9
-    centring = Centring(np.array([[0.0], [3]]), np.array([[0.0], [1]]), np.zeros((2, 1)))
+    centring = Centring(np.array([[0.0], [3]]), np.array([[0.0], [1]]))
     standard = centring.standard(space, free)
     assert centring.free(space, standard) == pytest.approx(free)
     slopes = centring.standard(space, free + np.array([[0], [1], [1]])) - standard

@@ -1,13 +1,19 @@
 """The draws depend on the seed alone: not on executors, threads, lost workers or interruptions."""
 
+import multiprocessing
 import os
-from concurrent.futures import ThreadPoolExecutor
+import sys
+import types
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
 import poolwise as pw
+from poolwise.abc.groups import rounds
+from poolwise.abc.groups.reporting import Judgement
 from support.simulators import LINE_PARAMETERS, fit_line, line, line_data
 
 
@@ -146,3 +152,45 @@ def test_a_formula_checkpoint_knows_its_priors_and_predictors(tmp_path):
     for change in {"priors": {"x": "normal(3, 1)"}}, {"data": line_data().eval("x = -x")}:
         with pytest.raises(pw.InputError, match="from a run with other"):
             pw.fit("y ~ x + (1 | g)", method="abc", **{**usual, **change})
+
+
+def test_a_function_that_spawned_workers_cannot_import_is_refused(monkeypatch):
+    notebook = types.ModuleType("notebook")
+    exec("def simulate(*given): pass", vars(notebook))
+    monkeypatch.setitem(sys.modules, "notebook", notebook)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for run in fit_line, fit_plain:
+            with pytest.raises(pw.InputError, match="simulator cannot be sent"):
+                run(notebook.simulate, executor=pool)
+        with pytest.raises(pw.InputError, match="trial cannot be sent"):
+            pw.simulation_study(notebook.simulate, 2, executor=pool)
+        assert pool.submit(abs, -1).result() == 1
+
+
+def test_with_no_budget_a_run_goes_on_where_the_error_is_and_resumes(monkeypatch, tmp_path):
+    monkeypatch.setattr(rounds, "_FIRST_BUDGET", 1)
+    made, limit = Counter(), [np.inf]
+
+    def counting(p, rows, rng):
+        made[rows["g"][0]] += len(p["sigma"])
+        if made.total() > limit[0]:
+            raise KeyboardInterrupt
+        return line(p, rows, rng)
+
+    fit = fit_line(counting, simulations=None)
+    facts = fit.verdict.facts
+    assert facts["simulations"] > 6 * 5000
+    assert max(facts["simulation_error"].values()) <= 0.045
+    limit[0] = made.total() + 0.9 * facts["simulations"]
+    with pytest.raises(KeyboardInterrupt):
+        fit_line(counting, simulations=None, checkpoint=tmp_path / "run")
+    assert_same(fit_line(simulations=None, checkpoint=tmp_path / "run"), fit)
+
+
+def test_further_simulations_go_to_the_groups_that_cause_the_error():
+    shifts, counts = np.full((2, 1, 50), 0.002), np.full(50, 5000)
+    shifts[:, :, 7] = 0.07
+    wanted = Judgement(None, None, None, shifts, np.zeros(50, bool)).further(counts, 10**7)
+    assert wanted.argmax() == 7
+    assert np.sqrt((shifts[0, 0] ** 2 * counts / np.maximum(wanted, counts)).sum()) < 0.045
+    assert not Judgement(None, None, None, shifts, np.zeros(50, bool)).further(counts, 9000).any()

@@ -40,7 +40,8 @@ class SimulationCounter:
 
     def __init__(self, options: RunOptions, budget: int, progress: Progress) -> None:
         self.options, self.budget, self.progress = options, budget, progress
-        self.used = self.failed = 0
+        self.used: int = 0
+        self.failed: int = 0
 
     def resumed(self, *settings: Any) -> Any:
         """The state in the checkpoint, if any. `settings` are what must not have changed."""

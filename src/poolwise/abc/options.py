@@ -4,12 +4,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Self
 
-from poolwise.abc.store import checkpoint_path, seed_for
 from poolwise.runtime.errors import whole_number
 from poolwise.runtime.executors import check_executor
-from poolwise.runtime.files import FilePath, check_writable
+from poolwise.runtime.files import check_writable
 
 _MOST_SIMULATIONS = 10**12
 _MOST_DRAWS = 1_000_000
@@ -27,7 +25,7 @@ class Branch(IntEnum):
     NEW_GROUPS = 7_102
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunOptions:
     """How much to simulate, where, and what to keep."""
 
@@ -38,28 +36,10 @@ class RunOptions:
     checkpoint: Path | None = None
     progress: bool | None = None
 
-    @classmethod
-    def of(
-        cls,
-        simulations: int | None,
-        *,
-        seed: int | None,
-        executor: Executor | None,
-        progress: bool | None,
-        draws: int | None = None,
-        checkpoint: FilePath | None = None,
-    ) -> Self:
-        """Check a user's options, and fill in those left out."""
-        check_executor(executor)
-        if (path := checkpoint_path(checkpoint)) is not None:
-            check_writable(path)
-        return cls(
-            None
-            if simulations is None
-            else whole_number("simulations", simulations, 1, _MOST_SIMULATIONS),
-            seed_for(checkpoint, seed),
-            None if draws is None else whole_number("draws", draws, 1, _MOST_DRAWS),
-            executor,
-            path,
-            progress,
-        )
+    def __post_init__(self) -> None:
+        check_executor(self.executor)
+        for name, most in ("simulations", _MOST_SIMULATIONS), ("draws", _MOST_DRAWS):
+            if (value := getattr(self, name)) is not None:
+                setattr(self, name, whole_number(name, value, 1, most))
+        if self.checkpoint is not None:
+            check_writable(self.checkpoint)

@@ -1,6 +1,7 @@
 """A truncated prior, and the unbounded coordinate on which its parameter is sampled."""
 
 import math
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ from poolwise.runtime.arrays import Floats
 
 WIDEST_START = 3.0  # the sd of a first guess on a log or logit scale
 _QUARTILE = 0.6744897501960817
+CutOffs = Mapping[str, Sequence[float | None]]
 
 
 @lru_cache
@@ -138,3 +140,27 @@ class DiscretePrior(TruncatedPrior):
 def truncated(prior: Prior, low: float, high: float) -> TruncatedPrior:
     """Of whichever kind the prior needs."""
     return (DiscretePrior if isinstance(prior, Discrete) else TruncatedPrior)(prior, low, high)
+
+
+def cut_offs(parameters: Mapping[str, TruncatedPrior]) -> CutOffs:
+    """Where priors are truncated, in a form that JSON can hold."""
+    return {
+        name: [float(end) if math.isfinite(end) else None for end in (own.low, own.high)]
+        for name, own in parameters.items()
+        if Bounds(own.low, own.high).sides
+    }
+
+
+def restored(prior: Prior, cut_off: Sequence[float | None] | None) -> TruncatedPrior:
+    """The inverse of `cut_offs`, for one parameter."""
+    low, high = cut_off or (None, None)
+    return truncated(prior, -math.inf if low is None else low, math.inf if high is None else high)
+
+
+def cut_off_text(ends: CutOffs, sds: Container[str] = ()) -> str:
+    """For a printed fit, which says by itself that the `sds` are positive."""
+    return "; ".join(
+        f"{'' if low is None else f'{low:g} < '}{name}{'' if high is None else f' < {high:g}'}"
+        for name, (low, high) in ends.items()
+        if not (name in sds and (low, high) == (0, None))
+    )

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from poolwise.abc.store import bind, seed_for
+from poolwise.abc.store import bind, checkpoint_path, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.formula.syntax.splitting import as_text
 from poolwise.model.assignment import assign_priors, with_quantile
@@ -62,7 +62,7 @@ def fit(
         seed: None means a fresh one, which `Fit.seed` records.
         progress: Whether slow work shows a bar. None means "on a terminal or in a notebook".
         method: "exact", or "abc" to use only the family's random generator.
-        simulations: For "abc", how many groups to simulate. None means a million.
+        simulations: For "abc", how many groups to simulate. None means until accurate enough.
         executor: For "abc", where to simulate. It never changes the draws.
         checkpoint: For "abc", a file that is written after each round, and resumed from.
 
@@ -130,14 +130,8 @@ def fit_quietly(
         from poolwise.abc.groups.regression import fit_regression
         from poolwise.abc.options import RunOptions
 
-        options = RunOptions.of(
-            settings.simulations,
-            seed=seed,
-            draws=draws,
-            executor=executor,
-            checkpoint=checkpoint,
-            progress=progress,
-        )
+        path = checkpoint_path(checkpoint)
+        options = RunOptions(settings.simulations, seed, draws, executor, path, progress)
         if options.checkpoint is not None:
             model = repr(
                 (settings.formula, settings.family, settings.link, settings.sigma, assigned)

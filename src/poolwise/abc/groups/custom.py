@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.abc.groups.calling import GroupColumns, GroupSimulate, simulate_group
+from poolwise.abc.calling import GroupColumns, GroupSimulate, simulate_group
 from poolwise.abc.groups.hierarchy import Correlated, Group, GroupCovariance, Hierarchy, Normals
 from poolwise.abc.groups.reporting import Report
 from poolwise.abc.groups.rounds import run
@@ -15,7 +15,7 @@ from poolwise.model.draws import Draws, Verdict
 from poolwise.model.latent import Latent
 from poolwise.model.parameters import Parameter, Parameters
 from poolwise.model.priors import LKJ
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CustomModel:
     factor: str
     labels: Sequence[str]
     rows: Sequence[GroupColumns]
-    observed: Sequence[Floats]
+    observed: Sequence[Floats]  # NaN where a row has no response
     effects: Sequence[VaryingEffect]
     shared: Mapping[str, TruncatedPrior]
     correlation: LKJ | None
@@ -67,11 +67,12 @@ class _CustomSimulator:
     bounds: Mapping[str, Bounds]
     rows: GroupColumns
     label: str
+    seen: Ints | slice  # the rows with a response; the others' outputs are ignored
 
     def __call__(self, free: Floats, rng: np.random.Generator) -> Floats:
         columns = zip(self.bounds.items(), free.T, strict=True)
         parameters = {name: bounds.value(column) for (name, bounds), column in columns}
-        return simulate_group(self.simulate, parameters, self.rows, self.label, rng)
+        return simulate_group(self.simulate, parameters, self.rows, self.label, rng)[:, self.seen]
 
 
 def _maps(model: CustomModel) -> Floats:
@@ -84,10 +85,12 @@ def _maps(model: CustomModel) -> Floats:
 def _hierarchy(model: CustomModel, coefficients: Sequence[TruncatedPrior]) -> Hierarchy:
     bounds = {effect.name: effect.scale for effect in model.effects}
     bounds |= {name: parameter.bounds for name, parameter in model.shared.items()}
-    groups = tuple(
-        Group(label, observed, _CustomSimulator(model.simulate, bounds, rows, label))
-        for label, observed, rows in zip(model.labels, model.observed, model.rows, strict=True)
-    )
+    groups = []
+    for label, y, rows in zip(model.labels, model.observed, model.rows, strict=True):
+        seen = np.flatnonzero(~np.isnan(y)) if np.isnan(y).any() else slice(None)
+        groups.append(
+            Group(label, y[seen], _CustomSimulator(model.simulate, bounds, rows, label, seen))
+        )
     sds = tuple(effect.sd for effect in model.effects)
     blocks = (Correlated(range(len(sds)), model.correlation.eta),) if model.correlation else ()
     maps = _maps(model)
@@ -99,11 +102,9 @@ def _hierarchy(model: CustomModel, coefficients: Sequence[TruncatedPrior]) -> Hi
         if effect.scale.sides:
             variances[:, index] = np.minimum(variances[:, index], WIDEST_START**2)
     return Hierarchy(
-        groups=groups,
+        groups=tuple(groups),
         maps=maps,
-        log_prior=lambda free: np.sum(
-            list(map(TruncatedPrior.log_density, coefficients, free)), axis=0
-        ),
+        log_prior=lambda free: np.sum([*map(TruncatedPrior.log_density, coefficients, free)], 0),
         limits=np.array([parameter.limits for parameter in coefficients]).T,
         spread=GroupCovariance(sds, blocks, np.eye(len(sds))),
         start=Normals(maps @ guess, variances[:, None] * np.eye(len(bounds))),

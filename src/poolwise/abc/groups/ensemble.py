@@ -154,18 +154,18 @@ class Ensemble:
 
     def _prepare(self, origin: Floats, scale: Floats) -> None:
         """Normal forms of the likelihoods and the prior, with coefficients taken from `origin`."""
-        maps, normal = self._hierarchy.maps, self._sites.quadratics
+        maps, (slope, precision) = self._hierarchy.maps, self._sites.quadratics
         effects = len(self._hierarchy.spread.sds)
-        gap = normal.centre - maps @ origin
-        gradient = normal.gradient + np.einsum("gab,gb->ga", normal.precision, gap)
-        weighted = normal.precision @ maps
+        gap = self._sites.centre - maps @ origin
+        gradient = slope + np.einsum("gab,gb->ga", precision, gap)
+        weighted = precision @ maps
         steps = np.hstack([np.diag(scale), -np.diag(scale), np.zeros((len(scale), 1))])
         prior = np.nan_to_num(self._hierarchy.log_prior(self._origin + steps), neginf=-1e6)
         above, below = prior[:-1].reshape(2, -1) - prior[-1]
         curvature = np.maximum(-(above + below), 1e-2) / scale**2
         self._precision = np.einsum("gap,gaq->pq", maps, weighted) + np.diag(curvature)
         self._gradient = np.einsum("gap,ga->p", maps, gradient) + (above - below) / (2 * scale)
-        self._own = normal.precision[:, :effects, :effects].transpose(1, 2, 0).copy()
+        self._own = precision[:, :effects, :effects].transpose(1, 2, 0).copy()
         cross = np.concatenate([weighted, gradient[:, :, None]], axis=2)
         self._cross = cross[:, :effects].copy()  # (group, effect, coefficient and then gradient)
         products = np.einsum("gap,gbq->pqgab", self._cross, self._cross)

@@ -10,12 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.abc.groups.polynomials import (
-    MOST_TERMS,
-    derivatives,
-    monomials,
-    term_count,
-)
+from poolwise.abc.groups.polynomials import MOST_TERMS, differentiation, monomials, term_count
 from poolwise.runtime.arrays import Floats
 
 _MOST_SIMULATIONS = 20_000
@@ -62,9 +57,7 @@ class Failures:
 
 
 def _gradient(coefficients: Floats, terms: Floats, dimension: int, degree: int) -> Floats:
-    table = derivatives(dimension, degree)
-    pairs = zip(table.power, table.lowered, strict=True)
-    return np.array([(coefficients * power) @ terms[lowered] for power, lowered in pairs])
+    return np.asarray(coefficients @ differentiation(dimension, degree) @ terms)
 
 
 def _logistic(signed: Floats) -> tuple[Floats, float]:

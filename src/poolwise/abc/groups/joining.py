@@ -72,7 +72,7 @@ def _widen(posterior: Normals, sites: Sites, start: Normals, reach: float) -> No
     """
     covariance = posterior.covariance
     limit = np.linalg.inv(len(covariance) * covariance) + np.linalg.inv(start.covariance)
-    resolved = np.linalg.inv(sites.quadratics.precision + limit)
+    resolved = np.linalg.inv(sites.quadratics[1] + limit)
     return Normals(posterior.mean, _POSTERIOR_WIDTH * covariance + reach * resolved)
 
 

@@ -1,7 +1,6 @@
 """Learning one group's likelihood from a round's simulations."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from poolwise.abc.groups.joining import RoundEstimate
 from poolwise.abc.groups.matching import Neighbourhood, log_likelihood, neighbourhood
 from poolwise.abc.groups.runner import Attempts
 from poolwise.abc.groups.selection import Basis, Pilot
-from poolwise.abc.groups.sites import Polynomial, Site, fit_polynomial, fit_site
+from poolwise.abc.groups.sites import Fitted, Site, fit_polynomial, fit_site
 from poolwise.abc.groups.summaries import Summaries
 from poolwise.abc.verdict import overshoot
 from poolwise.runtime.arrays import Floats
@@ -20,24 +19,7 @@ _MOST_ROW_CELLS = 1 << 24  # a row misfit keeps whole simulations, so memory lim
 _LONGEST_STEP = 4.0  # of the search, in the proposal's sds
 
 
-@dataclass(frozen=True)
-class SiteChecks:
-    """What the verdict needs to know of one group's simulations."""
-
-    effective_size: float  # of those near its data
-    outside: float  # how far its data lie past them all, in their range
-    abrupt: bool  # whether failures set in sharply, along no known boundary
-
-
-@dataclass(frozen=True)
-class LearnedSite:
-    """What a round found for one group."""
-
-    site: Site
-    checks: SiteChecks
-
-
-def _rough(near: Neighbourhood) -> tuple[Floats, Polynomial]:
+def _rough(near: Neighbourhood) -> tuple[Floats, Fitted]:
     """The normal posterior that linear regression gives, over the proposal, and its centre."""
     centre = near.centre / max(1, float(np.linalg.norm(near.centre)) / _LONGEST_STEP)
     sizes, vectors = np.linalg.eigh(near.root.T @ near.root)
@@ -53,7 +35,7 @@ def _rough(near: Neighbourhood) -> tuple[Floats, Polynomial]:
 
 def _matched(
     near: Neighbourhood, summaries: Summaries, basis: Basis, focus: Floats
-) -> tuple[Floats, Polynomial]:
+) -> tuple[Floats, Fitted]:
     """Accuracy matters round the posterior so far, which is the proposal's centre."""
     inverse = np.linalg.inv(near.root)
     origin = inverse @ near.centre[:, None]
@@ -66,12 +48,8 @@ def _matched(
 
 
 def learn(
-    held: Pilot,
-    rest: Iterator[Attempts],
-    basis: Basis,
-    estimate: RoundEstimate,
-    index: int,
-) -> LearnedSite:
+    held: Pilot, rest: Iterator[Attempts], basis: Basis, estimate: RoundEstimate, index: int
+) -> Site:
     """The likelihood of the group at `index`, which was simulated from the estimate's proposal."""
     summaries = Summaries(basis.blocks, held.group, held.parameters, held.responses)
     later, cells = [], summaries.learned_from.size
@@ -92,13 +70,7 @@ def learn(
         dimension,
         boundary_degree(dimension),
     )
-    site = Site(
-        centre=proposal.mean[index] + root @ centre,
-        whitening=np.linalg.inv(root @ near.root),
-        boundary=odds,
-        **polynomial._asdict(),
-    )
-    outside = max(
-        overshoot(values, summaries.observed), overshoot(held.responses, held.group.observed)
-    )
-    return LearnedSite(site, SiteChecks(near.effective_size, outside, held.failures.abrupt))
+    place = proposal.mean[index] + root @ centre, np.linalg.inv(root @ near.root)
+    pairs = (values, summaries.observed), (held.responses, held.group.observed)
+    checks = near.effective_size, max(overshoot(*pair) for pair in pairs), held.failures.abrupt
+    return Site(*polynomial, *place, odds, *checks)

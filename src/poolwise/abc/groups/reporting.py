@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from poolwise.abc.batches import SimulationCounter
 from poolwise.abc.groups.hierarchy import Hierarchy
 from poolwise.abc.groups.joining import LEAST_ESS, JointSample
-from poolwise.abc.groups.learning import SiteChecks
 from poolwise.abc.groups.selection import Basis
 from poolwise.abc.groups.sites import Sites
 from poolwise.abc.verdict import MOST_OVERSHOOT, STANDARD, influences, noise_problems
@@ -58,23 +58,23 @@ class Judgement:
     The groups' errors are independent.
     """
 
+    sites: Sites
     sample: JointSample
     draws: Draws
     shifts: Floats  # (mean or sd, parameter, group): in posterior sds
     strayed: Bools  # the groups whose posterior lies where little was simulated
 
     @classmethod
-    def of(
-        cls, hierarchy: Hierarchy, sites: Sites, sample: JointSample, draws: Draws
-    ) -> "Judgement":
-        """`draws` are the sample as it is reported."""
+    def of(cls, hierarchy: Hierarchy, sites: Sites, sample: JointSample, report: Report) -> Self:
+        """Of the sample as it is reported."""
+        draws = report.draws(hierarchy, sample)
         some = slice(None, None, -(-draws.values.shape[1] // _ERROR_DRAWS))
         parameters = hierarchy.maps @ sample.coefficients[:, some]
         parameters[:, : sample.deviations.shape[1]] += sample.deviations[:, :, some]
         shifts = (
             influences(draws.values[0, some].T) @ sites.error(parameters).T / parameters.shape[2]
         )
-        return cls(sample, draws, shifts, sites.untrusted(parameters) > _MOST_UNTRUSTED)
+        return cls(sites, sample, draws, shifts, sites.untrusted(parameters) > _MOST_UNTRUSTED)
 
     @property
     def errors(self) -> Floats:
@@ -100,29 +100,24 @@ class Judgement:
         return np.where(wanted > counts, wanted, 0)
 
 
-def _problems(
-    judged: Judgement,
-    checks: Sequence[SiteChecks],
-    labels: Sequence[str],
-    errors: Mapping[str, float],
-) -> Iterator[str]:
-    sample = judged.sample
-    if outside := [at for at, own in enumerate(checks) if own.outside > MOST_OVERSHOOT]:
+def _problems(judged: Judgement, errors: Mapping[str, float]) -> Iterator[str]:
+    sample, labels = judged.sample, np.array(judged.draws.groups[0].levels)
+    if outside := listing(labels[judged.sites.outside > MOST_OVERSHOOT]):
         yield (
-            f"The data of {listing(labels[index] for index in outside)} lie outside what the "
+            f"The data of {outside} lie outside what the "
             "simulator produced. Check those rows, the priors, and that the simulator adds noise."
         )
-    if abrupt := [label for label, own in zip(labels, checks, strict=True) if own.abrupt]:
+    if abrupt := listing(labels[judged.sites.abrupt]):
         yield (
-            f"For {listing(abrupt)}, the simulator fails far more often at some parameter values "
+            f"For {abrupt}, the simulator fails far more often at some parameter values "
             "than at others, along no clear boundary, and that can distort the posterior. Mend "
             "the simulator there, or rule those values out with abc.Bounded or a `scale`."
         )
     yield from noise_problems(errors)
-    if strayed := np.flatnonzero(judged.strayed).tolist():
+    if strayed := listing(labels[judged.strayed]):
         yield (
             f"The budget was too small for the rounds to settle: the posterior of "
-            f"{listing(labels[index] for index in strayed)} lies where little was simulated. "
+            f"{strayed} lies where little was simulated. "
             "Give more simulations, or narrower priors."
         )
     if not sample.mixed:
@@ -133,19 +128,11 @@ def _problems(
         )
 
 
-def verdict_on(
-    hierarchy: Hierarchy,
-    judged: Judgement,
-    checks: Sequence[SiteChecks],
-    basis: Basis,
-    rounds: int,
-    spent: SimulationCounter,
-) -> Verdict:
+def verdict_on(judged: Judgement, basis: Basis, rounds: int, spent: SimulationCounter) -> Verdict:
     """With what was spent."""
     errors = dict(zip(judged.draws.names, judged.errors.tolist(), strict=True))
-    labels, size = [group.label for group in hierarchy.groups], judged.sample.effective_size
-    problems = tuple(_problems(judged, checks, labels, errors))
-    acceptance = sum(own.effective_size for own in checks) / spent.used
+    problems, size = tuple(_problems(judged, errors)), judged.sample.effective_size
+    acceptance = float(judged.sites.effective_size.sum()) / spent.used
     failures = f", of which {spent.failed:,} failed and were rejected" if spent.failed else ""
     statement = (
         f"Approximate, from {spent.used:,} simulated groups in {rounds} rounds{failures}; "

@@ -8,13 +8,13 @@ the error are then simulated afresh, and more often, until the standard is met.
 
 import functools
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from poolwise.abc.groups.hierarchy import Hierarchy, Normals
 from poolwise.abc.groups.joining import RoundEstimate, first_estimate, refine, sample
-from poolwise.abc.groups.learning import LearnedSite, learn
+from poolwise.abc.groups.learning import learn
 from poolwise.abc.groups.reporting import Judgement, Report, verdict_on
 from poolwise.abc.groups.runner import GroupRunner, Round
 from poolwise.abc.groups.selection import SEARCH, Basis, select_basis
@@ -55,7 +55,7 @@ class RoundState:
     number: int
     estimate: RoundEstimate
     basis: Basis
-    learned: tuple[LearnedSite | None, ...]  # by group, from the final rounds
+    learned: tuple[Any, ...]  # by group: its site from a final round, or None
     counts: Ints  # by group: the simulations behind that
     wanted: Ints  # by group: those that the next final round has still to make
 
@@ -122,7 +122,7 @@ class _Rounds:
     def _learn_all(self, at: RoundState, basis: Basis, count: int) -> Sites:
         plan = Round(at.number, at.estimate.proposal, dict.fromkeys(range(self.groups), count))
         runs = self.runner.simulate(plan)
-        return Sites.of([learn(held, rest, basis, at.estimate, i).site for i, held, rest in runs])
+        return Sites.of([learn(held, rest, basis, at.estimate, i) for i, held, rest in runs])
 
     def _refined(self, at: RoundState, sites: Sites, reach: float, step: float) -> RoundEstimate:
         rng = stream(self.options.seed, Branch.PROPOSALS, at.number)
@@ -173,9 +173,8 @@ class _Rounds:
     def final(self, at: RoundState) -> RoundState:
         todo = {index: count for index, count in enumerate(at.wanted.tolist()) if count}
         learned, counts, wanted = list(at.learned), at.counts.copy(), at.wanted.copy()
-        for index, held, rest in self.runner.simulate(
-            Round(at.number, at.estimate.proposal, todo, last=True)
-        ):
+        plan = Round(at.number, at.estimate.proposal, todo, last=True)
+        for index, held, rest in self.runner.simulate(plan):
             learned[index] = learn(held, rest, at.basis, at.estimate, index)
             counts[index], wanted[index] = wanted[index], 0
             if np.count_nonzero(wanted) % -(-self.groups // _MOST_SAVES) == 0:
@@ -183,15 +182,15 @@ class _Rounds:
                 self.runner.save(at)
         return at
 
-    def again(self, at: RoundState, sites: Sites, judged: Judgement) -> RoundState | None:
+    def again(self, at: RoundState, judged: Judgement) -> RoundState | None:
         """Another pass, if there is no budget, the standard is not met, and the cap allows."""
         room = max(_MOST_SIMULATIONS, _MOST_EACH * self.groups) - self.runner.used
         wanted = judged.further(at.counts, room - _TRIAL_GROUPS * _MOST_TRIAL)
         if self.options.simulations or not wanted.any():
             return None
         self.runner.budget = self.runner.used + int(wanted.sum())
-        estimate = self._refined(at, sites, at.basis.reach, _LONGEST_STEP)
-        return replace(at, stage="trial", estimate=estimate, wanted=wanted)
+        estimate = self._refined(at, judged.sites, at.basis.reach, _LONGEST_STEP)
+        return replace(at, stage="trial", number=at.number + 1, estimate=estimate, wanted=wanted)
 
     def run(self, report: Report) -> tuple[Draws, Verdict]:
         hierarchy, runner, seed = self.hierarchy, self.runner, self.options.seed
@@ -205,17 +204,12 @@ class _Rounds:
                 at = replace(steps[at.stage](at), number=at.number + 1)
                 runner.save(at)
             at = self.final(at)
-            sites = Sites.of([own.site for own in at.learned])
-            rng = stream(seed, Branch.DRAWS)
+            sites, rng = Sites.of(at.learned), stream(seed, Branch.DRAWS)
             drawn = sample(hierarchy, sites, at.estimate, self.options.draws, rng, joining)
-            judged, rounds = (
-                Judgement.of(hierarchy, sites, drawn, report.draws(hierarchy, drawn)),
-                at.number + 1,
-            )
-            if (following := self.again(at, sites, judged)) is None:
-                checks = [own.checks for own in at.learned]
-                return judged.draws, verdict_on(hierarchy, judged, checks, at.basis, rounds, runner)
-            at = replace(following, number=rounds)
+            judged = Judgement.of(hierarchy, sites, drawn, report)
+            if (following := self.again(at, judged)) is None:
+                return judged.draws, verdict_on(judged, at.basis, at.number + 1, runner)
+            at = following
 
 
 def run(hierarchy: Hierarchy, options: RunOptions, report: Report) -> tuple[Draws, Verdict]:

@@ -2,21 +2,14 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from poolwise.abc.groups.failures import Failures
 from poolwise.abc.groups.hierarchy import Group
-from poolwise.abc.groups.matching import (
-    Degrees,
-    Equations,
-    Neighbourhood,
-    halves,
-    layout,
-    neighbourhood,
-)
+from poolwise.abc.groups.matching import Degrees, Equations, halves, layout, neighbourhood
 from poolwise.abc.groups.polynomials import MOST_TERMS, SIMULATIONS_PER_TERM, term_count
 from poolwise.abc.groups.summaries import (
     COMPRESSED,
@@ -100,37 +93,15 @@ class Pilot:
     failures: Failures = field(default_factory=Failures)
 
 
-class _Summarised:
-    """A trial's simulations near its data, with the summaries of some blocks."""
-
-    def __init__(self, trial: Pilot, blocks: Sequence[SummaryBlock]) -> None:
-        summaries = Summaries(blocks, trial.group, trial.parameters, trial.responses)
-        values, boundary = summaries.learned_from, trial.failures.boundary
-        self._near = neighbourhood(
-            trial.parameters, values, summaries, _SHARE, boundary, apart=False
-        )
-        self._factors = [blocks[at] for at in summaries.owners[summaries.factors]]
-        self._misfits = [block for block in blocks if block[1] in (MISFIT, ROW_MISFIT)]
-        self.count = len(trial.responses)
-
-    def only(self, blocks: Sequence[SummaryBlock]) -> tuple[Neighbourhood, Ints, Ints]:
-        """With fewer blocks; and the position among them of each summary's, and each misfit's."""
-        near = self._near
-        rows = [at for at, block in enumerate(self._factors) if block in blocks]
-        kept = [at for at, block in enumerate(self._misfits) if block in blocks]
-        misfits = [near.misfits[0][at] for at in kept]
-        return (
-            replace(near, summaries=near.summaries[rows], misfits=(misfits, misfits)),
-            np.array([blocks.index(self._factors[at]) for at in rows], np.intp),
-            np.array([blocks.index(self._misfits[at]) for at in kept], np.intp),
-        )
-
-
 class _Scorer:
     """One trial's equations for a basis, from which any smaller basis can be scored."""
 
-    def __init__(self, trial: _Summarised, basis: Basis, planned: int) -> None:
-        near, factors, misfits = trial.only(basis.blocks)
+    def __init__(self, trial: Pilot, basis: Basis, planned: int) -> None:
+        summaries = Summaries(basis.blocks, trial.group, trial.parameters, trial.responses)
+        values, boundary = summaries.learned_from, trial.failures.boundary
+        near = neighbourhood(trial.parameters, values, summaries, _SHARE, boundary, apart=False)
+        factors = summaries.owners[summaries.factors]
+        misfits = np.flatnonzero([kind in (MISFIT, ROW_MISFIT) for _, kind in basis.blocks])
         self._halves = halves(near, basis.degrees)
         self._dimension = len(near.x)
         summary, term = layout(self._dimension, len(near.summaries), basis.degrees)
@@ -139,7 +110,7 @@ class _Scorer:
         self._term = np.append(term, np.zeros_like(joint))
         self._blocks = basis.blocks
         # Noise in the coefficients is paid for as it will be with the planned simulations.
-        self._noise_weight = max(trial.count / 2 / planned, 0.2)
+        self._noise_weight = max(len(values) / 2 / planned, 0.2)
 
     def _unknowns(self, blocks: frozenset[SummaryBlock], degrees: Degrees) -> Ints:
         own, each = (term_count(self._dimension, degree) for degree in degrees)
@@ -209,7 +180,7 @@ def _lean(
     rival = frozenset({(view, "slopes"), (view, "squares")})
     richer = scoring(Basis(tuple(sorted(rival | alone)), degrees))
     to_beat = min(richer(rival), richer(rival | alone))
-    return Basis(tuple(alone), _LEAN) if loss(alone, _LEAN) <= to_beat else None
+    return Basis(tuple(alone), _LEAN) if richer(alone, _LEAN) <= to_beat else None
 
 
 def _best_blocks(
@@ -223,7 +194,7 @@ def _best_blocks(
     return min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
 
 
-def _mean_loss(trials: Iterable[_Summarised], basis: Basis, planned: int) -> Loss:
+def _mean_loss(trials: Sequence[Pilot], basis: Basis, planned: int) -> Loss:
     """The loss over all trials of any of the basis's blocks, at its degrees or lower ones."""
     scorers = [_Scorer(trial, basis, planned) for trial in trials]
 
@@ -240,7 +211,7 @@ def _with_row_misfit(
     """A row misfit's gain on its rival, and its basis. Other blocks only find its neighbours."""
     own, degrees = (view, ROW_MISFIT), Degrees(rival.degrees.own, 0)
     both = Basis((*rival.blocks, own), rival.degrees)
-    loss = _mean_loss((_Summarised(trial, both.blocks) for trial in trials), both, planned)
+    loss = _mean_loss(trials, both, planned)
     gain = loss(frozenset(rival.blocks)) - loss(frozenset({own}), degrees)
     return gain, Basis((*SEARCH.blocks, own), degrees)
 
@@ -254,8 +225,7 @@ def select_basis(trials: Sequence[Pilot], groups: Sequence[Group], planned: int)
     most = min(count, planned) * dimension / SIMULATIONS_PER_TERM
     few = min(most, _MOST_UNKNOWNS_TO_COMPARE)
     degrees = _affordable(Degrees(4, 2), dimension, dimension + 1, few)
-    summarised = [_Summarised(trial, candidates) for trial in trials]
-    scoring = functools.partial(_mean_loss, summarised, planned=planned)
+    scoring = functools.partial(_mean_loss, trials, planned=planned)
     margin = 4 / count
     if lean := _lean(candidates, scoring, degrees, margin):
         return lean

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,14 +18,7 @@ _WALL = 4.0  # further out, nothing was simulated, and the likelihood is made to
 _CELLS = 1 << 16
 _FAINT = 0.02  # the weight of points outside the focus
 
-
-@dataclass(frozen=True)
-class Quadratics:
-    """For each group, -(p - centre)' precision (p - centre) / 2 + gradient' (p - centre)."""
-
-    centre: Floats  # (group, parameter)
-    gradient: Floats
-    precision: Floats  # (group, parameter, parameter), never negative
+Fitted = tuple[Floats, Floats, Floats, Floats]
 
 
 @functools.cache
@@ -45,17 +38,8 @@ def fit_polynomial(function: Callable[[Floats], Floats], dimension: int, degree:
     return _project(function(points), monomials(points, degree))
 
 
-class Polynomial(NamedTuple):
-    """A log-likelihood in x."""
-
-    coefficients: Floats
-    errors: Floats  # like the coefficients: a sample of their simulation error
-    gradient: Floats  # this and the next describe the closest concave quadratic
-    precision: Floats
-
-
-def fit_site(function: Callable[[Floats], Floats], degree: int, focus: Floats) -> Polynomial:
-    """The polynomial for a function of x that gives two rows: values, and their errors.
+def fit_site(function: Callable[[Floats], Floats], degree: int, focus: Floats) -> Fitted:
+    """A site's first four fields, for a function of x that gives values and their errors.
 
     The fit is closest under a normal distribution with square root `focus`, where the posterior
     is expected: any error there would add up over the groups. Other points reach to the edge of
@@ -74,20 +58,23 @@ def fit_site(function: Callable[[Floats], Floats], degree: int, focus: Floats) -
     curvature = (table.power * table.power[:, table.lowered]) @ quadratic
     sizes, vectors = np.linalg.eigh(-curvature)
     precision = vectors * np.maximum(sizes, 0) @ vectors.T
-    return Polynomial(coefficients, errors, quadratic[1 : dimension + 1], precision)
+    return coefficients, errors, quadratic[1 : dimension + 1], precision
 
 
 @dataclass(frozen=True)
 class Site:
-    """A `Polynomial` in x = whitening @ (parameters - centre)."""
+    """A polynomial in x = whitening @ (parameters - centre), and what the verdict needs of it."""
 
+    coefficients: Floats
+    errors: Floats  # like the coefficients: a sample of their simulation error
+    gradient: Floats  # this and the next describe the closest concave quadratic
+    precision: Floats
     centre: Floats
     whitening: Floats
-    coefficients: Floats
-    errors: Floats
-    gradient: Floats
-    precision: Floats
     boundary: Floats  # the log odds that the simulator works, as a polynomial; zero if it has none
+    effective_size: Any  # of the simulations near the data
+    outside: Any  # how far the data lie past them all, in their range
+    abrupt: Any  # whether failures set in sharply, along no known boundary
 
 
 class _Polynomials:
@@ -102,12 +89,9 @@ class _Polynomials:
         values, step = np.empty((groups, chains)), max(1, _CELLS // (right * chains))
         for start in range(0, groups, step):
             part = slice(start, start + step)
-            terms = monomials(np.ascontiguousarray(x[part].swapaxes(0, 1)), self._degree).swapaxes(
-                0, 1
-            )
-            np.einsum(
-                "gtc,gtc->gc", terms[:, :left], self._matrices[part] @ terms, out=values[part]
-            )
+            points = np.ascontiguousarray(x[part].swapaxes(0, 1))
+            terms = monomials(points, self._degree).swapaxes(0, 1)
+            values[part] = np.einsum("gtc,gtc->gc", terms[:, :left], self._matrices[part] @ terms)
         return values
 
 
@@ -134,20 +118,14 @@ class Sites(Site):
     @functools.cached_property
     def _odds(self) -> _Polynomials | None:
         size = self.centre.shape[1]
-        return (
-            _Polynomials(self.boundary, size, boundary_degree(size))
-            if self.boundary.any()
-            else None
-        )
+        odds = _Polynomials(self.boundary, size, boundary_degree(size))
+        return odds if self.boundary.any() else None
 
     @functools.cached_property
-    def quadratics(self) -> Quadratics:
-        """The Gaussian likelihoods that come closest."""
-        return Quadratics(
-            self.centre,
-            np.einsum("gab,ga->gb", self.whitening, self.gradient),
-            self.whitening.mT @ self.precision @ self.whitening,
-        )
+    def quadratics(self) -> tuple[Floats, Floats]:
+        """The closest normal likelihoods' gradients at the centres, and their precisions."""
+        gradient = np.einsum("gab,ga->gb", self.whitening, self.gradient)
+        return gradient, self.whitening.mT @ self.precision @ self.whitening
 
     def _standardise(self, parameters: Floats) -> tuple[Floats, Floats, Floats]:
         """x, how far it lies beyond the typical radius, and what pulls it into the trusted ball."""

@@ -7,23 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.abc.declarations import (
-    SCALES,
-    Varying,
-    check_names,
-    continuous,
-    effect_name,
-)
-from poolwise.abc.groups.calling import GroupSimulate
+from poolwise.abc.calling import GroupSimulate
+from poolwise.abc.declarations import SCALES, Varying, check_names, continuous, effect_name
 from poolwise.abc.groups.custom import CustomModel, VaryingEffect, fit_custom
 from poolwise.abc.groups.hierarchy import group_rows
-from poolwise.abc.interface.preparing import prepare_groups
-from poolwise.abc.interface.results import as_fit
-from poolwise.abc.interface.unobserved import ObservedOnly, with_unobserved
+from poolwise.abc.interface.preparing import as_fit, prepare_groups
 from poolwise.abc.options import RunOptions
-from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
+from poolwise.abc.priors import cut_offs
+from poolwise.abc.store import checkpoint_path, seed_for
 from poolwise.data.columns import cell, column_of, find_column
 from poolwise.data.frames import as_frame
 from poolwise.model.priors import LKJ, Prior, as_prior
@@ -77,14 +70,8 @@ def fit(
         FitWarning: If the budget was too small, or the simulator cannot produce the data.
     """
     check_callable("simulator", simulator)
-    options = RunOptions.of(
-        simulations,
-        seed=seed,
-        draws=draws,
-        executor=executor,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
+    seed, path = seed_for(checkpoint, seed), checkpoint_path(checkpoint)
+    options = RunOptions(simulations, seed, draws, executor, path, progress)
     varying = _varying(parameters)
     shared = {
         name: continuous(name, own) for name, own in parameters.items() if name not in varying
@@ -99,15 +86,12 @@ def fit(
     firsts = np.array([rows[0] for rows in groups])
     y = table.numbers(response)
     seen = usable[~np.isnan(y[usable])]
-    rows = [table.rows([by, *columns], own) for own in groups]
-    if seen.size < usable.size:
-        rows = [with_unobserved(given, y[own]) for given, own in zip(rows, groups, strict=True)]
     model = CustomModel(
-        simulate=ObservedOnly(simulator) if seen.size < usable.size else simulator,
+        simulate=simulator,
         factor=by,
         labels=labels,
-        rows=rows,
-        observed=[y[own][~np.isnan(y[own])] for own in groups],
+        rows=[table.rows([by, *columns], own) for own in groups],
+        observed=[y[own] for own in groups],
         effects=[_effect(name, own, table, kinds, firsts) for name, own in varying.items()],
         shared=shared,
         correlation=_correlation(correlation),

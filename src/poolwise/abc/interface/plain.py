@@ -10,22 +10,22 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from poolwise.abc.calling import Simulate, real_array
-from poolwise.abc.interface.preparing import prepare_plain, unsorted
-from poolwise.abc.interface.results import as_fit
+from poolwise.abc.interface.preparing import as_fit, prepare_plain, unsorted
 from poolwise.abc.options import RunOptions
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.problem import DataRunner, Distance, Problem
 from poolwise.abc.plain.rejection import reject
 from poolwise.abc.plain.reporting import Conclusion
 from poolwise.abc.plain.smc import SmcSampler
-from poolwise.abc.predictors.cut_offs import cut_offs
 from poolwise.abc.predictors.plain import PlainPredictor
-from poolwise.abc.priors import TruncatedPrior
+from poolwise.abc.priors import TruncatedPrior, cut_offs
+from poolwise.abc.store import checkpoint_path, seed_for
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, check_callable, fraction, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
+from poolwise.runtime.seeds import choose_seed
 from poolwise.runtime.threads import one_blas_thread
 
 _KEPT = 1000
@@ -70,7 +70,7 @@ def rejection(
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
     budget = whole_number("simulations", simulations, 1)
-    options = RunOptions.of(budget, seed=seed, executor=executor, progress=progress)
+    options = RunOptions(budget, choose_seed(seed), executor=executor, progress=progress)
     if threshold is not None and keep is not None:
         raise InputError("Give a threshold or a fraction to keep, not both.")
     limits = None if threshold is None else _thresholds(problem, threshold)
@@ -114,14 +114,8 @@ def smc(
     The other arguments are those of `rejection`.
     """
     problem = _problem(simulator, observed, parameters, summaries, distance, batch)
-    options = RunOptions.of(
-        simulations,
-        seed=seed,
-        draws=draws,
-        executor=executor,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
+    seed, path = seed_for(checkpoint, seed), checkpoint_path(checkpoint)
+    options = RunOptions(simulations, seed, draws, executor, path, progress)
     wanted = whole_number("particles", particles, 1, 1_000_000)
     _check_count(problem, wanted, "Ask for more particles.")
     if threshold is not None and not isinstance(threshold, numbers.Real):

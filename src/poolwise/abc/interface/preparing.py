@@ -1,15 +1,15 @@
-"""What is settled before a run: that it can be repeated, and whose its checkpoint is."""
+"""Before a run: that it can be repeated, and whose its checkpoint is. After it: the `Fit`."""
 
 import functools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from poolwise.abc import probing
-from poolwise.abc.groups.calling import simulate_group
+from poolwise.abc.calling import simulate_group
 from poolwise.abc.groups.custom import CustomModel
 from poolwise.abc.options import RunOptions
 from poolwise.abc.plain.joint_prior import by_name
@@ -17,6 +17,11 @@ from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.problem import Problem
 from poolwise.abc.priors import TruncatedPrior
 from poolwise.abc.store import bind
+from poolwise.model.draws import Draws, Verdict
+from poolwise.model.frames import Assigned
+from poolwise.posterior.fit import Fit
+from poolwise.posterior.fitted_model import FittedModel
+from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning
 from poolwise.runtime.executors import check_portable
@@ -100,3 +105,27 @@ def prepare_groups(model: CustomModel, options: RunOptions) -> None:
     columns = [column for rows in model.rows for column in rows.values()]
     designs = [effect.columns for effect in model.effects]
     _bind(options, [repr(model.priors), *model.observed, *columns, *designs], outputs, 1)
+
+
+def as_fit(
+    found: tuple[Draws, Verdict],
+    predictor: FittedModel,
+    priors: Mapping[str, TruncatedPrior],
+    options: RunOptions,
+    *,
+    stacklevel: int,
+) -> Fit:
+    """It warns, at the user's own line, if the draws cannot be trusted."""
+    draws, verdict = found
+    if not verdict.converged:
+        message = " ".join(verdict.sentences)
+        warnings.warn(message, FitWarning, stacklevel=stacklevel + 1)
+    settings = Settings(
+        seed=options.seed,
+        chains=1,
+        draws=options.draws,
+        method="abc",
+        simulations=options.simulations,
+    )
+    assigned = {name: Assigned(own.prior, default=False) for name, own in priors.items()}
+    return Fit(draws=draws, verdict=verdict, model=predictor, priors=assigned, settings=settings)

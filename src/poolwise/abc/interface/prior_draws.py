@@ -6,9 +6,9 @@ import numpy as np
 
 from poolwise.abc.declarations import Population
 from poolwise.abc.plain.joint_prior import JointPrior
-from poolwise.abc.predictors.cut_offs import restored
 from poolwise.abc.predictors.grouped import GroupedPredictor
 from poolwise.abc.predictors.plain import PlainPredictor
+from poolwise.abc.priors import restored
 from poolwise.model.covariance import named_spreads
 from poolwise.model.draws import Draws
 from poolwise.model.priors import LKJ

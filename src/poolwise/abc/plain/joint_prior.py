@@ -116,7 +116,7 @@ class JointPrior:
     @property
     def logged(self) -> Bools:
         """Which coordinates are the logarithms of a distance from a bound."""
-        return np.array([own.sides == 1 for own in self._bounds]) & ~self.discrete
+        return np.where(self.discrete, False, [own.sides == 1 for own in self._bounds])
 
     @cached_property
     def discrete(self) -> Bools:

@@ -8,12 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from poolwise.abc.batches import Simulations
-from poolwise.abc.plain.experts import Experts, Singles
+from poolwise.abc.plain.experts import Experts, Singles, train
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.problem import Problem
 from poolwise.abc.plain.summaries import spread_of
-from poolwise.abc.plain.training import train
 from poolwise.abc.verdict import influences
 from poolwise.runtime.arrays import Floats, Ints
 
@@ -124,7 +123,7 @@ class Likelihood:
         """Train members with the number of experts that fits the first fold best."""
         x, y = self._standard(self._values, self._outputs)
         tried = [Experts(x, y, count, self._rng) for count in sizes]
-        best = np.argmax([train(own, x, y, self._fold(0), steps, self._rng) for own in tried])
+        best = int(np.argmax([train(own, x, y, self._fold(0), steps, self._rng) for own in tried]))
         self._members = [tried[best]]
         for index in range(1, members):
             self._members.append(Experts(x, y, sizes[best], self._rng))

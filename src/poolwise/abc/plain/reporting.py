@@ -8,14 +8,12 @@ from scipy.spatial import KDTree
 
 from poolwise.abc.options import Branch
 from poolwise.abc.plain import tempering
-from poolwise.abc.plain.adjustment import adjust
-from poolwise.abc.plain.centring import Centring
+from poolwise.abc.plain.adjustment import adjust, modes
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.likelihood import Likelihood
-from poolwise.abc.plain.modes import modes
 from poolwise.abc.plain.particles import Particles, resample
 from poolwise.abc.plain.problem import DataRunner
-from poolwise.abc.plain.proposal import Proposal
+from poolwise.abc.plain.proposal import Centring, Proposal
 from poolwise.abc.verdict import MOST_OVERSHOOT, noise_problems
 from poolwise.diagnostics.weights import effective_size
 from poolwise.model.draws import Draws, Verdict
@@ -108,7 +106,7 @@ def _nudged(space: JointPrior, values: Floats, chosen: Ints, rng: np.random.Gene
     """Resampled particles, each moved a little along the line to its nearest neighbour."""
     free = space.free(values.T).T
     standard = free / (free.std(axis=0) + 1e-300)
-    steps = (free[KDTree(standard).query(standard, [2])[1][:, 0]] - free) * ~space.discrete
+    steps = (free[np.ravel(KDTree(standard).query(standard, [2])[1])] - free) * ~space.discrete
     moved = free[chosen] + rng.uniform(-_NUDGE, _NUDGE, (chosen.size, 1)) * steps[chosen]
     return space.values(moved.T)
 

@@ -1,19 +1,19 @@
 """The predictor of a fit whose simulator makes one group at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from poolwise.abc.calling import simulate_group
 from poolwise.abc.declarations import SCALES, effect_name
-from poolwise.abc.groups.calling import simulate_group
 from poolwise.abc.groups.hierarchy import group_rows
 from poolwise.abc.options import Branch
-from poolwise.abc.predictors.cut_offs import CutOffs, cut_off_text
-from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulator
+from poolwise.abc.predictors.predictive import SimulatedPredictive, SimulatorModel
 from poolwise.abc.predictors.table import ColumnLevels, SimulatorTable, coefficient_names
+from poolwise.abc.priors import cut_off_text
 from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.model.covariance import covariance_parameters
@@ -25,18 +25,13 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
 
-_NOT_STORED = ("simulator", "data", "positions")
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GroupedPredictor:
+class GroupedPredictor(SimulatorModel):
     """A simulator, and the names that tie its arguments to the draws and to a table."""
 
     kind: ClassVar[str] = "group simulator"
 
-    simulator: Any
-    data: pd.DataFrame | None
-    positions: Ints
     response: str
     by: str
     columns: Sequence[str]  # that the simulator takes, besides `by`
@@ -44,23 +39,11 @@ class GroupedPredictor:
     scales: Mapping[str, str]  # by varying parameter
     predictors: Mapping[str, Sequence[str]]  # by varying parameter
     shared: Sequence[str]
-    cut_offs: CutOffs
     discrete: bool
     rows: int
     dropped: int
     dropped_by_column: Mapping[str, int]
     notes: Sequence[str]
-
-    def to_json(self) -> dict[str, Any]:
-        """All but the rows and the simulator."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in _NOT_STORED}
-
-    @classmethod
-    def from_json(
-        cls, stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
-    ) -> Self:
-        """The inverse of `to_json`."""
-        return cls(simulator=simulator, data=data, positions=positions, **stored)
 
     @property
     def group_level(self) -> list[str]:
@@ -115,7 +98,7 @@ class GroupedPredictor:
 
     def predictive(self, draws: Draws, data: Any, request: Request) -> SimulatedPredictive:
         """Draws for a table's rows. Those of one group are simulated together, in their order."""
-        request, frame = for_simulator(request, self.simulator), as_frame(data)
+        request, frame = self.limited(request), as_frame(data)
         table = self._table(frame, request)
         usable = table.usable(optional=self.response)
         # Rows that differ in a group-level predictor ask about the same group in other conditions.
@@ -175,12 +158,8 @@ class _GroupSimulations:
 
     def _effects(self, block: int, chosen: Ints) -> Floats:
         """(effect, draw), on their scales. An average over groups has only their mean."""
-        groups, means = (
-            self._request.groups,
-            np.array(
-                [coefficients[chosen] @ design[:, block] for coefficients, design in self._means]
-            ),
-        )
+        means = np.array([slopes[chosen] @ design[:, block] for slopes, design in self._means])
+        groups = self._request.groups
         if groups in ("typical", "average"):
             return means
         level = int(self._table.numbers(self._model.by)[self._blocks[block][0]])

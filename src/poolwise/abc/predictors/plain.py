@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 
 from poolwise.abc.declarations import effect_name
 from poolwise.abc.options import Branch
 from poolwise.abc.plain.joint_prior import by_name
 from poolwise.abc.plain.problem import simulate_data
-from poolwise.abc.predictors.cut_offs import CutOffs, cut_off_text
-from poolwise.abc.predictors.predictive import SimulatedPredictive, for_simulator
+from poolwise.abc.predictors.predictive import SimulatedPredictive, SimulatorModel
+from poolwise.abc.priors import cut_off_text
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
 from poolwise.posterior.fitted_model import Description
@@ -23,30 +22,15 @@ from poolwise.runtime.seeds import stream
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PlainPredictor:
+class PlainPredictor(SimulatorModel):
     """Its table has a row for each observed value, in C order."""
 
     kind: ClassVar[str] = "plain simulator"
     response: ClassVar[str] = "observed"
 
-    simulator: Any
-    data: pd.DataFrame | None
-    positions: Ints
     sizes: Mapping[str, int | None]
     shape: Sequence[int]
     populations: Mapping[str, Mapping[str, Any]]  # the fields of each `Population`
-    cut_offs: CutOffs
-
-    def to_json(self) -> dict[str, Any]:
-        """All but the data and the simulator."""
-        return {name: getattr(self, name) for name in ("sizes", "shape", "populations", "cut_offs")}
-
-    @classmethod
-    def from_json(
-        cls, stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
-    ) -> Self:
-        """The inverse of `to_json`."""
-        return cls(simulator=simulator, data=data, positions=positions, **stored)
 
     def describe(self) -> Description:
         """What was fitted."""
@@ -65,7 +49,7 @@ class PlainPredictor:
 
     def predictive(self, draws: Draws, data: Any, request: Request) -> SimulatedPredictive:
         """Draws of the whole data set."""
-        request, frame = for_simulator(request, self.simulator), as_frame(data)
+        request, frame = self.limited(request), as_frame(data)
         size = int(np.prod(self.shape))
         if len(frame) != size:
             raise InputError(
@@ -78,10 +62,8 @@ class PlainPredictor:
             shown = shown[~np.isnan(self.observed())]
 
         def simulate(_: int, chosen: Ints, repeat: int) -> Floats:
-            named, rng = (
-                by_name(self.sizes, draws.values[0, chosen].T),
-                stream(request.seed, Branch.NOISE, repeat),
-            )
+            named = by_name(self.sizes, draws.values[0, chosen].T)
+            rng = stream(request.seed, Branch.NOISE, repeat)
             values = simulate_data(self.simulator, named, tuple(self.shape), rng)
             return values.reshape(-1, size)[:, shown]
 

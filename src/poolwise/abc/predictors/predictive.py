@@ -1,13 +1,15 @@
 """Predictive draws made by running a simulator on whole groups of rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from poolwise.abc.predictors.smoothing import smoothed
+from poolwise.abc.priors import CutOffs
 from poolwise.posterior.prediction.predictive import Predictive, Request
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
@@ -16,20 +18,42 @@ _MEAN_DRAWS = 1000
 _REPEATS = 48
 _CELLS = 1 << 20
 _RETRIES = 50
+_NOT_STORED = ("simulator", "data", "positions")
 
 # simulate(group, draws, repeat) gives (draw, row). Each repeat has its own noise; 0 is the outcome.
 SimulateBlock = Callable[[int, Ints, int], Floats]
 
 
-def for_simulator(request: Request, simulator: Any) -> Request:
-    """One thread, as a simulator need not be safe on more; and few draws of a costly mean."""
-    if simulator is None:
-        raise InputError(
-            "A saved fit never holds its simulator. Pass it again: load(path, simulator=simulate)."
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SimulatorModel:
+    """What every fit of a simulator holds."""
+
+    simulator: Any
+    data: pd.DataFrame | None
+    positions: Ints
+    cut_offs: CutOffs
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the rows and the simulator."""
+        return {name: own for name, own in vars(self).items() if name not in _NOT_STORED}
+
+    @classmethod
+    def from_json(
+        cls, stored: Mapping[str, Any], data: pd.DataFrame | None, positions: Ints, simulator: Any
+    ) -> Self:
+        """The inverse of `to_json`."""
+        return cls(simulator=simulator, data=data, positions=positions, **stored)
+
+    def limited(self, request: Request) -> Request:
+        """One thread, as a simulator need not be safe on more; and few draws of a costly mean."""
+        if self.simulator is None:
+            raise InputError(
+                "A saved fit never holds its simulator. Pass it again: "
+                "load(path, simulator=simulate)."
+            )
+        return replace(
+            request, threads=1, draws=request.draws or (None if request.outcomes else _MEAN_DRAWS)
         )
-    return replace(
-        request, threads=1, draws=request.draws or (None if request.outcomes else _MEAN_DRAWS)
-    )
 
 
 @dataclass(kw_only=True, eq=False)

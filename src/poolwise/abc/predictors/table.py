@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from poolwise.abc.groups.calling import GroupColumns
+from poolwise.abc.calling import GroupColumns
 from poolwise.data.columns import Labels, as_labels, as_numbers, cell, column_of
 from poolwise.data.kinds import kind_of, without_missing_marks
 from poolwise.data.levels import lookalikes, match_levels

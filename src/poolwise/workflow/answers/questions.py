@@ -11,7 +11,6 @@ from poolwise.formula.syntax.nodes import listed
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools
 from poolwise.runtime.errors import InputError, listing, one_of
-from poolwise.workflow.answers import simulated
 from poolwise.workflow.answers.answer import KINDS, Answer
 from poolwise.workflow.answers.asking import Question, QuestionOptions, estimand_of
 from poolwise.workflow.answers.averages import Versions
@@ -35,6 +34,8 @@ def means(
 ) -> Answer:
     """The expected response if everyone had each value of `columns` and `by`, and those of `at`."""
     if not check_fit(fit).regressions:
+        from poolwise.workflow.answers import simulated  # a formula's answers need no ABC
+
         return simulated.means(fit, [*as_list(by), *as_list(columns)], at, options)
     estimand = estimand_of(fit, options)
     question = Question.of(estimand, [*as_list(by), *as_list(columns)], at, options)
@@ -60,6 +61,8 @@ def contrast(
     be a list with an entry for each.
     """
     if not check_fit(fit).regressions:
+        from poolwise.workflow.answers import simulated  # a formula's answers need no ABC
+
         return simulated.contrast(fit, columns, by, at, options, reference, kind=kind)
     regression, kind = estimand_of(fit, options).regression, one_of("kind", kind, KINDS)
     encoding = regression.encoding

@@ -90,7 +90,7 @@ def means(fit: Fit, columns: list[Any], at: object, options: Mapping[str, Any]) 
     frame = fit.own_rows(replaceable=True) if data is None else as_frame(data)
     varied, given = [_named(model, name) for name in columns], _settings(model, at)
     # A given table need not name a group, or have the columns that are set for everyone.
-    fillers = {model.by: "new"} | {x: (model.kinds[x] or [0])[0] for x in (*varied, *given)}
+    fillers = {model.by: "new"} | {x: (model.kinds[x] or ["0"])[0] for x in (*varied, *given)}
     absent = [name for name in fillers if not matching_columns(frame.columns.tolist(), name)]
     frame = frame.assign(**{name: fillers[name] for name in absent})
     factors = {name: levels is not None for name, levels in model.kinds.items()}
@@ -109,7 +109,8 @@ def means(fit: Fit, columns: list[Any], at: object, options: Mapping[str, Any]) 
         raise InputError(f"That is over {_MOST_SETTINGS} combinations. Choose some values with at.")
     kind = options.get("groups") or ("fitted" if model.by in grid else "average")
     seed = fit.seed if options.get("seed") is None else options["seed"]
-    request, cells = Request(seed=seed, groups=kind, outcomes=False), {}
+    request = Request(seed=seed, groups=kind, outcomes=False)
+    cells: dict[Any, Floats] = {}
     for values in product(*(grid[name] for name in setting)):
         changed = frame.copy()
         for name, value in zip(setting, values, strict=True):
