@@ -18,6 +18,7 @@ from poolwise.workflow.answers.comparisons import Compare
 from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
 from poolwise.workflow.answers.steps import find_step
+from poolwise.workflow.results import check_fit
 
 Columns = str | Sequence[str] | None
 
@@ -63,7 +64,7 @@ def contrast(
     if not check_fit(fit).regressions:
         from poolwise.workflow.answers import simulated  # a formula's answers need no ABC
 
-        return simulated.contrast(fit, columns, by, at, options, reference, kind=kind)
+        return simulated.contrast(fit, columns, by, at, options, reference, compare, kind)
     regression, kind = estimand_of(fit, options).regression, one_of("kind", kind, KINDS)
     encoding = regression.encoding
     names = [column_named(encoding, name) for name in as_list(columns)]

@@ -160,9 +160,16 @@ def _totals(
 
 
 def contrast(
-    fit: Fit, columns: Any, by: Any, at: object, options: Any, reference: Any, **how: Any
+    fit: Fit,
+    columns: Any,
+    by: Any,
+    at: object,
+    options: Any,
+    reference: Any,
+    compare: Any,
+    kind: str,
 ) -> Answer:
-    """Compare `means` along each column in turn. `how` is what `Answer.contrast` takes."""
+    """Compare `means` along each column in turn."""
     model = _model_of(fit)
     names, within = ([_named(model, name) for name in as_list(own)] for own in (columns, by))
     if not names or len({*names, *within}) < len(names) + len(within):
@@ -173,7 +180,12 @@ def contrast(
     for name in references.keys() - set(names):
         raise InputError(f"There is a reference for {name!r}, which is not compared.")
     given |= {name: [*references[name], *given[name]] for name in references.keys() & given.keys()}
+    plans = list(compare) if isinstance(compare, list | tuple) else [compare] * len(names)
+    if len(plans) != len(names):
+        raise InputError("compare is one plan, or a list with one for each compared column.")
+    rope = options.pop("rope", None)
     answer = means(fit, [*within, *names], given, options)
-    for name in names:
-        answer = answer.contrast(name, references.get(name, [None])[0], **how)
+    for name, plan in zip(names, plans, strict=True):
+        (base,) = references.get(name, [None])
+        answer = answer.contrast(name, base, kind=kind, compare=plan, rope=rope)
     return answer
