@@ -201,8 +201,9 @@ class _Rounds:
         joining = functools.partial(runner.progress.update, "Joining the groups")
         while True:
             while at.stage != "final":
-                at = replace(steps[at.stage](at), number=at.number + 1)
                 runner.save(at)
+                at = replace(steps[at.stage](at), number=at.number + 1)
+            runner.save(at)
             at = self.final(at)
             sites, rng = Sites.of(at.learned), stream(seed, Branch.DRAWS)
             drawn = sample(hierarchy, sites, at.estimate, self.options.draws, rng, joining)

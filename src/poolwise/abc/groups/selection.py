@@ -191,7 +191,13 @@ def _best_blocks(
     # Blocks that suffice together may each do poorly, and one change at a time would miss them.
     sums = [block for block in plain if block[1] in (*_FITS, "squares")]
     beginnings = sorted(map(frozenset, itertools.combinations(sums, 2)), key=loss)[:_BEGINNINGS]
-    return min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
+    chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
+    # Learned directions are a little noisy, and data far from the simulations magnify that.
+    for view, kind in sorted(chosen):
+        known = chosen - {(view, kind)} | {(view, "design")}
+        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 8 * margin:
+            chosen = known
+    return chosen
 
 
 def _mean_loss(trials: Sequence[Pilot], basis: Basis, planned: int) -> Loss:

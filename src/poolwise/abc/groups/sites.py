@@ -117,9 +117,8 @@ class Sites(Site):
 
     @functools.cached_property
     def _odds(self) -> _Polynomials | None:
-        size = self.centre.shape[1]
-        odds = _Polynomials(self.boundary, size, boundary_degree(size))
-        return odds if self.boundary.any() else None
+        size, cut = self.centre.shape[1], self.boundary.any()
+        return _Polynomials(self.boundary, size, boundary_degree(size)) if cut else None
 
     @functools.cached_property
     def quadratics(self) -> tuple[Floats, Floats]:

@@ -22,6 +22,7 @@ COMPRESSED = "compressed"
 MISFIT = "misfit"
 ROW_MISFIT = "row misfit"
 _STEP = "above "
+_PAIR = "plain with "
 _DESIGNS = ["design", "scaled design", "design by mean"]
 _MOST_STEPS = 6
 _MOST_CORRELATED_ROWS = 400
@@ -34,6 +35,9 @@ def _are_whole(responses: Floats) -> bool:
 
 
 def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
+    if name.startswith(_PAIR):
+        other = _transform(name.removeprefix(_PAIR), observed, responses)
+        return lambda y: np.hstack([y, other(y)])
     if name.startswith(_STEP):
         cut = float(name.removeprefix(_STEP))
         return lambda y: (y > cut).astype(np.float64)
@@ -221,7 +225,11 @@ def candidate_blocks(
     cuts = values[:-1][:_MOST_STEPS] if whole else values[: int(piled)]
     steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
     blocks += [(step, "slopes") for step in steps]
-    return blocks + [(step, kind) for step in steps[:1] if design for kind in _DESIGNS]
+    if design:
+        return blocks + [(step, kind) for step in steps[:1] for kind in _DESIGNS]
+    # How much a row should count in one view depends on what another view of it shows.
+    pairs = [_PAIR + view for view in [*steps[:1], *views] if view not in ("plain", COMPRESSED)]
+    return blocks + [(view, kind) for view in pairs for kind in ("slopes", "bends")]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:

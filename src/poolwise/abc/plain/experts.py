@@ -81,7 +81,7 @@ class Experts:
     def _pass(self, layers: list[Singles], x: Singles, y: Singles, backward: bool) -> Singles:
         """The log densities up to a constant, or else the gradient of their sum in the weights."""
         first, second, last, turns = layers
-        turns = turns + self._diagonals
+        turns = turns * self._strictly_lower + self._diagonals
         into_first = _with_ones(x)
         one, one_gate = _swish(first @ into_first)
         into_second = _with_ones(one)
