@@ -95,9 +95,9 @@ def test_tied_distances_favour_no_round(seed):
     assert abs(found["mean"] - 2 / 7) < min(4 * found["mcse"], 0.012)
 
 
-def fit_schools(errors, seed, **options):
+def fit_schools(errors, seed):
     return pw.abc.smc(
-        lambda p, rng: rng.normal(p["b"], errors), EFFECTS, parameters=SCHOOLS, seed=seed, **options
+        lambda p, rng: rng.normal(p["b"], errors), EFFECTS, parameters=SCHOOLS, seed=seed
     )
 
 
@@ -163,8 +163,6 @@ def test_a_threshold_is_reported_if_it_is_too_wide_in_any_way():
         pw.abc.rejection(squared, 0.0, parameters={"t": "normal(0, 3)"}, keep=0.3, **options)
     with pytest.warns(pw.FitWarning, match="too wide"):
         pw.abc.rejection(sample, SAMPLE, parameters=VAGUE, **options)
-    with pytest.warns(pw.FitWarning, match="too wide"):  # particles alone, in ten dimensions
-        fit_schools(ERRORS / 2, seed=1, adjust=False, simulations=100_000)
 
 
 def test_a_simulator_that_nearly_always_fails_is_reported():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from poolwise.abc.batches import Simulations
@@ -26,7 +27,8 @@ _STRAIGHT = 4.0  # robust sds, beyond which a value counts only by its logarithm
 _BLUR = 1e-3  # in robust sds: noise that keeps an expert from collapsing on tied values
 _NEAREST = 1500  # held-out simulations that judge each member
 _GLANCE = 1000  # steps
-_LEAST_LOSS = 0.01  # of information
+_PAIRED = 1000  # simulations, the nearest
+_MOST_LEFT_OVER = 0.1
 _RIVALS = 24
 _CHANCE = 3.0  # standard errors
 
@@ -158,6 +160,20 @@ class Likelihood:
         """The mean log chance of the true parameters, which any two likelihoods can compare."""
         return float(np.log(self._contest(0)[1][0] + 1e-4).mean())
 
+    def left_over(self, summaries: Floats) -> float:
+        """About the share of a parameter's variance that outputs explain where summaries are alike.
+
+        If the summaries suffice, two such simulations are as likely with their parameters swapped.
+        """
+        one = np.argsort(self._distances, kind="stable")[: min(_PAIRED, len(summaries) // 4)]
+        twin = one[np.ravel(KDTree(summaries[one]).query(summaries[one], [2])[1])]
+        values, outputs = (
+            self._values[:, np.r_[one, twin, twin, one]],
+            self._outputs[:, np.r_[one, twin]],
+        )
+        logs = self._members[0].log_density(*self._standard(values, np.tile(outputs, 2)))
+        return float(np.clip([1, 1, -1, -1] @ logs.reshape(4, -1), -5, 5).mean() / 2)
+
     def errors(self, draws: Floats) -> Floats:
         """For each parameter, how far its mean or sd may be off, in posterior sds.
 
@@ -184,12 +200,11 @@ class Likelihood:
 
 
 def is_lossy(space: JointPrior, training: TrainingSet, rng: np.random.Generator) -> bool:
-    """Whether a glance finds more about held-out parameters in the data than in their summaries."""
+    """Whether a glance at the data's likelihood finds more in them than their summaries hold."""
     if len(training.sources) < 2:
         return False
-    both = (Likelihood(space, training, source, rng) for source in training.sources)
-    data, summaries = (own.learn(_GLANCE, sizes=[2]).information() for own in both)
-    return data > summaries + _LEAST_LOSS
+    glance = Likelihood(space, training, "data", rng).learn(_GLANCE, sizes=[2])
+    return glance.left_over(training.learned_summaries) > _MOST_LEFT_OVER
 
 
 def best_likelihood(

@@ -48,7 +48,7 @@ class SmcState:
     metric: Metric
     pool: Particles
     training: TrainingSet | None = None  # None if no likelihood can be learned
-    lossy: bool = False  # the data say more about held-out parameters than the summaries do
+    lossy: bool = False  # the data say more than their summaries
 
 
 class SmcSampler:
