@@ -85,7 +85,9 @@ def test_the_bundled_analyses_agree_with_their_exact_posteriors(name, seed):
 
 @pytest.mark.parametrize("family", ["poisson", "bernoulli", "gamma", "lognormal", "ordinal"])
 def test_counts_categories_and_skewed_noise_agree_with_the_exact_fit(family):
-    assert not compare(CASES[family][1], simulated(family, 10), 300_000, family=family)
+    # The gamma's shape has an error of form near 0.1 sd, which leaves less room for noise.
+    simulations = 10**6 if family == "gamma" else 300_000
+    assert not compare(CASES[family][1], simulated(family, 10), simulations, family=family)
 
 
 @pytest.mark.long

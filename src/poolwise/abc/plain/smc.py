@@ -21,6 +21,7 @@ from poolwise.abc.plain.particles import Particles
 from poolwise.abc.plain.problem import DataRunner
 from poolwise.abc.plain.proposal import Proposal
 from poolwise.abc.plain.reporting import Conclusion, Reporter, is_blurred
+from poolwise.abc.verdict import MOST_OVERSHOOT
 from poolwise.diagnostics.weights import effective_size
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
@@ -136,7 +137,8 @@ class SmcSampler:
         if self._adjust and not problem.distance and self._threshold is None:
             batches = recorded(problem, metric, batches, record)
         pool = metric.nearest(problem, batches, _POOL * max(self._wanted, int(size)), rng, *held)
-        training = None if runner.failed - failed > _MOST_FAILED * counts[-1] else joined(record)
+        failing = runner.failed - failed > _MOST_FAILED * counts[-1]
+        training = None if failing or pool.overshoot() > MOST_OVERSHOOT else joined(record)
         lossy = last.lossy if held else bool(training and is_lossy(space, training, rng))
         state = SmcState(
             last.number + 1, False, counts, last.sds, (), metric, pool, training, lossy
