@@ -117,7 +117,7 @@ class _Rounds:
     @property
     def left(self) -> int:
         """Simulations that each group can still have."""
-        return (self.runner.budget - self.runner.used) // self.groups
+        return int((self.runner.budget - self.runner.used) // self.groups)
 
     def _learn_all(self, at: RoundState, basis: Basis, count: int) -> Sites:
         plan = Round(at.number, at.estimate.proposal, dict.fromkeys(range(self.groups), count))
