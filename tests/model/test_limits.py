@@ -3,9 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import integrate, stats
 
+import poolwise as pw
 from poolwise.model.families import FAMILIES, find_family
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.model.observations import INTERVAL, LEFT, OBSERVED, RIGHT, Observations
@@ -170,3 +172,17 @@ def test_an_exposure_multiplies_the_mean_and_the_shape():
     found = family.evaluate(eta, own, rows)[DENSITY] + family.constant(rows)
     np.testing.assert_allclose(found, whole.logpmf(rows.y) - whole.logsf(0))
     np.testing.assert_allclose(family.mean(eta, own, rows), whole.mean() / whole.sf(0))
+
+
+def test_default_priors_keep_their_scale_when_most_values_are_censored():
+    y = stats.norm(5, 2).ppf((np.arange(400) + 0.5) / 400)
+    rows = pd.DataFrame({"y": y.clip(max=2.5), "known": np.where(y > 2.5, "right", "none")})
+    stated = pw.priors.default("y | cens(known) ~ 1", rows).prior["sigma"]
+    assert float(stated.rstrip(")").split(",")[-1]) == pytest.approx(2, rel=0.05)
+
+
+def test_a_value_that_is_rounded_to_the_limit_of_truncation_is_no_misfit():
+    y = stats.truncnorm(-0.5, np.inf, 11, 2).ppf((np.arange(100) + 0.5) / 100).round(1)
+    fit = pw.fit("y | trunc(lb=10) ~ 1", {"y": y}, seed=1)
+    assert y.min() == 10
+    assert "trunc()" not in str(pw.predictive_check(fit, seed=1))

@@ -109,3 +109,10 @@ def test_ordinal_categories_are_numbered_from_one_everywhere():
     assert_allclose(check.observed, numbers)
     assert_allclose(fit.to_arviz()["observed_data"]["grade"], numbers)
     assert check.statistics["observed"].iloc[0] == pytest.approx(numbers.mean())
+
+
+def test_a_printed_odds_ratio_is_the_inverse_of_the_one_the_other_way_round():
+    rows = pd.DataFrame({"arm": ["a"] * 12 + ["b"] * 12, "y": [1] * 3 + [0] * 11 + [1] * 10})
+    fit = pw.fit("y ~ arm", rows, "bernoulli", seed=1)
+    each = [pw.contrast(fit, "arm", reference=x, scale="link", kind="ratio") for x in "ab"]
+    assert np.prod([own.table[own.centre].item() for own in each]) == pytest.approx(1, abs=1e-3)

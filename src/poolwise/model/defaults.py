@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from poolwise.model.frames import Assigned, across_categories, default_frames
 from poolwise.model.model import Model
-from poolwise.model.observations import Observations
+from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.parameters import Role
 from poolwise.model.predictor import Design
 from poolwise.model.priors import LKJ, Constant, Flat, LogNormal, Normal, StudentT
@@ -16,6 +17,7 @@ from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 
 _WIDTH = 2.5
+_LEAST_LEFT = 0.1
 
 
 class Scale(NamedTuple):
@@ -61,25 +63,36 @@ def _scale_of_mean(model: Model, response: Response) -> Scale:
     centre = float(np.average(start, weights=counts if counts.any() else None))
     is_levelled = bool(predictor.fixed.levelling)
     if family.is_location:
-        unit = _spread(start, rows.se, rows.weights, is_levelled)
+        unit = _spread(start, rows.se, rows, is_levelled)
         if any(own.given for own in family.parameters):  # `start` rests on a guess at that one
             unit = max(unit, 1.0)
         return Scale(centre, unit, True, unit)
-    noise = _spread(rows.y, rows.se, rows.weights, is_levelled) if family.has_sigma else 1.0
+    noise = _spread(rows.y, rows.se, rows, is_levelled) if family.has_sigma else 1.0
     if not family.link.has_units:
         return Scale(centre, noise=noise)
     if family.counts_trials:  # the sd of a single trial
         chance = float(family.start(pooled)[0])
         return Scale(centre, math.sqrt(chance * (1 - chance)), True)
-    return Scale(centre, _spread(start, 0.0, rows.weights, is_levelled), True, noise)
+    return Scale(centre, _spread(start, 0.0, rows, is_levelled), True, noise)
 
 
-def _spread(values: Floats, se: Floats | float, weights: Floats, is_levelled: bool) -> float:
-    centre = float(np.average(values, weights=weights))
-    spread = math.sqrt(np.average((values - centre) ** 2 + se**2, weights=weights))
+def _spread(values: Floats, se: Floats | float, rows: Observations, is_levelled: bool) -> float:
+    centre = float(np.average(values, weights=rows.weights))
+    spread = math.sqrt(np.average((values - centre) ** 2 + se**2, weights=rows.weights))
+    spread /= _left_by_censoring(rows)
     if not is_levelled:
         spread = math.hypot(spread, centre)  # the other terms must carry the response's level too
     return spread or abs(centre) or 1.0
+
+
+def _left_by_censoring(rows: Observations) -> float:
+    """The share of a normal's sd that remains if as much of each tail is censored as here."""
+    if not rows.censoring.any():
+        return 1.0
+    below, above = (np.average(rows.censoring == x, weights=rows.weights) for x in (LEFT, RIGHT))
+    scores = np.array([NormalDist().inv_cdf((place + 0.5) / 1000) for place in range(1000)])
+    clipped = scores.clip(*np.quantile(scores, [below, 1 - above]))
+    return max(float(clipped.std() / scores.std()), _LEAST_LEFT)
 
 
 def default_length(width: float) -> LogNormal:

@@ -108,8 +108,12 @@ class Answer(Printed):
 
     @property
     def centre(self) -> str:
-        """The column of `table` that is printed: the mean, unless one draw would decide that."""
-        return "median" if self._estimates["mean"][self.estimable].isna().any() else "mean"
+        """The column of `table` that is printed: the mean, unless one draw would decide that.
+
+        A ratio has its median, which is the same whichever side is the reference.
+        """
+        is_wild = self._estimates["mean"][self.estimable].isna().any()
+        return "median" if is_wild or self.null == 1 else "mean"
 
     @property
     def index(self) -> pd.Index:
@@ -245,7 +249,7 @@ class Answer(Printed):
         for (labels, value, sd, lower, upper), known in zip(
             shown.itertuples(), self.estimable, strict=False
         ):
-            spread = np.fmin(sd, (upper - lower) / 3)
+            spread = np.fmin(sd, value - lower if self.null == 1 else (upper - lower) / 3)
             middle, *others = (rounded(x, spread) for x in (value, sd, lower, upper))
             rows.append([row_label(labels), middle if known else "not estimable", *others])
         events = {}

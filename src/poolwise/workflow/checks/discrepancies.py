@@ -57,9 +57,10 @@ def of_response(
         yield Discrepancy("share of zeros", zeros, remedy, sides=high)
     # The extremes of rows that stand for many are not those of one replicate each.
     plain = kind != "ordered" and (source.weights[source.places] == 1).all()
-    if plain:
-        yield Discrepancy("minimum", -tally.peaks[..., 0], other, sides=low)
-        yield Discrepancy("maximum", tally.peaks[..., 1], other, sides=high)
+    extremes = ("minimum", -tally.peaks[..., 0], low), ("maximum", tally.peaks[..., 1], high)
+    for name, values, sides in extremes if plain else ():
+        matters = not source.is_rounded_to_limit(values[0, 0])
+        yield Discrepancy(name, values, other, sides=sides, matters=matters)
     if not source.posterior:
         return
     spread = _steadied(tally.sizes[..., 0]) / tally.sizes[1, :, 0].mean()

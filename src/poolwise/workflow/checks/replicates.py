@@ -68,6 +68,13 @@ class Replicator:
             return bool(family.response == "count" or (family.hurdle and 0 in self.observed))
         return self.rows.discrete and not np.isin(self.observed[self.places], (0, 1)).all()
 
+    def is_rounded_to_limit(self, value: float) -> bool:
+        """Whether it lies on a limit of trunc(), which no continuous replicate reaches."""
+        rows = self.rows
+        if rows.discrete or not isinstance(rows, RegressionPredictive):
+            return False
+        return value in rows.observations.lower or value in rows.observations.upper
+
     def tally(self) -> Sums:
         """Visit every row."""
         spans = self.rows.spans()
