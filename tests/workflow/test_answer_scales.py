@@ -1,6 +1,7 @@
 """Ratios of transformed responses, slopes through bends, and the numbers of ordinal categories."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
