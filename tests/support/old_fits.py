@@ -106,7 +106,7 @@ def answers(fit, rows):
     found = {"summary": fit.summary().loc[:, :"mcse"]}
     found |= {f"effects of {factor}": fit.group_effects(factor) for factor in fit.groups}
     if "total_covariance" in fit.to_json():
-        found["total covariance"] = fit.total_covariance()
+        found["total covariance"] = fit.total_covariance().loc[:, :"mcse"]
     for groups in ("fitted", "new", "typical", "average") if fit.groups else ("fitted",):
         for kind in ("mean", "outcome"):
             found[f"{kind} for {groups}"] = fit.predict(rows, kind=kind, groups=groups)

@@ -65,7 +65,7 @@ def test_effects_that_normal_responses_share_are_integrated_exactly(response):
     data = gappy()
     fit = made_fit(TRAITS, data, values=TRUTH, shape=ENOUGH)
     rows, scored = ScoredRows.of(fit, response=response), data.copy()
-    own, group = SharedEffects(rows, rows.units()), data[data["g"] == 1]
+    own, group = SharedEffects(GroupedRows(rows, {}), rows.units()), data[data["g"] == 1]
     taken, found = own.log_likelihoods(3, own.terms(3, 100))
     scored["y"] = data["y"].mask(data.index == 3) if response else data["y"]
     np.testing.assert_allclose(taken, joint(group) - joint(group.drop(3)))
@@ -102,7 +102,7 @@ def test_effects_on_a_mean_and_a_spread_are_integrated_as_on_a_fine_grid():
     total = special.logsumexp(logs)
     chosen = np.random.default_rng(1).choice(len(grid), (2, 1000), p=np.exp(logs - total))
     fit.posterior.groups[0].values[..., 0] = grid[chosen]  # the first group's exact posterior
-    grouped, rows = GroupedRows(ScoredRows.of(fit)), np.arange(5)
+    grouped, rows = GroupedRows(ScoredRows.of(fit), {}), np.arange(5)
     integral, exact = grouped.integral(rows, grouped.levels(rows)), total + np.log(0.04**2)
     for sign in 1, -1:
         ratios = np.exp(sign * (integral.log(integral.rows, is_fitted=sign < 0) - exact))

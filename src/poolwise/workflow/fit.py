@@ -81,6 +81,7 @@ def fit(
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
     built = build_model(formula, data, family=family, link=link, sigma=sigma, tables=tables)
     priors = with_quantile(built.model, priors, quantile)
+    assigned = assign_priors(built.model, priors)
     families = {own.name: own.family for own in built.model.responses}
     settings = Settings(
         seed=seed,
@@ -94,10 +95,11 @@ def fit(
         method=method,
         simulations=simulations,
     )
-    built = sized_for_data(built, settings, threads)
+    if (sized := sized_for_data(built, settings, threads)) is not built:
+        built, assigned = sized, assign_priors(sized.model, priors)
     result = fit_quietly(
         built,
-        assign_priors(built.model, priors),
+        assigned,
         settings,
         threads=threads,
         progress=progress,

@@ -43,7 +43,7 @@ def encodings_of(fit: Fit) -> list[Encoding]:
 
 def built_of(fit: Fit) -> Built:
     """The fitted model, with all that it learnt from the rows."""
-    return _build(fit.settings, fit.data, encodings_of(fit), relearn=False)
+    return _build(fit.settings, fit.own_rows(), encodings_of(fit), relearn=False)
 
 
 def model_of(fit: Fit) -> Model:
@@ -81,7 +81,7 @@ def on_basis_of(fit: Fit, other: Fit) -> Fit:
         return fit
     pairs = zip(encodings_of(fit), wanted, strict=True)
     like = [replace(x, learnt=x.learnt | {PROCESS.topic: series}) for x, series in pairs]
-    built = _build(fit.settings, fit.data, like, relearn=False)
+    built = _build(fit.settings, fit.own_rows(), like, relearn=False)
     return fit_quietly(built, assign_priors(built.model, fit.settings.priors), fit.settings)
 
 

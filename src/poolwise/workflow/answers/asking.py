@@ -109,7 +109,7 @@ class Question:
         encoding, of_own_rows = estimand.encoding, options.get("data") is None
         if not encoding.estimability.complete:
             raise InputError(UNTESTED)
-        frame = estimand.rows if of_own_rows else as_frame(options["data"])
+        frame = estimand.rows(replaceable=True) if of_own_rows else as_frame(options["data"])
         rows, within = population_rows(frame, encoding, as_list(options.get("within")))
         names = [column_named(encoding, name) for name in varied]
         if both := set(names) & set(within):

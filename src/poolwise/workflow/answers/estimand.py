@@ -63,10 +63,9 @@ class Estimand:
         """That of its response."""
         return self.regression.encoding
 
-    @property
-    def rows(self) -> pd.DataFrame:
+    def rows(self, *, replaceable: bool = False) -> pd.DataFrame:
         """The fitted rows that have its response."""
-        self.fit.own_rows(replaceable=True)
+        self.fit.own_rows(replaceable=replaceable)
         assert self.regression.data is not None
         return self.regression.data
 

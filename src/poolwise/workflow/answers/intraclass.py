@@ -52,7 +52,7 @@ def icc(
     """
     estimand = Estimand.of(fit, response, parameter)
     estimand.check_shares(between_groups=True)
-    encoding, rows = estimand.encoding, estimand.rows
+    encoding, rows = estimand.encoding, estimand.rows()
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
     if grid.selecting:
         raise InputError(f"at sets predictors, and {grid.selecting[0]!r} defines groups.")

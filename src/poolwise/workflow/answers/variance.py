@@ -39,7 +39,7 @@ def r_squared(
     """
     estimand = Estimand.of(fit, response)
     estimand.check_shares(between_groups=False)
-    regression, data, posterior = estimand.regression, estimand.rows, fit.posterior
+    regression, data, posterior = estimand.regression, estimand.rows(), fit.posterior
     paired = replace(posterior, values=posterior.values[:, :: posterior.stride], stride=1)
     draws = max(_MOST_VALUES // len(data), _LEAST_DRAWS) if draws is None else draws
     request = Request(seed=fit.seed, response=True, draws=draws)

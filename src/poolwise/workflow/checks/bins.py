@@ -67,7 +67,7 @@ def finest_grouping(fit: Fit, units: CheckedRows) -> Grouping | None:
 def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
     """A column in the fitted rows. One that the model does not use comes from the fit's table."""
     if data is None:
-        frame = fit.data
+        frame = fit.own_rows()
         try:
             return column_of(frame, name)
         except InputError as error:
@@ -89,7 +89,7 @@ def fitted_column(fit: Fit, name: str, data: Any = None) -> "pd.Series[Any]":
 
 def _same_rows(frame: pd.DataFrame, fit: Fit) -> bool:
     """An index alone proves little: sorting and renumbering the rows leaves it as it was."""
-    fitted = fit.data
+    fitted = fit.own_rows()
     for name in fitted.columns.intersection(frame.columns):
         given, own = column_of(frame, name), fitted[name]
         if given.dtype == own.dtype and not given.array.equals(own.array):
@@ -186,7 +186,7 @@ def named_bins(fit: Fit, by: str | Sequence[str], data: Any, units: CheckedRows)
 
 def default_bins(fit: Fit, units: CheckedRows) -> list[Bins]:
     """For the model's first few predictors, and for what they predict together."""
-    frame = fit.data
+    frame = fit.own_rows()
     kinds: dict[str, bool | None]
     if fit.regressions:
         encoding = fit.regression().encoding
