@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from poolwise import InputError, priors
+from poolwise.model.discrete_priors import Discrete
 from poolwise.model.priors import LKJ, Flat, Normal, Prior, as_prior
 
 IN_SCIPY = {
@@ -23,8 +24,8 @@ IN_SCIPY = {
 TEXTS = [*IN_SCIPY, "flat()", "constant(-2)", "lkj(2)", "normal(1e-07, 0.30000000000000004)"]
 
 
-def test_every_kind_of_prior_is_covered():
-    assert {type(as_prior(text)) for text in TEXTS} == set(Prior.__subclasses__())
+def test_every_kind_of_continuous_prior_is_covered():
+    assert {type(as_prior(text)) for text in TEXTS} == set(Prior.__subclasses__()) - {Discrete}
 
 
 @pytest.mark.parametrize("text", IN_SCIPY)
