@@ -104,6 +104,14 @@ def test_heritability_is_the_pedigrees_share_beside_a_plain_effect():
     assert found["gr(g)"] == pytest.approx(SD**2 / (2 * SD**2 + SIGMA**2))
 
 
+def test_pooled_imputations_keep_the_sds_of_a_matrix_that_is_not_scaled_to_one():
+    formula, x = "y ~ center(x) + (center(x) | gr(g, cov=given))", np.arange(10.0)
+    fits = [pw.fit(formula, ROWS.assign(x=x + k), tables=TABLES, draws=200, seed=1) for k in (0, 1)]
+    name = "sd(center(x)|g)"  # which does not depend on the origin
+    wanted = np.mean([fit.draws(name) for fit in fits])
+    assert pw.combine(fits).draws(name).mean() == pytest.approx(wanted)
+
+
 def test_side_tables_go_from_files_into_a_saved_fit_that_can_be_fitted_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ROWS.to_csv("rows.csv", index=False)

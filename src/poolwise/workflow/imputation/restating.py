@@ -126,7 +126,7 @@ def _linear_map(own: Floats, other: Floats, refusal: InputError) -> Floats:
 def _spreads(
     draws: Draws, term: GroupDraws, mapping: Floats, refusal: InputError
 ) -> dict[str, Floats]:
-    matrices = mapping @ draws.covariance(term.factor, term.effects) @ mapping.T
+    matrices = mapping @ draws.covariance(term.factor, term.effects) @ mapping.T / term.variance
     found = named_spreads(matrices, term.effects, term.factor)
     # Effects that are independent at one origin are not at another.
     if any(np.abs(found.pop(name)).max() > 1e-6 for name in found.keys() - set(draws.names)):
