@@ -232,7 +232,11 @@ SEVERAL = {
     "mean and spread that share groups": Scenario(
         "z ~ x + (1 | p | g); sigma ~ x + (1 | p | g)",
         GROUPED,
-        BASE | SLOPES | {"sigma~Intercept": "normal(0, 0.3)", "sigma~x": "normal(0, 0.2)"},
+        BASE
+        | SLOPES
+        | {"sigma~Intercept": "normal(0, 0.3)", "sigma~x": "normal(0, 0.2)"}
+        # The default's tail gives groups whose noise is lost in the rounding of their mean.
+        | {"sigma~sd": BASE["sd"]},
     ),
     "zeros with a formula": Scenario(
         "y ~ x + (1 | g); zi ~ z",
