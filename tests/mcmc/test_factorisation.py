@@ -25,21 +25,31 @@ def solve(block, factor, scale, vector):
     unwhiten(block, factor, vector)
 
 
-def plan_for(nodes, edges, budget=np.inf):
-    return eliminate(np.zeros(nodes, int), edges, budget)
+def plan_for(nodes, edges, budget=np.inf, most_degree=np.inf):
+    return eliminate(np.zeros(nodes, int), edges, budget, most_degree)
 
 
+@pytest.mark.parametrize("most_degree", [np.inf, 3, -1])
 @pytest.mark.parametrize(
     ("nodes", "trunk", "density"),
-    [(40, 3, 0.05), (25, 0, 0.3), (0, 6, 0), (12, 1, 0), (9, 2, 1), (30, 4, 0.1), (300, 13, 0.003)],
+    [
+        (40, 3, 0.05),
+        (25, 0, 0.3),
+        (0, 6, 0),
+        (12, 1, 0),
+        (9, 2, 1),
+        (30, 4, 0.1),
+        (300, 13, 0.003),
+        (330, 2, 0.03),
+    ],
 )
-def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
+def test_solves_and_determinants_match_dense_ones(nodes, trunk, density, most_degree):
     rng = np.random.default_rng(nodes)
     size, scale = nodes + trunk, 0.3
     matrix = np.triu(rng.normal(size=(size, size)), 1)
     matrix[:nodes, :nodes] *= rng.random((nodes, nodes)) < density
     matrix += matrix.T + np.diag(1 + np.abs(matrix + matrix.T).sum(axis=1))
-    found = plan_for(nodes, edges_of(matrix[:nodes, :nodes]))
+    found = plan_for(nodes, edges_of(matrix[:nodes, :nodes]), most_degree=most_degree)
     order = np.concatenate([found.order, np.arange(nodes, size)])
     matrix, vector = matrix[np.ix_(order, order)], rng.normal(size=size)
 
@@ -49,6 +59,7 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density):
         found.stages,
         links,
         found.updates,
+        found.fronts,
         np.zeros(0, SPAN),
         links[:0],
         np.zeros(0, np.uint32),
@@ -75,5 +86,11 @@ def test_nested_factors_cause_no_fill():
     assert (plan.links.size, plan.stages.size) == (edges.size, 3)
 
 
-def test_planning_gives_up_past_its_budget():
-    assert plan_for(60, edges_of(np.ones((60, 60))), 10_000) is None
+@pytest.mark.parametrize("most_degree", [np.inf, 3])
+def test_planning_gives_up_past_its_budget(most_degree):
+    assert plan_for(60, edges_of(np.ones((60, 60))), 5_000, most_degree) is None
+
+
+def test_a_part_that_fills_in_stores_nothing_for_each_update():
+    plan = plan_for(200, edges_of(np.ones((200, 200))), most_degree=3)
+    assert (plan.updates.size, plan.fronts.shapes.size, plan.fronts.places.size) == (0, 1, 200)

@@ -13,6 +13,7 @@ from poolwise.jit.compile import elementwise, step
 from poolwise.jit.lanes import LANES, load, store, total, zeros
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
+from poolwise.mcmc.kernels.fronts import eliminate_fronts
 from poolwise.mcmc.kernels.state import Block, Cholesky, Sparsity
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.runtime.arrays import Floats
@@ -93,6 +94,7 @@ def factorise(block: Block, factor: Cholesky, scale: float) -> None:
     """
     nodes, links, multipliers = block.sparsity.nodes, block.sparsity.links, factor.multipliers
     _eliminate_nodes(block.sparsity, factor)
+    eliminate_fronts(block.sparsity, factor)
     for column in range(0, block.subset.trunk.size, LANES):
         panel = onward(factor.panels, entry(block, 0, column))
         for i in range(links.size):

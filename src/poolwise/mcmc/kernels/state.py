@@ -19,11 +19,15 @@ STAGE = np.dtype([("nodes", np.int64), ("links", np.int64), ("updates", np.int64
 LINK = np.dtype([("source", np.uint32), ("target", np.uint32)])
 SPAN = np.dtype([(name, np.int64) for name in ("place", "coefficient", "size", "slot")])
 UPDATE = np.dtype([("entry", np.uint32), ("left", np.uint32), ("right", np.uint32)])
+FRONT = np.dtype([(name, np.int64) for name in ("first", "height", "width")])
+FRONT_ROW = np.dtype([(name, np.int64) for name in ("node", "column", "place")])
 
 Stages = Annotated[NDArray[Any], STAGE, 1]
 Links = Annotated[NDArray[Any], LINK, 1]
 Spans = Annotated[NDArray[Any], SPAN, 1]
 Updates = Annotated[NDArray[Any], UPDATE, 1]
+Shapes = Annotated[NDArray[Any], FRONT, 1]
+Rows = Annotated[NDArray[Any], FRONT_ROW, 1]
 Densities = Annotated[NDArray[Any], DENSITY_RECORD, 1]
 Censoring = Annotated[Ints, np.int8, 1]
 
@@ -201,6 +205,14 @@ class Subset(NamedTuple):
     terms: tuple[Terms, ...]
 
 
+class Fronts(NamedTuple):
+    """How to eliminate the nodes that come after the stages. See `fronts`."""
+
+    shapes: Shapes  # each front's run of `rows`, of which the first `width` are its own nodes
+    rows: Rows
+    places: Indices  # a row meets the one i further on at the entry column + places[place + i]
+
+
 class Sparsity(NamedTuple):
     """How to factor the sparse part of a block's precision matrix. See `elimination`."""
 
@@ -208,6 +220,7 @@ class Sparsity(NamedTuple):
     stages: Stages  # where each ends
     links: Links
     updates: Updates
+    fronts: Fronts
     spans: Spans  # runs of nodes that are runs of one effect's coefficients, with its prior's slot
     correlated: Links  # from the slot of a prior precision to any other entry that has it
     couplings: Indices  # and which of `Work.couplings` multiplies it there
@@ -268,6 +281,8 @@ class Cholesky(NamedTuple):
     roots: Vector  # of those, with the scale put back
     log_roots: Vector  # one number: their sum of logs, which is -log det L
     barred: Matrix  # orthonormal directions of the noise that would break the constraints
+    strips: Vector  # scratch space for a front
+    sums: Matrix
 
 
 class Work(NamedTuple):

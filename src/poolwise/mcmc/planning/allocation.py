@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolwise.jit.lanes import LANES
+from poolwise.mcmc.kernels.fronts import DEPTH
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
 from poolwise.mcmc.kernels.state import Chain, Cholesky, Chunk, PriorTables, Work
@@ -51,6 +52,7 @@ def new_chain(data: Data, priors: PriorTables) -> Chain:
 def new_factor(plan: BlockPlan) -> Cholesky:
     """Room for one block's factorisation."""
     nodes, links = plan.nodes.size, plan.sparsity.links.size
+    height = int(plan.sparsity.fronts.shapes["height"].max(initial=0)) + 2 * LANES
     return Cholesky(
         matrix=_zeros(nodes + links),
         panels=_zeros(plan.panel_rows * (plan.panel_rows - nodes)),
@@ -59,6 +61,8 @@ def new_factor(plan: BlockPlan) -> Cholesky:
         roots=_zeros(plan.panel_rows),
         log_roots=_zeros(1),
         barred=_zeros((len(plan.constraints), plan.panel_rows + LANES)),
+        strips=_zeros(height * DEPTH),
+        sums=_zeros((LANES, height)),
     )
 
 

@@ -22,7 +22,8 @@ from poolwise.runtime.errors import InputError
 # A block may take this many times the updates of nested factors of the same sizes, plus a few.
 SMALL_FILL = 8
 _FREE_UPDATES = 2000
-_MOST_UPDATES = 30_000_000  # for related levels by themselves
+_MOST_UPDATES = 2_000_000_000  # for related levels by themselves: a second or two
+_STAGED_DEGREE = 12  # beyond it, related levels are quicker to eliminate in fronts
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,8 @@ class Planner:
             edges.append((lower * nodes + higher)[lower < higher])
         # Every level takes its effects in the same order, which keeps runs of nodes together.
         turns = [np.arange(len(grid)).repeat(grid.shape[1]) for grid in grids.values()]
-        return eliminate(np.concatenate([edges[0], *turns]), np.concatenate(edges), budget)
+        degree = _STAGED_DEGREE if related else np.inf
+        return eliminate(np.concatenate([edges[0], *turns]), np.concatenate(edges), budget, degree)
 
     def _block(
         self, members: list[int], elimination: Elimination, earlier: list[BlockPlan]
@@ -197,6 +199,7 @@ def _sparsity(
         stages=elimination.stages,
         links=links,
         updates=elimination.updates,
+        fronts=elimination.fronts,
         spans=spans.view(SPAN).ravel(),
         correlated=correlated.view(LINK).ravel(),
         couplings=couplings[between],

@@ -3,6 +3,7 @@
 Each stage eliminates, at once, nodes that have fewer neighbours than any neighbour has. For nested
 factors that takes the leaves first and creates no fill; otherwise it is minimum degree. Eliminating
 a node gives one *link* to each neighbour, and one *update* for each pair of different links.
+Related levels fill in until that is too much to store, and the rest are left to `fronts`.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE
+from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE, Fronts
+from poolwise.mcmc.planning.fronts import Tail
 from poolwise.runtime.arrays import Ints, distinct
 
 _STREAMS = 8
@@ -29,11 +31,8 @@ class Elimination:
     stages: NDArray[Any]
     links: NDArray[Any]
     updates: NDArray[Any]
-
-    @property
-    def work(self) -> int:
-        """The steps of one factorisation."""
-        return self.links.size + self.updates.size
+    fronts: Fronts
+    work: int  # the steps of one factorisation
 
 
 def _interleaved(count: int) -> Ints:
@@ -52,10 +51,13 @@ def _pairs_within_runs(sources: Ints) -> tuple[Ints, Ints]:
     return left, np.arange(left.size) - np.repeat(np.cumsum(counts) - counts - starts, counts)
 
 
-def eliminate(turns: Ints, edges: Ints, most_steps: float) -> Elimination | None:
+def eliminate(
+    turns: Ints, edges: Ints, most_steps: float, most_degree: float = np.inf
+) -> Elimination | None:
     """Plan the factorisation, or give up past a budget. An edge i < j is the key i * nodes + j.
 
     Of two neighbours with the same degree, the one with the earlier of the `turns` goes first.
+    The stages end once every node has more neighbours than `most_degree`.
     """
     nodes = turns.size
     waiting = np.ones(nodes, bool)
@@ -65,11 +67,17 @@ def eliminate(turns: Ints, edges: Ints, most_steps: float) -> Elimination | None
     by_stage: list[list[Ints]] = [[np.zeros(0, np.int64)] for _ in range(5)]
     order, sources, targets, lefts, rights = by_stage
     ends = [(0, 0, 0)]
-    edges = distinct(edges)
+    edges, tail = distinct(edges), Tail()
     while ends[-1][0] < nodes:
         done_nodes, done_links, done_updates = ends[-1]
         low, high = np.divmod(edges, nodes)
         degree = np.bincount(low, minlength=nodes) + np.bincount(high, minlength=nodes)
+        if degree[waiting].min() > most_degree:
+            spare = most_steps - done_links - done_updates
+            if (found := Tail.of(np.flatnonzero(waiting), low, high, spare)) is None:
+                return None
+            tail = found
+            break
         rank = degree + tie_break
         chosen = waiting & (degree <= 2 * degree[waiting].min() + 2)
         chosen[np.where(rank[low] > rank[high], low, high)] = False
@@ -97,16 +105,19 @@ def eliminate(turns: Ints, edges: Ints, most_steps: float) -> Elimination | None
             (done_nodes + order[-1].size, done_links + source.size, done_updates + left.size)
         )
 
-    sequence = np.concatenate(order)
+    sequence = np.concatenate([*order, tail.order])
     place = np.empty_like(sequence)
     place[sequence] = np.arange(nodes)
-    links = np.empty(ends[-1][1], LINK)
-    links["source"], links["target"] = (
-        place[np.concatenate(sources)],
-        place[np.concatenate(targets)],
-    )
+    staged_nodes, staged_links, staged_updates = ends[-1]
+    tail_sources, tail_targets = tail.links()
+    links = np.empty(staged_links + tail_sources.size, LINK)
+    links["source"] = place[np.concatenate([*sources, tail_sources])]
+    links["target"] = place[np.concatenate([*targets, tail_targets])]
     program = _address_updates(nodes, links, np.concatenate(lefts), np.concatenate(rights))
-    return Elimination(sequence, np.array(ends[1:], STAGE), links, program)
+    stages = np.array(ends[1:] or ends, STAGE)
+    fronts = tail.program(staged_nodes, nodes + staged_links)
+    work = staged_links + staged_updates + tail.steps
+    return Elimination(sequence, stages, links, program, fronts, work)
 
 
 def _address_updates(nodes: int, links: NDArray[Any], left: Ints, right: Ints) -> NDArray[Any]:
