@@ -63,11 +63,30 @@ def test_every_level_is_predicted_from_its_relatives_with_rows_or_without(term):
     assert_predicts(held(term), new, prior[ROWS.g].to_numpy(), np.diag(prior), between)
 
 
-@pytest.mark.parametrize("term", [term for term in TERMS if "gr(" in term])
-def test_a_row_that_is_left_out_is_scored_given_its_relatives(term):
+@pytest.mark.parametrize("term", TERMS)
+def test_a_row_or_a_level_that_is_left_out_is_scored_given_its_relatives(term):
     between = 1 + SD**2 * TERMS[term].loc[ROWS.g, ROWS.g].to_numpy() + SIGMA**2 * np.eye(len(ROWS))
-    found = pw.loo(held(term), refits=10).pointwise["elpd"]
-    np.testing.assert_allclose(found, left_out_scores(between, ROWS.y), atol=0.15, rtol=0.1)
+    fit, whole = held(term), stats.multivariate_normal.logpdf(ROWS.y, cov=between)
+    found = pw.loo(fit, refits=10).pointwise["elpd"]
+    np.testing.assert_allclose(found, left_out_scores(between, ROWS.y), atol=0.15)
+    rests = [np.flatnonzero(level != ROWS.g) for level in ROWS.g.unique()]
+    wanted = [
+        whole - stats.multivariate_normal.logpdf(ROWS.y[x], cov=between[np.ix_(x, x)])
+        for x in rests
+    ]
+    found = pw.loo(fit, leave_out="g", refits=10).pointwise["elpd"]
+    np.testing.assert_allclose(found[ROWS.g.unique()], wanted, atol=0.15)
+
+
+def test_a_map_is_scored_over_the_whole_posterior_of_its_share():
+    spatial, shares = scaled_icar().loc[ROWS.g, ROWS.g].to_numpy(), np.linspace(0.005, 0.995, 100)
+    same = ROWS.g.to_numpy() == ROWS.g.to_numpy()[:, None]
+    each = [1 + SD**2 * (x * spatial + (1 - x) * same) + SIGMA**2 * np.eye(10) for x in shares]
+    weights = [stats.multivariate_normal.pdf(ROWS.y, cov=own) for own in each]
+    inverses = [np.exp(-left_out_scores(own, ROWS.y)) for own in each]
+    fit = pw.fit("y ~ car(borders, g)", ROWS, priors=PRIORS, tables=TABLES, seed=1)
+    wanted = -np.log(np.average(inverses, axis=0, weights=weights))
+    np.testing.assert_allclose(pw.loo(fit, refits=10).pointwise["elpd"], wanted, atol=0.15)
 
 
 @pytest.mark.parametrize("term", TERMS)
@@ -95,6 +114,8 @@ def test_a_row_takes_its_share_of_each_of_its_groups_known_or_new():
     sd = np.sqrt(own - (weights * across).sum(axis=1) + SIGMA**2)
     score = pw.evaluate(fit, new.assign(y=1.0)).scores["log_score"]
     assert score == pytest.approx(stats.norm.logpdf(1, weights @ rows.y, sd).mean(), abs=0.03)
+    found = pw.loo(fit, refits=0).pointwise["elpd"]
+    np.testing.assert_allclose(found, left_out_scores(between, rows.y), atol=0.15)
     with pytest.raises(pw.InputError, match="several groups"):
         pw.loo(fit, leave_out="mm(g,h)")
 

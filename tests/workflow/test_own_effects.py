@@ -3,7 +3,9 @@ import pytest
 from scipy import linalg, special, stats
 
 from poolwise.diagnostics.quadrature import log_integrals
+from poolwise.workflow.scoring.marginal import GroupedRows
 from poolwise.workflow.scoring.own_effects import OwnEffects
+from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.units import single_units
 from support.made_fits import made_fit, visits
 
@@ -11,8 +13,8 @@ from support.made_fits import made_fit, visits
 def integrated(fit, row):
     """The log-likelihood of the row's first unit, for each draw."""
     rows = fit.predictive(observed=True)
-    units = single_units(rows.observations)
-    unit, own = int(np.argmax(units.rows == row)), OwnEffects(rows, fit.posterior, units)
+    units, grouped = single_units(rows.observations), GroupedRows(ScoredRows.of(fit), {})
+    unit, own = int(np.argmax(units.rows == row)), OwnEffects(grouped, units)
     return rows, own.log_likelihoods(unit, own.terms(unit, 100))[1]
 
 

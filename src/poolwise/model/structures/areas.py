@@ -15,36 +15,31 @@ from scipy import sparse
 from poolwise.jit.compile import callback
 from poolwise.model.family import FamilyParameter
 from poolwise.model.priors import Beta
+from poolwise.model.structures.inverses import Inverse
 from poolwise.model.structures.structure import Dependence, Structure
 from poolwise.runtime.arrays import Floats, Ints
 
 _SHARE = FamilyParameter("share", Beta(1, 1), start=0.5, high=1.0)
 _RIDGE = 1e-7  # over the number of areas: enough to factorise a part that has no rows
-_COLUMNS = 256  # of an inverse, at a time
 
 
 class _Part:
     """Connected areas. `differences` has a row for each pair of neighbours."""
 
     def __init__(self, differences: Any) -> None:
-        from scipy.sparse.linalg import splu
-
         # With the first area held at zero, the others are proper.
         self._differences, self.size = differences, differences.shape[1]
-        self._factor = splu(sparse.csc_array(differences[:, 1:].T @ differences[:, 1:]))
+        self._inverse = Inverse(differences[:, 1:].T @ differences[:, 1:])
         self.scale = math.exp(np.log(self._variances()).mean())
 
     def _variances(self) -> Floats:
-        unit, own = sparse.eye_array(self.size - 1, format="csc"), [np.zeros(1)]
-        for first in range(0, self.size - 1, _COLUMNS):
-            columns = self._factor.solve(unit[:, first : first + _COLUMNS].toarray())
-            own.append(columns.diagonal(-first))
-        with_mean = np.append(0, self._factor.solve(np.ones(self.size - 1))) / self.size
-        return np.asarray(np.concatenate(own) - 2 * with_mean + with_mean.mean())
+        own = np.append(0, self._inverse.forms(sparse.eye_array(self.size - 1)))
+        with_mean = np.append(0, self._inverse.times(np.ones(self.size - 1))) / self.size
+        return np.asarray(own - 2 * with_mean + with_mean.mean())
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         forces = self._differences.T @ rng.standard_normal((self._differences.shape[0], count))
-        values = np.vstack([np.zeros(count), self._factor.solve(forces[1:])])
+        values = np.vstack([np.zeros(count), self._inverse.times(forces[1:])])
         return np.asarray((values - values.mean(axis=0)).T / math.sqrt(self.scale))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,25 +38,13 @@ class Structure:
     sums_to_zero: tuple[Ints, ...] = ()  # sets of nodes
     dependence: Dependence | None = None
 
-    @property
-    def has_conditionals(self) -> bool:
-        """Whether a level has a fixed normal distribution, given all the others."""
-        return not self.sums_to_zero and self.dependence is None
-
-    def precision_row(self, level: int) -> Floats:
-        """Between one level and each, with the hidden nodes integrated out."""
-        row, size = self.precision[[level]].toarray()[0], len(self.levels)
-        if row.size == size:
-            return np.asarray(row)
-        across, solve = self._hidden
-        return np.asarray(row[:size] - across @ solve(row[size:]))
-
-    @cached_property
-    def _hidden(self) -> tuple[Any, Callable[[Floats], Floats]]:
-        from scipy.sparse.linalg import splu
-
-        size = len(self.levels)
-        return self.precision[:size, size:], splu(self.precision[size:, size:].tocsc()).solve
+    def precision_at(self, value: float) -> Any:
+        """For a value of its parameter, if it has one."""
+        if self.dependence is None:
+            return self.precision
+        own, entries = self.precision, np.zeros(self.precision.nnz + 1)
+        self.dependence.kernel(value, self.dependence.terms, entries)
+        return sparse.csr_array((entries[:-1], own.indices, own.indptr), own.shape)
 
 
 def from_innovations(levels: tuple[str, ...], whitener: Any, variance: float = 1.0) -> Structure:

@@ -15,7 +15,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
-from poolwise.workflow.scoring.marginal import GroupedRows, SharedEffects, related_latents
+from poolwise.workflow.scoring.marginal import GroupedRows, Level, SharedEffects, related_latents
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.refitting import NoRefit, OneObservation, Refitter, Removal
 from poolwise.workflow.scoring.scored_rows import ScoredRows
@@ -155,16 +155,13 @@ def _suspects(scores: LeftOut) -> Ints:
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
     rows, efficiency = thinned(every, fit)
-    own: Any
-    if len(rows.keys) == 1 and all(term.is_plain for term in fit.posterior.groups):
-        own = OwnEffects(rows.lead, fit.posterior, units)
-    else:
-        own = SharedEffects(GroupedRows(rows, related_latents(fit)), units)
+    kind = OwnEffects if len(rows.keys) == 1 else SharedEffects
+    own = kind(GroupedRows(rows, related_latents(fit)), units)
 
     def score(unit: int) -> None:
-        tried: list[int] = []
+        tried: list[Level] = []
         for most in _GROUP_ROWS:
-            if (terms := own.terms(unit, most)) != tried:
+            if (terms := own.terms(unit, most)) and terms != tried:
                 taken, scored = own.log_likelihoods(unit, tried := terms)
                 found = psis.leave_one_out(taken[None], efficiency, scored[None])
                 (k,) = _telling_k(found, scores.k_limit)

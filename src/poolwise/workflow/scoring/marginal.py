@@ -10,23 +10,25 @@ So a poor proposal shows in the Pareto k, and not as a bias.
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
 from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.model.latent import Latent
 from poolwise.model.names import MU
-from poolwise.model.structures.structure import Structure
+from poolwise.model.structures.conditionals import Conditionals, Move
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import lower_roots
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.arrays import Floats, Ints, distinct
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.refit import model_of
-from poolwise.workflow.scoring.scored_rows import Key, ScoredRows
+from poolwise.workflow.scoring.scored_rows import Key, ScoredRows, Term
 from poolwise.workflow.scoring.units import Units
 
 _PAIRS = 8  # of opposite points in the importance sample
 _NEWTON_STEPS = 3
+_COMPANIONS, _WITH_COMPANIONS = 32, 8  # of a whole group; and how many times its rows they may have
 _VALUES_AT_ONCE = 1 << 20
 _LEAST_SHARE = 1e-10  # of an effect's variance that may be its own, before rounding spoils it
 
@@ -36,88 +38,135 @@ class Level(NamedTuple):
 
     latent: int
     code: int
+    companions: int = 0  # the most that may move against it, to keep a sum at zero
 
 
 class _Latent(NamedTuple):
     roots: Floats  # (draw, effect, effect), of the covariance
-    codes: Ints  # each row's level, or -1
+    terms: list[Term]
     order: Ints  # the rows, level by level
     starts: Ints  # where each level begins among them
+    conditionals: Conditionals | None  # if its levels are related
 
 
-def related_latents(fit: Fit) -> dict[int, Structure]:
-    """By place, the structures that give each level a distribution given the others."""
+def related_latents(fit: Fit) -> dict[int, Latent]:
+    """By place, those that have a structure."""
     if all(own.is_plain for own in fit.posterior.groups):
         return {}
-    each = enumerate(own.structure for own in model_of(fit).latents)
-    return {place: own for place, own in each if own is not None and own.has_conditionals}
+    return {place: own for place, own in enumerate(model_of(fit).latents) if own.structure}
 
 
 class GroupedRows:
     """The fitted rows, by the levels of each latent whose effects can be integrated out."""
 
-    def __init__(self, rows: ScoredRows, related: Mapping[int, Structure]) -> None:
-        self.rows, self._terms, self._related, self.latents = rows, rows.terms(), related, {}
+    def __init__(self, rows: ScoredRows, related: Mapping[int, Latent]) -> None:
+        self.rows, self.latents, terms = rows, {}, rows.terms()
+        self._kept = np.divmod(rows.chosen, rows.draws.values[:, :: rows.stride].shape[1])
         for place, own in enumerate(rows.draws.groups):
-            if not (own.is_plain or place in related):
-                continue
             matrices = rows.draws.covariance(own.factor, own.effects, rows.stride)[rows.chosen]
             roots, variances = lower_roots(matrices), matrices.diagonal(0, 1, 2)
             # Vastly far from a slope's origin the effects are left in, which is slower but right.
             if (np.median(roots.diagonal(0, 1, 2) ** 2 - _LEAST_SHARE * variances, 0) >= 0).all():
-                codes = np.max([x.codes for x in self._terms if x.latent == place], axis=0)
-                starts = np.cumsum(np.bincount(codes + 1))
-                self.latents[place] = _Latent(
-                    roots, codes, np.argsort(codes, kind="stable"), starts
-                )
+                loaded = [x for x in terms if x.latent == place]
+                order, starts = _by_level(loaded, len(own.levels))
+                given = self._conditionals(place, related.get(place), np.diff(starts))
+                roots = roots / math.sqrt(own.variance)
+                self.latents[place] = _Latent(roots, loaded, order, starts, given)
+
+    def _conditionals(self, place: int, latent: Latent | None, sizes: Ints) -> Conditionals | None:
+        if latent is None or latent.structure is None:
+            return None
+        rows, values = self.rows, np.zeros(self.rows.chosen.size)
+        if parameter := latent.structure_parameter:
+            values = rows.draws.columns([parameter.name], rows.stride)[rows.chosen, 0]
+        effects = rows.draws.groups[place].values[self._kept]
+        return Conditionals(latent.structure, effects, values, sizes)
 
     def members(self, level: Level) -> Ints:
         """Its rows."""
         own = self.latents[level.latent]
         return own.order[own.starts[level.code] : own.starts[level.code + 1]]
 
-    def levels(self, rows: Ints) -> list[Level]:
+    def _move(self, level: Level) -> Move:
+        if given := self.latents[level.latent].conditionals:
+            return given.move(level.code, level.companions)
+        return Move(np.array([level.code]), np.ones(1))
+
+    def moved(self, levels: Iterable[Level]) -> Ints:
+        """The rows of these levels and of their companions, ascending."""
+        each = [
+            self.members(Level(x.latent, code)) for x in levels for code in self._move(x).levels
+        ]
+        return distinct(np.concatenate([np.zeros(0, np.intp), *each]))
+
+    def levels(self, rows: Ints, companions: int = _COMPANIONS) -> list[Level]:
         """Those that any of these rows is in. Of related levels, one is taken given the rest."""
         found = []
         for place, own in self.latents.items():
-            codes = np.setdiff1d(own.codes[rows], -1)[: 1 if place in self._related else None]
-            found += [Level(place, code) for code in codes.tolist()]
+            codes = sorted({code for x in own.terms for code in x.codes[rows].tolist()} - {-1})
+            if own.conditionals is None:
+                found += [Level(place, code) for code in codes]
+            else:
+                most = companions if own.conditionals.bound else 0
+                each = (Level(place, code, most) for code in codes)
+                found += islice((x for x in each if self._move(x).levels.size), 1)
         return found
+
+    def small_levels(self, row: int, most_rows: int) -> list[Level]:
+        """Those of a row that have no more than so many rows, and bring few more along."""
+        return [
+            own
+            for own in self.levels(np.array([row]), most_rows // 2)
+            if self.members(own).size <= most_rows
+            and (not own.companions or self.moved([own]).size <= _WITH_COMPANIONS * most_rows)
+        ]
 
     def _deviation(self, level: Level) -> tuple[Floats, Floats]:
         """Its effects less their prior mean, (draw, effect), and the roots of their covariance."""
-        values, roots = (
-            self.rows.draws.groups[level.latent].values,
-            self.latents[level.latent].roots,
-        )
-        if (structure := self._related.get(level.latent)) is None:
-            own = values[..., level.code]
-        else:
-            row = structure.precision_row(level.code)
-            near, precision = np.flatnonzero(row), row[level.code]
-            own = values[..., near] @ row[near] / precision
-            roots = roots / math.sqrt(precision * structure.variance)
-        return own.reshape(-1, roots.shape[1])[self.rows.chosen], roots
+        own = self.latents[level.latent]
+        if own.conditionals is None:
+            return self.rows.draws.groups[level.latent].values[..., level.code][
+                self._kept
+            ], own.roots
+        deviation, precisions = own.conditionals.given_rest(level.code, level.companions)
+        return deviation, own.roots / np.sqrt(precisions)[:, None, None]
 
     def size(self, levels: Iterable[Level]) -> int:
         """How many effects they have."""
         return sum(self.latents[level.latent].roots.shape[1] for level in levels)
 
+    def loadings(self, places: Ints, levels: Sequence[Level]) -> dict[Key, Floats]:
+        """(row, effect), for each predictor of these rows that the levels' effects enter."""
+        found = {key: np.zeros((places.size, self.size(levels))) for key in self.rows.keys}
+        first = 0
+        for level in levels:
+            move = self._move(level)
+            for term in self.latents[level.latent].terms:
+                shares = (term.codes[places, None] == move.levels) @ move.shares
+                own = (term.columns[:, places] * shares).T
+                found[term.predictor][:, first + term.first :][:, : own.shape[1]] += own
+            first += self.size([level])
+        return {key: own for key, own in found.items() if own.any()}
+
     def integral(self, places: Ints, levels: Sequence[Level]) -> "Integral":
-        """Over the effects of levels whose rows are all among those at `places`."""
-        rows, size = self.rows.take(places), self.size(levels)
-        loadings = {key: np.zeros((places.size, size)) for key in rows.keys}
-        effects, blocks, end = np.empty((rows.lead.draw_count, size)), [], 0
-        for latent, code in levels:
-            deviation, roots = self._deviation(Level(latent, code))
+        """Over the effects of some levels, for the rows at `places` given any others they move."""
+        moved, asked = self.moved(levels), places.size
+        places = np.append(places, moved[~np.isin(moved, places)])
+        rows, blocks, end = self.rows.take(places), [], 0
+        effects = np.empty((rows.lead.draw_count, self.size(levels)))
+        for level in levels:
+            deviation, roots = self._deviation(level)
             block = slice(end, end := end + roots.shape[1])
             effects[:, block] = deviation
             blocks.append((block, roots))
-            for term in (x for x in self._terms if x.latent == latent):
-                own = (term.columns[:, places] * (term.codes[places] == code)).T
-                loadings[term.predictor][:, block.start + term.first :][:, : own.shape[1]] = own
-        loadings = {key: own for key, own in loadings.items() if own.any()}
-        return Integral(rows, rows.predictors(slice(None)), loadings, effects, blocks)
+        loadings = self.loadings(places, levels)
+        return Integral(rows, rows.predictors(slice(None)), loadings, effects, blocks, asked)
+
+
+def _by_level(terms: Sequence[Term], levels: int) -> tuple[Ints, Ints]:
+    size = terms[0].codes.size
+    keys = distinct(np.concatenate([x.codes * size + np.arange(size) for x in terms]))
+    return keys % size, np.searchsorted(keys, np.arange(levels + 1) * size)
 
 
 @dataclass(frozen=True)
@@ -129,9 +178,23 @@ class Integral:
     loadings: dict[Key, Floats]  # (row, effect)
     effects: Floats  # (draw, effect), as they were drawn
     blocks: list[tuple[slice, Floats]]  # the roots of their covariance
+    asked: int  # the first rows. Any later ones are given, as they were fitted
 
     def log(self, rows: ScoredRows, *, is_fitted: bool) -> Floats:
         """For each draw, with `rows` observed. `is_fitted` says that the draws are given them."""
+        if self.asked == rows.positions.size:
+            return self._log(rows, is_fitted)
+        is_given = np.arange(rows.positions.size) >= self.asked
+        factors = {
+            name: own.observations.weights
+            / self.rows.responses[name].observations.weights.clip(1e-300)
+            for name, own in rows.responses.items()
+        }
+        both = self.rows.reweighted({x: np.where(is_given, 1, own) for x, own in factors.items()})
+        given = self.rows.reweighted(dict.fromkeys(factors, 1.0 * is_given))
+        return self._log(both, is_fitted) - self._log(given, False)
+
+    def _log(self, rows: ScoredRows, is_fitted: bool) -> Floats:
         count, size = self.effects.shape
         if not self.loadings:
             return np.asarray(rows.log_likelihood(slice(None)).sum(axis=1))
@@ -261,20 +324,19 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 
 
 class SharedEffects:
-    """As `OwnEffects`, where there are several linear predictors or related levels."""
+    """As `OwnEffects`, where there are several linear predictors."""
 
     def __init__(self, groups: GroupedRows, units: Units) -> None:
         self._groups, self._units = groups, units
 
     def terms(self, unit: int, most_rows: int) -> list[Level]:
         """The unit's groups that have no more than so many rows."""
-        levels = self._groups.levels(self._units.rows[[unit]])
-        return [own for own in levels if self._groups.members(own).size <= most_rows]
+        return self._groups.small_levels(int(self._units.rows[unit]), most_rows)
 
     def log_likelihoods(self, unit: int, terms: Sequence[Level]) -> tuple[Floats, Floats]:
         """For each draw: that of the weight that is left out, and that of what is scored."""
         units, row = self._units, int(self._units.rows[unit])
-        members = np.unique(np.concatenate([self._groups.members(own) for own in terms]))
+        members = self._groups.moved(terms)
         integral = self._groups.integral(np.append(members, row), terms)  # the observation is last
         rows, is_last = integral.rows, np.arange(members.size + 1) == members.size
         own = int(np.searchsorted(members, row))

@@ -13,39 +13,15 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.diagnostics.quadrature import log_integrals
-from poolwise.model.draws import Draws
 from poolwise.model.families.gaussian import squared_scale
 from poolwise.model.family import WEIGHT, at_draws, at_rows, medians
 from poolwise.model.observations import Observations
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
-from poolwise.posterior.prediction.products import Product
-from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.workflow.scoring.marginal import GroupedRows, Level
 from poolwise.workflow.scoring.units import Units
 
 _REACH = 10.0  # of the first grid, in sds
-_LEAST_SHARE = 1e-10  # of the terms of z'Sz that may be left of it, before rounding spoils it
-
-
-class _GroupedRows(NamedTuple):
-    product: Product
-    covariance: Floats  # (draw, effect, effect)
-    order: Ints  # the rows, level by level
-    starts: Ints  # where each level begins among them
-
-    def members(self, row: int) -> Ints:
-        code = self.product.codes[row]
-        return self.order[self.starts[code] : self.starts[code + 1]]
-
-    def effects(self, row: int) -> Floats:
-        """(effect, draw)"""
-        codes, table = self.product.part(slice(row, row + 1), len(self.covariance))
-        return np.asarray(table[codes[0]])
-
-    def has_digits(self, row: int) -> bool:
-        """False where the row has no such effect, or lies vastly far from a slope's origin."""
-        z, matrix = self.product.columns[:, row], self.covariance.mean(axis=0)
-        return bool(z @ matrix @ z > _LEAST_SHARE * (np.abs(z) @ np.abs(matrix) @ np.abs(z)))
 
 
 class _Direction(NamedTuple):
@@ -65,28 +41,19 @@ class _Direction(NamedTuple):
 class OwnEffects:
     """Integrates for any unit of the fitted rows."""
 
-    def __init__(self, rows: RegressionPredictive, draws: Draws, units: Units) -> None:
-        self._rows, self._units, self._terms = rows, units, []
-        self._typical = medians(rows.scalars)
-        for term, product in zip(draws.groups, rows.products[1:], strict=True):
-            matrices = draws.covariance(term.factor, term.effects, draws.stride)
-            starts = np.append(0, np.cumsum(np.bincount(product.codes)))
-            order = np.argsort(product.codes, kind="stable")
-            chosen = matrices[rows.request.chosen(len(matrices))]
-            self._terms.append(_GroupedRows(product, chosen, order, starts))
+    def __init__(self, groups: GroupedRows, units: Units) -> None:
+        self._groups, self._rows, self._units = groups, groups.rows.lead, units
+        self._typical = medians(self._rows.scalars)
 
-    def terms(self, unit: int, most_rows: int) -> list[int]:
-        """Those in which the unit's group has no more than so many rows."""
-        row = self._units.rows[unit]
-        return [
-            place
-            for place, term in enumerate(self._terms)
-            if term.members(row).size <= most_rows and term.has_digits(row)
-        ]
+    def terms(self, unit: int, most_rows: int) -> list[Level]:
+        """The unit's groups that have no more than so many rows, and an effect on it."""
+        row = self._units.rows[[unit]]
+        levels = self._groups.small_levels(int(row[0]), most_rows)
+        return [own for own in levels if self._groups.loadings(row, [own])]
 
-    def log_likelihoods(self, unit: int, terms: Sequence[int]) -> tuple[Floats, Floats]:
+    def log_likelihoods(self, unit: int, terms: Sequence[Level]) -> tuple[Floats, Floats]:
         """For each draw: that of the weight that is left out, and that of what is scored."""
-        line = self._line(unit, [self._terms[place] for place in terms])
+        line = self._line(unit, terms)
         powers = self._units.weights[unit], self._units.outcomes.weights[unit]
         if self._is_normal(line.rows):
             found = {power: self._normal_integral(line, power) for power in set(powers)}
@@ -98,22 +65,19 @@ class OwnEffects:
     def _is_normal(self, rows: Observations) -> bool:
         return self._rows.family.is_normal and not rows.censoring.any()
 
-    def _line(self, unit: int, terms: list[_GroupedRows]) -> _Direction:
+    def _line(self, unit: int, terms: Sequence[Level]) -> _Direction:
         units, row = self._units, int(self._units.rows[unit])
-        places = np.append(np.unique(np.concatenate([term.members(row) for term in terms])), row)
-        near = self._rows.take(places)
+        places = np.append(self._groups.moved(terms), row)
+        integral = self._groups.integral(places, terms)
         own = int(np.argmax(places == row))
-        rows = units.lessened(near.observations, own, unit, units.weights[unit])
+        rows = units.lessened(integral.rows.observations, own, unit, units.weights[unit])
         rows.y[-1], rows.trials[-1] = units.outcomes.y[unit], units.outcomes.trials[unit]
         rows.weights[-1] = 0
-        eta = near.centre(slice(None))
-        curvatures = self._curvatures(rows, eta)
-        products = [term.product for term in terms]
-        z = np.vstack([x.columns[:, places] * (x.codes[places] == x.codes[row]) for x in products])
-        prior, first = np.zeros((len(eta), len(z), len(z))), 0
-        for term in terms:
-            block = slice(first, first := first + term.covariance.shape[1])
-            prior[:, block, block] = term.covariance
+        (eta,), (loadings,) = integral.predictors.values(), integral.loadings.values()
+        curvatures, z = self._curvatures(rows, eta), loadings.T
+        prior = np.zeros((len(eta), len(z), len(z)))
+        for block, roots in integral.blocks:
+            prior[:, block, block] = roots**2 if roots.shape[1] == 1 else roots @ roots.mT
         # With d = S a, nothing needs the inverse of S, which may be singular.
         others = np.tensordot(curvatures * rows.weights, z.T[:, None] * z.T[..., None], 1)
         if len(z) == 1:  # the commonest case, for which a division is ten times as quick
@@ -122,7 +86,7 @@ class OwnEffects:
             a = np.linalg.solve(np.eye(len(z)) + others @ prior, z[:, -1])
         d = np.einsum("dij,dj->di", prior, a)
         sd = np.sqrt(np.maximum(d @ z[:, -1], 1e-300))[:, None]
-        a, d, effects = a / sd, d / sd, np.vstack([term.effects(row) for term in terms]).T
+        a, d, effects = a / sd, d / sd, integral.effects
         return _Direction(rows, eta, d @ z, curvatures, -np.vecdot(a, effects), np.vecdot(a, d))
 
     def _curvatures(self, rows: Observations, eta: Floats) -> Floats:
