@@ -18,12 +18,18 @@ def fit():
     [
         (". ~ . - x", "count ~ week + (1 | g)"),
         ("~ . + I(x * .5 * x)", "count ~ x + week + I(x * .5 * x) + (1 | g)"),
+        (". ~ . - (1|g)", "count ~ x + week"),
         ("log(. + 1) ~ week", "log(count + 1) ~ week"),
     ],
 )
 def test_a_dot_stands_for_the_old_side_and_settings_are_kept(fit, written, meant):
     expected = pw.fit(meant, visits(), **OPTIONS)
     assert_array_equal(fit.update(written).posterior.values, expected.posterior.values)
+
+
+def test_a_new_column_needs_the_table_again(fit):
+    with pytest.raises(pw.InputError, match=r"no column 'arm'.*data="):
+        fit.update(". ~ . + arm")
 
 
 def test_a_new_family_brings_its_own_link(fit):

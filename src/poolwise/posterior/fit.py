@@ -110,6 +110,7 @@ class Fit(FitRecord):
 
         As in R, a dot in the formula stands for what was there: ". ~ . + age".
         """
+        # The one call upward: both engines make fits, so a fit cannot import what runs them.
         return poolwise.fit(**updated_arguments(self, formula, data, options))
 
     def to_arviz(
