@@ -10,6 +10,7 @@ import pandas as pd
 from tabulate import tabulate
 
 from poolwise.data.writing import write_table
+from poolwise.display.tabulating.latex import in_latex
 from poolwise.posterior.page import Section, as_text, printable
 from poolwise.runtime.errors import one_of
 from poolwise.runtime.files import FilePath, replacing
@@ -17,14 +18,7 @@ from poolwise.runtime.files import FilePath, replacing
 _SUFFIXES = (".md", ".tex", ".html", ".csv", ".txt")
 
 # Brackets are escaped only where they would make a link: to some readers \[ opens mathematics.
-_MARKDOWN = re.compile(r"[\\`*<>|~$&^@]|\](?=[(\[{])|(?<![^\W_])_|_(?![^\W_])")
-# In LaTeX's default font a bare | is a dash; after \\, a [ or a * would be read as its option.
-_LATEX = str.maketrans(
-    {mark: f"\\{mark}" for mark in "&%$#_{}"}
-    | {mark: f"{{{mark}}}" for mark in "[]*"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
+_MARKDOWN = re.compile(r"[\\`*<>|~$&^@]|\](?=[(\[{])|(?<![^\W_])_|_(?![^\W_])|(?<=-)-")
 # Word keeps the styles that stand on the elements themselves.
 _RULES = "border-collapse: collapse; border-top: 1.5pt solid; border-bottom: 1.5pt solid;"
 _PADDING = "padding: 2pt 8pt;"
@@ -37,10 +31,6 @@ def format_of(path: FilePath) -> str:
 
 def _in_markdown(text: str) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", text)
-
-
-def _in_latex(text: str) -> str:
-    return text.translate(_LATEX)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,10 +58,10 @@ class Table:
 
     def to_latex(self) -> str:
         """A tabular with the rules of the booktabs package, and the note below it."""
-        lines = self._laid_out("latex_raw", _in_latex).split("\n")
+        lines = self._laid_out("latex_raw", in_latex).split("\n")
         rules = iter([r"\toprule", r"\midrule", r"\bottomrule"])
         body = "\n".join(next(rules) if line == r"\hline" else line for line in lines)
-        return f"{body}\n\n{{\\footnotesize {_in_latex(printable(self.note))}\\par}}\n"
+        return f"{body}\n\n{{\\footnotesize {in_latex(printable(self.note))}\\par}}\n"
 
     def to_html(self) -> str:
         """A table to copy from a browser into Word."""
