@@ -120,7 +120,10 @@ def test_compare_ranks_by_file_name(poolwise):
     expected = pw.compare({name: pw.load(name) for name in ("level.nc", "fit.nc")})
     found = poolwise("compare level.nc fit.nc --json").json
     assert (found["best"], found["models"]) == ("fit.nc", expected.to_dict("index"))
-    assert poolwise("compare level.nc fit.nc").out == f"{expected}\n"
+    spelt = str(expected).replace("leave_out='woman'", "--leave-out woman")
+    assert poolwise("compare level.nc fit.nc").out == f"{spelt}\n"
+    whole = poolwise("compare level.nc fit.nc --leave-out woman --json").json["models"]["fit.nc"]
+    assert whole["elpd"] == pw.loo(pw.load("fit.nc"), leave_out="woman").elpd
 
 
 def test_compare_names_no_best_fit_past_its_budget_of_refits(poolwise):

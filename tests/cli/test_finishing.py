@@ -82,3 +82,26 @@ def test_each_response_has_its_family_and_is_asked_about_by_name(poolwise):
     assert row["mean"] == pytest.approx(expected["mean"].item())
     assert "sigma" in poolwise(f"predict two.nc two.csv {which} --json").json["quantity"]
     poolwise("means two.nc").refused("--response gain")
+
+
+def test_a_summary_has_directions_a_region_and_the_shortest_interval(poolwise):
+    expected = pw.load("fit.nc").summary(interval="hdi", rope=(0, 0.45))
+    line = "summary fit.nc --interval hdi --rope 0 0.45"
+    assert poolwise(f"{line} --json").json["parameters"] == expected.to_dict("index")
+    printed = " ".join(poolwise(line).out.split())
+    assert "95% HDI from to P(> 0) P(0 to 0.45)" in printed
+    assert "{lower:.3f} {upper:.3f} > 0.999 {p_rope:.3f}".format(**expected.loc["week"]) in printed
+
+
+def test_an_answers_table_takes_labels_digits_and_a_centre(poolwise, folder):
+    line = "means fit.nc --at week=12,40 --label week=Week --digits 3 --centre median"
+    poolwise(line).refused("--output")
+    assert poolwise(f"{line} --output a.md").status == 0
+    answer = pw.means(pw.load("fit.nc"), at={"week": [12, 40]})
+    expected = pw.table(answer, labels={"week": "Week"}, digits=3, centre="median")
+    assert (folder / "a.md").read_text() == expected.to_markdown()
+    assert "per=" not in expected.note
+
+
+def test_a_bayes_factor_asks_for_a_prior_in_the_commands_words(poolwise):
+    poolwise("hypothesis fit.nc 'week = 0'").refused('--prior "week=..."')

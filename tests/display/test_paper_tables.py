@@ -6,6 +6,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import poolwise as pw
+from poolwise.display.tabulating.latex import in_latex
+from support.made_fits import made_fit
 from support.pictures import awkward_fit, family_fit, page_text, quick_fit, weight_fit
 from support.trials import trial
 
@@ -61,3 +63,42 @@ def test_labels_stay_text_in_every_format(tmp_path):
     assert "'=SUM(A1)" in made.save(tmp_path / "a.csv").read_text("utf-8")
     with pytest.raises(pw.InputError, match=r"\.html"):
         made.save(tmp_path / "a.docx")
+
+
+@pytest.mark.parametrize(
+    ("text", "latex"),
+    [
+        ("TNF-\N{GREEK SMALL LETTER ALPHA}", r"TNF-\ensuremath{\alpha}"),
+        ("λ Δ \N{GREEK CAPITAL LETTER ALPHA}", r"\ensuremath{\lambda} \ensuremath{\Delta} A"),
+        ("age ≥ 65", r"age \ensuremath{\geq} 65"),
+        ("(-1.5, -0.2) 3-5", r"(\ensuremath{-}1.5, \ensuremath{-}0.2) 3-5"),
+        ("a---b !`", r"a-{}-{}-b !\textasciigrave{}"),
+    ],
+)
+def test_latex_has_no_letter_or_ligature_that_pdflatex_would_trip_on(text, latex):
+    assert in_latex(text) == latex
+
+
+def test_a_ratio_has_one_estimate_wherever_it_is_shown():
+    fit = made_fit("event ~ arm + (1 | g)", family="bernoulli")
+    expected = np.exp(fit.draws("arm[placebo]").mean())
+    odds = pw.contrast(fit, "arm", scale="link", kind="ratio")
+    reverse = pw.contrast(fit, "arm", reference="placebo", scale="link", kind="ratio")
+    found = [
+        odds.table[odds.centre].item(),
+        1 / reverse.table[odds.centre].item(),
+        fit.to_json()["ratios"]["arm[placebo]"]["geometric_mean"],
+        float(pw.table(odds, digits=9).frame["Estimate"].iloc[0]),
+        float(pw.table(fit, ratios=True, digits=9).frame["Estimate"].iloc[0]),
+        pw.plot.forest(fit, ratios=True).axes[0].lines[0].get_xdata()[0],
+        pw.plot.answer(odds).axes[0].lines[0].get_xdata()[0],
+    ]
+    np.testing.assert_allclose(found, expected, rtol=1e-7)
+
+
+def test_a_constant_is_shown_as_it_was_given():
+    data = pw.datasets.load("weight_gain")
+    fit = quick_fit("gain ~ week", data, "asymmetric_laplace", quantile=0.9)
+    assert fit.summary().loc["quantile", ["mean", "sd"]].tolist() == [0.9, 0]
+    assert pw.table(fit).frame.loc["quantile"].tolist() == ["0.9", ""]
+    assert "constant(" not in pw.methods(fit)

@@ -40,7 +40,7 @@ def test_the_methods_are_true_of_the_fit():
     paragraph = pw.methods(fit)
     for fact in (
         "Gaussian family, identity link",
-        "427 rows from 68 levels of woman, after dropping 49",
+        "427 rows from 68 women, after dropping 49",
         "We set the priors: inv_gamma(0.001, 0.001) on the variance for sigma.",
         f"poolwise {pw.__version__}",
         "3 chains with seed 77, and kept 100 draws",
@@ -71,10 +71,10 @@ def test_growing_variance_is_shown_with_its_remedies_which_cure_it(written):
 def test_the_covariance_plot_puts_each_correlation_in_its_cell():
     fit = quick_fit("y ~ C(week) + (0 + C(week) | patient)", trial(1, slopes=1))
     cells = pw.plot.covariance(fit).axes[1].images[0].get_array()
-    medians = fit.total_covariance()["median"]
+    means = fit.total_covariance()["mean"]
     for row, column in np.argwhere(np.tri(4)):
         name = f"total cor(week[{3 * column}],week[{3 * row + 3}]|patient)"
-        assert cells[row, column] == medians[name]
+        assert cells[row, column] == means[name]
 
 
 @pytest.mark.parametrize(

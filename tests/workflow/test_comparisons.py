@@ -128,6 +128,26 @@ def test_counts_are_the_fitted_rows_on_either_side(linear):
     assert pw.contrast(linear, "arm", by="site").counts.tolist() == cells.sum().tolist()
 
 
+def test_a_row_or_group_on_both_sides_of_a_contrast_counts_once():
+    data = visits().drop([0, 4, 9, 10])
+    fit = made_fit("y ~ week * arm + x + (1 | g) + (1 | site)", data)
+    answer = pw.contrast(fit, "week", at={"week": [0, 4]}, by="arm")
+    ends = data[data["week"].isin([0, 4])].groupby("arm")
+    assert answer.counts.tolist() == ends.size().tolist()
+    assert answer.group_counts.to_dict("list") == ends[["g", "site"]].nunique().to_dict("list")
+    measured = pw.contrast(fit, "x", at={"x": [0, 1]})
+    assert (measured.counts.item(), measured.group_counts["g"].item()) == (36, 8)
+    assert pw.table(measured).frame[["n", "n (g)"]].to_numpy().tolist() == [["36", "8"]]
+
+
+def test_groups_are_counted_through_memberships_and_categories():
+    data = visits().assign(other=lambda rows: rows["g"] + 1)
+    fit = made_fit("grade ~ arm + (1 | mm(g, other))", data, family="ordinal")
+    answer = pw.means(fit, "arm")
+    assert (answer.counts.tolist(), answer.group_counts.iloc[:, 0].tolist()) == ([20] * 6, [9] * 6)
+    assert answer.contrast("grade").counts.tolist() == [20] * 4
+
+
 def test_the_table_holds_directions_a_region_and_the_shortest_interval(logistic):
     answer = pw.contrast(logistic, "arm", kind="ratio", rope=(1.1, 1.3), interval="hdi", level=0.8)
     values, row = np.sort(answer.draws[:, 0]), answer.table.iloc[0]

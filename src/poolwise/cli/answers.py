@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import poolwise as pw
 from poolwise.cli import console, options, paths
 from poolwise.cli.fits import add_saved_fit, load_fit
+from poolwise.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from poolwise import Fit
@@ -19,11 +20,11 @@ def add_output_options(parser: ArgumentParser) -> None:
     """How an answer is summarised, and where it goes."""
     options.add_json(parser)
     options.add_intervals(parser)
+    options.add_rope(parser)
     add = parser.add_argument
-    about = "also give the probability of lying between these"
-    add("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help=about)
     add("--output", metavar="FILE", help="write a table for a paper: .md, .tex, .html or .csv")
     add("--plot", metavar="FILE", help="draw it: .png, .pdf or .svg")
+    options.add_table_style(parser)
 
 
 def add_question(parser: ArgumentParser, columns: str | int, about: str) -> None:
@@ -61,15 +62,18 @@ def run_question(arguments: Namespace, ask: Callable[..., "Answer"]) -> bool:
     outputs = {"--output": arguments.output, "--plot": arguments.plot}
     paths.check_outputs([arguments.fit, *options.given(arguments, "data").values()], outputs)
     paths.check_endings(table=arguments.output, picture=arguments.plot)
+    style, centre = options.table_style(arguments), options.given(arguments, "centre")
+    if any(style.values()) and not any(outputs.values()):
+        raise InputError("--label, --digits and --centre go with --output or --plot. Give one.")
     show, fit = paths.printer(outputs, json=arguments.json), load_fit(arguments.fit)
     answer = ask(fit, **options.given(arguments, "level", "interval", "rope"))
     try:
         show(_result(fit, answer, arguments))
     finally:
         if arguments.output is not None:
-            paths.write_paper_table(pw.table(answer), arguments.output)
+            paths.write_paper_table(pw.table(answer, **style), arguments.output)
         if arguments.plot is not None:
-            paths.write_picture(pw.plot.answer(answer), arguments.plot)
+            paths.write_picture(pw.plot.answer(answer, **centre), arguments.plot)
     return fit.converged
 
 

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import poolwise as pw
 from poolwise.cli import console
@@ -33,11 +33,11 @@ def load_fits(paths: Sequence[str]) -> dict[str, "Fit"]:
     return dict(zip(names, map(load_fit, paths), strict=True))
 
 
-def fit_text(fit: "Fit", level: float) -> str:
-    """What `print(fit)` shows, with intervals of any level."""
+def fit_text(fit: "Fit", level: float, **summary: Any) -> str:
+    """What `print(fit)` shows, with any options of `fit.summary`."""
     from poolwise.posterior.printing import fit_sections
 
-    return as_text(fit_sections(fit, level))
+    return as_text(fit_sections(fit, level, **summary))
 
 
 def write_report(fit: "Fit", path: str, title: str | None = None) -> None:

@@ -56,9 +56,29 @@ def add_intervals(parser: ArgumentParser) -> None:
     parser.add_argument("--interval", metavar="NAME", help="central (default), or hdi")
 
 
+def add_rope(parser: ArgumentParser) -> None:
+    """A region of practical equivalence."""
+    about = "also give the probability of lying between these"
+    parser.add_argument("--rope", type=float, nargs=2, metavar=("LOW", "HIGH"), help=about)
+
+
+def add_table_style(parser: ArgumentParser) -> None:
+    """How a table for a paper is worded and rounded."""
+    add = parser.add_argument
+    add("--label", action="append", metavar="OLD=NEW", help="rename a row or column; may repeat")
+    add("--digits", type=count, metavar="N", help="decimal places")
+    add_centre(parser)
+
+
+def table_style(arguments: Namespace) -> dict[str, Any]:
+    """Those keywords of `pw.table`."""
+    labels = assignments("--label", arguments.label, example="arm[Drug]=Drug", last=True)
+    return {**given(arguments, "digits", "centre"), "labels": labels}
+
+
 def add_centre(parser: ArgumentParser) -> None:
     """Which single number stands for a posterior."""
-    parser.add_argument("--centre", metavar="NAME", help="mean or median")
+    parser.add_argument("--centre", metavar="NAME", help="mean (default) or median")
 
 
 def add_target(parser: ArgumentParser, *, parameter: bool = True) -> None:

@@ -7,7 +7,8 @@ _BOTH_WAYS = re.compile(rf"\b\w+=(?:{_VALUE})? \((--[a-z-]+(?: {_VALUE})?)\)")
 _OPTIONS = (
     "quantile|per|response|parameters?|scale|compare|refits|data|within|weights|interval|centre|"
 )
-_OPTIONS += "family|link|sigma|groups|kind|method|draws|chains|simulations|seed|threads|level|by"
+_OPTIONS += "family|link|sigma|groups|kind|method|draws|chains|simulations|seed|threads|level|by|"
+_OPTIONS += "leave_out"
 # Users' own text is quoted in messages, and is matched first so that it stays as it is.
 _KEYWORD = re.compile(
     rf"""(?<!\w)'[^']*'|(?<![\w(])(?<!, )({_OPTIONS})=({_VALUE})?"""
@@ -15,6 +16,7 @@ _KEYWORD = re.compile(
 )
 _SUBJECT = re.compile(rf"^({_OPTIONS}|header_line|at|reference)(?= must be| belongs to| gives)")
 _AT = re.compile(r"\bat=\{'([^']*)': \[([^],]*), ([^],]*)\]\}")
+_PRIOR = re.compile(r"\bpriors=\{'([^']*)': \.\.\.\}")
 _COMMANDS = {"predictive_check": "check", "loo": "check --loo"}
 _FUNCTION = re.compile(
     r"(?<!\w)'[^']*'|\b(?:pw|fit)\."
@@ -47,6 +49,7 @@ def for_command_line(message: str) -> str:
     message = _BOTH_WAYS.sub(r"\1", message)
     message = _FUNCTION.sub(_as_command, message)
     message = _AT.sub(r"--at \1=\2,\3", message)
+    message = _PRIOR.sub(r'--prior "\1=..."', message)
     message = _KEYWORD.sub(_as_option, message)
     return _SUBJECT.sub(lambda found: "--" + found[1].replace("_", "-"), message)
 
@@ -62,4 +65,4 @@ def _as_option(found: re.Match[str]) -> str:
     if name is None:
         return found[0]
     bare = value.strip("'\"")
-    return f"--{name} {bare if bare.isidentifier() else value}".rstrip()
+    return f"--{name.replace('_', '-')} {bare if bare.isidentifier() else value}".rstrip()

@@ -26,6 +26,7 @@ from poolwise.model.links import IDENTITY
 from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.model.observations import OBSERVED
 from poolwise.model.targets import NONZERO
+from poolwise.posterior.events import event_text
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, one_of
@@ -41,7 +42,7 @@ def response_label(fit: Fit, parameter: str | None = None) -> str:
         return f"{name}, where not zero" if parameter == NONZERO else f"{parameter} of {name}"
     encoding = fit.regression().encoding
     if encoding.response.success is not None:
-        return f"Probability that {name} is {short(encoding.response.success, 16)}"
+        return f"Probability that {short(event_text(encoding), 50)}"
     if encoding.family.probabilities:
         return f"{name}: probability"
     return f"{name}, per trial" if "trials" in encoding.family.additions else name

@@ -34,7 +34,7 @@ def as_names(names: Iterable[Any] | None, most: int, things: str) -> list[Any]:
 
 
 def answer_centre(answer: Answer, centre: str) -> str:
-    """The one asked for, unless some row of the answer has no mean."""
+    """The column of its table. A ratio's mean is geometric, and some answers have none."""
     if not isinstance(answer, Answer):
         given = type(answer).__name__
         raise InputError(

@@ -40,7 +40,16 @@ def describe(values: Floats, level: float, interval: str = "central") -> dict[st
         sd = rows.std(axis=1, ddof=1) if rows.shape[1] > 1 else np.full(len(mean), np.nan)
         if one_of("interval", interval, INTERVALS) == "hdi":
             lower, upper = highest_density_interval(values, level)
+    for at in np.flatnonzero(lower == upper):
+        if (rows[at] == median[at]).all():  # a constant, which summing would blur
+            mean[at], sd[at] = median[at], 0.0 if rows.shape[1] > 1 else np.nan
     return {"mean": mean, "median": median, "sd": sd, "lower": lower, "upper": upper}
+
+
+def geometric_mean(ratios: Floats) -> Floats:
+    """Of each column of (draw, column). It is exp of the coefficient's mean, if there is one."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.asarray(np.exp(np.log(ratios).mean(axis=0)))
 
 
 def check_rope(rope: Any) -> Rope:

@@ -12,24 +12,25 @@ from poolwise.runtime.arrays import Floats
 NaturalScales = Mapping[str, tuple[str, Callable[[Floats], Floats]]]
 
 _MEANING = (
-    "A parameter's value is that of a typical group, with each predictor at zero or its baseline. "
-    "A ratio is for one unit more, or for a level against its baseline."
+    "Each is a mean above, transformed back. A parameter's value is that of a typical group, with "
+    "each predictor at zero or its baseline. A ratio is for one unit more, or for a level against "
+    "its baseline."
 )
 
 
 def natural_table(summary: pd.DataFrame, scales: NaturalScales) -> pd.DataFrame:
-    """The median and the limits, which carry over where a mean would not."""
-    columns = ["median", "lower", "upper"]
+    """As with any ratio, the estimate is the mean on the model's scale, transformed back."""
+    columns = ["mean", "median", "lower", "upper"]
     with np.errstate(over="ignore"):
         rows = {
             label: natural(summary.loc[[name], columns].to_numpy()[0])
             for name, (label, natural) in scales.items()
         }
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns)
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", *columns[1:]])
 
 
 def natural_section(summary: pd.DataFrame, scales: NaturalScales, limits: Sequence[str]) -> Section:
     """For a printed fit. `limits` are the headings of the last two columns."""
-    table = natural_table(summary, scales)
+    table = natural_table(summary, scales).drop(columns="median")
     rows = [[str(name), *(f"{x:.4g}" for x in values)] for name, *values in table.itertuples()]
-    return Section("On the natural scale", rows, ["", "median", *limits], [_MEANING])
+    return Section("On the natural scale", rows, ["", "estimate", *limits], [_MEANING])

@@ -10,6 +10,7 @@ import pandas as pd
 from poolwise.model.draws import Verdict
 from poolwise.model.frames import Assigned
 from poolwise.model.parameters import Role
+from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.natural_scale import natural_section, natural_table
 from poolwise.posterior.page import Section
@@ -40,6 +41,13 @@ def rounded(value: float, spread: float) -> str:
         return f"{value:z.{max(0, -last)}f}"
     first = math.floor(math.log10(abs(value))) if value else last
     return f"{value:.{min(max(first - last, 1), 12)}e}"
+
+
+def chance_text(chance: float) -> str:
+    """A probability, with no more certainty than draws can give."""
+    if math.isnan(chance):
+        return ""
+    return "> 0.999" if chance > 0.999 else "< 0.001" if chance < 0.001 else f"{chance:.3f}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -102,16 +110,30 @@ def interval_cells(row: Mapping[Any, float]) -> list[str]:
     return [rounded(row[name], spread) for name in ("mean", "sd", "lower", "upper")]
 
 
-def _limits(level: float) -> list[str]:
+def rope_heading(rope: tuple[float, float]) -> str:
+    return "P({:g} to {:g})".format(*rope)
+
+
+def limit_headings(level: float, interval: str = "central") -> list[str]:
+    if interval == "hdi":
+        return [f"{100 * level:.6g}% HDI from", "to"]
     return [f"{50 * (1 + side * level):.6g}%" for side in (-1, 1)]
 
 
 def estimate_section(
-    title: str, table: pd.DataFrame, *sentences: str, level: float = 0.95
+    title: str,
+    table: pd.DataFrame,
+    *sentences: str,
+    level: float = 0.95,
+    interval: str = "central",
+    chances: Mapping[str, pd.Series] | None = None,
 ) -> Section:
     """A summary with intervals of that level, and its diagnostics where it has them."""
-    headings = ["", "mean", "sd", *_limits(level)]
+    headings = ["", "mean", "sd", *limit_headings(level, interval)]
     rows = [[str(name), *interval_cells(row)] for name, row in table.to_dict("index").items()]
+    for heading, own in (chances or {}).items():
+        headings.append(heading)
+        rows = [[*row, chance_text(chance)] for row, chance in zip(rows, own, strict=True)]
     checks = {}
     if "r_hat" in table:
         sizes = np.minimum(table["ess_bulk"].to_numpy(), table["ess_tail"].to_numpy())
@@ -142,7 +164,7 @@ def ratio_section(
     if about.has_interaction:
         meaning += " An interaction's is a ratio of two such ratios."
     title = kind.replace("ratio", "ratios").capitalize()
-    return Section(title, rows, ["", "exp(mean)", *_limits(level)], [meaning])
+    return Section(title, rows, ["", "exp(mean)", *limit_headings(level)], [meaning])
 
 
 def notes(fit: FitRecord, about: Description) -> list[str]:
@@ -162,17 +184,34 @@ def verdict_section(verdict: Verdict) -> Section:
     return Section(title, sentences=verdict.sentences)
 
 
-def fit_sections(fit: FitRecord, level: float = 0.95) -> list[Section]:
-    """Everything that a printed fit shows: the estimates first, and the verdict last."""
-    about, summary = fit.model.describe(), fit.summary(level=level)
-    sections = [model_section(fit, about)]
-    limits = " and ".join(_limits(level))
+def _estimates(
+    fit: FitRecord, summary: pd.DataFrame, level: float, interval: str, rope: Rope
+) -> Section:
+    """With the chance of being above zero, for parameters that could be on either side."""
+    signed = summary.index.isin([x.name for x in fit.posterior.parameters if x.low < 0 < x.high])
+    chances = {"P(> 0)": summary["p_above"].where(signed)} if signed.any() else {}
+    chances |= {rope_heading(rope): summary["p_rope"]} if rope else {}
+    limits = "two" if interval == "hdi" else " and ".join(limit_headings(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
-    sections.append(estimate_section("Estimates", summary, reading, level=level))
+    return estimate_section(
+        "Estimates", summary, reading, level=level, interval=interval, chances=chances
+    )
+
+
+def fit_sections(
+    fit: FitRecord, level: float = 0.95, interval: str = "central", rope: Rope = None
+) -> list[Section]:
+    """Everything that a printed fit shows: the estimates first, and the verdict last."""
+    about, summary = fit.model.describe(), fit.summary(level=level, rope=rope)
+    # Only central limits carry over to ratios.
+    own = (
+        summary if interval == "central" else fit.summary(level=level, interval=interval, rope=rope)
+    )
+    sections = [model_section(fit, about), _estimates(fit, own, level, interval, rope)]
     for kind in (kind for kind, names in about.every_ratio.items() if names):
         sections.append(ratio_section(about, summary, bool(fit.groups), level, kind))
     if about.natural:
-        sections.append(natural_section(summary, about.natural, _limits(level)))
+        sections.append(natural_section(summary, about.natural, limit_headings(level)))
     if fit.total_covariance_draws is not None:
         reason = (
             "With at most one row for each group and effect, the data cannot tell sigma from the "
@@ -228,9 +267,9 @@ def fit_json(fit: FitRecord, level: float) -> dict[str, Any]:
     }
     if ratios := about.every_ratio:
         content["ratio_kinds"] = ratios
-        limits = summary.loc[
-            [x for own in ratios.values() for x in own], ["median", "lower", "upper"]
-        ]
+        raised = [name for own in ratios.values() for name in own]
+        limits = summary.loc[raised, ["mean", "median", "lower", "upper"]]
+        limits = limits.rename(columns={"mean": "geometric_mean"})
         with np.errstate(over="ignore"):
             content |= {"ratio": about.ratio, "ratios": limits.apply(np.exp).to_dict("index")}
     if about.natural:

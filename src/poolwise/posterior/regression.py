@@ -19,6 +19,7 @@ from poolwise.model.names import MU
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Argument, scalar_values
 from poolwise.model.targets import NONZERO, find_target
+from poolwise.posterior.events import event_text
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.population import label_key, lower_roots
 from poolwise.posterior.prediction.group_products import GroupProducts, Loaded, given_labels
@@ -163,7 +164,7 @@ class Regression:
             "Family": f"{family.name}, {family.link.name} link",
         }
         if encoding.response.success is not None:
-            details["Event"] = f"{encoding.response.name} is {encoding.response.success}"
+            details["Event"] = event_text(encoding)
         if family.response == "ordered":
             details["Order"] = " < ".join(encoding.response.categories)
         if family.response == "categorical":
@@ -329,7 +330,7 @@ class Regression:
         elif "trials" in family.additions:
             mean, outcome = "probability of success in one trial", "number of successes"
         elif response.success is not None:
-            mean = f"probability that {response.name} is {response.success}"
+            mean = f"probability that {event_text(self.encoding)}"
         elif family.probabilities:
             mean = f"probability of each category of {response.name}"
         return {"mean_is": mean, "outcome_is": outcome}

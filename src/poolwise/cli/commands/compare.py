@@ -18,6 +18,9 @@ def describe(parser: ArgumentParser) -> None:
     parser.add_argument("fits", nargs="+", metavar="FIT", help=about)
     about = "the most refits for each fit, for rows that sway it (default: 5 to 200, by its size)"
     parser.add_argument("--refits", type=int, metavar="N", help=about)
+    about = "score the prediction of whole groups that were not seen"
+    parser.add_argument("--leave-out", metavar="GROUP", help=about)
+    options.add_target(parser, parameter=False)
     options.add_json(parser)
     options.add_threads(parser.add_argument)
 
@@ -30,9 +33,13 @@ def run(arguments: Namespace) -> bool:
     from poolwise.posterior.printing import plain
 
     fits = {path: pw.load(path) for path in arguments.fits}
-    table = pw.compare(fits, refits=arguments.refits, threads=arguments.threads)
+    table = pw.compare(
+        fits, **options.given(arguments, "leave_out", "response", "refits", "threads")
+    )
     converged = all(fit.converged for fit in fits.values())
     best = None if table["unreliable"].any() else table.index[0]
     content = {"best": best, "converged": converged, "models": table.to_dict("index")}
-    console.show(plain(content | table.attrs) if arguments.json else repr(table))
+    console.show(
+        plain(content | table.attrs) if arguments.json else console.text_of(table.sections())
+    )
     return converged

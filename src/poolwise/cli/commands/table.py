@@ -20,20 +20,17 @@ def describe(parser: ArgumentParser) -> None:
     add("--output", metavar="FILE", help="write it as .md, .tex, .html (for Word) or .csv")
     add("--parameters", nargs="+", metavar="NAME", help="the rows, in order (default: all)")
     add("--ratios", action="store_true", help="show coefficients as odds or rate ratios")
-    add("--label", action="append", metavar="OLD=NEW", help="rename a row or column; may repeat")
-    add("--digits", type=options.count, metavar="N", help="decimal places")
     options.add_target(parser)
-    options.add_centre(parser)
+    options.add_table_style(parser)
     options.add_intervals(parser)
 
 
 def run(arguments: Namespace) -> bool:
     paths.check_outputs(arguments.fits, {"--output": arguments.output})
     paths.check_endings(table=arguments.output)
-    labels = options.assignments("--label", arguments.label, example="arm[Drug]=Drug", last=True)
-    fits = load_fits(arguments.fits)
-    asked = "parameters", "response", "parameter", "ratios", "digits", "centre", "level", "interval"
-    table = pw.table(fits, labels=labels, **options.given(arguments, *asked))
+    style, fits = options.table_style(arguments), load_fits(arguments.fits)
+    asked = "parameters", "response", "parameter", "ratios", "level", "interval"
+    table = pw.table(fits, **style, **options.given(arguments, *asked))
     if arguments.output is None:
         console.show(repr(table))
     else:

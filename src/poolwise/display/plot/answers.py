@@ -54,7 +54,9 @@ def _roles(answer: Answer, x: str | None, by: str | None) -> tuple[str, str | No
         free = [name for name in sizes if name != by]
         scales = [name for name in free if _along(name, answer.axes[name]).is_scale]
         crowded = [name for name in free if sizes[name] > len(COLOURS)]
-        x = next(iter([*scales, *crowded, *(name for name in free if sizes[name] > 1), *free]), "")
+        several = [name for name in free if sizes[name] > 1]
+        compared = [name for name, _ in answer.compared if name in several]
+        x = next(iter([*scales, *crowded, *compared, *several, *free]), "")
     rest = [name for name in sizes if name not in (x, by) and sizes[name] > 1]
     if by is None and rest and sizes[rest[-1]] <= len(COLOURS):
         by = rest.pop()
@@ -153,7 +155,7 @@ def answer(
     interval = f", with {percent(answer.level)} {kind}" if bands else ""
     canvas.note(
         sheet,
-        f"Posterior {centre}s{interval}." if ax is None else "",
+        f"Posterior {centre.replace('_', ' ')}s{interval}." if ax is None else "",
         "" if answer.estimable.all() else "The data cannot estimate those that are not drawn.",
         *(remark for remark in answer.remarks if "not converged" in remark),
     )

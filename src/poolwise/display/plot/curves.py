@@ -27,7 +27,7 @@ from poolwise.display.variables import AxisColumn, labels_of
 from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
-from poolwise.runtime.errors import InputError, fraction, listing
+from poolwise.runtime.errors import InputError, fraction, joined
 from poolwise.workflow.results import check_fit, one_response
 
 _USUAL_PANELS, _MOST_PANELS = 12, 80
@@ -75,7 +75,7 @@ def _averaging(lines: list[Line], whose: str) -> list[str]:
     names = dict.fromkeys(name for line in lines for name in line.averaged)
     has_gaps = any(line.means.isna().any(axis=None) for line in lines)
     return [
-        f"Averaged over {whose} {listing(names)}, as in pw.means." if names else "",
+        f"Averaged over {whose} {joined(names, 5)}." if names else "",
         "The data cannot estimate the mean where none is drawn." if has_gaps else "",
     ]
 

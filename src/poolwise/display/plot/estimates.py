@@ -12,7 +12,7 @@ from poolwise.display.canvas import BLUE, COLOURS, FAINT, GREY, Sheet, percent, 
 from poolwise.display.heatmap import draw_correlations
 from poolwise.display.selection import CENTRES, Names, Source, Sources, as_names, draws_by_source
 from poolwise.model.parameters import Role
-from poolwise.posterior.estimates import central_chances
+from poolwise.posterior.estimates import central_chances, describe
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
@@ -62,15 +62,15 @@ def forest(
     parameter: str | None = None,
     level: float = 0.95,
     ratios: bool = False,
-    centre: str = "median",
+    centre: str = "mean",
     ax: Axes | None = None,
 ) -> Sheet:
-    """Medians or means with 50% and wider intervals, of one fit or of a dict of fits side by side.
+    """Means or medians with 50% and wider intervals, of one fit or of a dict of fits side by side.
 
     By default it shows the coefficients but the intercept. `ratios` draws exp(coefficient).
     """
     sources, chances = selection.named_sources(fits), [*central_chances(level)[1:], 0.25, 0.75]
-    middle = getattr(np, one_of("centre", centre, CENTRES))
+    centre = one_of("centre", centre, CENTRES)
     names, left_out = as_names(parameters, _MOST_ROWS, "parameters"), ""
     if not names:
         each, formula = sources.values(), (response, parameter)
@@ -85,7 +85,9 @@ def forest(
     for place, (label, colour) in enumerate(_colours(figure, sources).items()):
         rows = [row for row, draws in enumerate(found) if label in draws]
         own = [found[row][label] for row in rows]
-        limits = np.reshape([[middle(x), *np.quantile(x, chances)] for x in own], (-1, 5)).T
+        middles = [describe(x[:, None], level)[centre][0] for x in own]
+        quantiles = np.reshape([np.quantile(x, chances) for x in own], (-1, 4))
+        limits = np.vstack([middles, quantiles.T])
         value, lower, upper, first, third = np.exp(limits.clip(-200, 200)) if ratios else limits
         heights = np.array(rows) + 0.7 * (place - (len(sources) - 1) / 2) / len(sources)
         axes.hlines(heights, lower, upper, color=colour, linewidth=1.1)
@@ -101,7 +103,7 @@ def forest(
     axes.grid(axis="y", color=FAINT, linewidth=0.4, alpha=0.6)
     axes.tick_params(axis="y", length=0)
     axes.tick_params(axis="x", labeltop=len(names) > 30)
-    told = "exp(mean)" if ratios and centre == "mean" else centre
+    told = "geometric mean" if ratios and centre == "mean" else centre
     axes.set_xlabel(f"{quantity}: {told}, with 50% and {percent(level)} intervals")
     canvas.note(figure, left_out)
     return figure
@@ -140,7 +142,7 @@ def densities(
 
 
 @styled
-def covariance(fit: Fit, *, level: float = 0.95, centre: str = "median") -> Sheet:
+def covariance(fit: Fit, *, level: float = 0.95, centre: str = "mean") -> Sheet:
     """The total sd at each occasion and the correlations between them.
 
     It is for a term such as (0 + C(week) | patient), beside which sigma alone is not identified.

@@ -157,5 +157,5 @@ def _totals(fit: Fit) -> Iterator[Block]:
     )
     if link := curved_link(fit):
         meaning += f" They are on the {link} scale."
-    yield Illustration.of("Total covariance", plot.covariance(fit, centre="mean"), meaning)
+    yield Illustration.of("Total covariance", plot.covariance(fit), meaning)
     yield _table("", fit.total_covariance())

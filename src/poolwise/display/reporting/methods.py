@@ -7,16 +7,18 @@ import numpy as np
 from poolwise import __version__
 from poolwise.display.canvas import percent
 from poolwise.display.formulas import formula_of, formulas_of
+from poolwise.display.reporting.terms import term_sentences
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
-from poolwise.formula.evaluation.smooths import curve_kind
-from poolwise.formula.syntax.nodes import SMOOTHS
 from poolwise.model.family import Family
 from poolwise.model.parameters import Role
+from poolwise.model.priors import Constant
 from poolwise.posterior.estimates import INTERVALS
+from poolwise.posterior.events import event_text
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.printing import counted
 from poolwise.runtime.errors import fraction, joined, one_of
+from poolwise.workflow.answers.reference import plural
 from poolwise.workflow.results import check_fit
 
 _MOST_PRIORS = 12
@@ -81,6 +83,7 @@ def _model(fit: Fit) -> Iterator[str]:
             if (text := encoding.parameters.get(own.part)) is not None:
                 meaning = _PARAMETERS.get(own.part, "parameter")
                 yield f"Its {meaning} had the formula {own.part} {text} ({own.link.name} link)."
+        yield from term_sentences(encoding.plan)
     yield from _correlations(fit)
     if fit.total_covariance_draws is not None:
         yield "Group and residual variances are not separately identified; we report their totals."
@@ -101,7 +104,7 @@ def _correlations(fit: Fit) -> Iterator[str]:
 def _response(encoding: Encoding) -> Iterator[str]:
     plan, response = encoding.plan, encoding.response
     if response.success is not None:
-        yield f"The event was that {response.name} is {response.success}."
+        yield f"The event was that {event_text(encoding)}."
     elif encoding.family.response == "categorical":
         baseline, *others = response.categories
         yield f"The odds of {joined(others)} were each modelled against {baseline}."
@@ -113,13 +116,16 @@ def _response(encoding: Encoding) -> Iterator[str]:
     for addition, call in plan.additions.items():
         if addition in _ADDITIONS:
             yield _ADDITIONS[addition].format(", ".join(node.text for node in call.operands))
-    for node in (node for node in plan.variables if node.head in SMOOTHS):
-        yield f"{node.text} was {curve_kind(node).description}; its smoothness was estimated."
 
 
 def _rows(fit: Fit) -> Iterator[str]:
     about = fit.model.describe()
-    groups = [f"{counted(count, 'level')} of {name}" for name, count in fit.groups.items()]
+    plans = (own.encoding.plan for own in fit.regressions.values())
+    related = {term.name for plan in plans for term in plan.every_group if term.is_related}
+    groups = [
+        f"{count:,} {plural(name)}" + " (counting any without rows)" * (name in related)
+        for name, count in fit.groups.items()
+    ]
     used = f"The analysis used {counted(about.rows, 'row')}"
     used += f" from {joined(groups)}" if groups else ""
     if about.dropped:
@@ -139,7 +145,10 @@ def _rows(fit: Fit) -> Iterator[str]:
 def _priors(fit: Fit) -> Iterator[str]:
     sharing: dict[tuple[str, bool], list[str]] = {}
     for name, own in fit.priors.items():
-        sharing.setdefault((own.stated, own.default), []).append(name)
+        if not isinstance(own.prior, Constant):
+            sharing.setdefault((own.stated, own.default), []).append(name)
+        elif name != "quantile":  # which is told with the formula
+            yield f"We fixed {name} at {own.prior.value:g}."
     for default, opening in (False, "We set the priors"), (True, _DEFAULTS):
         told = [
             f"{text} for {joined(names, 3)}"
@@ -155,7 +164,7 @@ def _priors(fit: Fit) -> Iterator[str]:
     if any(own.centred for own in fit.priors.values()):
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
     if any(own.joint_sd for own in fit.priors.values()):
-        yield "A factor's contrasts had a joint default that does not depend on its baseline."
+        yield "A factor's contrasts, or strongly correlated predictors, shared a joint default."
     if fit.priors.keys() & fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SIGMA):
         yield "Priors on standard deviations were truncated at zero."
 
@@ -216,12 +225,14 @@ def methods(
     is_central = one_of("interval", interval, INTERVALS) == "central"
     intervals = f"central {share} credible" if is_central else f"{share} highest-density"
     simulated = [f"We fitted a Bayesian {'hierarchical ' if fit.groups else ''}simulation model."]
+    has_ratios = centre == "mean" and fit.model.describe().every_ratio
+    geometric = " (geometric means for ratios)" if has_ratios else ""
     sentences = [
         *(_model(fit) if fit.regressions else simulated),
         *_rows(fit),
         *_priors(fit),
         *(_simulation(fit) if fit.settings.method == "abc" else _sampler(fit)),
         "" if fit.converged else "The computation did not pass its convergence checks.",
-        f"We report posterior {centre}s with {intervals} intervals.",
+        f"We report posterior {centre}s{geometric} with {intervals} intervals.",
     ]
     return " ".join(filter(None, sentences))

@@ -78,9 +78,7 @@ def _forests(fit: Fit) -> Iterator[Block]:
         if not (names := [name for name in every if name not in slopes]):
             continue
         chosen, ratios = None if names == every else names[:150], raised.issuperset(names)
-        figure = plot.forest(
-            fit, chosen, response=response, parameter=parameter, ratios=ratios, centre="mean"
-        )
+        figure = plot.forest(fit, chosen, response=response, parameter=parameter, ratios=ratios)
         of = response if parameter == MU else response_label(one_response(fit, response), parameter)
         yield Illustration.of(f"Effects on {of}" if len(each) > 1 else "Effects", figure, _FOREST)
 

@@ -17,10 +17,11 @@ from poolwise.display.wording import answer_title, scales_sentence
 from poolwise.model.parameters import Role
 from poolwise.posterior.estimates import describe
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.printing import rounded
+from poolwise.posterior.printing import chance_text, rope_heading, rounded
 from poolwise.runtime.errors import InputError, fraction, joined, one_of, whole_number
-from poolwise.workflow.answers.answer import Answer, chance_text
+from poolwise.workflow.answers.answer import FITTED_ADVICE, Answer
 from poolwise.workflow.answers.hypotheses import Hypotheses
+from poolwise.workflow.answers.reference import UNEQUAL_GROUPS, plural
 from poolwise.workflow.results import check_fit, convergence_caveat
 
 _MOST_PARAMETERS = 10_000
@@ -39,6 +40,8 @@ class _Style:
         """An estimate, and its interval."""
         if math.isnan(lower):
             return ["not estimable", ""]
+        if lower == centre == upper:
+            return [f"{centre:.6g}" if self.digits is None else f"{centre:z.{self.digits}f}", ""]
         # A ratio's interval may be lopsided, and its shorter side needs digits too.
         spread = min(abs(centre - lower), abs(upper - centre))
         value, low, high = (
@@ -54,7 +57,8 @@ class _Style:
     @property
     def reading(self) -> str:
         name, initials = _INTERVALS[self.interval]
-        return f"Posterior {self.centre}s with {percent(self.level)} {name} intervals ({initials})."
+        centre = self.centre.replace("_", " ")
+        return f"Posterior {centre}s with {percent(self.level)} {name} intervals ({initials})."
 
 
 def _count(value: float) -> str:
@@ -64,20 +68,28 @@ def _count(value: float) -> str:
 def _answer_table(answer: Answer, style: _Style) -> Table:
     limits = answer.table[[style.centre, "lower", "upper"]].to_numpy()
     cells = pd.DataFrame([style.cells(*row) for row in limits], answer.index, style.headings)
+    said = [f"{answer_title(answer)}.", style.reading]
     if isinstance(answer, Hypotheses):
-        cells["Probability"] = answer.table["p_true"].map(chance_text)
+        if answer.table["p_true"].notna().any():
+            cells["Probability"] = answer.table["p_true"].map(chance_text)
         if "bf10" in answer.table:
+            said.append("BF10 is the Savage-Dickey Bayes factor against the equation.")
             cells["BF10"] = answer.table["bf10"].map(lambda x: "" if math.isnan(x) else f"{x:.3g}")
     elif answer.null is not None:
         cells[f"P(> {answer.null:g})"] = list(map(chance_text, answer.probability()))
     if answer.rope is not None:
-        cells["P({:g} to {:g})".format(*answer.rope)] = answer.table["p_rope"].map(chance_text)
-    if (counts := answer.counts) is not None:
-        cells.insert(0, "n", counts.map(_count))
-    frame = cells.rename(index=label_of)
-    counted = "" if counts is None else "n is the number of rows of data behind each."
-    said = f"{answer_title(answer)}.", style.reading, counted, answer.averaged_over, *answer.notes
-    return Table(frame, " ".join(filter(None, said)))
+        cells[rope_heading(answer.rope)] = answer.table["p_rope"].map(chance_text)
+    if (groups := answer.group_counts) is not None:
+        counts = groups.rename(columns="n ({})".format)
+        counts.insert(0, "n", answer.counts)
+        cells = pd.concat([counts.map(_count), cells], axis=1)
+        said.append("n is the number of rows of data behind each estimate.")
+        if kinds := joined(plural(str(factor)) for factor in groups):
+            said.append(f"Beside it is the number of {kinds} among them.")
+    # A paper's reader has no use for advice on options.
+    notes = (note.removesuffix(FITTED_ADVICE) for note in answer.notes if note != UNEQUAL_GROUPS)
+    said += answer.averaged_over, *notes
+    return Table(cells.rename(index=label_of), " ".join(filter(None, said)))
 
 
 def _ratios(fit: Fit) -> set[str]:
@@ -104,7 +116,7 @@ def _estimates(
     raised = {label: _ratios(fit) if ratios else set() for label, fit in fits.items()}
     for name in names:
         for label, draws in selection.draws_by_source(fits, name).items():
-            centre = getattr(np, style.centre)(draws)
+            centre = describe(draws[:, None], style.level)[style.centre][0]
             with np.errstate(over="ignore"):
                 if name in raised[label]:  # the shortest interval is not the same on both scales
                     centre, draws = np.exp(centre), np.exp(draws)

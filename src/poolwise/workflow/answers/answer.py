@@ -18,19 +18,22 @@ from poolwise.posterior.estimates import (
     chances,
     check_rope,
     describe,
+    geometric_mean,
     rests_on_one_draw,
 )
 from poolwise.posterior.page import Section
-from poolwise.posterior.printing import plain, rounded
+from poolwise.posterior.printing import chance_text, limit_headings, plain, rope_heading, rounded
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, fraction, joined, one_of, suggestion
 from poolwise.workflow.answers.comparisons import Compare, Comparisons
+from poolwise.workflow.answers.counts import Counts
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.ratios import Ratios
 from poolwise.workflow.results import Printed
 
 # What joins two labels, and the value that means "no difference".
 KINDS = {"difference": ("-", 0.0), "ratio": ("/", 1.0)}
+FITTED_ADVICE = " For these groups alone, use groups='fitted'."
 _MOST_PRINTED = 60
 _GROSS = 0.2  # a disagreement, as a share of the larger figure
 
@@ -48,8 +51,7 @@ class Answer(Printed):
     level: float = 0.95
     interval: str = "central"  # or "hdi"
     rope: Rope = None
-    rows_behind: Floats | None = None  # `counts`, as an array
-    categories_of: str | None = None  # the axis that lists the response's categories
+    behind: Counts | None = None  # None if the fitted rows cannot be counted
     compared: tuple[tuple[str, str], ...] = ()  # the column and kind of each contrast so far
     measure: str = ""  # the quantity that those contrasts began with
     remarks: tuple[str, ...] = ()  # the notes that its contrasts inherit
@@ -92,7 +94,7 @@ class Answer(Printed):
                 f"This is {ours[at]:.3g}{where} in the population of groups, but "
                 f"{theirs[at]:.3g} in the fitted groups. Under this link the population's average "
                 "leans on the tails of the normal distribution of group effects, beyond the groups "
-                "that were seen. For these groups alone, use groups='fitted'."
+                f"that were seen.{FITTED_ADVICE}"
             )
         return tuple(notes)
 
@@ -110,10 +112,11 @@ class Answer(Printed):
     def centre(self) -> str:
         """The column of `table` that is printed: the mean, unless one draw would decide that.
 
-        A ratio has its median, which is the same whichever side is the reference.
+        A ratio's mean is geometric, so that swapping its two sides gives the reciprocal.
         """
-        is_wild = self._estimates["mean"][self.estimable].isna().any()
-        return "median" if is_wild or self.null == 1 else "mean"
+        if self.null == 1:
+            return "geometric_mean"
+        return "median" if self._estimates["mean"][self.estimable].isna().any() else "mean"
 
     @property
     def index(self) -> pd.Index:
@@ -127,6 +130,8 @@ class Answer(Printed):
     def _estimates(self) -> pd.DataFrame:
         table = pd.DataFrame(describe(self.draws, self.level, self.interval), self.index)
         table.loc[rests_on_one_draw(self.draws), ["mean", "sd"]] = math.nan
+        if self.null == 1:
+            table["geometric_mean"] = geometric_mean(self.draws)
         return table
 
     @cached_property
@@ -140,9 +145,16 @@ class Answer(Printed):
     @property
     def counts(self) -> pd.Series | None:
         """The fitted rows that have each row's labels; for a contrast, those on either side."""
-        if self.rows_behind is None:
+        if self.behind is None:
             return None
-        return pd.Series(self.rows_behind.astype(np.int64), self.index, name="rows")
+        return pd.Series(self.behind.rows(), self.index, name="rows")
+
+    @property
+    def group_counts(self) -> pd.DataFrame | None:
+        """How many groups those rows come from, with a column for each grouping factor."""
+        if self.behind is None:
+            return None
+        return pd.DataFrame(self.behind.groups(), self.index, dtype=np.int64)
 
     def probability(self, above: float | None = None, below: float | None = None) -> pd.Series:
         """That each row is over `above` and under `below`; by default, that it is over `null`."""
@@ -192,11 +204,7 @@ class Answer(Printed):
             other = self.for_fitted_groups and self.for_fitted_groups.contrast(
                 column, reference, kind=kind, compare=compare, rope=rope
             )
-        behind, compared = self.rows_behind, (*self.compared, (name, kind))
-        if behind is not None and name != self.categories_of:
-            behind = plan.sums(behind[None], power=0)[0]
-        elif behind is not None:  # all of a row's categories share its rows
-            behind = plan.sums(behind[None], power=0)[0] / plan.sums(behind[None] ** 0, power=0)[0]
+        compared = (*self.compared, (name, kind))
         return replace(
             self,
             quantity=_contrast_name(
@@ -206,7 +214,7 @@ class Answer(Printed):
             computed=computed,
             null=null,
             rope=rope,
-            rows_behind=behind,
+            behind=self.behind and self.behind.contrast(plan),
             compared=compared,
             measure=measure,
             remarks=(*self.remarks, *plan.notes),
@@ -239,11 +247,8 @@ class Answer(Printed):
 
     def _cells(self, above: float | None) -> tuple[list[list[str]], list[str]]:
         """The rows of the printed table, and its headings."""
-        tail, centre = 50 * (1 - self.level), self.centre
-        ends = [f"{tail:.4g}%", f"{100 - tail:.4g}%"]
-        if self.interval == "hdi":
-            ends = [f"{100 * self.level:.4g}% HDI from", "to"]
-        headings = [", ".join(self.axes), centre, "sd", *ends]
+        centre, ends = self.centre, limit_headings(self.level, self.interval)
+        headings = [", ".join(self.axes), centre.replace("_", " "), "sd", *ends]
         rows = []
         shown = self.table.head(_MOST_PRINTED)[[centre, "sd", "lower", "upper"]]
         for (labels, value, sd, lower, upper), known in zip(
@@ -257,7 +262,7 @@ class Answer(Printed):
             events[f"P(> {above:g})"] = self.probability(above)
             events[f"P(< {above:g})"] = self.probability(below=above)
         if self.rope is not None:
-            events["P({:g} to {:g})".format(*self.rope)] = self.table["p_rope"]
+            events[rope_heading(self.rope)] = self.table["p_rope"]
         for row, own in zip(rows, zip(*events.values(), strict=True), strict=False):
             row += map(chance_text, own)
         headings += events
@@ -296,10 +301,3 @@ def row_label(labels: Any) -> str:
 def differ(ours: Floats, theirs: Floats, share: float) -> Bools:
     """Whether they are further apart than a share of the larger."""
     return np.asarray(np.abs(ours - theirs) > share * np.maximum(np.abs(ours), np.abs(theirs)))
-
-
-def chance_text(chance: float) -> str:
-    """A probability, with no more certainty than draws can give."""
-    if math.isnan(chance):
-        return ""
-    return "> 0.999" if chance > 0.999 else "< 0.001" if chance < 0.001 else f"{chance:.3f}"

@@ -18,7 +18,7 @@ from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
 from poolwise.workflow.answers.averages import Averager, Versions
-from poolwise.workflow.answers.counts import rows_behind
+from poolwise.workflow.answers.counts import Counts
 from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.grid import (
     ReferenceGrid,
@@ -157,7 +157,6 @@ class Question:
         axes = dict(grid.axes)
         if categories := self.estimand.categories:
             axes[encoding.response.name] = list(categories)
-        behind = rows_behind(grid, self.estimand.regression.data)
         remarks = [*convergence_caveat(self.estimand.fit), *self.estimand.remarks, *self._unused()]
         if encoding.estimability.wide:
             remarks.append(_WIDE)
@@ -171,8 +170,7 @@ class Question:
             computed=np.hstack(draws),
             averaged_over=" ".join(self._sentences()),
             at=grid.at,
-            rows_behind=None if behind is None else behind.repeat(draws[0].shape[1]),
-            categories_of=encoding.response.name if categories else None,
+            behind=Counts.of(self.estimand.regression, grid, draws[0].shape[1]),
             remarks=(*remarks, *self.reference.notes, *self._extrapolations()),
             leeway=Leeway.joined(leeways, draws[0].shape[1]) if leeways else None,
             **self.shown,

@@ -8,6 +8,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from poolwise.data.columns import label_of, read_number
 from poolwise.runtime.arrays import Floats
@@ -70,6 +71,15 @@ class Comparisons:
             for own in self.weights.values()
         ]
         return np.stack(each, self.axis + 1).reshape(len(values), -1)
+
+    def matrix(self) -> Any:
+        """The weights as a sparse (row of the contrast, row of the answer)."""
+        own: Any = sparse.lil_array((len(self.weights), self.shape[self.axis]))
+        for row, weights in enumerate(self.weights.values()):
+            own[row, list(weights)] = list(weights.values())
+        sides = self.shape[: self.axis], self.shape[self.axis + 1 :]
+        before, after = (sparse.eye_array(math.prod(side)) for side in sides)
+        return sparse.kron(sparse.kron(before, own, "csr"), after, "csr")
 
 
 def _pairs(plan: str, count: int, base: int) -> list[tuple[int, int]]:

@@ -19,9 +19,10 @@ from poolwise.formula.syntax.parser import parse
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
+from poolwise.posterior.printing import chance_text
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
-from poolwise.workflow.answers.answer import Answer, chance_text
+from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.bayes_factors import BayesFactor, savage_dickey
 from poolwise.workflow.results import check_fit, convergence_caveat
 

@@ -40,7 +40,7 @@ def _place(frame: pd.DataFrame, name: str) -> int:
         return found[0]
     raise InputError(
         f"The rows have no column {name!r}. {suggestion(name, map(str, frame.columns))} "
-        "A fit keeps only its formula's columns: give a table with others as data."
+        "A fit keeps only its formula's columns: give a table with others as data=."
     )
 
 

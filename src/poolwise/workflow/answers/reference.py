@@ -15,6 +15,7 @@ from poolwise.workflow.answers.grid import ReferenceGrid, mean_columns
 from poolwise.workflow.answers.nesting import Follower, followers_of
 
 ROW = "row"
+UNEQUAL_GROUPS = "The groups differ in size. To count each row once, use per='row'."
 _IRREGULAR = {
     "person": "people",
     "child": "children",
@@ -151,7 +152,7 @@ def reference_population(
             sentences.append(f"Each one's own rows give its values of {joined(own, 5)}.")
             observed = [name for name in free if name not in own]
         if per is None and np.ptp(totals) > 1e-9 * totals.max():
-            notes.append("The groups differ in size. To count each row once, use per='row'.")
+            notes.append(UNEQUAL_GROUPS)
     notes += _left_behind(varying, grid, free, size)
     if given := grid.given:
         sentences.append(f"All of them are given the same {joined(given, 5)}.")
