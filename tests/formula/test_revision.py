@@ -32,6 +32,7 @@ def test_a_formula_is_revised_as_in_r(old, new, expected):
     ("old", "new", "message"),
     [
         ("y ~ x + (x | g)", ". ~ . - (1 | g)", r"no term \(1 \| g\).* has \(x \| g\)"),
+        ("y ~ x", ". ~ . - (1 | g)", "has none"),
         ("y ~ x", ". ~ .; sigma ~ x", "in full"),
         ("mvbind(a, b) ~ x", ". ~ . + z", "in full"),
     ],

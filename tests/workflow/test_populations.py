@@ -81,6 +81,8 @@ def test_both_averages_are_shown_where_they_disagree(groups):
     fit = made_fit(formula, data, family="poisson", values=alike | {"sd(arm[b]|g)": 1.5})
     answer, fitted = (pw.contrast(fit, "arm", kind="ratio", groups=x) for x in (None, "fitted"))
     assert_allclose(answer.draws[:, 0], np.exp(fit.draws("arm[b]").ravel() + 1.5**2 / 2))
-    assert f"but {fitted.table['median'].item():.3g} in the fitted groups" in answer.notes[-1]
+    assert (
+        f"but {fitted.table['geometric_mean'].item():.3g} in the fitted groups" in answer.notes[-1]
+    )
     assert "The same, in the fitted groups alone" in str(answer)
     assert answer.to_json()["fitted_groups"] == fitted.to_json()["rows"]

@@ -84,8 +84,8 @@ def _answer_table(answer: Answer, style: _Style) -> Table:
         counts.insert(0, "n", answer.counts)
         cells = pd.concat([counts.map(_count), cells], axis=1)
         said.append("n is the number of rows of data behind each estimate.")
-        if kinds := joined(plural(str(factor)) for factor in groups):
-            said.append(f"Beside it is the number of {kinds} among them.")
+        if kinds := [plural(str(factor)) for factor in groups]:
+            said.append(f"Beside it is the number of {joined(kinds)} among them.")
     # A paper's reader has no use for advice on options.
     notes = (note.removesuffix(FITTED_ADVICE) for note in answer.notes if note != UNEQUAL_GROUPS)
     said += answer.averaged_over, *notes

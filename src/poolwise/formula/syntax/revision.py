@@ -65,7 +65,7 @@ def _cancelled(formula: str) -> str:
         elif taken in kept:
             kept = [own for own in kept if own != taken]
         else:
-            present = joined(own.quoted for own in kept if own.head in _APART) or "none"
+            present = joined([own.quoted for own in kept if own.head in _APART] or ["none"])
             raise InputError(
                 f"There is no term {taken.quoted} to take away. Of group terms and offsets, the "
                 f"formula has {present}."
