@@ -140,9 +140,11 @@ def _next_length(run: Assessment, cap: int) -> int:
 def _as_draws(layout: Layout, collection: Collection) -> Draws:
     values, parameters = layout.report(collection.trace), layout.model.parameters
     found = diagnose(values)
+    held = [place for name, place in parameters.places.items() if name in layout.constants]
     for figures in vars(found).values():
-        figures[[parameters.places[name] for name in layout.constants]] = np.nan
-    return Draws(parameters, values, collection.by_term(), collection.stride, found)
+        figures[held] = np.nan
+    terms, count = collection.by_term(), sum(not own.is_standard for own in layout.model.latents)
+    return Draws(parameters, values, terms[:count], collection.stride, found, terms[count:])
 
 
 def _rivals(layout: Layout, peaks: list[Peak], draws: Draws) -> list[Rival]:

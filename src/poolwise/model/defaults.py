@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.model.frames import Assigned, across_categories, default_frames
+from poolwise.model.frames import Assigned, Priors, across_categories, default_frames
 from poolwise.model.model import Model
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.parameters import Role
@@ -39,7 +39,7 @@ class Scale(NamedTuple):
         return _WIDTH * (self.unit if self.is_measured else 2)
 
 
-def scales(model: Model) -> list[Scale]:
+def scales(model: Model, priors: Priors | None = None) -> list[Scale]:
     """One for each linear predictor."""
     found = {}
     for response in model.responses:
@@ -145,6 +145,9 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
             yield from ((name, default) for name in response.arguments[own.name].scalars)
             if own.sets_unit and (at := response.arguments[own.name].predictor) is not None:
                 yield from _pinned_level(model.predictors[at].fixed)
+        yield from (
+            (x, Assigned(own.default_prior or Flat())) for x, own in response.extras.items()
+        )
 
 
 def _pinned_level(design: Design) -> Iterator[tuple[str, Assigned]]:

@@ -23,8 +23,9 @@ class GroupDraws:
     values: Floats  # (chain, kept draw, effect, level); see `Draws.stride`
     mean: Floats  # (effect, level), over all draws, kept or not
     sd: Floats
-    is_plain: bool = True  # these two are the latent's
+    is_plain: bool = True  # these three are the latent's
     variance: float = 1.0
+    is_in_time: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,10 @@ class Draws:
 
     parameters: Parameters
     values: Floats  # (chain, draw, parameter)
-    groups: tuple[GroupDraws, ...] = ()  # one for each latent
+    groups: tuple[GroupDraws, ...] = ()  # one for each latent, but for `standard`
     stride: int = 1  # group effects are kept for values[:, ::stride]
     convergence: Convergence | None = None  # of `values`, if the engine has computed it
+    standard: tuple[GroupDraws, ...] = ()  # those of the latents that are, and so are no groups
 
     @property
     def names(self) -> tuple[str, ...]:

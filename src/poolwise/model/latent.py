@@ -1,8 +1,9 @@
 """Effects that vary between the levels of a factor, and are normal given their covariance."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from poolwise.model import names
 from poolwise.model.covariance import covariance_parameters
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.structures.structure import Structure
@@ -24,6 +25,8 @@ class Latent:
     structure: Structure | None = None  # None if the levels are independent
     members: int = 1  # how many levels a row may belong to
     variance: float = 1.0  # of a typical row's effects, against the covariance that the sds give
+    is_in_time: bool = False  # a term by itself, whose levels are moments and not groups
+    is_standard: bool = False  # its sd is 1, and is no parameter. Such latents come last
 
     @property
     def is_plain(self) -> bool:
@@ -44,12 +47,16 @@ class Latent:
             return None
         own = self.structure.dependence.parameter
         name = f"{own.name}({self.effects[0]}|{self.factor})"
+        name = self.effects[0] if self.is_in_time else name
         return Parameter(name, Role.STRUCTURE, self.factor, self.effects[:1], own.low, own.high)
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         """Its sds, and then any correlations."""
-        return covariance_parameters(self.factor, self.effects, self.correlated)
+        rows = covariance_parameters(self.factor, self.effects, self.correlated)
+        return (
+            [replace(x, name=names.smoothness(x.of[0])) for x in rows] if self.is_in_time else rows
+        )
 
     @property
     def sd_names(self) -> list[str]:

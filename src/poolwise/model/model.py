@@ -19,7 +19,7 @@ from poolwise.runtime.errors import InputError
 
 _ORDER = (
     (Role.INTERCEPT, Role.COEFFICIENT),
-    (Role.THRESHOLD,),
+    (Role.THRESHOLD, Role.SHARE),
     (Role.SD, Role.CORRELATION, Role.STRUCTURE),
     (Role.SMOOTHNESS, Role.LENGTH_SCALE),
     (Role.SIGMA,),
@@ -54,11 +54,15 @@ class Model:
             yield from predictor.coefficients()
             for own in predictor.smooths:
                 yield from own.parameters(predictor.name)
-        for latent in self.latents:
+        for latent in (own for own in self.latents if not own.is_standard):
             yield from latent.parameters
             yield from filter(None, [latent.structure_parameter])
         for response in self.responses:
             yield from family_parameters(response.name, response.parameters, response.arguments)
+            for name, extra in response.extras.items():
+                yield Parameter(
+                    name, extra.role, response.name, (extra.name, name), extra.low, extra.high
+                )
         for pair in combinations((self.responses[at].name for at in self.correlated), 2):
             yield Parameter(names.residual_cor(*pair), Role.RESIDUAL_CORRELATION, "", pair, -1, 1)
 
@@ -80,6 +84,11 @@ class Model:
     def coefficient_names(self) -> list[str]:
         """Those of beta, a hidden intercept included."""
         return [name for predictor in self.predictors for name in predictor.fixed.names]
+
+    @property
+    def simplexes(self) -> list[tuple[str, ...]]:
+        """The names of each monotonic effect's shares."""
+        return [x for own in self.responses if own.shaping for x in own.shaping.simplexes]
 
     def loadings(self, latent: int) -> list[tuple[int, Loading]]:
         """Those on a latent, each with its predictor's place, in the order of the effects."""

@@ -22,7 +22,8 @@ class Role(StrEnum):
     # The owner is a response. They are of a parameter of its family, and maybe of a stratum.
     THRESHOLD = "threshold"
     SIGMA = "sigma"
-    FAMILY = "family"
+    FAMILY = "family"  # or the autocorrelation of its residuals
+    SHARE = "share"  # of a monotonic effect, in one step
     RESIDUAL_CORRELATION = "residual correlation"  # of two responses; it has no owner
     OTHER = "other"  # a simulator's own, or a quantity derived from the others
 

@@ -17,6 +17,7 @@ __all__ = [
     "Beta",
     "Cauchy",
     "Constant",
+    "Dirichlet",
     "Exponential",
     "Flat",
     "Gamma",
@@ -314,6 +315,21 @@ class Beta(Prior):
 
     def distribution(self) -> Any:
         return _scipy().beta(self.a, self.b)
+
+
+@dataclass(frozen=True)
+class Dirichlet(Prior):
+    """dirichlet(alpha), for one of some shares that add up to 1. Each has an alpha of its own."""
+
+    alpha: float
+    name = "dirichlet"
+
+    def density(self) -> Density:
+        return Beta(self.alpha, 1).density()
+
+    def distribution(self) -> Any:
+        """That of a share before all are divided by their sum."""
+        return _scipy().gamma(self.alpha)
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,18 @@
 """An observed column, its family, and where each of that family's parameters comes from."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
+from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.family import Family, FamilyParameter
 from poolwise.model.observations import Observations
 from poolwise.model.parameters import Parameter, Role
-from poolwise.runtime.arrays import Floats
+from poolwise.model.series import Moments
+from poolwise.runtime.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,10 @@ class Response:
     rows: Observations
     predictor: int  # the place of its eta among the model's linear predictors
     arguments: Mapping[str, Argument]  # in the order of the family's parameters
+    shaping: Shaping | None = None
+    moments: Moments | None = None  # of its rows, if its residuals are autocorrelated
+    extras: Mapping[str, FamilyParameter] = field(default_factory=dict)  # of those two, by name
+    is_imputed: bool = False  # it is a predictor of another response, and is never scored
 
     @cached_property
     def parameters(self) -> tuple[FamilyParameter, ...]:
@@ -46,7 +53,12 @@ class Response:
     @property
     def scalars(self) -> list[str]:
         """The names of its parameters."""
-        return [name for own in self.arguments.values() for name in own.scalars]
+        return [*(name for own in self.arguments.values() for name in own.scalars), *self.extras]
+
+    @property
+    def ar_name(self) -> str:
+        """That of its residuals' autocorrelation, if it has `moments`."""
+        return next(name for name, own in self.extras.items() if own.role == Role.FAMILY)
 
     @property
     def sigmas(self) -> tuple[str, ...]:
@@ -71,6 +83,27 @@ class Response:
         further = (own.predictor for own in self.arguments.values())
         return [self.predictor, *(place for place in further if place is not None)]
 
+    @property
+    def inputs(self) -> list[int]:
+        """Those, and any that they are shaped from."""
+        return sorted({*self.predictors, *(self.shaping.places.values() if self.shaping else ())})
+
+    def take(self, rows: Ints | slice) -> Self:
+        """Some of the rows."""
+        shaping = self.shaping and self.shaping.take(rows)
+        moments = self.moments and self.moments.take(rows)
+        return replace(self, rows=self.rows.take(rows), shaping=shaping, moments=moments)
+
+    def reading(self, places: Mapping[int, int]) -> Self:
+        """The same, with its inputs at other places."""
+        arguments = {
+            name: own if own.predictor is None else Argument(predictor=places[own.predictor])
+            for name, own in self.arguments.items()
+        }
+        if shaping := self.shaping:
+            shaping = replace(shaping, places={x: places[at] for x, at in shaping.places.items()})
+        return replace(self, predictor=places[self.predictor], arguments=arguments, shaping=shaping)
+
 
 def family_parameters(
     response: str, parameters: Iterable[FamilyParameter], arguments: Mapping[str, Argument]
@@ -94,4 +127,4 @@ def first_guesses(response: Response, unit: float) -> dict[str, float]:
         gaps = np.diff(response.family.link.forward(below[:-1] / below[-1]))
         found |= dict(zip(cuts[1:], gaps.tolist(), strict=True))
         del found[cuts[0]]
-    return found
+    return found | {name: own.start for name, own in response.extras.items()}

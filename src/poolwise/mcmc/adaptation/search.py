@@ -60,7 +60,7 @@ def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Sche
     # The surrogate knows of no family parameter but a sigma that scales it. A sigma that a total
     # covariance includes would swell to fill a poor guess at that total, and then pin it there.
     held = set() if options.reads_rows else set(layout.family_hypers)
-    held -= set(layout.sigma_hypers)
+    held -= {*layout.sigma_hypers, *layout.ar_hypers}
     held |= set(layout.sigma_hypers if layout.totals else ())
     moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
     return Schedule(moves, options)
@@ -68,8 +68,9 @@ def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Sche
 
 def usual_start(chains: Chains) -> Start:
     """Each row's mean at its own response, and its family's parameters at their usual starts."""
-    eta = chains.data.offset + np.array([[scale.centre] for scale in chains.layout.scales])
-    for response in chains.data.responses:
+    data = chains.data
+    eta = data.offset + np.array([[scale.centre] for scale in data.scales])
+    for response in () if data.shapings else (*data.responses, *data.lagged):
         eta[response.predictor] = response.family.start(response.rows)
     return Start(eta)
 
@@ -124,7 +125,9 @@ def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Sur
     layout, hypers = chains.layout, chains.states[0].hypers
     _, score, weight = chains.likelihood.at(start.eta, hypers)
     weight = chains.likelihood.information(start.eta, hypers, weight)
-    for k, scale in enumerate([] if layout.is_location_model else layout.scales):
+    for k, scale in enumerate(
+        [] if layout.sigma_hypers or layout.is_location_model else chains.data.scales
+    ):
         weight[k, k] = np.maximum(weight[k, k], np.abs(score[k]) / (_LONGEST_PULL * scale.unit))
     trust = start.trust
     if layout.sigma_hypers:
@@ -158,7 +161,7 @@ def _quasi_likelihood(chains: Chains) -> None:
     """Newton steps on the first chain, with its sds fitted on the way. No sweep reads the rows."""
     first = chains.states[0]
     before: Floats | float = np.inf
-    units = np.array([[scale.unit] for scale in chains.layout.scales])
+    units = np.array([[scale.unit] for scale in chains.data.scales])
     for step in range(_MOST_NEWTON_STEPS):
         eta = chains.data.eta(first.coefficients)
         if np.sqrt(np.mean(((eta - before) / units) ** 2, axis=1)).max() < _NEAR_ENOUGH:

@@ -29,8 +29,13 @@ def typical_hypers(layout: Layout) -> Floats:
                 hypers[layout.hyper_of[name]] = 2.5 / frequency
     for response in model.responses:
         for name, value in first_guesses(response, layout.scales[response.predictor].noise).items():
-            hypers[layout.hyper_of[name]] = layout.hyper_at(layout.hyper_of[name], value)
-    hypers[[*layout.structure_hypers, *(layout.hyper_of[name] for name in layout.residual)]] = 0.5
+            if (at := layout.hyper_of.get(name)) is not None:
+                hypers[at] = layout.hyper_at(at, value)
+    for latent in model.latents:
+        if (row := latent.structure_parameter) and latent.structure and latent.structure.dependence:
+            at, start = layout.hyper_of[row.name], latent.structure.dependence.parameter.start
+            hypers[at] = layout.hyper_at(at, start)
+    hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
     for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
         least = 0.01 * np.linalg.norm(weights * layout.typical_beta)

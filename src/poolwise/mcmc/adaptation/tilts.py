@@ -31,7 +31,9 @@ def find_tilts(chains: Chains, eta: Floats, hypers: Floats) -> list[Tilt]:
 
 
 def _family(chains: Chains, eta: Floats, hypers: Floats, score: Floats) -> Iterator[Change]:
-    for hyper in np.flatnonzero(chains.layout.has_role(Role.THRESHOLD, Role.FAMILY)).tolist():
+    for hyper in np.flatnonzero(
+        chains.layout.has_role(Role.THRESHOLD, Role.FAMILY, Role.SHARE)
+    ).tolist():
         lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
         yield hyper, (score - chains.likelihood.at(eta, lower).score) / _NUDGE
 

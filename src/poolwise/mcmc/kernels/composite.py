@@ -1,4 +1,4 @@
-"""The likelihood of rows that have several responses, or family parameters that vary.
+"""The likelihood of rows that have several responses or predictors, or correlated residuals.
 
 It has the form of one family's kernel, with a score for every linear predictor. A family knows its
 derivative in eta alone. Those in its other predictors are finite differences, which is all that
@@ -9,8 +9,9 @@ from poolwise.jit.compile import callback, kernel, step
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser
-from poolwise.mcmc.kernels.residuals import add_correlations, keep_residuals
-from poolwise.mcmc.kernels.state import NONE, Chunk, Likelihood, ResponseRows
+from poolwise.mcmc.kernels.residuals import add_autocorrelation, add_correlations, keep_residuals
+from poolwise.mcmc.kernels.rows import Chunk, Likelihood, ResponseRows
+from poolwise.mcmc.kernels.state import NONE
 from poolwise.mcmc.kernels.vectors import assign, clear
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.model.observations import Observations
@@ -65,7 +66,13 @@ def _add_weighted(into: Floats, weights: Floats, values: Floats) -> None:
 def composite(
     likelihood: Likelihood, chunk: Chunk, values: Floats, first: int, size: int, with_scores: bool
 ) -> None:
-    """Fill `chunk.out` from `chunk.eta`. A predictor of a family's parameter gets no weight."""
+    """Fill `chunk.out` from `chunk.eta`. A predictor of a family's parameter gets no weight.
+
+    Expressions overwrite `chunk.eta`, and the weights are in what they leave there.
+    """
+    tape = likelihood.tape
+    if tape.kernel:
+        call(tape.kernel, (tape, 0, chunk, values, first, size))
     for row in range(len(chunk.out) if with_scores else 1):
         clear(part(chunk.out[row], 0, size))
     for k in range(len(likelihood.responses)):
@@ -74,10 +81,12 @@ def composite(
         if r.by_row:
             _set_parameters(r, chunk, values, first, size)
         _family(r, chunk, values, first, size, chunk.own)
+        if r.residuals != NONE:
+            keep_residuals(chunk, r.residuals, weights)
+        if r.is_lagged:
+            _add_weighted(chunk.out[WEIGHT + 2 * r.predictor], weights, chunk.own[WEIGHT])
+            continue
         _add_weighted(chunk.out[DENSITY], weights, chunk.own[DENSITY])
-        for place in range(likelihood.joint[0].means.size if len(likelihood.joint) else 0):
-            if likelihood.joint[0].means[place] == r.predictor:
-                keep_residuals(chunk, place, weights)
         if not with_scores:
             continue
         _add_weighted(chunk.out[SCORE + 2 * r.predictor], weights, chunk.own[SCORE])
@@ -93,6 +102,10 @@ def composite(
                 _add_weighted(chunk.out[SCORE + 2 * r.sources[j].predictor], weights, rise)
     if len(likelihood.joint):
         add_correlations(likelihood, chunk, values, first, size)
+    for k in range(len(likelihood.serial)):
+        add_autocorrelation(likelihood, k, chunk, values, first, size)
+    if tape.kernel and with_scores:
+        call(tape.kernel, (tape, 1, chunk, values, first, size))
 
 
 @kernel

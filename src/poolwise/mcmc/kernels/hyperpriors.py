@@ -127,6 +127,19 @@ def _apply_spectrum(s: Sampler, k: int) -> float:
 
 
 @step
+def _scale_steps(s: Sampler) -> float:
+    """Scale the strata of `lags.py`. Returns the log determinant that they leave out."""
+    ar, scales, total = parameter(s, s.priors.ar), s.work.scales, 0.0
+    for k in range(len(s.priors.steps)):
+        own = s.priors.steps[k]
+        c = math.exp(own[0] * math.log(math.fabs(ar))) * (own[1] if ar < 0 else 1.0)
+        scales[2 * k + 1] = scales[0] * (1 - c) / (1 + c)
+        scales[2 * k + 2] = scales[0] * (1 + c) / (1 - c)
+        total -= 0.5 * own[2] * math.log(1 - c * c)
+    return total
+
+
+@step
 def apply_hypers(s: Sampler, subset: Subset) -> float:
     """Bring all that depends on the hypers up to date, for the coefficients of a subset.
 
@@ -155,7 +168,7 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
         for j in range(first, hypers.size):
             work.values[k] += priors.value_map[k, j - first] * parameter(s, j)
     if priors.first_sigma != NONE:
-        for k in range(work.scales.size):
+        for k in range(work.scales.size - 2 * len(priors.steps)):
             sigma = hypers[priors.first_sigma + k]
             work.scales[k] = 1 / (sigma * sigma)
-    return total
+    return total + _scale_steps(s) if priors.ar != NONE else total

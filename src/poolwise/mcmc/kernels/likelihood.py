@@ -156,8 +156,8 @@ def add_to_moments(s: Sampler) -> None:
         size = lesser(CHUNK, count - first)
         for k in range(predictors):
             assign(part(chunk.eta[k], 0, size), 1.0, onward(s.chain.eta[k], first))
+            add(part(moments[3 * k + ETA_SUM], first, size), 1.0, chunk.eta[k])
         _evaluate(s, first, size, True)
         for k in range(predictors):
-            add(part(moments[3 * k + ETA_SUM], first, size), 1.0, chunk.eta[k])
             add(part(moments[3 * k + SCORE_SUM], first, size), 1.0, chunk.out[SCORE + 2 * k])
             add(part(moments[3 * k + WEIGHT_SUM], first, size), 1.0, chunk.out[WEIGHT + 2 * k])

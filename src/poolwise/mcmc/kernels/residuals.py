@@ -1,14 +1,12 @@
-"""What correlated residuals add to the likelihood of Gaussian responses that are independent.
-
-With z a row's standardised residuals, and P the inverse of the correlations among those that it
-has, that is (log det P - z' (P - I) z) / 2.
-"""
+"""What correlated residuals add to the likelihood of Gaussian values that are independent."""
 
 import math
 
 from poolwise.jit.compile import step
 from poolwise.jit.structs import onward, part
-from poolwise.mcmc.kernels.state import NONE, Chunk, Likelihood
+from poolwise.jit.vectormath import exp, log
+from poolwise.mcmc.kernels.rows import Chunk, Likelihood, ResponseRows
+from poolwise.mcmc.kernels.state import NONE
 from poolwise.mcmc.kernels.vectors import assign, dot
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.runtime.arrays import Bools, Floats
@@ -61,7 +59,11 @@ def _sweep(matrix: Floats, present: Bools) -> float:
 def add_correlations(
     likelihood: Likelihood, chunk: Chunk, values: Floats, first: int, rows: int
 ) -> None:
-    """Add to the density, and to the scores of the means and of any log sigmas."""
+    """Add to the density, and to the scores of the means and of any log sigmas.
+
+    With z a row's standardised residuals, and P the inverse of the correlations among those that it
+    has, the density gains (log det P - z' (P - I) z) / 2.
+    """
     joint, tables = likelihood.joint[0], chunk.precisions
     size = joint.means.size
     _set_correlations(
@@ -84,3 +86,41 @@ def add_correlations(
             if joint.sigmas[j] != NONE:
                 chunk.out[SCORE + 2 * joint.sigmas[j], i] += pull * z
         chunk.out[DENSITY, i] += 0.5 * total
+
+
+@step
+def _add_pulls(chunk: Chunk, r: ResponseRows, pulls: Floats) -> None:
+    """To the scores of a response's mean and log sigma. `pulls` are minus the derivatives in z."""
+    z, inverse = chunk.residuals[2 * r.residuals], chunk.residuals[2 * r.residuals + 1]
+    score = chunk.out[SCORE + 2 * r.predictor]
+    for i in range(pulls.size):
+        score[i] += pulls[i] * inverse[i]
+    if r.sources[0].predictor != NONE:
+        score = chunk.out[SCORE + 2 * r.sources[0].predictor]
+        for i in range(pulls.size):
+            score[i] += pulls[i] * z[i]
+
+
+@step
+def add_autocorrelation(
+    likelihood: Likelihood, k: int, chunk: Chunk, values: Floats, first: int, rows: int
+) -> None:
+    """Given its predecessor's z, with correlation c, a row's is normal(c z, sqrt(1 - c^2))."""
+    serial = likelihood.serial[k]
+    now, before = likelihood.responses[serial.now], likelihood.responses[serial.before]
+    z, earlier = chunk.residuals[2 * now.residuals], chunk.residuals[2 * before.residuals]
+    steps, signs = onward(serial.steps, first), onward(serial.signs, first)
+    weights, density = onward(now.weights, first), chunk.out[DENSITY]
+    pulls, earlier_pulls = part(chunk.nudged[0], 0, rows), part(chunk.nudged[1], 0, rows)
+    rate, is_negative = log(math.fabs(values[serial.value])), values[serial.value] < 0
+    for i in range(rows):
+        sign = signs[i]
+        earlier_pulls[i] = exp(rate * steps[i]) * (sign if is_negative else 1.0)
+    for i in range(rows):
+        c = earlier_pulls[i]
+        precision, miss = 1 / (1 - c * c), z[i] - c * earlier[i]
+        density[i] += 0.5 * weights[i] * (log(precision) - precision * miss * miss + z[i] * z[i])
+        pulls[i] = weights[i] * (precision * miss - z[i])
+        earlier_pulls[i] = -weights[i] * c * precision * miss
+    _add_pulls(chunk, now, pulls)
+    _add_pulls(chunk, before, earlier_pulls)

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from poolwise.jit.structs import Counts, Flags, Indices, Matrix, Vector
+from poolwise.mcmc.kernels.rows import Chunk, Likelihood
 from poolwise.model.density import DENSITY_RECORD
-from poolwise.runtime.arrays import Ints
 
 STAGE = np.dtype([("nodes", np.int64), ("links", np.int64), ("updates", np.int64)])
 LINK = np.dtype([("source", np.uint32), ("target", np.uint32)])
@@ -29,7 +29,6 @@ Updates = Annotated[NDArray[Any], UPDATE, 1]
 Shapes = Annotated[NDArray[Any], FRONT, 1]
 Rows = Annotated[NDArray[Any], FRONT_ROW, 1]
 Densities = Annotated[NDArray[Any], DENSITY_RECORD, 1]
-Censoring = Annotated[Ints, np.int8, 1]
 
 # True, or None if the surrogate is exact. Numba then leaves out all code that reads rows.
 Reads = bool | None
@@ -94,6 +93,8 @@ class PriorTables(NamedTuple):
     units: Vector  # of each hyper whose parameter may be negative, and otherwise 0
     value_map: Matrix  # the families' scalars = value_map @ the parameters of the last hypers
     first_sigma: int  # the hyper that scales the surrogate's first stratum, or NONE
+    ar: int  # the hyper by which autocorrelation scales the later strata, or NONE
+    steps: Matrix  # then (step, 3): its length, its `signs`, and the weight of its rows
 
 
 class EffectColumn(NamedTuple):
@@ -102,67 +103,6 @@ class EffectColumn(NamedTuple):
     first: int
     codes: Indices
     values: Vector  # empty for an intercept
-
-
-class Source(NamedTuple):
-    """Where a family's parameter comes from."""
-
-    predictor: int  # through the inverse link at `link`; or NONE
-    link: int
-    first: int  # otherwise, its place in `Work.values`
-    by_stratum: bool
-
-
-class ResponseRows(NamedTuple):
-    """One response, with its family."""
-
-    y: Vector
-    trials: Vector
-    se: Vector
-    weights: Vector  # those that only it has
-    censoring: Censoring
-    stratum: Indices
-    end: Vector
-    lower: Vector
-    upper: Vector
-    exposure: Vector
-    predictor: int
-    kernel: int  # an address
-    by_row: bool  # it takes parameters that vary between rows
-    first_value: int  # otherwise, where its parameters begin in `Work.values`
-    sources: tuple[Source, ...]
-
-
-class JointResiduals(NamedTuple):
-    """The Gaussian responses whose residuals are correlated."""
-
-    means: Counts  # each one's linear predictor
-    sigmas: Counts  # that of its sigma, or NONE
-    present: Flags  # (pattern of gaps, response), flattened
-    gaps: Indices  # each row's pattern
-
-
-class Likelihood(NamedTuple):
-    """The data. Only a likelihood that is not normal reads them."""
-
-    responses: tuple[ResponseRows, ...]
-    joint: tuple[JointResiduals, ...]  # one, or none
-    weights: Vector
-    is_weighted: bool
-    composite: int  # the address of that kernel; 0 if the lone response's own kernel is all
-
-
-class Chunk(NamedTuple):
-    """Scratch space for a few rows."""
-
-    eta: Matrix  # (predictor, row)
-    out: Matrix  # the log-likelihood, and then each predictor's score and weight
-    # For the composite kernel:
-    parameters: Matrix  # (parameter, row) of one family
-    own: Matrix  # that family's `out`
-    nudged: Matrix
-    residuals: Matrix  # two rows for each correlated response
-    precisions: Matrix  # two spare rows, and one for each pattern of gaps
 
 
 class Gram(NamedTuple):

@@ -7,11 +7,13 @@ import numpy as np
 from poolwise.jit.lanes import LANES
 from poolwise.mcmc.kernels.fronts import DEPTH
 from poolwise.mcmc.kernels.likelihood import CHUNK
+from poolwise.mcmc.kernels.rows import Chunk
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
-from poolwise.mcmc.kernels.state import Chain, Cholesky, Chunk, PriorTables, Work
+from poolwise.mcmc.kernels.state import Chain, Cholesky, PriorTables, Work
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.prior_tables import first_precisions
+from poolwise.mcmc.planning.tape import registers_of
 from poolwise.runtime.arrays import Floats
 
 _FIRST_STEP = 0.4
@@ -70,7 +72,8 @@ def new_chunk(data: Data) -> Chunk:
     """Room for the rows that a kernel treats at once."""
     predictors, parameters = len(data.offset), max(len(own.arguments) for own in data.responses)
     joint = data.present.shape[1]
-    heights = predictors, 1 + 2 * predictors, parameters, 3, 3, 2 * joint
+    kept = 2 * (joint + 2 * len(data.lagged))
+    heights = predictors, 1 + 2 * predictors, parameters, 3, 3, kept, registers_of(data.tape)
     precisions = _zeros((2 + len(data.present), joint**2 + 1))
     return Chunk._make([*(_zeros((height, CHUNK)) for height in heights), precisions])
 

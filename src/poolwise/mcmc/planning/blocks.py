@@ -69,8 +69,10 @@ class Planner:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._terms = layout.model.latents
-        by_latent = map(layout.model.loadings, range(len(self._terms)))
-        self._codes = [list({id(x.codes): x.codes for _, x in own}.values()) for own in by_latent]
+        self._codes = list(map(layout.codes, range(len(self._terms))))
+        self._is_plain = [
+            x.is_plain and len(own) == 1 for x, own in zip(self._terms, self._codes, strict=True)
+        ]
         self._alone: dict[int, Elimination] = {}
         self._cells: dict[tuple[int, int], Ints] = {}
 
@@ -98,7 +100,7 @@ class Planner:
     def _eliminate_alone(self, members: list[int]) -> Elimination:
         key = members[0] if members else -1
         if key not in self._alone:
-            is_plain = all(self._terms[term].is_plain for term in members)
+            is_plain = all(self._is_plain[term] for term in members)
             if (found := self._eliminate(members, np.inf if is_plain else 0)) is None:
                 raise InputError(
                     f"The levels of {self._terms[key].factor} are too tangled: factorising their "
@@ -129,7 +131,7 @@ class Planner:
             grids[term] = nodes + np.arange(shape[0] * shape[1]).reshape(shape)
             nodes += grids[term].size
         budget = fill * (_updates_if_nested([grid.shape for grid in grids.values()]) + 1)
-        related = [term for term in members if not self._terms[term].is_plain]
+        related = [term for term in members if not self._is_plain[term]]
         budget += _FREE_UPDATES if fill else _MOST_UPDATES
         if len(members) > 1:  # these have fill of their own
             budget += sum(2 * self._eliminate_alone([term]).work for term in related)

@@ -9,7 +9,9 @@ from scipy import sparse
 from poolwise.mcmc.kernels.state import EffectColumn
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.repeats import unique_rows
+from poolwise.mcmc.planning.tape import write_tape
 from poolwise.model.predictor import LinearPredictor
+from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats, Ints
 
 
@@ -20,10 +22,11 @@ def _rows_to_read(layout: Layout) -> tuple[Ints | slice, Floats]:
     """
     model, is_lone = layout.model, len(layout.model.responses) == 1
     weights = model.responses[0].rows.weights if is_lone else np.ones(model.size)
-    if layout.surrogate_is_exact:
+    if layout.surrogate_is_exact or layout.lags:
         return slice(None), weights
     own = (x.rows._replace(weights=x.rows.y) if is_lone else x.rows for x in model.responses)
     columns: list[Any] = [column for rows in own for column in rows]
+    columns += [x for own in model.responses if own.shaping for x in own.shaping.columns.values()]
     for predictor in model.predictors:
         columns += [predictor.offset, *predictor.fixed.columns]
         columns += [
@@ -71,15 +74,26 @@ class Data:
         model = layout.model
         self.layout = layout
         self.order, self.weights = _rows_to_read(layout)
-        rows = [response.rows.take(self.order) for response in model.responses]
-        if len(rows) == 1:
-            rows = [rows[0]._replace(weights=np.ones(self.weights.size))]
-        self.responses = [
-            replace(x, rows=own) for x, own in zip(model.responses, rows, strict=True)
-        ]
-        self.offset = np.array([predictor.offset[self.order] for predictor in model.predictors])
-        self.matrices = [Matrices(layout, predictor, self.order) for predictor in model.predictors]
+        self.responses = [response.take(self.order) for response in model.responses]
+        if len(self.responses) == 1:
+            alike = self.responses[0].rows._replace(weights=np.ones(self.weights.size))
+            self.responses = [replace(self.responses[0], rows=alike)]
+        rows = [response.rows for response in self.responses]
+        # For each predictor here: the model's that it is, and the rows that it takes of that.
+        sources: list[tuple[int, Ints | slice]] = [(k, self.order) for k in range(len(model.spans))]
+        self.lagged: list[Response] = []  # one for each of the layout's lags
+        for lag in layout.lags:
+            own = self.responses[lag.response]
+            places = {k: at for at, k in enumerate(own.inputs, len(sources))}
+            self.lagged.append(own.take(lag.previous).reading(places))
+            sources += [(k, lag.previous) for k in places]
+        self.spans = [model.spans[k] for k, _ in sources]
+        self.scales = [layout.scales[k] for k, _ in sources]
+        self.offset = np.array([model.predictors[k].offset[own] for k, own in sources])
+        self.matrices = [Matrices(layout, model.predictors[k], own) for k, own in sources]
         self.stratum = self.responses[0].rows.stratum
+        self.shapings = [own.shaping for own in (*self.responses, *self.lagged) if own.shaping]
+        self.tape = write_tape(self.shapings, layout.values)
         # Which of the correlated responses a row has: each such pattern, and each row's.
         self.present, self.gaps = np.zeros((0, 0), np.bool_), np.zeros(0, np.intp)
         if model.correlated:
@@ -94,7 +108,7 @@ class Data:
     def eta(self, coefficients: Floats) -> Floats:
         """The linear predictors."""
         eta, effects = self.offset.copy(), coefficients[self.layout.fixed :]
-        for into, own, span in zip(eta, self.matrices, self.layout.model.spans, strict=True):
+        for into, own, span in zip(eta, self.matrices, self.spans, strict=True):
             into += coefficients[span.start : span.stop] @ own.fixed
             if own.effects:
                 into += own.grouped @ effects
@@ -103,12 +117,20 @@ class Data:
     def gradient(self, score: Floats) -> Floats:
         """From derivatives in eta to derivatives in the coefficients."""
         gradient = np.zeros(self.layout.coefficients)
-        for part, own, span in zip(score, self.matrices, self.layout.model.spans, strict=True):
-            gradient[span.start : span.stop] = own.fixed @ part
+        for part, own, span in zip(score, self.matrices, self.spans, strict=True):
+            gradient[span.start : span.stop] += own.fixed @ part
             if own.effects:
                 gradient[self.layout.fixed :] += own.by_effect @ part
         return gradient
 
-    def in_stratum(self, values: Floats, stratum: int) -> Floats:
-        """The values, with zero for rows of other strata."""
-        return values if self.layout.strata == 1 else values * (self.stratum == stratum)
+    def in_stratum(self, values: Any, stratum: int) -> Any:
+        """The values, with zero for rows of other strata. Those of steps hold no whole rows."""
+        if self.layout.strata == 1:
+            return values
+        return values * (stratum == 0 if self.layout.ar_hypers else self.stratum == stratum)
+
+    def weight_in(self, weight: Floats, stratum: int) -> Floats:
+        """A stratum's part of the surrogate's, (predictor, predictor, row)."""
+        if self.layout.ar_hypers:
+            return weight * self.layout.lags[0].pattern(stratum)
+        return self.in_stratum(weight, stratum)

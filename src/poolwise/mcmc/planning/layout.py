@@ -1,20 +1,23 @@
 """Where each of a model's parameters sits in the sampler's vectors, and how it is reported."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from poolwise.mcmc.planning.lags import MOST_LENGTHS, find_lags
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.defaults import scales
-from poolwise.model.frames import Priors, linear_priors
+from poolwise.model.frames import Assigned, Priors, linear_priors
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.priors import Constant
 from poolwise.model.response import Response
 from poolwise.model.total_covariance import occasions
-from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.arrays import Bools, Floats, Ints
 
 _FEW_GROUPS = 100
 
@@ -89,7 +92,9 @@ class Layout:
     """
 
     def __init__(self, model: Model, priors: Priors) -> None:
-        self.model, self.priors, self.scales = model, priors, scales(model)
+        standard = (name for own in model.latents if own.is_standard for name in own.sd_names)
+        self.model, self.scales, self.lags = model, scales(model, priors), find_lags(model)
+        self.priors = {**priors, **dict.fromkeys(standard, Assigned(Constant(1)))}
         self.fixed = len(model.basis)
         self.components: list[Component] = []
         first, hyper, slot = self.fixed, 0, 1
@@ -117,6 +122,8 @@ class Layout:
         )
         # A threshold's hyper is the gap below it. The first has none: the intercept sets the level.
         lowest = {own[0] for own in map(self._thresholds, model.responses) if own}
+        # A share's hyper is its fraction of what the earlier ones left. The last takes the rest.
+        lowest |= {shares[-1] for shares in model.simplexes}
         # Residual correlations move as (1 + r) / 2, for canonical partial correlations r.
         self.residual = model.parameters.named(Role.RESIDUAL_CORRELATION)
         self.scalars = [
@@ -135,7 +142,14 @@ class Layout:
         self.values = [
             x for own in arguments if own.predictor is None for x in own.scalars or [None]
         ]
+        self.values += [x for own in model.responses for x in own.extras if x not in lowest]
         self.values += self.residual
+
+    def codes(self, place: int) -> list[Ints]:
+        """Each row's levels of a latent: its memberships, and any others of its predecessors."""
+        own = list({id(x.codes): x.codes for _, x in self.model.loadings(place)}.values())
+        lagged = (codes[lag.previous] for lag in self.lags for codes in own)
+        return own + [x for x in lagged if not any(np.array_equal(x, codes) for codes in own)]
 
     def hypers_of(self, component: Component) -> list[int]:
         """All that its precision depends on."""
@@ -179,7 +193,9 @@ class Layout:
     def units(self) -> Floats:
         """For each hyper whose parameter may be negative, that parameter's unit; otherwise 0."""
         signed = [row.low < 0 for row in self.hyper_parameters]
-        units = (self.has_role(Role.FAMILY) & np.array(signed, np.bool_)).astype(np.float64)
+        units = (self.has_role(Role.FAMILY, Role.STRUCTURE) & np.array(signed, np.bool_)).astype(
+            np.float64
+        )
         for hyper, (name, weights) in zip(self.anchor_hypers, self.anchors.items(), strict=True):
             if self.priors[name].prior.density().low < 0:
                 units[hyper] = np.linalg.norm(weights * self.typical_beta)
@@ -205,18 +221,33 @@ class Layout:
         return np.array(held, np.bool_) & ~self.has_role(Role.THRESHOLD)
 
     @cached_property
+    def _has_one_spread(self) -> bool:
+        """Whether a lone response's eta is in the units of a sigma with no formula."""
+        response, *others = self.model.responses
+        spreads = sum(own.is_measured for own in response.family.parameters)
+        is_plain = not others and len(response.predictors) == spreads == 1
+        if self.lags:
+            is_plain &= len(response.sigmas) == len(self.model.predictors) == 1
+            is_plain &= response.shaping is None and self.lags[0].lengths.size <= MOST_LENGTHS
+        return is_plain and response.family.is_location
+
+    @cached_property
     def is_location_model(self) -> bool:
-        """Whether a lone predictor is in the units of a lone sigma, and so about quadratic."""
-        family = self.model.responses[0].family
-        spreads = sum(own.is_measured for own in family.parameters)
-        return len(self.model.predictors) == spreads == 1 and family.is_location
+        """Whether that eta is a linear predictor, so that the likelihood is about quadratic."""
+        return self._has_one_spread and self.model.responses[0].shaping is None
 
     @cached_property
     def sigma_hypers(self) -> list[int]:
         """Those that scale the surrogate, as they do if each row's variance is its sigma^2."""
         response = self.model.responses[0]
-        scaled = self.is_location_model and not response.rows.se.any()
+        scaled = self._has_one_spread and not response.rows.se.any()
         return [self.hyper_of[name] for name in response.sigmas] if scaled else []
+
+    @cached_property
+    def ar_hypers(self) -> list[int]:
+        """That of the residuals' autocorrelation, if it scales the surrogate too."""
+        is_scaled = self.lags and self.surrogate_is_exact
+        return [self.hyper_of[self.model.responses[0].ar_name]] if is_scaled else []
 
     @cached_property
     def surrogate_is_exact(self) -> bool:
@@ -229,7 +260,7 @@ class Layout:
     @property
     def strata(self) -> int:
         """The number of parts of the surrogate that are scaled apart."""
-        return max(len(self.sigma_hypers), 1)
+        return 1 + 2 * self.lags[0].lengths.size if self.ar_hypers else len(self.sigma_hypers) or 1
 
     @cached_property
     def totals(self) -> dict[int, Floats]:
@@ -239,9 +270,8 @@ class Layout:
         the total covariance S + sigma^2 R. The hypers then describe that, which removes the ridge.
         But it makes a funnel of an sd near zero, which is the worse of the two in a small sample.
         """
-        for component in (
-            self.components if len(self.sigma_hypers) == 1 and not self.constants else ()
-        ):
+        is_plain = self.is_location_model and not (self.constants or self.lags)
+        for component in self.components if is_plain and len(self.sigma_hypers) == 1 else ():
             rows = occasions(self.model, component.place)
             if rows is not None and not _may_vanish(self.model, component.place):
                 inverse = np.linalg.inv(self.model.columns(component.place)[:, rows])
@@ -293,6 +323,21 @@ class Layout:
         root = covariance_root(angles, size)
         return np.asarray(root @ root.swapaxes(-1, -2))
 
+    def shares(self, values: Mapping[str | None, Floats]) -> dict[str | None, Floats]:
+        """Those of monotonic effects, from `values` by name."""
+        found: dict[str | None, Floats] = {}
+        for *earlier, last in self.model.simplexes:
+            left = np.ones_like(values[earlier[0]])
+            for name in earlier:
+                found[name], left = left * values[name], left * (1 - values[name])
+            found[last] = left
+        return found
+
+    def scalars_at(self, hypers: Floats) -> dict[Any, Floats]:
+        """The responses' parameters by name, as families and expressions read them."""
+        values = dict(zip(self.values, self.values_at(hypers), strict=True))
+        return values | self.shares(values)
+
     def report(self, trace: Floats) -> Floats:
         """The table's parameters (..., parameter), from a trace (..., beta and then hypers)."""
         model, hypers = self.model, trace[..., self.fixed :]
@@ -304,14 +349,10 @@ class Layout:
                 basis = component.basis
                 spreads = sds_and_correlations(basis @ self.covariance(component, hypers) @ basis.T)
             found.update(zip((row.name for row in component.parameters), spreads, strict=True))
-        found.update(
-            {
-                name: hypers[..., at]
-                for name, at in self.hyper_of.items()
-                if at < self.anchor_hypers.start
-            }
-        )
+        lone = np.moveaxis(self._parameters_at(hypers, range(self.anchor_hypers.start)), -1, 0)
+        found.update({name: lone[at] for name, at in self.hyper_of.items() if at < len(lone)})
         found.update(zip(self.values, np.moveaxis(self.values_at(hypers), -1, 0), strict=True))
+        found.update(self.shares(found))
         for response in model.responses:
             for name in self._thresholds(response):
                 found[name] = found[name] - beta[model.spans[response.predictor].start]

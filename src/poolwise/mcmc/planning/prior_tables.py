@@ -14,7 +14,7 @@ from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.parameters import Role
 from poolwise.model.predictor import Smooth
-from poolwise.model.priors import LKJ
+from poolwise.model.priors import LKJ, Beta, Dirichlet
 from poolwise.runtime.arrays import Floats
 
 _INDEPENDENT = sparse.csr_array((0, 0))
@@ -121,6 +121,11 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
     for name, column in zip(layout.residual, np.tril_indices(size, -1)[1].tolist(), strict=True):
         if isinstance(prior := priors[name].prior, LKJ):
             densities[layout.hyper_of[name]] = prior.partial(size, column).density()
+    for shares in layout.model.simplexes:
+        alphas = [x.alpha for name in shares if isinstance(x := priors[name].prior, Dirichlet)]
+        for at, name in enumerate(shares[:-1]):
+            densities[layout.hyper_of[name]] = Beta(alphas[at], sum(alphas[at + 1 :])).density()
+    weights = layout.model.responses[0].rows.weights
     return PriorTables(
         linear=tuple(prior for prior, _ in linear),
         linear_densities=linear_densities,
@@ -133,6 +138,8 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
         units=layout.units,
         value_map=layout.value_map,
         first_sigma=layout.sigma_hypers[0] if layout.sigma_hypers else NONE,
+        ar=layout.ar_hypers[0] if layout.ar_hypers else NONE,
+        steps=layout.lags[0].table(weights) if layout.ar_hypers else np.zeros((0, 3)),
     )
 
 

@@ -25,7 +25,7 @@ def new_subset(
     by_first = {covariance.first: covariance for covariance in priors.covariances}
     firsts = {first for own in components for first in own.coefficients[:: own.levels]}
     terms = []
-    for own, span in zip(data.matrices, data.layout.model.spans, strict=True):
+    for own, span in zip(data.matrices, data.spans, strict=True):
         columns = np.flatnonzero(places[span.start : span.stop] != NONE).astype(np.uint32)
         effects = tuple(effect for effect in own.effects if effect.first in firsts)
         terms.append(Terms(span.start, columns, np.zeros(0, np.uint32), own.fixed, effects))
@@ -57,7 +57,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
         if data.rows_read:
             subset = subset._replace(terms=tuple(map(_by_pattern, subset.terms)))
         felt = {hyper for component in plan.components for hyper in layout.hypers_of(component)}
-        felt.update(layout.smooth_hypers, layout.sigma_hypers)
+        felt.update(layout.smooth_hypers, layout.sigma_hypers, layout.ar_hypers)
         block = Block(
             number=number,
             subset=packed(subset),

@@ -55,7 +55,7 @@ class Surrogate:
         self._squares = []
         self.grams: list[Gram] = []
         for stratum in range(data.layout.strata):
-            dense, square = self._products(data.in_stratum(weight, stratum))
+            dense, square = self._products(data.weight_in(weight, stratum))
             count, everyone = (
                 data.in_stratum(data.weights, stratum).sum(),
                 np.arange(square.shape[0]),
@@ -67,12 +67,12 @@ class Surrogate:
         """The sum over predictors j and k of D_j' W_jk D_k: the rows of beta, and the rest."""
         layout, matrices = self._data.layout, self._data.matrices
         dense, squares = np.zeros((layout.fixed, layout.coefficients)), []
-        spans = [slice(span.start, span.stop) for span in layout.model.spans]
+        spans = [slice(span.start, span.stop) for span in self._data.spans]
         for j, k in product(range(len(matrices)), repeat=2):
             if j != k and not weight[j, k].any():
                 continue
             weighted, grouped = matrices[j].fixed * weight[j, k], matrices[j].grouped
-            dense[spans[j], spans[k]] = weighted @ matrices[k].fixed.T
+            dense[spans[j], spans[k]] += weighted @ matrices[k].fixed.T
             if matrices[k].effects:
                 dense[spans[j], layout.fixed :] += (matrices[k].by_effect @ weighted.T).T
                 values = grouped.data * np.repeat(weight[j, k], np.diff(grouped.indptr))
@@ -101,8 +101,9 @@ class Surrogate:
         eta = data.eta(chain.coefficients)
         chain.eta[:] = eta[:, : chain.eta.shape[1]]
         residual = self._centre - eta
-        weighted = np.einsum("jkr,kr->jr", self._weight, residual)
         for stratum in range(data.layout.strata):
-            score = data.in_stratum(self._score + weighted, stratum)
-            chain.gradients[stratum] = data.gradient(score)
-            chain.squares[stratum] = np.vdot(data.in_stratum(weighted, stratum), residual)
+            weighted = np.einsum("jkr,kr->jr", data.weight_in(self._weight, stratum), residual)
+            chain.gradients[stratum] = data.gradient(
+                data.in_stratum(self._score, stratum) + weighted
+            )
+            chain.squares[stratum] = np.vdot(weighted, residual)

@@ -55,7 +55,7 @@ class Chains:
         progress: Progress,
     ) -> None:
         self.layout = layout
-        self.priors = packed(prior_tables(layout, priors))
+        self.priors = packed(prior_tables(layout, layout.priors))
         self.has_given_coefficient_priors = any(
             not priors[name].default for name in layout.model.coefficient_names if name in priors
         )

@@ -59,15 +59,19 @@ def prior_draws(
     """
     source = _Source(assigned, known or {}, count, rng)
     found = _in_order(model, source)
-    for place in range(len(model.latents)):
+    for place in (at for at, own in enumerate(model.latents) if not own.is_standard):
         found |= _covariance(model, place, source)
+    for shares in model.simplexes:
+        sizes = np.array([source.draw(name, 0) for name in shares])
+        found |= dict(zip(shares, sizes / sizes.sum(axis=0), strict=True))
     if pairs := model.parameters.named(Role.RESIDUAL_CORRELATION):
         found |= _correlations(pairs, len(model.correlated), source)
     for row in (row for row in model.parameters if row.name not in found):
         found[row.name] = source.draw(row.name, row.low, row.high)
     values = np.stack([found[name] for name in model.parameters.names], axis=-1)[None]
     population = Draws(model.parameters, values)
-    return replace(population, groups=tuple(_effects(x, population, rng) for x in model.latents))
+    latents = (own for own in model.latents if not own.is_standard)
+    return replace(population, groups=tuple(_effects(x, population, rng) for x in latents))
 
 
 def _effects(latent: Latent, population: Draws, rng: np.random.Generator) -> GroupDraws:
@@ -79,7 +83,9 @@ def _effects(latent: Latent, population: Draws, rng: np.random.Generator) -> Gro
             -1, count, len(latent.levels)
         )
     drawn = fresh_effects(latent.factor, latent.levels, latent.effects, population, rng, normals)
-    return replace(drawn, is_plain=latent.is_plain, variance=latent.variance)
+    return replace(
+        drawn, is_plain=latent.is_plain, variance=latent.variance, is_in_time=latent.is_in_time
+    )
 
 
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:

@@ -1,0 +1,1 @@
+"""Arithmetic between the linear predictors and a family."""

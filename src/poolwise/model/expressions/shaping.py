@@ -1,0 +1,54 @@
+"""What a response's expressions make of its linear predictors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from poolwise.model.expressions.graph import COLUMN, ONE, PREDICTOR, Expression
+from poolwise.model.expressions.operators import evaluate, gradient
+from poolwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Shaping:
+    """A family reads `results[name]` in place of the linear predictor of that name.
+
+    Each result is that predictor plus something that does not depend on it.
+    """
+
+    results: Mapping[str, Expression]
+    places: Mapping[str, int]  # of every predictor that they read, among the model's
+    columns: Mapping[str, Floats]
+    simplexes: tuple[tuple[str, ...], ...] = ()  # scalars that add up to 1
+    curve: Any = field(default=None, compare=False)  # its `Curve`, if it has parameters
+
+    def read(self, eta: Floats, scalars: Mapping[str, Any], own: Expression) -> Any:
+        """A leaf's values, for linear predictors (predictor, ..., row)."""
+        if own.head == PREDICTOR:
+            return eta[self.places[own.value]]
+        return self.columns[own.value] if own.head == COLUMN else scalars[own.value]
+
+    def shape(self, eta: Floats, scalars: Mapping[str, Any]) -> dict[int, Floats]:
+        """The results, by the place of the predictor that each replaces."""
+        found = evaluate(self.results.values(), lambda own: self.read(eta, scalars, own))
+        return {self.places[name]: own for name, own in zip(self.results, found, strict=True)}
+
+    @cached_property
+    def _slopes(self) -> dict[tuple[str, str], Expression]:
+        each = ((name, gradient({own: ONE})) for name, own in self.results.items())
+        return {(name, other): x for name, slopes in each for other, x in slopes.items()}
+
+    def slopes(self, eta: Floats, scalars: Mapping[str, Any]) -> dict[tuple[int, int], Floats]:
+        """The derivative of a result in a predictor, by their places; 0 where there is none."""
+        found = evaluate(self._slopes.values(), lambda own: self.read(eta, scalars, own))
+        return {
+            (self.places[name], self.places[other]): np.nan_to_num(own, posinf=0, neginf=0)
+            for (name, other), own in zip(self._slopes, found, strict=True)
+        }
+
+    def take(self, rows: Ints | slice) -> Self:
+        """Some of the rows."""
+        return replace(self, columns={name: own[rows] for name, own in self.columns.items()})
