@@ -14,6 +14,7 @@ from poolwise.formula.design.matrix import Column, Part, lay_out
 from poolwise.formula.evaluation.reading import Reading
 from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.variables import Factor, Numeric, check_cells
+from poolwise.formula.syntax.nodes import IN_TIME
 from poolwise.formula.syntax.plan import GroupPlan, Plan
 from poolwise.model import names
 from poolwise.model.family import Family
@@ -22,6 +23,8 @@ from poolwise.model.model import Model
 from poolwise.model.names import MU
 from poolwise.model.predictor import Design, LinearPredictor, Loading, Smooth
 from poolwise.model.response import Argument, Response
+from poolwise.model.series import correlation_parameter
+from poolwise.model.structures.time import PROCESSES
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
@@ -190,7 +193,11 @@ class _Joiner:
             weights = np.zeros(spread.sources.size)
             weights[spread.own] = rows.weights
             rows = rows.take(spread.sources)._replace(weights=weights)
-        return Response(designed.name, family, rows, first, arguments)
+        response = Response(designed.name, family, rows, first, arguments)
+        if timed := designed.reading.timed:
+            extras = {names.prefixed(designed.owner, "ar"): correlation_parameter(timed.moments)}
+            return replace(response, moments=timed.moments.take(spread.sources), extras=extras)
+        return response
 
     def _predictor(
         self, designed: Designed, spread: Spread, part: str, prefix: str, mean: int | None
@@ -205,8 +212,9 @@ class _Joiner:
             key = (shared, at) if group.label is None else (group.label, group.name)
             members = self.terms.setdefault(key, [])
             latent, before = list(self.terms).index(key), sum(len(x.names) for _, x in members)
-            is_map = group.is_related and group.factor[0].head == "car"
-            design = replace(laid.design, names=("car",)) if is_map else laid.design
+            head, design = group.factor[0].head, laid.design
+            if head in ("car", *IN_TIME):  # terms by themselves, which have no intercept to name
+                design = replace(design, names=(group.name if group.is_trend else head,))
             members.append((group, _prefixed(design, prefix)))
             self.kinds[key] = _kind(designed.reading, group)
             for codes, share in self._memberships(designed.reading, group, spread):
@@ -253,6 +261,9 @@ def _kind(reading: Reading, group: GroupPlan) -> dict[str, Any]:
     if group.is_related:
         structure = reading.structures[group.factor]
         return {"structure": structure, "variance": structure.variance}
+    if group.process:
+        structure = PROCESSES[group.process](reading.groups[group.factor].levels)
+        return {"structure": structure, "variance": structure.variance, "process": group.process}
     return {}
 
 

@@ -109,7 +109,9 @@ def build_model(
     named = columns_in(texts, sigma)
     dot = like[0].dot if like else dot_columns(texts, header, sigma)
     dot = tuple(name for name in dot if all(name != own.name for own in statements))
-    plans = [make_plan(own.formula, sigma, dot, own.parameters) for own in statements]
+    plans = [
+        make_plan(x.formula, sigma, dot, x.parameters).for_family(x.family) for x in statements
+    ]
     identification.check_labels(plans)
     side_tables = {} if like else tables_named(plans, tables)
     used, readings = list(dict.fromkeys([*named, *dot])), []
@@ -162,6 +164,7 @@ def _read(
     left.check_additions(plan, statement.family)
     identification.check_sigma(plan, statement.family)
     reading = read_formula(table, plan, statement.family, response=response, groups=True)
+    identification.check_times(plan, reading)
     is_plain = not statement.names_family and not plan.additions.keys() - {"weights"}
     if response and is_plain and plan.response:
         left.refuse_two_values(plan.response, reading.observed.y)
@@ -184,7 +187,9 @@ def _describe(
     statement: Statement, designed: Designed, sigma: str | None, dot: tuple[str, ...], rows: Ints
 ) -> BuiltResponse:
     plan, reading = designed.plan, designed.reading
-    predictors = describe_columns(reading, plan.variables, plan.fixed)
+    predictors = describe_columns(
+        reading, [*plan.variables, *(x.factor[0] for x in plan.trends)], plan.fixed
+    )
     further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     kept = tuple(laid.kept for laid in designed.every_design)
     encoding = Encoding(

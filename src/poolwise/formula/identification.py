@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from itertools import combinations, permutations
 
 import numpy as np
+import pandas as pd
 
 from poolwise.formula.assembly import Designed
+from poolwise.formula.evaluation.reading import Reading
 from poolwise.formula.syntax.plan import Plan
 from poolwise.model.family import Family
 from poolwise.model.links import IDENTITY
@@ -24,6 +26,25 @@ def check_sigma(plan: Plan, family: Family) -> None:
         raise InputError("With se() there is no sigma, unless it is asked for: se(s, sigma=TRUE).")
     if plan.strata and not family.has_sigma:
         raise InputError(f"The {family.name} family has no sigma. Leave out the sigma formula.")
+
+
+def check_times(plan: Plan, reading: Reading) -> None:
+    """An ar() has one row at each time of a series, and in the residuals, a plain response."""
+    calls = (group.factor[0] for group in plan.every_group if group.factor[0].head == "ar")
+    repeats = {x: pd.Index(reading.groups[x,].codes).duplicated() for x in calls}
+    if plan.series and reading.timed:
+        repeats[plan.series] = reading.timed.moments.previous()[1] == 0
+        for addition in plan.additions.values():
+            raise InputError(
+                f"Residuals cannot be autocorrelated with {addition.text}. For a latent process "
+                "beside independent noise, add latent=TRUE inside ar()."
+            )
+    for call, repeated in ((x, own) for x, own in repeats.items() if own.any()):
+        raise InputError(
+            f"{call.text} needs each time once in a series, but one is repeated in "
+            f"{reading.rows.describe_first(call, repeated)}. Name all that tells series apart, as "
+            "in ar(day, site:plot). For a trend that rows share, use rw()."
+        )
 
 
 def check_labels(plans: Sequence[Plan]) -> None:
@@ -55,7 +76,7 @@ def check_identified(designed: Designed) -> None:
                     f"{group.name} has one group only, {levels[codes[0]]!r}, so its spread cannot "
                     "be told from the intercept. Remove the group term."
                 )
-            is_plain = not (group.is_related or several)
+            is_plain = not (group.is_related or group.process or several)
             if (
                 estimated
                 and is_plain
@@ -82,6 +103,7 @@ def correlated_responses(responses: Sequence[Designed]) -> tuple[int, ...]:
         return ()
     for own in gaussian.values():
         obstacles = [call.text for call in own.plan.additions.values()]
+        obstacles += [own.plan.series.text] if own.plan.series else []
         if own.family.link != IDENTITY:
             obstacles.append(f"the {own.family.link.name} link")
         if obstacles:

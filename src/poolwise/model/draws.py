@@ -25,7 +25,7 @@ class GroupDraws:
     sd: Floats
     is_plain: bool = True  # these three are the latent's
     variance: float = 1.0
-    is_in_time: bool = False
+    process: str = ""
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Latent:
     structure: Structure | None = None  # None if the levels are independent
     members: int = 1  # how many levels a row may belong to
     variance: float = 1.0  # of a typical row's effects, against the covariance that the sds give
-    is_in_time: bool = False  # a term by itself, whose levels are moments and not groups
+    process: str = ""  # one of `structures.time.PROCESSES`, if its levels are moments, not groups
     is_standard: bool = False  # its sd is 1, and is no parameter. Such latents come last
 
     @property
@@ -47,16 +47,14 @@ class Latent:
             return None
         own = self.structure.dependence.parameter
         name = f"{own.name}({self.effects[0]}|{self.factor})"
-        name = self.effects[0] if self.is_in_time else name
+        name = self.effects[0] if self.process else name
         return Parameter(name, Role.STRUCTURE, self.factor, self.effects[:1], own.low, own.high)
 
     @cached_property
     def parameters(self) -> list[Parameter]:
         """Its sds, and then any correlations."""
         rows = covariance_parameters(self.factor, self.effects, self.correlated)
-        return (
-            [replace(x, name=names.smoothness(x.of[0])) for x in rows] if self.is_in_time else rows
-        )
+        return [replace(x, name=names.smoothness(x.of[0])) for x in rows] if self.process else rows
 
     @property
     def sd_names(self) -> list[str]:

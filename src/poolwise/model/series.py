@@ -42,6 +42,32 @@ class Moments:
         steps[later] = own.round(digits)
         return places, steps
 
+    def _keys(self, others: "Moments") -> list[Ints]:
+        """For these and for some others: whole numbers that ascend as `order` does."""
+        times, ranks = np.unique(np.append(self.times, others.times), return_inverse=True)
+        return np.split(
+            np.append(self.series, others.series) * times.size + ranks, [self.times.size]
+        )
+
+    def around(self, others: "Moments") -> tuple[Ints, Ints]:
+        """The last of these before each of the others in its series, and the first after; or -1."""
+        own, wanted = self._keys(others)
+        order, series = np.append(self.order, -1), np.append(self.series, -1)
+        before = order[np.searchsorted(own[self.order], wanted) - 1]
+        after = order[np.searchsorted(own[self.order], wanted, "right")]
+        before[series[before] != others.series] = after[series[after] != others.series] = -1
+        return before, after
+
+    def has(self, others: "Moments") -> Bools:
+        """Whether each of the others is one of these."""
+        own, wanted = self._keys(others)
+        return np.isin(wanted, own)
+
+    def distinct(self) -> tuple["Moments", Ints]:
+        """Each once, and the places of these among them."""
+        _, firsts, places = np.unique(self._keys(self.take(slice(0)))[0], True, True)
+        return self.take(firsts), places
+
     @cached_property
     def steps(self) -> Floats:
         """Those between neighbours."""

@@ -92,7 +92,7 @@ class FitRecord:
     @property
     def groups(self) -> dict[str, int]:
         """The number of levels of each grouping factor."""
-        return {term.factor: len(term.levels) for term in self.posterior.groups}
+        return {term.factor: len(term.levels) for term in self.posterior.groups if not term.process}
 
     @property
     def data(self) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """What its formulas say of one response, as a fit keeps it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,9 +16,10 @@ from poolwise.formula.syntax.nodes import SMOOTHS
 from poolwise.model.draws import Draws
 from poolwise.model.family import at_draws
 from poolwise.model.links import LOG, LOGIT
-from poolwise.model.names import MU
+from poolwise.model.names import MU, prefixed
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Argument, scalar_values
+from poolwise.model.structures.time import AUTOREGRESSION
 from poolwise.model.targets import NONZERO, find_target
 from poolwise.posterior.events import event_text
 from poolwise.posterior.fitted_model import Description
@@ -27,6 +29,7 @@ from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product, Sum
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.residuals import residual_correlations
+from poolwise.posterior.prediction.serial import SerialResiduals
 from poolwise.posterior.total_covariance import (
     TotalCovariance,
     find_total_covariances,
@@ -34,7 +37,7 @@ from poolwise.posterior.total_covariance import (
 )
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, joined, listing
-from poolwise.runtime.seeds import Purpose
+from poolwise.runtime.seeds import Purpose, stream
 
 UNTESTED = (
     "This fit dropped collinear columns, and an earlier version saved it without its rows, so "
@@ -240,14 +243,14 @@ class Regression:
             raise InputError(encoded.withheld)
         positions = np.flatnonzero(encoded.usable)
         own_effects = request.groups == "fitted" and bool(draws.groups)
-        stride = draws.stride if own_effects else 1
+        stride = draws.stride if own_effects or self.encoding.plan.trends else 1
         chosen = request.chosen(draws.values[:, ::stride, 0].size)
         maker = GroupProducts(draws, request, stride, chosen)
         sums, averaged = self._sums(maker, frame, encoded)
         new_group = np.zeros(positions.size, np.bool_)
         for name in encoded.parts:
             for loaded, rows in self._terms(draws, encoded, name):
-                for codes, _ in rows.members:
+                for codes, _ in () if loaded.term.process else rows.members:
                     new_group |= codes >= len(loaded.term.levels)
         covariances, eta = maker.covariances(averaged), sums.pop(MU)
         owner, is_drawn = self.encoding.prefixes[MU], request.outcomes or request.response
@@ -280,6 +283,8 @@ class Regression:
                 if own and is_drawn and (owner or len(self.parts) > 1)
             },
             residuals=self._residuals(maker, positions) if self.correlated and is_drawn else None,
+            serial=self._serial(maker, encoded),
+            stride=stride,
             branch=(label_key(owner),) if owner else (),
         )
 
@@ -300,16 +305,25 @@ class Regression:
             coefficients = maker.draws.columns(named, maker.stride)[maker.chosen]
             products = [Product.shared(part.fixed[len(part.fixed) - len(named) :], coefficients)]
             for loaded, rows in self._terms(maker.draws, encoded, name):
-                if rows.codes is not None:
+                if (
+                    rows.codes is not None
+                    and groups == "new"
+                    and loaded.term.process == AUTOREGRESSION
+                ):
+                    labels = Labels(rows.codes, (*loaded.term.levels, *rows.new_levels))
+                    products.append(maker.effects(loaded, labels.take(slice(None))))
+                elif rows.codes is not None:
                     for codes, values in rows.members:
                         own, labels = (
                             loaded._replace(columns=values),
                             Labels(codes, rows.new_levels),
                         )
                         products.append(maker.effects(own, labels, len(loaded.term.levels)))
-                elif groups == "new":
+                elif groups == "new" and not loaded.term.process:
                     columns = self.encoding.group_columns[rows.factor]
                     products.append(maker.effects(loaded, given_labels(frame, columns, positions)))
+                elif groups == "new":  # with no times, every row is at one moment
+                    products.append(maker.effects(loaded, Labels.single("0", positions.size)))
                 elif groups != "typical":
                     averaged[name].append(loaded)
             sums[name] = Sum(part.offset, products)
@@ -319,6 +333,27 @@ class Regression:
         roots = lower_roots(residual_correlations(maker.draws, self.correlated, maker.stride))
         own = roots[:, [self.correlated.index(self.response)]]
         return maker.by_row(own, np.ones((1, positions.size)), positions, Purpose.RESIDUALS)
+
+    def _serial(self, maker: GroupProducts, encoded: Encoded) -> SerialResiduals | None:
+        if encoded.timed is None:
+            return None
+        request, draws, encoding = maker.request, maker.draws, self.encoding
+        fitted = encoded.timed.take(np.zeros(0, np.intp))
+        if request.groups == "fitted":
+            if self.data is None:
+                raise InputError(
+                    "Outcomes follow on from the fitted rows of their series, and this fit was "
+                    'saved with data=False. Choose groups="new", or kind="mean".'
+                )
+            fitted = encoding.read(self.data, encoding.plan, response=False).timed or fitted
+
+        def residuals() -> Callable[[Ints], Floats]:
+            return self.predictive(draws, self.data, replace(request, response=True)).residuals_of
+
+        name = prefixed(encoding.prefixes[MU], "ar")
+        noise = partial(stream, request.seed, Purpose.RESIDUALS, label_key(name))
+        ar = draws.columns([name], maker.stride)[maker.chosen, 0]
+        return SerialResiduals.of(encoded.timed, fitted, residuals, ar, noise)
 
     def _quantities(self, parameter: str | None) -> dict[str, Any]:
         family, response = self.encoding.family, self.encoding.response
@@ -339,12 +374,13 @@ class Regression:
         encoding, given = self.encoding, frame.columns.tolist()
         is_whole = request.outcomes or request.response
         plan = encoding.plan if is_whole else encoding.mean_plan(request.groups, request.parameter)
-        named = {
-            group.name: encoding.group_columns[group.name]
-            for group in plan.every_group
-            if request.groups == "fitted" and group.name not in request.integrated
-        }
-        needed = dict.fromkeys(name for columns in named.values() for name in columns)
+        is_fitted = request.groups == "fitted"
+        terms = [x for x in plan.every_group if is_fitted and x.name not in request.integrated]
+        nodes = [*(node for x in terms for node in x.factor), *([plan.series] if is_fitted else [])]
+        needed = dict.fromkeys(name for node in nodes if node for name in node.columns)
+        for term in (x for x in plan.every_group if x.process and request.groups == "new"):
+            terms += [term] * all(matching_columns(given, x) for x in term.factor[0].columns)
+        named = {term.name for term in terms}
         if absent := [name for name in needed if not matching_columns(given, name)]:
             raise InputError(
                 f"The data has no column {listing(absent)} to say which group a row is in. Add it, "

@@ -23,6 +23,7 @@ from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.limits import mean_additions
 from poolwise.formula.evaluation.memberships import Memberships
 from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.evaluation.moments import Timed
 from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
 from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.rows import read_rows
@@ -95,6 +96,7 @@ class Encoded:
     rows: Observations
     gaps: Gaps | None = None  # None if the fit can estimate any row
     withheld: str = ""  # a sentence, if `estimable` left rows out
+    timed: Timed | None = None  # for autocorrelated residuals
 
     @property
     def fixed(self) -> Floats:
@@ -123,7 +125,8 @@ class Encoded:
         parts = {name: part.take(left) for name, part in self.parts.items()}
         reason = why_not_estimable(self.gaps.causes, self.gaps.broken)
         withheld = f"{lost.sum():,} of the {usable.size:,} rows cannot be predicted: {reason}"
-        return Encoded(usable, parts, self.rows.take(left), self.gaps.take(left), withheld)
+        timed = self.timed and self.timed.take(left)
+        return Encoded(usable, parts, self.rows.take(left), self.gaps.take(left), withheld, timed)
 
 
 @dataclass(frozen=True)
@@ -147,7 +150,9 @@ class Encoding:
     @cached_property
     def plan(self) -> Plan:
         """The formula's parts."""
-        plan = make_plan(self.formula, self.sigma, self.dot, self.parameters)
+        plan = make_plan(self.formula, self.sigma, self.dot, self.parameters).for_family(
+            self.family
+        )
         return plan.with_copies([own.name for own in self.family.parameters if own.is_mean])
 
     @property
@@ -173,12 +178,14 @@ class Encoding:
         return {
             group.name: tuple(dict.fromkeys(name for node in group.factor for name in node.columns))
             for group in self.plan.every_group
+            if not group.process
         }
 
     @property
     def grouping(self) -> tuple[str, ...]:
-        """The columns that define groups."""
-        return tuple(dict.fromkeys(name for own in self.group_columns.values() for name in own))
+        """The columns that define groups, or the moments of a latent ar()."""
+        nodes = (node for x in self.plan.every_group if not x.is_trend for node in x.factor)
+        return tuple(dict.fromkeys(name for node in nodes for name in node.columns))
 
     @property
     def group_levels(self) -> dict[str, tuple[str, ...]]:
@@ -198,10 +205,13 @@ class Encoding:
             additions=mean_additions(plan.additions) if parameter in (None, NONZERO) else {},
             strata=plan.strata if "sigma" in target.links else (),
             parameters={name: x for name, x in plan.parameters.items() if name in target.links},
+            series=None,
         )
         if MU not in target.links:
             plan = replace(plan, fixed=Terms(False, ()), offsets=(), groups=())
-        return plan.with_groups(lambda _: None) if groups == "typical" or cancels else plan
+        if groups == "typical" or cancels:
+            return plan.with_groups(lambda group: group if group.is_trend else None)
+        return plan
 
     def encode(
         self,
@@ -214,13 +224,14 @@ class Encoding:
     ) -> Encoded:
         """Encode rows as the fitted ones were, learning nothing.
 
-        `groups` says whether the grouping factors are read, or which. `plan` may be a `mean_plan`.
+        `groups` says whether the grouping factors are read, or which; trends always are. `plan` may
+        be a `mean_plan`.
         With their `response`, rows are to be scored, so by default only estimable ones are usable.
         """
         plan = plan or self.plan
         every = plan.every_group
         named = [x for x in every if (groups if isinstance(groups, bool) else x.name in groups)]
-        read = plan
+        read, named = plan, [*named, *plan.trends]
         if named:  # every term's effects are read, so the other terms borrow a factor
             read = plan.with_groups(
                 lambda x: x if x in named else x._replace(factor=named[0].factor)
@@ -236,7 +247,7 @@ class Encoding:
                 terms = map(partial(self._group, reading), part.groups, effects)
                 parts[name] = EncodedPart(fixed, reading.offsets[name], tuple(terms))
             gaps = measure_gaps(self.estimability.relations, designs, reading)
-        encoded = Encoded(reading.rows.usable, parts, reading.observed, gaps)
+        encoded = Encoded(reading.rows.usable, parts, reading.observed, gaps, timed=reading.timed)
         return encoded.estimable() if response and withhold else encoded
 
     def estimability_in(self, rows: pd.DataFrame) -> Estimability:

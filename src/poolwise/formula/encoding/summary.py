@@ -62,7 +62,8 @@ def describe_columns(
 def _lost_groups(reading: Reading, plan: Plan) -> dict[str, list[str]]:
     rows = reading.rows
     lost = {}
-    for group in plan.every_group if rows.size < rows.usable.size else ():
+    groups = (group for group in plan.every_group if not group.process)
+    for group in groups if rows.size < rows.usable.size else ():
         parts = [cast(Labels, rows.whole[Source(node, Table.labels)]) for node in group.factor]
         dropped = ~rows.usable & np.all([part.codes >= 0 for part in parts], axis=0)
         fitted = set(reading.groups[group.factor].levels)
@@ -78,7 +79,8 @@ def _is_number(label: str) -> bool:
 
 def _twin_notes(reading: Reading, plan: Plan) -> Iterable[str]:
     """Grouping factors that divide the rows in the same way."""
-    intercepts = {g.name: reading.groups[g.factor] for g in plan.groups if g.effects.intercept}
+    groups = (own for own in plan.groups if own.effects.intercept and not own.process)
+    intercepts = {own.name: reading.groups[own.factor] for own in groups}
     for (name, first), (other, second) in combinations(intercepts.items(), 2):
         if len(first.levels) == len(second.levels):
             partner = np.empty(len(first.levels), np.intp)

@@ -15,10 +15,11 @@ from poolwise.data.columns import Labels, label_of
 from poolwise.data.kinds import Kind, kind_of, without_missing_marks
 from poolwise.data.levels import lookalike_key, match_levels
 from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.evaluation.moments import moment_labels
 from poolwise.formula.evaluation.operations import LOGICAL, OPERATIONS, SPECIAL, rowwise
 from poolwise.formula.evaluation.statistics import Statistic
 from poolwise.formula.syntax import nodes as syntax
-from poolwise.formula.syntax.nodes import CONSTANT, NAME, RELATED, Node
+from poolwise.formula.syntax.nodes import CONSTANT, IN_TIME, NAME, RELATED, Node
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError
 
@@ -85,6 +86,8 @@ class Table:
             return self._column_labels(node)
         if node.head in ("C", "I", "mm", *RELATED):
             return self.labels(node.operands[0])
+        if node.head in IN_TIME:
+            return moment_labels(self, node)
         if node.head == CONSTANT:
             return Labels.single(self.in_zone(label_of(node.value)), self.size)
         if node.head == "lower":

@@ -16,6 +16,7 @@ from poolwise.formula.evaluation.memberships import (
     membership_sources,
     read_memberships,
 )
+from poolwise.formula.evaluation.moments import Timed, series_of, time_of
 from poolwise.formula.evaluation.response import check_size, left_sources, observe
 from poolwise.formula.evaluation.rows import Rows, Source, read_rows
 from poolwise.formula.evaluation.side_tables import structure_of, table_of
@@ -43,6 +44,7 @@ class Reading:
     groups: dict[Term, Labels]  # by factor; fitted levels come first
     memberships: dict[Term, Memberships]  # of each mm(), whose first member is in `groups`
     structures: dict[Term, Structure]  # of each gr() and car(), in a fit
+    timed: Timed | None  # for autocorrelated residuals, if the table says when its rows were
 
     @property
     def offset(self) -> Floats:
@@ -67,9 +69,10 @@ def read_formula(
     counts = [left[field] for field in ("weights", "trials") if field in left]
     several = [source.node for source in grouping if source.node.head == "mm"]
     further = [source for call in several for source in membership_sources(call)]
-    rows = read_rows(
-        table, [*left.values(), *right, *offsets, *grouping, *further, *strata], counts
-    )
+    series = plan.series if plan.series and table.has(plan.series) else None
+    when = [Source(series, series_of), Source(series, time_of)] if series else []
+    every = *left.values(), *right, *offsets, *grouping, *further, *strata, *when
+    rows = read_rows(table, every, counts)
     if table.memory.learning and not rows.size:
         gaps = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]
         raise InputError(
@@ -100,7 +103,8 @@ def read_formula(
         parts[call] = Labels(memberships[call,].codes[0], known)
     crossings = dict.fromkeys(group.factor for group in plan.every_group if groups)
     labels = {term: _crossing(rows, term, [parts[node] for node in term]) for term in crossings}
-    return Reading(rows, variables, sums, observed, levels, labels, memberships, structures)
+    timed = Timed(rows.labels(when[0]), rows.numbers(when[1])) if when else None
+    return Reading(rows, variables, sums, observed, levels, labels, memberships, structures, timed)
 
 
 def _offset(rows: Rows, part: Plan) -> Floats:

@@ -113,6 +113,7 @@ NO_LIMIT = ("Inf", "-Inf")
 # Curves with a penalty. If one has the option `by`, its last operand is what that names.
 SMOOTHS = ("s", "t2", "gp")
 RELATED = ("gr", "car")  # they name a factor whose levels a side table relates
+IN_TIME = ("ar", "rw")  # their operands are a time, and maybe the series that it is in
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
 FUNCTIONS: dict[str, Signature] = {
@@ -135,6 +136,8 @@ FUNCTIONS: dict[str, Signature] = {
     "gp": Signature("gp", 1, ("k", "c", "iso", "by"), most=2),
     "gr": Signature("gr", 1, ("pedigree", "tree", "cov")),
     "car": Signature("car", 1, ("neighbours", "type")),
+    "ar": Signature("ar", 1, ("latent", "p", "cov"), most=2),
+    "rw": Signature("rw", 1, ("order",)),
     "se": Signature("se", 1, ("sigma",)),
     "weights": Signature("weights", 1, ("scale",)),
     "C": Signature("C", 1, ("contrasts", "levels", *_FACTOR_OPTIONS)),
@@ -168,6 +171,7 @@ ELSEWHERE = {
     **dict.fromkeys(("te", "ti"), "For a surface, write t2(x, z)."),
     "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
+    **dict.fromkeys(("arma", "ma", "corAR1", "corCAR1"), "For AR(1), add ar(time, group)."),
     "bf": "Give several formulas as a list, or join them with ';'.",
     "mvbind": "It goes first on a formula's left side: mvbind(a, b) ~ x.",
 }

@@ -311,6 +311,9 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
             *((key.replace("gr", ""), x) for key, x in arguments[1:]),
             ("neighbours", arguments[0][1]),
         ]
+    if written == "ar":  # brms names its operands
+        arguments = sorted(arguments, key=lambda argument: argument[0] != "time")
+        arguments = [("" if key in ("time", "gr") else key, x) for key, x in arguments]
     name, (head, count, known, most) = _signature(written)
     unnamed = [node for keyword, node in arguments if not keyword]
     if most:

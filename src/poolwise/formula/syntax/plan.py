@@ -10,6 +10,7 @@ from poolwise.formula.syntax.nodes import (
     ADDITIONS,
     CONSTANT,
     DOT,
+    IN_TIME,
     NAME,
     NEGATE,
     RELATED,
@@ -20,6 +21,8 @@ from poolwise.formula.syntax.nodes import (
 from poolwise.formula.syntax.parser import parse
 from poolwise.formula.syntax.splitting import Formulas, split, without_intercept_column
 from poolwise.formula.syntax.terms import MOST_COLUMNS, Term, Terms, expand
+from poolwise.formula.syntax.time_terms import process_of, title_of
+from poolwise.model.family import Family
 from poolwise.model.names import MU
 from poolwise.runtime.errors import InputError
 
@@ -41,6 +44,16 @@ class GroupPlan(NamedTuple):
         """The factor's name: "batch:cask"."""
         return self.title or ":".join(map(plain_name, self.factor))
 
+    @property
+    def process(self) -> str:
+        """That of an ar() or rw(), whose levels are moments. Otherwise it is empty."""
+        return process_of(self.factor[0]) if self.factor[0].head in IN_TIME else ""
+
+    @property
+    def is_trend(self) -> bool:
+        """Whether it is part of every group's mean, as a fixed term is. Such terms come first."""
+        return self.factor[0].head == "rw"
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -54,6 +67,7 @@ class Plan:
     groups: tuple[GroupPlan, ...]
     strata: Term  # the factors between whose levels sigma differs
     parameters: Mapping[str, "Plan"] = field(default_factory=dict)  # those that have a formula
+    series: Node | None = None  # the ar() of its residuals
 
     @property
     def parts(self) -> dict[str, "Plan"]:
@@ -110,6 +124,18 @@ class Plan:
         """With the response's own terms for some parameters too, as its categories have them."""
         copy = Plan(None, {}, False, self.fixed, self.offsets, self.groups, ())
         return replace(self, parameters=dict.fromkeys(parameters, copy) | dict(self.parameters))
+
+    @property
+    def trends(self) -> list[GroupPlan]:
+        """The random walks of all the parts."""
+        return [group for group in self.every_group if group.is_trend]
+
+    def for_family(self, family: Family) -> "Plan":
+        """A Gaussian response's ar() is in its residuals, unless it is asked to be latent."""
+        calls = (group.factor[0] for group in self.groups if family.name == "gaussian")
+        call = next((x for x in calls if x.head == "ar" and not x.flag("latent")), None)
+        others = tuple(group for group in self.groups if group.factor != (call,))
+        return replace(self, groups=others, series=call) if call else self
 
     def with_groups(self, change: Callable[[GroupPlan], GroupPlan | None]) -> "Plan":
         """With each group term as `change` gives it, or without it."""
@@ -196,7 +222,7 @@ def dot_columns(
     apart = set()
     for *left, right in (_tree(text).operands for text in _texts(formula)):
         groups = [part.operands[1] for part in _summands(right) if part.head in ("|", "||")]
-        groups += [part for part in _summands(right) if part.head == "car"]
+        groups += [part for part in _summands(right) if part.head in ("car", *IN_TIME)]
         apart |= {name for node in (*left, *groups) for name in node.columns}
     if len(header) > MOST_COLUMNS + len(named := columns_named(formula, sigma)):
         raise InputError(f"'.' stands for more than {MOST_COLUMNS:,} columns, which is the limit.")
@@ -227,6 +253,15 @@ def make_plan(
                 raise InputError(f"A formula may have at most {MOST_GROUP_TERMS} group terms.")
         elif part.head == "car":
             groups.append(GroupPlan(Terms(True, ()), (part,), True, is_related=True))
+        elif part.head in IN_TIME:
+            own = GroupPlan(Terms(True, ()), (part,), False, title=title_of(part))
+            groups.insert(0 if own.is_trend else len(groups), own)
+            # A smooth walk is measured from a line, whose slope is a coefficient.
+            fixed += [
+                compound("I", x.text, x) if x.head != NAME else x
+                for x in part.operands
+                if own.process == "rw2"
+            ]
         else:
             (offsets if part.head == "offset" else fixed).append(part)
     terms = expand(compound("+", right.text, *fixed), dot)
@@ -245,6 +280,11 @@ def make_plan(
 
 
 def _check_grouping(plan: Plan) -> None:
+    within = [x for group in plan.every_group if not group.title for x in group.factor]
+    for node in (node for node in (*plan.expressions, *within) if node.head in IN_TIME):
+        raise InputError(f"{node.text} is a term by itself: y ~ x + {node.text}.")
+    if len(calls := [x.factor[0].text for x in plan.groups if x.factor[0].head == "ar"]) > 1:
+        raise InputError(f"A formula may have one ar(), and this has {' and '.join(calls)}.")
     for node in (node for node in plan.expressions if node.head in ("mm", *RELATED)):
         place = "as a term by itself" if node.head == "car" else f"after a bar: (1 | {node.text})"
         raise InputError(f"{node.text} names groups, so it goes {place}.")

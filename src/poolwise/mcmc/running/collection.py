@@ -76,7 +76,7 @@ class Collection:
             moments = (means[own].reshape(shape), sds[own].reshape(shape))
             values, mean, sd = (part[..., : len(term.levels)] for part in (values, *moments))
             about = term.factor, term.levels, term.effects
-            kind = term.is_plain, term.variance, term.is_in_time
+            kind = term.is_plain, term.variance, term.process
             terms.append(GroupDraws(*about, values, mean, sd, *kind))
             first = own.stop
         return tuple(terms)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
@@ -10,7 +11,10 @@ import pandas as pd
 
 from poolwise.data.columns import Labels, as_labels, matching_columns
 from poolwise.model.draws import Draws, GroupDraws
+from poolwise.model.parameters import Role
+from poolwise.model.structures.time import WALKS, moments_of
 from poolwise.posterior.population import label_key, lower_roots, stratified_normals
+from poolwise.posterior.prediction.bridges import Autoregression, Bridge, Walk
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product, transpose_levels
 from poolwise.runtime.arrays import Floats, Ints
@@ -69,12 +73,16 @@ class GroupProducts:
         """The first `fitted` levels are the term's own; `labels.levels` names those after them.
 
         A new level's draws depend on the seed, the latent and its label, and on nothing else. So
-        all the predictors that share the latent meet the same new group.
+        all the predictors that share the latent meet the same new group. New moments in time are
+        drawn together, given the fitted ones.
         """
         term = loaded.term
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
         path = Purpose.NEW_GROUPS, _key(term)
-        if labels.levels:
+        bridge = (
+            self.bridge(term, labels.levels, fitted) if term.process and labels.levels else None
+        )
+        if labels.levels and not bridge:
             # Beside fitted levels, a new one is one level and not a typical row's mix of them.
             roots = lower_roots(self._covariances(loaded) / (term.variance if fitted else 1))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))
@@ -85,6 +93,9 @@ class GroupProducts:
             if known:
                 own = levels[:known].astype(np.uint64)
                 transpose_levels(term.values, chains, draws, own, loaded.first, out)
+            if bridge and known < levels.size:
+                out[known:, 0] = bridge.draw(levels[known:] - fitted)
+                return
             for level, row in zip(levels[known:].tolist(), out[known:], strict=True):
                 rng = stream(self.request.seed, *path, label_key(labels.levels[level - fitted]))
                 noise = np.array([rng.permutation(normals)[self.chosen] for _ in term.effects])
@@ -92,6 +103,24 @@ class GroupProducts:
 
         size, threads = self.chosen.size, self.request.threads
         return Product.by_level(loaded.columns, labels.codes, fill, size, threads)
+
+    def bridge(self, term: GroupDraws, new: Sequence[str], fitted: int) -> Bridge:
+        """A process at some new levels, given its first `fitted`."""
+        every, kept = moments_of([*term.levels[:fitted], *new]), term.values.shape[1]
+        known, wanted = every.take(slice(fitted)), every.take(slice(fitted, None))
+        noise = partial(stream, self.request.seed, Purpose.NEW_GROUPS, _key(term))
+        rows = (
+            self.draws.parameters.find(x, term.factor, *term.effects)
+            for x in (Role.SD, Role.STRUCTURE)
+        )
+        sd, *ar = self.draws.columns([x.name for x in rows if x], self.stride)[self.chosen].T
+
+        def values(levels: Ints) -> Floats:
+            return term.values[self.chosen // kept, self.chosen % kept, 0, levels[:, None]]
+
+        if term.process in WALKS:
+            return Walk(WALKS[term.process], known, values, wanted, sd, noise)
+        return Autoregression(known, values, wanted, ar[0], sd, noise)
 
     def any_group(self, loaded: Loaded, positions: Ints) -> Product:
         """Each row of the table has a new group of its own."""

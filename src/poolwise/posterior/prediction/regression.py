@@ -20,6 +20,7 @@ from poolwise.posterior.prediction.joint_averaging import average
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.products import Product, Sum, add_to, sum_of
+from poolwise.posterior.prediction.serial import SerialResiduals
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import Purpose, stream
 
@@ -40,6 +41,8 @@ class RegressionPredictive(Predictive):
     # In a model with several predictors: joint draws of the effects that are averaged over.
     any_group: Mapping[str, list[Product]] = field(default_factory=dict)
     residuals: Product | None = None  # standard normal, and correlated with other responses'
+    serial: SerialResiduals | None = None
+    stride: int = 1  # between the posterior's draws that these are chosen from
     branch: tuple[int, ...] = ()  # of the seed, so that each response has noise of its own
     shared_noise: Product | None = None
     gaps: Gaps | None = None
@@ -105,6 +108,10 @@ class RegressionPredictive(Predictive):
         return self._mean(span, self.centre(span))
 
     def _mean(self, span: slice, eta: Floats) -> Floats:
+        if self.serial:
+            return self._average(span, eta) + self.parameters(span)["sigma"] * self.serial.mean(
+                span
+            )
         if not self.categories:
             return self._average(span, eta)
         if not self.is_ordered or not (self.variances or self.covariances):
@@ -154,13 +161,33 @@ class RegressionPredictive(Predictive):
         if self.residuals is not None:
             noise = sum_of([self.residuals], span, np.zeros(eta.shape[1]), self.draw_count)
             return eta + parameters["sigma"] * noise
+        if self.serial:
+            mean = self.family.mean(eta, parameters, self.observations.take(span))
+            return mean + parameters["sigma"] * self.serial.draw(span)
         rng = stream(self.request.seed, Purpose.OUTCOMES, span.start or 0, *self.branch)
         drawn = self.family.draw(rng, eta, parameters, self.observations.take(span))
         return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
+        return self.log_likelihood_at(self.eta(span), self.parameters(span), span)
+
+    def log_likelihood_at(
+        self, eta: Floats, parameters: Values, span: slice, draws: slice = slice(None)
+    ) -> Floats:
+        """The same at other values, for some draws. It may overwrite `eta`."""
         rows = self.observations.take(span)
-        return weighted_log_likelihood(self.family, self.eta(span), self.parameters(span), rows)
+        if self.serial is None:
+            return weighted_log_likelihood(self.family, eta, parameters, rows)
+        density = self.serial.log_density(self._standardised(eta, parameters, rows), span, draws)
+        return np.asarray(rows.weights * (density - np.log(parameters["sigma"])))
+
+    def _standardised(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
+        return (rows.y - self.family.mean(eta, parameters, rows)) / parameters["sigma"]
+
+    def residuals_of(self, rows: Ints) -> Floats:
+        """Some rows' own, in units of sigma: (row, draw)."""
+        some, whole = self.take(rows), slice(None)
+        return self._standardised(some.eta(whole), some.parameters(whole), some.observations).T
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
         centre = self.centre(span)
@@ -177,7 +204,7 @@ class RegressionPredictive(Predictive):
         """Rows with normal noise of one spread can share its draws, which cost the most to make."""
         rows = self.observations
         is_plain = self.family.is_normal and self.family.link == IDENTITY and not self.further
-        if not is_plain or rows.se.any():
+        if not is_plain or rows.se.any() or self.serial:
             return self
         normals = stratified_normals(
             stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count
@@ -192,6 +219,7 @@ class RegressionPredictive(Predictive):
         keys = [self.offset, rows.trials, rows.se, rows.stratum]
         keys += [rows.lower, rows.upper, rows.exposure]
         keys += [own.offset for own in self.further.values()]
+        keys += [self.serial.places] if self.serial else []
         further = (own.products for own in self.further.values())
         for product in chain(self.products, self.variances, *further, *self.covariances.values()):
             keys += [product.codes, *product.columns]
@@ -218,5 +246,6 @@ class RegressionPredictive(Predictive):
             covariances={x: [one.take(rows) for one in own] for x, own in self.covariances.items()},
             any_group={x: [one.take(rows) for one in own] for x, own in self.any_group.items()},
             residuals=None if self.residuals is None else self.residuals.take(rows),
+            serial=self.serial and self.serial.take(rows),
             gaps=None if self.gaps is None else self.gaps.take(rows),
         )

@@ -84,7 +84,7 @@ def _effects(latent: Latent, population: Draws, rng: np.random.Generator) -> Gro
         )
     drawn = fresh_effects(latent.factor, latent.levels, latent.effects, population, rng, normals)
     return replace(
-        drawn, is_plain=latent.is_plain, variance=latent.variance, is_in_time=latent.is_in_time
+        drawn, is_plain=latent.is_plain, variance=latent.variance, process=latent.process
     )
 
 

@@ -14,7 +14,6 @@ from poolwise.model.family import Values, at_draws, at_rows
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.residuals import residual_correlations
@@ -157,7 +156,7 @@ class ScoredRows:
     @property
     def stride(self) -> int:
         """Between the posterior's draws that are available to these rows."""
-        return self.draws.stride if self.lead.new_group is not None else 1
+        return self.lead.stride
 
     @property
     def chosen(self) -> Ints:
@@ -186,7 +185,7 @@ class ScoredRows:
             parameters = self.parameters(name, predictors, span, draws)
             if name in self._correlated:
                 standardised.append((rows.y - eta) / parameters["sigma"])
-            each.append(weighted_log_likelihood(own.family, eta, parameters, rows))
+            each.append(own.log_likelihood_at(eta, parameters, span, draws))
         if standardised:
             has = np.array([self.responses[x].observations.weights[span] for x in self._correlated])
             each.append(_dependence(np.stack(standardised, -1), has.T, self._correlations[draws]))

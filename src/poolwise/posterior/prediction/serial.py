@@ -1,0 +1,59 @@
+"""The autocorrelated residuals of some rows, in units of sigma. Results are (draw, row)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
+
+import numpy as np
+
+from poolwise.data.levels import match_levels
+from poolwise.formula.evaluation.moments import Timed
+from poolwise.model.series import Moments
+from poolwise.model.special import LOG_ROOT_TWO_PI
+from poolwise.posterior.prediction.bridges import Autoregression, Noise, Values
+from poolwise.runtime.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class SerialResiduals:
+    """A new time follows on from the fitted rows of its series. Fitted times make a replicate."""
+
+    places: Ints  # each row's, among the distinct moments
+    ahead: Autoregression
+    between: Autoregression  # every moment, fitted or not, given the fitted ones beside it
+
+    @classmethod
+    def of(
+        cls, rows: Timed, fitted: Timed, values: Callable[[], Values], ar: Floats, noise: Noise
+    ) -> Self:
+        """`values()` gives the fitted rows' residuals, and is called only if they are needed."""
+        series = match_levels(rows.series, fitted.series.levels)
+        new, places = Timed(series, rows.times).moments.distinct()
+        known, one, read = fitted.moments, np.ones(ar.size), cache(values)
+        apart = Moments(new.series + len(series.levels) * known.has(new), new.times)
+        ahead, between = (
+            Autoregression(known, lambda at: read()(at), own, ar, one, noise)
+            for own in (apart, new)
+        )
+        return cls(places, ahead, between)
+
+    def take(self, rows: Ints) -> Self:
+        """Some of the rows."""
+        return replace(self, places=self.places[rows])
+
+    def mean(self, span: slice) -> Floats:
+        """That of `draw`."""
+        return self.ahead.mean(self.places[span]).T
+
+    def draw(self, span: slice) -> Floats:
+        """Jointly, also over separate spans."""
+        return self.ahead.draw(self.places[span]).T
+
+    def log_density(self, residuals: Floats, span: slice, draws: slice) -> Floats:
+        """Of each row's, given the fitted ones at other times."""
+        places = self.places[span]
+        mean, variance = self.between.mean(places).T[draws], self.between.variance(places).T[draws]
+        return np.asarray(
+            -((residuals - mean) ** 2 / variance + np.log(variance)) / 2 - LOG_ROOT_TWO_PI
+        )
