@@ -147,6 +147,20 @@ def test_side_tables_go_from_files_into_a_saved_fit_that_can_be_fitted_again(tmp
             np.testing.assert_allclose(found.summary()["mean"], wanted["mean"], atol=0.15)
 
 
+@pytest.mark.parametrize("blank", ["NA", "*"])
+def test_a_blank_from_another_program_is_no_parent_and_no_area(blank):
+    kin = pd.concat(
+        [PEDIGREE.fillna(blank), pd.DataFrame([["i", blank, "z"]], [9], PEDIGREE.columns)]
+    )
+    built = build_model("y ~ (1 | gr(g, pedigree=kin))", ROWS, tables={"kin": kin})
+    own = built.model.latents[0].structure
+    found = pd.DataFrame(np.linalg.inv(own.precision.toarray()), own.levels, own.levels)
+    np.testing.assert_allclose(found.loc[LEVELS, LEVELS], relationships(), atol=1e-12)
+    assert (len(found), found.loc["i", "z"]) == (10, pytest.approx(0.5))
+    with pytest.raises(pw.InputError, match="rename it if it is an area"):
+        pw.fit("y ~ car(own, g)", ROWS, tables={"own": BORDERS.replace("z", blank)})
+
+
 def test_a_saved_fit_holds_only_the_tables_that_it_names_and_says_so(tmp_path):
     saved = held("(1 | gr(g, pedigree=kin))").save(tmp_path / "fit.nc", data=False)
     assert "the whole of 'kin'." in repr(saved)

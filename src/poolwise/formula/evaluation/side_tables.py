@@ -1,6 +1,7 @@
 """From a side table to a structure. The formula remembers each as plain values, to refit with."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from poolwise.runtime.errors import InputError, listing, one_of, suggestion
 
 Plain = dict[str, Any]
 
-_UNKNOWN_PARENT = {"0", "*", ".", "-", "?", "NA"}
+_BLANKS = {"*", ".", "-", "?", "NA"}  # what other programs write in an empty cell
 _MAPS = {"bym2": bym2, "icar": icar}
 
 
@@ -36,12 +37,14 @@ def _read_pedigree(given: pd.DataFrame, used: Labels, notes: list[str]) -> Plain
     if (own.codes < 0).any():
         raise InputError(f"Row {np.argmax(own.codes < 0) + 1} of the pedigree has no id.")
     ids, codes = in_common(others, own.levels)
-    if marks := _UNKNOWN_PARENT.intersection(ids[len(own.levels) :]):
+    if "0" in ids[len(own.levels) :]:
         raise InputError(
-            f"The pedigree has {listing(marks)} as a parent. Leave unknown ones empty."
+            "The pedigree has '0' as a parent. Leave unknown ones empty, or give 0 its own row."
         )
+    is_known = np.array([at < len(own.levels) or x not in _BLANKS for at, x in enumerate(ids)])
+    ids, places = tuple(compress(ids, is_known)), np.where(is_known, is_known.cumsum() - 1, -1)
     parents = np.full((len(ids), 2), -1)
-    parents[own.codes] = listed = np.column_stack(codes)
+    parents[own.codes] = listed = np.append(places, -1)[np.column_stack(codes)]
     if (differs := (parents[own.codes] != listed).any(axis=1)).any():
         twice = ids[own.codes[differs.argmax()]]
         raise InputError(f"The pedigree lists {twice!r} twice, with different parents.")
@@ -85,6 +88,11 @@ def _read_neighbours(given: pd.DataFrame, used: Labels, notes: list[str]) -> Pla
     ids, (first, second, _) = in_common([*ends, used], listed)
     if len(ids) == len(listed) + len(used.levels):
         raise InputError(f"The neighbours name none of the areas, such as {used.levels[0]!r}.")
+    if blanks := _BLANKS.intersection(listed).difference(used.levels):
+        raise InputError(
+            f"The neighbours include {listing(blanks)}, which no row has. Leave it out if it means "
+            "none, and rename it if it is an area."
+        )
     if islands := ids[len(listed) :]:
         notes.append(
             f"Taken as islands, since they have no neighbours: {listing(islands, most=20)}."
