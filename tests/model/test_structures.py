@@ -133,6 +133,13 @@ def test_pooled_imputations_keep_the_sds_of_a_matrix_that_is_not_scaled_to_one()
     assert pw.combine(fits).draws(name).mean() == pytest.approx(wanted)
 
 
+def test_fits_with_different_side_tables_are_not_pooled():
+    trees, formula = (TREE, TREE.replace("a:1", "a:2")), "y ~ (1 | gr(g, tree=tree))"
+    fits = [pw.fit(formula, ROWS, tables={"tree": own}, draws=50, seed=1) for own in trees]
+    with pytest.raises(pw.InputError, match="its side tables"):
+        pw.combine(fits)
+
+
 def test_side_tables_go_from_files_into_a_saved_fit_that_can_be_fitted_again(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     ROWS.to_csv("rows.csv", index=False)

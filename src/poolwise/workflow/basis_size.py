@@ -5,15 +5,15 @@ be several length-scales long. And the waves that are left out must have little 
 that which the data leave uncertain.
 """
 
-import copy
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.formula import Built, Encoding, build_model
+from poolwise.formula import Built, Encoding
 from poolwise.formula.evaluation.bases.kind import Learnt
 from poolwise.formula.evaluation.bases.process import PROCESS, spectrum
 from poolwise.formula.evaluation.smooths import fitted_copies
@@ -29,10 +29,14 @@ from poolwise.model.parameters import Role
 from poolwise.model.predictor import Design, LinearPredictor, Smooth
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.arrays import Floats
+from poolwise.workflow.rebuilding import rebuilt
+from poolwise.workflow.working_responses import of_means, of_other_parameters
 
 Rebuild = Callable[[Sequence[Encoding]], Built]
 # A response's place, one of its gp() terms, what that learnt, and where its copies enter.
 _Term = tuple[int, Node, Learnt, list[tuple[LinearPredictor, Smooth]]]
+_Series = Mapping[tuple[int, Node], Learnt]  # by response and term
+_Reading = tuple[float, list[float]]  # a log posterior, and its length-scales in widths of the data
 
 _LONG = 0.8  # the quantile of a length-scale that the gap allows for
 # A gap in length-scales, and the variance left out as a share of the curve's posterior variance.
@@ -40,7 +44,11 @@ _LONG = 0.8  # the quantile of a length-scale that the gap allows for
 _LEAST = 2.0, 0.12
 _AIMS = (6.0, 0.01), (6.0, 0.05), (4.0, 0.03), (3.0, 0.05), (2.5, 0.08)
 _PRIOR_UNCERTAINTY = 0.05  # in place of that variance, for a process of variance 1 and no data
-_SCANNED_WAVES, _SCANNED_CELLS = 200.0, 1e7
+_SCANNED_WAVES, _SCANNED_CELLS, _SCANNED_LENGTHS = 200.0, 2e7, 14
+_SCANNED_COLUMNS, _FEW_WAVES = (
+    600,
+    2.5,
+)  # on a surface; and across an axis that is not being scanned
 _RESOLVED = 3.0  # a length-scale times the highest frequency
 _CHEAP_COLUMNS, _CHEAP_EXCESS = 160, 1.25
 _MOST_COLUMNS, _MOST_TRIALS, _MOST_ROWS, _MOST_DRAWS = 700, 5, 5_000, 200
@@ -162,15 +170,15 @@ def _processes(built: Built, draws: Draws, is_prior: bool = False) -> Iterator[_
         yield _Process(at, node, learnt, [_curve(x.fixed, y, draws, is_prior) for x, y in smooths])
 
 
-def _with_series(
-    built: Built, series: Mapping[tuple[int, Node], Learnt], rebuild: Rebuild
-) -> Built:
-    """By response and term. The account of the rows is still that of the table as it was given."""
+def _with_series(built: Built, series: _Series, rebuild: Rebuild) -> Built:
+    """The account of the rows is still that of the table as it was given."""
     if not series:
         return built
-    like = [replace(x.encoding, learnt=copy.deepcopy(x.encoding.learnt)) for x in built.responses]
+    like = [own.encoding for own in built.responses]
     for (response, node), learnt in series.items():
-        like[response].learnt[PROCESS.topic][node.key] = learnt
+        facts = like[response].learnt
+        changed = {PROCESS.topic: facts[PROCESS.topic] | {node.key: learnt}}
+        like[response] = replace(like[response], learnt=facts | changed)
     new = rebuild(like)
     pairs = zip(built.responses, new.responses, strict=True)
     responses = tuple(old._replace(encoding=own.encoding) for old, own in pairs)
@@ -183,40 +191,63 @@ def _resized(built: Built, processes: Sequence[_Process], rebuild: Rebuild) -> B
     return _with_series(built, series, rebuild)
 
 
-def _scanned(built: Built, rebuild: Rebuild) -> Built:
-    """With finer series for those curves of a mean whose likeliest length-scale needs one."""
-    fine = {}
-    for at, node, learnt, smooths in _terms(built):
-        harmonic = min(_SCANNED_WAVES, _SCANNED_CELLS / (built.model.size * len(smooths)))
-        if not _is_given(node) and len(learnt["width"]) == 1 and harmonic > learnt["harmonic"][0]:
-            fine[at, node] = learnt | {"harmonic": [harmonic]}
-    first, series = {(at, node): learnt for at, node, learnt, _ in _terms(built)}, {}
-    probe = _with_series(built, fine, rebuild)
-    for at, node, learnt, smooths in (own for own in _terms(probe) if own[:2] in fine):
-        response, (width,) = probe.model.responses[at], learnt["width"]
-        lengths = np.geomspace(_resolved(learnt), 0.5, 14)
-        prior = default_length(width).log_density(lengths * width) + np.log(lengths)
-        likeliest = [
-            lengths[np.argmax(prior + log_evidence(response, predictor, smooth, lengths * width))]
-            for predictor, smooth in smooths
-            if predictor is probe.model.predictors[response.predictor]
-        ]
-        if (length := float(min(likeliest, default=1))) < _resolved(first[at, node]):
-            period = 1 + max(_AIMS[0][0] * length, 0.1)
-            harmonic = 1.5 * _RESOLVED * period / (2 * np.pi * length)
-            series[at, node] = learnt | {"period": [period], "harmonic": [harmonic]}
-    return _with_series(built, series, rebuild)
+def _probes(node: Node, learnt: Learnt, columns: float) -> list[Learnt]:
+    """Series of about so many columns that are finer than this, along each axis and along all."""
+    widths = np.array(learnt["width"])
+    if widths.size == 1:
+        each = [np.array([min(_SCANNED_WAVES, columns / 2)])]
+    else:
+        area, is_shared = min(_SCANNED_COLUMNS, columns) / np.pi, node.flag("iso")
+        long = np.array([area / _FEW_WAVES, _FEW_WAVES])
+        shape = widths if is_shared else np.ones(2)
+        each = [shape * np.sqrt(area / shape.prod()), *([] if is_shared else [long, long[::-1]])]
+    finer = (own for own in each if (own > learnt["harmonic"]).any())
+    return [learnt | {"harmonic": own.tolist()} for own in finer]
 
 
-def _resolved(learnt: Learnt) -> float:
-    """The shortest length-scale that a series with one axis can follow, in widths of the data."""
-    return float(_RESOLVED * learnt["period"][0] / (2 * np.pi * learnt["harmonic"][0]))
+def _likeliest(probe: Built, term: _Term, working: Mapping[int, Floats]) -> list[_Reading]:
+    """For each copy of the term, of the length-scales between the probe's finest and long ones."""
+    at, node, learnt, smooths = term
+    series, widths = spectrum(node, learnt), np.array(learnt["width"])
+    finest = _resolved(learnt) * widths
+    if len(set(series.axes)) == 1:
+        finest[:] = finest.max()
+    lengths = np.geomspace(finest, series.widths / 2, _SCANNED_LENGTHS, axis=1)
+    free = dict(zip(series.axes, zip(series.widths, lengths, strict=True), strict=True)).values()
+    prior = sum(default_length(width).log_density(own) + np.log(own) for width, own in free)
+    found, weights = [], probe.model.responses[at].rows.weights
+    for predictor, smooth in smooths:
+        for own in (y for x, y in working.items() if probe.model.predictors[x] is predictor):
+            heights = prior + log_evidence(own, weights, predictor, smooth, lengths)
+            found.append((float(heights.max()), (lengths[:, heights.argmax()] / widths).tolist()))
+    return found
 
 
-def rebuilder(built: Built, settings: Settings) -> Rebuild:
-    """For a fit's own rows."""
-    asked: Any = {"family": settings.family, "link": settings.link, "sigma": settings.sigma}
-    return lambda like: build_model(settings.formula or "", built.frame, like=like, **asked)
+def _scanned(built: Built, working: Mapping[int, Floats], rebuild: Rebuild) -> _Series:
+    """Finer series, where a curve's likeliest length-scales need one. See `working_responses`."""
+    series = {}
+    for place, (at, node, learnt, smooths) in enumerate(_terms(built)):
+        has_rows = (built.model.predictors[x] is y for x in working for y, _ in smooths)
+        if _is_given(node) or not any(has_rows):
+            continue
+        each = []
+        for fine in _probes(node, learnt, _SCANNED_CELLS / (built.model.size * len(smooths))):
+            probe = _with_series(built, {(at, node): fine}, rebuild)
+            each.append(_likeliest(probe, list(_terms(probe))[place], working))
+        best = [max(readings)[1] for readings in zip(*each, strict=True)]
+        if best and ((lengths := np.min(best, axis=0)) < _resolved(learnt)).any():
+            gap = _AIMS[0 if lengths.size == 1 else -1][0]
+            period = 1 + np.maximum(gap * lengths, 0.1)
+            harmonic = 1.5 * _RESOLVED * period / (2 * np.pi * lengths)
+            if lengths.size > 1:
+                harmonic *= min(np.sqrt(_SCANNED_COLUMNS / (np.pi * harmonic.prod())), 1 / 1.5)
+            series[at, node] = learnt | {"period": period.tolist(), "harmonic": harmonic.tolist()}
+    return series
+
+
+def _resolved(learnt: Learnt) -> Floats:
+    """The shortest length-scale that a series can follow along each axis, in widths of the data."""
+    return np.asarray(_RESOLVED * np.divide(learnt["period"], learnt["harmonic"]) / (2 * np.pi))
 
 
 def sized_for_prior(built: Built, draws: Draws, rebuild: Rebuild) -> Built:
@@ -228,13 +259,19 @@ def sized_for_data(built: Built, settings: Settings, threads: int | None) -> Bui
     """With series that short trial runs find large enough, and a note on any that is not."""
     if settings.method != "exact" or not built.model.parameters.named(Role.LENGTH_SCALE):
         return built
-    built = _scanned(built, rebuilder(built, settings))
-    for _ in range(_MOST_TRIALS):
+    rebuild = partial(rebuilt, settings, built.frame)
+    built = _with_series(built, _scanned(built, of_means(built), rebuild), rebuild)
+    has_others = len(built.model.predictors) > len(built.model.responses)
+    for trial in range(_MOST_TRIALS):
         priors = assign_priors(built.model, settings.priors)
         # Always the same run, so that no setting of the user's changes the model.
         draws, _ = sample(built.model, priors, chains=2, draws=100, seed=0, threads=threads)
+        others = of_other_parameters(built, draws) if has_others and not trial else {}
+        if finer := _scanned(built, others, rebuild):
+            built = _with_series(built, finer, rebuild)
+            continue
         processes = list(_processes(built, draws))
-        built = _resized(built, processes, rebuilder(built, settings))
+        built = _resized(built, processes, rebuild)
         short = [own for own in processes if not own.is_enough]
         if all(_is_given(own.node) or own.size(own.learnt) > 0.85 * _MOST_COLUMNS for own in short):
             break

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from poolwise.formula import Built, Encoding, build_model
+from poolwise.formula import Built, Encoding
 from poolwise.formula.evaluation.bases.process import PROCESS
 from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
@@ -15,25 +16,11 @@ from poolwise.model.parameters import Role
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.multivariate import fitted_model
 from poolwise.posterior.settings import Settings
-from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import stream
-from poolwise.workflow.basis_size import rebuilder, sized_for_data, sized_for_prior
+from poolwise.workflow.basis_size import sized_for_data, sized_for_prior
 from poolwise.workflow.fit import fit_quietly
 from poolwise.workflow.priors.draws import prior_draws
-
-
-def _build(given: Settings, rows: pd.DataFrame, like: Sequence[Encoding], relearn: bool) -> Built:
-    if given.formula is None:
-        raise InputError("This needs a model made from a formula, not from a simulator.")
-    return build_model(
-        given.formula,
-        rows,
-        family=given.family,
-        link=given.link,
-        sigma=given.sigma,
-        like=like,
-        relearn=relearn,
-    )
+from poolwise.workflow.rebuilding import rebuilt
 
 
 def encodings_of(fit: Fit) -> list[Encoding]:
@@ -43,7 +30,7 @@ def encodings_of(fit: Fit) -> list[Encoding]:
 
 def built_of(fit: Fit) -> Built:
     """The fitted model, with all that it learnt from the rows."""
-    return _build(fit.settings, fit.own_rows(), encodings_of(fit), relearn=False)
+    return rebuilt(fit.settings, fit.own_rows(), encodings_of(fit))
 
 
 def model_of(fit: Fit) -> Model:
@@ -57,7 +44,8 @@ def suited_to_priors(fit: Fit) -> Fit:
         return fit
     built, view = built_of(fit), copy(fit)
     draws = prior_draws(built.model, fit.priors, 200, stream(0))
-    view.model = fitted_model(sized_for_prior(built, draws, rebuilder(built, fit.settings)))
+    rebuild = partial(rebuilt, fit.settings, built.frame)
+    view.model = fitted_model(sized_for_prior(built, draws, rebuild))
     return view
 
 
@@ -69,7 +57,7 @@ def refit(
     threads: int | None,
 ) -> Fit:
     """Fit other rows, without warnings. Transforms and default priors are learnt from them."""
-    built = sized_for_data(_build(settings, rows, like, relearn=True), settings, threads)
+    built = sized_for_data(rebuilt(settings, rows, like, relearn=True), settings, threads)
     assigned = assign_priors(built.model, settings.priors)
     return fit_quietly(built, assigned, replace(settings, seed=seed), threads=threads)
 
@@ -81,7 +69,7 @@ def on_basis_of(fit: Fit, other: Fit) -> Fit:
         return fit
     pairs = zip(encodings_of(fit), wanted, strict=True)
     like = [replace(x, learnt=x.learnt | {PROCESS.topic: series}) for x, series in pairs]
-    built = _build(fit.settings, fit.own_rows(), like, relearn=False)
+    built = rebuilt(fit.settings, fit.own_rows(), like)
     return fit_quietly(built, assign_priors(built.model, fit.settings.priors), fit.settings)
 
 

@@ -26,7 +26,8 @@ class Memory:
     def resuming(cls, facts: dict[str, dict[str, Any]], *, relearn: bool) -> Self:
         """For building a fit's model again: from its own rows, or learning from others."""
         kept = {topic: own for topic, own in facts.items() if topic in _MEANINGS or not relearn}
-        return cls(copy.deepcopy(kept), is_settled=not relearn)
+        shared = {id(own): own for own in facts.get("tables", {}).values()}  # large, and unchanging
+        return cls(copy.deepcopy(kept, shared), is_settled=not relearn)
 
     @property
     def is_format_1(self) -> bool:

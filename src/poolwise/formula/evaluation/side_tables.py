@@ -1,4 +1,8 @@
-"""From a side table to a structure. The formula remembers each as plain values, to refit with."""
+"""From a side table to a structure.
+
+The formula remembers its reading of each as plain values, so that a refit to fewer rows has the
+same levels and islands. A fit also keeps the table as it was given, for `update` to read afresh.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress

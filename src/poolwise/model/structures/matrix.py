@@ -7,7 +7,7 @@ from poolwise.model.structures.structure import Structure, from_innovations
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
-MOST_LEVELS = 500  # its factorisation is dense
+MOST_LEVELS = 1000  # its factorisation is dense
 _NEGLIGIBLE = 1e-12
 
 
@@ -15,7 +15,7 @@ def matrix(levels: tuple[str, ...], covariance: Floats) -> Structure:
     """It is used as it is, not rescaled."""
     if len(levels) > MOST_LEVELS:
         raise InputError(
-            f"The covariance matrix has {len(levels):,} levels, and the limit is {MOST_LEVELS}. "
+            f"The covariance matrix has {len(levels):,} levels, and the limit is {MOST_LEVELS:,}. "
             "A pedigree or a tree has no limit."
         )
     sizes = np.sqrt(np.abs(covariance.diagonal()))

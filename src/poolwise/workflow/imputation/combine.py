@@ -71,6 +71,7 @@ def _identity(fit: Fit) -> dict[str, Any]:
     return {
         "formula": [own.plan for own in encodings],
         "family": [(own.family.name, own.family.link.name) for own in encodings],
+        "side tables": [own.learnt.get("tables") for own in encodings],
         "priors": fit.settings.priors,
         "method": fit.settings.method,
         "number of rows": [own.report.rows_used for own in each],
