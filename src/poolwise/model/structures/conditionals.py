@@ -77,9 +77,9 @@ class Conditionals:
         self._knots = ascending[at]
         self._marginals = [_Marginal(structure, value) for value in values[draws[at]]]
         self._pulls = np.zeros((effects.shape[2], *effects.shape[:2]))  # P x
-        for marginal, draws, weights in self._pieces(effects[0].size):
-            pulls = marginal.times(effects[draws].reshape(-1, effects.shape[2]).T.copy())
-            self._pulls[:, draws] += pulls.reshape(len(pulls), draws.size, -1) * weights[:, None]
+        for marginal, some, weights in self._pieces(effects[0].size):
+            pulls = marginal.times(effects[some].reshape(-1, effects.shape[2]).T.copy())
+            self._pulls[:, some] += pulls.reshape(len(pulls), some.size, -1) * weights[:, None]
         self._moves: dict[int, Any] = {}
         self._precisions: dict[int, Floats] = {}  # (level, knot)
 
@@ -121,8 +121,9 @@ class Conditionals:
                 kept = (level != other) | (counts == 0)  # a lone level cancels its own move
                 entries.append([x[kept] for x in (1 / counts.clip(1), level, other)])
             if entries:
-                shares, *places = map(np.concatenate, zip(*entries, strict=True))
-                moves = (moves - sparse.csr_array((shares, places), moves.shape)).sorted_indices()
+                shares, level, other = map(np.concatenate, zip(*entries, strict=True))
+                opposite = sparse.csr_array((shares, (level, other)), (size, size))
+                moves = (moves - opposite).sorted_indices()
             self._moves[companions] = moves
         return self._moves[companions]
 

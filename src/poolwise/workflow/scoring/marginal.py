@@ -41,8 +41,17 @@ class Level(NamedTuple):
     companions: int = 0  # the most that may move against it, to keep a sum at zero
 
 
+class _Spread(NamedTuple):
+    covariance: Floats  # (draw, effect, effect)
+    roots: Floats
+
+    def over(self, precisions: Floats) -> "_Spread":
+        shares = 1 / precisions[:, None, None]
+        return _Spread(self.covariance * shares, self.roots * np.sqrt(shares))
+
+
 class _Latent(NamedTuple):
-    roots: Floats  # (draw, effect, effect), of the covariance
+    spread: _Spread
     terms: list[Term]
     order: Ints  # the rows, level by level
     starts: Ints  # where each level begins among them
@@ -70,8 +79,8 @@ class GroupedRows:
                 loaded = [x for x in terms if x.latent == place]
                 order, starts = _by_level(loaded, len(own.levels))
                 given = self._conditionals(place, related.get(place), np.diff(starts))
-                roots = roots / math.sqrt(own.variance)
-                self.latents[place] = _Latent(roots, loaded, order, starts, given)
+                spread = _Spread(matrices, roots).over(np.array([own.variance]))
+                self.latents[place] = _Latent(spread, loaded, order, starts, given)
 
     def _conditionals(self, place: int, latent: Latent | None, sizes: Ints) -> Conditionals | None:
         if latent is None or latent.structure is None:
@@ -121,19 +130,18 @@ class GroupedRows:
             and (not own.companions or self.moved([own]).size <= _WITH_COMPANIONS * most_rows)
         ]
 
-    def _deviation(self, level: Level) -> tuple[Floats, Floats]:
-        """Its effects less their prior mean, (draw, effect), and the roots of their covariance."""
+    def _deviation(self, level: Level) -> tuple[Floats, _Spread]:
+        """Its effects less their prior mean, (draw, effect), and their prior spread."""
         own = self.latents[level.latent]
         if own.conditionals is None:
-            return self.rows.draws.groups[level.latent].values[..., level.code][
-                self._kept
-            ], own.roots
+            values = self.rows.draws.groups[level.latent].values[..., level.code]
+            return values[self._kept], own.spread
         deviation, precisions = own.conditionals.given_rest(level.code, level.companions)
-        return deviation, own.roots / np.sqrt(precisions)[:, None, None]
+        return deviation, own.spread.over(precisions)
 
     def size(self, levels: Iterable[Level]) -> int:
         """How many effects they have."""
-        return sum(self.latents[level.latent].roots.shape[1] for level in levels)
+        return sum(self.latents[level.latent].spread.roots.shape[1] for level in levels)
 
     def loadings(self, places: Ints, levels: Sequence[Level]) -> dict[Key, Floats]:
         """(row, effect), for each predictor of these rows that the levels' effects enter."""
@@ -155,10 +163,10 @@ class GroupedRows:
         rows, blocks, end = self.rows.take(places), [], 0
         effects = np.empty((rows.lead.draw_count, self.size(levels)))
         for level in levels:
-            deviation, roots = self._deviation(level)
-            block = slice(end, end := end + roots.shape[1])
+            deviation, spread = self._deviation(level)
+            block = slice(end, end := end + deviation.shape[1])
             effects[:, block] = deviation
-            blocks.append((block, roots))
+            blocks.append((block, spread))
         loadings = self.loadings(places, levels)
         return Integral(rows, rows.predictors(slice(None)), loadings, effects, blocks, asked)
 
@@ -177,7 +185,7 @@ class Integral:
     predictors: dict[Key, Floats]  # (draw, row)
     loadings: dict[Key, Floats]  # (row, effect)
     effects: Floats  # (draw, effect), as they were drawn
-    blocks: list[tuple[slice, Floats]]  # the roots of their covariance
+    blocks: list[tuple[slice, _Spread]]  # of their prior
     asked: int  # the first rows. Any later ones are given, as they were fitted
 
     def log(self, rows: ScoredRows, *, is_fitted: bool) -> Floats:
@@ -191,7 +199,7 @@ class Integral:
             for name, own in rows.responses.items()
         }
         both = self.rows.reweighted({x: np.where(is_given, 1, own) for x, own in factors.items()})
-        given = self.rows.reweighted(dict.fromkeys(factors, 1.0 * is_given))
+        given = self.rows.reweighted(dict.fromkeys(factors, is_given.astype(np.float64)))
         return self._log(both, is_fitted) - self._log(given, False)
 
     def _log(self, rows: ScoredRows, is_fitted: bool) -> Floats:
@@ -219,8 +227,8 @@ class _Piece:
         self.whole, self.rows, self.draws, self.nudges = whole, rows, draws, whole.nudges()
         self.drawn = whole.effects[draws]
         self.roots = np.zeros((*self.drawn.shape, self.drawn.shape[1]))
-        for block, roots in whole.blocks:
-            self.roots[:, block, block] = roots[draws]
+        for block, spread in whole.blocks:
+            self.roots[:, block, block] = spread.roots[draws]
         self.is_normal = all(
             part == MU and own.family.is_normal and not own.observations.censoring.any()
             for name, part in whole.loadings

@@ -8,7 +8,7 @@ u. For other rows it is nearly so, and integrating along any line leaves the est
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,12 +76,12 @@ class OwnEffects:
         (eta,), (loadings,) = integral.predictors.values(), integral.loadings.values()
         curvatures, z = self._curvatures(rows, eta), loadings.T
         prior = np.zeros((len(eta), len(z), len(z)))
-        for block, roots in integral.blocks:
-            prior[:, block, block] = roots**2 if roots.shape[1] == 1 else roots @ roots.mT
+        for block, spread in integral.blocks:
+            prior[:, block, block] = spread.covariance
         # With d = S a, nothing needs the inverse of S, which may be singular.
         others = np.tensordot(curvatures * rows.weights, z.T[:, None] * z.T[..., None], 1)
         if len(z) == 1:  # the commonest case, for which a division is ten times as quick
-            a = z[:, -1] / (1 + others[:, 0] * prior[:, 0])
+            a: Any = z[:, -1] / (1 + others[:, 0] * prior[:, 0])
         else:
             a = np.linalg.solve(np.eye(len(z)) + others @ prior, z[:, -1])
         d = np.einsum("dij,dj->di", prior, a)
