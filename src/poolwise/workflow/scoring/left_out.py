@@ -81,7 +81,9 @@ class LeftOut:
 def leave_out(fit: Fit, rows: ScoredRows, units: Units, budget: int) -> LeftOut:
     """Importance sampling; where that fails, without the own groups' effects; and then refits."""
     scores = _by_importance(rows.of_units(units), units.worth, _efficiency(fit.posterior))
-    if scores.failing.size and fit.groups:
+    # The integrals take a group's rows as independent, given its effects.
+    is_serial = any(own.serial is not None for own in rows.responses.values())
+    if scores.failing.size and fit.posterior.groups and not is_serial:
         _integrate(scores, fit, rows, units)
     refitter = Refitter(fit, budget, rows.lead.request.threads)
     scores.refit(refitter, lambda unit: OneObservation(units, unit, rows.scored))
