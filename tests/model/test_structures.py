@@ -97,6 +97,16 @@ def test_simulated_effects_have_the_dense_covariance(term):
     np.testing.assert_allclose(np.cov(drawn.T), wanted, atol=0.02 * wanted.max(axis=None))
 
 
+def test_levels_that_are_all_related_to_each_other_are_predicted_from_the_dense_matrix():
+    rng, levels = np.random.default_rng(1), [f"k{at}" for at in range(70)]
+    given = pd.DataFrame(np.cov(rng.normal(size=(70, 90))), levels, levels)
+    rows = pd.DataFrame({"g": levels[5:], "y": rng.normal(0, 2, 65)})
+    formula, prior = "y ~ (1 | gr(g, cov=given))", 1 + SD**2 * given
+    fit = pw.fit(formula, rows, priors=PRIORS, tables={"given": given}, draws=2000, seed=1)
+    between, new = prior.loc[rows.g, rows.g] + SIGMA**2 * np.eye(65), pd.DataFrame({"g": levels})
+    assert_predicts(fit, new, prior[rows.g].to_numpy(), np.diag(prior), between.to_numpy())
+
+
 def test_a_row_takes_its_share_of_each_of_its_groups_known_or_new():
     def shares(rows):
         levels = np.array([*LEVELS, "new"])
