@@ -261,7 +261,21 @@ RELATED = {
     "bym2": related("car(borders, g)", "poisson", BASE),
     "memberships": related("(1 | mm(g, other, weights=cbind(positive, n)))", "bernoulli", BASE),
 }
+MANY = GROUPED.assign(**{f"w{j}": np.sin((j + 1) * GROUPED.x + j * GROUPED.z) for j in range(70)})
+WIDE = " + ".join(MANY.filter(like="w"))
+SHRINKAGE = {
+    "horseshoe": Scenario(
+        "positive ~ x * z + (1 | g)", COLLINEAR, SIGMA | {"coef": "horseshoe(0.3, 1)"}
+    ),
+    "wide horseshoe": Scenario(
+        f"y ~ {WIDE} + (1 | g)",
+        MANY,
+        BASE | {"coef": "horseshoe(0.05, 1)"},
+        {"family": "bernoulli"},
+    ),
+}
 SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES | SEVERAL | RELATED
+SCENARIOS |= SHRINKAGE
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

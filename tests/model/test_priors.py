@@ -22,6 +22,7 @@ IN_SCIPY = {
     "beta(0.5, 3)": stats.beta(0.5, 3),
 }
 TEXTS = [*IN_SCIPY, "flat()", "constant(-2)", "lkj(2)", "normal(1e-07, 0.30000000000000004)"]
+TEXTS += ["dirichlet(2)", "horseshoe()", "horseshoe(0.1, 2)", "horseshoe(slab_scale=3)"]
 
 
 def test_every_kind_of_continuous_prior_is_covered():

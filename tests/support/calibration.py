@@ -15,7 +15,9 @@ from poolwise.formula import build_model
 from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
 from poolwise.model.family import at_rows
+from poolwise.model.horseshoe import with_horseshoes
 from poolwise.model.parameters import Role
+from poolwise.model.priors import Horseshoe
 from poolwise.model.response import scalar_values
 from poolwise.workflow.priors.draws import prior_draws
 from support.likelihoods import pointwise
@@ -40,13 +42,19 @@ class Scenario:
 
 def _draw_scalars(model, priors, rng):
     truth = {}
+    shrunk = [name for name, own in priors.items() if isinstance(own.prior, Horseshoe)]
     for name, assigned in priors.items():
-        if (row := model.parameters[name]).role not in (
+        if name not in shrunk and (row := model.parameters[name]).role not in (
             Role.CORRELATION,
             Role.RESIDUAL_CORRELATION,
         ):
             value = assigned.prior.draw(rng, 1, row.low)[0]
             truth[name] = np.sqrt(value) if assigned.on_variance else value
+    for name in shrunk:
+        owner = model.parameters[name].owner
+        overall, slab = (truth[x] for x in model.parameters.named(Role.SHRINKAGE, owner=owner))
+        scale = overall * rng.standard_cauchy()
+        truth[name] = rng.normal() * slab * scale / np.hypot(slab, scale)
     cuts = model.parameters.named(Role.THRESHOLD)
     truth.update(zip(cuts, sorted(truth[name] for name in cuts), strict=True))
     for predictor in model.predictors:
@@ -139,7 +147,7 @@ def miscalibrated(scenario, replicates, distort=lambda priors: priors):
     """The quantities whose normal scores have the wrong mean or spread, in standard errors."""
     model = scenario.model()
     priors = assign_priors(model, scenario.priors)
-    believed = distort(priors)
+    model, believed = with_horseshoes(model, priors), distort(priors)
     ranks = pd.DataFrame(
         [_replicate(scenario, model, priors, believed, seed) for seed in range(replicates)]
     )

@@ -102,7 +102,13 @@ def design_response(
             continue
         on_link_scale = part != MU or not family.is_location
         designer = Designer(
-            reading.variables, weights.size, shares, count, on_link_scale, table.notes
+            reading.variables,
+            weights.size,
+            shares,
+            count,
+            on_link_scale,
+            table.notes,
+            table.memory.shrinks,
         )
         designs[part] = list(_designs(designer, part, own, layouts[part], not is_format_1))
     return Designed(labels, family, plan, reading, designs, count, "" if is_alone else labels.name)
@@ -120,7 +126,9 @@ def _designs(
     for group, layout in zip(plan.groups, layouts[1:], strict=True):
         _check_effects(len(layout), group.name)
         where = f" from the effects of {group.name}{whose}"
-        design, kept = designer.design(layout, where=where, independent=not group.correlated)
+        design, kept = replace(designer, shrinks=False).design(
+            layout, where=where, independent=not group.correlated
+        )
         if not kept:
             raise InputError(f"The effects that vary by {group.name} are zero in every row.")
         yield Laid(design, layout, tuple(kept))

@@ -87,6 +87,7 @@ def build_model(
     categories: int | Mapping[str, int | Sequence[str]] | None = None,
     like: Sequence[Encoding] = (),
     relearn: bool = False,
+    shrinks: bool = False,
 ) -> Built:
     """Evaluate formulas on a table. A response loses the rows that lack anything it needs.
 
@@ -96,6 +97,8 @@ def build_model(
     `like` has each response's encoding in a fit whose rows these are. The formulas then mean what
     they did there, and their transforms are the same too, unless they `relearn` from what may be
     only some rows.
+
+    If a horseshoe `shrinks` the coefficients, collinear predictors are kept, to share their effect.
     """
     frame = as_frame(data)
     header = frame.columns.tolist()
@@ -122,6 +125,8 @@ def build_model(
                 if like
                 else Memory(tables=side_tables)
             )
+            if shrinks:
+                memory.facts["rules"]["shrinks"] = True
             table = _table(frame, own, plans, used, memory)
             _check_columns(table, plans, [] if like else named, response)
             readings.append(_read(table, own, plan, response, is_refit=bool(like)))
@@ -139,7 +144,8 @@ def build_model(
             model = replace(model, correlated=identification.correlated_responses(designed))
         for one, joined in zip(designed, model.responses, strict=True) if response else ():
             identification.check_identified(one)
-            if notes := list(separation_notes(model, joined)):
+            is_wide = one.reading.rows.table.memory.shrinks and not model.has_estimate
+            if not is_wide and (notes := list(separation_notes(model, joined))):
                 one.reading.rows.table.notes += notes
                 model = replace(model, has_estimate=False)
         responses = tuple(

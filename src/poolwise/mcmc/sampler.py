@@ -149,7 +149,11 @@ def _as_draws(layout: Layout, collection: Collection) -> Draws:
 
 def _rivals(layout: Layout, peaks: list[Peak], draws: Draws) -> list[Rival]:
     states = (np.append(peak.coefficients[: layout.fixed], peak.hypers) for peak in peaks)
-    return find_rivals(np.array(list(map(layout.report, states))), draws.names, draws.values)
+    found = np.array(list(map(layout.report, states)))
+    for own in layout.horseshoes if peaks else ():  # climbs do not shrink, so only gaps tell
+        at = [draws.parameters.places[name] for name in (*own.names, *own.scale_names)]
+        found[:, at] += np.median(draws.values[..., at], axis=(0, 1)) - found[0, at]
+    return find_rivals(found, draws.names, draws.values)
 
 
 def _assess(

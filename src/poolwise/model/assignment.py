@@ -1,19 +1,20 @@
 """Which prior each parameter gets: the user's by name, the user's by class, or the default."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from poolwise.model.defaults import default_priors
 from poolwise.model.frames import Assigned, Priors, default_frames
+from poolwise.model.horseshoe import scale_priors, with_horseshoes
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
-from poolwise.model.names import respelt
+from poolwise.model.names import HORSESHOE_SCALES, respelt, shrinkage
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.predictor import Design
-from poolwise.model.priors import LKJ, Constant, Normal, Prior, StudentT, as_prior
+from poolwise.model.priors import LKJ, Constant, Horseshoe, Normal, Prior, StudentT, as_prior
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, listing, suggestion
 
@@ -35,13 +36,19 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
     """A prior for every reported population-level parameter, by name, in the order of a summary."""
     assigned = default_priors(model)
     if given is not None:
-        _apply_given(model, given, assigned)
+        assigned = _with_given(model, given, assigned)
     for predictor in model.predictors:
         for places in predictor.fixed.shared_priors:
             _settle_joint_prior(predictor.fixed, places, assigned)
     for latent, frame in zip(model.latents, default_frames(model), strict=True):
         _keep_one_frame(latent, frame, assigned)
     return assigned
+
+
+def has_horseshoe(given: object) -> bool:
+    """Whether there is one among the user's priors."""
+    priors = given.values() if isinstance(given, Mapping) else ()
+    return any(isinstance(as_prior(prior), Horseshoe) for prior in priors)
 
 
 def with_quantile(
@@ -55,12 +62,26 @@ def with_quantile(
     return {**(given or {}), "quantile": Constant(fraction("quantile", quantile))}
 
 
-def _apply_given(model: Model, given: Mapping[str, object], assigned: dict[str, Assigned]) -> None:
+def _with_given(model: Model, given: Mapping[str, object], defaults: Priors) -> dict[str, Assigned]:
     keys = _keys(model)
-    priors = _read(given, list(dict.fromkeys(key for own in keys.values() for key in own)))
+    scales = [shrinkage(kind, own.name) for own in model.predictors for kind in HORSESHOE_SCALES]
+    valid = list(dict.fromkeys(key for own in keys.values() for key in own))
+    priors = _read(given, valid, scales)
     for latent in model.latents:
         _share_correlation_prior(latent.cor_names, priors)
     _share_correlation_prior(model.parameters.named(Role.RESIDUAL_CORRELATION), priors)
+    assigned = {**defaults, **dict(_chosen(model, keys, priors))}
+    model = with_horseshoes(model, assigned)
+    assigned |= scale_priors(model, assigned)
+    for name in (name for name in scales if name in priors and name not in assigned):
+        raise InputError(f"There is a prior for {name!r}, but no horseshoe on those coefficients.")
+    assigned |= _chosen(model, {name: [name] for name in scales}, priors)
+    return {name: assigned[name] for name in model.parameters.shown}
+
+
+def _chosen(
+    model: Model, keys: Mapping[str, list[str]], priors: Mapping[str, Prior]
+) -> Iterator[tuple[str, Assigned]]:
     for name, own in keys.items():
         if key := next((key for key in own if key in priors), None):
             _check_suits(model.parameters[name], priors[key])
@@ -68,7 +89,7 @@ def _apply_given(model: Model, given: Mapping[str, object], assigned: dict[str, 
             prior = priors[key]
             if on_variance and isinstance(prior, Constant):
                 prior, on_variance = Constant(math.sqrt(prior.value)), False
-            assigned[name] = Assigned(prior, default=False, on_variance=on_variance)
+            yield name, Assigned(prior, default=False, on_variance=on_variance)
 
 
 def _keys(model: Model) -> dict[str, list[str]]:
@@ -97,10 +118,10 @@ def _keys(model: Model) -> dict[str, list[str]]:
     return found
 
 
-def _read(given: Mapping[str, object], valid: list[str]) -> dict[str, Prior]:
+def _read(given: Mapping[str, object], valid: list[str], unlisted: list[str]) -> dict[str, Prior]:
     if not isinstance(given, Mapping):
         raise InputError("priors maps names to priors, such as {'coef': 'normal(0, 1)'}.")
-    unspaced = {key.replace(" ", ""): key for key in valid}
+    unspaced = {key.replace(" ", ""): key for key in (*valid, *unlisted)}
     priors: dict[str, Prior] = {}
     for written, prior in given.items():
         key = written if written in valid else unspaced.get(str(written).replace(" ", ""))
@@ -129,6 +150,10 @@ def _check_suits(row: Parameter, prior: Prior) -> None:
             raise InputError(
                 f"{row.name!r} lies between {row.low:g} and {row.high:g}, so it cannot be {prior}."
             )
+        return
+    if isinstance(prior, Horseshoe):
+        if row.role != Role.COEFFICIENT:
+            raise InputError(f"{prior} cannot be the prior of {row.name!r}. Put it on 'coef'.")
         return
     if isinstance(prior, LKJ) != (row.role in _CORRELATIONS):
         rule = "Correlations take lkj(eta), and nothing else does."

@@ -10,7 +10,7 @@ from poolwise.model.draws import Draws
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
-from poolwise.model.priors import LKJ, Constant, Normal, Prior
+from poolwise.model.priors import LKJ, Constant, Horseshoe, Normal, Prior
 from poolwise.runtime.arrays import Floats
 
 
@@ -93,7 +93,7 @@ def covariance_frame(model: Model, place: int, priors: Priors) -> Floats:
 
 
 def prior_quantities(model: Model, priors: Priors, draws: Draws) -> dict[str, Floats]:
-    """The draws of each, but for constants, and correlations, whose prior is a whole matrix's."""
+    """The draws of each whose prior is its own: no constant, correlation or shrunk coefficient."""
     values = dict(zip(priors, draws.columns(priors).T, strict=True))
     if centred := {x: own for x, own in linear_priors(model, priors).items() if priors[x].centred}:
         reported = {x: at for at, x in enumerate(model.coefficient_names) if x in draws.names}
@@ -107,7 +107,7 @@ def prior_quantities(model: Model, priors: Priors, draws: Draws) -> dict[str, Fl
     return {
         name: values[name] ** 2 if own.on_variance else values[name]
         for name, own in priors.items()
-        if not isinstance(own.prior, LKJ | Constant)
+        if not isinstance(own.prior, LKJ | Constant | Horseshoe)
     }
 
 

@@ -21,7 +21,7 @@ _ORDER = (
     (Role.INTERCEPT, Role.COEFFICIENT),
     (Role.THRESHOLD, Role.SHARE),
     (Role.SD, Role.CORRELATION, Role.STRUCTURE),
-    (Role.SMOOTHNESS, Role.LENGTH_SCALE),
+    (Role.SMOOTHNESS, Role.LENGTH_SCALE, Role.SHRINKAGE),
     (Role.SIGMA,),
     (Role.FAMILY, Role.RESIDUAL_CORRELATION),
     (Role.BASIS,),
@@ -52,6 +52,7 @@ class Model:
     def _parameters(self) -> Iterator[Parameter]:
         for predictor in self.predictors:
             yield from predictor.coefficients()
+            yield from predictor.shrinkage()
             for own in predictor.smooths:
                 yield from own.parameters(predictor.name)
         for latent in (own for own in self.latents if not own.is_standard):

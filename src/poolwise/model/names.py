@@ -6,6 +6,7 @@ INTERCEPT = "Intercept"
 
 PRIOR_CLASSES = ("coef", "sd", "cor", "threshold")
 RESERVED = frozenset({INTERCEPT, "sigma", "nu", "shape", "zi", *PRIOR_CLASSES})
+HORSESHOE_SCALES = ("global", "slab")
 
 MU = "mu"  # the parameter that a response's own formula models: the inverse link of eta
 BRMS_PARAMETERS = {"phi": "shape", "alpha": "skew", "ndt": "shift", "beta": "tail"}
@@ -75,6 +76,11 @@ def threshold(index: int) -> str:
 def smoothness(smooth: str) -> str:
     """The spread of a spline's penalised coefficients: near zero, the curve is a line."""
     return f"sd({smooth})"
+
+
+def shrinkage(scale: str, predictor: str) -> str:
+    """One of `HORSESHOE_SCALES`, for the coefficients of a linear predictor."""
+    return f"{scale}({prefixed(predictor, 'coef')})"
 
 
 def length_scale(process: str) -> str:

@@ -15,6 +15,7 @@ class Role(StrEnum):
     BASIS = "basis"  # a spline's penalised coefficient, which summaries leave out
     SMOOTHNESS = "smoothness"  # the sd of those; it is of the spline
     LENGTH_SCALE = "length-scale"  # of a Gaussian process, and the place of an axis
+    SHRINKAGE = "shrinkage"  # the "global" scale or the "slab" of its horseshoe
     # The owner is a grouping factor. They are of one effect, or of two.
     SD = "sd"
     CORRELATION = "correlation"

@@ -134,11 +134,17 @@ class LinearPredictor:
     smooths: tuple[Smooth, ...] = ()
     # An ordinal response's intercept moves all its thresholds, and is reported only through them.
     hides_intercept: bool = False
+    shrunk: tuple[int, ...] = ()  # the fixed columns under a horseshoe, once the priors are known
 
     @property
     def unpenalised(self) -> int:
         """How many of the fixed columns are."""
         return len(self.fixed.names) - sum(len(smooth.columns) for smooth in self.smooths)
+
+    def shrinkage(self) -> Iterator[Parameter]:
+        """The scales of its horseshoe, if it has one."""
+        for kind in names.HORSESHOE_SCALES if self.shrunk else ():
+            yield Parameter(names.shrinkage(kind, self.name), Role.SHRINKAGE, self.name, (kind,), 0)
 
     def coefficients(self) -> Iterator[Parameter]:
         """Those that are reported."""

@@ -3,7 +3,7 @@
 import math
 import numbers
 import re
-from dataclasses import astuple, dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,6 +22,7 @@ __all__ = [
     "Flat",
     "Gamma",
     "HalfNormal",
+    "Horseshoe",
     "InvGamma",
     "Laplace",
     "LogNormal",
@@ -50,6 +51,8 @@ class Prior:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
+            if value is None and field.default is None:
+                continue
             signed = field.name in _SIGNED
             number = isinstance(value, numbers.Real) and math.isfinite(value)
             if not number or not (signed or value > 0):
@@ -60,13 +63,16 @@ class Prior:
             object.__setattr__(self, field.name, float(value))
 
     def __str__(self) -> str:
-        arguments = (repr(value).removesuffix(".0") for value in astuple(self))
-        return f"{self.name}({', '.join(arguments)})"
+        return format(self)
 
     def __format__(self, spec: str) -> str:
-        if not spec:
-            return str(self)
-        return f"{self.name}({', '.join(format(value, spec) for value in astuple(self))})"
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        arguments = [
+            format(x, spec) if spec else repr(x).removesuffix(".0") for x in given.values()
+        ]
+        if len(given) < len(fields(self)):
+            arguments = [f"{name}={text}" for name, text in zip(given, arguments, strict=True)]
+        return f"{self.name}({', '.join(arguments)})"
 
     def density(self) -> Density:
         """The log density up to a constant, in the form that compiled code reads."""
@@ -169,6 +175,25 @@ class Laplace(Prior):
 
     def distribution(self) -> Any:
         return _scipy().laplace(self.location, self.scale)
+
+
+@dataclass(frozen=True)
+class Horseshoe(Prior):
+    """horseshoe(global_scale, slab_scale), for coefficients of which most may be near zero.
+
+    With neither scale, it applies to the change for one sd of each column, and both are defaults.
+    """
+
+    global_scale: float | None = None
+    slab_scale: float | None = None
+    name = "horseshoe"
+    is_normal_mixture = True
+
+    def density(self) -> Density:
+        raise InputError(f"{self} is only for a formula's coefficients, with method='exact'.")
+
+    def distribution(self) -> Any:
+        return self.density()
 
 
 @dataclass(frozen=True)
@@ -375,9 +400,12 @@ def as_prior(prior: object) -> Prior:
     wanted = [field.name for field in fields(kind)]
     arguments = [part.rpartition("=") for part in call[2].split(",")] if call[2].strip() else []
     try:
-        # An argument with no name takes that of its place. One given twice leaves another out.
-        places = zip(wanted, arguments, strict=True)
-        return kind(**{key.strip() or name: float(value) for name, (key, _, value) in places})
+        # An argument with no name takes that of its place.
+        places = zip(wanted, arguments, strict=False)
+        named = {key.strip() or name: float(value) for name, (key, _, value) in places}
+        if len(named) < len(arguments):
+            raise ValueError
+        return kind(**named)
     except InputError:
         raise
     except (TypeError, ValueError):

@@ -10,6 +10,7 @@ import pandas as pd
 from poolwise.model.draws import Verdict
 from poolwise.model.frames import Assigned
 from poolwise.model.parameters import Role
+from poolwise.model.priors import Horseshoe
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.natural_scale import natural_section, natural_table
@@ -28,6 +29,11 @@ _JOINT = (
     "and leaves room for correlated columns. Shown is what it implies for each."
 )
 _WIDENED = "Widened: the usual default would have held the estimate back, so it was made wider."
+_HORSESHOE = (
+    "Horseshoe: global(coef) is the typical size of a coefficient, and slab(coef) that of the few "
+    "that escape it."
+)
+_STANDARDISED = "Under horseshoe(), both are for a change of one sd in each predictor."
 
 
 def rounded(value: float, spread: float) -> str:
@@ -87,10 +93,12 @@ def prior_section(fit: FitRecord) -> Section:
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
-    spreads = fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SIGMA)
+    spreads = fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SHRINKAGE, Role.SIGMA)
     applies = {
         _CENTRED: any(own.centred and not own.joint_sd for own in priors.values()),
         _JOINT: any(own.joint_sd for own in priors.values()),
+        _HORSESHOE: bool(fit.posterior.parameters.named(Role.SHRINKAGE)),
+        _STANDARDISED: any(own.prior == Horseshoe() for own in priors.values()),
         _WIDENED: any(own.widened for own in priors.values()),
         "A prior on a spread is cut off at zero.": fit.regressions and spreads,
         "A prior on an sd between groups is cut off at zero.": not fit.regressions and fit.groups,

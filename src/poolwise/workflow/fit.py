@@ -8,7 +8,7 @@ from typing import Any
 from poolwise.abc.store import bind, checkpoint_path, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.formula.syntax.splitting import as_text
-from poolwise.model.assignment import assign_priors, with_quantile
+from poolwise.model.assignment import assign_priors, has_horseshoe, with_quantile
 from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.multivariate import fitted_model
@@ -79,7 +79,15 @@ def fit(
     chains = whole_number("chains", chains, 1, MOST_CHAINS)
     draws = None if draws is None else whole_number("draws", draws, 1)
     seed, threads = seed_for(checkpoint, seed), thread_count(threads)
-    built = build_model(formula, data, family=family, link=link, sigma=sigma, tables=tables)
+    built = build_model(
+        formula,
+        data,
+        family=family,
+        link=link,
+        sigma=sigma,
+        tables=tables,
+        shrinks=has_horseshoe(priors),
+    )
     priors = with_quantile(built.model, priors, quantile)
     assigned = assign_priors(built.model, priors)
     families = {own.name: own.family for own in built.model.responses}

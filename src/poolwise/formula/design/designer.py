@@ -29,6 +29,7 @@ class Designer:
     count: float  # the rows that they stand for, or else their own number
     on_link_scale: bool  # the family has no sigma to measure effects against
     notes: list[str]
+    shrinks: bool = False  # a horseshoe will share an effect among collinear predictors
 
     def design(
         self,
@@ -141,13 +142,15 @@ class Designer:
         combined = collinear(gram)
         free = [place for place, column in enumerate(columns) if not column.penalised]
         redundant = set(free).difference(live.tolist())
-        if live.size > self.count and live.size - combined.sum() == self.size:
+        if live.size > self.count and live.size - combined.sum() >= self.size:
             # Any further column would look collinear. Priors can share the fit among them all.
-            self.notes.append(
-                f"There are more coefficients{where} than rows, so the priors are doing the work."
-            )
+            if not self.shrinks:
+                self.notes.append(
+                    f"There are more coefficients{where} than rows, so the priors are doing the "
+                    "work."
+                )
         else:
-            redundant.update(live[combined].tolist())
+            redundant.update(at for at in live[combined].tolist() if not self._stays(columns[at]))
         reasons: dict[str, list[str]] = {}
         for place in sorted(redundant):
             values = fill([columns[place]], self.variables, self.size)
@@ -157,6 +160,11 @@ class Designer:
         for reason, names in reasons.items():
             self.notes.append(f"Dropped{where} as {reason}: {listing(names, most=20)}.")
         return redundant
+
+    def _stays(self, column: Column) -> bool:
+        """Though it is collinear. Where a factor's interaction is, it has an empty cell."""
+        has_factor = any(isinstance(self.variables[part.node], Factor) for part in column.parts)
+        return self.shrinks and not (has_factor and len(column.parts) > 1)
 
     def _spreads(self, columns: Sequence[Column], sizes: Floats, centred: bool) -> Floats:
         spreads = np.where([column.levelling for column in columns], 1.0, sizes)

@@ -42,7 +42,7 @@ class _Climb(NamedTuple):
 
 def find_peaks(chains: Chains, guesses: Sequence[Guess]) -> list[Peak]:
     """Those that may matter, heaviest first. None if there is no reason to expect several."""
-    if not (guesses or chains.has_given_coefficient_priors):
+    if chains.layout.has_wide_horseshoe or not (guesses or chains.has_given_coefficient_priors):
         return []
     precisions = first_precisions(chains.priors)
     usual = _Climb(usual_start(chains), typical_hypers(chains.layout), precisions)

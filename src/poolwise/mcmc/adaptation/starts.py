@@ -36,6 +36,7 @@ def typical_hypers(layout: Layout) -> Floats:
             at, start = layout.hyper_of[row.name], latent.structure.dependence.parameter.start
             hypers[at] = layout.hyper_at(at, start)
     hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
+    hypers[list(layout.first_scales)] = list(layout.first_scales.values())
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
     for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
         least = 0.01 * np.linalg.norm(weights * layout.typical_beta)

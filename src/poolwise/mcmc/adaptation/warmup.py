@@ -115,6 +115,7 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
         # With all else integrated out, only their own steps can be holding the hypers back.
         if (
             len(chains.plans) == 1
+            and not chains.layout.horseshoes
             and autocorrelation > _REPEAT_ABOVE
             and tuning.repeats < _MOST_REPEATS
         ):

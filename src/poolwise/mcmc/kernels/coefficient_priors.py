@@ -19,7 +19,7 @@ from poolwise.runtime.arrays import Floats
 
 
 @step
-def _miss(s: Sampler, k: int) -> float:
+def prior_miss(s: Sampler, k: int) -> float:
     """How far coefficients + change lies from where prior k would have it."""
     prior = s.priors.linear[k]
     total: float = -s.priors.linear_densities[k].location
@@ -54,7 +54,7 @@ def log_prior(s: Sampler, subset: Subset) -> float:
     total = 0.0
     clear(part(gradient, 0, subset.places.size))
     for k in range(len(s.priors.linear)):
-        prior, miss = s.priors.linear[k], _miss(s, k)
+        prior, miss = s.priors.linear[k], prior_miss(s, k)
         slope = -s.chain.prior_precisions[k] * miss
         total += slope * miss
         for i in range(prior.columns.size):
@@ -88,7 +88,7 @@ def mixture_correction(s: Sampler) -> float:
     for k in range(len(s.priors.linear)):
         density = s.priors.linear_densities[k]
         if density.heavy or density.absolute:
-            miss = _miss(s, k)
+            miss = prior_miss(s, k)
             total += log_density(density, density.location + miss)
             total += 0.5 * s.chain.prior_precisions[k] * miss * miss
     return total
@@ -99,7 +99,7 @@ def draw_mixture_precisions(rng: np.random.Generator, s: Sampler) -> None:
     """Gibbs steps: a gamma for Student-t, an inverse Gaussian for Laplace."""
     for k in range(len(s.priors.linear)):
         density = s.priors.linear_densities[k]
-        r = math.fabs(_miss(s, k)) / density.scale
+        r = math.fabs(prior_miss(s, k)) / density.scale
         if density.heavy:
             precision = 2 * draw_gamma(rng, density.heavy) / (1 + r * r)
         elif density.absolute:

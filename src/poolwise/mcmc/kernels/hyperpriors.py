@@ -15,7 +15,8 @@ _LEAST_PIVOT = 1e-6
 
 
 @step
-def _log_prior(priors: PriorTables, hyper: int, value: float) -> float:
+def log_hyper_prior(priors: PriorTables, hyper: int, value: float) -> float:
+    """A hyper's own density, if its parameter has this value."""
     squared = priors.on_variance[hyper]
     density = log_density(priors.hyper_densities[hyper], value * value if squared else value)
     return density + math.log(value) if squared else density
@@ -103,7 +104,7 @@ def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
                 entry += covariance.frame[i, k] * root[k * q + j]
             variance += entry * entry
         sd, pivot = math.sqrt(variance), root[i * q + i]
-        total += _log_prior(s.priors, covariance.first_hyper + i, sd)
+        total += log_hyper_prior(s.priors, covariance.first_hyper + i, sd)
         total -= covariance.rank * math.log(pivot)
         if q > 1:
             if not pivot > _LEAST_PIVOT * s.chain.hypers[covariance.first_hyper + i]:
@@ -150,12 +151,17 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
     for k in range(len(subset.covariances)):
         total += _covariance_prior(s, subset.covariances[k])
     for k in range(priors.first_lone_hyper, hypers.size):
-        total += _log_prior(priors, k, parameter(s, k))
+        total += log_hyper_prior(priors, k, parameter(s, k))
         if priors.units[k]:
             total += math.log1p(1 / (hypers[k] * hypers[k]))
     for k in range(len(priors.linear)):
-        spread = priors.linear[k].spread
-        if spread != NONE:
+        spread, slab = priors.linear[k].spread, priors.linear[k].slab
+        if slab != NONE:
+            scale = hypers[spread] * s.chain.local_scales[priors.linear[k].columns[0]]
+            precision = 1 / (scale * scale) + 1 / (hypers[slab] * hypers[slab])
+            s.chain.prior_precisions[k] = priors.linear[k].tightness * precision
+            total += 0.5 * math.log(precision)
+        elif spread != NONE:
             s.chain.prior_precisions[k] = priors.linear[k].tightness / (
                 hypers[spread] * hypers[spread]
             )

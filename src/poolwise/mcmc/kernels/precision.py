@@ -38,9 +38,10 @@ def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None
     for k in range(len(s.priors.linear)):
         prior, precision = s.priors.linear[k], share * s.chain.prior_precisions[k]
         for i in range(0 if prior.is_steady else prior.columns.size):
-            for j in range(i, prior.columns.size):
-                row, column = places[prior.columns[i]], places[prior.columns[j]]
-                if row != NONE and column != NONE:
+            row = places[prior.columns[i]]
+            for j in range(i, 0 if row == NONE else prior.columns.size):
+                column = places[prior.columns[j]]
+                if column != NONE:
                     at = entry(block, sparsity.nodes + row, column)
                     factor.panels[at] += precision * prior.weights[i] * prior.weights[j]
 

@@ -17,7 +17,7 @@ from poolwise.mcmc.kernels.variates import draw_gamma, fill_normal
 from poolwise.mcmc.kernels.vectors import assign, dot
 
 # After this many tries the bracket is down to rounding error, and the move keeps its state.
-_MOST_TRIES = 50
+MOST_TRIES = 50
 
 # Rows of `Work.ellipse`.
 _HERE, _THERE, _WHITE_HERE, _WHITE_THERE, _SAVED = range(5)
@@ -25,7 +25,7 @@ ELLIPSE_ROWS = 5
 
 
 @step
-def _shrink(
+def shrink_bracket(
     rng: np.random.Generator, low: float, high: float, tried: float
 ) -> tuple[float, float, float]:
     """Cut the bracket at a failed point, keeping zero inside, and pick the next point."""
@@ -95,7 +95,7 @@ def move_hypers(
     correction, distance = _locate(s, move)
     level = density + correction + math.log(rng.random())
     low, high, angle = 0.0, 0.0, 0.5 * math.pi
-    for tries in range(move.fresh_tries + _MOST_TRIES):
+    for tries in range(move.fresh_tries + MOST_TRIES):
         if tries < move.fresh_tries:
             _draw_there(rng, s, move, move.df, move.df)
         elif tries == move.fresh_tries:
@@ -103,7 +103,7 @@ def move_hypers(
             angle = 2 * math.pi * rng.random()
             low, high = angle - 2 * math.pi, angle
         else:
-            low, high, angle = _shrink(rng, low, high, angle)
+            low, high, angle = shrink_bracket(rng, low, high, angle)
         correction = _go_to_angle(s, move, angle)
         if correction > -math.inf and not s.stop[0]:
             s.chain.tallies[EVALUATIONS] += 1
@@ -147,13 +147,13 @@ def rescale(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
     high = width * rng.random()
     low = high - width
     amount = low + width * rng.random()
-    for tries in range(_MOST_TRIES + 1):
-        giving_up = tries == _MOST_TRIES or s.stop[0]
+    for tries in range(MOST_TRIES + 1):
+        giving_up = tries == MOST_TRIES or s.stop[0]
         prior = _rescaled_prior(s, 0.0 if giving_up else amount)
         if level < prior + log_likelihood(s, s.whole, False) < math.inf or giving_up:
             s.chain.tallies[FAILURES] += giving_up
             s.chain.log_steps[last] += s.options.gain * (0.0 if width > 4 else 0.5)
             break
         s.chain.log_steps[last] -= s.options.gain * 0.5
-        low, high, amount = _shrink(rng, low, high, amount)
+        low, high, amount = shrink_bracket(rng, low, high, amount)
     commit(reads, s, s.whole, s.grams)

@@ -40,6 +40,8 @@ ETA_SUM, SCORE_SUM, WEIGHT_SUM = range(3)
 MEAN, SQUARES, JUMPS, LAST = range(4)
 # Entries of `Chain.tallies`.
 SWEEPS, EVALUATIONS, GRADIENTS, FAILURES = range(4)
+# Entries of `Shrinkage.tuning`: log(moves in one test), and a factor in the chance to be active.
+LOG_BATCH, REACH = range(2)
 
 
 class Covariance(NamedTuple):
@@ -74,6 +76,7 @@ class LinearPrior(NamedTuple):
     anchor: int  # a hyper, or NONE
     spread: int  # the hyper that is its sd, or NONE if its density says all
     tightness: float  # its precision is this over the square of that
+    slab: int  # under a horseshoe, that hyper, and `spread` is the global scale; or NONE
     lengths: Indices  # hypers: a process's length-scales, which shape that precision; or empty
     frequencies: Vector  # along each of those
     is_steady: bool  # a normal of known sd, whose precision never changes
@@ -82,7 +85,7 @@ class LinearPrior(NamedTuple):
 class PriorTables(NamedTuple):
     """All priors."""
 
-    linear: tuple[LinearPrior, ...]
+    linear: tuple[LinearPrior, ...]  # the horseshoes' come last
     linear_densities: Densities
     has_mixtures: bool
     covariances: tuple[Covariance, ...]
@@ -203,6 +206,7 @@ class Chain(NamedTuple):
     coefficients: Vector
     hypers: Vector
     prior_precisions: Vector  # given these, every prior on beta is normal
+    local_scales: Vector  # of each of beta that has a horseshoe
     gradients: Matrix  # (stratum, coefficient): the surrogate's, before sigma scales it
     squares: Vector  # each stratum's weighted sum of squared residuals
     eta: Matrix  # (predictor, row)
@@ -251,6 +255,54 @@ class Work(NamedTuple):
     log_joint: Vector  # one number, after a run `at_mode`
 
 
+class Shoe(NamedTuple):
+    """One formula's horseshoe."""
+
+    columns: Indices  # of beta
+    overall: int  # the hyper that is its global scale
+    slab: int
+    is_held: bool  # the global scale is a constant
+
+
+class Active(NamedTuple):
+    """The entries of beta that are integrated out while a horseshoe's scale moves. See `active`."""
+
+    size: Counts  # one number
+    members: Indices
+    places: Counts  # for each of beta, its place among them, or NONE
+    root: Matrix  # root @ root' is their covariance, given all else
+    pulls: Vector  # the log posterior's gradient in them
+    precisions: Vector  # of their horseshoes, or 0
+    change: Vector  # to all of beta, not yet committed
+    misses: Vector  # of each of `Shrinkage.ties`
+
+
+class Shrinkage(NamedTuple):
+    """A model's horseshoes, with one chain's scratch space for them."""
+
+    kernel: int  # an address
+    narrowed: Counts  # the blocks that have seats for only some shrunk columns
+    shoes: tuple[Shoe, ...]
+    owners: Counts  # for each of beta, its shoe, or NONE
+    squares: Vector  # and the square of what multiplies it in its prior
+    ties: Matrix  # (prior, beta): the weights of the other linear priors
+    beta: Subset
+    nothing: Subset
+    rounds: int  # in each sweep
+    most_active: int  # on average, after warm-up
+    tuning: Vector
+    active: Active
+    # The state that last passed the Metropolis test:
+    tested: Active
+    tested_scales: Vector
+    tested_hypers: Vector
+    tested_eta: Matrix
+    order: Indices  # the shrunk columns, shuffled
+    counting: Indices  # 0, 1, 2, ...
+    chosen: Indices
+    vectors: Matrix
+
+
 class Record(NamedTuple):
     """Where one run of sweeps writes its draws."""
 
@@ -284,5 +336,6 @@ class Sampler(NamedTuple):
     options: SweepOptions
     chain: Chain
     work: Work
+    shrinkage: tuple[Shrinkage, ...]  # one, or none
     record: Record
     stop: Flags

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from poolwise.jit.compile import kernel, step
+from poolwise.jit.pointers import call
 from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.coefficient_priors import (
     draw_mixture_precisions,
@@ -105,6 +106,8 @@ def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
     for sweep in range(s.record.trace.shape[0]):
         if s.stop[0]:
             return
+        if len(s.shrinkage):
+            call(s.shrinkage[0].kernel, (rng, s))
         for index in range(len(s.blocks)):
             block = s.blocks[index]
             if not density > -math.inf:

@@ -8,7 +8,7 @@ moves. Expanding around a point near the mean, and not around zero, keeps square
 
 import math
 
-from poolwise.jit.compile import step
+from poolwise.jit.compile import elementwise, step
 from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.cholesky import unwhiten, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
@@ -16,7 +16,7 @@ from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
 from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.precision import refactor
-from poolwise.mcmc.kernels.state import Block, Reads, Sampler, Subset
+from poolwise.mcmc.kernels.state import Block, Reads, Sampler, Subset, Tilt
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.runtime.arrays import Floats
 
@@ -42,6 +42,13 @@ def gather(block: Block, into: Floats, factor: float, vector: Floats) -> None:
         into[block.sparsity.nodes + i] += factor * vector[block.subset.trunk[i]]
 
 
+@elementwise
+def lean(s: Sampler, tilt: Tilt) -> float:
+    """What multiplies a tilt's slopes at the chain's hypers."""
+    ratio = s.chain.hypers[tilt.hyper] / tilt.centre
+    return float(1 - 2 / (1 + ratio * ratio))
+
+
 @step
 def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]:
     """Factor the block at the chain's hypers, and find its whitened mean.
@@ -60,9 +67,7 @@ def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]
     for k in range(work.scales.size):
         gather(block, work.mean, work.scales[k], s.chain.gradients[k])
     for k in range(len(s.tilts)):
-        tilt = s.tilts[k]
-        ratio = s.chain.hypers[tilt.hyper] / tilt.centre
-        gather(block, work.mean, 1 - 2 / (1 + ratio * ratio), tilt.slopes)
+        gather(block, work.mean, lean(s, s.tilts[k]), s.tilts[k].slopes)
     if not is_factored:
         refactor(s, block)
     factor = work.factors[block.number]

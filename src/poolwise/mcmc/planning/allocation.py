@@ -20,7 +20,7 @@ _FIRST_STEP = 0.4
 _LINE = 16  # floats that processors fetch together
 
 
-def _zeros(shape: int | tuple[int, int]) -> Floats:
+def zeros(shape: int | tuple[int, int]) -> Floats:
     """On cache lines of its own, so that threads do not take them from each other."""
     size = shape if isinstance(shape, int) else shape[0] * shape[1]
     room = np.zeros(size + 2 * _LINE)
@@ -29,7 +29,7 @@ def _zeros(shape: int | tuple[int, int]) -> Floats:
 
 
 def _copy(values: Floats) -> Floats:
-    own = _zeros(values.size)
+    own = zeros(values.size)
     own[:] = values
     return own
 
@@ -39,15 +39,16 @@ def new_chain(data: Data, priors: PriorTables) -> Chain:
     layout = data.layout
     most_blocks = len(layout.model.latents) + 1
     return Chain(
-        coefficients=_zeros(layout.coefficients),
-        hypers=_zeros(layout.hypers),
+        coefficients=zeros(layout.coefficients),
+        hypers=zeros(layout.hypers),
         prior_precisions=_copy(first_precisions(priors)),
-        gradients=_zeros((layout.strata, layout.coefficients)),
-        squares=_zeros(layout.strata),
-        eta=_zeros((len(data.offset), data.rows_read)),
+        local_scales=_copy(layout.first_local_scales),
+        gradients=zeros((layout.strata, layout.coefficients)),
+        squares=zeros(layout.strata),
+        eta=zeros((len(data.offset), data.rows_read)),
         log_steps=_copy(np.full(most_blocks + 1, np.log(_FIRST_STEP))),
-        moments=_zeros((3 * len(data.offset), data.rows_read)),
-        tallies=_zeros(4).view(np.int64),
+        moments=zeros((3 * len(data.offset), data.rows_read)),
+        tallies=zeros(4).view(np.int64),
     )
 
 
@@ -56,15 +57,15 @@ def new_factor(plan: BlockPlan) -> Cholesky:
     nodes, links = plan.nodes.size, plan.sparsity.links.size
     height = int(plan.sparsity.fronts.shapes["height"].max(initial=0)) + 2 * LANES
     return Cholesky(
-        matrix=_zeros(nodes + links),
-        panels=_zeros(plan.panel_rows * (plan.panel_rows - nodes)),
-        multipliers=_zeros(links),
-        inverses=_zeros(plan.panel_rows),
-        roots=_zeros(plan.panel_rows),
-        log_roots=_zeros(1),
-        barred=_zeros((len(plan.constraints), plan.panel_rows + LANES)),
-        strips=_zeros(height * DEPTH),
-        sums=_zeros((LANES, height)),
+        matrix=zeros(nodes + links),
+        panels=zeros(plan.panel_rows * (plan.panel_rows - nodes)),
+        multipliers=zeros(links),
+        inverses=zeros(plan.panel_rows),
+        roots=zeros(plan.panel_rows),
+        log_roots=zeros(1),
+        barred=zeros((len(plan.constraints), plan.panel_rows + LANES)),
+        strips=zeros(height * DEPTH),
+        sums=zeros((LANES, height)),
     )
 
 
@@ -74,8 +75,8 @@ def new_chunk(data: Data) -> Chunk:
     joint = data.present.shape[1]
     kept = 2 * (joint + 2 * len(data.lagged))
     heights = predictors, 1 + 2 * predictors, parameters, 3, 3, kept, registers_of(data.tape)
-    precisions = _zeros((2 + len(data.present), joint**2 + 1))
-    return Chunk._make([*(_zeros((height, CHUNK)) for height in heights), precisions])
+    precisions = zeros((2 + len(data.present), joint**2 + 1))
+    return Chunk._make([*(zeros((height, CHUNK)) for height in heights), precisions])
 
 
 def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
@@ -84,19 +85,19 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
     widest = max((component.size for component in layout.components), default=0)
     vectors = "mean", "noise", "saved_noise", "momentum", "local"
     return Work(
-        precisions=_zeros(layout.slots),
+        precisions=zeros(layout.slots),
         couplings=_copy(layout.couplings[0]),
         scales=_copy(np.ones(layout.strata)),
-        values=_zeros(len(layout.value_map)),
-        small=_zeros((2, widest**2)),
-        ellipse=_zeros((ELLIPSE_ROWS, layout.hypers)),
+        values=zeros(len(layout.value_map)),
+        small=zeros((2, widest**2)),
+        ellipse=zeros((ELLIPSE_ROWS, layout.hypers)),
         factors=tuple(new_factor(plan) for plan in plans),
-        change=_zeros(layout.coefficients),
-        gradient=_zeros(layout.coefficients),
-        by_pattern=_zeros((len(data.offset), data.rows_read)),
-        score=_zeros((len(data.offset), data.rows_read)),
+        change=zeros(layout.coefficients),
+        gradient=zeros(layout.coefficients),
+        by_pattern=zeros((len(data.offset), data.rows_read)),
+        score=zeros((len(data.offset), data.rows_read)),
         chunk=new_chunk(data),
-        log_likelihood=_zeros(1),
-        log_joint=_zeros(1),
-        **{name: _zeros(layout.coefficients + LANES) for name in vectors},
+        log_likelihood=zeros(1),
+        log_joint=zeros(1),
+        **{name: zeros(layout.coefficients + LANES) for name in vectors},
     )

@@ -35,6 +35,7 @@ class BlockPlan:
     trunk: Ints
     sparsity: Sparsity
     hypers: tuple[int, ...]  # those that move with the block integrated out
+    is_narrowed: bool = False  # a wide horseshoe's columns take turns in the trunk
 
     @property
     def panel_rows(self) -> int:

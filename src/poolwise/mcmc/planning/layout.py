@@ -11,6 +11,7 @@ from poolwise.mcmc.planning.lags import MOST_LENGTHS, find_lags
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.defaults import scales
 from poolwise.model.frames import Assigned, Priors, linear_priors
+from poolwise.model.horseshoe import horseshoes, unmixed, with_horseshoes
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameter, Role
@@ -20,6 +21,7 @@ from poolwise.model.total_covariance import occasions
 from poolwise.runtime.arrays import Bools, Floats, Ints
 
 _FEW_GROUPS = 100
+_LEAST_SEATS = 64
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,16 @@ def sds_and_angles(root: Floats) -> Floats:
 
 
 class Layout:
-    """Hypers run: each component's, each curve's, the structures', the anchors, and the responses'.
+    """Hypers run: each component's, each curve's, the structures' and horseshoes', the anchors, and
+    the responses'.
 
     A coefficient whose prior is no mixture of normals is an *anchor*: a hyper with that prior,
     which holds its part of beta far more tightly than the data could tell.
     """
 
     def __init__(self, model: Model, priors: Priors) -> None:
+        model = with_horseshoes(model, priors)
+        self.horseshoes, model = list(horseshoes(model, priors)), unmixed(model, priors)
         standard = (name for own in model.latents if own.is_standard for name in own.sd_names)
         self.model, self.scales, self.lags = model, scales(model, priors), find_lags(model)
         self.priors = {**priors, **dict.fromkeys(standard, Assigned(Constant(1)))}
@@ -131,6 +136,7 @@ class Layout:
         ] + self.residual
         self.smooth_hypers = range(hyper, hyper + len(self.smooths))
         structures = [row.name for own in model.latents if (row := own.structure_parameter)]
+        structures += model.parameters.named(Role.SHRINKAGE)
         self.structure_hypers = _after(self.smooth_hypers, len(structures))
         self.anchor_hypers = _after(self.structure_hypers, len(self.anchors))
         self.family_hypers = _after(self.anchor_hypers, len(self.scalars))
@@ -162,6 +168,31 @@ class Layout:
         own = [x.structure for x in self.model.latents]
         parts = [np.ones(1), *(np.append(x.precision.data, 0) if x else np.zeros(0) for x in own)]
         return np.concatenate(parts), np.cumsum([part.size for part in parts]).tolist()
+
+    @cached_property
+    def seats(self) -> list[int]:
+        """How many of each horseshoe's p columns a trunk takes: its factor costs about p^2."""
+        counts = (len(own.columns) for own in self.horseshoes)
+        return [min(count, max(_LEAST_SEATS, round(count ** (2 / 3)))) for count in counts]
+
+    @property
+    def has_wide_horseshoe(self) -> bool:
+        """Whether no block holds all of beta."""
+        return sum(self.seats) < sum(len(own.columns) for own in self.horseshoes)
+
+    @cached_property
+    def first_scales(self) -> dict[int, float]:
+        """Where the horseshoes' hypers start."""
+        pairs = (zip(own.scale_names, own.usual, strict=True) for own in self.horseshoes)
+        return {self.hyper_of[name]: value for own in pairs for name, value in own}
+
+    @cached_property
+    def first_local_scales(self) -> Floats:
+        """For each of beta. Where a block holds them all, nothing is shrunk to begin with."""
+        found = np.ones(self.fixed)
+        for own in () if self.has_wide_horseshoe else self.horseshoes:
+            found[own.columns] = own.usual[1] / own.usual[0]
+        return found
 
     def _thresholds(self, response: Response) -> list[str]:
         return self.model.parameters.named(Role.THRESHOLD, owner=response.name)
@@ -341,7 +372,9 @@ class Layout:
     def report(self, trace: Floats) -> Floats:
         """The table's parameters (..., parameter), from a trace (..., beta and then hypers)."""
         model, hypers = self.model, trace[..., self.fixed :]
-        beta = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.basis)
+        beta = np.moveaxis(trace[..., : self.fixed], -1, 0).copy()
+        mixed = (model.basis != np.eye(self.fixed)).any(axis=1)
+        beta[mixed] = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.basis[mixed])
         found: dict[str | None, Floats] = dict(zip(model.coefficient_names, beta, strict=True))
         for component in self.components:
             spreads = hypers[None, ..., component.first_hyper]

@@ -1,7 +1,7 @@
 """Assigned priors, restated for the coordinates that the sampler moves in."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.parameters import Role
 from poolwise.model.predictor import Smooth
-from poolwise.model.priors import LKJ, Beta, Dirichlet
+from poolwise.model.priors import LKJ, Beta, Dirichlet, Horseshoe
 from poolwise.runtime.arrays import Floats
 
 _INDEPENDENT = sparse.csr_array((0, 0))
@@ -26,7 +26,7 @@ def _on(weights: Floats, density: Density, **fields: Any) -> tuple[LinearPrior, 
     is_steady = "spread" not in fields and not (density.heavy or density.absolute)
     flat = np.zeros(0, np.uint32), np.zeros(0)
     prior = LinearPrior(
-        columns.astype(np.uint32), weights[columns], NONE, NONE, NONE, 1.0, *flat, is_steady
+        columns.astype(np.uint32), weights[columns], NONE, NONE, NONE, 1.0, NONE, *flat, is_steady
     )
     return prior._replace(**fields), density
 
@@ -34,6 +34,8 @@ def _on(weights: Floats, density: Density, **fields: Any) -> tuple[LinearPrior, 
 def _linear(layout: Layout, priors: Priors) -> Iterator[tuple[LinearPrior, Density]]:
     anchors = dict(zip(layout.anchors, layout.anchor_hypers, strict=True))
     for name, weights in linear_priors(layout.model, priors).items():
+        if isinstance(priors[name].prior, Horseshoe):
+            continue
         threshold = layout.values.index(name) if name in layout.values else NONE
         if name not in anchors:
             yield _on(weights, priors[name].prior.density(), threshold=threshold)
@@ -55,6 +57,11 @@ def _linear(layout: Layout, priors: Priors) -> Iterator[tuple[LinearPrior, Densi
             for at, column in enumerate(smooth.columns):
                 weights = np.eye(1, layout.fixed, span[column])[0]
                 yield _on(weights, Density(), **_spread(layout, smooth, at))
+    for own in layout.horseshoes:
+        overall, slab = (layout.hyper_of[name] for name in own.scale_names)
+        for column, spread in zip(own.columns, own.spreads.tolist(), strict=True):
+            weights = np.eye(1, layout.fixed, column)[0]
+            yield _on(weights, Density(), spread=overall, slab=slab, tightness=spread**2)
 
 
 def _spread(layout: Layout, smooth: Smooth, column: int) -> dict[str, Any]:
@@ -133,7 +140,8 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
         covariances=tuple(_covariance(layout, own, priors) for own in layout.components),
         hyper_densities=densities,
         on_variance=on_variance,
-        in_eta_units=layout.has_role(Role.SD, Role.SMOOTHNESS, Role.THRESHOLD) & ~layout.is_held,
+        in_eta_units=(layout.is_spread | layout.has_role(Role.THRESHOLD, Role.SHRINKAGE))
+        & ~layout.is_held,
         first_lone_hyper=layout.smooth_hypers.start,
         units=layout.units,
         value_map=layout.value_map,
@@ -152,7 +160,14 @@ def first_precisions(priors: PriorTables) -> Floats:
 
 def steady_precision(layout: Layout, priors: PriorTables) -> Floats:
     """The precision matrix of beta that the steady priors add up to."""
-    weights = np.zeros((len(priors.linear), layout.fixed))
-    for row, prior in zip(weights, priors.linear, strict=True):
-        row[prior.columns] = prior.weights * prior.is_steady
-    return np.asarray(weights.T * first_precisions(priors) @ weights)
+    steady = [k for k, prior in enumerate(priors.linear) if prior.is_steady]
+    weights = prior_weights(layout, [priors.linear[k] for k in steady])
+    return np.asarray(weights.T * first_precisions(priors)[steady] @ weights)
+
+
+def prior_weights(layout: Layout, priors: Sequence[LinearPrior]) -> Floats:
+    """(prior, beta)."""
+    weights = np.zeros((len(priors), layout.fixed))
+    for row, prior in zip(weights, priors, strict=True):
+        row[prior.columns] = prior.weights
+    return weights

@@ -54,19 +54,19 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
     steady = steady_precision(layout, priors)
     for number, plan in enumerate(plans):
         subset = new_subset(data, priors, plan.components, plan.trunk)
-        if data.rows_read:
+        if data.rows_read and not plan.is_narrowed:
             subset = subset._replace(terms=tuple(map(_by_pattern, subset.terms)))
         felt = {hyper for component in plan.components for hyper in layout.hypers_of(component)}
         felt.update(layout.smooth_hypers, layout.sigma_hypers, layout.ar_hypers)
         block = Block(
             number=number,
-            subset=packed(subset),
+            subset=subset if plan.is_narrowed else packed(subset),
             sparsity=packed(plan.sparsity),
             size=plan.nodes.size + plan.trunk.size,
             panel_rows=plan.panel_rows,
             steady=plan.in_panels(steady[plan.trunk][:, plan.trunk]),
             keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
-            and not priors.has_mixtures,
+            and not (priors.has_mixtures or layout.horseshoes),
             constraints=plan.constraints,
             grams=(),
             matrices=_NOT_YET,

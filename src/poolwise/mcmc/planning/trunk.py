@@ -49,7 +49,8 @@ def choose_trunk(model: Model, latents: Sequence[int]) -> Ints:
 
 def _columns_beside(predictor: LinearPredictor, latents: Sequence[int]) -> Ints:
     everything = np.arange(len(predictor.fixed.names))
-    if everything.size <= _NARROW or not latents:
+    is_wide = 2 * len(predictor.shrunk) > predictor.offset.size  # so that they can imitate anything
+    if everything.size <= _NARROW or is_wide or not latents:
         return everything
     columns = np.ascontiguousarray(predictor.fixed.columns.T)
     total, rest = columns.T @ columns, everything

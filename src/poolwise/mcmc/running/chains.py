@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.jit.compile import specialise
+from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.shrinkage import shrink
 from poolwise.mcmc.kernels.state import SWEEPS, Move, Record, Sampler, SweepOptions, Tilt
 from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.planning.allocation import new_chain, new_work
@@ -17,6 +19,7 @@ from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.likelihood import RowLikelihood
 from poolwise.mcmc.planning.prior_tables import prior_tables
+from poolwise.mcmc.planning.shrinkage import new_shrinkage, own_copy, with_slabs
 from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.model.frames import Assigned
@@ -70,6 +73,11 @@ class Chains:
         self._whole = packed(
             new_subset(self.data, self.priors, layout.components, np.arange(layout.fixed))
         )
+        self._shrinkages = [
+            (new_shrinkage(self.data, self.priors),) if layout.horseshoes else ()
+            for _ in self.states
+        ]
+        self._shrink = 0  # that kernel's address
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
@@ -77,7 +85,7 @@ class Chains:
         return len(self.states)
 
     def _use_plans(self, plans: list[BlockPlan]) -> None:
-        self.plans = plans
+        self.plans = plans = with_slabs(self.layout, plans)
         self._blocks = new_blocks(self.data, self.priors, plans)
         self._works = [packed(new_work(self.data, plans)) for _ in self.states]
 
@@ -115,31 +123,50 @@ class Chains:
 
     def _samplers(self, schedule: Schedule, records: Sequence[Record]) -> list[Sampler]:
         parts = zip(self._blocks, schedule.moves, strict=True)
+        blocks = [block._replace(moves=tuple(moves)) for block, moves in parts]
+        narrowed = np.flatnonzero([plan.is_narrowed for plan in self.plans])
+        shared = {x.number: packed(x) for x in blocks if not self.plans[x.number].is_narrowed}
         sampler = functools.partial(
             Sampler,
             priors=self.priors,
             likelihood=self.likelihood.packed,
             grams=tuple(self._surrogate.grams),
             tilts=self._tilts,
-            blocks=tuple(packed(block._replace(moves=tuple(moves))) for block, moves in parts),
             whole=self._whole,
             options=packed(schedule.options),
             stop=self._workers.stop,
         )
+        each = zip(self.states, self._works, self._shrinkages, records, strict=False)
         return [
-            packed(sampler(chain=chain, work=work, record=record))
-            for chain, work, record in zip(self.states, self._works, records, strict=False)
+            packed(
+                sampler(
+                    blocks=tuple(shared.get(x.number) or own_copy(x) for x in blocks),
+                    chain=chain,
+                    work=work,
+                    shrinkage=tuple(
+                        x._replace(kernel=self._shrink, narrowed=narrowed) for x in own
+                    ),
+                    record=record,
+                )
+            )
+            for chain, work, own, record in each
         ]
+
+    def _compile(self, sampler: Sampler) -> Callable[..., None]:
+        """On this thread, which alone can hear Ctrl-C."""
+
+        def announce() -> None:
+            self._progress.update("Compiling the sampler, this once", slow=True)
+
+        if self.layout.horseshoes:
+            specialise(shrink, (self.generators[0], sampler), announce)
+            self._shrink = address_of_callback(shrink, self.generators[0], sampler)
+        return specialise(run_sweeps, (self.generators[0], self._reads, sampler), announce)
 
     def run(self, schedule: Schedule, records: Sequence[Record], stage: str) -> None:
         """Sweep the first chains, one for each record, until their records are full."""
+        sweep = self._sweep = self._sweep or self._compile(self._samplers(schedule, records[:1])[0])
         samplers = self._samplers(schedule, records)
-        # Compile on this thread, which alone can hear Ctrl-C.
-        sweep = self._sweep = self._sweep or specialise(
-            run_sweeps,
-            (self.generators[0], self._reads, samplers[0]),
-            lambda: self._progress.update("Compiling the sampler, this once", slow=True),
-        )
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
         steps = len(records) * len(records[0].trace) * (1 + sum(map(len, schedule.moves)))

@@ -18,7 +18,7 @@ from poolwise.mcmc.sampler import sample
 from poolwise.model.frames import Assigned
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
-from poolwise.model.priors import LKJ, Beta, Constant, Flat, Normal, Prior
+from poolwise.model.priors import LKJ, Beta, Constant, Flat, Horseshoe, Normal, Prior
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
@@ -75,6 +75,12 @@ def savage_dickey(
 def _check_prior(fit: Fit, name: str) -> None:
     if name not in fit.priors:
         raise InputError(f"{name!r} has no prior of its own, so it has no Bayes factor.")
+    if isinstance(fit.priors[name].prior, Horseshoe):
+        raise InputError(
+            f"{name!r} has a horseshoe, whose density is infinite at zero and depends on the other "
+            "coefficients, so there is no Savage-Dickey ratio. Give it a prior of its own, as in "
+            f"priors={{{name!r}: ...}}, or ask for a direction with > or <."
+        )
     if fit.priors[name].default or isinstance(fit.priors[name].prior, Flat):
         raise InputError(
             f"A Bayes factor depends on the width of the prior, and {name!r} has a default or flat "

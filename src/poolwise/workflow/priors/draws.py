@@ -9,6 +9,7 @@ import numpy as np
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.model.frames import Assigned, covariance_frame, linear_priors
+from poolwise.model.horseshoe import horseshoes, with_horseshoes
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameters, Role
@@ -57,7 +58,7 @@ def prior_draws(
     `known` holds some parameters at a value, as reported. It has all or none of a term's
     correlations.
     """
-    source = _Source(assigned, known or {}, count, rng)
+    model, source = with_horseshoes(model, assigned), _Source(assigned, known or {}, count, rng)
     found = _in_order(model, source)
     for place in (at for at, own in enumerate(model.latents) if not own.is_standard):
         found |= _covariance(model, place, source)
@@ -89,14 +90,23 @@ def _effects(latent: Latent, population: Draws, rng: np.random.Generator) -> Gro
 
 
 def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
-    """Coefficients, the splines' sds, and thresholds that may be out of order."""
+    """Coefficients, the scales of their priors, and thresholds that may be out of order."""
     as_known = {x: replace(source.assigned[x], centred=False, default=False) for x in source.known}
     weights = linear_priors(model, {**source.assigned, **as_known})
     found: dict[str, Floats] = {}
     frame, values = np.eye(len(model.basis)), np.zeros((len(model.basis), source.count))
+    for own in horseshoes(model, source.assigned):
+        found |= {name: source.draw(name, 0) for name in own.scale_names}
+        shape = len(own.names), source.count
+        sds = own.sds(found, np.abs(source.rng.standard_cauchy(shape)))
+        found |= dict(zip(own.names, sds * source.rng.standard_normal(shape), strict=True))
     for place, name in enumerate(model.coefficient_names):
         if name in weights:
-            frame[place], values[place] = weights[name], source.draw(name)
+            is_drawn = name in found and name not in source.known
+            frame[place], values[place] = (
+                weights[name],
+                found[name] if is_drawn else source.draw(name),
+            )
     for predictor, span in zip(model.predictors, model.spans, strict=True):
         for smooth in predictor.smooths:
             found |= {name: source.draw(name, 0) for name in (smooth.sd_name, *smooth.widths)}

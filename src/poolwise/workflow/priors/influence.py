@@ -11,6 +11,7 @@ import numpy as np
 
 from poolwise.model.draws import Draws
 from poolwise.model.frames import Assigned
+from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
 _DECISIVE = 0.6  # a prior alone gives 1, and one that is cut off by separation about 0.75
@@ -38,7 +39,8 @@ def decided_by_priors(
         correlations = _unit_rows(draws.columns(priors).T) @ _unit_rows(values[felt]).T
         correlations = np.where(np.abs(correlations) > _NOISE, correlations, 0)
         influence = np.hypot(correlations @ shifts[felt], correlations**2 @ shares[felt])
-    return [name for name, own in zip(priors, influence, strict=True) if own > _DECISIVE]
+    decided = (name for name, own in zip(priors, influence, strict=True) if own > _DECISIVE)
+    return [name for name in decided if draws.parameters[name].role != Role.SHRINKAGE]
 
 
 def _unit_rows(values: Floats) -> Floats:

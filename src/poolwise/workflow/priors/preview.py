@@ -1,11 +1,12 @@
 """The default priors of a model that has not been fitted."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
 from poolwise.formula import build_model
-from poolwise.model.assignment import assign_priors, with_quantile
+from poolwise.model.assignment import assign_priors, has_horseshoe, with_quantile
 
 
 def default(
@@ -13,6 +14,7 @@ def default(
     data: Any,
     family: Any = None,
     link: Any = None,
+    priors: Mapping[str, Any] | None = None,
     *,
     quantile: float | None = None,
     **options: Any,
@@ -21,8 +23,9 @@ def default(
 
     A fit widens a default that its data overwhelm, so `fit.priors` has the last word.
     """
-    model = build_model(formula, data, family=family, link=link, **options).model
-    assigned = assign_priors(model, with_quantile(model, None, quantile))
+    options |= {"family": family, "link": link, "shrinks": has_horseshoe(priors)}
+    model = build_model(formula, data, **options).model
+    assigned = assign_priors(model, with_quantile(model, priors, quantile))
     rows = {name: (own.stated, own.centred) for name, own in assigned.items()}
     index = pd.Index(rows, name="parameter")
     return pd.DataFrame(rows.values(), index, ["prior", "centred"])

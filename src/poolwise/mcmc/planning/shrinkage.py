@@ -1,0 +1,87 @@
+"""What the horseshoes' kernel needs, and how they change the blocks."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.active import VECTORS
+from poolwise.mcmc.kernels.state import NONE, Active, Block, PriorTables, Shoe, Shrinkage
+from poolwise.mcmc.planning.allocation import zeros
+from poolwise.mcmc.planning.blocks import BlockPlan
+from poolwise.mcmc.planning.data import Data
+from poolwise.mcmc.planning.layout import Layout
+from poolwise.mcmc.planning.prior_tables import prior_weights
+from poolwise.mcmc.planning.subsets import new_subset
+
+_COLUMNS_PER_ROUND = 200
+
+
+def with_slabs(layout: Layout, plans: Sequence[BlockPlan]) -> list[BlockPlan]:
+    """The plans, with seats in place of all a wide horseshoe's columns, and each slab in one."""
+    plans = list(plans)
+    for own, seats in zip(layout.horseshoes, layout.seats, strict=True):
+        slab = layout.hyper_of[own.scale_names[1]]
+        holding = [at for at, plan in enumerate(plans) if np.isin(own.columns, plan.trunk).all()]
+        for at in holding if seats < len(own.columns) else ():
+            trunk = np.setdiff1d(plans[at].trunk, own.columns[seats:])
+            plans[at] = replace(plans[at], trunk=trunk, is_narrowed=True)
+        if not layout.is_held[slab]:
+            plans[holding[0]] = replace(plans[holding[0]], hypers=(*plans[holding[0]].hypers, slab))
+    return plans
+
+
+def own_copy(block: Block) -> Block:
+    """For one chain to reseat."""
+    subset = block.subset
+    terms = tuple(own._replace(trunk=own.trunk.copy()) for own in subset.terms)
+    subset = subset._replace(trunk=subset.trunk.copy(), places=subset.places.copy(), terms=terms)
+    return block._replace(subset=subset, panels=block.panels.copy(), steady=block.steady.copy())
+
+
+def _new_active(size: int, ties: int) -> Active:
+    return Active(
+        size=zeros(1).view(np.int64),
+        members=np.zeros(size, np.uint32),
+        places=np.full(size, NONE, np.int64),
+        root=zeros((size, size)),
+        pulls=zeros(size),
+        precisions=zeros(size),
+        change=zeros(size),
+        misses=zeros(ties),
+    )
+
+
+def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
+    """One chain's. It still lacks its kernel's address, and the blocks that it must reseat."""
+    layout, size = data.layout, data.layout.fixed
+    owners, squares, shoes = np.full(size, NONE, np.int64), np.ones(size), []
+    for place, own in enumerate(layout.horseshoes):
+        owners[own.columns], squares[own.columns] = place, own.spreads**2
+        overall, slab = (layout.hyper_of[name] for name in own.scale_names)
+        shoes.append(Shoe(np.array(own.columns, np.uint32), overall, slab, layout.is_held[overall]))
+    shrunk = np.flatnonzero(owners != NONE).astype(np.uint32)
+    ties = prior_weights(layout, priors.linear[: -shrunk.size])
+    return Shrinkage(
+        kernel=0,
+        narrowed=np.zeros(0, np.int64),
+        shoes=tuple(map(packed, shoes)),
+        owners=owners,
+        squares=squares,
+        ties=ties,
+        beta=packed(new_subset(data, priors, (), np.arange(size))),
+        nothing=packed(new_subset(data, priors, (), np.arange(0))),
+        rounds=2 + shrunk.size // _COLUMNS_PER_ROUND,
+        most_active=size - shrunk.size + 2 + sum(layout.seats),
+        tuning=np.array([0.0, 0.5]),
+        active=packed(_new_active(size, len(ties))),
+        tested=packed(_new_active(size, len(ties))),
+        tested_scales=zeros(size),
+        tested_hypers=zeros(layout.hypers),
+        tested_eta=zeros((len(data.offset), data.rows_read)),
+        order=shrunk,
+        counting=np.arange(size, dtype=np.uint32),
+        chosen=np.zeros(size, np.uint32),
+        vectors=zeros((VECTORS, size)),
+    )
