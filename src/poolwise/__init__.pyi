@@ -9,7 +9,9 @@ from .posterior.fit import Fit as Fit
 from .runtime.errors import FitWarning as FitWarning
 from .runtime.errors import InputError as InputError
 from .workflow import priors as priors
+from .workflow.answers.curve_parameters import curve_parameters as curve_parameters
 from .workflow.answers.hypotheses import hypothesis as hypothesis
+from .workflow.answers.imputed import imputed as imputed
 from .workflow.answers.intraclass import icc as icc
 from .workflow.answers.questions import contrast as contrast
 from .workflow.answers.questions import means as means

@@ -2,7 +2,7 @@ import pytest
 
 import poolwise as pw
 from poolwise.display.reporting.terms import term_sentences
-from poolwise.formula.syntax.plan import make_plan
+from poolwise.formula.syntax.planning import make_plan
 from support.made_fits import made_fit, visits
 
 

@@ -1,23 +1,23 @@
-"""The designs of each response's formulas, and how they are joined into one model."""
+"""Joining the responses' designs into one model."""
 
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from poolwise.data.columns import Labels
-from poolwise.formula.design.designer import Designer
-from poolwise.formula.design.matrix import Column, Part, lay_out
+from poolwise.formula.design.matrix import Part
+from poolwise.formula.designed import Designed, Laid, Spread, check_effects
 from poolwise.formula.evaluation.reading import Reading
-from poolwise.formula.evaluation.response import ResponseLabels
-from poolwise.formula.evaluation.variables import Factor, Numeric, check_cells
+from poolwise.formula.evaluation.variables import Numeric
+from poolwise.formula.expressed import with_expressions, with_slopes_last
+from poolwise.formula.shapes import is_shaped
 from poolwise.formula.syntax.nodes import IN_TIME
-from poolwise.formula.syntax.plan import GroupPlan, Plan
+from poolwise.formula.syntax.plan import GroupPlan
 from poolwise.model import names
-from poolwise.model.family import Family
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.names import MU
@@ -28,152 +28,6 @@ from poolwise.model.structures.time import PROCESSES
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 
-MOST_EFFECTS = 100  # in one covariance matrix
-
-
-class Laid(NamedTuple):
-    """A design, on its response's own rows."""
-
-    design: Design
-    layout: list[Column]  # all its possible columns
-    kept: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Designed:
-    """One response, before it meets the others."""
-
-    labels: ResponseLabels
-    family: Family
-    plan: Plan
-    reading: Reading
-    designs: dict[str, list[Laid]]  # by formula: the fixed design, then each group term's
-    count: float  # the rows that its own stand for
-    owner: str  # its name if the model has other responses, and otherwise empty
-
-    @property
-    def name(self) -> str:
-        """The response's."""
-        return self.labels.name
-
-    @property
-    def prefixes(self) -> dict[str, str]:
-        """The name of each formula's linear predictor."""
-        if self.family.response == "categorical":
-            labels = (names.category(self.name, label) for label in self.labels.categories[1:])
-            return dict(zip(self.designs, labels, strict=True))
-        return {part: names.of_response(part, self.owner) for part in self.designs} | {
-            MU: self.owner
-        }
-
-    @property
-    def every_design(self) -> list[Laid]:
-        """In the order of the plan's."""
-        return [laid for own in self.designs.values() for laid in own]
-
-
-def design_response(
-    labels: ResponseLabels, family: Family, plan: Plan, reading: Reading, *, is_alone: bool
-) -> Designed:
-    """Centre each formula's columns on the rows that have this response."""
-    if family.response == "ordered" and not plan.fixed.intercept:
-        raise InputError(
-            "An ordinal model's thresholds take the place of its intercept, which cannot be "
-            "removed as well. Leave out the '0 +' or '- 1'."
-        )
-    table = reading.rows.table
-    # A saved fit's priors are on the centred columns that it had, which format 1 made more simply.
-    is_format_1 = table.memory.is_format_1 and table.memory.is_settled
-    weights = reading.observed.weights if is_format_1 else reading.rows.frequencies
-    shares = weights / weights.mean() if weights.any() and (weights != 1).any() else None
-    count = weights.size if is_format_1 else max(weights.sum(), weights.size)
-    layouts = {
-        part: [lay_out(terms, reading.variables) for terms in own.sums]
-        for part, own in plan.parts.items()
-    }
-    check_cells(sum(len(layout) for own in layouts.values() for layout in own), weights.size)
-    if shares is not None:
-        _check_levels_count(reading, weights)
-    designs: dict[str, list[Laid]] = {}
-    copies = {own.name for own in family.parameters if own.is_mean}
-    for part, own in plan.parts.items():
-        if part in copies:
-            designs[part] = designs[MU]
-            continue
-        on_link_scale = part != MU or not family.is_location
-        designer = Designer(
-            reading.variables,
-            weights.size,
-            shares,
-            count,
-            on_link_scale,
-            table.notes,
-            table.memory.shrinks,
-        )
-        designs[part] = list(_designs(designer, part, own, layouts[part], not is_format_1))
-    return Designed(labels, family, plan, reading, designs, count, "" if is_alone else labels.name)
-
-
-def _designs(
-    designer: Designer, part: str, plan: Plan, layouts: list[list[Column]], may_stretch: bool
-) -> Iterator[Laid]:
-    whose = "" if part == MU else f" in the formula for {part}"
-    fixed, kept = designer.design(layouts[0], where=whose, may_stretch=may_stretch)
-    if not fixed.names and not plan.groups:
-        example = "a mean alone, write y" if part == MU else f"one value, write {part}"
-        raise InputError(f"The formula leaves nothing to estimate. For {example} ~ 1.")
-    yield Laid(fixed, layouts[0], tuple(kept))
-    for group, layout in zip(plan.groups, layouts[1:], strict=True):
-        _check_effects(len(layout), group.name)
-        where = f" from the effects of {group.name}{whose}"
-        design, kept = replace(designer, shrinks=False).design(
-            layout, where=where, independent=not group.correlated
-        )
-        if not kept:
-            raise InputError(f"The effects that vary by {group.name} are zero in every row.")
-        yield Laid(design, layout, tuple(kept))
-
-
-def _check_effects(count: int, factor: str) -> None:
-    if count > MOST_EFFECTS:
-        raise InputError(
-            f"{count:,} effects would vary by {factor}, and the limit is {MOST_EFFECTS}. "
-            f"For a factor with many levels, write (1 | {factor}:factor)."
-        )
-
-
-def _check_levels_count(reading: Reading, counts: Floats) -> None:
-    """Against a baseline that counts for nothing, the other levels' names would mislead."""
-    for variable in reading.variables.values():
-        if isinstance(variable, Factor):
-            totals = np.bincount(variable.labels.codes, counts)
-            if not totals[variable.omitted]:
-                raise InputError(
-                    f"Every row of {variable.column_name(variable.omitted)}, the level that the "
-                    "others are compared with, has weight zero or no trials. Leave those rows out "
-                    "of the table."
-                )
-
-
-class Spread(NamedTuple):
-    """A response's rows among the model's. Its first stands in where it has none."""
-
-    own: Ints | slice  # the model's rows that it has
-    sources: Ints | slice  # for each of the model's, one of its own
-
-    @classmethod
-    def of(cls, own: Ints, positions: Ints) -> "Spread":
-        """From where its rows, and all the model's, are in the table."""
-        if own.size == positions.size:
-            return cls(slice(None), slice(None))
-        rows, sources = np.searchsorted(positions, own), np.zeros(positions.size, np.intp)
-        sources[rows] = np.arange(own.size)
-        return cls(rows, sources)
-
-    def columns(self, values: Floats) -> Floats:
-        """(..., row), for all the model's rows."""
-        return values if isinstance(self.sources, slice) else values.take(self.sources, axis=-1)
-
 
 class _Joiner:
     """Collects predictors, and the group terms that each latent is made of."""
@@ -181,6 +35,7 @@ class _Joiner:
     def __init__(self, groups: dict[str, Labels]) -> None:
         self.groups = groups
         self.predictors: list[LinearPredictor] = []
+        self.places: list[dict[str, int]] = []  # of each response's parts
         self.terms: dict[Hashable, list[tuple[GroupPlan, Design]]] = {}
         self.kinds: dict[Hashable, dict[str, Any]] = {}  # the fields of latents that are not plain
 
@@ -202,6 +57,7 @@ class _Joiner:
             weights[spread.own] = rows.weights
             rows = rows.take(spread.sources)._replace(weights=weights)
         response = Response(designed.name, family, rows, first, arguments)
+        self.places.append(places)
         if timed := designed.reading.timed:
             extras = {names.prefixed(designed.owner, "ar"): correlation_parameter(timed.moments)}
             return replace(response, moments=timed.moments.take(spread.sources), extras=extras)
@@ -252,7 +108,7 @@ class _Joiner:
         for key, members in self.terms.items():
             group, designs = members[0][0], [design for _, design in members]
             effects = tuple(name for design in designs for name in design.names)
-            _check_effects(len(effects), group.name)
+            check_effects(len(effects), group.name)
             basis, first = np.zeros((len(effects),) * 2), 0
             for design in designs:
                 own = slice(first, first := first + len(design.names))
@@ -282,8 +138,10 @@ def assemble(responses: Sequence[Designed], positions: Ints) -> Model:
     joined = tuple(map(joiner.response, responses, spreads))
     has_rows = all(len(own[0].kept) < x.count for x in responses for own in x.designs.values())
     model = Model(joined, tuple(joiner.predictors), tuple(joiner.latents()), has_estimate=has_rows)
+    for place, own in enumerate(zip(responses, spreads, joiner.places, strict=True)):
+        model = with_expressions(model, place, *own) if is_shaped(own[0].plan) else model
     _check_repeats(model)
-    return model
+    return with_slopes_last(model) if model.slopes else model
 
 
 def _groups(responses: Sequence[Designed], spreads: list[Spread], size: int) -> dict[str, Labels]:

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from poolwise.data.columns import matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import identification
-from poolwise.formula.assembly import Designed, assemble, design_response
+from poolwise.formula.assembly import assemble
+from poolwise.formula.definitions import check_definitions
 from poolwise.formula.design.estimability import find_estimability
 from poolwise.formula.design.separation import separation_notes
+from poolwise.formula.designed import Designed, design_response
 from poolwise.formula.encoding.encoding import Encoding
 from poolwise.formula.encoding.report import Report
 from poolwise.formula.encoding.summary import describe_columns, make_report
@@ -29,14 +32,16 @@ from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.reading import Reading, read_formula, share_groups
 from poolwise.formula.evaluation.side_tables import tables_named
 from poolwise.formula.statements import ByResponse, Statement, read_statements
+from poolwise.formula.syntax.mentions import columns_in, dot_columns
 from poolwise.formula.syntax.nodes import Node
-from poolwise.formula.syntax.plan import Plan, columns_in, dot_columns, make_plan
+from poolwise.formula.syntax.plan import Plan
+from poolwise.formula.syntax.planning import make_plan
 from poolwise.formula.syntax.splitting import Formulas
 from poolwise.model import names
 from poolwise.model.families import with_wrappers
 from poolwise.model.model import Model
 from poolwise.runtime.arrays import Ints
-from poolwise.runtime.errors import InputError, listing, whole_number
+from poolwise.runtime.errors import InputError, listing, suggestion, whole_number
 
 
 class BuiltResponse(NamedTuple):
@@ -108,14 +113,20 @@ def build_model(
             "With several responses, give each sigma a formula in place of the option: "
             f"sigma({statements[0].name}) ~ 0 + C(week)."
         )
-    texts = [text for own in statements for text in (own.formula, *own.parameters.values())]
-    named = columns_in(texts, sigma)
+    texts = [text for own in statements for text in own.texts]
+    defined = {name for x in statements for name, own in x.definitions.items() if not own.family}
+    named = [name for name in columns_in(texts, sigma) if name not in defined]
     dot = like[0].dot if like else dot_columns(texts, header, sigma)
-    dot = tuple(name for name in dot if all(name != own.name for own in statements))
+    dot = tuple(
+        name for name in dot if name not in defined and all(name != own.name for own in statements)
+    )
     plans = [
-        make_plan(x.formula, sigma, dot, x.parameters).for_family(x.family) for x in statements
+        make_plan(x.formula, sigma, dot, x.parameters, x.definitions).for_family(x.family)
+        for x in statements
     ]
     identification.check_labels(plans)
+    for own, plan in zip(statements, plans, strict=True):
+        check_definitions(plan, own.family)
     side_tables = {} if like else tables_named(plans, tables)
     used, readings = list(dict.fromkeys([*named, *dot])), []
     with np.errstate(all="ignore"):
@@ -142,10 +153,12 @@ def build_model(
         model = assemble(designed, positions)
         if rescor:
             model = replace(model, correlated=identification.correlated_responses(designed))
-        for one, joined in zip(designed, model.responses, strict=True) if response else ():
+        for one, joined in zip(designed, model.responses, strict=False) if response else ():
             identification.check_identified(one)
             is_wide = one.reading.rows.table.memory.shrinks and not model.has_estimate
-            if not is_wide and (notes := list(separation_notes(model, joined))):
+            if one.plan.arithmetic:
+                model = replace(model, has_estimate=False)  # for all that is known
+            elif not is_wide and (notes := list(separation_notes(model, joined))):
                 one.reading.rows.table.notes += notes
                 model = replace(model, has_estimate=False)
         responses = tuple(
@@ -171,7 +184,7 @@ def _read(
     identification.check_sigma(plan, statement.family)
     reading = read_formula(table, plan, statement.family, response=response, groups=True)
     identification.check_times(plan, reading)
-    is_plain = not statement.names_family and not plan.additions.keys() - {"weights"}
+    is_plain = not statement.names_family and not plan.additions.keys() - {"weights", "mi"}
     if response and is_plain and plan.response:
         left.refuse_two_values(plan.response, reading.observed.y)
     if response and "weights" in plan.additions and not is_refit:
@@ -194,7 +207,7 @@ def _describe(
 ) -> BuiltResponse:
     plan, reading = designed.plan, designed.reading
     predictors = describe_columns(
-        reading, [*plan.variables, *(x.factor[0] for x in plan.trends)], plan.fixed
+        reading, [*plan.variables, *plan.known, *(x.factor[0] for x in plan.trends)], plan.fixed
     )
     further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     kept = tuple(laid.kept for laid in designed.every_design)
@@ -211,6 +224,7 @@ def _describe(
         estimability=find_estimability(reading, plan, kept),
         parameters=statement.parameters,
         prefixes=designed.prefixes,
+        definitions=statement.definitions,
     )
     columns = (column for laid in designed.every_design for column in laid.layout)
     report = make_report(reading, plan, columns, dot)
@@ -227,13 +241,24 @@ def _check_columns(table: Table, plans: list[Plan], named: list[str], response: 
         for node in (plan.response, plan.additions.get("weights"), plan.additions.get("cens"))
     ]
     optional = {name for node in outcomes if node and not response for name in node.columns}
+    in_curves = {name for plan in plans for node in plan.known for name in node.columns}
     spellings: dict[int, str] = {}
     for name in named:
         if name not in optional:
+            if name in in_curves and not matching_columns(table.names, name):
+                advice = suggestion(
+                    name, [*map(str, table.names), *(x for own in plans for x in own.defined)]
+                )
+                raise InputError(
+                    f"{name!r} is neither a column of the data nor a parameter. For a parameter, "
+                    f"add a formula: {name} ~ 1. {advice}"
+                )
             first = spellings.setdefault(table.place(name), name)
             if first != name:
                 raise InputError(f"{first!r} and {name!r} are the same column. Spell it one way.")
-    for node in (plan.response for plan in plans if plan.response in plan.variables):
+    for node in (
+        plan.response for plan in plans if plan.response in (*plan.variables, *plan.known)
+    ):
         raise InputError(f"{node.text} is the response, so it cannot also be a predictor.")
     if not table.size:
         raise InputError("The data has no rows.")
@@ -255,7 +280,7 @@ def _declare_categories(table: Table, plan: Plan, count: int | Sequence[str] | N
 
 
 def _auxiliary(plan: Plan) -> list[Node]:
-    known = [call for name, call in plan.additions.items() if name not in ("weights", "cens")]
+    known = [call for name, call in plan.additions.items() if name not in ("weights", "cens", "mi")]
     return [*plan.every_offset, *known, *plan.strata]
 
 

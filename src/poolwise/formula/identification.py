@@ -6,7 +6,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pandas as pd
 
-from poolwise.formula.assembly import Designed
+from poolwise.formula.designed import Designed
 from poolwise.formula.evaluation.reading import Reading
 from poolwise.formula.syntax.plan import Plan
 from poolwise.model.family import Family

@@ -5,13 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from poolwise.data.columns import matching_columns, tidy
-from poolwise.formula.syntax.nodes import NAME
-from poolwise.formula.syntax.plan import plain_name, response_of
+from poolwise.formula.definitions import (
+    IMPUTED_FAMILIES,
+    definitions_of,
+    find_definitions,
+    names_used,
+)
+from poolwise.formula.syntax.plan import Definition, plain_name
+from poolwise.formula.syntax.sides import parameter_of, response_of
 from poolwise.formula.syntax.splitting import Formulas, Piece, split, without_intercept_column
 from poolwise.model import names
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
-from poolwise.runtime.errors import InputError, joined, listing, suggestion
+from poolwise.runtime.errors import InputError, joined, listing, one_of, suggestion
 
 ByResponse = str | Mapping[str, str] | None
 
@@ -25,6 +31,13 @@ class Statement:
     family: Family
     names_family: bool  # rather than leaving it to the default
     parameters: dict[str, str] = field(default_factory=dict)  # right sides, such as "~ x"
+    definitions: dict[str, Definition] = field(default_factory=dict)  # that its formulas use
+
+    @property
+    def texts(self) -> list[str]:
+        """All its formulas."""
+        defining = (own.text for own in self.definitions.values())
+        return [self.formula, *self.parameters.values(), *defining]
 
 
 class Statements(NamedTuple):
@@ -41,6 +54,8 @@ def read_statements(
     pieces, rescor = split(formula)
     if not matching_columns(header, names.INTERCEPT):
         pieces = [x._replace(text=without_intercept_column(x.text)) for x in pieces]
+    pieces, definitions = find_definitions(pieces, header)
+    imputed = [name for name, own in definitions.items() if own.family]
     columns = {tidy(str(name)) for name in header} if len(pieces) > 1 else set()
     doubtful = [x for x in pieces if x.parameter in columns and not x.owner]
     sure = [x for x in pieces if not x.parameter]
@@ -48,7 +63,13 @@ def read_statements(
     named = [_response_name(piece, len(pieces)) for piece in means]
     if repeated := next((name for name in named if named.count(name) > 1), None):
         raise InputError(f"There are two formulas for {repeated}. Keep one.")
-    families, links = _by_response("family", family, named), _by_response("link", link, named)
+    families, links = (
+        _by_response(*x, named, imputed) for x in (("family", family), ("link", link))
+    )
+    for name in (name for name in imputed if isinstance(family, Mapping) and name in family):
+        kind = find_family(family[name]).name  # type: ignore[index]
+        kind = one_of(f"family for the gaps in {name}:", kind, IMPUTED_FAMILIES)
+        definitions[name] = definitions[name]._replace(family=kind)
     found = [
         Statement(name, piece.text, find_family(own or "gaussian", links[name]), own is not None)
         for piece, (name, own) in zip(means, families.items(), strict=True)
@@ -61,7 +82,18 @@ def read_statements(
         raise InputError(f"family names none for {listing(lacking)}. Give each response its own.")
     for piece in (x for x in pieces if x not in means):
         _attach(piece, found, for_all=all(x.is_bound for x in means))
+    _share_out(definitions, found)
     return Statements(found, rescor)
+
+
+def _share_out(definitions: dict[str, Definition], responses: list[Statement]) -> None:
+    for own in responses:
+        own.definitions.update(definitions_of(own.texts, definitions))
+    for name in definitions:
+        if len(users := [own.name for own in responses if name in own.definitions]) > 1:
+            raise InputError(f"{joined(users)} both use {name}, which can serve only one response.")
+        if not users:
+            raise InputError(f"{name} has a formula, but no response depends on it. Remove it.")
 
 
 def _response_name(piece: Piece, count: int) -> str:
@@ -70,10 +102,12 @@ def _response_name(piece: Piece, count: int) -> str:
     return "y" if node is None else plain_name(node)
 
 
-def _by_response(option: str, given: ByResponse, responses: list[str]) -> dict[str, str | None]:
+def _by_response(
+    option: str, given: ByResponse, responses: list[str], imputed: list[str]
+) -> dict[str, str | None]:
     if not isinstance(given, Mapping):
         return dict.fromkeys(responses, given)
-    for name in (name for name in given if name not in responses):
+    for name in (name for name in given if name not in (*responses, *imputed)):
         advice = suggestion(name, responses)
         raise InputError(f"There is a {option} for {name!r}, which is not a response. {advice}")
     return {name: given.get(name) for name in responses}
@@ -96,16 +130,16 @@ def _refuse_both(piece: Piece, others: list[Statement]) -> None:
 
 def _refuse_neither(piece: Piece, header: Sequence[Any], earlier: list[Statement]) -> None:
     node = response_of(piece.text)
-    if (
-        node
-        and node.head == NAME
-        and not piece.is_bound
-        and not matching_columns(header, node.value)
-    ):
+    name, _ = (parameter_of(node) if node and not piece.is_bound else None) or ("", None)
+    if name and not matching_columns(header, name):
         known = dict.fromkeys(name for own in earlier for name in own.family.predictable)
+        if name in known:
+            raise InputError(f"{name} has a link of its own. Write {name} ~.")
+        used = (x for own in earlier for x in names_used(own.formula))
+        advice = suggestion(name, dict.fromkeys([*known, *map(str, header), *used]))
         raise InputError(
-            f"{node.value!r} has a formula, but is neither a column of the data nor a parameter "
-            f"of the family. {suggestion(node.value, [*known, *map(str, header)])}"
+            f"{name!r} has a formula, but is neither a column of the data nor a parameter of the "
+            f"family, and no formula uses it. {advice}"
         )
 
 

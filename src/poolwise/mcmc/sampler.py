@@ -52,7 +52,7 @@ def sample(
         return Run(
             model,
             priors,
-            rival_guesses(model),
+            rival_guesses(model, priors),
             chains,
             draws,
             seed,

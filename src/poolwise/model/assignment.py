@@ -14,7 +14,16 @@ from poolwise.model.model import Model
 from poolwise.model.names import HORSESHOE_SCALES, respelt, shrinkage
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.predictor import Design
-from poolwise.model.priors import LKJ, Constant, Horseshoe, Normal, Prior, StudentT, as_prior
+from poolwise.model.priors import (
+    LKJ,
+    Constant,
+    Dirichlet,
+    Horseshoe,
+    Normal,
+    Prior,
+    StudentT,
+    as_prior,
+)
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, listing, suggestion
 
@@ -34,9 +43,7 @@ _CORRELATIONS = Role.CORRELATION, Role.RESIDUAL_CORRELATION
 
 def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> dict[str, Assigned]:
     """A prior for every reported population-level parameter, by name, in the order of a summary."""
-    assigned = default_priors(model)
-    if given is not None:
-        assigned = _with_given(model, given, assigned)
+    assigned = default_priors(model) if given is None else _with_given(model, given)
     for predictor in model.predictors:
         for places in predictor.fixed.shared_priors:
             _settle_joint_prior(predictor.fixed, places, assigned)
@@ -62,7 +69,7 @@ def with_quantile(
     return {**(given or {}), "quantile": Constant(fraction("quantile", quantile))}
 
 
-def _with_given(model: Model, given: Mapping[str, object], defaults: Priors) -> dict[str, Assigned]:
+def _with_given(model: Model, given: Mapping[str, object]) -> dict[str, Assigned]:
     keys = _keys(model)
     scales = [shrinkage(kind, own.name) for own in model.predictors for kind in HORSESHOE_SCALES]
     valid = list(dict.fromkeys(key for own in keys.values() for key in own))
@@ -70,7 +77,8 @@ def _with_given(model: Model, given: Mapping[str, object], defaults: Priors) -> 
     for latent in model.latents:
         _share_correlation_prior(latent.cor_names, priors)
     _share_correlation_prior(model.parameters.named(Role.RESIDUAL_CORRELATION), priors)
-    assigned = {**defaults, **dict(_chosen(model, keys, priors))}
+    chosen = dict(_chosen(model, keys, priors))
+    assigned = default_priors(model, chosen) | chosen
     model = with_horseshoes(model, assigned)
     assigned |= scale_priors(model, assigned)
     for name in (name for name in scales if name in priors and name not in assigned):
@@ -103,7 +111,10 @@ def _keys(model: Model) -> dict[str, list[str]]:
             latent.sd_names[x.effect]: model.predictors[k].name for k, x in model.loadings(place)
         }
     means = {
-        model.predictors[k].name for response in model.responses for k in response.mean_predictors
+        model.predictors[k].name
+        for response in model.responses
+        for k in response.mean_predictors
+        if not response.is_imputed
     }
     found = {}
     for name in model.parameters.shown:
@@ -111,7 +122,7 @@ def _keys(model: Model) -> dict[str, list[str]]:
         if kind := _CLASSES.get(row.role):
             keys += [f"{formulas[name]}~{kind}"] if formulas.get(name) else []
             keys += [kind] if name not in formulas or formulas[name] in means else []
-        elif row.role == Role.FAMILY:
+        elif row.role in (Role.FAMILY, Role.SHARE):
             keys.append(row.of[0])
         suffixes = ("", _VARIANCE) if row.role in _SPREADS else ("",)
         found[name] = [key + suffix for key in dict.fromkeys(keys) for suffix in suffixes]
@@ -145,6 +156,9 @@ def _share_correlation_prior(members: list[str], priors: dict[str, Prior]) -> No
 
 
 def _check_suits(row: Parameter, prior: Prior) -> None:
+    if isinstance(prior, Dirichlet) != (row.role == Role.SHARE):
+        rule = "The shares of mo() take dirichlet(alpha), and nothing else does."
+        raise InputError(f"{prior} cannot be the prior of {row.name!r}. {rule}")
     if isinstance(prior, Constant):
         if not row.low < prior.value < row.high:
             raise InputError(

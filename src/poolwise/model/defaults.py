@@ -7,16 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.model.expressions.graph import PREDICTOR, leaves
+from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.frames import Assigned, Priors, across_categories, default_frames
+from poolwise.model.links import IDENTITY
 from poolwise.model.model import Model
 from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.parameters import Role
+from poolwise.model.pooled.curves import has_curve, pooled_levels
+from poolwise.model.pooled.levels import WIDTH, Levels
 from poolwise.model.predictor import Design
 from poolwise.model.priors import LKJ, Constant, Flat, LogNormal, Normal, StudentT
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats
 
-_WIDTH = 2.5
 _LEAST_LEFT = 0.1
 
 
@@ -31,16 +35,16 @@ class Scale(NamedTuple):
     @property
     def spread(self) -> float:
         """The scale of an sd's prior."""
-        return self.unit if self.is_measured else _WIDTH
+        return self.unit if self.is_measured else WIDTH
 
     @property
     def width(self) -> float:
         """The sd of an intercept's prior."""
-        return _WIDTH * (self.unit if self.is_measured else 2)
+        return WIDTH * (self.unit if self.is_measured else 2)
 
 
 def scales(model: Model, priors: Priors | None = None) -> list[Scale]:
-    """One for each linear predictor."""
+    """One for each linear predictor. Those of a curve's parameters depend on the user's priors."""
     found = {}
     for response in model.responses:
         mean = found[response.predictor] = _scale_of_mean(model, response)
@@ -49,7 +53,32 @@ def scales(model: Model, priors: Priors | None = None) -> list[Scale]:
                 start = mean.noise if own.is_measured else own.start
                 typical = own.link.forward(np.array(start)) - model.predictors[place].offset.mean()
                 found[place] = Scale(float(typical))
-    return [found[place] for place in range(len(model.predictors))]
+        if response.shaping and response.shaping.is_curve:
+            found |= _scales_of_curve(
+                response.shaping, pooled_levels(model, response, priors or {}), found
+            )
+    return [found.get(place, Scale(0.0)) for place in range(len(model.predictors))]
+
+
+def _scales_of_curve(
+    shaping: Shaping, levels: Levels, others: dict[int, Scale]
+) -> dict[int, Scale]:
+    """A parameter's unit is a factor of e, or else what moves its curve by that curve's unit."""
+    found = {}
+    for part, result in reversed(list(shaping.results.items())):
+        if (whole := others.get(shaping.places[part])) is None:
+            continue
+        for name in shaping.links.keys() & leaves([result], PREDICTOR):
+            centre, size = levels.values.get(name, 0.0), levels.sensitivities.get(name)
+            scale = Scale(
+                centre, whole.unit / size if size else abs(centre) or 1, whole.is_measured
+            )
+            if shaping.links[name] != IDENTITY or name in levels.units:
+                scale = Scale(centre, levels.units.get(name, 1.0), is_measured=True)
+            found[shaping.places[name]] = scale
+        if part in levels.values:
+            found[shaping.places[part]] = whole._replace(centre=levels.values[part])
+    return found
 
 
 def _scale_of_mean(model: Model, response: Response) -> Scale:
@@ -61,7 +90,7 @@ def _scale_of_mean(model: Model, response: Response) -> Scale:
     pooled = Observations.of([rows.weights @ rows.y], trials=counts.sum())
     start = family.start(pooled if family.counts_trials else rows) - predictor.offset
     centre = float(np.average(start, weights=counts if counts.any() else None))
-    is_levelled = bool(predictor.fixed.levelling)
+    is_levelled = bool(predictor.fixed.levelling) or has_curve(response)
     if family.is_location:
         unit = _spread(start, rows.se, rows, is_levelled)
         if any(own.given for own in family.parameters):  # `start` rests on a guess at that one
@@ -100,9 +129,9 @@ def default_length(width: float) -> LogNormal:
     return LogNormal(math.log(width / 5), 0.8)
 
 
-def default_priors(model: Model) -> dict[str, Assigned]:
+def default_priors(model: Model, given: Priors | None = None) -> dict[str, Assigned]:
     """By name, in the order of a summary."""
-    found = dict(_defaults(model, scales(model)))
+    found = dict(_defaults(model, scales(model, given)))
     for name in (name for members in across_categories(model, found) for name in members):
         prior = found[name].prior
         assert isinstance(prior, Normal)
@@ -116,7 +145,7 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
         fixed = predictor.fixed
         moved = (np.count_nonzero(fixed.basis, axis=1) > 1).tolist()
         for column, name in enumerate(fixed.names[: predictor.unpenalised]):
-            prior = Normal(0, _WIDTH * scale.unit / fixed.spreads[column])
+            prior = Normal(0, WIDTH * scale.unit / fixed.spreads[column])
             prior = Normal(scale.centre, scale.width) if column in fixed.levelling else prior
             yield name, Assigned(prior, centred=moved[column])
         for smooth in predictor.smooths:

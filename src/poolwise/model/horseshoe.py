@@ -71,7 +71,9 @@ def horseshoes(model: Model, priors: Priors) -> Iterator[Shrunk]:
         spreads, unit = _column_sds(predictor, weights), 1.0
         if prior != Horseshoe():  # the user's numbers are in the coefficients' own units
             spreads, unit = np.ones(len(names)), math.exp(-np.log(spreads).mean())
-        overall, slab = _usual_scales(len(names), float(weights.sum()), scales(model)[place])
+        overall, slab = _usual_scales(
+            len(names), float(weights.sum()), scales(model, priors)[place]
+        )
         columns = [model.spans[place][column] for column in predictor.shrunk]
         scale_names = [row.name for row in predictor.shrinkage()]
         yield Shrunk(prior, names, columns, scale_names, spreads, (unit * overall, unit * slab))

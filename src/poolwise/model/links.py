@@ -23,6 +23,9 @@ class Link:
     has_units: bool = False  # eta changes by more than a shift with the response's unit
     has_pole: bool = False  # the mean is infinite at eta = 0, so it has no average over groups
 
+    def __reduce__(self) -> str:
+        return next(name for name, own in globals().items() if own is self)
+
 
 def _special() -> Any:
     from scipy import special  # slow to import, and most fits never need it

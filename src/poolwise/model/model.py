@@ -38,6 +38,9 @@ class Model:
     latents: tuple[Latent, ...] = ()
     correlated: tuple[int, ...] = ()  # the Gaussian responses whose residuals are; none, or several
     has_estimate: bool = True  # of maximum likelihood: no separation, and enough rows
+    # Further predictors for expressions to read, whose places follow on. Each has the coefficients
+    # of the one whose place it names, and is that one's derivative in some mo() or mi().
+    slopes: tuple[tuple[int, LinearPredictor], ...] = ()
 
     @property
     def size(self) -> int:
@@ -113,6 +116,8 @@ class Model:
 
     def lone(self, task: str) -> tuple[Response, LinearPredictor]:
         """For a task that has no meaning with several linear predictors."""
+        if self.responses[0].shaping:
+            raise InputError(f"{task} needs a linear formula, with no mo() or mi().")
         if len(self.predictors) > 1:
             raise InputError(f"{task} needs a model with one formula and one linear predictor.")
         return self.responses[0], self.predictors[0]

@@ -86,3 +86,13 @@ def shrinkage(scale: str, predictor: str) -> str:
 def length_scale(process: str) -> str:
     """The distance at which a Gaussian process's correlation has fallen to exp(-1/2)."""
     return f"lscale({process})"
+
+
+def share(term: str, step: int) -> str:
+    """How much of a monotonic effect lies in one step, counted from 1."""
+    return f"share({term})[{step}]"
+
+
+def noise(predictor: str) -> str:
+    """The standard normal that places an imputed value within what its model leaves open."""
+    return f"noise({predictor})"

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolwise.model.frames import Priors
 from poolwise.model.model import Model
+from poolwise.model.pooled.curves import has_curve, level_names, pooled_levels
 from poolwise.model.response import Response
 from poolwise.model.starts import Start, least_squares
 from poolwise.runtime.arrays import Floats
@@ -14,6 +16,7 @@ from poolwise.runtime.arrays import Floats
 _CONFLICT = 3.0  # the factor by which one part's fit inflates another part's residual variance
 _FAINT = 1e-8  # the weight of a part that only settles what the other leaves open
 _MOST_STRATA = 8
+_MOST_OPTIMA = 3
 
 
 class Guess(NamedTuple):
@@ -23,12 +26,27 @@ class Guess(NamedTuple):
     beta: Floats  # its predictor's centred coefficients there
     values: Mapping[str, float]  # of sds and the family's scalars, where not their usual guesses
     start: Start | None = None  # if not the family's usual one
+    levels: Mapping[int, float] = {}  # of a curve's predictors, by place
 
 
-def rival_guesses(model: Model) -> list[Guess]:
+def rival_guesses(model: Model, priors: Priors) -> list[Guess]:
     """None for most models, which is found by a few least-squares fits."""
     sources = _from_family, _from_groups, _from_strata
+    if curves := list(filter(has_curve, model.responses)):
+        return [guess for own in curves for guess in _from_curve(model, own, priors)]
     return [guess for own in model.responses for source in sources for guess in source(model, own)]
+
+
+def _from_curve(model: Model, response: Response, priors: Priors) -> Iterator[Guess]:
+    """Its other optima. Between mirror images, a named curve's convention decides, or the user."""
+    shaping = response.shaping
+    assert shaping is not None
+    named = level_names(model, shaping)
+    is_conventional = all(priors[name].default for name in named.values())
+    beta = np.zeros(len(model.spans[response.predictor]))
+    for levels, is_mirror in pooled_levels(model, response, priors).others[:_MOST_OPTIMA]:
+        if not (is_mirror and is_conventional):
+            yield Guess(response, beta, {}, levels={shaping.places[x]: levels[x] for x in levels})
 
 
 def _from_family(model: Model, response: Response) -> Iterator[Guess]:

@@ -28,6 +28,7 @@ class Target:
     is_exponential: bool = False  # it is proportional to exp(eta)
     is_eta: bool = False  # it is the linear predictor itself
     is_softmax: bool = False  # of zero and the predictors
+    unshaped: "Target | None" = None  # if expressions come first: the same, of what they give
 
     def is_straight(self, predicted: Collection[str]) -> bool:
         """Whether it is linear in these linear predictors, so that group effects average out."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 import poolwise
-from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior import page, printing
 from poolwise.posterior.fitted_model import FittedModel
 from poolwise.posterior.prediction import tables
@@ -56,7 +55,7 @@ class Fit(FitRecord):
         request = Request(
             seed=self.seed if seed is None else seed,
             response=observed,
-            parameter=BRMS_PARAMETERS.get(str(parameter), parameter),
+            parameter=parameter and self.regression(response).encoding.parameter_name(parameter),
             **asked,
         )
         rows = self.rows_for(response) if data is None else data

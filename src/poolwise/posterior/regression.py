@@ -12,15 +12,17 @@ from poolwise.data.columns import Labels, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, Encoded, EncodedGroup, Encoding, Report
 from poolwise.formula.encoding.encoding import with_tuples
+from poolwise.formula.shapes import asked_of_curve
 from poolwise.formula.syntax.nodes import SMOOTHS
 from poolwise.model.draws import Draws
+from poolwise.model.expressions.graph import SCALAR, leaves
 from poolwise.model.family import at_draws
 from poolwise.model.links import LOG, LOGIT
-from poolwise.model.names import MU, prefixed
+from poolwise.model.names import INTERCEPT, MU, prefixed
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Argument, scalar_values
 from poolwise.model.structures.time import AUTOREGRESSION
-from poolwise.model.targets import NONZERO, find_target
+from poolwise.model.targets import NONZERO
 from poolwise.posterior.events import event_text
 from poolwise.posterior.fitted_model import Description
 from poolwise.posterior.population import label_key, lower_roots
@@ -54,6 +56,7 @@ class Part(NamedTuple):
     coefficients: Sequence[str]  # one for each fixed column that has a reported coefficient
     ratios: Sequence[str]  # the coefficients that compare rows, rather than set their level
     terms: Sequence[Sequence[int]]  # each group term's latent, and its first effect there
+    levels: int = 0  # how many of the first coefficients set its level
 
     @classmethod
     def of(cls, predictor: LinearPredictor, encoding: Encoding, part: str) -> Self:
@@ -66,7 +69,12 @@ class Part(NamedTuple):
         for loading in predictor.loadings:
             firsts.setdefault(loading.latent, loading.effect)
         ratios = tuple(name for at, name in enumerate(fixed.names) if at not in plain)
-        return cls(fixed.names[predictor.hides_intercept :], ratios, tuple(firsts.items()))
+        return cls(
+            fixed.names[predictor.hides_intercept :],
+            ratios,
+            tuple(firsts.items()),
+            len(fixed.levelling),
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,6 +99,7 @@ class Regression:
         model, (encoding, report, rows) = built.model, built.responses[place]
         response, is_whole = model.responses[place], rows.size == model.size
         places = {name: own.predictor for name, own in response.arguments.items()}
+        places |= response.shaping.places if response.shaping else {}
         correlated = model.correlated if place in model.correlated else ()
         return cls(
             encoding=encoding,
@@ -162,6 +171,7 @@ class Regression:
                 f"Formula for {name}": f"{name} {text}, {links[name].name} link"
                 for name, text in encoding.parameters.items()
             },
+            **{f"Formula for {name}": own.text for name, own in encoding.definitions.items()},
             "'.' means": " + ".join(report.dot),
             "Sigma": encoding.sigma or "",
             "Family": f"{family.name}, {family.link.name} link",
@@ -176,7 +186,15 @@ class Regression:
         further: dict[str, list[str]] = {}
         for name in (name for name in encoding.parameters if links[name] in _RATIOS):
             further.setdefault(_RATIOS[links[name]], []).extend(self.parts[name].ratios)
-        means = (part for name, part in self.parts.items() if name not in encoding.parameters)
+        natural = {}
+        for name, own in encoding.plan.curve_parameters.items():
+            if own.link in _RATIOS and name in self.parts:
+                part = self.parts[name]
+                further.setdefault(_RATIOS[own.link], []).extend(part.ratios)
+                levels = part.coefficients[: part.levels]
+                natural |= {x: (x.removesuffix(f"~{INTERCEPT}"), own.link.inverse) for x in levels}
+        named = {*encoding.parameters, *encoding.definitions}
+        means = (part for name, part in self.parts.items() if name not in named)
         lost = [
             f"Every row was dropped for {factor} {listing(levels)}."
             for factor, levels in report.lost_groups.items()
@@ -192,7 +210,8 @@ class Regression:
             notes=[*lost, *report.notes],
             ratio=family.ratio,
             ratios=[name for part in means for name in part.ratios],
-            further_ratios=further,
+            further_ratios={kind: names for kind, names in further.items() if names},
+            natural=natural,
             has_interaction=any(
                 len(term) > 1 for part in encoding.plan.parts.values() for term in part.fixed.terms
             ),
@@ -270,6 +289,7 @@ class Regression:
             caveat=encoded.withheld or untested,
             gaps=encoded.gaps,
             family=family,
+            target=self.encoding.target(request.parameter),
             scalars=at_draws(self.scalars(draws, stride), chosen),
             observations=encoded.rows,
             offset=eta.offset,
@@ -280,10 +300,11 @@ class Regression:
             any_group={
                 name: [maker.any_group(loaded, positions) for loaded in own]
                 for name, own in averaged.items()
-                if own and is_drawn and (owner or len(self.parts) > 1)
+                if own and is_drawn and (owner or sums or encoded.shaping)
             },
             residuals=self._residuals(maker, positions) if self.correlated and is_drawn else None,
             serial=self._serial(maker, encoded),
+            **self._expressions(maker, encoded),
             stride=stride,
             branch=(label_key(owner),) if owner else (),
         )
@@ -291,7 +312,8 @@ class Regression:
     def _terms(
         self, draws: Draws, encoded: Encoded, part: str
     ) -> list[tuple[Loaded, EncodedGroup]]:
-        pairs = zip(self.parts[part].terms, encoded.parts[part].groups, strict=False)
+        host, rows = encoded.predictors[part]
+        pairs = zip(self.parts[host].terms, rows.groups, strict=False)
         return [(Loaded(draws.groups[at], x.columns, first), x) for (at, first), x in pairs]
 
     def _sums(
@@ -299,9 +321,9 @@ class Regression:
     ) -> tuple[dict[str, Sum], dict[str, list[Loaded]]]:
         """Each linear predictor, and the terms that it leaves out to be averaged over."""
         sums, groups, positions = {}, maker.request.groups, np.flatnonzero(encoded.usable)
-        averaged: dict[str, list[Loaded]] = {name: [] for name in encoded.parts}
-        for name, part in encoded.parts.items():
-            named = self.parts[name].coefficients if len(part.fixed) else ()
+        averaged: dict[str, list[Loaded]] = {name: [] for name in encoded.predictors}
+        for name, (host, part) in encoded.predictors.items():
+            named = self.parts[host].coefficients if len(part.fixed) else ()
             coefficients = maker.draws.columns(named, maker.stride)[maker.chosen]
             products = [Product.shared(part.fixed[len(part.fixed) - len(named) :], coefficients)]
             for loaded, rows in self._terms(maker.draws, encoded, name):
@@ -328,6 +350,22 @@ class Regression:
                     averaged[name].append(loaded)
             sums[name] = Sum(part.offset, products)
         return sums, averaged
+
+    def _expressions(self, maker: GroupProducts, encoded: Encoded) -> dict[str, Any]:
+        if (shaping := encoded.shaping) is None:
+            return {}
+        names, positions = leaves(shaping.results.values(), SCALAR), np.flatnonzero(encoded.usable)
+        shared = maker.draws.columns(names, maker.stride)[maker.chosen].T[..., None]
+        ones = np.ones((maker.chosen[-1] + 1, 1, 1))
+        noises = {
+            name: maker.by_row(ones, rows[None], positions, Purpose.ANY_GROUP, label_key(name))
+            for name, rows in encoded.noises.items()
+        }
+        return {
+            "shaping": shaping,
+            "shared": dict(zip(names, shared, strict=True)),
+            "noises": noises,
+        }
 
     def _residuals(self, maker: GroupProducts, positions: Ints) -> Product:
         roots = lower_roots(residual_correlations(maker.draws, self.correlated, maker.stride))
@@ -360,6 +398,8 @@ class Regression:
         mean, outcome = f"expected {response.name}", f"new observation of {response.name}"
         if parameter == NONZERO:
             mean = f"expected {response.name}, given that it crosses the hurdle"
+        elif asked_of_curve(self.encoding.plan, parameter):
+            mean = str(parameter)
         elif parameter is not None:
             mean = f"{parameter} of {response.name}"
         elif "trials" in family.additions:
@@ -395,7 +435,7 @@ class Regression:
         """A group term's gaps matter only where its effects do, and cancel only within a group."""
         if (gaps := encoded.gaps) is None:
             return encoded
-        target = find_target(self.encoding.family, request.parameter)
+        target = self.encoding.target(request.parameter)
         moved = request.outcomes or not target.is_straight(self.parts)
         spread = request.groups == "new" or (request.groups != "typical" and moved)
         values = gaps.values.copy()

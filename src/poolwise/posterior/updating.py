@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from poolwise.data.columns import matching_columns
-from poolwise.formula.syntax.plan import columns_named
+from poolwise.formula.syntax.mentions import columns_named, may_be_parameters
 from poolwise.formula.syntax.revision import revised
 from poolwise.model.families import find_family
 from poolwise.posterior.record import FitRecord
@@ -44,7 +44,8 @@ def updated_arguments(
 def _own_rows(fit: FitRecord, formula: Any, sigma: str | None) -> pd.DataFrame:
     rows = fit.own_rows(replaceable=True)
     kept = rows.columns.tolist()
-    if absent := [x for x in columns_named(formula, sigma) if not matching_columns(kept, x)]:
+    named = (x for x in columns_named(formula, sigma) if x not in may_be_parameters(formula))
+    if absent := [x for x in named if not matching_columns(kept, x)]:
         raise InputError(
             f"A fit keeps only the columns that it used, so it has no column {listing(absent)}. "
             "Pass your table again, as data=."

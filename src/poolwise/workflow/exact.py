@@ -11,6 +11,7 @@ from poolwise.model.rivals import rival_guesses
 from poolwise.posterior.settings import Settings
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
+from poolwise.workflow.mirrors import with_mirrors
 from poolwise.workflow.priors.influence import decided_by_priors
 from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_guesses
 
@@ -24,7 +25,7 @@ def sample_exactly(
     progress: Progress,
 ) -> tuple[Draws, Verdict, Mapping[str, Assigned]]:
     """The draws, the verdict on them, and the priors that they were drawn under."""
-    guesses = rival_guesses(model)
+    guesses = rival_guesses(model, priors)
 
     def start(under: Mapping[str, Assigned]) -> Run:
         return Run(
@@ -46,4 +47,4 @@ def sample_exactly(
     if draws is not first:
         quantities = prior_quantities(model, priors, draws)
     facts = {**verdict.facts, "decided_by_priors": decided_by_priors(priors, quantities, draws)}
-    return draws, replace(verdict, facts=facts), priors
+    return draws, with_mirrors(replace(verdict, facts=facts), model, priors, draws), priors

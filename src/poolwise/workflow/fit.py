@@ -116,7 +116,7 @@ def fit(
     )
     for name, own in result.regressions.items():
         for note in own.report.notes:
-            said = f"For {name}: {note}" if len(families) > 1 else note
+            said = f"For {name}: {note}" if len(result.regressions) > 1 else note
             warnings.warn(said, FitWarning, stacklevel=2)
     if not (verdict := result.verdict).converged:
         warnings.warn(" ".join(verdict.sentences), FitWarning, stacklevel=2)

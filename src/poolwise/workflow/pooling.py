@@ -12,9 +12,10 @@ from poolwise.data.columns import Labels, find_column, matching_columns
 from poolwise.data.frames import as_frame
 from poolwise.formula import Built, build_model, columns_named
 from poolwise.formula.statements import read_statements
+from poolwise.formula.syntax.mentions import dot_columns
 from poolwise.formula.syntax.nodes import SMOOTHS, column_node
 from poolwise.formula.syntax.parser import parse
-from poolwise.formula.syntax.plan import dot_columns, make_plan
+from poolwise.formula.syntax.planning import make_plan
 from poolwise.posterior.estimates import describe, describe_levels
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section

@@ -62,12 +62,13 @@ def run(arguments: Namespace) -> bool:
     paths.check_outputs([paths.table_path(arguments.data), *beside.values()], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
-    from poolwise.formula.syntax.plan import columns_named, has_dot
+    from poolwise.formula.syntax.mentions import columns_named, has_dot, may_be_parameters
 
-    columns = columns_named(arguments.formula, arguments.sigma)
+    doubtful = may_be_parameters(arguments.formula)
+    columns = [x for x in columns_named(arguments.formula, arguments.sigma) if x not in doubtful]
     columns += [] if arguments.holdout_by is None else [arguments.holdout_by]
     # Only the table can say whether a further formula's left side is a column.
-    others = has_dot(arguments.formula) or arguments.formula.count("~") > 1
+    others = has_dot(arguments.formula) or arguments.formula.count("~") > 1 or bool(doubtful)
     data, test = paths.read_data(arguments, columns, others=others), None
     if arguments.holdout is not None:
         how = {"by": arguments.holdout_by, "formula": arguments.formula, "seed": arguments.seed}

@@ -27,7 +27,7 @@ def run(arguments: Namespace) -> bool:
     paths.check_outputs([paths.table_path(arguments.data)], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
-    from poolwise.formula.syntax.plan import columns_named, has_dot
+    from poolwise.formula.syntax.mentions import columns_named, has_dot
 
     columns = [*columns_named(arguments.formula), arguments.by]
     data = paths.read_data(arguments, columns, others=has_dot(arguments.formula))

@@ -12,30 +12,35 @@ import pandas as pd
 from poolwise.data.frames import as_frame
 from poolwise.formula.design.estimability import (
     Estimability,
-    Gaps,
     find_estimability,
     measure_gaps,
-    why_not_estimable,
 )
 from poolwise.formula.design.matrix import Variables, fill, lay_out
+from poolwise.formula.encoding.encoded import Encoded, EncodedGroup, EncodedPart
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.limits import mean_additions
-from poolwise.formula.evaluation.memberships import Memberships
 from poolwise.formula.evaluation.memory import Memory
-from poolwise.formula.evaluation.moments import Timed
-from poolwise.formula.evaluation.reading import Reading, levels_key, offset_source, read_formula
+from poolwise.formula.evaluation.reading import (
+    Reading,
+    doubt_source,
+    levels_key,
+    offset_source,
+    read_formula,
+)
 from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.rows import read_rows
 from poolwise.formula.evaluation.variables import Factor, make_variable, variable_sources
-from poolwise.formula.syntax.plan import GroupPlan, Plan, make_plan
+from poolwise.formula.shapes import Shapes, Slope, asked_of_curve, is_shaped
+from poolwise.formula.syntax.plan import Definition, GroupPlan, Plan
+from poolwise.formula.syntax.planning import make_plan
 from poolwise.formula.syntax.terms import Term, Terms
 from poolwise.model.families import find_family
 from poolwise.model.family import Family
-from poolwise.model.names import MU
-from poolwise.model.observations import Observations
-from poolwise.model.targets import NONZERO, find_target
-from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.model.links import IDENTITY
+from poolwise.model.names import BRMS_PARAMETERS, MU
+from poolwise.model.targets import NONZERO, Target, find_target
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
 
@@ -47,86 +52,6 @@ class InputColumn:
     kind: Literal["numeric", "factor"]
     typical: float | str  # the mean, or the commonest level; a date counts days since 1970
     levels: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class EncodedGroup:
-    """One group term in new rows."""
-
-    factor: str
-    codes: Ints | None  # unseen levels count on from the fitted ones; None if groups were not read
-    new_levels: tuple[str, ...]
-    columns: Floats  # (effect, row), uncentred
-    several: Memberships | None = None  # for mm(), whose first member `codes` is
-
-    def take(self, rows: Ints) -> "EncodedGroup":
-        """Some of the rows."""
-        codes = None if self.codes is None else self.codes[rows]
-        several = self.several and Memberships._make(own[:, rows] for own in self.several)
-        return replace(self, codes=codes, columns=self.columns[:, rows], several=several)
-
-    @property
-    def members(self) -> list[tuple[Ints, Floats]]:
-        """The codes of each group that a row belongs to, with what its effects multiply there."""
-        if self.several is not None:
-            return [(own, share * self.columns) for own, share in zip(*self.several, strict=True)]
-        return [] if self.codes is None else [(self.codes, self.columns)]
-
-
-@dataclass(frozen=True)
-class EncodedPart:
-    """One formula in new rows."""
-
-    fixed: Floats  # (column, row), uncentred, in the order of the model's names
-    offset: Floats
-    groups: tuple[EncodedGroup, ...]  # in the formula's order; none if the plan left them out
-
-    def take(self, rows: Ints) -> "EncodedPart":
-        """Some of the rows."""
-        groups = tuple(own.take(rows) for own in self.groups)
-        return EncodedPart(self.fixed[:, rows], self.offset[rows], groups)
-
-
-@dataclass(frozen=True)
-class Encoded:
-    """New rows as arrays. All but `usable` hold the usable rows only."""
-
-    usable: Bools  # which of the given rows have nothing missing
-    parts: Mapping[str, EncodedPart]  # as the plan has them
-    rows: Observations
-    gaps: Gaps | None = None  # None if the fit can estimate any row
-    withheld: str = ""  # a sentence, if `estimable` left rows out
-    timed: Timed | None = None  # for autocorrelated residuals
-
-    @property
-    def fixed(self) -> Floats:
-        """Of the response's own formula."""
-        return self.parts[MU].fixed
-
-    @property
-    def offset(self) -> Floats:
-        """Of the response's own formula."""
-        return self.parts[MU].offset
-
-    @property
-    def groups(self) -> tuple[EncodedGroup, ...]:
-        """Of the response's own formula."""
-        return self.parts[MU].groups
-
-    def estimable(self) -> "Encoded":
-        """Without the rows that the fit cannot estimate, unless they count for nothing."""
-        if self.gaps is None:
-            return self
-        lost = self.gaps.broken.any(axis=0) & (self.rows.weights * self.rows.trials > 0)
-        if not lost.any():
-            return self
-        usable, left = self.usable.copy(), np.flatnonzero(~lost)
-        usable[self.usable] = ~lost
-        parts = {name: part.take(left) for name, part in self.parts.items()}
-        reason = why_not_estimable(self.gaps.causes, self.gaps.broken)
-        withheld = f"{lost.sum():,} of the {usable.size:,} rows cannot be predicted: {reason}"
-        timed = self.timed and self.timed.take(left)
-        return Encoded(usable, parts, self.rows.take(left), self.gaps.take(left), withheld, timed)
 
 
 @dataclass(frozen=True)
@@ -146,13 +71,14 @@ class Encoding:
     estimability: Estimability = field(repr=False)
     parameters: Mapping[str, str]  # the right sides of those with a formula: {"sigma": "~ x"}
     prefixes: Mapping[str, str]  # by part of the plan, the name of its linear predictor
+    definitions: Mapping[str, Definition] = field(default_factory=dict)
 
     @cached_property
     def plan(self) -> Plan:
         """The formula's parts."""
-        plan = make_plan(self.formula, self.sigma, self.dot, self.parameters).for_family(
-            self.family
-        )
+        plan = make_plan(
+            self.formula, self.sigma, self.dot, self.parameters, self.definitions
+        ).for_family(self.family)
         return plan.with_copies([own.name for own in self.family.parameters if own.is_mean])
 
     @property
@@ -193,22 +119,46 @@ class Encoding:
         known = self.learnt.get("groups", {})
         return {x.name: tuple(known[levels_key(x.factor)]) for x in self.plan.every_group}
 
+    def target(self, parameter: str | None = None) -> Target:
+        """What a mean is of: the response, its family's parameter, or arithmetic of its curve's."""
+        if (asked := asked_of_curve(self.plan, parameter)) is not None:
+            own = self.plan.curve_parameters.get(str(parameter), self.plan)
+            return Target(lambda eta, *_: eta, {MU: IDENTITY, asked.text: own.link}, frozenset())
+        target = find_target(self.family, parameter)
+        parts = (self.plan.parts.get(name) for name in target.links)
+        if not any(own and (own.arithmetic or own.uncertain) for own in parts):
+            return target
+        return replace(
+            target, linear=frozenset(), is_exponential=False, is_eta=False, unshaped=target
+        )
+
+    def parameter_name(self, written: str | None) -> str | None:
+        """A family's parameter may be spelt as in brms, unless the curve has that name."""
+        return (
+            written if written in self.definitions else BRMS_PARAMETERS.get(str(written), written)
+        )
+
     def mean_plan(self, groups: str, parameter: str | None = None) -> Plan:
         """The parts that the expected response, or a parameter, depends on for a choice of groups.
 
         Group effects are centred on their predictor, so only a curve lets them move an average.
         """
-        plan, target = self.plan, find_target(self.family, parameter)
+        plan, target = self.plan, self.target(parameter)
         cancels = groups == "average" and target.is_straight(plan.parts)
+        nothing: Any = {"fixed": Terms(False, ()), "offsets": (), "groups": ()}
+        if asked := asked_of_curve(plan, parameter):
+            plan = replace(plan, arithmetic=asked, **nothing)
+        read = plan.reads(target.links)
         plan = replace(
             plan,
             additions=mean_additions(plan.additions) if parameter in (None, NONZERO) else {},
             strata=plan.strata if "sigma" in target.links else (),
-            parameters={name: x for name, x in plan.parameters.items() if name in target.links},
+            parameters={name: x for name, x in plan.parameters.items() if name in read},
+            defined={name: x for name, x in plan.defined.items() if name in read},
             series=None,
         )
-        if MU not in target.links:
-            plan = replace(plan, fixed=Terms(False, ()), offsets=(), groups=())
+        if MU not in read:
+            plan = replace(plan, arithmetic=None, **nothing)
         if groups == "typical" or cancels:
             return plan.with_groups(lambda group: group if group.is_trend else None)
         return plan
@@ -228,7 +178,7 @@ class Encoding:
         be a `mean_plan`.
         With their `response`, rows are to be scored, so by default only estimable ones are usable.
         """
-        plan = plan or self.plan
+        plan = self._for_gaps(data, plan or self.plan)
         every = plan.every_group
         named = [x for x in every if (groups if isinstance(groups, bool) else x.name in groups)]
         read, named = plan, [*named, *plan.trends]
@@ -238,16 +188,22 @@ class Encoding:
             )
         with np.errstate(all="ignore"):
             reading = self.read(data, read, response=response, groups=bool(named))
-            designs: dict[int, Terms] = {}
-            parts = {}
-            for name, part in plan.parts.items():
-                own = dict(enumerate(part.sums, self.plan.first_design(name)))
-                designs |= {at: terms for at, terms in own.items() if not terms.is_empty}
-                fixed, *effects = (self._columns(reading, *design) for design in own.items())
-                terms = map(partial(self._group, reading), part.groups, effects)
-                parts[name] = EncodedPart(fixed, reading.offsets[name], tuple(terms))
+            parts = {name: self._part(reading, name, own) for name, own in plan.parts.items()}
+            designs = {
+                at: terms
+                for name, own in plan.parts.items()
+                for at, terms in enumerate(own.sums, self.plan.first_design(name))
+                if not terms.is_empty
+            }
             gaps = measure_gaps(self.estimability.relations, designs, reading)
         encoded = Encoded(reading.rows.usable, parts, reading.observed, gaps, timed=reading.timed)
+        if is_shaped(plan):
+            shapes = Shapes(plan, reading, self.prefixes)
+            slopes = {
+                name: (own.part, self._part(reading, own.part, plan.parts[own.part], own))
+                for name, own in shapes.slopes.items()
+            }
+            encoded = replace(encoded, shaping=shapes.shaping, slopes=slopes, noises=shapes.noises)
         return encoded.estimable() if response and withhold else encoded
 
     def estimability_in(self, rows: pd.DataFrame) -> Estimability:
@@ -292,10 +248,29 @@ class Encoding:
         frame = with_fitted_labels(as_frame(data), plan, self.learnt)
         return Table(frame, Memory(self.learnt, learning=False))
 
-    def _columns(self, reading: Reading, design: int, terms: Terms) -> Floats:
-        columns = lay_out(terms, reading.variables)
-        kept = [columns[place] for place in self.kept[design] if columns]
-        return fill(kept, reading.variables, reading.rows.size)
+    def _for_gaps(self, data: object, plan: Plan) -> Plan:
+        """Without the model of a predictor that these rows give exactly, nor its columns."""
+        if not plan.imputed:
+            return plan
+        table = self._table(data, plan)
+        sources = {name: doubt_source(own) for name, own in plan.imputed.items()}
+        exact = [x for x, own in sources.items() if not np.any(own.read(table, own.node))]
+        plan = replace(plan, defined={x: own for x, own in plan.defined.items() if x not in exact})
+        read = plan.reads([MU, *plan.parameters])
+        return replace(plan, defined={x: own for x, own in plan.defined.items() if x in read})
+
+    def _part(
+        self, reading: Reading, name: str, plan: Plan, slope: Slope | None = None
+    ) -> EncodedPart:
+        each = []
+        for design, terms in enumerate(plan.sums, self.plan.first_design(name)):
+            layout = lay_out(terms, reading.variables)
+            kept = [layout[place] for place in self.kept[design] if layout]
+            each.append(
+                (slope.columns if slope else fill)(kept, reading.variables, reading.rows.size)
+            )
+        groups = tuple(map(partial(self._group, reading), plan.groups, each[1:]))
+        return EncodedPart(each[0], reading.offsets[name] * (slope is None), groups)
 
     def _group(self, reading: Reading, group: GroupPlan, columns: Floats) -> EncodedGroup:
         codes, levels = reading.groups.get(group.factor, (None, ()))
@@ -321,6 +296,7 @@ class Encoding:
             "estimability": vars(self.estimability),
             "parameters": self.parameters,
             "prefixes": self.prefixes,
+            "definitions": self.definitions,
         }
         return dict(json.loads(json.dumps(stored)))
 
@@ -347,6 +323,9 @@ class Encoding:
                 estimability=Estimability.from_json(stored["estimability"]),
                 parameters=dict(stored["parameters"]),
                 prefixes=dict(stored["prefixes"]),
+                definitions={
+                    x: Definition(*own) for x, own in stored.get("definitions", {}).items()
+                },
             )
             if len(encoding.kept) != len(encoding.plan.designs):
                 raise ValueError("its designs are not those of its formula")

@@ -52,7 +52,9 @@ def _places(frame: pd.DataFrame, name: str | None) -> list[int]:
 
 def with_written_groups(frame: pd.DataFrame, plans: Sequence[Plan]) -> pd.DataFrame:
     """A table to fit, with the columns that only name groups as their file wrote them."""
-    others = ([x.response, *x.additions.values(), *x.variables, *x.every_offset] for x in plans)
+    others = (
+        [x.response, *x.additions.values(), *x.variables, *x.known, *x.every_offset] for x in plans
+    )
     amounts = {name for nodes in others for node in nodes if node for name in node.columns}
     names = {_column_of(node) for plan in plans for node in plan.factors} - amounts
     return as_written(frame, [frame.columns[at] for name in names for at in _places(frame, name)])

@@ -11,7 +11,7 @@ import numpy as np
 
 from poolwise.data.columns import label_of, read_date
 from poolwise.data.levels import lookalike_key, match_levels
-from poolwise.formula.evaluation import orders, statistics
+from poolwise.formula.evaluation import orders, statistics, uncertain
 from poolwise.formula.evaluation.statistics import STATISTICS, Statistic
 from poolwise.formula.syntax import nodes as syntax
 from poolwise.formula.syntax.nodes import CONSTANT, LIST, NAME, NEGATE, Node, listed
@@ -217,6 +217,8 @@ SPECIAL: dict[str, Callable[[Table, Node], Floats]] = {
     "round": _round,
     "scale": _scale,
     "center": _scale,
+    "mo": uncertain.ranks,
+    "mi": uncertain.filled,
     "impute": _impute,
     "is_missing": _is_missing,
 }

@@ -57,7 +57,8 @@ def _is_ordered(table: Table, node: Node) -> bool:
     return declared is not None and bool(declared.ordered)
 
 
-def _scale_of(table: Table, node: Node) -> list[str] | None:
+def scale_of(table: Table, node: Node) -> list[str] | None:
+    """An expression's ordered categories, if it has any."""
     memory = table.memory
     if memory.learning and not memory.is_format_1 and _is_ordered(table, node):
         return memory.recall("order", node.key, lambda: level_order(table, node))
@@ -66,7 +67,7 @@ def _scale_of(table: Table, node: Node) -> list[str] | None:
 
 def ranks(table: Table, comparison: Node) -> list[Floats] | None:
     """Each side's place among ordered categories, or None if the sides are numbers."""
-    scales = [scale for side in comparison.operands if (scale := _scale_of(table, side))]
+    scales = [scale for side in comparison.operands if (scale := scale_of(table, side))]
     if not scales:
         return None
     scale = scales[0]

@@ -20,6 +20,7 @@ from poolwise.formula.evaluation.moments import Timed, series_of, time_of
 from poolwise.formula.evaluation.response import check_size, left_sources, observe
 from poolwise.formula.evaluation.rows import Rows, Source, read_rows
 from poolwise.formula.evaluation.side_tables import structure_of, table_of
+from poolwise.formula.evaluation.uncertain import doubts
 from poolwise.formula.evaluation.variables import make_variable, variable_sources
 from poolwise.formula.syntax.nodes import NAME, RELATED, Node, compound, listed
 from poolwise.formula.syntax.plan import Plan, plain_name
@@ -46,6 +47,10 @@ class Reading:
     structures: dict[Term, Structure]  # of each gr() and car(), in a fit
     timed: Timed | None  # for autocorrelated residuals, if the table says when its rows were
 
+    def known(self, node: Node) -> Floats:
+        """The values of one of the plan's."""
+        return np.asarray(self.rows.numbers(Source(node, Table.numbers)))
+
     @property
     def offset(self) -> Floats:
         """That of the response's own formula."""
@@ -55,6 +60,13 @@ class Reading:
 def offset_source(call: Node) -> Source:
     """What must be read for an offset."""
     return Source(call.operands[0], Table.numbers)
+
+
+def doubt_source(imputed: Plan) -> Source:
+    """What must be read to know where a predictor has gaps or errors."""
+    assert imputed.response is not None
+    nodes = imputed.response, *imputed.additions["mi"].operands
+    return Source(compound("doubts", nodes[-1].text, *nodes), doubts)
 
 
 def read_formula(
@@ -72,6 +84,10 @@ def read_formula(
     series = plan.series if plan.series and table.has(plan.series) else None
     when = [Source(series, series_of), Source(series, time_of)] if series else []
     every = *left.values(), *right, *offsets, *grouping, *further, *strata, *when
+    every += (
+        *(Source(x, Table.numbers) for x in plan.known),
+        *map(doubt_source, plan.imputed.values()),
+    )
     rows = read_rows(table, every, counts)
     if table.memory.learning and not rows.size:
         gaps = [f"{name} in {count:,}" for name, count in rows.missing_by_column().items()]

@@ -39,6 +39,10 @@ def _families(response: str) -> str:
 def check_additions(plan: Plan, family: Family) -> None:
     """Refuse a left-hand term that the family has no use for, or the lack of one that it needs."""
     for name, call in plan.additions.items():
+        if name == "mi":
+            if call.operands:
+                raise InputError(f"{call.text} is for a predictor. A response's errors go in se().")
+            continue
         needed = "trunc" if name == "cens" and len(call.operands) > 1 else name
         if not family.takes(needed):
             takers = dict.fromkeys(other.name for other in FAMILIES if other.takes(needed))

@@ -76,7 +76,7 @@ def _exposed(node: Node) -> Iterator[str]:
     """The columns whose missing values reach an expression's result."""
     if node.head == NAME:
         yield node.value
-    elif node.head not in ("impute", "is_missing", "%in%"):
+    elif node.head not in ("impute", "is_missing", "mi", "%in%"):
         for operand in node.operands:
             yield from _exposed(operand)
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolwise.formula.evaluation.statistics import STATISTICS
+from poolwise.model.curves.errors import FITTED
 from poolwise.runtime.errors import InputError
 
 NAME, CONSTANT, LIST, DOT, NEGATE = "<name>", "<constant>", "<list>", ".", "<negate>"
@@ -113,6 +114,7 @@ NO_LIMIT = ("Inf", "-Inf")
 # Curves with a penalty. If one has the option `by`, its last operand is what that names.
 SMOOTHS = ("s", "t2", "gp")
 RELATED = ("gr", "car")  # they name a factor whose levels a side table relates
+UNCERTAIN = ("mo", "mi")  # variables whose values are estimated
 IN_TIME = ("ar", "rw")  # their operands are a time, and maybe the series that it is in
 
 _FACTOR_OPTIONS = ("reference", "ordered", "match_case")
@@ -120,6 +122,8 @@ FUNCTIONS: dict[str, Signature] = {
     **{name: Signature(name) for name in (*ELEMENTWISE, *ADDITIONS)},
     **{name: Signature(name, 1, ("na.rm",)) for name in STATISTICS},
     **{name: Signature(name) for name in ("I", "offset", "center", "is_missing", "lower")},
+    **{name: Signature(name) for name in UNCERTAIN},
+    FITTED: Signature(FITTED, 0),
     **{name: Signature(name, 2) for name in ("pmin", "pmax", "cbind")},
     "log": Signature("log", 1, ("base",)),
     "round": Signature("round", 1, ("digits",)),
@@ -172,6 +176,8 @@ ELSEWHERE = {
     "Surv": 'For survival times, write time | cens(ifelse(event == 1, "none", "right")) ~.',
     "cut": "For bands, write I(x > 5) or ifelse(); for a curve, s(x).",
     **dict.fromkeys(("arma", "ma", "corAR1", "corCAR1"), "For AR(1), add ar(time, group)."),
+    "me": "For error of known size, write mi(x), and add the formula x | mi(se) ~ 1.",
+    "nlf": "Write the parameter's formula plainly: sigma ~ a + b * x; a ~ 1; b ~ 1.",
     "bf": "Give several formulas as a list, or join them with ';'.",
     "mvbind": "It goes first on a formula's left side: mvbind(a, b) ~ x.",
 }

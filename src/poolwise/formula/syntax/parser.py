@@ -19,6 +19,8 @@ from poolwise.formula.syntax.nodes import (
     column_node,
     compound,
 )
+from poolwise.model.curves import CURVES
+from poolwise.model.curves.errors import FITTED
 from poolwise.runtime.errors import InputError, suggestion
 
 LONGEST = 50_000  # characters
@@ -233,7 +235,7 @@ def _signature(written: str) -> tuple[str, syntax.Signature]:
     name = written.removeprefix("np.").removeprefix("numpy.")
     name = syntax.SPELLINGS.get(name, name)
     if name not in syntax.FUNCTIONS:
-        advice = syntax.ELSEWHERE.get(name) or suggestion(name, syntax.FUNCTIONS)
+        advice = syntax.ELSEWHERE.get(name) or suggestion(name, [*syntax.FUNCTIONS, *CURVES])
         raise InputError(
             f"A formula cannot call {written[:60]!r}. {advice} "
             "Anything else can be computed beforehand, as a column of the data."
@@ -288,6 +290,22 @@ def _memberships(text: str, arguments: list[tuple[str, Node]]) -> Node:
     return compound("mm", text, *members, *weights, members=len(members))
 
 
+def _curve(head: str, text: str, arguments: list[tuple[str, Node]]) -> Node:
+    """Its operands are its inputs and its parameters. The option `unnamed` has those left out."""
+    curve = CURVES[head]
+    inputs, given = [x for x in curve.inputs if x != FITTED], dict(x for x in arguments if x[0])
+    slots = [*inputs, *curve.parameters]
+    unnamed = (node for keyword, node in arguments if not keyword)
+    given |= zip([name for name in slots if name not in given], unnamed, strict=False)
+    if len(given) != len(arguments) or not {*inputs} <= given.keys() <= {*slots}:
+        raise InputError(f"Cannot read {text}. Its form is {head}({', '.join(slots)}).")
+    absent = tuple(name for name in curve.parameters if name not in given)
+    given |= {name: column_node(name) for name in absent} | {FITTED: compound(FITTED, "fitted()")}
+    return compound(
+        head, text, *(given[x] for x in (*curve.inputs, *curve.parameters)), unnamed=absent
+    )
+
+
 def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
     shown = (f"{keyword}={node.quoted}" if keyword else node.quoted for keyword, node in arguments)
     text = f"{written}({', '.join(shown)})"
@@ -298,6 +316,10 @@ def _call(written: str, arguments: list[tuple[str, Node]]) -> Node:
     if written in ("Treatment", "Sum") and len(arguments) <= 1:  # patsy's C(x, Treatment("a"))
         value = (written, *(_literal(node, text) for _, node in arguments))
         return Node(repr(value), LIST, text, value=value)
+    if written in CURVES:
+        return _curve(written, text, arguments)
+    if written == "mi" and not arguments:  # as it follows a bar
+        return compound("mi", text)
     if written == "interaction":
         return _interaction(text, arguments)
     if written in syntax.NAMED_OPERANDS:

@@ -12,6 +12,7 @@ import numpy as np
 
 from poolwise.mcmc.adaptation.search import (
     begin,
+    gauss_newton_step,
     one_at_a_time,
     step_back,
     tangent_surrogate,
@@ -71,6 +72,10 @@ def _from_guess(chains: Chains, usual: _Climb, guess: Guess) -> _Climb:
             values |= dict.fromkeys(argument.scalars, value)
             if argument.predictor is not None:
                 start.eta[argument.predictor] = one.link.forward(np.array(value))
+    if guess.levels:
+        start = Start(start.eta.copy())
+        for place, level in guess.levels.items():
+            start.eta[place] = chains.data.offset[place] + level
     for hyper, row in enumerate(layout.hyper_parameters):
         if values.get(row.name):
             hypers[hyper] = layout.hyper_at(hyper, values[row.name])
@@ -79,7 +84,7 @@ def _from_guess(chains: Chains, usual: _Climb, guess: Guess) -> _Climb:
 
 def _from_priors(chains: Chains, usual: _Climb) -> Iterator[_Climb]:
     priors, layout, model = chains.priors, chains.layout, chains.layout.model
-    if not chains.has_given_coefficient_priors:
+    if not chains.has_given_coefficient_priors or chains.data.has_curve:
         return
     misses = _misses(priors, least_squares_beta(model))
     distances = np.abs(misses) * np.sqrt(usual.prior_precisions)
@@ -123,6 +128,8 @@ def _climb(chains: Chains, climb: _Climb) -> Peak:
     masses: list[float] = []
     while len(masses) < _MOST_STEPS and not _has_levelled(masses):
         _expect_precisions(chains)
+        if chains.data.has_curve:
+            gauss_newton_step(chains, fits_sds=True)
         if reads_rows:
             here = Start(chains.data.eta(state.coefficients))
             chains.use_surrogate(tangent_surrogate(chains, here, _DAMPING), count=1)

@@ -16,7 +16,7 @@ _MOST_NEWTON_STEPS = 12
 _MOST_HALVINGS = 10
 _MOST_RETRIES = 30
 _LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
-_NEAR_ENOUGH = 0.1  # root mean square change in eta
+_NEAR_ENOUGH, _NEAR_A_CURVE = 0.1, 0.01  # root mean square change in eta
 
 
 def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
@@ -70,7 +70,7 @@ def usual_start(chains: Chains) -> Start:
     """Each row's mean at its own response, and its family's parameters at their usual starts."""
     data = chains.data
     eta = data.offset + np.array([[scale.centre] for scale in data.scales])
-    for response in () if data.shapings else (*data.responses, *data.lagged):
+    for response in () if data.has_curve else (*data.responses, *data.lagged):
         eta[response.predictor] = response.family.start(response.rows)
     return Start(eta)
 
@@ -79,8 +79,16 @@ def begin(chains: Chains, start: Start, hypers: Floats) -> None:
     """Put the first chain at the weighted least-squares fit to a start.
 
     Rows that it leaves with an impossible mean count for more and more, until there are none.
+    A curve is far from linear, so its parameters begin at the start's own levels.
     """
-    chains.states[0].hypers[:] = allowed(chains.layout, chains.priors, hypers)
+    model, first = chains.layout.model, chains.states[0]
+    first.hypers[:] = allowed(chains.layout, chains.priors, hypers)
+    if chains.data.has_curve:
+        levels = (start.eta - chains.data.offset).mean(axis=1)
+        for predictor, span, level in zip(model.predictors, model.spans, levels, strict=False):
+            first.coefficients[[span[column] for column in predictor.fixed.levelling]] = level
+        gauss_newton_step(chains, fits_sds=False)
+        return
     chains.use_surrogate(_first_surrogate(chains, start), count=1)
     _go_to_mode(chains)
     for _ in range(_MOST_RETRIES):
@@ -92,11 +100,14 @@ def begin(chains: Chains, start: Start, hypers: Floats) -> None:
 
 
 def _impossible_rows(chains: Chains) -> Bools:
-    """In the first chain. Only a link that is not its family's own can give any."""
+    """In the first chain. Only a curve, or a link that is not its family's own, can give any."""
     first = chains.states[0]
-    if all(own.family.unlinked is None for own in chains.data.responses):
+    if (
+        all(own.family.unlinked is None for own in chains.data.responses)
+        and not chains.data.has_curve
+    ):
         return np.zeros(0, np.bool_)
-    return np.isneginf(chains.likelihood.at(chains.data.eta(first.coefficients), first.hypers)[0])
+    return ~(chains.likelihood.at(chains.data.eta(first.coefficients), first.hypers)[0] > -np.inf)
 
 
 def step_back(chains: Chains, before: Floats) -> None:
@@ -113,7 +124,7 @@ def step_back(chains: Chains, before: Floats) -> None:
 def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
     data, layout = chains.data, chains.layout
     weights = (data.weights * start.trust)[None, None]
-    if layout.sigma_hypers:
+    if layout.sigma_hypers and layout.is_location_model:
         return Surrogate(data, start.eta, 0.0, weights)
     if layout.surrogate_is_exact:
         return Surrogate(data, start.eta, 0.0, weights / data.responses[0].rows.se ** 2)
@@ -132,6 +143,11 @@ def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Sur
     trust = start.trust
     if layout.sigma_hypers:
         trust = trust * hypers[layout.sigma_hypers][chains.data.stratum] ** 2
+    if layout.sigma_hypers and not layout.is_location_model:
+        # As squares about the working response, the linearised model also says what sigma is.
+        centre = start.eta.copy()
+        centre[0] += np.nan_to_num(score[0] / weight[0, 0], posinf=0, neginf=0)
+        return Surrogate(chains.data, centre, 0.0, damping * trust * weight)
     return Surrogate(chains.data, start.eta, trust * score, damping * trust * weight)
 
 
@@ -159,20 +175,45 @@ def _go_to_mode(chains: Chains) -> None:
 
 def _quasi_likelihood(chains: Chains) -> None:
     """Newton steps on the first chain, with its sds fitted on the way. No sweep reads the rows."""
-    first = chains.states[0]
+    first, has_curve = chains.states[0], chains.data.has_curve
     before: Floats | float = np.inf
     units = np.array([[scale.unit] for scale in chains.data.scales])
-    for step in range(_MOST_NEWTON_STEPS):
+    for step in range(_MOST_NEWTON_STEPS * (1 + 2 * has_curve)):
         eta = chains.data.eta(first.coefficients)
-        if np.sqrt(np.mean(((eta - before) / units) ** 2, axis=1)).max() < _NEAR_ENOUGH:
+        moved = np.sqrt(np.mean(((eta - before) / units) ** 2, axis=1)).max()
+        if moved < (_NEAR_A_CURVE if has_curve else _NEAR_ENOUGH):
             return
-        before, coefficients = eta, first.coefficients.copy()
-        chains.use_surrogate(tangent_surrogate(chains, Start(eta)), count=1)
-        if step < 3 and any(plan.hypers for plan in chains.plans):
-            schedule = one_at_a_time(
-                chains, first.hypers, SweepOptions(reads_rows=False, at_mode=True)
-            )
-            chains.explore(schedule, 3, count=1)
-        else:
-            _go_to_mode(chains)
-        step_back(chains, coefficients)
+        before = eta
+        gauss_newton_step(chains, fits_sds=step < 3 + 3 * has_curve)
+
+
+def gauss_newton_step(chains: Chains, *, fits_sds: bool) -> None:
+    """Move the first chain to the mode of the likelihood's tangent, or as far as that holds."""
+    first = chains.states[0]
+    before = first.coefficients.copy()
+    chains.use_surrogate(tangent_surrogate(chains, Start(chains.data.eta(before))), count=1)
+    if fits_sds and any(plan.hypers for plan in chains.plans):
+        options = SweepOptions(reads_rows=False, at_mode=True)
+        chains.explore(one_at_a_time(chains, first.hypers, options), 3, count=1)
+    else:
+        _go_to_mode(chains)
+    if chains.data.has_curve:
+        _shorten(chains, before)
+    step_back(chains, before)
+
+
+def _shorten(chains: Chains, before: Floats) -> None:
+    """Halve a step until the likelihood loses less to its tangent than the step was to gain."""
+    first, data, likelihood = chains.states[0], chains.data, chains.likelihood
+    eta, step = data.eta(before), first.coefficients - before
+    change, (density, score, weight) = (
+        data.eta(first.coefficients) - eta,
+        likelihood.at(eta, first.hypers),
+    )
+    weight = likelihood.information(eta, first.hypers, weight)
+    slope, bend = np.vdot(score, change), np.einsum("jr,jkr,kr->", change, weight, change)
+    for share in 0.5 ** np.arange(_MOST_HALVINGS):
+        gain = likelihood.at(eta + share * change, first.hypers).density.sum() - density.sum()
+        if gain - share * (slope - share * bend / 2) > -1 - 0.8 * share * (1 - share / 2) * bend:
+            break
+    first.coefficients[:] = before + share * step

@@ -6,6 +6,7 @@ from poolwise.mcmc.kernels.state import PriorTables
 from poolwise.mcmc.planning.layout import Layout, covariance_root, sds_and_angles
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
+from poolwise.model.pooled.curves import has_curve
 from poolwise.model.response import first_guesses
 from poolwise.model.starts import least_squares
 from poolwise.runtime.arrays import Floats
@@ -38,6 +39,11 @@ def typical_hypers(layout: Layout) -> Floats:
     hypers[[layout.hyper_of[name] for name in layout.residual]] = 0.5
     hypers[list(layout.first_scales)] = list(layout.first_scales.values())
     beta = least_squares_beta(model) if layout.anchors else np.zeros(0)
+    for shaping in (own.shaping for own in model.responses if own.shaping and layout.anchors):
+        for k in map(shaping.places.__getitem__, shaping.links):
+            beta[model.spans[k].start + np.array(model.predictors[k].fixed.levelling, int)] = (
+                layout.scales[k].centre
+            )
     for hyper, weights in zip(layout.anchor_hypers, layout.anchors.values(), strict=True):
         least = 0.01 * np.linalg.norm(weights * layout.typical_beta)
         value = float(weights @ beta if layout.units[hyper] else max(weights @ beta, least))
@@ -50,7 +56,7 @@ def typical_hypers(layout: Layout) -> Floats:
 def least_squares_beta(model: Model) -> Floats:
     """Each response's own predictor fitted to it, with no group effects and no priors."""
     beta = np.zeros(len(model.basis))
-    for own in model.responses:
+    for own in (own for own in model.responses if not has_curve(own)):
         predictor = model.predictors[own.predictor]
         target, span = own.family.start(own.rows) - predictor.offset, model.spans[own.predictor]
         beta[span] = least_squares(predictor.fixed.columns, target, own.rows.weights[None])[0]

@@ -79,20 +79,23 @@ class Data:
             alike = self.responses[0].rows._replace(weights=np.ones(self.weights.size))
             self.responses = [replace(self.responses[0], rows=alike)]
         rows = [response.rows for response in self.responses]
-        # For each predictor here: the model's that it is, and the rows that it takes of that.
-        sources: list[tuple[int, Ints | slice]] = [(k, self.order) for k in range(len(model.spans))]
+        every = [*enumerate(model.predictors), *model.slopes]
+        # For each predictor here: which of those it is, and the rows that it takes of that.
+        sources: list[tuple[int, Ints | slice]] = [(k, self.order) for k in range(len(every))]
         self.lagged: list[Response] = []  # one for each of the layout's lags
         for lag in layout.lags:
             own = self.responses[lag.response]
             places = {k: at for at, k in enumerate(own.inputs, len(sources))}
             self.lagged.append(own.take(lag.previous).reading(places))
             sources += [(k, lag.previous) for k in places]
-        self.spans = [model.spans[k] for k, _ in sources]
-        self.scales = [layout.scales[k] for k, _ in sources]
-        self.offset = np.array([model.predictors[k].offset[own] for k, own in sources])
-        self.matrices = [Matrices(layout, model.predictors[k], own) for k, own in sources]
+        self.spans = [model.spans[every[k][0]] for k, _ in sources]
+        scales = [*layout.scales, *(layout.scales[k]._replace(centre=0) for k, _ in model.slopes)]
+        self.scales = [scales[k] for k, _ in sources]
+        self.offset = np.array([every[k][1].offset[own] for k, own in sources])
+        self.matrices = [Matrices(layout, every[k][1], own) for k, own in sources]
         self.stratum = self.responses[0].rows.stratum
         self.shapings = [own.shaping for own in (*self.responses, *self.lagged) if own.shaping]
+        self.has_curve = any(own.is_curve for own in self.shapings)
         self.tape = write_tape(self.shapings, layout.values)
         # Which of the correlated responses a row has: each such pattern, and each row's.
         self.present, self.gaps = np.zeros((0, 0), np.bool_), np.zeros(0, np.intp)

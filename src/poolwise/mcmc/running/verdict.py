@@ -133,7 +133,7 @@ class Assessment:
             return [
                 f"The posterior has rival modes, with {rival.name} near {rival.usual:.3g} in one "
                 f"and near {rival.there:.3g} in another, and the chains do not cross between them "
-                "often enough to weigh them. Look for rows that follow another sparsity than the "
+                "often enough to weigh them. Look for rows that follow another pattern than the "
                 "rest, or for a prior that the data contradict."
             ]
         problems = []

@@ -3,13 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from poolwise.model.expressions.graph import COLUMN, ONE, PREDICTOR, Expression
+from poolwise.model.expressions.graph import COLUMN, ONE, PREDICTOR, Expression, leaves
 from poolwise.model.expressions.operators import evaluate, gradient
+from poolwise.model.links import Link
 from poolwise.runtime.arrays import Floats, Ints
+
+
+class CurveCall(NamedTuple):
+    """A named curve within a result."""
+
+    name: str  # among `CURVES`
+    inputs: tuple[Expression, ...]
+    parameters: tuple[str | None, ...]  # None for a place that holds anything but a parameter
+    value: Expression
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,11 @@ class Shaping:
     places: Mapping[str, int]  # of every predictor that they read, among the model's
     columns: Mapping[str, Floats]
     simplexes: tuple[tuple[str, ...], ...] = ()  # scalars that add up to 1
-    curve: Any = field(default=None, compare=False)  # its `Curve`, if it has parameters
+    links: Mapping[str, Link] = field(default_factory=dict)  # of the parameters of any curve
+    is_curve: bool = False  # some formula is arithmetic
+    calls: tuple[CurveCall, ...] = ()
+    # What `pooled_levels` has found, by the priors that it was given.
+    pooled: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def read(self, eta: Floats, scalars: Mapping[str, Any], own: Expression) -> Any:
         """A leaf's values, for linear predictors (predictor, ..., row)."""
@@ -35,6 +49,13 @@ class Shaping:
         """The results, by the place of the predictor that each replaces."""
         found = evaluate(self.results.values(), lambda own: self.read(eta, scalars, own))
         return {self.places[name]: own for name, own in zip(self.results, found, strict=True)}
+
+    @property
+    def inner(self) -> set[str]:
+        """The predictors that some result reads, other than as its own."""
+        return {
+            x for name, own in self.results.items() for x in leaves([own], PREDICTOR) if x != name
+        }
 
     @cached_property
     def _slopes(self) -> dict[tuple[str, str], Expression]:

@@ -66,7 +66,7 @@ def _integrate(
     target: Target, function: Function, centres: dict[str, Floats], covariances: Covariances
 ) -> Floats:
     varying = [name for name in centres if (name, name) in covariances]
-    roots = _roots(varying, covariances)
+    roots = roots_of(varying, covariances)
     spreads = np.sqrt((roots**2).sum(axis=1)).max(axis=2)
     if varying[0] == MU and target.links[MU].has_units:
         is_straight = target.links[MU] == IDENTITY and MU in target.linear
@@ -121,7 +121,7 @@ def _softmax_sum(centres: Floats, roots: Floats, rule: Rule) -> Floats:
     return np.moveaxis(total.reshape(-1, *shape), 0, -1)
 
 
-def _roots(names: list[str], covariances: Covariances) -> Floats:
+def roots_of(names: list[str], covariances: Covariances) -> Floats:
     """Cholesky factors, (predictor, normal, draw, row)."""
     shape, size = covariances[names[0], names[0]].shape, len(names)
     matrices = np.zeros((*shape, size, size))

@@ -3,24 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poolwise.formula.design.estimability import Gaps
+from poolwise.model.expressions.graph import COLUMN, PREDICTOR, Expression
+from poolwise.model.expressions.operators import evaluate
+from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.family import Family, Values, at_draws, at_rows
 from poolwise.model.links import IDENTITY
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
-from poolwise.model.targets import Target, find_target
+from poolwise.model.targets import Target
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.averaging import EQUIVALENTS
-from poolwise.posterior.prediction.joint_averaging import average
+from poolwise.posterior.prediction.joint_averaging import Covariances, average
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.products import Product, Sum, add_to, sum_of
 from poolwise.posterior.prediction.serial import SerialResiduals
+from poolwise.posterior.prediction.shaped import average_through, log_integral
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.seeds import Purpose, stream
 
@@ -30,6 +35,7 @@ class RegressionPredictive(Predictive):
     """`family.mean(eta(span), parameters(span), observations.take(span))`, and so on."""
 
     family: Family
+    target: Target  # what `mean` is of
     scalars: Values  # the family's parameters with no formula, (draw, stratum)
     observations: Observations
     offset: Floats
@@ -42,31 +48,78 @@ class RegressionPredictive(Predictive):
     any_group: Mapping[str, list[Product]] = field(default_factory=dict)
     residuals: Product | None = None  # standard normal, and correlated with other responses'
     serial: SerialResiduals | None = None
+    shaping: Shaping | None = None  # whatever else it reads is in `further`, or in these two:
+    shared: Values = field(default_factory=dict)  # scalars, (draw, 1)
+    noises: Mapping[str, Product] = field(
+        default_factory=dict
+    )  # standard normal, in rows with gaps
     stride: int = 1  # between the posterior's draws that these are chosen from
     branch: tuple[int, ...] = ()  # of the seed, so that each response has noise of its own
     shared_noise: Product | None = None
     gaps: Gaps | None = None
 
-    @cached_property
-    def target(self) -> Target:
-        """What `mean` is of."""
-        return find_target(self.family, self.request.parameter)
+    @property
+    def sums(self) -> dict[str, Sum]:
+        """Every linear predictor. Eta's goes by MU."""
+        return {MU: Sum(self.offset, self.products), **self.further}
+
+    def linear(self, span: slice) -> dict[str, Floats]:
+        """Their values, less the effects that are averaged over."""
+        return {name: own.at(span, self.draw_count) for name, own in self.sums.items()}
+
+    def shaped(self, linear: Values, span: slice, draws: Ints | slice = slice(None)) -> Values:
+        """What the family reads in place of linear predictors. A noise that they lack is zero."""
+        if (shaping := self.shaping) is None:
+            return linear
+        shape = linear[MU].shape
+
+        def read(own: Expression) -> Floats | float:
+            if own.head == COLUMN:
+                return shaping.columns[own.value][span]
+            return (
+                linear.get(own.value, 0.0)
+                if own.head == PREDICTOR
+                else self.shared[own.value][draws]
+            )
+
+        found = (
+            x if x.shape == shape else x + np.zeros(shape)
+            for x in evaluate(shaping.results.values(), read)
+        )
+        return {**linear, **dict(zip(shaping.results, found, strict=True))}
+
+    def resolved(
+        self, linear: Values, span: slice, draws: Ints | slice = slice(None)
+    ) -> tuple[Floats, Values]:
+        """Eta and the family's parameters, from linear predictors of some draws."""
+        scalars = at_rows(at_draws(self.scalars, draws), self.observations.stratum[span])
+        shaped = self.shaped(linear, span, draws)
+        return shaped[MU], self._values(shaped, scalars)
+
+    def _drawn(self, span: slice) -> dict[str, Floats]:
+        """The linear predictors in any group, and the noises that fill any gaps."""
+        linear = self.linear(span)
+        linear |= {name: np.zeros_like(linear[MU]) for name in self.noises}
+        for name, values in linear.items():
+            for product in (
+                [self.noises[name]] if name in self.noises else self.any_group.get(name, ())
+            ):
+                add_to(values, product, span)
+        return linear
 
     def eta(self, span: slice) -> Floats:
-        """The linear predictor. With groups="average", each row and draw has a group of its own."""
+        """With groups="average", each row and draw has a group of its own."""
+        if self.shaping:
+            return self.shaped(self._drawn(span), span)[MU]
         return self._in_any_group(span, self.centre(span))
 
     def parameters(self, rows: slice | Ints) -> Values:
         """The family's, (draw, row), for the same groups as `eta`. Rows may share one column."""
-        if not self.further:
+        if not any(own.name in self.further for own in self.family.parameters):
             return self._values({}, at_rows(self.scalars, self.observations.stratum[rows]))
         if not isinstance(rows, slice):
             return self.take(rows).parameters(slice(None))
-        predictors = {name: own.at(rows, self.draw_count) for name, own in self.further.items()}
-        for name, values in predictors.items():
-            for product in self.any_group.get(name, ()):
-                add_to(values, product, rows)
-        return self._values(predictors, at_rows(self.scalars, self.observations.stratum[rows]))
+        return self.resolved(self._drawn(rows), rows)[1]
 
     def _values(self, predictors: Values, scalars: Values) -> Values:
         """A parameter that has neither was not read, since the mean does not depend on it."""
@@ -78,7 +131,7 @@ class RegressionPredictive(Predictive):
         }
 
     def centre(self, span: slice) -> Floats:
-        """The linear predictor, less the effects that are averaged over."""
+        """Eta's linear predictor, less the effects that are averaged over."""
         return sum_of(self.products, span, self.offset[span], self.draw_count)
 
     def variance(self, span: slice) -> Floats | None:
@@ -114,7 +167,7 @@ class RegressionPredictive(Predictive):
             )
         if not self.categories:
             return self._average(span, eta)
-        if not self.is_ordered or not (self.variances or self.covariances):
+        if not self.is_ordered or not (self.variances or self.covariances or self.shaping):
             return self.family.mean(eta, self.parameters(span), self.observations.take(span))
         return np.asarray(self._average(span, eta) @ np.arange(1.0, len(self.categories) + 1))
 
@@ -125,14 +178,24 @@ class RegressionPredictive(Predictive):
         """The target, with the effects that are averaged over integrated out."""
         target, rows = self.target, self._single_trials.take(span)
         scalars = at_rows(self.scalars, rows.stratum)
-        centres = {MU: eta} | {
-            name: own.at(span, self.draw_count)
-            for name, own in self.further.items()
-            if name in target.links
-        }
+        read = (x for x in self.further if x in target.links or self.shaping)
+        centres = {MU: eta} | {name: self.further[name].at(span, self.draw_count) for name in read}
         pairs = [] if target.is_straight(centres) else [(MU, MU), *self.covariances]
         found = ((pair, self.covariance(span, *pair)) for pair in pairs)
         covariances = {pair: own for pair, own in found if own is not None}
+        if self.shaping:
+            inner = {name for pair in covariances for name in pair} & self.shaping.inner
+            gaps = {
+                x: own.columns[0, span]
+                for x, own in self.noises.items()
+                if own.columns[0, span].any()
+            }
+            if inner or gaps:
+                return self._average_through(span, centres, covariances, gaps)
+            shaped, target = self.shaped(centres, span), target.unshaped or target
+            centres = {name: own for name, own in shaped.items() if name in target.links}
+            covariances = {} if target.is_straight(centres) else covariances
+            eta = centres.setdefault(MU, eta)
         is_cumulative = self.categories and self.is_ordered and len(scalars) < len(self.categories)
         if is_cumulative and covariances and not self.further and self.family.link in EQUIVALENTS:
             # Averaging moves each threshold by its own amount.
@@ -146,6 +209,20 @@ class RegressionPredictive(Predictive):
             return target.function(predictors[MU], own, rows)
 
         return average(target, function, centres, covariances)
+
+    def _average_through(
+        self, span: slice, centres: dict[str, Floats], covariances: Covariances, gaps: Values
+    ) -> Floats:
+        rows, zero = self._single_trials.take(span), np.zeros_like(centres[MU])
+        every = {**covariances, **{(name, name): zero + own for name, own in gaps.items()}}
+
+        def function(linear: Values) -> Floats:
+            return self.target.function(*self.resolved(linear, span), rows)
+
+        with np.errstate(all="ignore"):
+            return average_through(
+                function, centres | dict.fromkeys(gaps, zero), every, not covariances
+            )
 
     @cached_property
     def _single_trials(self) -> Observations:
@@ -169,13 +246,40 @@ class RegressionPredictive(Predictive):
         return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
-        return self.log_likelihood_at(self.eta(span), self.parameters(span), span)
+        if not (self.further or self.shaping):
+            return self.log_likelihood_at({MU: self.eta(span)}, span)
+        return self.log_likelihood_at(self._drawn(span), span)
 
-    def log_likelihood_at(
-        self, eta: Floats, parameters: Values, span: slice, draws: slice = slice(None)
-    ) -> Floats:
-        """The same at other values, for some draws. It may overwrite `eta`."""
-        rows = self.observations.take(span)
+    def log_likelihood_at(self, linear: Values, span: slice, draws: slice = slice(None)) -> Floats:
+        """The same at other linear predictors, for some draws. It may overwrite them.
+
+        Gaps are integrated out, so no row's own response has a say in its predictors.
+        """
+        found = self._log_likelihood(linear, span, draws)
+        has = np.array([own.columns[0, span] > 0 for own in self.noises.values()]).T
+        for pattern in np.unique(has[has.any(axis=1)], axis=0) if self.noises else ():
+            own = np.flatnonzero((has == pattern).all(axis=1))
+            some = self.take(np.arange(self.positions.size)[span][own])
+            given, names = (
+                {x: values[:, own] for x, values in linear.items()},
+                list(compress(self.noises, pattern)),
+            )
+
+            def at(
+                noises: Floats, some: Any = some, given: Values = given, names: list[str] = names
+            ) -> Floats:
+                return np.asarray(
+                    some._log_likelihood(
+                        {**given, **dict(zip(names, noises, strict=True))}, slice(None), draws
+                    )
+                )
+
+            with np.errstate(all="ignore"):
+                found[:, own] = log_integral(at, len(names), given[MU].shape)
+        return found
+
+    def _log_likelihood(self, linear: Values, span: slice, draws: slice) -> Floats:
+        rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
         if self.serial is None:
             return weighted_log_likelihood(self.family, eta, parameters, rows)
         density = self.serial.log_density(self._standardised(eta, parameters, rows), span, draws)
@@ -194,7 +298,7 @@ class RegressionPredictive(Predictive):
         mean = np.full(centre.shape[1], np.nan)
         if not (self.family.link.has_pole and self.variances):
             mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
-        eta = self._in_any_group(span, centre)
+        eta = self.eta(span) if self.shaping else self._in_any_group(span, centre)
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
         add_to(eta, self.shared_noise, span)
@@ -219,6 +323,7 @@ class RegressionPredictive(Predictive):
         keys = [self.offset, rows.trials, rows.se, rows.stratum]
         keys += [rows.lower, rows.upper, rows.exposure]
         keys += [own.offset for own in self.further.values()]
+        keys += self.shaping.columns.values() if self.shaping else ()
         keys += [self.serial.places] if self.serial else []
         further = (own.products for own in self.further.values())
         for product in chain(self.products, self.variances, *further, *self.covariances.values()):
@@ -246,6 +351,8 @@ class RegressionPredictive(Predictive):
             covariances={x: [one.take(rows) for one in own] for x, own in self.covariances.items()},
             any_group={x: [one.take(rows) for one in own] for x, own in self.any_group.items()},
             residuals=None if self.residuals is None else self.residuals.take(rows),
+            shaping=self.shaping and self.shaping.take(rows),
+            noises={name: own.take(rows) for name, own in self.noises.items()},
             serial=self.serial and self.serial.take(rows),
             gaps=None if self.gaps is None else self.gaps.take(rows),
         )

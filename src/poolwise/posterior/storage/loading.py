@@ -116,10 +116,12 @@ def _restore_draws(read: Reader, header: Mapping[str, Any]) -> Draws:
         mean, sd = read(layout.OWN, f"{name}_mean"), read(layout.OWN, f"{name}_sd")
         groups.append(GroupDraws(**with_tuples(term), values=kept, mean=mean, sd=sd))
     found = {name: read(layout.OWN, name) for name in layout.CONVERGENCE if header["diagnosed"]}
+    count = len(groups) - header.get("standard", 0)
     return Draws(
         parameters=Parameters(map(_parameter, header["parameters"])),
         values=values,
-        groups=tuple(groups),
+        groups=tuple(groups[:count]),
+        standard=tuple(groups[count:]),
         stride=stride,
         convergence=Convergence(**found) if found else None,
     )

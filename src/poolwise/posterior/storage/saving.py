@@ -93,8 +93,9 @@ def _header(fit: FitRecord) -> dict[str, Any]:
         "stride": int(draws.stride),
         "groups": [
             {name: own for name, own in vars(term).items() if not isinstance(own, np.ndarray)}
-            for term in draws.groups
+            for term in (*draws.groups, *draws.standard)
         ],
+        "standard": len(draws.standard),
         "diagnosed": draws.convergence is not None,
         "responses": [{"kind": fit.model.kind, "content": fit.model.to_json()}],
         "rows": None,
@@ -115,7 +116,7 @@ def _draw_groups(draws: Draws) -> dict[str, Group]:
     groups: dict[str, Group] = {layout.POSTERIOR: posterior, layout.OWN: {}}
     for name in layout.CONVERGENCE if draws.convergence else ():
         groups[layout.OWN][name] = Variable(("parameter",), getattr(draws.convergence, name))
-    for place, term in enumerate(draws.groups):
+    for place, term in enumerate((*draws.groups, *draws.standard)):
         name, home = layout.term_variable(place), layout.effects_group(draws.stride)
         axes = coordinate(f"{name}_effect", term.effects) | coordinate(f"{name}_level", term.levels)
         values = Variable((*layout.SAMPLE, *axes), term.values, {"factor": storable(term.factor)})

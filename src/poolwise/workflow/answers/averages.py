@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poolwise.model.names import MU
 from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
@@ -122,21 +121,36 @@ class Averager:
         """`weights` are for all the rows of the table."""
         weights = weights[predictive.positions]
         if self.estimand.is_linear:
-            sums = {MU: Sum(predictive.offset, predictive.products), **predictive.further}
-            each = (sums[part] for part in self.estimand.own_parts)
+            each = (predictive.sums[part] for part in self.estimand.own_parts)
             return np.column_stack([_linear_total(x, weights, predictive.draw_count) for x in each])
 
         def add_up(span: slice) -> Floats:
-            return np.asarray(np.einsum("drc,r->dc", _means(predictive, span), weights[span]))
+            return np.asarray(np.einsum("drc,r->dc", self._means(predictive, span), weights[span]))
 
         return np.asarray(sum(predictive.map(add_up, "Averaging")))
+
+    def _means(self, predictive: RegressionPredictive, span: slice) -> Floats:
+        """(draw, row, category)."""
+        if (
+            self.estimand.on_link
+            and self.estimand.part in self.estimand.encoding.plan.curve_parameters
+        ):
+            return self.estimand.link.forward(predictive.mean(span))[..., None]
+        if self.estimand.on_link:
+            shaped = predictive.shaped(predictive.linear(span), span)
+            return np.stack([shaped[part] for part in self.estimand.own_parts], axis=-1)
+        if predictive.categories:
+            return predictive.probabilities(span)
+        return predictive.mean(span)[..., None]
 
     def _each_row(self, versions: Versions, sample: Ints, draws: int) -> Floats:
         """(draw, category, row) for a sample of the rows."""
         parts = []
         for rows, own in versions:
             predictive = self._predictive(rows.take(sample), draws)
-            values = _means(predictive, slice(0, sample.size))[:, np.argsort(predictive.positions)]
+            values = self._means(predictive, slice(0, sample.size))[
+                :, np.argsort(predictive.positions)
+            ]
             parts.append(values.swapaxes(1, 2) * own[sample])
         return np.asarray(sum(parts))
 
@@ -166,12 +180,6 @@ class Averager:
 
 def _rows_of(codes: Ints) -> list[Ints]:
     return np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
-
-
-def _means(predictive: RegressionPredictive, span: slice) -> Floats:
-    if predictive.categories:
-        return predictive.probabilities(span)
-    return predictive.mean(span)[..., None]
 
 
 def _linear_total(predictor: Sum, weights: Floats, draws: int) -> Floats:

@@ -11,9 +11,10 @@ from typing import Self
 import pandas as pd
 
 from poolwise.formula import Encoding
+from poolwise.formula.shapes import asked_of_curve
 from poolwise.formula.syntax.plan import Plan
 from poolwise.model.links import IDENTITY, LOG, LOGIT, Link
-from poolwise.model.names import BRMS_PARAMETERS, MU
+from poolwise.model.names import MU
 from poolwise.model.targets import NONZERO, Target, find_target
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.regression import Regression
@@ -45,9 +46,9 @@ class Estimand:
         regression = check_fit(fit).regression(response)
         family, parameter = (
             regression.encoding.family,
-            BRMS_PARAMETERS.get(str(parameter), parameter),
+            regression.encoding.parameter_name(parameter),
         )
-        find_target(family, parameter)
+        regression.encoding.target(parameter)
         on_link = one_of("scale", scale, ("response", "link")) == "link"
         if on_link and parameter in (None, NONZERO):
             parameter = None if family.categories else MU
@@ -72,7 +73,7 @@ class Estimand:
     @cached_property
     def target(self) -> Target:
         """What a prediction's mean is of."""
-        return find_target(self.encoding.family, self.parameter)
+        return self.encoding.target(self.parameter)
 
     @property
     def part(self) -> str:
@@ -92,18 +93,30 @@ class Estimand:
     @property
     def own_parts(self) -> list[str]:
         """`part`, or the formula of each category."""
-        return list(self.regression.parts) if self.is_by_category else [self.part]
+        return [MU, *self.encoding.plan.parameters] if self.is_by_category else [self.part]
+
+    @cached_property
+    def is_shaped(self) -> bool:
+        """Whether a curve, mo() or mi() lies between it and the linear predictors."""
+        own = self.encoding.plan.parts.get(self.part)
+        if own is None:
+            return asked_of_curve(self.encoding.plan, self.parameter) is not None
+        return bool(own.arithmetic or own.uncertain)
 
     @cached_property
     def is_linear(self) -> bool:
         """Whether it is the linear predictors of `own_parts` themselves."""
         is_own = self.parameter in self.regression.parts and self.link == IDENTITY
-        return self.on_link or self.target.is_eta or is_own
+        return (self.on_link or self.target.is_eta or is_own) and not self.is_shaped
 
     @property
     def is_exponential(self) -> bool:
         """Whether it is exp of one linear predictor, times what no formula changes."""
-        if self.on_link or self.target.links.keys() & self.regression.parts != {self.part}:
+        if (
+            self.on_link
+            or self.is_shaped
+            or self.target.links.keys() & self.regression.parts != {self.part}
+        ):
             return False
         return self.target.is_exponential or (self.parameter == self.part and self.link == LOG)
 
@@ -128,6 +141,8 @@ class Estimand:
     @property
     def _owner(self) -> str:
         name = self.regression.response
+        if self.part in self.encoding.definitions:
+            return self.part
         return name if self.part == MU else f"{self.part} of {name}"
 
     def name(self, mean: str) -> str:

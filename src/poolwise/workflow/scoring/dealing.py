@@ -70,6 +70,7 @@ class Counted:
         formula = f"{left} ~ {parse(encoding.formula).operands[-1].quoted}"
         for name, right in encoding.parameters.items():
             formula += f"; {name}({plan.response.text}) {right}"
+        formula += "".join(f"; {own.text}" for own in encoding.definitions.values())
         # The old counts must go, or a dot would come to mean them.
         used = {*columns_named(formula, settings.sigma), *encoding.dot}
         frame = frame[[name for name in frame.columns if name in used]]

@@ -157,7 +157,7 @@ def _suspects(scores: LeftOut) -> Ints:
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
     rows, efficiency = thinned(every, fit)
-    kind = OwnEffects if len(rows.keys) == 1 else SharedEffects
+    kind = OwnEffects if len(rows.keys) == 1 and not rows.lead.shaping else SharedEffects
     own = kind(GroupedRows(rows, related_latents(fit)), units)
 
     def score(unit: int) -> None:

@@ -77,6 +77,8 @@ def with_less_weight(
 ) -> Model:
     """Some rows keep a share `rest` of their weights, and the responses that are `scored` more."""
     for place, own in enumerate(model.responses):
+        if own.is_imputed:
+            continue
         weights = own.rows.weights.copy()
         weights[rows] *= rest + scored * (response in (None, own.name))
         model = model.observing(own.rows._replace(weights=weights), place)

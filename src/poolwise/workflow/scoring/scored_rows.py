@@ -10,7 +10,7 @@ import pandas as pd
 
 from poolwise.data.frames import as_frame
 from poolwise.model.draws import Draws
-from poolwise.model.family import Values, at_draws, at_rows
+from poolwise.model.family import Values
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
@@ -145,8 +145,8 @@ class ScoredRows:
             own = self.regressions[name]
             encoded = own.encoding.encode(self.table, response=True, groups=is_read)
             places, has = _sources(np.flatnonzero(encoded.usable), self.positions)
-            for part, columns in encoded.parts.items():
-                for (at, first), x in zip(own.parts[part].terms, columns.groups, strict=True):
+            for part, (host, columns) in encoded.predictors.items():
+                for (at, first), x in zip(own.parts[host].terms, columns.groups, strict=True):
                     for member, (levels, values) in enumerate(x.members or [(None, x.columns)]):
                         codes = -1 if levels is None else levels[places].astype(np.intp)
                         own_rows = values[:, places] * has, np.where(has, codes, -1)
@@ -181,11 +181,11 @@ class ScoredRows:
         """The same with other predictors, for some draws. It may overwrite them."""
         each, standardised = [], []
         for name, own in self.responses.items():
-            rows, eta = own.observations.take(span), predictors[name, MU]
-            parameters = self.parameters(name, predictors, span, draws)
+            linear = {part: predictors[name, part] for part in own.sums}
             if name in self._correlated:
-                standardised.append((rows.y - eta) / parameters["sigma"])
-            each.append(own.log_likelihood_at(eta, parameters, span, draws))
+                eta, parameters = own.resolved(linear, span, draws)
+                standardised.append((own.observations.y[span] - eta) / parameters["sigma"])
+            each.append(own.log_likelihood_at(linear, span, draws))
         if standardised:
             has = np.array([self.responses[x].observations.weights[span] for x in self._correlated])
             each.append(_dependence(np.stack(standardised, -1), has.T, self._correlations[draws]))
@@ -196,13 +196,7 @@ class ScoredRows:
     ) -> Values:
         """Those of a response's family, (draw, row or 1)."""
         own = self.responses[name]
-        scalars = at_rows(at_draws(own.scalars, draws), own.observations.stratum[span])
-        return {
-            x.name: x.link.inverse(predictors[name, x.name])
-            if x.name in own.further
-            else scalars[x.name]
-            for x in own.family.parameters
-        }
+        return own.resolved({x: predictors[name, x] for x in own.sums}, span, draws)[1]
 
     @cached_property
     def _correlated(self) -> Sequence[str]:

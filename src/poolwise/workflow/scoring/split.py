@@ -11,7 +11,7 @@ from poolwise.data.frames import as_frame
 from poolwise.data.levels import lookalikes
 from poolwise.formula.syntax.nodes import NAME, Node
 from poolwise.formula.syntax.parser import parse
-from poolwise.formula.syntax.plan import make_plan
+from poolwise.formula.syntax.planning import make_plan
 from poolwise.formula.syntax.splitting import split as split_formulas
 from poolwise.model.families import find_family
 from poolwise.model.observations import Observations
