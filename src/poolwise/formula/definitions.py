@@ -35,21 +35,21 @@ def find_definitions(
     """
     if len(pieces) == 1 and not any(curve_places(pieces[0].text)):
         return pieces, {}
-    used = set().union(*(names_used(piece.text) for piece in pieces))
+    used = set().union(*(names_used(piece.readable) for piece in pieces))
     rest, found = pieces[:1], dict[str, Definition]()
     for piece in pieces[1:]:
-        left, additions = left_side_of(piece.text)
+        left, additions = left_side_of(piece.readable)
         parameter = parameter_of(left) if left and not (additions or piece.is_bound) else None
         if left and "mi" in additions and plain_name(left) in used:
             name, own = plain_name(left), Definition(piece.text, IMPUTED_FAMILIES[0])
         elif parameter and parameter[0] in used and not matching_columns(header, parameter[0]):
-            name, own = parameter[0], Definition(piece.text)
+            name, own = parameter[0], Definition(piece.readable)
         else:
             rest.append(piece)
             continue
         if found.setdefault(name, own) is not own:
             raise InputError(f"There are two formulas for {name}. Keep one.")
-    for name, link, is_written in (x for piece in pieces for x in curve_places(piece.text)):
+    for name, link, is_written in (x for piece in pieces for x in curve_places(piece.readable)):
         if not matching_columns(header, name):
             left_text = (
                 column_node(name).text
@@ -69,9 +69,9 @@ def find_definitions(
 def _refuse_columns(rest: list[Piece], pieces: list[Piece], found: dict[str, Definition]) -> None:
     """A name with a formula, in a curve, could be a parameter or another response."""
     curve = [name for name, own in found.items() if not own.family]
-    rights = (parse(piece.text).operands[-1] for piece in pieces)
+    rights = (parse(piece.readable).operands[-1] for piece in pieces)
     in_curves = {name for x in rights if uses_parameters(x, curve) for name in x.columns}
-    for left in filter(None, (left_side_of(piece.text)[0] for piece in rest[1:])):
+    for left in filter(None, (left_side_of(piece.readable)[0] for piece in rest[1:])):
         if (parameter := parameter_of(left)) and parameter[0] in in_curves:
             raise InputError(
                 f"{parameter[0]} is a column of the data, so it cannot also be a parameter of the "

@@ -42,8 +42,8 @@ def columns_named(formula: Formulas, sigma: str | None = None) -> list[str]:
 def may_be_parameters(formula: Formulas) -> set[str]:
     """Those of `columns_named` that are a curve's parameters, unless the data has them."""
     _, *others = pieces = split(formula).formulas
-    lefts = (parameter_of(left) for x in others if (left := response_of(x.text)))
-    return {x[0] for x in lefts if x} | {x[0] for own in pieces for x in curve_places(own.text)}
+    lefts = (parameter_of(left) for x in others if (left := response_of(x.readable)))
+    return {x[0] for x in lefts if x} | {x[0] for own in pieces for x in curve_places(own.readable)}
 
 
 def has_dot(formula: Formulas) -> bool:

@@ -30,6 +30,11 @@ class Piece(NamedTuple):
         """From the "~" on, if the left side may be a parameter."""
         return self.text[_tilde(self.text) :]
 
+    @property
+    def readable(self) -> str:
+        """Its text, without a left side such as sigma(tarsus), which is no expression."""
+        return self.right if self.owner else self.text
+
 
 class Pieces(NamedTuple):
     """All that a text says."""
