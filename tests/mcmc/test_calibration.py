@@ -7,6 +7,7 @@ from poolwise.model.observations import INTERVAL, LEFT, RIGHT
 from poolwise.model.priors import Gamma
 from support.calibration import Scenario, miscalibrated
 from support.hard_cases import crossing
+from support.series import series_rows
 from support.side_tables import BORDERS, PEDIGREE, TREE
 
 
@@ -261,6 +262,13 @@ RELATED = {
     "bym2": related("car(borders, g)", "poisson", BASE),
     "memberships": related("(1 | mm(g, other, weights=cbind(positive, n)))", "bernoulli", BASE),
 }
+TIMED = series_rows(5, 7).assign(z=lambda rows: rows.y, y=lambda rows: rows.h)
+IN_TIME = {
+    "autocorrelated residuals": Scenario("z ~ x + (1 | g) + ar(t, g)", TIMED, SIGMA),
+    "latent autoregression": Scenario("y ~ x + ar(t, g)", TIMED, BASE, {"family": "poisson"}),
+    "random walk": Scenario("y ~ x + rw(t)", TIMED, BASE, {"family": "poisson"}),
+    "smooth random walk": Scenario("z ~ x + (1 | g) + rw(t, order=2)", TIMED, SIGMA),
+}
 MANY = GROUPED.assign(**{f"w{j}": np.sin((j + 1) * GROUPED.x + j * GROUPED.z) for j in range(70)})
 WIDE = " + ".join(MANY.filter(like="w"))
 SHRINKAGE = {
@@ -275,7 +283,7 @@ SHRINKAGE = {
     ),
 }
 SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES | SEVERAL | RELATED
-SCENARIOS |= SHRINKAGE
+SCENARIOS |= SHRINKAGE | IN_TIME
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

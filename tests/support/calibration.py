@@ -21,6 +21,7 @@ from poolwise.model.priors import Horseshoe
 from poolwise.model.response import scalar_values
 from poolwise.workflow.priors.draws import prior_draws
 from support.likelihoods import pointwise
+from support.series import correlation
 
 LIMIT = 4.0  # standard errors
 _DRAWS, _THINNING = 60, 4
@@ -103,7 +104,7 @@ def _quantities(model, values, effects):
     found = dict(values)
     for term, drawn in zip(model.latents, effects, strict=True):
         found[f"first effect of {term.sd_names[-1]}"] = drawn[:, -1, 0]
-    found["log-likelihood"] = sum(
+    found["log-likelihood"] = sum(  # as if residuals were independent, which any function may be
         pointwise(response.family, eta, own, response.rows) @ response.rows.weights
         for response, eta, own in _arguments(model, values, effects)
     )
@@ -130,6 +131,9 @@ def _replicate(scenario, model, priors, believed, seed):
     truth, effects = _truth(model, priors, rng)
     for place, (response, eta, own) in enumerate(list(_arguments(model, truth, effects))):
         y = response.family.draw(rng, eta, own, response.rows)[0]
+        if (moments := response.moments) is not None:
+            rows = pd.DataFrame({"g": moments.series, "t": moments.times})
+            y = eta[0] + np.linalg.cholesky(correlation(rows, truth["ar"][0])) @ (y - eta[0])
         model = model.observing(scenario.observe(response.rows, y), place)
 
     draws, _ = sample(model, believed, chains=1, draws=_DRAWS * _THINNING, seed=seed, threads=1)

@@ -10,6 +10,7 @@ import numpy as np
 
 from poolwise.diagnostics.convergence import Convergence
 from poolwise.model.parameters import Parameters, Role
+from poolwise.model.structures.time import WALKS
 from poolwise.runtime.arrays import Floats
 
 
@@ -43,6 +44,11 @@ class Draws:
     def names(self) -> tuple[str, ...]:
         """Of the population-level parameters."""
         return self.parameters.names
+
+    @property
+    def has_trend(self) -> bool:
+        """Whether every prediction needs effects, and so has only the draws that kept them."""
+        return any(term.process in WALKS for term in self.groups)
 
     def columns(self, names: Iterable[str], stride: int = 1) -> Floats:
         """(draw, name), with the chains end to end."""

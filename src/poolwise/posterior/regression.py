@@ -14,6 +14,7 @@ from poolwise.formula import Built, Encoded, EncodedGroup, Encoding, Report
 from poolwise.formula.encoding.encoding import with_tuples
 from poolwise.formula.shapes import asked_of_curve
 from poolwise.formula.syntax.nodes import SMOOTHS
+from poolwise.formula.syntax.time_terms import title_of
 from poolwise.model.draws import Draws
 from poolwise.model.expressions.graph import SCALAR, leaves
 from poolwise.model.family import at_draws
@@ -31,7 +32,7 @@ from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.products import Product, Sum
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.residuals import residual_correlations
-from poolwise.posterior.prediction.serial import SerialResiduals
+from poolwise.posterior.prediction.serial import SerialResiduals, in_one_series
 from poolwise.posterior.total_covariance import (
     TotalCovariance,
     find_total_covariances,
@@ -262,7 +263,7 @@ class Regression:
             raise InputError(encoded.withheld)
         positions = np.flatnonzero(encoded.usable)
         own_effects = request.groups == "fitted" and bool(draws.groups)
-        stride = draws.stride if own_effects or self.encoding.plan.trends else 1
+        stride = draws.stride if own_effects or draws.has_trend else 1
         chosen = request.chosen(draws.values[:, ::stride, 0].size)
         maker = GroupProducts(draws, request, stride, chosen)
         sums, averaged = self._sums(maker, frame, encoded)
@@ -411,9 +412,12 @@ class Regression:
         return {"mean_is": mean, "outcome_is": outcome}
 
     def _encode(self, frame: pd.DataFrame, request: Request) -> Encoded:
+        frame = in_one_series(frame, self.encoding) if request.groups == "new" else frame
         encoding, given = self.encoding, frame.columns.tolist()
         is_whole = request.outcomes or request.response
         plan = encoding.plan if is_whole else encoding.mean_plan(request.groups, request.parameter)
+        if plan.series and title_of(plan.series) in request.integrated:
+            plan = replace(plan, series=None)
         is_fitted = request.groups == "fitted"
         terms = [x for x in plan.every_group if is_fitted and x.name not in request.integrated]
         nodes = [*(node for x in terms for node in x.factor), *([plan.series] if is_fitted else [])]

@@ -38,6 +38,7 @@ class Timed(NamedTuple):
 
 def time_of(table: Table, call: Node) -> Floats:
     """In every row of the table."""
+    table.kind(call.operands[0])  # so that the fit remembers whether it had dates
     times = table.numbers(call.operands[0])
     scale = 10 ** (_DIGITS - np.ceil(np.log10(np.abs(times).clip(1, 1e14))))
     return np.where(times % 1 > 0, np.round(times * scale) / scale, times)

@@ -189,6 +189,12 @@ class Plan:
         """The random walks of all the parts."""
         return [group for group in self.every_group if group.is_trend]
 
+    @property
+    def in_time(self) -> list[Node]:
+        """Every ar() and rw(), with that of the residuals first."""
+        calls = (self.series, *(x.factor[0] for x in self.every_group if x.process))
+        return list(dict.fromkeys(filter(None, calls)))
+
     def for_family(self, family: Family) -> "Plan":
         """A Gaussian response's ar() is in its residuals, unless it is asked to be latent.
 

@@ -112,7 +112,7 @@ def random_walk(order: int, levels: tuple[str, ...]) -> Structure:
         )
     # Pinned at its first times the walk is proper, and then a line or a level is taken off it.
     pins = sparse.eye_array(nodes, format="csr")[moments.order[:order]]
-    factor = splu(sparse.csc_array(sparse.vstack([whitener, pins])))
+    factor: Any = splu(sparse.csc_array(sparse.vstack([whitener, pins])))
     members = np.array([np.isin(np.arange(size), own) for own in sets], np.float64)
     lines = (moments.times - moments.times.mean())[:, None] ** np.arange(order)
     parts = np.linalg.solve(members @ lines, members)

@@ -17,11 +17,8 @@ Noise = Callable[[int], np.random.Generator]  # the same stream whenever it is g
 class Bridge(Protocol):
     """Methods take places among the new moments, each of which is there once."""
 
-    def mean(self, places: Ints) -> Floats:
-        """Given the known values."""
-
-    def variance(self, places: Ints) -> Floats:
-        """Likewise."""
+    def given(self, places: Ints) -> tuple[Floats, Floats]:
+        """The mean and the variance, given the known values."""
 
     def draw(self, places: Ints) -> Floats:
         """Jointly, also over separate calls."""
@@ -35,36 +32,37 @@ class Autoregression:
     ) -> None:
         self._known, self._values, self._new = known, values, new
         self._ar, self._sd, self._noise = ar, sd, noise
-        self.before, self.after = known.around(new)
+        self._anchors = np.array(known.around(new))  # (side, moment)
 
     def _weights(self, back: Floats, ahead: Floats) -> tuple[Floats, Floats, Floats]:
         """Those of the values so far back and ahead, and the share of variance that is left."""
-        steps, places = np.unique(np.concatenate([back, ahead]), return_inverse=True)
-        a, b = np.split(correlations(self._ar, steps[:, None])[places], 2)
+        pairs, kinds = np.unique(back + 1j * ahead, return_inverse=True)
+        a, b = (correlations(self._ar, steps[:, None]) for steps in (pairs.real, pairs.imag))
         rest_a, rest_b, rest = 1 - a * a, 1 - b * b, 1 - (a * b) ** 2
-        return a * rest_b / rest, b * rest_a / rest, rest_a * rest_b / rest
+        own = kinds if pairs.size > 1 else slice(None)
+        return (a * rest_b / rest)[own], (b * rest_a / rest)[own], (rest_a * rest_b / rest)[own]
 
     def _steps(self, places: Ints, anchors: Ints) -> Floats:
-        times = np.append(self._known.times, NEVER)[anchors]
-        return np.asarray(np.abs(times - self._new.times[places]))
+        steps, has = np.full(anchors.shape, NEVER), anchors >= 0
+        times = np.broadcast_to(self._new.times[places], anchors.shape)
+        steps[has] = np.abs(self._known.times[anchors[has]] - times[has])
+        return steps
 
     def _at(self, anchors: Ints) -> Floats:
-        found = np.zeros((anchors.size, self._ar.size))
-        if (has := anchors >= 0).any():
-            found[has] = self._values(anchors[has])
-        return found
+        """With a last axis of draws. Each value is read once, and -1 has zero."""
+        own, places = np.unique(anchors, return_inverse=True)
+        found = np.zeros((own.size, self._ar.size))
+        if (has := own >= 0).any():
+            found[has] = self._values(own[has])
+        return found[places]
 
-    def _given_known(self, places: Ints) -> tuple[Floats, Floats, Floats]:
-        return self._weights(*(self._steps(places, x[places]) for x in (self.before, self.after)))
-
-    def mean(self, places: Ints) -> Floats:
-        """Given the known values."""
-        back, ahead, _ = self._given_known(places)
-        return back * self._at(self.before[places]) + ahead * self._at(self.after[places])
-
-    def variance(self, places: Ints) -> Floats:
-        """Likewise."""
-        return np.asarray(self._sd**2 * self._given_known(places)[2])
+    def given(self, places: Ints) -> tuple[Floats, Floats]:
+        """The mean and the variance, given the known values."""
+        anchors, shape = self._anchors[:, places], (places.size, self._ar.size)
+        if (anchors < 0).all():
+            return np.zeros(shape), np.broadcast_to(self._sd**2, shape)
+        (back, ahead, left), ends = self._weights(*self._steps(places, anchors)), self._at(anchors)
+        return back * ends[0] + ahead * ends[1], np.broadcast_to(self._sd**2 * left, shape)
 
     @cached_property
     def _tree(self) -> tuple[Ints, Ints]:
@@ -73,7 +71,7 @@ class Autoregression:
         A run between known moments is drawn by halving, so that any of it needs few others.
         """
         order = self._new.order
-        opens = np.diff([self._new.series[order], self.before[order]], prepend=-2).any(axis=0)
+        opens = np.diff([self._new.series[order], self._anchors[0, order]], prepend=-2).any(axis=0)
         starts, run, at = np.flatnonzero(opens), np.cumsum(opens) - 1, np.arange(order.size)
         turn, length = at - starts[run] + 1, np.diff(starts, append=order.size)[run]
         reach = turn & -turn
@@ -89,13 +87,11 @@ class Autoregression:
             needed = np.union1d(needed, more)
         drawn = np.array([self._noise(x).standard_normal(self._ar.size) for x in needed.tolist()])
         for width in np.unique(reach[needed])[::-1]:
-            own, steps, ends = needed[at := reach[needed] == width], [], []
-            for parent, anchor in zip(parents[:, own], (self.before, self.after), strict=True):
-                is_new, known = parent >= 0, anchor[own]
-                ends.append(self._at(np.where(is_new, -1, known)))
-                ends[-1][is_new] = drawn[np.searchsorted(needed, parent[is_new])]
-                between = np.abs(times[parent] - times[own])
-                steps.append(np.where(is_new, between, self._steps(own, known)))
+            own = needed[at := reach[needed] == width]
+            parent, anchors = parents[:, own], self._anchors[:, own]
+            ends = self._at(np.where(is_new := parent >= 0, -1, anchors))
+            ends[is_new] = drawn[np.searchsorted(needed, parent[is_new])]
+            steps = np.where(is_new, np.abs(times[parent] - times[own]), self._steps(own, anchors))
             back, ahead, left = self._weights(*steps)
             drawn[at] = back * ends[0] + ahead * ends[1] + self._sd * np.sqrt(left) * drawn[at]
         return np.asarray(drawn[np.searchsorted(needed, places)])
@@ -107,29 +103,35 @@ class Walk:
     def __init__(
         self, order: int, known: Moments, values: Values, new: Moments, sd: Floats, noise: Noise
     ) -> None:
+        from scipy import sparse
         from scipy.sparse.linalg import splu
 
         size, times = known.times.size, np.append(known.times, new.times)
         whitener = innovations(times, order, float(np.median(known.steps))).tocsr()
         whitener = whitener[np.unique(whitener[:, size:].nonzero()[0])]
-        self._unknown, near = whitener[:, size:], np.unique(whitener[:, :size].nonzero()[1])
-        self._solve = splu((self._unknown.T @ self._unknown).tocsc()).solve
-        self._mean = -self._solve(self._unknown.T @ (whitener[:, near] @ values(near)))
+        unknown, near = whitener[:, size:], np.unique(whitener[:, :size].nonzero()[1])
+        # Least squares as one larger system: its normal equations lose twice the digits.
+        self._count, self._size = unknown.shape
+        blocks = [[sparse.eye_array(self._count), unknown], [unknown.T, None]]
+        self._factor = splu(sparse.block_array(blocks, format="csc"))
+        self._mean = -self._nearest(whitener[:, near] @ values(near))
         self._sd, self._noise = sd, noise
 
-    def mean(self, places: Ints) -> Floats:
-        """Given the known values."""
-        return np.asarray(self._mean[places])
+    def _nearest(self, wanted: Floats) -> Floats:
+        """The unknown values whose innovations are nearest to these."""
+        padded = np.vstack([wanted, np.zeros((self._size, wanted.shape[1]))])
+        return np.asarray(self._factor.solve(padded)[self._count :])
 
-    def variance(self, places: Ints) -> Floats:
-        """Likewise."""
-        units = 1.0 * (np.arange(len(self._mean))[:, None] == places)
-        return np.asarray(self._solve(units)[places].diagonal()[:, None] * self._sd**2)
+    def given(self, places: Ints) -> tuple[Floats, Floats]:
+        """The mean and the variance, given the known values."""
+        units = 1.0 * (np.arange(-self._count, self._size)[:, None] == places)
+        variances = (self._factor.solve(units)[: self._count] ** 2).sum(axis=0)
+        return self._mean[places], variances[:, None] * self._sd**2
 
     @cached_property
     def _drawn(self) -> Floats:
-        normals = self._noise(0).standard_normal((self._unknown.shape[0], self._sd.size))
-        return np.asarray(self._mean + self._sd * self._solve(self._unknown.T @ normals))
+        normals = self._noise(0).standard_normal((self._count, self._sd.size))
+        return np.asarray(self._mean + self._sd * self._nearest(normals))
 
     def draw(self, places: Ints) -> Floats:
         """Jointly, also over separate calls."""

@@ -116,11 +116,27 @@ class GroupProducts:
         sd, *ar = self.draws.columns([x.name for x in rows if x], self.stride)[self.chosen].T
 
         def values(levels: Ints) -> Floats:
-            return term.values[self.chosen // kept, self.chosen % kept, 0, levels[:, None]]
+            chains, draws = np.divmod(self.chosen, kept)
+            return np.asarray(term.values[chains, draws, 0, levels[:, None]])
 
         if term.process in WALKS:
             return Walk(WALKS[term.process], known, values, wanted, sd, noise)
         return Autoregression(known, values, wanted, ar[0], sd, noise)
+
+    def bridged(self, loaded: Loaded, labels: Labels) -> tuple[Product, Product]:
+        """A process's mean and variance at the moments that are new, and zero at fitted ones."""
+        fitted = len(loaded.term.levels)
+        bridge = self.bridge(loaded.term, labels.levels, fitted)
+        columns, codes = loaded.columns * (labels.codes >= fitted), (labels.codes - fitted).clip(0)
+
+        def moment(at: int) -> Product:
+            def fill(levels: Ints, out: Floats) -> None:
+                out[:, 0] = bridge.given(levels)[at]
+
+            size, threads = self.chosen.size, self.request.threads
+            return Product.by_level(columns ** (1 + at), codes, fill, size, threads)
+
+        return moment(0), moment(1)
 
     def any_group(self, loaded: Loaded, positions: Ints) -> Product:
         """Each row of the table has a new group of its own."""

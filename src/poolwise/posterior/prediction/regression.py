@@ -27,6 +27,7 @@ from poolwise.posterior.prediction.products import Product, Sum, add_to, sum_of
 from poolwise.posterior.prediction.serial import SerialResiduals
 from poolwise.posterior.prediction.shaped import average_through, log_integral
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
 
 
@@ -282,16 +283,26 @@ class RegressionPredictive(Predictive):
         rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
         if self.serial is None:
             return weighted_log_likelihood(self.family, eta, parameters, rows)
-        density = self.serial.log_density(self._standardised(eta, parameters, rows), span, draws)
+        density = self.serial.log_density(self.standardised(eta, parameters, rows), span, draws)
         return np.asarray(rows.weights * (density - np.log(parameters["sigma"])))
 
-    def _standardised(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
+    def standardised(self, eta: Floats, parameters: Values, rows: Observations) -> Floats:
+        """Residuals, in units of sigma."""
         return (rows.y - self.family.mean(eta, parameters, rows)) / parameters["sigma"]
+
+    def check_no_gaps(self) -> None:
+        """A row that lacks a predictor has no residual for its neighbours in time to follow."""
+        if any(own.columns.any() for own in self.noises.values()):
+            raise InputError(
+                "This needs the residual of a fitted row whose mi() predictor is missing. "
+                "Add latent=TRUE inside ar(), and fit again."
+            )
 
     def residuals_of(self, rows: Ints) -> Floats:
         """Some rows' own, in units of sigma: (row, draw)."""
         some, whole = self.take(rows), slice(None)
-        return self._standardised(some.eta(whole), some.parameters(whole), some.observations).T
+        some.check_no_gaps()
+        return self.standardised(some.eta(whole), some.parameters(whole), some.observations).T
 
     def marginal_outcome(self, span: slice) -> tuple[Floats, Floats]:
         centre = self.centre(span)
@@ -299,10 +310,18 @@ class RegressionPredictive(Predictive):
         if not (self.family.link.has_pole and self.variances):
             mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
         eta = self.eta(span) if self.shaping else self._in_any_group(span, centre)
+        if self.serial:
+            parameters, noise = self.parameters(span), self.serial.marginal(span, self._normals)
+            expected = self.family.mean(eta, parameters, self.observations.take(span))
+            return mean, expected + parameters["sigma"] * noise
         if self.shared_noise is None:
             return mean, self._draw(span, eta)
         add_to(eta, self.shared_noise, span)
         return mean, eta
+
+    @cached_property
+    def _normals(self) -> Floats:
+        return stratified_normals(stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count)
 
     def _with_shared_noise(self) -> "RegressionPredictive":
         """Rows with normal noise of one spread can share its draws, which cost the most to make."""
@@ -310,11 +329,8 @@ class RegressionPredictive(Predictive):
         is_plain = self.family.is_normal and self.family.link == IDENTITY and not self.further
         if not is_plain or rows.se.any() or self.serial:
             return self
-        normals = stratified_normals(
-            stream(self.request.seed, Purpose.SHARED_NOISE), self.draw_count
-        )
         sigmas = self.scalars["sigma"].T
-        table = np.ascontiguousarray((sigmas * normals)[:, None])
+        table = np.ascontiguousarray((sigmas * self._normals)[:, None])
         noise = Product(np.ones((1, rows.y.size)), rows.stratum.astype(np.intp), table)
         return replace(self, shared_noise=noise)
 

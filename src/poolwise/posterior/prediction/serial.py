@@ -6,9 +6,13 @@ from functools import cache
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from poolwise.data.columns import matching_columns
 from poolwise.data.levels import match_levels
+from poolwise.formula import Encoding
 from poolwise.formula.evaluation.moments import Timed
+from poolwise.formula.syntax.time_terms import series_parts
 from poolwise.model.series import Moments
 from poolwise.model.special import LOG_ROOT_TWO_PI
 from poolwise.posterior.prediction.bridges import Autoregression, Noise, Values
@@ -19,7 +23,9 @@ from poolwise.runtime.arrays import Floats, Ints
 class SerialResiduals:
     """A new time follows on from the fitted rows of its series. Fitted times make a replicate."""
 
-    places: Ints  # each row's, among the distinct moments
+    ar: Floats
+    distinct: Moments
+    places: Ints  # each row's, among those
     ahead: Autoregression
     between: Autoregression  # every moment, fitted or not, given the fitted ones beside it
 
@@ -36,7 +42,12 @@ class SerialResiduals:
             Autoregression(known, lambda at: read()(at), own, ar, one, noise)
             for own in (apart, new)
         )
-        return cls(places, ahead, between)
+        return cls(ar, new, places, ahead, between)
+
+    @property
+    def moments(self) -> Moments:
+        """Each row's."""
+        return self.distinct.take(self.places)
 
     def take(self, rows: Ints) -> Self:
         """Some of the rows."""
@@ -44,7 +55,12 @@ class SerialResiduals:
 
     def mean(self, span: slice) -> Floats:
         """That of `draw`."""
-        return self.ahead.mean(self.places[span]).T
+        return self.ahead.given(self.places[span])[0].T
+
+    def marginal(self, span: slice, normals: Floats) -> Floats:
+        """Right for each row by itself, from one standard normal for each draw."""
+        mean, variance = self.ahead.given(self.places[span])
+        return np.asarray(mean + np.sqrt(variance) * normals).T
 
     def draw(self, span: slice) -> Floats:
         """Jointly, also over separate spans."""
@@ -52,8 +68,15 @@ class SerialResiduals:
 
     def log_density(self, residuals: Floats, span: slice, draws: slice) -> Floats:
         """Of each row's, given the fitted ones at other times."""
-        places = self.places[span]
-        mean, variance = self.between.mean(places).T[draws], self.between.variance(places).T[draws]
+        mean, variance = (own.T[draws] for own in self.between.given(self.places[span]))
         return np.asarray(
             -((residuals - mean) ** 2 / variance + np.log(variance)) / 2 - LOG_ROOT_TWO_PI
         )
+
+
+def in_one_series(frame: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
+    """Rows that do not say which series they are in are all in the same one."""
+    parts = (part for call in encoding.plan.in_time for part in series_parts(call))
+    names = {name for part in parts for name in part.columns}.difference(encoding.predictors)
+    absent = [name for name in names if not matching_columns(frame.columns.tolist(), name)]
+    return frame.assign(**dict.fromkeys(absent, "new")) if absent else frame

@@ -24,6 +24,7 @@ from poolwise.workflow.results import (
     convergence_caveat,
 )
 from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.series import chained
 
 _LEAST_DRAWS = 100
 _FINE, _CONFLICT, _WEAK = "", "prior and data compete", "the data say little"
@@ -119,7 +120,8 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
         raise InputError("Every parameter is held constant, so no estimate depends on a prior.")
     prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
     kept = scored.columns(shown, draws.stride if draws.groups else 1)
-    totals = rows.lead.map(lambda span: rows.log_likelihood(span).sum(axis=1), "Scoring")
+    joint = chained(rows)
+    totals = rows.lead.map(lambda span: joint.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum(totals, axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
     columns = {

@@ -1,4 +1,4 @@
-"""Cross-validation by refitting, with rows or whole groups left out."""
+"""Cross-validation by refitting, with rows, whole groups or the future left out."""
 
 import warnings
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from poolwise.data.columns import Labels
+from poolwise.data.columns import Labels, label_of
 from poolwise.formula import Encoding
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
@@ -22,10 +22,12 @@ from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.runtime.threads import thread_count
+from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import encodings_of, refit
 from poolwise.workflow.results import check_single, partitions, regressions_to_score
 from poolwise.workflow.scoring.dealing import Counted, deal
 from poolwise.workflow.scoring.evaluate import Scored, held_out_rows, scored_fields
+from poolwise.workflow.scoring.future import Timeline, check_one_way
 from poolwise.workflow.scoring.scores import Forecasts, average_scores, forecast
 from poolwise.workflow.scoring.units import Units
 from poolwise.workflow.scoring.whole_groups import fitted_groups
@@ -40,14 +42,20 @@ class CrossValidation(Scored):
     """Each row's prediction from a fit without it, and the scores of them all."""
 
     leave_out: str | None
+    future: str | None
     by_group: pd.DataFrame | None  # rows and scores, for `leave_out` or the first grouping factor
-    folds: pd.DataFrame  # rows, scored, converged and notes
+    folds: pd.DataFrame  # rows, scored, converged and notes; for `future`, also cut and last
     seed: int
     problems: tuple[str, ...]
 
     def sections(self) -> list[Section]:
         scope = f"Whole groups of {self.leave_out} were left out, so this scores a new group."
-        if self.leave_out is None:
+        if self.future is not None:
+            scope = (
+                f"Each fold was fitted to the rows before a cut in {self.future}, and predicted "
+                "those up to the next cut, so this scores forecasts."
+            )
+        elif self.leave_out is None:
             known = "" if self.by_group is None else ", so this scores another row of a known group"
             scope = f"Rows were left out at random{known}."
             if "observations" in self.pointwise:
@@ -56,6 +64,8 @@ class CrossValidation(Scored):
         title = f"Cross-validation of {size:,} rows in {len(self.folds):,} folds"
         method = f"Each fold learnt its own transforms and default priors (seed {self.seed})."
         sections = self._sections(title, scope, method, *self.problems)
+        if self.future is not None:
+            sections.append(self._cuts())
         if (table := self.by_group) is not None:
             title = f"By {table.index.name}"
             if len(table) > _MOST_PRINTED:
@@ -68,11 +78,23 @@ class CrossValidation(Scored):
             sections.append(Section(title, rows, ["", *table.columns]))
         return sections
 
+    def _cuts(self) -> Section:
+        shown = self.folds[["cut", "last", "scored"]].head(_MOST_PRINTED)
+        rows = [
+            [str(fold), label_of(cut), label_of(last), f"{size:,}"]
+            for fold, cut, last, size in shown.itertuples()
+        ]
+        title = "Folds" if len(shown) == len(self.folds) else f"The first {len(shown)} folds"
+        return Section(title, rows, ["", f"{self.future} from", "to", "rows"])
+
     def to_json(self) -> dict[str, Any]:
+        times = self.folds.filter(["cut", "last"]).select_dtypes(exclude="number")
+        folds = self.folds.assign(**{str(x): own.map(label_of) for x, own in times.items()})
         content = {
             "leave_out": self.leave_out,
+            "future": self.future,
             "by_group": None if self.by_group is None else self.by_group.to_dict("index"),
-            "folds": self.folds.to_dict("records"),
+            "folds": folds.to_dict("records"),
             "seed": self.seed,
             "problems": self.problems,
         }
@@ -134,6 +156,7 @@ def cross_validate(
     fit: Fit,
     leave_out: str | None = None,
     *,
+    future: str | None = None,
     response: str | None = None,
     folds: int | None = None,
     seed: int | None = None,
@@ -149,10 +172,12 @@ def cross_validate(
     Args:
         fit: A fit of a formula, with its rows.
         leave_out: A column whose groups are left out whole. None leaves out single observations.
+        future: A column of times. The later half of them is cut into blocks, and each block is
+            predicted from the rows before it.
         response: The one to score, of several. None gives only their joint log score.
         folds: None means 10, or one for each group if there are at most 20.
         seed: None means that of the fit. Fits of the same rows and seed get the same folds.
-        data: The table that was fitted, if the model does not use the column `leave_out`.
+        data: The table that was fitted, if the model does not use `leave_out` or `future`.
         cutoff: The probability above which an event is predicted.
         level: That of the prediction intervals whose coverage is counted.
         executor: Where to run the folds. It never changes the result.
@@ -163,6 +188,7 @@ def cross_validate(
         FitWarning: If a fold did not converge, or some rows could not be scored.
     """
     every, frame = regressions_to_score(fit), check_single(fit).data
+    check_one_way(future, leave_out=leave_out)
     chosen = every.values() if response is None else [fit.regression(response)]
     scored, encodings = [_Response.of(fit, own) for own in chosen], encodings_of(fit)
     cutoff, level = fraction("cutoff", cutoff), fraction("level", level)
@@ -173,7 +199,17 @@ def cross_validate(
     factor = next(factors, None) if leave_out is None else leave_out
     groups = None if factor is None else fitted_groups(fit, factor, data)
     counted = Counted.of(fit.settings, encodings, frame)
-    count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
+    if future is None:
+        count, dealt = _deal(counted.units, None if leave_out is None else groups, folds, seed)
+        limits = {}
+    else:
+        timeline = Timeline.of(fitted_column(fit, future, data))
+        cuts = timeline.cuts(folds, _USUAL_FOLDS)
+        count, dealt, limits = (
+            cuts.size - 1,
+            timeline.deal(cuts, counted.units),
+            timeline.ends(cuts),
+        )
     task = partial(_run, _Folds(counted, encodings, response, scored, level, threads))
     run = map_seeded(task, dealt, seed=seed, path=(Purpose.FOLD_FITS,), executor=executor)
     outcomes = []
@@ -181,7 +217,7 @@ def cross_validate(
         for outcome in run:
             outcomes.append(outcome)
             bar.update("Cross-validating", len(outcomes), count)
-    table = _fold_table(outcomes, fit)
+    table = _fold_table(outcomes, fit, limits)
     problems = _problems(table, outcomes)
     parts = [outcome.forecasts for outcome in outcomes if outcome.forecasts]
     if not parts:
@@ -197,6 +233,7 @@ def cross_validate(
     return CrossValidation(
         **content,
         leave_out=leave_out,
+        future=future,
         by_group=None if groups is None else _by_group(rows, sizes, cutoff, groups, str(factor)),
         folds=table,
         seed=seed,
@@ -206,8 +243,8 @@ def cross_validate(
 
 def _deal(
     units: Units, groups: Labels | None, folds: int | None, seed: int
-) -> tuple[int, Iterator[Floats]]:
-    """The number of folds, and how many observations of each unit each one holds out."""
+) -> tuple[int, Iterator[tuple[Floats, Floats]]]:
+    """The number of folds, and how many observations of each unit each holds out, and keeps."""
     counts = units.counts
     if groups is not None:  # one whose rows have no weight is in no fold
         counts = np.where(np.bincount(groups.codes[units.rows]), 1.0, 0.0)
@@ -219,15 +256,15 @@ def _deal(
         folds = size if singly else min(_USUAL_FOLDS, size)
     folds = whole_number("folds", folds, 2, size)
     dealt = deal(stream(seed, Purpose.DEALING), counts, folds)
-    if groups is None:
-        return folds, dealt
-    return folds, (units.counts * held[groups.codes[units.rows]] for held in dealt)
+    if groups is not None:
+        dealt = (units.counts * held[groups.codes[units.rows]] for held in dealt)
+    return folds, ((held, units.counts - held) for held in dealt)
 
 
-def _run(folds: _Folds, counts: Floats, rng: np.random.Generator) -> _FoldResult:
-    """`counts` is how many observations of each unit are held out."""
+def _run(folds: _Folds, counts: tuple[Floats, Floats], rng: np.random.Generator) -> _FoldResult:
+    """`counts` is how many observations of each unit are held out, and how many are fitted."""
     counted, encodings, response, responses, level, threads = folds
-    (test, held), (rest, kept) = map(counted.table, (counts, counted.units.counts - counts))
+    (test, held), (rest, kept) = map(counted.table, counts)
     held = held * np.isin(np.arange(held.size), np.concatenate([own.rows for own in responses]))
     wanted, found = held > 0, None
     try:
@@ -247,9 +284,9 @@ def _run(folds: _Folds, counts: Floats, rng: np.random.Generator) -> _FoldResult
     return _FoldResult(int(held.sum()), found, scored, fit.converged, notes)
 
 
-def _fold_table(outcomes: list[_FoldResult], fit: Fit) -> pd.DataFrame:
+def _fold_table(outcomes: list[_FoldResult], fit: Fit, limits: dict[str, Any]) -> pd.DataFrame:
     usual = fit.model.describe().notes
-    columns = {
+    columns = limits | {
         "rows": [x.held for x in outcomes],
         "scored": [int(x.scored.sum()) for x in outcomes],
         "converged": [x.converged for x in outcomes],

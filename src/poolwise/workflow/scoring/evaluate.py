@@ -118,7 +118,7 @@ def held_out_rows(
         return rows, {}
     terms, seen = rows.terms(), {}
     factors = [rows.draws.groups[term.latent].factor for term in terms]
-    for factor in dict.fromkeys(factors):
+    for factor in (name for name in dict.fromkeys(factors) if name in fit.groups):
         codes = [term.codes for term, own in zip(terms, factors, strict=True) if own == factor]
         present = np.setdiff1d(codes, -1)
         seen[factor] = Seen(int((present < fit.groups[factor]).sum()), present.size)

@@ -81,9 +81,7 @@ class LeftOut:
 def leave_out(fit: Fit, rows: ScoredRows, units: Units, budget: int) -> LeftOut:
     """Importance sampling; where that fails, without the own groups' effects; and then refits."""
     scores = _by_importance(rows.of_units(units), units.worth, _efficiency(fit.posterior))
-    # The integrals take a group's rows as independent, given its effects.
-    is_serial = any(own.serial is not None for own in rows.responses.values())
-    if scores.failing.size and fit.posterior.groups and not is_serial:
+    if scores.failing.size and fit.posterior.groups:
         _integrate(scores, fit, rows, units)
     refitter = Refitter(fit, budget, rows.lead.request.threads)
     scores.refit(refitter, lambda unit: OneObservation(units, unit, rows.scored))
@@ -157,7 +155,8 @@ def _suspects(scores: LeftOut) -> Ints:
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
     rows, efficiency = thinned(every, fit)
-    kind = OwnEffects if len(rows.keys) == 1 and not rows.lead.shaping else SharedEffects
+    is_plain = len(rows.keys) == 1 and not (rows.lead.shaping or rows.lead.serial)
+    kind = OwnEffects if is_plain else SharedEffects
     own = kind(GroupedRows(rows, related_latents(fit)), units)
 
     def score(unit: int) -> None:

@@ -218,6 +218,10 @@ def _scope(fit: Fit, scored: ScoredRows, units: Units) -> list[str]:
     remarks = {
         "This scores the prediction of another row of a known group. To score that of a new "
         f"group, give leave_out={first_factor!r}.": first_factor,
+        "Each row is predicted from later times as well as earlier ones. To score forecasts, use "
+        "pw.cross_validate with future=.": any(
+            own.encoding.plan.in_time for own in scored.regressions.values()
+        ),
         "A weight counts observations, which are left out one at a time.": (
             units.weights < rows.weights[units.rows]
         ).any(),

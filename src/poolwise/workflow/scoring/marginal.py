@@ -9,7 +9,7 @@ So a poor proposal shows in the Pareto k, and not as a bias.
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, islice
 from typing import NamedTuple
 
@@ -18,12 +18,14 @@ import numpy as np
 from poolwise.model.latent import Latent
 from poolwise.model.names import MU
 from poolwise.model.structures.conditionals import Conditionals, Move
+from poolwise.model.structures.time import AUTOREGRESSION
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import lower_roots
 from poolwise.runtime.arrays import Floats, Ints, distinct
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.scoring.scored_rows import Key, ScoredRows, Term
+from poolwise.workflow.scoring.series import EARLIER, LatentSeries, chained, neighbours
 from poolwise.workflow.scoring.units import Units
 
 _PAIRS = 8  # of opposite points in the importance sample
@@ -39,6 +41,7 @@ class Level(NamedTuple):
     latent: int
     code: int
     companions: int = 0  # the most that may move against it, to keep a sum at zero
+    is_series: bool = False  # of a latent ar(), with all its moments. The code is then the series'
 
 
 class _Spread(NamedTuple):
@@ -56,6 +59,7 @@ class _Latent(NamedTuple):
     order: Ints  # the rows, level by level
     starts: Ints  # where each level begins among them
     conditionals: Conditionals | None  # if its levels are related
+    series: LatentSeries | None  # if it is an ar()
 
 
 def related_latents(fit: Fit) -> dict[int, Latent]:
@@ -71,6 +75,7 @@ class GroupedRows:
     def __init__(self, rows: ScoredRows, related: Mapping[int, Latent]) -> None:
         self.rows, self.latents, terms = rows, {}, rows.terms()
         self._kept = np.divmod(rows.chosen, rows.draws.values[:, :: rows.stride].shape[1])
+        self._neighbours = neighbours(rows)
         for place, own in enumerate(rows.draws.groups):
             matrices = rows.draws.covariance(own.factor, own.effects, rows.stride)[rows.chosen]
             roots, variances = lower_roots(matrices), matrices.diagonal(0, 1, 2)
@@ -80,16 +85,23 @@ class GroupedRows:
                 order, starts = _by_level(loaded, len(own.levels))
                 given = self._conditionals(place, related.get(place), np.diff(starts))
                 spread = _Spread(matrices, roots).over(np.array([own.variance]))
-                self.latents[place] = _Latent(spread, loaded, order, starts, given)
+                series = None
+                if own.process == AUTOREGRESSION:
+                    series = LatentSeries(own, self._dependence(related[place]))
+                self.latents[place] = _Latent(spread, loaded, order, starts, given, series)
+
+    def _dependence(self, latent: Latent) -> Floats:
+        """The draws of its structure's parameter, or zeros."""
+        rows, parameter = self.rows, latent.structure_parameter
+        if parameter is None:
+            return np.zeros(rows.chosen.size)
+        return rows.draws.columns([parameter.name], rows.stride).take(rows.chosen)
 
     def _conditionals(self, place: int, latent: Latent | None, sizes: Ints) -> Conditionals | None:
         if latent is None or latent.structure is None:
             return None
-        rows, values = self.rows, np.zeros(self.rows.chosen.size)
-        if parameter := latent.structure_parameter:
-            values = rows.draws.columns([parameter.name], rows.stride)[rows.chosen, 0]
-        effects = rows.draws.groups[place].values[self._kept]
-        return Conditionals(latent.structure, effects, values, sizes)
+        effects = self.rows.draws.groups[place].values[self._kept]
+        return Conditionals(latent.structure, effects, self._dependence(latent), sizes)
 
     def members(self, level: Level) -> Ints:
         """Its rows."""
@@ -97,16 +109,19 @@ class GroupedRows:
         return own.order[own.starts[level.code] : own.starts[level.code + 1]]
 
     def _move(self, level: Level) -> Move:
+        if level.is_series and (series := self.latents[level.latent].series):
+            return Move(codes := series.levels[level.code], np.eye(codes.size))
         if given := self.latents[level.latent].conditionals:
             return given.move(level.code, level.companions)
         return Move(np.array([level.code]), np.ones(1))
 
     def moved(self, levels: Iterable[Level]) -> Ints:
-        """The rows of these levels and of their companions, ascending."""
+        """The rows of these levels and of their companions, and their neighbours in time."""
         each = [
             self.members(Level(x.latent, code)) for x in levels for code in self._move(x).levels
         ]
-        return distinct(np.concatenate([np.zeros(0, np.intp), *each]))
+        rows = np.concatenate([np.zeros(0, np.intp), *each])
+        return distinct(np.append(rows, self._neighbours[:, rows]))
 
     def levels(self, rows: Ints, companions: int = _COMPANIONS) -> list[Level]:
         """Those that any of these rows is in. Of related levels, one is taken given the rest."""
@@ -121,6 +136,18 @@ class GroupedRows:
                 found += islice((x for x in each if self._move(x).levels.size), 1)
         return found
 
+    def nested(self, rows: Ints) -> list[Level]:
+        """The levels that have no rows but these. A latent ar() gives whole series if it can."""
+        whole: list[Level] = []
+        for place, own in self.latents.items():
+            if own.series:
+                codes = np.setdiff1d([x.codes[rows] for x in own.terms], -1)
+                each = np.unique(own.series.of_level[codes]).tolist()
+                whole += [Level(place, code, is_series=True) for code in each]
+        whole = [level for level in whole if np.isin(self.moved([level]), rows).all()]
+        single = (x for x in self.levels(rows) if all(x.latent != one.latent for one in whole))
+        return whole + [level for level in single if np.isin(self.members(level), rows).all()]
+
     def small_levels(self, row: int, most_rows: int) -> list[Level]:
         """Those of a row that have no more than so many rows, and bring few more along."""
         return [
@@ -133,6 +160,11 @@ class GroupedRows:
     def _deviation(self, level: Level) -> tuple[Floats, _Spread]:
         """Its effects less their prior mean, (draw, effect), and their prior spread."""
         own = self.latents[level.latent]
+        if level.is_series and own.series:
+            values = self.rows.draws.groups[level.latent].values
+            roots = own.spread.roots * own.series.roots(level.code)
+            drawn = values[:, :, 0, own.series.levels[level.code]][self._kept]
+            return drawn, _Spread(roots @ roots.mT, roots)
         if own.conditionals is None:
             values = self.rows.draws.groups[level.latent].values[..., level.code]
             return values[self._kept], own.spread
@@ -141,7 +173,12 @@ class GroupedRows:
 
     def size(self, levels: Iterable[Level]) -> int:
         """How many effects they have."""
-        return sum(self.latents[level.latent].spread.roots.shape[1] for level in levels)
+        return sum(
+            self._move(x).levels.size
+            if x.is_series
+            else self.latents[x.latent].spread.roots.shape[1]
+            for x in levels
+        )
 
     def loadings(self, places: Ints, levels: Sequence[Level]) -> dict[Key, Floats]:
         """(row, effect), for each predictor of these rows that the levels' effects enter."""
@@ -151,7 +188,7 @@ class GroupedRows:
             move = self._move(level)
             for term in self.latents[level.latent].terms:
                 shares = (term.codes[places, None] == move.levels) @ move.shares
-                own = (term.columns[:, places] * shares).T
+                own = (term.columns[:, places] * shares.T).T
                 found[term.predictor][:, first + term.first :][:, : own.shape[1]] += own
             first += self.size([level])
         return {key: own for key, own in found.items() if own.any()}
@@ -203,7 +240,9 @@ class Integral:
         return self._log(both, is_fitted) - self._log(given, False)
 
     def _log(self, rows: ScoredRows, is_fitted: bool) -> Floats:
-        count, size = self.effects.shape
+        (count, size), rows = self.effects.shape, chained(rows)
+        predictors, loadings = rows.extended(self.predictors, 1), rows.extended(self.loadings, 0)
+        whole = replace(self, predictors=predictors, loadings=loadings)
         if not self.loadings:
             return np.asarray(rows.log_likelihood(slice(None)).sum(axis=1))
         step = max(1, _VALUES_AT_ONCE // (size * size + rows.positions.size))
@@ -212,7 +251,7 @@ class Integral:
         rng, found = stream(rows.lead.request.seed, *path), []
         with np.errstate(all="ignore"):
             for first in range(0, count, step):
-                found.append(_Piece(self, rows, slice(first, first + step)).log(rng, is_fitted))
+                found.append(_Piece(whole, rows, slice(first, first + step)).log(rng, is_fitted))
         return np.concatenate(found)
 
     def nudges(self) -> dict[Key, Floats]:
@@ -230,7 +269,9 @@ class _Piece:
         for block, spread in whole.blocks:
             self.roots[:, block, block] = spread.roots[draws]
         self.is_normal = all(
-            part == MU and own.family.is_normal and not own.observations.censoring.any()
+            part in (MU, EARLIER + MU)
+            and own.family.is_normal
+            and not own.observations.censoring.any()
             for name, part in whole.loadings
             for own in [rows.responses[name]]
         )
@@ -332,7 +373,7 @@ def _times(matrices: Floats, vectors: Floats) -> Floats:
 
 
 class SharedEffects:
-    """As `OwnEffects`, where there are several linear predictors."""
+    """As `OwnEffects`, where there are several linear predictors, or residuals are serial."""
 
     def __init__(self, groups: GroupedRows, units: Units) -> None:
         self._groups, self._units = groups, units

@@ -1,4 +1,4 @@
-"""Integrating over the effects of groups that a fit has not seen."""
+"""Integrating over the effects of groups, and of moments in time, that a fit has not seen."""
 
 import math
 from dataclasses import replace
@@ -6,13 +6,14 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from poolwise.data.columns import Labels
 from poolwise.jit.compile import kernel
 from poolwise.jit.vectormath import exp, log
 from poolwise.model.family import WEIGHT, medians
 from poolwise.model.names import MU
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.group_products import GroupProducts, Loaded
-from poolwise.posterior.prediction.products import Sum, sum_of
+from poolwise.posterior.prediction.products import Product, Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.seeds import Purpose, stream
@@ -20,6 +21,9 @@ from poolwise.workflow.scoring.scored_rows import Key, ScoredRows, Term
 
 
 def _is_new(rows: ScoredRows, term: Term) -> Bools:
+    """Whether a row's effects are independent of the fitted ones. A new moment's are not."""
+    if rows.draws.groups[term.latent].process and (term.codes >= 0).any():
+        return np.zeros(term.codes.size, np.bool_)
     if rows.lead.request.groups != "fitted":
         return np.full(term.codes.size, rows.lead.request.groups != "typical")
     return term.codes >= len(rows.draws.groups[term.latent].levels)
@@ -66,15 +70,43 @@ def averaged_over_new(rows: ScoredRows, terms: list[Term]) -> ScoredRows:
     return replace(rows, responses={x: averaged(x, own) for x, own in rows.responses.items()})
 
 
+def _at_expected_moments(
+    rows: ScoredRows, terms: list[Term]
+) -> tuple[ScoredRows, dict[Key, list[Product]]]:
+    """With the mean of each process in place of its draws at new moments; and its variance."""
+    responses, variances = dict(rows.responses), dict[Key, list[Product]]()
+    for name, part in rows.keys:
+        own = responses[name]
+        whole = own.sums[part]
+        products = list(whole.products)
+        for place, term in enumerate((x for x in terms if x.predictor == (name, part)), 1):
+            if (process := rows.draws.groups[term.latent]).process and term.new_levels:
+                loaded, labels = Loaded(process, term.columns), Labels(term.codes, term.new_levels)
+                mean, variance = _maker(rows).bridged(loaded, labels)
+                drawn, is_fitted = products[place], term.codes < len(process.levels)
+                products[place] = replace(drawn, columns=drawn.columns * is_fitted)
+                products.append(mean)
+                variances.setdefault((name, part), []).append(variance)
+        if part == MU:
+            responses[name] = replace(own, products=products)
+        else:
+            further = {**own.further, part: Sum(whole.offset, products)}
+            responses[name] = replace(own, further=further)
+    return replace(rows, responses=responses), variances
+
+
 def log_scores(rows: ScoredRows) -> Floats:
-    """The log of each row's likelihood, averaged over draws and over new groups.
+    """The log of each row's likelihood, averaged over draws, new groups and new moments.
 
     Their effects are drawn for one predictor after another, the means last.
     """
     lead, terms = rows.lead, rows.terms() if rows.draws.groups else []
+    rows, bridged = _at_expected_moments(rows, terms)
     ordered = sorted(rows.keys, key=lambda key: key[1] == MU)
-    unknown = {key: own for key in ordered if (own := _unknown(rows, terms, key))}
+    unknown = {x: own for x in ordered if (own := _unknown(rows, terms, x)) or x in bridged}
     covariances = _maker(rows).covariances({str(key): own for key, own in unknown.items()})
+    for key, variances in bridged.items():
+        covariances.setdefault((str(key), str(key)), []).extend(variances)
     rng, noise = stream(lead.request.seed, Purpose.SCORED_EFFECTS), {}
     for place, key in enumerate(unknown):
         normals, aims = np.empty(lead.draw_count), np.arange(lead.draw_count) % 2 == 1

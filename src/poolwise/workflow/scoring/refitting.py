@@ -55,6 +55,9 @@ class OneObservation:
     def model(self, fitted: Model, share: float) -> Model:
         """The model with that share."""
         units, unit, row = self.units, self.unit, int(self.units.rows[self.unit])
+        scored = (own for own in fitted.responses if self.response in (None, own.name))
+        if 0 < share < 1 and any(own.moments for own in scored):
+            raise NoRefit("a row with an autocorrelated residual cannot be refitted in stages")
         if len(fitted.responses) == 1:
             taken = units.weights[unit] - share
             return fitted.observing(units.lessened(fitted.responses[0].rows, row, unit, taken))

@@ -34,6 +34,7 @@ class Term(NamedTuple):
     columns: Floats  # (effect, row)
     codes: Ints  # each row's level; -1 if it lacks the response, or its group was not read
     member: int  # which of a row's levels, if it has several
+    new_levels: tuple[str, ...]  # those after the fitted ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +151,7 @@ class ScoredRows:
                     for member, (levels, values) in enumerate(x.members or [(None, x.columns)]):
                         codes = -1 if levels is None else levels[places].astype(np.intp)
                         own_rows = values[:, places] * has, np.where(has, codes, -1)
-                        found.append(Term((name, part), at, first, *own_rows, member))
+                        found.append(Term((name, part), at, first, *own_rows, member, x.new_levels))
         return found
 
     @property

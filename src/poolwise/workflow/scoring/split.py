@@ -1,4 +1,4 @@
-"""Holding observations, or whole groups, out of a table."""
+"""Holding observations, whole groups or the latest times out of a table."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, fraction
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.scoring.dealing import deal
+from poolwise.workflow.scoring.future import Timeline, check_one_way
 from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
 
 
@@ -51,16 +52,18 @@ def split(
     test: float = 0.25,
     *,
     by: str | None = None,
+    future: str | None = None,
     formula: str | Sequence[str] | None = None,
     family: str | None = None,
     seed: int | None = None,
 ) -> Split:
-    """Divide a table at random: `train, test = pw.split(data, seed=1)`.
+    """Divide a table at random, or in time: `train, test = pw.split(data, seed=1)`.
 
     Args:
         data: A pandas or Polars frame, an Arrow table or a dict of columns.
-        test: The share of the observations, or of the groups, to hold out.
+        test: The share of the observations, the groups or the distinct times to hold out.
         by: A column whose groups are kept whole, so that the test groups are new to the model.
+        future: A column of times, whose latest are held out.
         formula: The one to be fitted. If its weights or trials are columns of counts, they are
             shared out one observation at a time, so a row can be in both parts.
         family: Its family. A row's trials stay together unless that is the binomial.
@@ -68,15 +71,24 @@ def split(
     """
     frame, share, seed = as_frame(data), fraction("test", test), choose_seed(seed)
 
-    def held_out(counts: Floats, what: str) -> Floats:
-        if (count := int(counts.sum())) < 2:
+    check_one_way(future, by=by)
+
+    def size_of(count: int, what: str) -> int:
+        if count < 2:
             raise InputError(f"A split needs at least two {what}, and the data has {count}.")
-        size = min(max(round(share * count), 1), count - 1)
+        return min(max(round(share * count), 1), count - 1)
+
+    def held_out(counts: Floats, what: str) -> Floats:
+        size = size_of(count := int(counts.sum()), what)
         return next(
             deal(stream(seed, Purpose.SPLIT), counts, np.array([size, count - size], np.float64))
         )
 
-    if by is None and formula is not None and (columns := _count_columns(frame, formula, family)):
+    if future is not None:
+        places, times = Timeline.of(column_of(frame, future))
+        is_late = places >= len(times) - size_of(len(times), f"times in {future!r}")
+        parts = Split(frame.take(np.flatnonzero(~is_late)), frame.take(np.flatnonzero(is_late)))
+    elif by is None and formula is not None and (columns := _count_columns(frame, formula, family)):
         units = single_units(_observations(frame, columns))
         held = held_out(units.counts, "observations")
         empty = np.setdiff1d(np.arange(len(frame)), units.rows)  # for the fit to report

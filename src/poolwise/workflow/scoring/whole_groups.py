@@ -19,6 +19,7 @@ from poolwise.workflow.scoring.left_out import LeftOut, Method, thinned
 from poolwise.workflow.scoring.marginal import GroupedRows, Integral, related_latents
 from poolwise.workflow.scoring.refitting import Gain, Refitter, with_less_weight
 from poolwise.workflow.scoring.scored_rows import ScoredRows
+from poolwise.workflow.scoring.series import check_whole_series
 from poolwise.workflow.scoring.split import whole_groups
 from poolwise.workflow.scoring.units import Units
 
@@ -49,7 +50,7 @@ class _Group:
     def integral(self, grouped: GroupedRows) -> Integral:
         """Over its own effects, and those of the groups that are nested in it."""
         rows = self.places
-        levels = [x for x in grouped.levels(rows) if np.isin(grouped.members(x), rows).all()]
+        levels = grouped.nested(rows)
         if (size := grouped.size(levels)) > _MOST_EFFECTS:
             raise InputError(
                 f"One group holds {size:,} effects, and no more than {_MOST_EFFECTS} can be "
@@ -77,6 +78,7 @@ def leave_groups_out(
     fit: Fit, every: ScoredRows, units: Units, groups: Labels, budget: int
 ) -> tuple[LeftOut, Ints]:
     """The scores of the groups that hold any observation, and which those are."""
+    check_whole_series(every, groups)
     rows, efficiency = thinned(every, fit, int(np.bincount(groups.codes).max()))
     grouped, threads = GroupedRows(rows, related_latents(fit)), rows.lead.request.threads
     present = np.unique(groups.codes[units.rows])
