@@ -14,6 +14,7 @@ from poolwise.display.lines import Line
 from poolwise.display.rows import PlottedRows, predictors_of
 from poolwise.display.variables import AxisColumn
 from poolwise.formula import Encoding
+from poolwise.formula.syntax.time_terms import title_of
 from poolwise.model.families import find_family
 from poolwise.model.links import IDENTITY, LOG, LOGIT, PROBIT, SQRT
 from poolwise.model.targets import find_target
@@ -140,7 +141,7 @@ class RegressionLine(Line):
         work = _ROW_WORK * unique * len(frame) / len(sample)
         if not find_target(family).is_eta:
             is_closed = family.follows_link and family.link in (IDENTITY, LOG, PROBIT, SQRT)
-            nodes = _NODES if fit.groups and not is_closed else 1
+            nodes = _NODES if self._encoding.grouping and not is_closed else 1
             categories = len(self._encoding.response.categories) if family.probabilities else 1
             work += unique * fit.posterior.values[..., 0].size * nodes * categories
         return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))
@@ -204,8 +205,16 @@ class RegressionLine(Line):
     def _predictive(self, table: pd.DataFrame, kind: str, **asked: Any) -> Predictive:
         """With the groups of this `kind` of prediction. A gap needs no warning."""
         # One new group for the whole line, so that its band is smooth.
-        absent = [x for x in self._encoding.grouping if not matching_columns(list(table), x)]
+        plan, factors = self._encoding.plan, self._encoding.group_columns.values()
+        absent = [x for own in factors for x in own if not matching_columns(list(table), x)]
         table = table.assign(**dict.fromkeys(absent, "new"))
+        # A band lies around the line, so it follows no residuals, nor times that the line lacks.
+        asked["integrated"] = tuple(
+            title_of(call)
+            for call in plan.in_time
+            if call == plan.series
+            or not all(matching_columns(list(table), x) for x in call.columns)
+        )
         return replace(
             self.rows.fit.predictive(table, groups=self._groups(kind), **asked), caveat=""
         )

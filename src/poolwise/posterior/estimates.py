@@ -167,8 +167,9 @@ def _likely_levels(label: str, levels: Sequence[str]) -> list[str]:
 
 
 def grouping_factor(draws: Draws, factor: str | None) -> str:
-    """The one that is named, or the only one."""
-    factors = list(dict.fromkeys(term.factor for term in draws.groups))
+    """The one that is named, or the only one. A process in time counts only if it is named."""
+    terms = (term for term in draws.groups if factor is not None or not term.process)
+    factors = list(dict.fromkeys(term.factor for term in terms))
     if not factors:
         raise InputError("This model has no group effects.")
     if factor is None and len(factors) > 1:

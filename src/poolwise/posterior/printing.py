@@ -17,6 +17,7 @@ from poolwise.posterior.natural_scale import natural_section, natural_table
 from poolwise.posterior.page import Section
 from poolwise.posterior.record import FitRecord
 from poolwise.posterior.settings import one_or_each
+from poolwise.posterior.time_meanings import time_meanings
 from poolwise.runtime.errors import listing
 
 _MOST_PRIOR_ROWS = 24
@@ -72,7 +73,7 @@ def model_section(fit: FitRecord, about: Description) -> Section:
     lines["Draws"] = f"{counted(chains, 'chain')} of {draws:,}, seed {fit.seed}"
     if fit.settings.method == "abc":
         lines["Draws"] = f"{chains * draws:,} by simulation (ABC), seed {fit.seed}"
-    if fit.posterior.stride > 1 and fit.groups:
+    if fit.posterior.stride > 1 and fit.posterior.groups:
         lines["Draws"] += f"; group effects are kept for one draw in {fit.posterior.stride}"
     return Section(about.title, [line for line in lines.items() if line[1]])
 
@@ -201,8 +202,9 @@ def _estimates(
     chances |= {rope_heading(rope): summary["p_rope"]} if rope else {}
     limits = "two" if interval == "hdi" else " and ".join(limit_headings(level))
     reading = f"Each lies between its {limits} limits with probability {100 * level:.6g}%."
+    meanings = (text for own in fit.regressions.values() for text in time_meanings(own.encoding))
     return estimate_section(
-        "Estimates", summary, reading, level=level, interval=interval, chances=chances
+        "Estimates", summary, reading, *meanings, level=level, interval=interval, chances=chances
     )
 
 

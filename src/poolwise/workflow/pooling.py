@@ -288,6 +288,11 @@ def _partial_formula(formula: str, frame: pd.DataFrame, by: str) -> str:
         raise InputError("A spline needs a prior, so no group can fit one alone. Use poly(x, 3).")
     if any(name in node.columns for node in plan.fixed.variables):
         raise InputError(f"{name!r} defines the groups, so leave it out of the formula's terms.")
+    for call in plan.in_time:
+        raise InputError(
+            f"pooling fits each group alone to independent rows, which {call.text} does not "
+            "allow. Leave it out, or use pw.fit."
+        )
     if any(group.is_related for group in plan.groups):
         raise InputError("pooling compares independent groups, not related ones. Use pw.fit.")
     if others := [group.name for group in plan.groups if group.name != name]:

@@ -77,6 +77,13 @@ def draws_of_own_rows(fit: Fit) -> Draws:
     return replace(draws, values=draws.values[:, : draws.values.shape[1] // count], groups=groups)
 
 
+def with_effects_kept(fit: Fit) -> Fit:
+    """The fit as if it had only the draws for which it kept the effects."""
+    view, draws = copy(fit), fit.posterior
+    view.posterior = replace(draws, values=draws.values[:, :: draws.stride], stride=1)
+    return view
+
+
 def convergence_caveat(fit: Fit, name: str = "The fit") -> list[str]:
     """A sentence, if the fit has not converged."""
     return [] if fit.converged else [f"{name} has not converged, so do not rely on these figures."]

@@ -64,6 +64,8 @@ def _family_values(family: Family, bounds: tuple[Bounds, ...], free: Floats) -> 
 
 
 def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
+    if any(x.process for x in model.latents) or any(x.moments for x in model.responses):
+        raise InputError("method='abc' cannot simulate ar() or rw(). Use the exact method.")
     factors = list(dict.fromkeys(term.factor for term in model.latents))
     if len(factors) != 1:
         found = f"has {listing(factors)}" if factors else "has none: add one, such as (1 | group)"

@@ -96,7 +96,8 @@ def group_effects(
             raise InputError(f"The unpooled estimates are for {by!r}, not for {factor!r}.")
         factor = by
     is_chosen = belongs(check_fit(fit), response, parameter)
-    having = (x.factor for x in fit.posterior.groups if any(map(is_chosen, x.effects)))
+    terms = (term for term in fit.posterior.groups if not term.process)
+    having = (term.factor for term in terms if any(map(is_chosen, term.effects)))
     factor = choose_factor(fit, next(having, None) if factor is None else factor)
     known = {x: own for x, own in effects_of(fit.posterior, factor).items() if is_chosen(x)}
     if not known:

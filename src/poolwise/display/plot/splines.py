@@ -1,4 +1,4 @@
-"""The curves and surfaces of s(), t2() and gp() terms."""
+"""The curves and surfaces of s(), t2(), gp() and rw() terms."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from poolwise.display.canvas import BLUE, FAINT, GREY, INK, Sheet, percent, shor
 from poolwise.display.formulas import formulas_of
 from poolwise.display.rows import link_scale
 from poolwise.display.selection import Names, as_names
+from poolwise.display.trends import Trend, trends_of
 from poolwise.formula.evaluation.bases.kind import axes_of
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import settle_levels
@@ -112,12 +113,23 @@ def _draw_surface(axes: Axes, grid: Floats, table: pd.DataFrame, seen: Floats | 
         marks.dots(axes, *seen[:, marks.some(seen.shape[1], 500)], markersize=1.5, alpha=0.4)
 
 
+def _summary(heights: Floats, level: float | None) -> pd.DataFrame:
+    return pd.DataFrame(describe(heights, level) if level else {"mean": heights.mean(axis=0)})
+
+
+def _draw_trend(axes: Axes, name: str, trend: Trend, level: float | None, points: bool) -> None:
+    times, heights = trend.heights()
+    _draw_curve(axes, times, _summary(heights, level), times[None] if points else None)
+    axes.set(xlabel=short(trend.time.text), ylabel=short(name))
+    if trend.is_dated:
+        axes.xaxis.axis_date()
+
+
 def _draw(axes: Axes, fit: Fit, name: str, term: Term, level: float | None, points: bool) -> None:
     variables, learnt, seen = axes_of(term.copy.node), term.copy.learnt, term.seen()
     low, width = np.atleast_1d(learnt["low"], learnt["width"])
     grid = np.array(np.meshgrid(*np.linspace(low, low + width, _STEPS[low.size]).T))
-    heights = _heights(fit, term, grid.reshape(low.size, -1), seen)
-    table = pd.DataFrame(describe(heights, level) if level else {"mean": heights.mean(axis=0)})
+    table = _summary(_heights(fit, term, grid.reshape(low.size, -1), seen), level)
     seen = seen if points else None
     if low.size == 1:
         _draw_curve(axes, grid[0], table, seen)
@@ -144,17 +156,22 @@ def smooth(
     bands: bool = True,
     ax: Axes | None = None,
 ) -> Sheet:
-    """What each s(), t2() or gp() term adds to its linear predictor, around its average."""
-    known = smooth_terms(check_fit(fit), response, parameter)
-    if not known:
+    """What each s(), t2(), gp() or rw() term adds to its linear predictor, around its average."""
+    curves = smooth_terms(check_fit(fit), response, parameter)
+    trends = trends_of(fit, response, parameter)
+    if not (known := [*curves, *trends]):
         raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
     names = [one_of("term", name, known) for name in as_names(terms, _MOST_PANELS, "terms")]
-    names = names or list(known)[:_MOST_PANELS]
+    names = names or known[:_MOST_PANELS]
     figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3, ax=ax)
     for name, axes in zip(names, grid, strict=True):
-        _draw(axes, fit, name, known[name], level if bands else None, points)
-    drawn = [known[name] for name in names]
-    scale = ", on each link's scale" if any(own.prefix for own in drawn) else link_scale(fit)
+        if name in trends:
+            _draw_trend(axes, name, trends[name], level if bands else None, points)
+        else:
+            _draw(axes, fit, name, curves[name], level if bands else None, points)
+    drawn = [curves[name] for name in names if name in curves]
+    is_prefixed = any((curves.get(name) or trends[name]).prefix for name in names)
+    scale = ", on each link's scale" if is_prefixed else link_scale(fit)
     interval = f", with its {percent(level)} interval" if bands else ""
     remarks = {
         f"Difference from the average{scale}{interval}.": True,

@@ -17,6 +17,7 @@ from poolwise.display.rows import (
     thinned,
 )
 from poolwise.display.selection import coefficient_names
+from poolwise.display.trends import trends_of
 from poolwise.display.variables import labels_of
 from poolwise.model.names import MU
 from poolwise.posterior.fit import Fit
@@ -87,7 +88,7 @@ def picture_blocks(fit: Fit) -> Evidence:
     """Effects, fitted lines, curves and groups, as far as the fit has them."""
     yield from _forests(fit)
     yield from for_each_response(fit, "Fitted lines", _lines)
-    if smooth_terms(fit):
+    if smooth_terms(fit) or trends_of(fit):
         caption = "Where the band is clear of zero, the response differs from its average."
         yield Illustration.of("Curves", plot.smooth(fit), caption)
     for factor in list(fit.groups)[:_MOST_FACTORS]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from poolwise.formula.evaluation.smooths import curve_kind
 from poolwise.formula.syntax.nodes import SMOOTHS, Node
 from poolwise.formula.syntax.plan import Plan, members, plain_name
+from poolwise.formula.syntax.time_terms import process_of
+from poolwise.posterior.time_meanings import within_series
 from poolwise.runtime.errors import joined
 
 
@@ -86,11 +88,27 @@ _WORDINGS = (
         "In a multiple-membership term, each row mixed the effects of its {detail}.",
         detail=_shares,
     ),
+    Wording(
+        ("ar",),
+        "The term {term} was a latent stationary first-order autoregression in {x}{detail}.",
+        detail=within_series,
+    ),
+    Wording(
+        ("rw",),
+        "The trend in {x} was a {detail} random walk, whose step size was estimated.",
+        detail=lambda call: "second-order" if process_of(call) == "rw2" else "first-order",
+    ),
 )
 
 
 def term_sentences(plan: Plan) -> Iterator[str]:
     """For all of a response's formulas, in the order of their terms."""
+    if (call := plan.series) is not None:
+        yield (
+            "The residuals followed a stationary first-order autoregression in "
+            f"{plain_name(call.operands[0])}{within_series(call)}, so their correlation fell off "
+            "exponentially with the time between them."
+        )
     for call in dict.fromkeys([*plan.expressions, *plan.factors]):
         for own in _WORDINGS:
             if call.head in own.functions and own.applies(call):

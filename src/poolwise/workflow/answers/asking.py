@@ -9,6 +9,7 @@ import pandas as pd
 
 from poolwise.data.columns import as_list, as_numbers, label_of
 from poolwise.data.frames import as_frame
+from poolwise.formula.syntax.time_terms import title_of
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import GROUPS
@@ -230,8 +231,8 @@ class Question:
         named = " and ".join(name for name in factors if name not in integrated)
         if self.averager.groups == "fitted" and not self.of_own_rows and named:
             sentences.append(f"Each row has the effects of its own {named}.")
-            if integrated:
-                sentences.append(f"Those of {' and '.join(integrated)} are integrated out.")
+            if others := " and ".join(name for name in factors if name in integrated):
+                sentences.append(f"Those of {others} are integrated out.")
         elif factors:
             groups = self.averager.groups if named else "average"
             sentences.append(
@@ -281,5 +282,6 @@ def _averager(
     named = options.get("data") is not None and len(absent) < len(factors)
     named |= estimand.link.has_pole and not estimand.on_link  # the population has no average
     if named or set(grid.selecting) & set(encoding.grouping):
-        return replace(averager, groups="fitted", integrated=absent)
+        timeless = (title_of(x) for x in encoding.plan.in_time if not set(x.columns) <= set(rows))
+        return replace(averager, groups="fitted", integrated=(*absent, *timeless))
     return averager

@@ -86,11 +86,12 @@ def _marks(rows: Ints, columns: Ints, shape: tuple[int, int]) -> Any:
 
 def _memberships(encoding: Encoding, fitted: pd.DataFrame) -> dict[str, Any]:
     """By grouping factor, (fitted row, level). Under mm(), a row is in each that has a weight."""
-    if not encoding.grouping:
+    if not encoding.group_columns:
         return {}
     encoded, found, known = encoding.encode(fitted), {}, encoding.group_levels
     rows = np.flatnonzero(encoded.usable)
-    for term in (term for part in encoded.parts.values() for term in part.groups):
+    terms = (term for part in encoded.parts.values() for term in part.groups)
+    for term in (term for term in terms if term.factor in encoding.group_columns):
         assert term.codes is not None
         codes, shares = term.several or (term.codes[None], np.ones((1, rows.size)))
         member, row = np.nonzero(shares)

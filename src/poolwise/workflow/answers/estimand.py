@@ -136,7 +136,8 @@ class Estimand:
     @property
     def factors(self) -> list[str]:
         """The grouping factors whose effects reach it."""
-        return list(dict.fromkeys(group.name for group in self.plan("fitted").every_group))
+        groups = self.plan("fitted").every_group
+        return list(dict.fromkeys(group.name for group in groups if not group.is_trend))
 
     @property
     def _owner(self) -> str:
@@ -203,7 +204,8 @@ class Estimand:
                 f"{self.part} is never observed, so it has no variance within groups, and no "
                 "intraclass correlation. Its sd between groups is in the summary."
             )
-        if self.part not in self.regression.parts or not self.regression.parts[self.part].terms:
+        plan = self.encoding.plan.parts.get(self.part)
+        if plan is None or all(group.process for group in plan.groups):
             raise InputError(
                 f"An intraclass correlation needs a group term, such as (1 | group), in the "
                 f"formula of {self._owner}."

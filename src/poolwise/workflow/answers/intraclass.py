@@ -1,23 +1,27 @@
 """The intraclass correlation: each grouping factor's share of the variance, on the link's scale."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from poolwise.data.columns import Labels
 from poolwise.formula import Encoded
 from poolwise.model.families import with_wrappers
 from poolwise.model.family import Family, Values, at_rows
 from poolwise.model.links import CLOGLOG, IDENTITY, LOG, LOGIT, PROBIT
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
+from poolwise.model.structures.time import WALKS
 from poolwise.model.targets import find_target
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.prediction.group_products import GroupProducts, Loaded
 from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.prediction.products import sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, joined
@@ -26,7 +30,7 @@ from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.grid import make_grid, read_settings
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.variance import row_shares
-from poolwise.workflow.results import convergence_caveat, imputation_caveat
+from poolwise.workflow.results import convergence_caveat, imputation_caveat, with_effects_kept
 
 _LATENT = {
     LOGIT: (math.pi**2 / 3, "pi^2/3"),
@@ -52,6 +56,8 @@ def icc(
     """
     estimand = Estimand.of(fit, response, parameter)
     estimand.check_shares(between_groups=True)
+    if fit.posterior.has_trend:
+        estimand = Estimand.of(with_effects_kept(fit), response, parameter)
     encoding, rows = estimand.encoding, estimand.rows()
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
     if grid.selecting:
@@ -64,7 +70,8 @@ def icc(
             between = _between_groups(estimand, encoded, part)
             total = np.asarray(sum(between.values()))
             within, meaning = _within_groups(estimand, frame, encoded, total)
-            shares = between | ({"all groups": total} if len(between) > 1 else {})
+            shares = {x: own for x, own in between.items() if x in encoding.group_columns}
+            shares |= {"all groups": np.sum([*shares.values()], 0)} if len(shares) > 1 else {}
             draws += [share / (total + within) for share in shares.values()]
             leeways += _leeway(estimand, encoded)
     labels = {encoding.response.name: list(encoding.response.categories[1:])}
@@ -87,6 +94,9 @@ def _conditions(estimand: Estimand) -> list[str]:
     encoding, found = estimand.encoding, []
     if any(group.effects.terms for group in encoding.plan.parts[estimand.part].groups):
         found.append("With slopes the variance differs between rows, and its mean is used.")
+    for group in (own for own in encoding.plan.parts[estimand.part].groups if own.process):
+        told = "is a trend, and is not counted" if group.is_trend else "adds to the total variance"
+        found.append(f"{group.name} {told}.")
     if estimand.is_by_category:
         found.append(f"Each category is set against {encoding.response.categories[0]}.")
     links = find_target(_unbounded(estimand)).links
@@ -123,12 +133,14 @@ def _leeway(estimand: Estimand, encoded: Encoded) -> list[Leeway]:
 
 
 def _between_groups(estimand: Estimand, encoded: Encoded, part: str) -> dict[str, Floats]:
-    """The mean over rows of z' Sigma z, for each factor."""
+    """The mean over rows of z' Sigma z, for each factor and any latent ar()."""
     shares, draws = row_shares(encoded.rows), estimand.fit.posterior
     found: dict[str, Floats] = {}
     terms = estimand.regression.parts[part].terms
     for (place, first), rows in zip(terms, encoded.parts[part].groups, strict=True):
         term, products = draws.groups[place], (rows.columns * shares) @ rows.columns.T
+        if term.process in WALKS:
+            continue
         effects = term.effects[first : first + len(rows.columns)]
         own = np.tensordot(draws.covariance(term.factor, effects), products)
         found[term.factor] = own + found.get(term.factor, 0.0)
@@ -170,7 +182,8 @@ def _average_row(estimand: Estimand, encoded: Encoded, between: Floats) -> tuple
     for name, part in encoded.parts.items():
         named = regression.parts[name].coefficients
         fixed = part.fixed[len(part.fixed) - len(named) :] @ shares
-        centres[name] = (draws.columns(named) @ fixed + part.offset @ shares)[:, None]
+        centre = draws.columns(named) @ fixed + part.offset @ shares
+        centres[name] = sum(_mean_trends(estimand, encoded, name), centre)[:, None]
     if estimand.link == LOG:
         centres[MU] += between[:, None] / 2 + shares @ np.log(encoded.rows.exposure)
     strata = np.bincount(encoded.rows.stratum, shares)
@@ -182,6 +195,19 @@ def _average_row(estimand: Estimand, encoded: Encoded, between: Floats) -> tuple
         if own.name in centres:
             parameters[own.name] = own.link.inverse(centres[own.name])
     return centres[MU], {x.name: parameters[x.name] for x in regression.encoding.family.parameters}
+
+
+def _mean_trends(estimand: Estimand, encoded: Encoded, part: str) -> Iterator[Floats]:
+    """Each random walk's average over the rows, for each draw."""
+    draws, terms = estimand.fit.posterior, estimand.regression.parts[part].terms
+    every = np.arange(draws.values[..., 0].size)
+    maker = GroupProducts(draws, Request(seed=estimand.fit.seed), 1, every)
+    for (place, _), rows in zip(terms, encoded.parts[part].groups, strict=True):
+        if rows.codes is not None and (term := draws.groups[place]).process in WALKS:
+            codes, places = np.unique(rows.codes, return_inverse=True)
+            loaded = Loaded(term, np.bincount(places, row_shares(encoded.rows))[None].astype(float))
+            product = maker.effects(loaded, Labels(codes, rows.new_levels), len(term.levels))
+            yield sum_of([product], slice(None), np.zeros(codes.size), every.size).sum(axis=1)
 
 
 def _mean_noise(estimand: Estimand, frame: pd.DataFrame) -> Floats:

@@ -1,9 +1,12 @@
 """Bayesian R-squared: the share of a response's variance that the model explains."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from poolwise.formula.syntax.plan import Plan
+from poolwise.formula.syntax.time_terms import title_of
 from poolwise.model.family import Family
 from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import Rope
@@ -12,7 +15,7 @@ from poolwise.posterior.prediction.predictive import Request
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.estimand import Estimand
-from poolwise.workflow.results import convergence_caveat, imputation_caveat
+from poolwise.workflow.results import convergence_caveat, imputation_caveat, with_effects_kept
 
 _MOST_VALUES, _LEAST_DRAWS = 20_000_000, 200  # R-squared uses fewer draws as the rows grow
 
@@ -39,12 +42,12 @@ def r_squared(
     """
     estimand = Estimand.of(fit, response)
     estimand.check_shares(between_groups=False)
-    regression, data, posterior = estimand.regression, estimand.rows(), fit.posterior
-    paired = replace(posterior, values=posterior.values[:, :: posterior.stride], stride=1)
+    regression, data = estimand.regression, estimand.rows()
+    paired = with_effects_kept(fit).posterior
     draws = max(_MOST_VALUES // len(data), _LEAST_DRAWS) if draws is None else draws
     request = Request(seed=fit.seed, response=True, draws=draws)
     own = regression.predictive(paired, data, request)
-    has_average = not (own.family.link.has_pole and fit.groups)
+    has_average = not (own.family.link.has_pole and estimand.factors)
     request = replace(request, groups="average" if has_average else "fitted")
     anyone = regression.predictive(paired, data, request)
     shares = row_shares(own.observations)
@@ -69,6 +72,7 @@ def r_squared(
         "of that plus the variance that the model leaves. The conditional one counts the group "
         "effects as explained, and the marginal one as left."
     )
+    meaning += "".join(_time_remarks(regression.encoding.plan))
     if not has_average:
         del found["marginal"]
         meaning += " There is no marginal one here, as this link has no mean over all groups."
@@ -85,6 +89,16 @@ def r_squared(
         rope=rope,
         remarks=tuple(convergence_caveat(fit)),
     )
+
+
+def _time_remarks(plan: Plan) -> Iterator[str]:
+    for call in plan.in_time:
+        if call == plan.series:
+            yield " Neither counts what a residual's neighbours in time would tell of it."
+        elif call.head == "rw":
+            yield f" Both count {title_of(call)} as explained."
+        else:
+            yield f" {title_of(call)} counts as a group effect."
 
 
 def _scale(family: Family) -> str:

@@ -7,6 +7,7 @@ from poolwise.formula.syntax.nodes import column_node
 from poolwise.model.families import FAMILIES, find_family
 from poolwise.model.family import Family
 from poolwise.workflow.checks.bins import PREDICTED, Bins
+from poolwise.workflow.checks.sequence import leading_time_term
 
 _NAMES = frozenset(family.name for family in FAMILIES)
 _SPREADS, _ZEROS = ("sigma", "shape", "disc"), ("zi", "hu", "zoi")
@@ -80,6 +81,17 @@ class Advice:
     def trends_by(self, bins: Bins) -> str:
         """For groups whose slopes differ."""
         return self._try(self._slopes(bins))
+
+    def autocorrelation(self) -> str:
+        """For residuals that follow one another otherwise than a time term says."""
+        call = leading_time_term(self.encoding.plan)
+        assert call is not None
+        time, inside = call.operands[0].text, ", ".join(own.text for own in call.operands)
+        if call.head == "rw":
+            return f"Try adding ar({', '.join(filter(None, [time, self.factor]))})."
+        noisy = f"ar({inside}, latent=TRUE) if the measurements have noise of their own"
+        slow = f"a trend such as rw({time}), a seasonal term, or slopes for {time}"
+        return self._try(noisy if self.encoding.plan.series else None, slow)
 
     def _try(self, *remedies: str | None) -> str:
         return f"Try {' or '.join(filter(None, remedies))}." if any(remedies) else _OTHER_TERMS

@@ -10,11 +10,12 @@ from poolwise.formula.syntax.nodes import column_node
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.checks.advice import Advice
 from poolwise.workflow.checks.bins import PREDICTED, Bins
-from poolwise.workflow.checks.replicates import Replicator, Sums
+from poolwise.workflow.checks.replicates import LAGS, Replicator, Sums
 
 _LEAST_SPREAD_RATIO = 1.15  # a smaller mismatch is not worth a warning, however certain
 _LEAST_SHIFT = 0.1  # likewise, in usual residuals
 _LEAST_SHARE = 0.03  # likewise, in the share of zeros
+_LEAST_CORRELATION = 0.05  # likewise, in an autocorrelation
 _RESIDUAL_COLUMNS = ["column", "level", "centre", "rows"] + [
     name + end for name in ("mean", "spread") for end in ("", "_lower", "_upper")
 ]
@@ -71,6 +72,17 @@ def of_response(
     if plain:
         remedy = advice.outlier() if advice else ""
         yield Discrepancy("largest residual", _steadied(tally.peaks[..., 2]), remedy, sides=(1,))
+
+
+def of_lags(tally: Sums, source: Replicator, advice: Advice) -> Iterator[Discrepancy]:
+    """The correlation between residuals that are one row apart in time, and two."""
+    for lag in range(1, LAGS + 1) if source.posterior else ():
+        products, squares = np.moveaxis(tally.lagged[:, :, lag - 1], 2, 0)
+        if squares.all():
+            values = _steadied(products / squares)
+            matters = abs(values[0, 0] - values[1].mean()) > _LEAST_CORRELATION
+            name = f"residual autocorrelation at lag {lag}"
+            yield Discrepancy(name, values, advice.autocorrelation(), matters=matters)
 
 
 def _centred(values: Floats, counts: Floats) -> Floats:

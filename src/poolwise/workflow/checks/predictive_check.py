@@ -29,6 +29,7 @@ from poolwise.workflow.checks.bins import (
 from poolwise.workflow.checks.categories import by_category
 from poolwise.workflow.checks.discrepancies import Discrepancy
 from poolwise.workflow.checks.replicates import Replicator
+from poolwise.workflow.checks.sequence import in_sequence
 from poolwise.workflow.checks.units import CheckedRows, units_of
 from poolwise.workflow.priors.draws import prior_draws
 from poolwise.workflow.refit import model_of, suited_to_priors
@@ -267,12 +268,13 @@ def _replicator(
 ) -> Replicator:
     observed = fit.model.observed()[units.rows]
     groups = grouping.codes if grouping else None
-    order = np.arange(observed.size) if groups is None else np.argsort(groups, kind="stable")
+    order, previous = in_sequence(fit, units, groups)
     rows = fit.model.predictive(draws, fit.own_rows().take(units.rows[order]), request)
     places, weights = order[rows.positions], units.weights * ~np.isnan(observed)
     count = min(_MOST_KEPT, rows.draw_count, max(_KEPT_VALUES // observed.size, 5))
     kept = np.full((1 + count, observed.size), np.nan)
-    return Replicator(rows, places, groups, observed, weights, units.trials, bins, not prior, kept)
+    known = observed, weights, units.trials
+    return Replicator(rows, places, groups, *known, bins, not prior, kept, previous)
 
 
 def _kind(rows: Predictive, observed: Floats) -> str:
@@ -294,6 +296,7 @@ def _tests(
         *discrepancies.of_response(tally, source, kind, advice),
         *(x.of_mean() for x in columns),
     ]
+    tests += discrepancies.of_lags(tally, source, advice) if advice else ()
     predictors = [own for own in columns if own.bins.name != PREDICTED]
     if source.has_zeros:
         tests += [x.of_zeros(advice.zeros_by(x.bins) if advice else "") for x in predictors]

@@ -18,6 +18,7 @@ from poolwise.runtime.seeds import Purpose, stream
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import Bins
 
+LAGS = 2  # an ar() fits the first by itself, so its misfit shows in the second
 _LANES = 32  # each adds up its own spans, so sums do not depend on the number of threads
 
 
@@ -32,6 +33,8 @@ class Sums(NamedTuple):
     # Then (column, 2): the sum of squares that a line in each group would explain, and what that
     # would be on average if the same residuals had random signs.
     trends: Floats
+    # Then (lag, 2): over the pairs of residuals that far apart, their product and mean square.
+    lagged: Floats
 
     def merged(self, other: "Sums") -> "Sums":
         """The tally of the rows of both."""
@@ -52,6 +55,7 @@ class Replicator:
     bins: Sequence[Bins]
     posterior: bool  # only then do residuals, and values beyond a censoring limit, mean something
     kept: Floats  # (1 + kept draw, row), filled with the observed data and then some replicates
+    previous: Ints | None = None  # each one's predecessor in time, or -1
 
     @functools.cached_property
     def origin(self) -> float:
@@ -106,17 +110,32 @@ class Replicator:
             sums[side] = np.array([moved @ weights, moved**2 @ weights, (y == 0) @ weights]).T
             peaks[side, :, :2] = np.array([-y.min(axis=1), y.max(axis=1)]).T
         if not self.posterior:
-            return Sums(sums, peaks, *np.zeros((4, 2, count, 1)))
+            return Sums(sums, peaks, *np.zeros((5, 2, count, 1)))
         residuals = self._residuals(span, sides)
         # The residuals of n single trials add up to sqrt(n) times that of their count.
         signed = residuals @ (member * np.sqrt(self.trials[places, None]))
-        trends = self._trends(places, residuals)
+        trends, lagged = self._trends(places, residuals), self._lagged(places, residuals)
         np.abs(residuals, out=residuals)
         peaks[..., 2] = residuals.max(axis=2)
         zeros = np.zeros(signed.shape)
         for side, y in enumerate(sides if self.has_zeros else ()):
             zeros[side] = (y == 0) @ member
-        return Sums(sums, peaks, signed, residuals @ member, zeros, trends)
+        return Sums(sums, peaks, signed, residuals @ member, zeros, trends, lagged)
+
+    def _lagged(self, places: Ints, residuals: Floats) -> Floats:
+        """A pair that two spans share is passed over, on both sides alike."""
+        found = np.zeros((*residuals.shape[:2], LAGS, 2))
+        if self.previous is None:
+            return found
+        by_row, earlier = residuals.transpose(2, 0, 1), places
+        squares = by_row * by_row
+        for lag in range(1, LAGS + 1):
+            earlier = np.where(earlier < 0, -1, self.previous[earlier])
+            are_paired = 1.0 * (earlier[lag:] == places[:-lag])
+            found[..., lag - 1, 0] = np.tensordot(are_paired, by_row[lag:] * by_row[:-lag], 1)
+            both = (np.tensordot(are_paired, own, 1) for own in (squares[lag:], squares[:-lag]))
+            found[..., lag - 1, 1] = sum(both) / 2
+        return found
 
     def _trends(self, places: Ints, residuals: Floats) -> Floats:
         """A group that two spans share counts as two, on both sides alike."""
