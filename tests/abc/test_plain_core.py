@@ -181,6 +181,7 @@ def test_a_plain_fit_predicts_checks_and_survives_saving(tmp_path):
         ("rejection", {"summaries": np.mean}, "a row for each"),
         ("rejection", {"parameters": {"b": pw.abc.Population("mu", 1, 3)}}, "earlier single"),
         ("rejection", {"parameters": {"theta": pw.abc.Bounded("beta(1, 1)", low=2)}}, "rules out"),
+        ("rejection", {"parameters": {"theta": "constant(1)"}}, "known value into the simulator"),
     ],
 )
 def test_bad_input_is_refused(method, options, message):

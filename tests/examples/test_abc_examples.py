@@ -30,6 +30,9 @@ def test_five_levels_repeats_the_published_method_and_then_matches_the_exact_ans
 def test_theophylline_has_its_known_half_life(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = runpy.run_path(str(EXAMPLES / "theophylline_abc.py"))
-    assert found["fit"].converged
-    assert np.median(found["half_life"]) == pytest.approx(8.0, abs=0.4)
+    exact, ours = (found["both"][method] for method in ("exact", "abc"))
+    assert found["fits"]["abc"].converged
+    np.testing.assert_array_less(abs(ours["mean"] - exact["mean"]), 0.15 * exact["sd"])
+    log_ratio = ours["mean"]["V~Intercept"] - ours["mean"]["CL~Intercept"]
+    assert np.log(2) * np.exp(log_ratio) == pytest.approx(8.0, abs=0.4)
     assert (tmp_path / "theophylline.png").exists()

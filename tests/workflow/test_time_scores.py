@@ -184,7 +184,7 @@ def test_the_average_count_of_an_icc_follows_the_trend():
 
 def test_methods_that_need_independent_rows_refuse():
     for term in "ar(t, g)", "rw(t)":
-        with pytest.raises(pw.InputError, match=r"cannot simulate ar\(\) or rw\(\)"):
+        with pytest.raises(pw.InputError, match=r"cannot simulate a model with ar\(\) or rw\(\)"):
             pw.fit(f"y ~ (1 | g) + {term}", ROWS, method="abc")
         with pytest.raises(pw.InputError, match="independent rows"):
             pw.pooling(f"y ~ x + {term}", ROWS, by="g")

@@ -71,7 +71,10 @@ def as_parameter(name: str, declared: object, low: float = -math.inf) -> Truncat
     parameter = truncated(as_prior(declared), low, high)
     parameter.prior.distribution()  # refuses a prior that nothing can be drawn from
     if not parameter.support.low < parameter.support.high:
-        raise InputError(f"{parameter.prior} rules out every value that {name!r} can take.")
+        raise InputError(
+            f"{parameter.prior} rules out every value that {name!r} can take, or all but one. "
+            "Write a known value into the simulator."
+        )
     return parameter
 
 

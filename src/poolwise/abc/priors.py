@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.model.discrete_priors import Discrete
 from poolwise.model.links import LOG, LOGIT
-from poolwise.model.priors import Prior
+from poolwise.model.priors import Constant, Prior
 from poolwise.runtime.arrays import Floats
 
 WIDEST_START = 3.0  # the sd of a first guess on a log or logit scale
@@ -82,6 +82,8 @@ class TruncatedPrior:
     @cached_property
     def support(self) -> Bounds:
         """Where the parameter can lie."""
+        if isinstance(self.prior, Constant):
+            return Bounds(self.prior.value, self.prior.value)
         density = self.prior.density()
         low, high = max(self.low, density.low), min(self.high, density.high)
         return Bounds(math.sqrt(low), math.sqrt(high)) if self.on_variance else Bounds(low, high)

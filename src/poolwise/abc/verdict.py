@@ -19,8 +19,8 @@ def influences(draws: Floats, points: Floats | None = None) -> Floats:
     Noise in a far tail shows only in the second. The points are the draws unless they are given.
     """
     mean, sd = draws.mean(axis=1, keepdims=True), draws.std(axis=1, keepdims=True)
-    standard = ((draws if points is None else points) - mean) / np.where(sd > 0, sd, np.inf)
-    return np.array([standard, (standard**2 - 1) / 2])
+    standard = ((draws if points is None else points) - mean) / (sd + 1e-300)
+    return np.where(sd > 1e-12 * np.abs(mean), [standard, (standard**2 - 1) / 2], 0)
 
 
 def noise_problems(errors: Mapping[str, float]) -> Iterator[str]:

@@ -19,6 +19,7 @@ from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import thread_count
 from poolwise.workflow.basis_size import sized_for_data
 from poolwise.workflow.exact import sample_exactly
+from poolwise.workflow.mirrors import with_mirrors
 
 MOST_CHAINS = 256
 
@@ -148,6 +149,8 @@ def fit_quietly(
             )
             bind(options.checkpoint, seed, [model, built.frame.to_csv(index=False).encode()])
         posterior, verdict = fit_regression(built.model, assigned, options)
+        if verdict.converged:
+            verdict = with_mirrors(verdict, built.model, assigned, posterior)
     else:
         derived = fitted.total_covariance_draws
         with Progress(progress) as bar:

@@ -1,7 +1,10 @@
-"""A formula's model as a hierarchy of simulators. Of its likelihood, only `family.draw` is used."""
+"""A formula's model as a hierarchy of simulators. Of its likelihood, only `family.draw` is used.
+
+The linear predictors are laid end to end, as if they were one with that many times the rows.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -17,15 +20,15 @@ from poolwise.abc.groups.hierarchy import (
 from poolwise.abc.groups.reporting import Report
 from poolwise.abc.groups.rounds import run
 from poolwise.abc.options import RunOptions
-from poolwise.abc.priors import Bounds, TruncatedPrior
-from poolwise.model.defaults import scales
+from poolwise.abc.priors import TruncatedPrior
+from poolwise.model.defaults import Scale, scales
 from poolwise.model.draws import Draws, Verdict
-from poolwise.model.family import Family, at_rows
-from poolwise.model.frames import Assigned
-from poolwise.model.latent import Latent
+from poolwise.model.family import at_rows
+from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.model import Model
+from poolwise.model.names import MU
 from poolwise.model.parameters import Parameter, Role
-from poolwise.model.priors import LKJ, Flat
+from poolwise.model.priors import LKJ, Constant, Flat, Horseshoe
 from poolwise.model.response import Response, first_guesses, scalar_values
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, listing
@@ -34,46 +37,59 @@ _GAP = TruncatedPrior(Flat(), low=0)  # between thresholds, whose own priors are
 
 
 @dataclass(frozen=True)
+class _Scalars:
+    """The family's. Thresholds are sampled as gaps above a first one that stays at zero."""
+
+    moving: Mapping[str, TruncatedPrior]
+    held: Mapping[str, float]
+    thresholds: list[str]
+
+    def values(self, free: Floats) -> dict[str, Floats]:
+        found = {name: np.full(free.shape[1], value) for name, value in self.held.items()}
+        found |= {x: own.bounds.value(free[at]) for at, (x, own) in enumerate(self.moving.items())}
+        for below, name in zip(self.thresholds, self.thresholds[1:], strict=False):
+            found[name] = found[name] + found[below]
+        return found
+
+
+def _shaped(response: Response, eta: Floats) -> dict[int, Floats]:
+    """What the family reads, by place, for linear predictors (predictor, ..., row)."""
+    return dict(enumerate(eta)) | (response.shaping.shape(eta, {}) if response.shaping else {})
+
+
+@dataclass(frozen=True)
 class _FamilySimulator:
-    """Takes coefficients of `columns`, and then the family's parameters on their own scales."""
+    """Takes coefficients of `columns`, and then the moving scalars."""
 
     response: Response
     offset: Floats
-    columns: Floats  # (column, row)
-    bounds: tuple[Bounds, ...]
+    columns: Floats
+    scalars: _Scalars
 
     def __call__(self, parameters: Floats, rng: np.random.Generator) -> Floats:
-        linear = len(self.columns)
-        eta = self.offset + np.einsum("sc,cr->sr", parameters[:, :linear], self.columns)
-        response, places = self.response, self.response.scalars.index
-        values = _family_values(response.family, self.bounds, parameters.T[linear:]).T
-        own = scalar_values(response.arguments, lambda names: values[:, list(map(places, names))])
+        response, rows, linear = self.response, self.response.rows, len(self.columns)
+        stacked = self.offset + np.einsum("sc,cr->sr", parameters[:, :linear], self.columns)
+        eta = _shaped(response, stacked.reshape(len(stacked), -1, rows.y.size).swapaxes(0, 1))
+        values = self.scalars.values(parameters.T[linear:])
+        own = scalar_values(response.arguments, lambda x: np.array([*map(values.get, x)]).T)
+        own = at_rows(own, rows.stratum)
         with np.errstate(all="ignore"):
-            return response.family.draw(
-                rng, eta, at_rows(own, response.rows.stratum), response.rows
-            )
+            for parameter in response.parameters:
+                if (place := response.arguments[parameter.name].predictor) is not None:
+                    own[parameter.name] = parameter.link.inverse(eta[place])
+            return response.family.draw(rng, eta[response.predictor], own, rows)
 
 
-def _family_values(family: Family, bounds: tuple[Bounds, ...], free: Floats) -> Floats:
-    """(parameter, draw). Thresholds are sampled as gaps above a first one that stays at zero."""
-    values = np.array([bound.value(row) for bound, row in zip(bounds, free, strict=True)])
-    values = values.reshape(free.shape)
-    if family.response != "ordered":
-        return values
-    return np.cumsum(np.vstack([np.zeros(free.shape[1]), values]), axis=0)
-
-
-def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
-    if any(x.process for x in model.latents) or any(x.moments for x in model.responses):
-        raise InputError("method='abc' cannot simulate ar() or rw(). Use the exact method.")
-    factors = list(dict.fromkeys(term.factor for term in model.latents))
-    if len(factors) != 1:
-        found = f"has {listing(factors)}" if factors else "has none: add one, such as (1 | group)"
-        raise InputError(f"method='abc' needs exactly one grouping factor. This formula {found}.")
-    response, predictor = model.lone("method='abc'")
+def _check(model: Model, priors: Priors) -> None:
+    response, latents = model.responses[0], model.latents
     unsupported = {
-        "s()": bool(predictor.smooths),
-        "gr(), car() or mm()": not all(term.is_plain for term in model.latents),
+        "mi()": any(own.is_imputed for own in model.responses),
+        "several responses": len(model.responses) > 1,
+        "mo()": bool(model.simplexes),
+        "ar() or rw()": bool(response.moments) or any(term.process for term in latents),
+        "s() or gp()": any(own.smooths for own in model.predictors),
+        "a horseshoe": any(isinstance(own.prior, Horseshoe) for own in priors.values()),
+        "gr(), car() or mm()": not all(term.is_plain for term in latents),
         "weights()": bool(np.any(response.rows.weights != 1)),
         "cens()": bool(response.rows.censoring.any()),
     }
@@ -82,6 +98,9 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
             f"method='abc' cannot simulate a model with {term}. Use the exact method, or write "
             "the simulator yourself for poolwise.abc.fit."
         )
+    if len(factors := list(dict.fromkeys(term.factor for term in latents))) != 1:
+        found = f"has {listing(factors)}" if factors else "has none: add one, such as (1 | group)"
+        raise InputError(f"method='abc' needs exactly one grouping factor. This formula {found}.")
     for name in model.parameters.named(Role.THRESHOLD):
         if TruncatedPrior(priors[name].prior).bounds.sides:
             raise InputError(
@@ -90,22 +109,20 @@ def _check(model: Model, priors: Mapping[str, Assigned]) -> None:
             )
 
 
-def _truncated(row: Parameter, priors: Mapping[str, Assigned]) -> TruncatedPrior:
+def _truncated(row: Parameter, priors: Priors) -> TruncatedPrior:
     own = priors[row.name]
     return TruncatedPrior(own.prior, row.low, row.high, own.on_variance)
 
 
-def _spread(terms: tuple[Latent, ...], priors: Mapping[str, Assigned]) -> GroupCovariance:
+def _spread(model: Model, priors: Priors) -> GroupCovariance:
     sds: list[TruncatedPrior] = []
-    blocks, frames = [], []
-    for term in terms:
-        size = len(term.sd_names)
+    blocks = []
+    for term in model.latents:
         if term.cor_names and isinstance(prior := priors[term.cor_names[0]].prior, LKJ):
-            blocks.append(Correlated(range(len(sds), len(sds) + size), prior.eta))
+            blocks.append(Correlated(range(len(sds), len(sds) + len(term.effects)), prior.eta))
         sds += [_truncated(row, priors) for row in term.parameters if row.role == Role.SD]
-        centred = any(priors[name].centred for name in term.sd_names + term.cor_names)
-        frames.append(np.eye(size) if centred else np.linalg.inv(term.basis))
-    return GroupCovariance(tuple(sds), tuple(blocks), block_diag(*frames))
+    frames = (covariance_frame(model, place, priors) for place in range(len(model.latents)))
+    return GroupCovariance(tuple(sds), tuple(blocks), np.linalg.inv(block_diag(*frames)))
 
 
 def _absorb(fixed: Floats, varying: Floats, rows: list[Ints]) -> tuple[Floats, Ints]:
@@ -127,91 +144,107 @@ def _absorb(fixed: Floats, varying: Floats, rows: list[Ints]) -> tuple[Floats, I
 
 
 class _Coefficients:
-    """The fixed coefficients, each as its prior takes it, and then the family's parameters."""
+    """The fixed coefficients, each as its prior takes it, and then the family's scalars.
 
-    def __init__(self, model: Model, priors: Mapping[str, Assigned]) -> None:
-        self.response, self.predictor = model.responses[0], model.predictors[0]
-        self._priors, design = priors, self.predictor.fixed
-        self.count, self._thresholds = len(design.names), model.parameters.named(Role.THRESHOLD)
-        # An ordinal model's intercept is minus its first threshold.
-        self._hidden = int(self.predictor.hides_intercept)
-        keys = [*self._thresholds[:1], *design.names[self._hidden :]]
-        centred = np.array([priors[key].centred for key in keys], bool)[:, None]
-        self.from_centred = np.where(centred, np.eye(self.count), design.basis)
-        self.to_centred = np.linalg.inv(self.from_centred)
-        moving = (model.parameters[name] for name in first_guesses(self.response, 1))
-        self.own = [_GAP if x.role == Role.THRESHOLD else _truncated(x, priors) for x in moving]
-        self.bounds = tuple(parameter.bounds for parameter in self.own)
-        self._all = [*(TruncatedPrior(priors[key].prior, linear=True) for key in keys), *self.own]
+    Those with a constant prior are left out. Centred beta is `held + to_centred @ the rest`.
+    """
+
+    def __init__(self, model: Model, priors: Priors) -> None:
+        self._model, self._priors, self._weights = model, priors, linear_priors(model, priors)
+        cuts, table = list(model.parameters.named(Role.THRESHOLD)), model.parameters
+        held = {x: own.prior.value for x, own in priors.items() if isinstance(own.prior, Constant)}
+        # An ordinal model has no intercept's prior: that coordinate is its first threshold.
+        keys = [name if name in priors else cuts[0] for name in model.coefficient_names]
+        weights = np.array([self._weights[key] for key in keys]).reshape(len(keys), len(keys))
+        self.moves, inverse = [key not in held for key in keys], np.linalg.inv(weights)
+        self.from_centred, self.to_centred = weights[self.moves], inverse[:, self.moves]
+        self.held, self.count = inverse @ [held.get(key, 0) for key in keys], sum(self.moves)
+        moving = (name for name in first_guesses(model.responses[0], 1) if name not in held)
+        own = {name: _GAP if name in cuts else _truncated(table[name], priors) for name in moving}
+        self.scalars = _Scalars(own, held | dict.fromkeys(cuts[:1], 0.0), cuts)
+        linear = (Flat() if key in cuts else priors[key].prior for key in keys if key not in held)
+        self._all = [*(TruncatedPrior(prior, linear=True) for prior in linear), *own.values()]
         self.limits = np.array([parameter.limits for parameter in self._all]).T
 
+    def _parts(self, free: Floats) -> tuple[Floats, dict[str, Floats]]:
+        centred = self.held[:, None] + self.to_centred @ free[: self.count]
+        return centred, self.scalars.values(free[self.count :])
+
     def log_prior(self, free: Floats) -> Floats:
-        parts = list(map(TruncatedPrior.log_density, self._all, free))[self._hidden :]
-        centred = self.to_centred @ free[: self.count]
-        for name, values in zip(self._thresholds, self._own(free), strict=False):
-            own = self._priors[name]
-            intercept = centred[0] if own.centred else self.predictor.fixed.basis[0] @ centred
-            parts.append(own.prior.log_density(values - intercept))
+        parts = list(map(TruncatedPrior.log_density, self._all, free))
+        centred, own = self._parts(free)
+        for x in self.scalars.thresholds:
+            parts.append(self._priors[x].prior.log_density(own[x] + self._weights[x] @ centred))
         return np.asarray(np.sum(parts, axis=0))
 
-    def _own(self, free: Floats) -> Floats:
-        return _family_values(self.response.family, self.bounds, free[self.count :])
-
     def reported(self, free: Floats) -> dict[str, Floats]:
-        fixed = self.predictor.fixed.basis @ self.to_centred @ free[: self.count]
-        own = self._own(free) - (fixed[0] if self._hidden else 0)
-        names = (*self.predictor.fixed.names, *self.response.scalars)
-        return dict(zip(names, [*fixed, *own], strict=True))
-
-    def guess(self, scale: float) -> Floats:
-        """By pooled least squares."""
-        response, design = self.response, self.predictor.fixed
-        target = response.family.start(response.rows) - self.predictor.offset
-        fixed = np.linalg.lstsq(design.columns.T / design.spreads, target, 1e-8)[0] / design.spreads
-        residual = max(float(np.std(target - fixed @ design.columns)), 1e-3 * scale)
-        starts = first_guesses(response, residual).values()
-        if self._hidden:
-            counts = response.category_counts
-            fixed[0] -= response.family.link.forward(counts[0] / counts.sum())
-        return np.append(self.from_centred @ fixed, list(map(Bounds.inside, self.bounds, starts)))
+        (centred, own), model = self._parts(free), self._model
+        fixed, hidden = model.basis @ centred, model.spans[model.responses[0].predictor].start
+        own |= {name: own[name] - fixed[hidden] for name in self.scalars.thresholds}
+        unrounded = {x: values for x, values in own.items() if not self._priors[x].centred}
+        return own | dict(zip(model.coefficient_names, fixed, strict=True)) | unrounded
 
 
-def _hierarchy(model: Model, priors: Mapping[str, Assigned], layout: _Coefficients) -> Hierarchy:
-    response, offset, design = layout.response, layout.predictor.offset, layout.predictor.fixed
-    rows = group_rows(model.codes(0))
-    varying = np.vstack([model.columns(at) for at in range(len(model.latents))])
-    linear, shared = _absorb(design.columns, varying, rows)
-    columns = np.vstack([varying, design.columns[shared]])
-    groups = []
-    for label, own in zip(model.latents[0].levels, rows, strict=True):
-        known = replace(response, rows=response.rows.take(own))
-        simulate = _FamilySimulator(known, offset[own], columns[:, own], layout.bounds)
-        groups.append(Group(label, known.rows.y, simulate, columns[:, own]))
+def _guess(model: Model, typical: list[Scale]) -> tuple[Floats, dict[str, float]]:
+    """Centred beta and the scalars: by pooled least squares, or else at their typical values."""
+    response, beta, eta = model.responses[0], [], []
+    start, mean = response.family.start(response.rows), response.predictor
+    is_linear = not (response.shaping and MU in response.shaping.results)
+    for place, (own, scale) in enumerate(zip(model.predictors, typical, strict=True)):
+        level = np.full(model.size, scale.centre)
+        target, design = start - own.offset if place == mean and is_linear else level, own.fixed
+        found = np.linalg.lstsq(design.columns.T / design.spreads, target, 1e-8)[0]
+        beta.append(found / design.spreads)
+        eta.append(own.offset + beta[-1] @ design.columns)
+    residual = float(np.nanstd(start - _shaped(response, np.array(eta))[mean]))
+    if model.predictors[mean].hides_intercept:
+        counts = response.category_counts
+        beta[mean][0] -= response.family.link.forward(counts[0] / counts.sum())
+    return np.concatenate(beta), first_guesses(response, max(residual, 1e-3 * typical[mean].unit))
 
-    ones = np.ones(len(layout.own))
-    maps = np.array([block_diag(part @ layout.to_centred, np.diag(ones)) for part in linear])
-    scale = scales(model)[0].unit
-    guess = layout.guess(scale)
-    sds = scale / np.concatenate([term.spreads for term in model.latents])
-    widths = np.concatenate([sds, scale / design.spreads[shared], ones])
-    covariance = np.tile(np.diag(widths**2), (len(groups), 1, 1))
-    spread = _spread(model.latents, priors)
+
+def _hierarchy(model: Model, priors: Priors, layout: _Coefficients) -> Hierarchy:
+    predictors, typical, scalars = model.predictors, scales(model, priors), layout.scalars
+    places, rows = np.arange(len(predictors)), group_rows(model.codes(0))
+    stacked = [np.add.outer(places * model.size, own).ravel() for own in rows]
+    loadings = [own for at in range(len(model.latents)) for own in model.loadings(at)]
+    varying = np.array([np.kron(places == place, own.values) for place, own in loadings])
+    fixed = block_diag(*(own.fixed.columns for own in predictors))
+    offset = np.concatenate([own.offset for own in predictors]) + layout.held @ fixed
+    # A coefficient that is held as reported follows the others once it is centred.
+    moves, to_moving = layout.moves, layout.to_centred[layout.moves]
+    fixed = (layout.to_centred @ np.linalg.inv(to_moving)).T @ fixed
+    linear, shared = _absorb(fixed, varying, stacked)
+    columns, groups = np.vstack([varying, fixed[shared]]), []
+    for label, own, cells in zip(model.latents[0].levels, rows, stacked, strict=True):
+        known, design = model.responses[0].take(own), columns[:, cells]
+        simulate = _FamilySimulator(known, offset[cells], design, scalars)
+        groups.append(Group(label, known.rows.y, simulate, design if places.size == 1 else None))
+
+    ones = np.ones(len(scalars.moving))
+    maps = np.array([block_diag(part @ to_moving, np.diag(ones)) for part in linear])
+    beta, starts = _guess(model, typical)
+    inside = [own.bounds.inside(starts[name]) for name, own in scalars.moving.items()]
+    guess = np.append(layout.from_centred @ beta, inside)
+    units = np.array([own.unit for own in typical])
+    sizes = np.concatenate([units[at] / own.fixed.spreads for at, own in enumerate(predictors)])
+    sds = units[[at for at, _ in loadings]] / np.concatenate([x.spreads for x in model.latents])
+    widths = np.concatenate([sds, sizes[moves][shared], ones])
+    spread = _spread(model, priors)
     return Hierarchy(
         groups=tuple(groups),
         maps=maps,
         log_prior=layout.log_prior,
         limits=layout.limits,
         spread=spread,
-        start=Normals(maps @ guess, covariance),
+        start=Normals(maps @ guess, np.tile(np.diag(widths**2), (len(groups), 1, 1))),
         coefficient_guess=guess,
-        coefficient_scale=np.append(scale / design.spreads, ones),
+        coefficient_scale=np.append(np.linalg.norm(layout.from_centred * sizes, axis=1), ones),
         sd_guess=np.array([sd.bounds.inside(v / 2) for sd, v in zip(spread.sds, sds, strict=True)]),
     )
 
 
-def fit_regression(
-    model: Model, priors: Mapping[str, Assigned], options: RunOptions
-) -> tuple[Draws, Verdict]:
+def fit_regression(model: Model, priors: Priors, options: RunOptions) -> tuple[Draws, Verdict]:
     """The posterior of a formula with one grouping factor, by simulation alone."""
     _check(model, priors)
     layout = _Coefficients(model, priors)

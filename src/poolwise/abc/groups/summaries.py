@@ -93,7 +93,7 @@ def _decorrelation(residuals: Floats) -> Floats | None:
     squares = residuals**2
     noise = ((squares.sum(axis=1) ** 2).sum() - np.vdot(squares, squares)) / count**2
     signal = (correlation**2).sum()
-    if not signal > (2 + 20 / rows**2) * noise:
+    if not signal > (2 + 20 / rows**2) * abs(noise):
         return None
     sizes, vectors = np.linalg.eigh(np.eye(rows) + (1 - noise / signal) * correlation)
     return np.asarray(vectors / np.sqrt(np.maximum(sizes, 1e-8)) @ vectors.T)
