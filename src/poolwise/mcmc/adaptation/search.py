@@ -4,6 +4,7 @@ import numpy as np
 
 from poolwise.mcmc.adaptation.proposal import wide_proposal
 from poolwise.mcmc.adaptation.starts import allowed, scatter, typical_hypers
+from poolwise.mcmc.adaptation.tilts import find_tilts
 from poolwise.mcmc.kernels.state import SweepOptions
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains, Schedule
@@ -25,10 +26,13 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
     Returns the trace of the last stage.
     """
     layout, first = chains.layout, chains.states[0]
+    is_censored = bool(layout.sigma_hypers and layout.model.responses[0].rows.censoring.any())
     if peak is None:
         begin(chains, usual_start(chains), typical_hypers(layout))
         if not layout.is_location_model:
             _quasi_likelihood(chains)
+        if is_censored:
+            _climb_with_sigma(chains)
     else:
         for state in chains.states:
             peak.place(state)
@@ -42,7 +46,10 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
         state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
-    trace = chains.explore(one_at_a_time(chains, hypers, SweepOptions(reads_rows=False)), _SWEEPS)
+    # Censored rows have no squares from which the surrogate alone could tell sigma.
+    trace = chains.explore(
+        one_at_a_time(chains, hypers, SweepOptions(is_censored, gain=1.0 * is_censored)), _SWEEPS
+    )
     if not layout.is_location_model:
         _rein_in(chains, mode)
     if not layout.surrogate_is_exact:
@@ -185,6 +192,24 @@ def _quasi_likelihood(chains: Chains) -> None:
             return
         before = eta
         gauss_newton_step(chains, fits_sds=step < 3 + 3 * has_curve)
+
+
+def _climb_with_sigma(chains: Chains) -> None:
+    """Under heavy censoring, the values as recorded say little of sigma or of the coefficients."""
+    first, options = chains.states[0], SweepOptions(reads_rows=True, at_mode=True)
+    for _ in range(_MOST_NEWTON_STEPS):
+        eta, before = chains.data.eta(first.coefficients), first.hypers[chains.layout.sigma_hypers]
+        surrogate, tilts = (
+            tangent_surrogate(chains, Start(eta)),
+            find_tilts(chains, eta, first.hypers),
+        )
+        chains.use_surrogate(surrogate, count=1, tilts=tilts)
+        chains.explore(one_at_a_time(chains, first.hypers, options), 3, count=1)
+        if (
+            np.sqrt(np.mean((chains.data.eta(first.coefficients) - eta) ** 2))
+            < _NEAR_ENOUGH * before.min()
+        ):
+            return
 
 
 def gauss_newton_step(chains: Chains, *, fits_sds: bool) -> None:

@@ -15,6 +15,7 @@ from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
 _NUDGE = 1e-4  # a shift may be known to far better than 1% of its size
+_SLIGHT = 1e-3
 
 # A hyper, and how each row's mean score changes with its logarithm.
 Change = tuple[int, Floats]
@@ -31,11 +32,14 @@ def find_tilts(chains: Chains, eta: Floats, hypers: Floats) -> list[Tilt]:
 
 
 def _family(chains: Chains, eta: Floats, hypers: Floats, score: Floats) -> Iterator[Change]:
-    for hyper in np.flatnonzero(
-        chains.layout.has_role(Role.THRESHOLD, Role.FAMILY, Role.SHARE)
-    ).tolist():
+    layout, roles = chains.layout, (Role.THRESHOLD, Role.SIGMA, Role.FAMILY, Role.SHARE)
+    for hyper in np.flatnonzero(layout.has_role(*roles)).tolist():
         lower = np.where(np.arange(hypers.size) == hyper, hypers * np.exp(-_NUDGE), hypers)
-        yield hyper, (score - chains.likelihood.at(eta, lower).score) / _NUDGE
+        change = (score - chains.likelihood.at(eta, lower).score) / _NUDGE
+        if hyper in layout.sigma_hypers:  # the surrogate's own score falls with its square
+            change += 2 * chains.data.in_stratum(score, layout.sigma_hypers.index(hyper))
+        if np.abs(change).max() > _SLIGHT * np.abs(score).max():
+            yield hyper, change
 
 
 def _sds(chains: Chains, eta: Floats, hypers: Floats, weight: Floats) -> Iterator[Change]:

@@ -8,7 +8,8 @@ row then needs only one tail's probability over f.
 import math
 from collections.abc import Callable
 
-from poolwise.jit.compile import callback, made_of, step
+from poolwise.jit.compile import callback, elementwise, made_of, step
+from poolwise.jit.vectormath import exp, log, log1p
 from poolwise.model.family import DENSITY, LEAST_WEIGHT, SCORE, UNCENSORED, WEIGHT, Kernel
 from poolwise.model.observations import Observations
 from poolwise.model.tails import (
@@ -37,35 +38,38 @@ def with_tails(observed: Kernel, tail: Callable[..., None]) -> Kernel:
 
     @callback
     @made_of(observed, tail)
-    def censored(
-        rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats
-    ) -> None:
+    def whole(rows: Observations, first: int, eta: Floats, parameters: Floats, out: Floats) -> None:
         observed(rows, first, eta, parameters, out)
         for i in range(eta.size):
             if rows.censoring[first + i]:
                 tail(rows, first, eta, parameters, out, i)
 
-    UNCENSORED[censored] = observed
-    return censored
+    UNCENSORED[whole] = observed
+    return whole
 
 
-@step
-def censor(out: Floats, i: int, side: int, tail: int, ratio: float) -> None:
-    """Turn row i's density f into the probability P of `side`, LEFT or RIGHT.
+@elementwise
+def censored(
+    log_f: float, score: float, side: int, tail: int, ratio: float
+) -> tuple[float, float, float]:
+    """The log probability P of `side`, LEFT or RIGHT, with its score and weight.
 
     `ratio` is the probability of `tail`, best the smaller side, over f. With the hazard h = f / P,
     the score is side h, and the curvature is h (h - side s), where s is the uncensored score.
     """
-    if side == tail:
-        hazard = 1 / ratio
-        out[DENSITY, i] += math.log(ratio)
-    else:
-        density = math.exp(out[DENSITY, i])
-        hazard = density / (1 - density * ratio)
-        out[DENSITY, i] = math.log1p(-density * ratio)
-    curvature = hazard * (hazard - side * out[SCORE, i])
-    out[SCORE, i] = side * hazard
-    out[WEIGHT, i] = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT
+    f = exp(log_f)
+    near, far = log_f + log(ratio), log1p(-f * ratio)
+    hazard = (1.0 if side == tail else f) / (ratio if side == tail else 1 - f * ratio)
+    curvature = hazard * (hazard - side * score)
+    weight = curvature if curvature > LEAST_WEIGHT else LEAST_WEIGHT
+    return near if side == tail else far, side * hazard, weight
+
+
+@step
+def censor(out: Floats, i: int, side: int, tail: int, ratio: float) -> None:
+    """Turn row i's density into what `censored` gives."""
+    found = censored(out[DENSITY, i], out[SCORE, i], side, tail, ratio)
+    out[DENSITY, i], out[SCORE, i], out[WEIGHT, i] = found
 
 
 @step

@@ -7,7 +7,7 @@ import numpy as np
 from poolwise.jit.compile import callback, step
 from poolwise.jit.pointers import in_row
 from poolwise.jit.vectormath import log
-from poolwise.model.families.censoring import censor, rows_to_search
+from poolwise.model.families.censoring import censored, rows_to_search
 from poolwise.model.family import DENSITY, SCORE, SIGMA, WEIGHT, Family, Values
 from poolwise.model.links import FOR_LOCATIONS, IDENTITY
 from poolwise.model.observations import LEFT, RIGHT, Observations
@@ -45,13 +45,20 @@ def score_normal(
         residual = out[SCORE, i]
         out[SCORE, i] = out[WEIGHT, i] * residual
         out[DENSITY, i] -= LOG_ROOT_TWO_PI + 0.5 * residual * out[SCORE, i]
-    censoring = rows.censoring[first:]
-    for i in range(rows_to_search(censoring, size)):
-        if censoring[i]:
-            scale = 1 / math.sqrt(out[WEIGHT, i])
-            z = out[SCORE, i] * scale
-            ratio = scale * mills_ratio(math.fabs(z))
-            censor(out, i, censoring[i], RIGHT if z > 0 else LEFT, ratio)
+    sides, densities, scores, weights = (
+        rows.censoring[first:],
+        out[DENSITY],
+        out[SCORE],
+        out[WEIGHT],
+    )
+    for i in range(rows_to_search(sides, size)):  # every row, so that the loop has no branch
+        side, density, score, weight = sides[i], densities[i], scores[i], weights[i]
+        scale = 1 / math.sqrt(weight)
+        ratio = scale * mills_ratio(math.fabs(score * scale))
+        tail = censored(density, score, side, RIGHT if score > 0 else LEFT, ratio)
+        densities[i] = tail[0] if side else density
+        scores[i] = tail[1] if side else score
+        weights[i] = tail[2] if side else weight
 
 
 @callback
