@@ -269,17 +269,15 @@ IN_TIME = {
     "random walk": Scenario("y ~ x + rw(t)", TIMED, BASE, {"family": "poisson"}),
     "smooth random walk": Scenario("z ~ x + (1 | g) + rw(t, order=2)", TIMED, SIGMA),
 }
-MANY = GROUPED.assign(**{f"w{j}": np.sin((j + 1) * GROUPED.x + j * GROUPED.z) for j in range(70)})
-WIDE = " + ".join(MANY.filter(like="w"))
 SHRINKAGE = {
     "horseshoe": Scenario(
         "positive ~ x * z + (1 | g)", COLLINEAR, SIGMA | {"coef": "horseshoe(0.3, 1)"}
     ),
-    "wide horseshoe": Scenario(
-        f"y ~ {WIDE} + (1 | g)",
-        MANY,
-        BASE | {"coef": "horseshoe(0.05, 1)"},
-        {"family": "bernoulli"},
+    "horseshoes in two formulas": Scenario(
+        "positive ~ x + z; sigma ~ x + z",
+        GROUPED,
+        {"Intercept": BASE["Intercept"], "sigma~Intercept": "normal(0, 0.3)"}
+        | {"coef": "horseshoe(0.3, 1)", "sigma~coef": "horseshoe(0.1, 0.2)"},
     ),
 }
 SCENARIOS = STRUCTURES | FAMILIES_AND_TERMS | LINKS_AND_LIMITS | PRIORS | CURVES | SEVERAL | RELATED

@@ -5,6 +5,7 @@ from scipy import special, stats
 
 import poolwise as pw
 from poolwise.mcmc.planning import layout
+from support.calibration import Scenario, miscalibrated
 from support.posteriors import disagreements, summarised
 
 GLOBAL, SLAB = 0.1, 1.5
@@ -113,3 +114,12 @@ def test_more_predictors_than_rows_or_seats_agree_with_importance_sampling(
     for name, own in expected.items():
         draws = np.log(fit.draws(name)) if name.endswith("(coef)") else fit.draws(name)
         assert disagreements(draws, own) == [], name
+
+
+def test_a_wide_horseshoe_beside_groups_is_calibrated(monkeypatch):
+    monkeypatch.setattr(layout, "_LEAST_SEATS", 1)
+    data = pd.DataFrame(np.random.default_rng(5).normal(0.5, 1, (24, 30))).add_prefix("x")
+    formula = f"y ~ {' + '.join(data)} + (1 | g)"
+    data = data.assign(g=np.arange(24) % 6, y=np.arange(24) % 2)
+    priors = {"coef": "horseshoe(0.05, 1)", "Intercept": "normal(0, 1)", "sd": "gamma(2, 4)"}
+    assert miscalibrated(Scenario(formula, data, priors, {"family": "bernoulli"}), 50) == {}

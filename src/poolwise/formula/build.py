@@ -92,7 +92,7 @@ def build_model(
     categories: int | Mapping[str, int | Sequence[str]] | None = None,
     like: Sequence[Encoding] = (),
     relearn: bool = False,
-    shrinks: bool = False,
+    shrunk: Sequence[str] = (),
 ) -> Built:
     """Evaluate formulas on a table. A response loses the rows that lack anything it needs.
 
@@ -103,7 +103,7 @@ def build_model(
     they did there, and their transforms are the same too, unless they `relearn` from what may be
     only some rows.
 
-    If a horseshoe `shrinks` the coefficients, collinear predictors are kept, to share their effect.
+    `shrunk` names the linear predictors with a horseshoe, which keep their redundant columns.
     """
     frame = as_frame(data)
     header = frame.columns.tolist()
@@ -136,8 +136,8 @@ def build_model(
                 if like
                 else Memory(tables=side_tables)
             )
-            if shrinks:
-                memory.facts["rules"]["shrinks"] = True
+            if shrunk:
+                memory.facts["rules"]["shrunk"] = list(shrunk)
             table = _table(frame, own, plans, used, memory)
             _check_columns(table, plans, [] if like else named, response)
             readings.append(_read(table, own, plan, response, is_refit=bool(like)))
@@ -155,7 +155,7 @@ def build_model(
             model = replace(model, correlated=identification.correlated_responses(designed))
         for one, joined in zip(designed, model.responses, strict=False) if response else ():
             identification.check_identified(one)
-            is_wide = one.reading.rows.table.memory.shrinks and not model.has_estimate
+            is_wide = one.reading.rows.table.memory.shrunk and not model.has_estimate
             if one.plan.arithmetic:
                 model = replace(model, has_estimate=False)  # for all that is known
             elif not is_wide and (notes := list(separation_notes(model, joined))):

@@ -52,10 +52,11 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
     return assigned
 
 
-def has_horseshoe(given: object) -> bool:
-    """Whether there is one among the user's priors."""
-    priors = given.values() if isinstance(given, Mapping) else ()
-    return any(isinstance(as_prior(prior), Horseshoe) for prior in priors)
+def shrunk_predictors(given: object) -> list[str]:
+    """The linear predictors to which the user's priors give a horseshoe; "" for the means."""
+    priors = given.items() if isinstance(given, Mapping) else ()
+    keys = (str(key) for key, prior in priors if isinstance(as_prior(prior), Horseshoe))
+    return sorted({respelt(key.replace(" ", "")).rpartition("~")[0] for key in keys})
 
 
 def with_quantile(

@@ -80,13 +80,13 @@ def horseshoes(model: Model, priors: Priors) -> Iterator[Shrunk]:
 
 
 def _column_sds(predictor: LinearPredictor, weights: Floats) -> Floats:
-    """Of the shrunk columns as written. One that never varies has its size instead."""
+    """Of the shrunk columns as written. One that never varies has its size instead, or 1."""
     design = predictor.fixed
     written = np.linalg.solve(design.basis.T, design.columns)[list(predictor.shrunk)]
     means = np.average(written, axis=1, weights=weights)
     sds = np.sqrt(np.average((written - means[:, None]) ** 2, axis=1, weights=weights))
     sizes = np.abs(written).max(axis=1)
-    return np.asarray(np.where(sds > 1e-12 * sizes, sds, sizes))
+    return np.asarray(np.where(sds > 1e-12 * sizes, sds, sizes + (sizes == 0)))
 
 
 def _usual_scales(count: int, rows: float, scale: Scale) -> tuple[float, float]:
@@ -118,8 +118,6 @@ def unmixed(model: Model, priors: Priors) -> Model:
         inverse = np.linalg.inv(np.where(as_reported[:, None], design.basis, unit))
         basis = np.where(as_reported[:, None], unit, design.basis @ inverse)
         columns = inverse.T @ design.columns
-        spreads = np.where(as_reported, np.sqrt((columns**2).mean(axis=1)), design.spreads)
-        design = replace(design, columns=columns, basis=basis, spreads=spreads)
-        predictors[place] = replace(predictor, fixed=design)
+        predictors[place] = replace(predictor, fixed=replace(design, columns=columns, basis=basis))
     has_any = any(own.shrunk for own in predictors)
     return replace(model, predictors=tuple(predictors)) if has_any else model

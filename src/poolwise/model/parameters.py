@@ -29,6 +29,9 @@ class Role(StrEnum):
     OTHER = "other"  # a simulator's own, or a quantity derived from the others
 
 
+SPREADS = Role.SD, Role.SMOOTHNESS, Role.SHRINKAGE, Role.SIGMA  # which cannot be negative
+
+
 @dataclass(frozen=True)
 class Parameter:
     """One row of the table."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from poolwise.model.draws import Verdict
 from poolwise.model.frames import Assigned
-from poolwise.model.parameters import Role
+from poolwise.model.parameters import SPREADS, Role
 from poolwise.model.priors import Horseshoe
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fitted_model import Description
@@ -94,7 +94,7 @@ def prior_section(fit: FitRecord) -> Section:
     sharing: dict[str, list[str]] = {}
     for name, assigned in priors.items():
         sharing.setdefault(_prior_text(assigned), []).append(name)
-    spreads = fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SHRINKAGE, Role.SIGMA)
+    spreads = fit.posterior.parameters.named(*SPREADS)
     applies = {
         _CENTRED: any(own.centred and not own.joint_sd for own in priors.values()),
         _JOINT: any(own.joint_sd for own in priors.values()),

@@ -8,7 +8,7 @@ from typing import Any
 from poolwise.abc.store import bind, checkpoint_path, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.formula.syntax.splitting import as_text
-from poolwise.model.assignment import assign_priors, has_horseshoe, with_quantile
+from poolwise.model.assignment import assign_priors, shrunk_predictors, with_quantile
 from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.multivariate import fitted_model
@@ -87,7 +87,7 @@ def fit(
         link=link,
         sigma=sigma,
         tables=tables,
-        shrinks=has_horseshoe(priors),
+        shrunk=shrunk_predictors(priors),
     )
     priors = with_quantile(built.model, priors, quantile)
     assigned = assign_priors(built.model, priors)

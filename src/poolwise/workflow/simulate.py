@@ -17,12 +17,12 @@ from poolwise.formula.evaluation.factors import declared_levels
 from poolwise.formula.statements import ByResponse, read_statements
 from poolwise.formula.syntax.nodes import NAME
 from poolwise.formula.syntax.plan import Plan, plain_name
-from poolwise.model.assignment import assign_priors, has_horseshoe, with_quantile
+from poolwise.model.assignment import assign_priors, shrunk_predictors, with_quantile
 from poolwise.model.frames import Priors
 from poolwise.model.horseshoe import with_horseshoes
 from poolwise.model.model import Model
 from poolwise.model.names import of_response
-from poolwise.model.parameters import Role
+from poolwise.model.parameters import SPREADS, Role
 from poolwise.model.priors import Constant
 from poolwise.model.response import Response
 from poolwise.posterior.prediction.predictive import Request
@@ -67,7 +67,7 @@ def simulate(
     """
     frame, seed, given = as_frame(design), choose_seed(seed), _as_values(parameters)
     asked: Any = {"family": family, "link": link, "sigma": sigma, "response": False}
-    asked["shrinks"] = has_horseshoe(priors)
+    asked["shrunk"] = shrunk_predictors(priors)
     categories = _categories(formula, frame, family, link, given)
     build = partial(build_model, formula, frame, categories=categories, tables=tables, **asked)
     built = build()
@@ -162,7 +162,7 @@ def _known_values(
         raise InputError(f"There is no value for {listing(absent, 16)}. Give each one, or a prior.")
     for name, value in known.items():
         row = model.parameters[name]
-        if row.role in (Role.SD, Role.SMOOTHNESS, Role.SHRINKAGE, Role.SIGMA) and value < 0:
+        if row.role in SPREADS and value < 0:
             raise InputError(f"{name!r} is a spread, so it cannot be {value:g}.")
         is_inside = row.low < value <= row.high or (value == 0 and row.high == 1)
         if row.role in (Role.FAMILY, Role.LENGTH_SCALE, Role.STRUCTURE) and not is_inside:

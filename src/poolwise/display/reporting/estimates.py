@@ -30,6 +30,8 @@ _READING = (
 _MEANINGS: dict[str, str] = {
     Role.SMOOTHNESS: "A curve's sd is how far it strays from a straight line, or from its level.",
     Role.LENGTH_SCALE: "lscale is the distance over which a curve changes appreciably.",
+    Role.SHRINKAGE: "global is the size to which a horseshoe shrinks most coefficients, and slab "
+    "that of the few that escape.",
     Role.SD: "sd(a|g) is how much a differs between the levels of g, as a standard deviation.",
     Role.CORRELATION: "cor(a,b|g) is the correlation of a and b across the levels of g.",
     Role.SIGMA: "sigma is the scale of what remains within a group or around the prediction.",

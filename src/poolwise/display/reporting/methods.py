@@ -11,8 +11,8 @@ from poolwise.display.reporting.terms import term_sentences
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
 from poolwise.model.family import Family
-from poolwise.model.parameters import Role
-from poolwise.model.priors import Constant
+from poolwise.model.parameters import SPREADS
+from poolwise.model.priors import Constant, Horseshoe
 from poolwise.posterior.estimates import INTERVALS
 from poolwise.posterior.events import event_text
 from poolwise.posterior.fit import Fit
@@ -159,13 +159,19 @@ def _priors(fit: Fit) -> Iterator[str]:
             yield f"{opening}, as listed in the table of priors."
         elif told:
             yield f"{opening}: {'; '.join(told)}."
+    if shoes := {own.prior for own in fit.priors.values() if isinstance(own.prior, Horseshoe)}:
+        columns = ", on the coefficients of standardised predictors" if Horseshoe() in shoes else ""
+        yield (
+            "The horseshoe was the regularised one of Piironen and Vehtari (2017), with "
+            f"half-Cauchy local scales{columns}."
+        )
     if bounds := fit.model.describe().details.get("Cut off"):
         yield f"Priors were truncated as follows: {bounds}."
     if any(own.centred for own in fit.priors.values()):
         yield "Defaults that depend on the predictors' origin applied with the predictors centred."
     if any(own.joint_sd for own in fit.priors.values()):
         yield "A factor's contrasts, or strongly correlated predictors, shared a joint default."
-    if fit.priors.keys() & fit.posterior.parameters.named(Role.SD, Role.SMOOTHNESS, Role.SIGMA):
+    if fit.priors.keys() & fit.posterior.parameters.named(*SPREADS):
         yield "Priors on standard deviations were truncated at zero."
 
 

@@ -29,7 +29,7 @@ class Designer:
     count: float  # the rows that they stand for, or else their own number
     on_link_scale: bool  # the family has no sigma to measure effects against
     notes: list[str]
-    shrinks: bool = False  # a horseshoe will share an effect among collinear predictors
+    shrinks: bool = False  # a horseshoe will settle what the rows leave open
 
     def design(
         self,
@@ -57,6 +57,8 @@ class Designer:
             kept = [place for count, place in enumerate(kept) if count not in redundant]
             dropped += [chosen[count] for count in sorted(redundant)]
             del matrix
+        if (free := [at for at, x in enumerate(chosen) if not x.penalised]) != live:
+            gram = products(matrix, free, free, self.shares)  # constant columns have stayed
         names = tuple(column.name for column in chosen)
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(
@@ -82,7 +84,7 @@ class Designer:
             recombine(matrix, design.basis, own, mixing)
             gram[:, own] = gram[:, own] @ mixing
             gram[own] = mixing.T @ gram[own]
-        return (_stretched(design, gram) if may_stretch else design), kept
+        return (_stretched(design, gram) if may_stretch and not self.shrinks else design), kept
 
     def _exchangeable(
         self, design: Design, places: range, columns: list[Column], dropped: list[Column]
@@ -150,7 +152,8 @@ class Designer:
                     "work."
                 )
         else:
-            redundant.update(at for at in live[combined].tolist() if not self._stays(columns[at]))
+            redundant.update(live[combined].tolist())
+        redundant = {place for place in redundant if not self._stays(columns[place])}
         reasons: dict[str, list[str]] = {}
         for place in sorted(redundant):
             values = fill([columns[place]], self.variables, self.size)
@@ -162,7 +165,7 @@ class Designer:
         return redundant
 
     def _stays(self, column: Column) -> bool:
-        """Though it is collinear. Where a factor's interaction is, it has an empty cell."""
+        """Though it is redundant. Where a factor's interaction is, it has an empty cell."""
         has_factor = any(isinstance(self.variables[part.node], Factor) for part in column.parts)
         return self.shrinks and not (has_factor and len(column.parts) > 1)
 

@@ -39,9 +39,9 @@ class Memory:
         return "rules" not in self.facts
 
     @property
-    def shrinks(self) -> bool:
-        """Whether the model was built for a horseshoe."""
-        return "shrinks" in self.facts.get("rules", ())
+    def shrunk(self) -> list[str]:
+        """The linear predictors that were built for a horseshoe."""
+        return list(self.facts.get("rules", {}).get("shrunk", ()))
 
     def recall(self, topic: str, key: str, learn: Callable[[], Fact]) -> Fact:
         """A fact, which is learnt the first time that a fit needs it, and never from new rows."""

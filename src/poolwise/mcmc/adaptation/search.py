@@ -69,6 +69,7 @@ def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Sche
     held = set() if options.reads_rows else set(layout.family_hypers)
     held -= {*layout.sigma_hypers, *layout.ar_hypers}
     held |= set(layout.sigma_hypers if layout.totals else ())
+    held |= set(layout.first_scales if options.at_mode else ())  # so that climbs shrink alike
     moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
     return Schedule(moves, options)
 

@@ -22,7 +22,7 @@ from poolwise.mcmc.kernels.state import NONE, REACH, Sampler, Shrinkage
 from poolwise.mcmc.kernels.variates import draw_normal
 
 _MOST_WIDE = 0.9  # share of proposals
-_NEGLIGIBLE = 0.03  # in x
+_NEGLIGIBLE = 0.02  # in x
 
 # A slab's precision, and the pull and curvature at zero of all else that bears on a coefficient.
 Line = tuple[float, float, float]

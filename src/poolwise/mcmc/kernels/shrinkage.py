@@ -24,7 +24,7 @@ from poolwise.mcmc.kernels.target import lean
 from poolwise.mcmc.kernels.vectors import add, add_rows, assign, clear
 
 _WANTED_ACCEPTANCE = 0.7
-_MOST_REACH = 0.5
+MOST_REACH = 0.15  # more would slow the global scale, and less the coefficients
 
 
 @step
@@ -113,7 +113,7 @@ def _move_locals(rng: np.random.Generator, s: Sampler, h: Shrinkage, is_full: bo
         wanted = h.tuning[LOG_BATCH] + gain * (passed / tests - _WANTED_ACCEPTANCE)
         h.tuning[LOG_BATCH] = min(max(wanted, 0.0), math.log(order.size))
     room = h.most_active / (1 + h.active.size[0])
-    h.tuning[REACH] = min(h.tuning[REACH] * room**gain, _MOST_REACH)
+    h.tuning[REACH] = min(h.tuning[REACH] * room**gain, MOST_REACH)
 
 
 @step

@@ -21,7 +21,7 @@ from poolwise.model.total_covariance import occasions
 from poolwise.runtime.arrays import Bools, Floats, Ints
 
 _FEW_GROUPS = 100
-_LEAST_SEATS = 64
+_LEAST_SEATS = 128
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.active import VECTORS
+from poolwise.mcmc.kernels.shrinkage import MOST_REACH
 from poolwise.mcmc.kernels.state import NONE, Active, Block, PriorTables, Shoe, Shrinkage
 from poolwise.mcmc.planning.allocation import zeros
 from poolwise.mcmc.planning.blocks import BlockPlan
@@ -15,20 +16,25 @@ from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.prior_tables import prior_weights
 from poolwise.mcmc.planning.subsets import new_subset
 
-_COLUMNS_PER_ROUND = 200
+# A global scale needs more rounds the more columns it has, and more again if tests refuse some.
+_COLUMNS_PER_ROUND, _COLUMNS_PER_TESTED_ROUND = 200, 50
 
 
-def with_slabs(layout: Layout, plans: Sequence[BlockPlan]) -> list[BlockPlan]:
-    """The plans, with seats in place of all a wide horseshoe's columns, and each slab in one."""
+def with_scales(layout: Layout, plans: Sequence[BlockPlan]) -> list[BlockPlan]:
+    """The plans, with seats for a wide horseshoe's columns. One block moves each horseshoe's slab.
+
+    If it has all the columns, it moves the global scale too, with the local ones held.
+    """
     plans = list(plans)
     for own, seats in zip(layout.horseshoes, layout.seats, strict=True):
-        slab = layout.hyper_of[own.scale_names[1]]
+        is_wide = seats < len(own.columns)
         holding = [at for at, plan in enumerate(plans) if np.isin(own.columns, plan.trunk).all()]
-        for at in holding if seats < len(own.columns) else ():
+        for at in holding if is_wide else ():
             trunk = np.setdiff1d(plans[at].trunk, own.columns[seats:])
             plans[at] = replace(plans[at], trunk=trunk, is_narrowed=True)
-        if not layout.is_held[slab]:
-            plans[holding[0]] = replace(plans[holding[0]], hypers=(*plans[holding[0]].hypers, slab))
+        scales = (layout.hyper_of[name] for name in own.scale_names[is_wide:])
+        hypers = (*plans[holding[0]].hypers, *(x for x in scales if not layout.is_held[x]))
+        plans[holding[0]] = replace(plans[holding[0]], hypers=hypers)
     return plans
 
 
@@ -63,6 +69,7 @@ def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
         shoes.append(Shoe(np.array(own.columns, np.uint32), overall, slab, layout.is_held[overall]))
     shrunk = np.flatnonzero(owners != NONE).astype(np.uint32)
     ties = prior_weights(layout, priors.linear[: -shrunk.size])
+    per_round = _COLUMNS_PER_TESTED_ROUND if data.rows_read else _COLUMNS_PER_ROUND
     return Shrinkage(
         kernel=0,
         narrowed=np.zeros(0, np.int64),
@@ -72,9 +79,10 @@ def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
         ties=ties,
         beta=packed(new_subset(data, priors, (), np.arange(size))),
         nothing=packed(new_subset(data, priors, (), np.arange(0))),
-        rounds=2 + shrunk.size // _COLUMNS_PER_ROUND,
+        rounds=2
+        + shrunk.size // (_COLUMNS_PER_TESTED_ROUND if data.rows_read else _COLUMNS_PER_ROUND),
         most_active=size - shrunk.size + 2 + sum(layout.seats),
-        tuning=np.array([0.0, 0.5]),
+        tuning=np.array([0.0, MOST_REACH]),
         active=packed(_new_active(size, len(ties))),
         tested=packed(_new_active(size, len(ties))),
         tested_scales=zeros(size),

@@ -19,7 +19,7 @@ from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.likelihood import RowLikelihood
 from poolwise.mcmc.planning.prior_tables import prior_tables
-from poolwise.mcmc.planning.shrinkage import new_shrinkage, own_copy, with_slabs
+from poolwise.mcmc.planning.shrinkage import new_shrinkage, own_copy, with_scales
 from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.model.frames import Assigned
@@ -85,7 +85,7 @@ class Chains:
         return len(self.states)
 
     def _use_plans(self, plans: list[BlockPlan]) -> None:
-        self.plans = plans = with_slabs(self.layout, plans)
+        self.plans = plans = with_scales(self.layout, plans)
         self._blocks = new_blocks(self.data, self.priors, plans)
         self._works = [packed(new_work(self.data, plans)) for _ in self.states]
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from poolwise.formula import build_model
-from poolwise.model.assignment import assign_priors, has_horseshoe, with_quantile
+from poolwise.model.assignment import assign_priors, shrunk_predictors, with_quantile
 
 
 def default(
@@ -23,7 +23,7 @@ def default(
 
     A fit widens a default that its data overwhelm, so `fit.priors` has the last word.
     """
-    options |= {"family": family, "link": link, "shrinks": has_horseshoe(priors)}
+    options |= {"family": family, "link": link, "shrunk": shrunk_predictors(priors)}
     model = build_model(formula, data, **options).model
     assigned = assign_priors(model, with_quantile(model, priors, quantile))
     rows = {name: (own.stated, own.centred) for name, own in assigned.items()}
