@@ -13,10 +13,12 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 from scipy.spatial import Delaunay
 
 import poolwise as pw
@@ -108,10 +110,24 @@ def phylogeny(size: int, rng: np.random.Generator) -> Problem:
     return _simulated(formula, rows, truth, tables={"tree": yule_tree(size, rng)})
 
 
+def many_predictors(size: int, rng: np.random.Generator, family: str = "gaussian") -> Problem:
+    """Five to a row. Neighbours have a correlation of 0.6, and six have an effect."""
+    columns = lfilter([0.8], [1, -0.6], rng.normal(size=(size // 5, size)))
+    rows = pd.DataFrame(columns).add_prefix("x")
+    effects = np.zeros(size)
+    effects[np.linspace(3, size - 4, 6).astype(int)] = [1.5, -1, 0.8, -0.6, 0.5, 0.3]
+    truth = {"Intercept": 0.0, **dict(zip(rows, effects, strict=True))}
+    truth |= {"sigma": 1} if family == "gaussian" else {}
+    formula, data, options = _simulated("y ~ .", rows, truth, family=family)
+    return Problem(formula, data, {**options, "priors": {"coef": "horseshoe()"}})
+
+
 CASES = {
     "pedigree": Case(animal_model, 100_000, "animals"),
     "map": Case(disease_map, 10_000, "areas"),
     "tree": Case(phylogeny, 10_000, "tips"),
+    "horseshoe": Case(many_predictors, 1000, "predictors"),
+    "logistic-horseshoe": Case(partial(many_predictors, family="bernoulli"), 1000, "predictors"),
 }
 
 

@@ -73,7 +73,7 @@ def test_redundant_predictors_stay_so_that_every_new_row_is_predicted():
     fit = pw.fit("y ~ .", data, priors=SHOE, seed=1)
     assert np.mean(fit.draws("x0") > fit.draws("twin")) == pytest.approx(0.5, abs=0.05)
     assert fit.predict(DATA.assign(twin=0.0, rare=1.0)).notna().all(axis=None)
-    assert pw.cross_validate(fit, folds=2).rmse < 1.5
+    assert pw.cross_validate(fit, folds=2, seed=1).folds["scored"].sum() == 40
 
 
 def test_a_formula_with_no_horseshoe_still_drops_them():

@@ -86,6 +86,8 @@ def design_response(
         _check_levels_count(reading, weights)
     designs: dict[str, list[Laid]] = {}
     copies = {own.name for own in family.parameters if own.is_mean}
+    named = (name.partition("(")[0] for name in table.memory.shrunk)
+    shrunk = {name if name in plan.parts else MU for name in named}
     for part, own in plan.parts.items():
         if part in copies:
             designs[part] = designs[MU]
@@ -98,7 +100,7 @@ def design_response(
             count,
             on_link_scale,
             table.notes,
-            table.memory.shrinks,
+            part in shrunk,
         )
         designs[part] = list(_designs(designer, part, own, layouts[part], not is_format_1))
     return Designed(labels, family, plan, reading, designs, count, "" if is_alone else labels.name)

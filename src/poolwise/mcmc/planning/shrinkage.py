@@ -79,8 +79,7 @@ def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
         ties=ties,
         beta=packed(new_subset(data, priors, (), np.arange(size))),
         nothing=packed(new_subset(data, priors, (), np.arange(0))),
-        rounds=2
-        + shrunk.size // (_COLUMNS_PER_TESTED_ROUND if data.rows_read else _COLUMNS_PER_ROUND),
+        rounds=2 + shrunk.size // per_round,
         most_active=size - shrunk.size + 2 + sum(layout.seats),
         tuning=np.array([0.0, MOST_REACH]),
         active=packed(_new_active(size, len(ties))),
