@@ -19,9 +19,10 @@ from poolwise.runtime.errors import InputError
 
 AUTOREGRESSION = "ar"
 WALKS = {"rw1": 1, "rw2": 2}
-MOST_SMOOTH_TIMES = 2_000  # past this, a second-order walk's precision loses too many digits
 _MOST_PIECES = 64  # of a gap
 _RIDGE = 1e-7  # against the precision of the walk's mean square: enough to factorise with no rows
+_LEAST_RIDGE = 2e-14  # of each diagonal entry, so that rounding cannot outweigh it
+_MOST_SHRINKAGE = 0.005  # of the walk's prior variance, that the ridge may take
 _SAMPLED_LEVELS = 64
 
 
@@ -105,11 +106,6 @@ def random_walk(order: int, levels: tuple[str, ...]) -> Structure:
         raise InputError(f"A random walk of order {order} needs at least {order + 2} times.")
     whitener = innovations(moments.times, order, float(np.median(moments.steps)))
     nodes, sets = whitener.shape[1], tuple(np.array_split(moments.order, order))
-    if order == 2 and nodes > MOST_SMOOTH_TIMES:
-        raise InputError(
-            f"A random walk of order 2 may span {MOST_SMOOTH_TIMES:,} steps, and this spans "
-            f"{nodes:,}. Round the times, or use order=1 or s()."
-        )
     # Pinned at its first times the walk is proper, and then a line or a level is taken off it.
     pins = sparse.eye_array(nodes, format="csr")[moments.order[:order]]
     factor: Any = splu(sparse.csc_array(sparse.vstack([whitener, pins])))
@@ -125,8 +121,15 @@ def random_walk(order: int, levels: tuple[str, ...]) -> Structure:
     weights = np.zeros((nodes, some.size))
     weights[:size] = (np.arange(size)[:, None] == some) - (lines[some] @ parts).T
     variance = float((factor.solve(weights, "T") ** 2).sum(axis=0).mean())
-    ridge = _RIDGE / (nodes * variance) * sparse.eye_array(nodes)
-    precision: Any = sparse.csr_array(whitener.T @ whitener + ridge)
+    singular = whitener.T @ whitener
+    ridge = np.maximum(_RIDGE / (nodes * variance), _LEAST_RIDGE * singular.diagonal())
+    if ridge.sum() * variance > _MOST_SHRINKAGE:
+        raise InputError(
+            f"A random walk of order {order} cannot be computed accurately over a span of "
+            f"{np.ptp(moments.times):.6g} with steps as short as {moments.steps.min():.3g}. "
+            f"Round the times, or use {'order=1 or ' * (order > 1)}s()."
+        )
+    precision: Any = sparse.csr_array(singular + sparse.diags_array(ridge))
     return Structure(levels, precision.sorted_indices(), draw, variance, sets)
 
 
