@@ -19,6 +19,7 @@ from poolwise.model.pooled.levels import WIDTH, Levels
 from poolwise.model.predictor import Design
 from poolwise.model.priors import LKJ, Constant, Flat, LogNormal, Normal, StudentT
 from poolwise.model.response import Response
+from poolwise.model.structures.time import AUTOREGRESSION
 from poolwise.runtime.arrays import Floats
 
 _LEAST_LEFT = 0.1
@@ -140,6 +141,15 @@ def default_priors(model: Model, given: Priors | None = None) -> dict[str, Assig
     return {name: found[name] for name in model.parameters.shown}
 
 
+def _decides_one_class(model: Model, place: int) -> bool:
+    """Then an effect for each row has no upper bound, and a heavy tail takes all else with it."""
+    return any(
+        place in own.mean_predictors
+        and (own.family.probabilities or (own.family.counts_trials and own.rows.trials.max() <= 1))
+        for own in model.responses
+    )
+
+
 def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned]]:
     for predictor, scale in zip(model.predictors, scales, strict=True):
         fixed = predictor.fixed
@@ -156,10 +166,9 @@ def _defaults(model: Model, scales: list[Scale]) -> Iterator[tuple[str, Assigned
         moved = (frame != latent.basis).any(axis=1).tolist()
         for k, loading in model.loadings(place):
             prior_scale, effect = scales[k].spread / latent.spreads[loading.effect], loading.effect
-            yield (
-                latent.sd_names[effect],
-                Assigned(StudentT(3, 0, prior_scale), centred=moved[effect]),
-            )
+            is_loose = latent.process == AUTOREGRESSION and _decides_one_class(model, k)
+            spread = Normal(0, prior_scale) if is_loose else StudentT(3, 0, prior_scale)
+            yield latent.sd_names[effect], Assigned(spread, centred=moved[effect])
         yield from ((name, Assigned(LKJ(1), centred=any(moved))) for name in latent.cor_names)
         if (row := latent.structure_parameter) and latent.structure and latent.structure.dependence:
             yield row.name, Assigned(latent.structure.dependence.parameter.default_prior or Flat())

@@ -106,6 +106,7 @@ def _standardised(
         name: (values - prior.mean) / prior.sd
         for name, values in quantities.items()
         if priors[name].default and isinstance(prior := priors[name].prior, Normal)
+        if model.parameters[name].role != Role.SD  # which is normal where the data set no bound
     }
     for response in model.responses:
         own = model.parameters.named(Role.THRESHOLD, owner=response.name)
