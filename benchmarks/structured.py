@@ -122,12 +122,25 @@ def many_predictors(size: int, rng: np.random.Generator, family: str = "gaussian
     return Problem(formula, data, {**options, "priors": {"coef": "horseshoe()"}})
 
 
+def serial_rows(size: int, rng: np.random.Generator, count: int) -> Problem:
+    """AR(1) residuals in so many series, of ten rows or more. One time in twenty is missed."""
+    length = max(size // count, 10)
+    times = rng.geometric(0.95, (size // length, length)).cumsum(axis=1).ravel()
+    rows = pd.DataFrame({"g": np.arange(times.size) // length, "t": times})
+    truth = {"Intercept": 1, "x": 0.5, "sigma": 1, "ar": 0.7}
+    terms = "ar(t)" if length == size else "(1 | g) + ar(t, g)"
+    truth |= {} if length == size else {"sd(Intercept|g)": 0.5}
+    return _simulated(f"y ~ x + {terms}", rows.assign(x=rng.normal(size=times.size)), truth)
+
+
 CASES = {
     "pedigree": Case(animal_model, 100_000, "animals"),
     "map": Case(disease_map, 10_000, "areas"),
     "tree": Case(phylogeny, 10_000, "tips"),
     "horseshoe": Case(many_predictors, 1000, "predictors"),
     "logistic-horseshoe": Case(partial(many_predictors, family="bernoulli"), 1000, "predictors"),
+    "series": Case(partial(serial_rows, count=1000), 1_000_000, "rows in 1,000 series"),
+    "long": Case(partial(serial_rows, count=1), 1_000_000, "rows in one series"),
 }
 
 

@@ -12,6 +12,7 @@ from poolwise.runtime.errors import InputError
 
 NEVER = 1e300  # the step from before a series began
 _DIGITS = 9  # of a step, against the usual one, beyond which it differs only by rounding
+_LEAST_LOG = -150  # of a correlation. Products that underflow are many times as slow
 _SHORTEST_STEP, _LONGEST_STEP = 0.02, 1e6
 
 
@@ -100,4 +101,8 @@ def signs(steps: Floats) -> Floats:
 
 def correlations(ar: Floats | float, steps: Floats) -> Floats:
     """At each step apart."""
-    return np.asarray(np.abs(ar) ** steps * np.where(np.less(ar, 0), signs(steps), 1))
+    sizes = np.exp(np.maximum(np.log(np.abs(ar).clip(1e-300)) * steps, _LEAST_LOG))
+    is_negative = np.less(ar, 0)
+    return np.asarray(
+        sizes * np.where(is_negative, signs(steps), 1) if is_negative.any() else sizes
+    )

@@ -281,7 +281,9 @@ class Regression:
             index=frame.index,
             positions=positions,
             draw_count=chosen.size,
-            new_group=new_group if own_effects else None,
+            new_group=new_group
+            if own_effects and not all(x.process for x in draws.groups)
+            else None,
             categories=self.encoding.response.categories if has_categories else (),
             is_ordered=family.response != "categorical",
             no_mean=family.no_mean,

@@ -13,6 +13,8 @@ from poolwise.runtime.arrays import Floats, Ints
 Values = Callable[[Ints], Floats]  # at some of the known moments
 Noise = Callable[[int], np.random.Generator]  # the same stream whenever it is given the same number
 
+_STREAM_VALUES = 2048
+
 
 class Bridge(Protocol):
     """Methods take places among the new moments, each of which is there once."""
@@ -61,8 +63,19 @@ class Autoregression:
         anchors, shape = self._anchors[:, places], (places.size, self._ar.size)
         if (anchors < 0).all():
             return np.zeros(shape), np.broadcast_to(self._sd**2, shape)
-        (back, ahead, left), ends = self._weights(*self._steps(places, anchors)), self._at(anchors)
+        steps = self._steps(places, anchors)
+        if (anchors[1] < 0).all():  # a forecast, which needs a third of the work
+            back = correlations(self._ar, steps[0, :, None])
+            return back * self._at(anchors[0]), self._sd**2 * (1 - back * back)
+        (back, ahead, left), ends = self._weights(*steps), self._at(anchors)
         return back * ends[0] + ahead * ends[1], np.broadcast_to(self._sd**2 * left, shape)
+
+    def _normals(self, places: Ints) -> Floats:
+        """A stream costs as much to open as many draws, so a few moments share each."""
+        shape = max(_STREAM_VALUES // self._ar.size, 1), self._ar.size
+        streams, own = np.unique(places // shape[0], return_inverse=True)
+        drawn = np.array([self._noise(x).standard_normal(shape) for x in streams.tolist()])
+        return np.asarray(drawn[own, places % shape[0]])
 
     @cached_property
     def _tree(self) -> tuple[Ints, Ints]:
@@ -85,7 +98,7 @@ class Autoregression:
         (reach, parents), times, needed = self._tree, self._new.times, np.unique(places)
         while (more := np.setdiff1d(parents[:, needed], np.append(needed, -1))).size:
             needed = np.union1d(needed, more)
-        drawn = np.array([self._noise(x).standard_normal(self._ar.size) for x in needed.tolist()])
+        drawn = self._normals(needed)
         for width in np.unique(reach[needed])[::-1]:
             own = needed[at := reach[needed] == width]
             parent, anchors = parents[:, own], self._anchors[:, own]
