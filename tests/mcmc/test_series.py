@@ -12,7 +12,6 @@ from poolwise.formula import build_model
 from poolwise.mcmc.planning import layout
 from poolwise.mcmc.sampler import sample
 from poolwise.model.assignment import assign_priors
-from poolwise.model.structures.time import MOST_SMOOTH_TIMES
 from support.posteriors import disagreements, summarised
 from support.series import correlation, same, series_rows, walk_covariance
 
@@ -230,7 +229,34 @@ def test_what_cannot_be_fitted_is_refused(formula, message):
         pw.fit(formula, ROWS.assign(name=ROWS.h.map(dict(enumerate("abc")))))
 
 
-def test_a_smooth_walk_has_a_limit():
-    times = np.arange(MOST_SMOOTH_TIMES + 1)
+def test_a_smooth_walk_is_accurate_at_its_limit():
+    """Against a Kalman filter with a vague start, whose state is the level and its slope."""
+    times, sds = np.arange(2000), np.geomspace(1e-9, 1e-3, 200)
+    y = times / 2000 + np.random.default_rng(1).normal(size=times.size)
+    level, slope, (a, b, c), logs = y[1], y[1] - y[0], (1, 1, 2), np.log(sds)
+    for value in y[2:]:
+        level, c = level + slope, c + sds**2
+        a, b, miss = a + 2 * b + c, b + c, value - level
+        logs = logs - (np.log(a + 1) + miss**2 / (a + 1)) / 2
+        level, slope = level + a / (a + 1) * miss, slope + b / (a + 1) * miss
+        a, b, c = a / (a + 1), b / (a + 1), c - b * b / (a + 1)
+    priors = {"sigma": "constant(1)", "sd": "uniform(0, 0.001)", "t": "normal(0, 1)"}
+    fit = fitted("y ~ rw(t, order=2)", {"t": times, "y": y}, priors)
+    assert fit.converged
+    check(fit, ["sd(rw(t))"], [summarised(sds, np.exp(logs - logs.max()))])
+
+
+def test_single_trials_get_a_prior_that_bounds_a_latent_process():
+    rows = ROWS.assign(y=ROWS.y > 1, n=3)
+    for left, family, kind in (
+        ("y", "bernoulli", "normal"),
+        ("h | trials(n)", "binomial", "student"),
+    ):
+        priors = pw.priors.default(f"{left} ~ ar(t, g)", rows, family)
+        assert str(priors.loc["sd(ar)", "prior"]).startswith(kind)
+
+
+@pytest.mark.parametrize("times", [np.arange(2200), np.append(np.arange(300), 150.0001)])
+def test_a_smooth_walk_has_a_limit(times):
     with pytest.raises(pw.InputError, match="Round the times"):
         pw.fit("y ~ rw(t, order=2)", {"t": times, "y": np.sin(times)})

@@ -70,6 +70,16 @@ def test_whole_series_are_left_out_with_their_effects(terms, covariance):
     np.testing.assert_allclose(found.elpd, wanted, atol=0.08)
 
 
+def test_a_latent_series_of_counts_is_integrated_out():
+    priors = {"Intercept": "constant(0)", "sd": "constant(0.6)", "ar": "constant(0.7)"}
+    rows = ROWS.assign(y=ROWS.h)
+    fit = pw.fit("y ~ ar(t, g)", rows, family="poisson", priors=priors, draws=300, seed=1)
+    effects = np.random.default_rng(1).multivariate_normal(0 * rows.x, 0.36 * SERIAL, 40_000)
+    chances = stats.poisson.pmf(rows.y, np.exp(effects))
+    wanted = [np.log(chances[:, g == rows.g].prod(axis=1).mean()) for g in range(6)]
+    np.testing.assert_allclose(pw.loo(fit, "g", refits=0).pointwise.elpd, wanted, atol=0.03)
+
+
 def test_groups_that_cut_across_series_are_refused(grouped):
     with pytest.raises(pw.InputError, match=r"One series of ar\(t, g\) has rows in both"):
         pw.loo(grouped, "h", data=ROWS)
