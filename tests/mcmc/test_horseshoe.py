@@ -10,7 +10,7 @@ from support.posteriors import disagreements, summarised
 
 GLOBAL, SLAB = 0.1, 1.5
 SHOE = {"coef": f"horseshoe({GLOBAL}, {SLAB})"}
-EDGES = 0.01 * np.sinh(np.linspace(-6.7, 6.7, 241))  # fine near the spike at zero
+EDGES = 0.01 * np.sinh(np.linspace(-7.5, 7.5, 301))  # fine near the spike at zero
 POINTS = (EDGES[1:] + EDGES[:-1]) / 2
 
 
@@ -60,6 +60,26 @@ def test_either_of_two_twins_carries_the_effect_in_its_right_share(cells):
         share = weights @ (np.abs(values) < 0.1)
         assert share > 0.1
         assert np.mean(np.abs(fit.draws(name)) < 0.1) == pytest.approx(share, abs=0.03)
+
+
+def test_an_effect_of_the_difference_of_two_twins_has_its_right_share(cells):
+    data, rng = twins(40, 0.2)
+    data["y"] = 3.5 * (data.a - data.b) + rng.normal(size=40)
+    a, _, weights = grid_of(cells, data, lambda eta: -0.5 * (data.y.to_numpy() - eta) ** 2)
+    fit = pw.fit("y ~ 0 + a + b", data, priors=SHOE | {"sigma": "constant(1)"}, seed=1)
+    share = weights @ (a > 0.5)
+    assert 0.1 < share < 0.9
+    assert np.mean(fit.draws("a") > 0.5) == pytest.approx(share, abs=0.04)
+
+
+def test_every_chain_finds_such_a_difference_among_many_predictors():
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame(rng.normal(size=(80, 200))).add_prefix("x")
+    data["x199"] = data.x198 + 0.03 * rng.normal(size=80)
+    data["y"] = 50 * (data.x199 - data.x198) + rng.normal(size=80)
+    with pytest.warns(pw.FitWarning, match="Not converged"):
+        fit = pw.fit("y ~ .", data, priors={"coef": "horseshoe(0.005, 30)"}, draws=20, seed=1)
+    assert fit.draws("x199").min() > 25
 
 
 def test_a_logistic_regression_agrees_with_quadrature(cells):

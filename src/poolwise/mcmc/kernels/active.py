@@ -9,7 +9,7 @@ With k active entries, finding a line, joining and leaving each cost k^2.
 
 import math
 
-from poolwise.jit.compile import step
+from poolwise.jit.compile import elementwise, step
 from poolwise.jit.structs import part
 from poolwise.mcmc.kernels.state import NONE, Active, Sampler, Shrinkage
 from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign, clear, dot
@@ -18,6 +18,12 @@ from poolwise.runtime.arrays import Floats
 # Rows of `Shrinkage.vectors`. The last three are in the order of the members.
 SLOPES, DIRECTION, PRODUCT, COLUMN, WHITE, FOLLOW = range(6)
 VECTORS = 6
+
+
+@elementwise
+def current(s: Sampler, h: Shrinkage, j: int) -> float:
+    """An entry of beta, with its change."""
+    return float(s.chain.coefficients[j] + h.active.change[j])
 
 
 @step
@@ -98,14 +104,18 @@ def shift_entry(h: Shrinkage, j: int, amount: float) -> None:
 
 
 @step
-def shift_members(s: Sampler, h: Shrinkage, amount: float) -> float:
-    """Have them follow the last line this far. Returns the rise in their horseshoes' density."""
-    active, follow, total = h.active, h.vectors[FOLLOW], 0.0
+def shift_members(s: Sampler, h: Shrinkage, amount: float, slope: float, curvature: float) -> float:
+    """Have them follow the last line this far.
+
+    Returns the rise in the surrogate and in the priors on beta that are not horseshoes.
+    """
+    active, follow = h.active, h.vectors[FOLLOW]
+    total = amount * (slope - 0.5 * curvature * amount)
     members = part(active.members, 0, active.size[0])
     for i in range(members.size):
         j, shift = members[i], amount * follow[i]
-        halfway = s.chain.coefficients[j] + active.change[j] + 0.5 * shift
-        total -= active.precisions[i] * shift * halfway
+        halfway = current(s, h, j) + 0.5 * shift
+        total += active.precisions[i] * shift * halfway
         active.change[j] += shift
     for k in range(len(h.ties)):
         along, weights = 0.0, h.ties[k]
@@ -126,8 +136,7 @@ def join(s: Sampler, h: Shrinkage, j: int, slope: float, curvature: float, prior
     for i in range(size):
         active.root[i, size] = follow[i] / pivot
     active.root[size, size] = 1 / pivot
-    value = s.chain.coefficients[j] + active.change[j]
-    active.pulls[size] = slope - dot(follow, active.pulls) - prior * value
+    active.pulls[size] = slope - dot(follow, active.pulls) - prior * current(s, h, j)
     active.members[size], active.places[j], active.precisions[size] = j, size, prior
     active.size[0] += 1
 
@@ -136,6 +145,8 @@ def join(s: Sampler, h: Shrinkage, j: int, slope: float, curvature: float, prior
 def leave(h: Shrinkage, j: int) -> None:
     """Reflect the root so that only its last column bears on this member, and drop both."""
     active, place, last = h.active, h.active.places[j], h.active.size[0] - 1
+    if place == NONE:
+        return
     normal = part(h.vectors[WHITE], 0, last + 1)
     assign(normal, 1.0, active.root[place])
     normal[last] += math.copysign(math.sqrt(dot(normal, normal)), normal[last])

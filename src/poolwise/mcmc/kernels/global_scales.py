@@ -12,7 +12,15 @@ import numpy as np
 from poolwise.jit.compile import step
 from poolwise.jit.structs import part
 from poolwise.jit.vectormath import log
-from poolwise.mcmc.kernels.active import COLUMN, DIRECTION, PRODUCT, aim, shift_entry, shift_members
+from poolwise.mcmc.kernels.active import (
+    COLUMN,
+    DIRECTION,
+    PRODUCT,
+    aim,
+    current,
+    shift_entry,
+    shift_members,
+)
 from poolwise.mcmc.kernels.hyperpriors import log_hyper_prior
 from poolwise.mcmc.kernels.local_scales import prominence
 from poolwise.mcmc.kernels.slices import MOST_TRIES, shrink_bracket
@@ -69,14 +77,14 @@ def _draw_factor(rng: np.random.Generator, s: Sampler, shoe: Shoe, terms: Terms)
 def move_global(
     rng: np.random.Generator, s: Sampler, h: Shrinkage, shoe: Shoe, carries: bool
 ) -> float:
-    """Returns the rise in the surrogate and the other priors on beta."""
+    """Returns as `shift_members` does."""
     chain, places, direction = s.chain, h.active.places, h.vectors[DIRECTION]
     overall, slab, square = chain.hypers[shoe.overall], chain.hypers[shoe.slab], 0.0
     clear(direction)
     for i in range(shoe.columns.size if carries else 0):
         j = shoe.columns[i]
         if places[j] == NONE:
-            direction[j] = chain.coefficients[j] + h.active.change[j]
+            direction[j] = current(s, h, j)
             square += 0.5 * h.squares[j] * (direction[j] / slab) ** 2
             square += prominence(s, h, j, chain.local_scales[j])
     slope, curvature = aim(s, h) if carries else (0.0, 0.0)
@@ -97,5 +105,4 @@ def move_global(
             shift_entry(h, j, (factor - 1) * direction[j])
         else:
             chain.local_scales[j] /= factor
-    risen = (factor - 1) * (slope - 0.5 * curvature * (factor - 1))
-    return risen - shift_members(s, h, factor - 1) if carries else 0.0
+    return shift_members(s, h, factor - 1, slope, curvature) if carries else 0.0

@@ -12,13 +12,14 @@ import numpy as np
 from poolwise.jit.compile import step
 from poolwise.mcmc.kernels.active import (
     aim_at_entry,
+    current,
     join,
     leave,
     own_precision,
     shift_entry,
     shift_members,
 )
-from poolwise.mcmc.kernels.state import NONE, REACH, Sampler, Shrinkage
+from poolwise.mcmc.kernels.state import REACH, Sampler, Shrinkage
 from poolwise.mcmc.kernels.variates import draw_normal
 
 _MOST_WIDE = 0.9  # share of proposals
@@ -51,7 +52,7 @@ def draws_active(rng: np.random.Generator, s: Sampler, h: Shrinkage, j: int) -> 
 
 
 @step
-def _log_evidence(scale: float, line: Line) -> float:
+def log_evidence(scale: float, line: Line) -> float:
     """log E exp(pull b - curvature b^2 / 2), for b normal with precision 1 / scale^2 + floor."""
     floor, pull, curvature = line
     prior = 1 / (scale * scale) + floor
@@ -59,15 +60,30 @@ def _log_evidence(scale: float, line: Line) -> float:
 
 
 @step
-def _half_cauchy(rng: np.random.Generator) -> float:
+def half_cauchy(rng: np.random.Generator) -> float:
+    """A local scale from its prior."""
     return math.tan(0.5 * math.pi * (1 - rng.random()))
 
 
 @step
-def _over_prior(scale: float, overall: float, wide: float, share: float) -> float:
-    """The density of a mixture of two half-Cauchys, over that of the one as wide as `overall`."""
-    ratio = wide * (overall * overall + scale * scale) / (overall * (wide * wide + scale * scale))
-    return 1 - share + share * ratio
+def widening(scale: float, overall: float, wide: float) -> float:
+    """The density of a half-Cauchy as `wide` as that, over that of the prior."""
+    return wide * (overall * overall + scale * scale) / (overall * (wide * wide + scale * scale))
+
+
+@step
+def estimate_width(overall: float, line: Line) -> float:
+    """The size that a coefficient would have under the slab alone, and at least the usual one."""
+    floor, pull, curvature = line
+    variance = 1 / (curvature + floor)
+    return math.sqrt(overall * overall + variance * (1 + variance * pull * pull))
+
+
+@step
+def own_scales(s: Sampler, h: Shrinkage, j: int) -> tuple[float, float]:
+    """The global scale and the slab's precision, in a coefficient's own units."""
+    shoe, hypers = h.shoes[h.owners[j]], s.chain.hypers
+    return hypers[shoe.overall] / math.sqrt(h.squares[j]), h.squares[j] / hypers[shoe.slab] ** 2
 
 
 @step
@@ -80,40 +96,51 @@ def _draw_scale(
     """
     wide, share = overall, 0.0
     if seeks:
-        floor, pull, curvature = line
-        variance = 1 / (curvature + floor)
-        wide = math.sqrt(overall * overall + variance * (1 + variance * pull * pull))
-        share = _MOST_WIDE / (1 + wide / overall * math.exp(-_log_evidence(wide, line)))
+        wide = estimate_width(overall, line)
+        share = _MOST_WIDE / (1 + wide / overall * math.exp(-log_evidence(wide, line)))
     proposed = local * (wide if rng.random() < share else overall)
-    odds = math.exp(_log_evidence(proposed, line) - _log_evidence(scale, line))
-    odds *= _over_prior(scale, overall, wide, share) / _over_prior(proposed, overall, wide, share)
+    odds = math.exp(log_evidence(proposed, line) - log_evidence(scale, line))
+    odds *= 1 - share + share * widening(scale, overall, wide)
+    odds /= 1 - share + share * widening(proposed, overall, wide)
     return proposed if rng.random() < odds else scale
 
 
 @step
+def draw_coefficient(
+    rng: np.random.Generator, s: Sampler, h: Shrinkage, j: int, line: Line
+) -> float:
+    """Given its scales."""
+    _, pull, curvature = line
+    root = math.sqrt(curvature + prior_precision(s, h, j))
+    return float((pull / root + draw_normal(rng)) / root)
+
+
+@step
+def redraw(
+    rng: np.random.Generator, s: Sampler, h: Shrinkage, j: int, slope: float, curvature: float
+) -> float:
+    """Draw the coefficient last aimed at, and its label. Returns as `shift_members` does."""
+    value = current(s, h, j)
+    amount = draw_coefficient(rng, s, h, j, (0.0, slope + curvature * value, curvature)) - value
+    shift_entry(h, j, amount)
+    risen = shift_members(s, h, amount, slope, curvature)
+    if draws_active(rng, s, h, j):
+        join(s, h, j, slope - curvature * amount, curvature, prior_precision(s, h, j))
+    return risen
+
+
+@step
 def move_local(rng: np.random.Generator, s: Sampler, h: Shrinkage, j: int, is_full: bool) -> float:
-    """Draw a local scale, then its coefficient, then its label.
+    """Draw a local scale, then its coefficient, then its label. Returns as `shift_members` does.
 
     Unless it `is_full`, it does not bother to go from one negligible scale to another.
-    Returns the rise in the surrogate and the other priors on beta.
     """
-    shoe, chain, local = h.shoes[h.owners[j]], s.chain, _half_cauchy(rng)
-    if not is_full and prominence(s, h, j, max(local, chain.local_scales[j])) < _NEGLIGIBLE:
+    scales, local = s.chain.local_scales, half_cauchy(rng)
+    if not is_full and prominence(s, h, j, max(local, scales[j])) < _NEGLIGIBLE:
         return 0.0
-    if h.active.places[j] != NONE:
-        leave(h, j)
+    leave(h, j)
     slope, curvature = aim_at_entry(s, h, j)
-    value = chain.coefficients[j] + h.active.change[j]
-    pull, unit = slope + curvature * value, 1 / math.sqrt(h.squares[j])
-    overall, slab = unit * chain.hypers[shoe.overall], unit * chain.hypers[shoe.slab]
-    line = 1 / (slab * slab), pull, curvature
-    scale = _draw_scale(rng, overall * chain.local_scales[j], overall, local, line, is_full)
-    chain.local_scales[j] = scale / overall
-    prior = prior_precision(s, h, j)
-    root = math.sqrt(curvature + prior)
-    amount = (pull / root + draw_normal(rng)) / root - value
-    shift_entry(h, j, amount)
-    risen = amount * (slope - 0.5 * curvature * amount) - shift_members(s, h, amount)
-    if draws_active(rng, s, h, j):
-        join(s, h, j, slope - curvature * amount, curvature, prior)
-    return float(risen)
+    overall, floor = own_scales(s, h, j)
+    line = floor, slope + curvature * current(s, h, j), curvature
+    scales[j] = _draw_scale(rng, overall * scales[j], overall, local, line, is_full) / overall
+    return redraw(rng, s, h, j, slope, curvature)

@@ -17,6 +17,7 @@ from poolwise.mcmc.kernels.global_scales import move_global
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
 from poolwise.mcmc.kernels.local_scales import draws_active, move_local, prior_precision
+from poolwise.mcmc.kernels.pairs import move_pair
 from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.seating import reseat
 from poolwise.mcmc.kernels.state import LOG_BATCH, NONE, REACH, Sampler, Shrinkage
@@ -24,6 +25,7 @@ from poolwise.mcmc.kernels.target import lean
 from poolwise.mcmc.kernels.vectors import add, add_rows, assign, clear
 
 _WANTED_ACCEPTANCE = 0.7
+_PAIRS_MOVED = 0.25  # in each sweep
 MOST_REACH = 0.15  # more would slow the global scale, and less the coefficients
 
 
@@ -122,6 +124,11 @@ def _move_scales(rng: np.random.Generator, s: Sampler, h: Shrinkage) -> None:
     _begin(rng, s, h)
     if s.options.reads_rows:
         _keep(s, h)
+    for k in range(0, h.pairs.size, 2):
+        if rng.random() < _PAIRS_MOVED:
+            risen = move_pair(rng, s, h, h.pairs[k], h.pairs[k + 1])
+            if s.options.reads_rows:
+                _passes(rng, s, h, risen)
     for turn in range(h.rounds):
         if s.stop[0]:
             break

@@ -286,6 +286,7 @@ class Shrinkage(NamedTuple):
     owners: Counts  # for each of beta, its shoe, or NONE
     squares: Vector  # and the square of what multiplies it in its prior
     ties: Matrix  # (prior, beta): the weights of the other linear priors
+    pairs: Counts  # of strongly correlated shrunk columns, end to end
     beta: Subset
     nothing: Subset
     rounds: int  # in each sweep

@@ -15,9 +15,12 @@ from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.prior_tables import prior_weights
 from poolwise.mcmc.planning.subsets import new_subset
+from poolwise.model.model import Model
+from poolwise.runtime.arrays import Ints
 
 # A global scale needs more rounds the more columns it has, and more again if tests refuse some.
 _COLUMNS_PER_ROUND, _COLUMNS_PER_TESTED_ROUND = 200, 50
+_STRONG, _IDENTICAL = 0.8, 1 - 1e-10  # correlations
 
 
 def with_scales(layout: Layout, plans: Sequence[BlockPlan]) -> list[BlockPlan]:
@@ -59,7 +62,21 @@ def _new_active(size: int, ties: int) -> Active:
     )
 
 
-def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
+def correlated_pairs(model: Model) -> Ints:
+    """Each shrunk column with its nearest, if that is near and yet differs: (pair, 2)."""
+    found = [np.zeros((0, 2), np.int64)]
+    for predictor, span in zip(model.predictors, model.spans, strict=True):
+        if (own := np.array(predictor.shrunk, np.int64)).size > 1:
+            columns = predictor.fixed.columns[own]
+            columns /= np.linalg.norm(columns, axis=1, keepdims=True) + np.finfo(float).tiny
+            likeness = np.abs(columns @ columns.T)
+            likeness[likeness > _IDENTICAL] = 0
+            pairs = np.column_stack([own, own[likeness.argmax(axis=1)]])
+            found.append(span.start + pairs[likeness.max(axis=1) > _STRONG])
+    return np.unique(np.sort(np.concatenate(found), axis=1), axis=0)
+
+
+def new_shrinkage(data: Data, priors: PriorTables, pairs: Ints) -> Shrinkage:
     """One chain's. It still lacks its kernel's address, and the blocks that it must reseat."""
     layout, size = data.layout, data.layout.fixed
     owners, squares, shoes = np.full(size, NONE, np.int64), np.ones(size), []
@@ -77,6 +94,7 @@ def new_shrinkage(data: Data, priors: PriorTables) -> Shrinkage:
         owners=owners,
         squares=squares,
         ties=ties,
+        pairs=pairs.ravel(),
         beta=packed(new_subset(data, priors, (), np.arange(size))),
         nothing=packed(new_subset(data, priors, (), np.arange(0))),
         rounds=2 + shrunk.size // per_round,

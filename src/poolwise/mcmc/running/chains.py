@@ -19,7 +19,7 @@ from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.likelihood import RowLikelihood
 from poolwise.mcmc.planning.prior_tables import prior_tables
-from poolwise.mcmc.planning.shrinkage import new_shrinkage, own_copy, with_scales
+from poolwise.mcmc.planning.shrinkage import correlated_pairs, new_shrinkage, own_copy, with_scales
 from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.model.frames import Assigned
@@ -73,8 +73,9 @@ class Chains:
         self._whole = packed(
             new_subset(self.data, self.priors, layout.components, np.arange(layout.fixed))
         )
+        pairs = correlated_pairs(layout.model)
         self._shrinkages = [
-            (new_shrinkage(self.data, self.priors),) if layout.horseshoes else ()
+            (new_shrinkage(self.data, self.priors, pairs),) if layout.horseshoes else ()
             for _ in self.states
         ]
         self._shrink = 0  # that kernel's address
