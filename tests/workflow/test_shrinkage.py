@@ -87,6 +87,14 @@ def test_no_column_is_dropped_for_outnumbering_the_rows():
     assert len(build_model("y ~ .", table(50, 250)).model.coefficient_names) == 251
 
 
+@pytest.mark.filterwarnings(
+    "error::pandas.errors.PerformanceWarning", "ignore::poolwise.FitWarning"
+)
+def test_answers_about_over_a_hundred_columns_are_quiet():
+    fit = pw.fit("y ~ .", table(30, 110), priors=SHOE, draws=20, seed=1)
+    assert "x0" in str(pw.contrast(fit, "x0", at={"x0": [0, 1]}))
+
+
 def test_a_shrunk_coefficient_has_no_bayes_factor(fit):
     with pytest.raises(pw.InputError, match="no Savage-Dickey ratio"):
         pw.hypothesis(fit, "x1 = 0")

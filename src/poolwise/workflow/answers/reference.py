@@ -40,6 +40,7 @@ class Population:
         rows = self.rows.drop(columns=list(ignored), errors="ignore")
         codes = _codes(rows, list(rows.columns))
         rows = rows.take(np.unique(codes, return_index=True)[1]).reset_index(drop=True)
+        rows = rows.copy()  # in few blocks, or pandas warns of each column added to over a hundred
         weights = np.bincount(codes, self.weights).astype(np.float64)
         return replace(self, rows=rows, weights=weights)
 
