@@ -171,6 +171,9 @@ FAMILIES_AND_TERMS = {
     ),
     "spline": Scenario("z ~ s(x, k=6) + (1 | g)", GROUPED, SIGMA),
     "sigma by level": grouped("z", SIGMA, sigma="~ C(y)"),
+    "large covariance": Scenario(
+        "positive ~ x + (x * z + y | g)", design(g=8, repeat=7), SIGMA | SLOPES
+    ),
     "unstructured covariance": Scenario(
         "z ~ x + (0 + C(week) | g)", design(g=12, week=3), SIGMA | SLOPES
     ),

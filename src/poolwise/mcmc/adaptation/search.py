@@ -1,7 +1,10 @@
 """The first part of warm-up: from a guess to somewhere in the posterior."""
 
+from collections.abc import Collection
+
 import numpy as np
 
+from poolwise.mcmc.adaptation.covariances import follow_effects, large_hypers
 from poolwise.mcmc.adaptation.proposal import wide_proposal
 from poolwise.mcmc.adaptation.starts import allowed, scatter, typical_hypers
 from poolwise.mcmc.adaptation.tilts import find_tilts
@@ -12,7 +15,7 @@ from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Bools, Floats
 
-_SWEEPS = 6
+_SWEEPS, _EM_STEPS = 6, 10
 _MOST_NEWTON_STEPS = 12
 _MOST_HALVINGS = 10
 _MOST_RETRIES = 30
@@ -46,6 +49,11 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
         state.coefficients[:] = mode
         state.hypers[:] = scatter(layout, chains.priors, hypers, rng)
     chains.attach()
+    if large := large_hypers(chains):
+        for _ in range(_EM_STEPS):
+            chains.explore(one_at_a_time(chains, hypers, SweepOptions(False), large), 1)
+            follow_effects(chains)
+        return chains.explore(one_at_a_time(chains, hypers, SweepOptions(False), large), 2)
     # Censored rows have no squares from which the surrogate alone could tell sigma.
     trace = chains.explore(
         one_at_a_time(chains, hypers, SweepOptions(is_censored, gain=1.0 * is_censored)), _SWEEPS
@@ -60,7 +68,9 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
     return trace
 
 
-def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Schedule:
+def one_at_a_time(
+    chains: Chains, hypers: Floats, options: SweepOptions, apart: Collection[int] = ()
+) -> Schedule:
     """A slice step for each hyper alone, which finds its scale whatever the others' are."""
     layout = chains.layout
     wide = wide_proposal(layout, hypers)
@@ -70,6 +80,7 @@ def one_at_a_time(chains: Chains, hypers: Floats, options: SweepOptions) -> Sche
     held -= {*layout.sigma_hypers, *layout.ar_hypers}
     held |= set(layout.sigma_hypers if layout.totals else ())
     held |= set(layout.first_scales if options.at_mode else ())  # so that climbs shrink alike
+    held |= set(apart)
     moves = [[wide.move([one]) for one in plan.hypers if one not in held] for plan in chains.plans]
     return Schedule(moves, options)
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolwise.mcmc.adaptation.covariances import covariance_moves, large_hypers
 from poolwise.mcmc.adaptation.proposal import Proposal, fit_proposal, powered
 from poolwise.mcmc.adaptation.search import find_posterior
 from poolwise.mcmc.adaptation.tilts import find_tilts
@@ -33,12 +34,13 @@ _LARGEST_FILL = 50 * SMALL_FILL
 @dataclass
 class _Tuning:
     proposal: Proposal
+    draws: Floats  # (draw, hyper): those that it was fitted to
     rescales: bool = False
     overshoot: float = 0.0
     repeats: int = 1  # of the steps for the hypers
 
     def schedule(self, chains: Chains, gain: float) -> Schedule:
-        moves = [self._moves(plan.hypers) for plan in chains.plans]
+        moves = list(map(self._moves, _sliced(chains)))
         reads_rows = not chains.layout.surrogate_is_exact
         return Schedule(
             moves,
@@ -49,6 +51,7 @@ class _Tuning:
                 rescales=self.rescales,
                 overshoot=self.overshoot,
             ),
+            covariance_moves(chains, self.draws),
         )
 
     def _moves(self, hypers: tuple[int, ...]) -> list[Move]:
@@ -56,21 +59,28 @@ class _Tuning:
         return [self.proposal.move(hypers, _FRESH_TRIES)] * steps if hypers else []
 
 
+def _sliced(chains: Chains) -> list[tuple[int, ...]]:
+    """Each block's hypers that take slice steps."""
+    if (large := large_hypers(chains)) and not chains.layout.totals:
+        large |= {*chains.layout.sigma_hypers}
+    return [tuple(x for x in plan.hypers if x not in large) for plan in chains.plans]
+
+
 def warm_up(chains: Chains, peak: Peak | None) -> Schedule:
     """Bring the chains from nothing, or from a peak, to the schedule to sample with."""
     trace = find_posterior(chains, peak)
     if not chains.layout.surrogate_is_exact:
         _refit_surrogate(chains, trace)
-    return _tune(chains, _proposal(chains, trace[:, trace.shape[1] // 2 :], 1), _FIRST_WINDOW)
+    return _tune(chains, trace[:, trace.shape[1] // 2 :], 1, _FIRST_WINDOW)
 
 
 def warm_up_again(chains: Chains, trace: Floats) -> Schedule:
     """Tune at length, once sampling has met a part of the posterior that short windows missed."""
-    return _tune(chains, _proposal(chains, trace, _LEAST_EFFECTIVE), _LONG_WINDOW)
+    return _tune(chains, trace, _LEAST_EFFECTIVE, _LONG_WINDOW)
 
 
-def _tune(chains: Chains, proposal: Proposal, first_window: int) -> Schedule:
-    tuning = _Tuning(proposal)
+def _tune(chains: Chains, trace: Floats, worth: float, first_window: int) -> Schedule:
+    tuning = _Tuning(*_proposal(chains, trace, worth))
     window = first_window
     while True:
         sweeps = window * max(4 // len(chains), 1)
@@ -79,9 +89,9 @@ def _tune(chains: Chains, proposal: Proposal, first_window: int) -> Schedule:
         autocorrelation = _autocorrelation(chains, trace, tuning.proposal)
         effective = trace[..., 0].size * (1 - autocorrelation) / (1 + autocorrelation)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
-        tuning.proposal = _proposal(chains, trace, of_hypers)
+        tuning.proposal, tuning.draws = _proposal(chains, trace, of_hypers)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, autocorrelation)
-        widest = max(len(plan.hypers) for plan in chains.plans)
+        widest = max(map(len, _sliced(chains)))
         enough = of_hypers >= 35 + 5 * widest and effective.min() >= _LEAST_EFFECTIVE
         if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
             _agree_on_steps(chains)
@@ -91,9 +101,9 @@ def _tune(chains: Chains, proposal: Proposal, first_window: int) -> Schedule:
         window *= 1 if remedied else 2
 
 
-def _proposal(chains: Chains, trace: Floats, effective: float) -> Proposal:
-    hypers = trace[..., chains.layout.fixed :]
-    return fit_proposal(chains.layout, hypers.reshape(trace[..., 0].size, -1), effective)
+def _proposal(chains: Chains, trace: Floats, effective: float) -> tuple[Proposal, Floats]:
+    draws = trace[..., chains.layout.fixed :].reshape(trace[..., 0].size, -1)
+    return fit_proposal(chains.layout, draws, effective), draws
 
 
 def _autocorrelation(chains: Chains, trace: Floats, proposal: Proposal) -> Floats:
@@ -115,7 +125,7 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
         # With all else integrated out, only their own steps can be holding the hypers back.
         if (
             len(chains.plans) == 1
-            and not chains.layout.horseshoes
+            and not (chains.layout.horseshoes or large_hypers(chains))
             and autocorrelation > _REPEAT_ABOVE
             and tuning.repeats < _MOST_REPEATS
         ):

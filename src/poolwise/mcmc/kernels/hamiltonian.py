@@ -46,9 +46,19 @@ def _turn(s: Sampler, block: Block, cosine: float, sine: float) -> None:
 
 
 @step
-def _adapt(s: Sampler, index: int, gained: float) -> None:
+def plan_steps(rng: np.random.Generator, s: Sampler, index: int) -> tuple[int, float]:
+    """How many make about a quarter turn at a block's step size, and the angle of each."""
+    wanted = QUARTER_TURN * math.exp(-s.chain.log_steps[index])
+    steps = int(wanted + rng.random()) if wanted < _MOST_STEPS else _MOST_STEPS
+    turn = (0.85 + 0.3 * rng.random()) * QUARTER_TURN
+    return steps, turn / (steps if wanted < _MOST_STEPS else wanted)
+
+
+@step
+def adapt_step(s: Sampler, index: int, gained: float, wanted: float) -> None:
+    """In warm-up, move a block's step size toward that share of accepted trajectories."""
     acceptance = 1.0 if gained > 0 else math.exp(gained) if gained <= 0 else 0.0
-    log_step = s.chain.log_steps[index] + s.options.gain * (acceptance - _WANTED_ACCEPTANCE)
+    log_step = s.chain.log_steps[index] + s.options.gain * (acceptance - wanted)
     longest = math.log(QUARTER_TURN)
     s.chain.log_steps[index] = log_step if log_step < longest else longest
 
@@ -62,9 +72,7 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
     """
     work, index = s.work, block.number
     noise, momentum = part(work.noise, 0, block.size), part(work.momentum, 0, block.size)
-    wanted = QUARTER_TURN * math.exp(-s.chain.log_steps[index])
-    steps = int(wanted + rng.random()) if wanted < _MOST_STEPS else _MOST_STEPS
-    angle = (0.85 + 0.3 * rng.random()) * QUARTER_TURN / (steps if wanted < _MOST_STEPS else wanted)
+    steps, angle = plan_steps(rng, s, index)
     cosine, sine = math.cos(angle), math.sin(angle)
     half_kick = sine / (1 + cosine)  # tan(angle / 2) is exact where the kicks are constant
 
@@ -81,7 +89,7 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
             risen = exact_density(s, block, True) - start
         if not math.fabs(risen) < math.inf or s.stop[0]:
             if taken <= steps:
-                _adapt(s, index, -math.inf)
+                adapt_step(s, index, -math.inf, _WANTED_ACCEPTANCE)
             break
         _find_force(s, block)
         if taken:
@@ -89,7 +97,7 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
         if taken and taken % steps == 0:
             gained = risen + kinetic - 0.5 * dot(momentum, momentum)
             if taken == steps:
-                _adapt(s, index, gained)
+                adapt_step(s, index, gained, _WANTED_ACCEPTANCE)
             if level < gained:
                 return risen
     assign(noise, 1.0, work.saved_noise)

@@ -30,7 +30,7 @@ def parameter(s: Sampler, k: int) -> float:
 
 
 @step
-def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
+def root_of_covariance(s: Sampler, covariance: Covariance) -> float:
     """Fill in L, the Cholesky factor of the covariance S. Returns log |dS / d(sds, angles)|.
 
     The cosines of the angles are the canonical partial correlations. The sds' part of the Jacobian,
@@ -53,15 +53,15 @@ def _root_of_covariance(s: Sampler, covariance: Covariance) -> float:
 
 
 @step
-def _take_out_residual(s: Sampler, covariance: Covariance) -> None:
-    """Turn the factor of a total covariance into that of total - sigma^2 residual, or into NaN."""
+def add_residual(s: Sampler, covariance: Covariance, sign: float) -> None:
+    """Turn the factor of S into that of S + sign sigma^2 residual, or into NaN."""
     q, root, total = covariance.size, s.work.small[0], s.work.small[1]
     sigma = s.chain.hypers[s.priors.first_sigma]
     assign(total, 1.0, root)
     for i in range(q):
         for j in range(i + 1):
             rest = dot(part(total, j * q, j + 1), onward(total, i * q))
-            rest -= sigma * sigma * covariance.residual[i, j]
+            rest += sign * sigma * sigma * covariance.residual[i, j]
             rest -= dot(part(root, j * q, j), onward(root, i * q))
             root[i * q + j] = rest / root[j * q + j] if j < i else math.sqrt(rest)
 
@@ -81,16 +81,16 @@ def _fill_precision(s: Sampler, covariance: Covariance) -> None:
 
 
 @step
-def _covariance_prior(s: Sampler, covariance: Covariance) -> float:
+def covariance_prior(s: Sampler, covariance: Covariance) -> float:
     """log p(sds, angles) - rank log det L.
 
     The prior is on the sds t and correlations R of frame S frame'. As a density of that matrix it
     is prod p(t) det(R)^(lkj - 1) / prod t^q, and the frame has determinant 1.
     """
     q, root = covariance.size, s.work.small[0]
-    total = _root_of_covariance(s, covariance)
+    total = root_of_covariance(s, covariance)
     if covariance.residual.size:
-        _take_out_residual(s, covariance)
+        add_residual(s, covariance, -1.0)
     _fill_precision(s, covariance)
     if covariance.hyper != NONE:
         entries = onward(s.work.couplings, covariance.first_coupling)
@@ -149,7 +149,7 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
     priors, hypers, work = s.priors, s.chain.hypers, s.work
     total = 0.0
     for k in range(len(subset.covariances)):
-        total += _covariance_prior(s, subset.covariances[k])
+        total += covariance_prior(s, subset.covariances[k])
     for k in range(priors.first_lone_hyper, hypers.size):
         total += log_hyper_prior(priors, k, parameter(s, k))
         if priors.units[k]:

@@ -182,6 +182,18 @@ class Move(NamedTuple):
     )
 
 
+class CovarianceMove(NamedTuple):
+    """A Hamiltonian step around a normal for some sds' roots, their angles, and sigma's root."""
+
+    covariance: Covariance  # with no residual, as the move is always of the effects' own
+    place: int  # among all
+    hypers: Indices
+    grams: Matrix  # (entry, level): each level's q x q part of the Gram matrix
+    centre: Vector
+    factor: Matrix  # lower Cholesky factor of that normal's covariance
+    kernel: int  # an address
+
+
 class Block(NamedTuple):
     """Coefficients that one factorisation integrates out."""
 
@@ -197,6 +209,7 @@ class Block(NamedTuple):
     steady: Matrix  # (panel, entry): the steady priors' precision, in the trunk's rows
     constraints: Matrix  # (constraint, node): each product is zero
     moves: tuple[Move, ...]
+    covariance_moves: tuple[CovarianceMove, ...]  # one, or none
     keeps_factor: bool  # no other block and no mixture changes its precision
 
 
@@ -238,6 +251,8 @@ class Work(NamedTuple):
     values: Vector  # the families' scalars
     small: Matrix  # two q x q matrices
     ellipse: Matrix
+    swept: Matrix  # these two are for a `CovarianceMove`
+    trajectory: Matrix
     factors: tuple[Cholesky, ...]  # one for each block
     # In the block's order:
     mean: Vector  # whitened

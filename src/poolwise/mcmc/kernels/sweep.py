@@ -39,7 +39,7 @@ def _draw_noise(rng: np.random.Generator, s: Sampler, block: Block) -> None:
     if s.options.at_mode:
         clear(noise)
     else:
-        lean = s.options.overshoot
+        lean = 0.0 if len(block.covariance_moves) else s.options.overshoot
         fresh = math.sqrt(1 - lean * lean)
         fill_normal(rng, part(s.work.momentum, 0, noise.size))
         for i in range(noise.size):
@@ -112,6 +112,8 @@ def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
             block = s.blocks[index]
             if not density > -math.inf:
                 is_factored = sweep > 0 and block.keeps_factor and not options.rescales
+                if len(block.covariance_moves):
+                    call(block.covariance_moves[0].kernel, (rng, s, block))
                 density = _enter(rng, s, block, is_factored)
             density = _update_block(rng, reads, s, block, density)
             if not (carries and sweep + 1 < len(s.record.trace)):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolwise.jit.lanes import LANES
+from poolwise.mcmc.kernels.covariances import TILE, TRAJECTORY_ROWS
 from poolwise.mcmc.kernels.fronts import DEPTH
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.rows import Chunk
@@ -91,6 +92,8 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
         values=zeros(len(layout.value_map)),
         small=zeros((2, widest**2)),
         ellipse=zeros((ELLIPSE_ROWS, layout.hypers)),
+        swept=zeros(((widest + 2) ** 2, TILE)),
+        trajectory=zeros((TRAJECTORY_ROWS, widest**2 + layout.hypers)),
         factors=tuple(new_factor(plan) for plan in plans),
         change=zeros(layout.coefficients),
         gradient=zeros(layout.coefficients),

@@ -21,6 +21,7 @@ from poolwise.model.total_covariance import occasions
 from poolwise.runtime.arrays import Bools, Floats, Ints
 
 _FEW_GROUPS = 100
+_LARGE = 5  # effects in one covariance
 _LEAST_SEATS = 128
 
 
@@ -79,11 +80,11 @@ def covariance_root(hypers: Floats, size: int) -> Floats:
 
 
 def sds_and_angles(root: Floats) -> Floats:
-    """The inverse of `covariance_root`, for one matrix."""
-    remaining = np.sqrt(np.cumsum(root[:, ::-1] ** 2, axis=1)[:, ::-1])
-    rows, columns = np.tril_indices(len(root), -1)
-    angles = np.arctan2(remaining[rows, columns + 1], root[rows, columns])
-    return np.concatenate([remaining[:, 0], angles])
+    """The inverse of `covariance_root`."""
+    remaining = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
+    rows, columns = np.tril_indices(root.shape[-1], -1)
+    angles = np.arctan2(remaining[..., rows, columns + 1], root[..., rows, columns])
+    return np.concatenate([remaining[..., 0], angles], axis=-1)
 
 
 class Layout:
@@ -308,6 +309,15 @@ class Layout:
                 inverse = np.linalg.inv(self.model.columns(component.place)[:, rows])
                 return {component.first: np.asarray(inverse.T @ inverse)}
         return {}
+
+    @cached_property
+    def large_covariances(self) -> list[Component]:
+        """Those with too many hypers for slice steps, that can take Hamiltonian ones instead."""
+        is_plain = self.surrogate_is_exact and self.strata == 1 == len(self.sigma_hypers)
+        if not is_plain or self.horseshoes or self.anchors or self.is_held[self.sigma_hypers[0]]:
+            return []
+        each = (x for x in self.components if x.size >= _LARGE and x.latent.is_plain)
+        return [x for x in each if not self.is_held[x.hypers].any()]
 
     def covariance(self, component: Component, hypers: Floats) -> Floats:
         """A component's covariance (..., effect, effect), from all hypers (..., hyper)."""

@@ -66,12 +66,13 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             panel_rows=plan.panel_rows,
             steady=plan.in_panels(steady[plan.trunk][:, plan.trunk]),
             keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
-            and not (priors.has_mixtures or layout.horseshoes),
+            and not (priors.has_mixtures or layout.horseshoes or layout.large_covariances),
             constraints=plan.constraints,
             grams=(),
             matrices=_NOT_YET,
             panels=_NOT_YET,
             moves=(),
+            covariance_moves=(),
         )
         blocks.append(block)
     return blocks

@@ -16,6 +16,7 @@ from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.state import Block, Chain, Gram
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
+from poolwise.mcmc.planning.layout import Component
 from poolwise.runtime.arrays import Floats, Ints
 
 _NO_GROUPS = sparse.csr_array((0, 0))
@@ -94,6 +95,13 @@ class Surrogate:
         return block._replace(
             grams=tuple(grams), matrices=np.array(matrices), panels=np.array(panels)
         )
+
+    def within_levels(self, component: Component) -> Floats:
+        """Each level's own part of the Gram matrix, (effect, effect, level)."""
+        first = component.first - self._data.layout.fixed
+        places = first + np.arange(len(component.coefficients)).reshape(component.size, -1)
+        rows, columns = np.broadcast_arrays(places[:, None], places)
+        return np.asarray(self._squares[0][rows.ravel(), columns.ravel()]).reshape(rows.shape)
 
     def attach(self, chain: Chain) -> None:
         """Compute from the rows what a chain afterwards only updates."""

@@ -3,15 +3,24 @@
 import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from poolwise.jit.compile import specialise
 from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.covariances import move_covariance
 from poolwise.mcmc.kernels.shrinkage import shrink
-from poolwise.mcmc.kernels.state import SWEEPS, Move, Record, Sampler, SweepOptions, Tilt
+from poolwise.mcmc.kernels.state import (
+    SWEEPS,
+    CovarianceMove,
+    Move,
+    Record,
+    Sampler,
+    SweepOptions,
+    Tilt,
+)
 from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.planning.allocation import new_chain, new_work
 from poolwise.mcmc.planning.blocks import SMALL_FILL, BlockPlan, Planner
@@ -40,6 +49,7 @@ class Schedule:
 
     moves: Sequence[Sequence[Move]]  # for each block
     options: SweepOptions
+    covariance_moves: Mapping[int, CovarianceMove] = field(default_factory=dict)  # by block
 
 
 class Chains:
@@ -78,7 +88,7 @@ class Chains:
             (new_shrinkage(self.data, self.priors, pairs),) if layout.horseshoes else ()
             for _ in self.states
         ]
-        self._shrink = 0  # that kernel's address
+        self._shrink = self._move_covariance = 0  # the addresses of kernels that few models need
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
@@ -107,12 +117,12 @@ class Chains:
         self, surrogate: Surrogate, count: int | None = None, tilts: Sequence[Tilt] = ()
     ) -> None:
         """Change the surrogate, for all chains or for the first few."""
-        self._surrogate, self._tilts = surrogate, tuple(map(packed, tilts))
+        self.surrogate, self._tilts = surrogate, tuple(map(packed, tilts))
         self._complete_blocks()
         self.attach(count)
 
     def _complete_blocks(self) -> None:
-        self._blocks = list(map(self._surrogate.complete, self._blocks, self.plans))
+        self._blocks = list(map(self.surrogate.complete, self._blocks, self.plans))
         for work in self._works:
             for factor, block in zip(work.factors, self._blocks, strict=True):
                 factor.panels[:] = block.panels[0]  # sweeps renew only the rows that they change
@@ -120,18 +130,22 @@ class Chains:
     def attach(self, count: int | None = None) -> None:
         """Compute afresh from the rows all that follows from the chains' coefficients."""
         for state in self.states[:count]:
-            self._surrogate.attach(state)
+            self.surrogate.attach(state)
 
     def _samplers(self, schedule: Schedule, records: Sequence[Record]) -> list[Sampler]:
         parts = zip(self._blocks, schedule.moves, strict=True)
         blocks = [block._replace(moves=tuple(moves)) for block, moves in parts]
+        for at, move in schedule.covariance_moves.items():
+            blocks[at] = blocks[at]._replace(
+                covariance_moves=(move._replace(kernel=self._move_covariance),)
+            )
         narrowed = np.flatnonzero([plan.is_narrowed for plan in self.plans])
         shared = {x.number: packed(x) for x in blocks if not self.plans[x.number].is_narrowed}
         sampler = functools.partial(
             Sampler,
             priors=self.priors,
             likelihood=self.likelihood.packed,
-            grams=tuple(self._surrogate.grams),
+            grams=tuple(self.surrogate.grams),
             tilts=self._tilts,
             whole=self._whole,
             options=packed(schedule.options),
@@ -162,6 +176,10 @@ class Chains:
         if self.layout.horseshoes:
             specialise(shrink, (self.generators[0], sampler), announce)
             self._shrink = address_of_callback(shrink, self.generators[0], sampler)
+        if self.layout.large_covariances:
+            examples = self.generators[0], sampler, packed(self._blocks[0])
+            specialise(move_covariance, examples, announce)
+            self._move_covariance = address_of_callback(move_covariance, *examples)
         return specialise(run_sweeps, (self.generators[0], self._reads, sampler), announce)
 
     def run(self, schedule: Schedule, records: Sequence[Record], stage: str) -> None:
@@ -197,7 +215,7 @@ class Chains:
         self.run(schedule, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
         for state, squares in zip(self.states, before, strict=True):
             if self.layout.sigma_hypers and np.any(state.squares < 1e-4 * squares):
-                self._surrogate.attach(state)  # updates have cancelled away its leading digits
+                self.surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
 
     def log_mass(self) -> float:
