@@ -4,6 +4,8 @@ arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1], stringsAsFactors = TRUE, na.strings = "")
 formula <- as.formula(arguments[2])
 family <- arguments[3]
+groups <- unlist(lapply(findbars(formula), function(term) all.vars(term[[3]])))
+data[groups] <- lapply(data[groups], factor)
 
 quick <- list(optimizer = "nloptwrap", calc.derivs = FALSE)
 with_tmb <- function(own, zeros = ~0) list(glmmTMB = function() glmmTMB(formula, data, own, zeros))

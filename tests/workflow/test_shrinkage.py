@@ -83,6 +83,42 @@ def test_a_formula_with_no_horseshoe_still_drops_them():
     assert "sigma~twin" not in told.index
 
 
+@pytest.mark.parametrize(
+    ("formula", "key", "dropped"),
+    [
+        ("y ~ x0 + x1; x2 ~ x3 + twice", "y~coef", "x2~twice"),
+        ("y ~ x0 + x3 + twice", "x0", "twice"),
+    ],
+)
+def test_columns_beyond_a_horseshoes_reach_are_still_dropped(formula, key, dropped):
+    data = DATA.assign(twice=2 * DATA.x3)
+    told = pw.priors.default(formula, data, priors={key: "horseshoe()"})
+    assert dropped not in told.index
+    assert dropped.replace("twice", "x3") in told.index
+
+
+def test_the_default_global_scale_counts_trials_as_rows():
+    counts = DATA.assign(k=np.arange(40) % 7, n=8)
+    singles = counts.loc[counts.index.repeat(8)]
+    singles = singles.assign(k=1 * (np.tile(np.arange(8), 40) < singles.k))
+    whole = pw.priors.default("k | trials(n) ~ x0 + x1 + x2", counts, "binomial", priors=SHOE)
+    apart = pw.priors.default("k ~ x0 + x1 + x2", singles, "bernoulli", priors=SHOE)
+    assert whole.prior["global(coef)"] == apart.prior["global(coef)"]
+
+
+@pytest.mark.parametrize("formula", ["y ~ mo(x) * z", "y ~ mi(q) * z; q | mi() ~ 1"])
+def test_large_effects_of_uncertain_predictors_are_not_shrunk(formula):
+    rng = np.random.default_rng(2)
+    x, z = rng.integers(0, 4, 400), rng.normal(3, 1, 400)
+    value = np.array([0, 2.6, 2.8, 3])[x] if "mo" in formula else rng.normal(2, 1, 400)
+    y = value * (1 + z) + z + rng.normal(0, 0.3, 400)
+    data = pd.DataFrame({"x": x, "z": z, "y": y, "q": np.where(x == 0, np.nan, value)})
+    plain, shrunk = (pw.fit(formula, data, priors=own, seed=1) for own in (None, SHOE))
+    for name in plain.summary().index:
+        gap = shrunk.draws(name).mean() - plain.draws(name).mean()
+        assert abs(gap) < 0.5 * plain.draws(name).std(), name
+
+
 def test_no_column_is_dropped_for_outnumbering_the_rows():
     assert len(build_model("y ~ .", table(50, 250)).model.coefficient_names) == 251
 

@@ -50,16 +50,20 @@ class Designed:
     @property
     def prefixes(self) -> dict[str, str]:
         """The name of each formula's linear predictor."""
-        if self.family.response == "categorical":
-            labels = (names.category(self.name, label) for label in self.labels.categories[1:])
-            return {x: x for x in self.designs} | dict(zip(self.designs, labels, strict=False))
-        own = {part: names.of_response(part, self.owner) for part in self.plan.parameters}
-        return {MU: self.owner} | own | {x: x for x in self.designs if x in self.plan.defined}
+        return _prefixes(self.labels, self.family, self.plan, self.owner)
 
     @property
     def every_design(self) -> list[Laid]:
         """In the order of the plan's."""
         return [laid for own in self.designs.values() for laid in own]
+
+
+def _prefixes(labels: ResponseLabels, family: Family, plan: Plan, owner: str) -> dict[str, str]:
+    if family.response == "categorical":
+        categories = (names.category(labels.name, label) for label in labels.categories[1:])
+        return {x: x for x in plan.parts} | dict(zip(plan.parts, categories, strict=False))
+    own = {part: names.of_response(part, owner) for part in plan.parameters}
+    return {MU: owner} | own | {x: x for x in plan.parts if x in plan.defined}
 
 
 def design_response(
@@ -86,8 +90,12 @@ def design_response(
         _check_levels_count(reading, weights)
     designs: dict[str, list[Laid]] = {}
     copies = {own.name for own in family.parameters if own.is_mean}
-    named = (name.partition("(")[0] for name in table.memory.shrunk)
-    shrunk = {name if name in plan.parts else MU for name in named}
+    owner = "" if is_alone else labels.name
+    shrunk = {
+        x for x, own in _prefixes(labels, family, plan, owner).items() if own in table.memory.shrunk
+    }
+    if "" in table.memory.shrunk:
+        shrunk.add(MU)
     for part, own in plan.parts.items():
         if part in copies:
             designs[part] = designs[MU]
@@ -103,7 +111,7 @@ def design_response(
             part in shrunk,
         )
         designs[part] = list(_designs(designer, part, own, layouts[part], not is_format_1))
-    return Designed(labels, family, plan, reading, designs, count, "" if is_alone else labels.name)
+    return Designed(labels, family, plan, reading, designs, count, owner)
 
 
 def _designs(

@@ -53,10 +53,11 @@ def assign_priors(model: Model, given: Mapping[str, object] | None = None) -> di
 
 
 def shrunk_predictors(given: object) -> list[str]:
-    """The linear predictors to which the user's priors give a horseshoe; "" for the means."""
+    """The linear predictors whose whole class 'coef' has a horseshoe; "" for the means."""
     priors = given.items() if isinstance(given, Mapping) else ()
     keys = (str(key) for key, prior in priors if isinstance(as_prior(prior), Horseshoe))
-    return sorted({respelt(key.replace(" ", "")).rpartition("~")[0] for key in keys})
+    split = (respelt(key.replace(" ", "")).rpartition("~") for key in keys)
+    return sorted({owner for owner, _, kind in split if kind == _CLASSES[Role.COEFFICIENT]})
 
 
 def with_quantile(

@@ -67,7 +67,8 @@ def horseshoes(model: Model, priors: Priors) -> Iterator[Shrunk]:
                 f"{listing(names)} are in one formula, so they share one horseshoe. "
                 f"Choose between {prior} and {others[0]}."
             )
-        weights = next(x.rows.weights for x in model.responses if place in x.inputs)
+        rows = next(x.rows for x in model.responses if place in x.inputs)
+        weights = rows.weights * rows.trials
         spreads, unit = _column_sds(predictor, weights), 1.0
         if prior != Horseshoe():  # the user's numbers are in the coefficients' own units
             spreads, unit = np.ones(len(names)), math.exp(-np.log(spreads).mean())
@@ -110,14 +111,11 @@ def unmixed(model: Model, priors: Priors) -> Model:
 
     So are its neighbours whose priors apply as reported. The other entries keep their meaning.
     """
-    predictors = list(model.predictors)
-    for place, predictor in ((at, own) for at, own in enumerate(predictors) if own.shrunk):
-        design, slopes = predictor.fixed, set(model.parameters.named(Role.COEFFICIENT))
+    slopes = set(model.parameters.named(Role.COEFFICIENT))
+    for place, design in [(at, own.fixed) for at, own in enumerate(model.predictors) if own.shrunk]:
         as_reported = np.array([x in slopes and not priors[x].centred for x in design.names])
         unit = np.eye(len(design.names))
         inverse = np.linalg.inv(np.where(as_reported[:, None], design.basis, unit))
         basis = np.where(as_reported[:, None], unit, design.basis @ inverse)
-        columns = inverse.T @ design.columns
-        predictors[place] = replace(predictor, fixed=replace(design, columns=columns, basis=basis))
-    has_any = any(own.shrunk for own in predictors)
-    return replace(model, predictors=tuple(predictors)) if has_any else model
+        model = model.rebased(place, inverse, basis)
+    return model

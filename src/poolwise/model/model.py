@@ -84,6 +84,17 @@ class Model:
             basis[span.start : span.stop, span.start : span.stop] = predictor.fixed.basis
         return basis
 
+    def rebased(self, place: int, change: Floats, basis: Floats) -> "Model":
+        """The same model, in which one predictor's former beta is `change` @ its new one."""
+
+        def moved(own: LinearPredictor) -> LinearPredictor:
+            columns = change.T @ own.fixed.columns
+            return replace(own, fixed=replace(own.fixed, columns=columns, basis=basis))
+
+        predictors = (moved(x) if at == place else x for at, x in enumerate(self.predictors))
+        slopes = ((host, moved(x) if host == place else x) for host, x in self.slopes)
+        return replace(self, predictors=tuple(predictors), slopes=tuple(slopes))
+
     @property
     def coefficient_names(self) -> list[str]:
         """Those of beta, a hidden intercept included."""

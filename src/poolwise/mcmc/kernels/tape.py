@@ -24,10 +24,15 @@ HEADS = (
     *("exp", "expm1", "log", "log1p", "sqrt", "inv_logit", "exprel", "exprel_slope", "power"),
     *("sin", "cos", "atan", "floor"),
 )
-_CONSTANT, _SCALAR, _COLUMN, _PREDICTOR, _SCORE, _STORE_PREDICTOR, _STORE_SCORE = range(7)
-_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _CHAIN, _LESS, _WHERE = range(7, 15)
-_EXP, _EXPM1, _LOG, _LOG1P, _SQRT, _INV_LOGIT, _EXPREL, _EXPREL_SLOPE, _POWER = range(15, 24)
-_SIN, _COS, _ATAN, _FLOOR = range(24, 28)
+_code = HEADS.index
+_CONSTANT, _SCALAR, _COLUMN = map(_code, (graph.CONSTANT, graph.SCALAR, graph.COLUMN))
+_PREDICTOR, _SCORE = map(_code, (graph.PREDICTOR, graph.SCORE))
+_STORE_PREDICTOR, _STORE_SCORE = map(_code, (STORE_PREDICTOR, STORE_SCORE))
+_ADD, _SUBTRACT, _MULTIPLY, _DIVIDE = map(_code, ("add", "subtract", "multiply", "divide"))
+_NEGATE, _CHAIN, _LESS, _WHERE = map(_code, ("negate", "chain", "less", "where"))
+_EXP, _EXPM1, _LOG, _LOG1P, _SQRT = map(_code, ("exp", "expm1", "log", "log1p", "sqrt"))
+_INV_LOGIT, _EXPREL, _EXPREL_SLOPE = map(_code, ("inv_logit", "exprel", "exprel_slope"))
+_POWER, _SIN, _COS, _ATAN, _FLOOR = map(_code, ("power", "sin", "cos", "atan", "floor"))
 
 
 @elementwise

@@ -135,5 +135,5 @@ class Data:
     def weight_in(self, weight: Floats, stratum: int) -> Floats:
         """A stratum's part of the surrogate's, (predictor, predictor, row)."""
         if self.layout.ar_hypers:
-            return weight * self.layout.lags[0].pattern(stratum)
+            return np.asarray(weight * self.layout.lags[0].pattern(stratum))
         return self.in_stratum(weight, stratum)

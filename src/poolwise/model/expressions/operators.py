@@ -94,9 +94,10 @@ def evaluate(results: Iterable[Expression], read: Callable[[Expression], Any]) -
     return [found[own] for own in results]
 
 
-def gradient(weights: Mapping[Expression, Expression]) -> dict[str, Expression]:
+def gradient(weights: Mapping[Expression, Expression]) -> dict[Any, Expression]:
     """The derivative in each predictor of a weighted sum of results, by reverse accumulation."""
-    steps, adjoints, varies = in_order(weights), dict(weights), set()
+    steps, adjoints = in_order(weights), dict(weights)
+    varies: set[Expression] = set()
     for own in steps:
         if own.head == PREDICTOR or varies.intersection(own.operands):
             varies.add(own)
