@@ -107,8 +107,9 @@ def check_definitions(plan: Plan, family: Family) -> None:
         raise InputError(f"The formulas are circular: {' needs '.join(circle)}.") from None
     if plan.arithmetic and family.response == "categorical":
         raise InputError("A categorical response has a predictor for each category, and no curve.")
+    terms = set(plan.variables)
     for node in (*plan.variables, *plan.known, *plan.every_offset, *plan.factors, *plan.strata):
-        _check_node(plan, node, is_term=node in plan.variables)
+        _check_node(plan, node, is_term=node in terms)
     for name, own in plan.imputed.items():
         _check_imputed(plan, name, own)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from poolwise.formula.design.contrasts import Ties
 from poolwise.formula.design.matrix import Column, data_columns
+from poolwise.mcmc.planning.squares import repeated_rows
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -124,6 +125,19 @@ def centre(
 
 def recombine(matrix: Floats, basis: Floats, own: slice, mixing: Floats) -> None:
     """Replace some columns, in place, by combinations of themselves."""
-    for rows in _chunks(len(mixing), matrix.shape[1]):
-        matrix[own, rows] = mixing.T @ matrix[own, rows]
+    if alike := repeated_rows(matrix[own]):
+        mixed = mixing.T @ matrix[own].take(alike[0], axis=1)
+        mixed.take(alike[1], axis=1, out=matrix[own], mode="clip")
+    else:
+        for rows in _chunks(len(mixing), matrix.shape[1]):
+            matrix[own, rows] = mixing.T @ matrix[own, rows]
     basis[:, own] = basis[:, own] @ mixing
+
+
+def add_combinations(
+    matrix: Floats, basis: Floats, own: slice, taken: Floats, given: Floats
+) -> None:
+    """`recombine` by the identity plus taken @ given, which has a low rank."""
+    for rows in _chunks(len(taken), matrix.shape[1]):
+        matrix[own, rows] += given.T @ (taken.T @ matrix[own, rows])
+    basis[:, own] += basis[:, own] @ taken @ given

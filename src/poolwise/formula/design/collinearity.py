@@ -36,9 +36,10 @@ def collinear(gram: Floats) -> Bools:
     return redundant
 
 
-def stretch(gram: Floats, terms: Sequence[slice]) -> Floats | None:
+def stretch(gram: Floats, terms: Sequence[slice]) -> tuple[Floats, Floats] | None:
     """Combinations of the columns with no weak direction left, or None if there is none to mend.
 
+    They are the identity plus the product of the two matrices that it returns.
     Each stays as near its own column as it can (Lowdin's symmetric orthogonalisation), so the
     columns' order does not matter. Nor does the coding of one of `terms`, which are whitened whole.
     """
@@ -61,4 +62,4 @@ def stretch(gram: Floats, terms: Sequence[slice]) -> Floats | None:
     if not weak.any():
         return None
     excess, vectors = np.sqrt(_WEAK / values[weak]) - 1, vectors[:, weak]
-    return np.asarray(np.eye(len(gram)) + (whitener @ vectors * excess) @ (vectors.T @ root))
+    return whitener @ vectors * excess, vectors.T @ root

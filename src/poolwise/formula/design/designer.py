@@ -8,7 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from poolwise.formula.design import contrasts
-from poolwise.formula.design.centring import Centred, centre, mean_squares, products, recombine
+from poolwise.formula.design.centring import (
+    Centred,
+    add_combinations,
+    centre,
+    mean_squares,
+    products,
+    recombine,
+)
 from poolwise.formula.design.collinearity import collinear, stretch
 from poolwise.formula.design.matrix import Column, Part, Variables, fill, part_values
 from poolwise.formula.evaluation.bases.kind import LARGEST
@@ -225,5 +232,5 @@ def _stretched(design: Design, gram: Floats) -> Design:
     terms = [slice(places.start - first, places.stop - first) for places in design.joint]
     if (mixing := stretch(gram[free, free], terms)) is None:
         return design
-    recombine(design.columns, design.basis, free, mixing)
+    add_combinations(design.columns, design.basis, free, *mixing)
     return replace(design, stretched=range(first, len(gram)))

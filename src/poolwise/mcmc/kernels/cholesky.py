@@ -11,6 +11,7 @@ import math
 
 from poolwise.jit.compile import elementwise, step
 from poolwise.jit.lanes import LANES, load, store, total, zeros
+from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
 from poolwise.mcmc.kernels.fronts import eliminate_fronts
@@ -132,6 +133,9 @@ def project(block: Block, factor: Cholesky, vector: Floats, count: int) -> None:
 @step
 def whiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L) vector. It needs `LANES` spare entries."""
+    if len(block.spectra):
+        call(block.spectra[0].whiten, (block.spectra[0], factor, vector))
+        return
     _solve(block, factor, vector)
     project(block, factor, vector, len(factor.barred))
 
@@ -157,6 +161,9 @@ def _solve(block: Block, factor: Cholesky, vector: Floats) -> None:
 @step
 def unwhiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     """vector = inverse(L') vector, which turns white noise into noise of covariance inverse(A)."""
+    if len(block.spectra):
+        call(block.spectra[0].unwhiten, (block.spectra[0], factor, vector))
+        return
     project(block, factor, vector, len(factor.barred))
     nodes, links, inverses = block.sparsity.nodes, block.sparsity.links, factor.inverses
     for i in range(block.size):

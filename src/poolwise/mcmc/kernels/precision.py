@@ -2,6 +2,7 @@
 
 from poolwise.jit.compile import step
 from poolwise.jit.lanes import LANES
+from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.cholesky import entry, factorise
 from poolwise.mcmc.kernels.state import NONE, Block, Cholesky, Sampler
@@ -50,6 +51,9 @@ def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None
 def refactor(s: Sampler, block: Block) -> None:
     """Factor the block's precision at the hypers last applied."""
     factor, scales = s.work.factors[block.number], s.work.scales
+    if len(block.spectra):
+        call(block.spectra[0].rescale, (block.spectra[0], factor, scales[0], s.chain.gradients[0]))
+        return
     _sum_strata(factor.matrix, scales, block.matrices, 0, factor.matrix.size)
     intact = block.sparsity.stages[0].nodes if block.sparsity.nodes and scales.size == 1 else 0
     for column in range(0, block.subset.trunk.size, LANES):

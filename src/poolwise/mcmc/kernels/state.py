@@ -194,6 +194,19 @@ class CovarianceMove(NamedTuple):
     kernel: int  # an address
 
 
+class Spectrum(NamedTuple):
+    """Axes along which the precision of all of beta is scale * of_data + of_prior."""
+
+    axes: Matrix  # (axis, beta)
+    order: Indices  # 0, 1, 2, ...
+    of_data: Vector
+    of_prior: Vector
+    # Addresses of the kernels in `spectra`, which only a wide model compiles:
+    rescale: int = 0
+    whiten: int = 0
+    unwhiten: int = 0
+
+
 class Block(NamedTuple):
     """Coefficients that one factorisation integrates out."""
 
@@ -211,6 +224,8 @@ class Block(NamedTuple):
     moves: tuple[Move, ...]
     covariance_moves: tuple[CovarianceMove, ...]  # one, or none
     keeps_factor: bool  # no other block and no mixture changes its precision
+    has_steady_priors: bool = False  # on all of beta
+    spectra: tuple[Spectrum, ...] = ()  # one, which replaces the factorisation, or none
 
 
 class Chain(NamedTuple):
@@ -240,6 +255,7 @@ class Cholesky(NamedTuple):
     barred: Matrix  # orthonormal directions of the noise that would break the constraints
     strips: Vector  # scratch space for a front
     sums: Matrix
+    memory: Matrix  # what was last turned onto a spectrum's axes
 
 
 class Work(NamedTuple):

@@ -63,6 +63,11 @@ class BlockPlan:
         panels = filled.reshape(len(filled) // LANES, LANES, rows + spare).transpose(0, 2, 1)
         return panels.reshape(len(panels), LANES * (rows + spare))
 
+    def from_panels(self, panels: Floats) -> Floats:
+        """The reverse, for the trunk's own rows."""
+        columns = panels.reshape(len(panels), -1, LANES).transpose(0, 2, 1)
+        return columns.reshape(len(panels) * LANES, -1)[: self.trunk.size, : self.trunk.size]
+
 
 class Planner:
     """Plans the blocks of one model."""

@@ -9,6 +9,7 @@ from scipy import sparse
 from poolwise.mcmc.kernels.state import EffectColumn
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.repeats import unique_rows
+from poolwise.mcmc.planning.squares import Squares
 from poolwise.mcmc.planning.tape import write_tape
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Response
@@ -45,6 +46,7 @@ class Matrices:
 
     def __init__(self, layout: Layout, predictor: LinearPredictor, order: Ints | slice) -> None:
         self.fixed = np.ascontiguousarray(predictor.fixed.columns[:, order])
+        self.squares = Squares(self.fixed)
         size, count = self.fixed.shape[1], len(predictor.loadings)
         index_type = np.int32 if size * count < 2**31 else np.int64
         indices, values = np.empty((size, count), index_type), np.empty((size, count))

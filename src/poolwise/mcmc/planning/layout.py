@@ -384,7 +384,7 @@ class Layout:
         model, hypers = self.model, trace[..., self.fixed :]
         beta = np.moveaxis(trace[..., : self.fixed], -1, 0).copy()
         mixed = (model.basis != np.eye(self.fixed)).any(axis=1)
-        beta[mixed] = np.einsum("...j,ij->i...", trace[..., : self.fixed], model.basis[mixed])
+        beta[mixed] = np.tensordot(model.basis[mixed], beta, 1)
         found: dict[str | None, Floats] = dict(zip(model.coefficient_names, beta, strict=True))
         for component in self.components:
             spreads = hypers[None, ..., component.first_hyper]

@@ -161,8 +161,15 @@ def first_precisions(priors: PriorTables) -> Floats:
 def steady_precision(layout: Layout, priors: PriorTables) -> Floats:
     """The precision matrix of beta that the steady priors add up to."""
     steady = [k for k, prior in enumerate(priors.linear) if prior.is_steady]
-    weights = prior_weights(layout, [priors.linear[k] for k in steady])
-    return np.asarray(weights.T * first_precisions(priors)[steady] @ weights)
+    precisions, total = first_precisions(priors), np.zeros((layout.fixed, layout.fixed))
+    mixed = [k for k in steady if priors.linear[k].columns.size > 1]
+    if mixed:
+        weights = prior_weights(layout, [priors.linear[k] for k in mixed])
+        total += weights.T * precisions[mixed] @ weights
+    for k in steady:
+        if (own := priors.linear[k]).columns.size == 1:
+            total[own.columns[0], own.columns[0]] += precisions[k] * own.weights[0] ** 2
+    return total
 
 
 def prior_weights(layout: Layout, priors: Sequence[LinearPrior]) -> Floats:

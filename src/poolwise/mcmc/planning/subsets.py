@@ -64,7 +64,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             sparsity=packed(plan.sparsity),
             size=plan.nodes.size + plan.trunk.size,
             panel_rows=plan.panel_rows,
-            steady=plan.in_panels(steady[plan.trunk][:, plan.trunk]),
+            steady=plan.in_panels(steady[np.ix_(plan.trunk, plan.trunk)]),
             keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
             and not (priors.has_mixtures or layout.horseshoes or layout.large_covariances),
             constraints=plan.constraints,
@@ -72,6 +72,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             matrices=_NOT_YET,
             panels=_NOT_YET,
             moves=(),
+            has_steady_priors=all(prior.is_steady for prior in priors.linear),
             covariance_moves=(),
         )
         blocks.append(block)

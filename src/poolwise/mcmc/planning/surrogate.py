@@ -17,6 +17,7 @@ from poolwise.mcmc.kernels.state import Block, Chain, Gram
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Component
+from poolwise.mcmc.planning.spectra import find_spectra
 from poolwise.runtime.arrays import Floats, Ints
 
 _NO_GROUPS = sparse.csr_array((0, 0))
@@ -72,10 +73,14 @@ class Surrogate:
         for j, k in product(range(len(matrices)), repeat=2):
             if j != k and not weight[j, k].any():
                 continue
-            weighted, grouped = matrices[j].fixed * weight[j, k], matrices[j].grouped
-            dense[spans[j], spans[k]] += weighted @ matrices[k].fixed.T
+            fixed, grouped = matrices[j].fixed, matrices[j].grouped
+            if j == k:
+                dense[spans[j], spans[j]] += matrices[j].squares.weighted(weight[j, j])
+            else:
+                dense[spans[j], spans[k]] += (fixed * weight[j, k]) @ matrices[k].fixed.T
             if matrices[k].effects:
-                dense[spans[j], layout.fixed :] += (matrices[k].by_effect @ weighted.T).T
+                weighted = np.multiply(fixed.T, weight[j, k, :, None], order="C")
+                dense[spans[j], layout.fixed :] += (matrices[k].by_effect @ weighted).T
                 values = grouped.data * np.repeat(weight[j, k], np.diff(grouped.indptr))
                 rows = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
                 squares.append(matrices[k].by_effect @ rows)
@@ -91,9 +96,13 @@ class Surrogate:
             grams.append(_of_columns(gram, square, columns))
             linked = square[nodes[links["source"]], nodes[links["target"]]] if links.size else []
             matrices.append(np.concatenate([square.diagonal()[nodes], linked]))
-            panels.append(plan.in_panels(gram.dense[plan.trunk][:, order]).ravel())
+            panels.append(plan.in_panels(gram.dense[plan.trunk].take(order, axis=1)).ravel())
+        spectra = find_spectra(self._data.layout, block, plan, self.grams[0].dense)
         return block._replace(
-            grams=tuple(grams), matrices=np.array(matrices), panels=np.array(panels)
+            grams=tuple(grams),
+            matrices=np.array(matrices),
+            panels=np.array(panels),
+            spectra=spectra,
         )
 
     def within_levels(self, component: Component) -> Floats:

@@ -4,11 +4,13 @@ A trunk of p columns costs p^2 for each group. But only columns that group effec
 as the intercept and group-level predictors, mix badly when they are moved apart from those effects.
 """
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
+from poolwise.mcmc.planning.squares import Squares
 from poolwise.model.model import Model
 from poolwise.model.predictor import LinearPredictor, Loading
 from poolwise.runtime.arrays import Floats, Ints
@@ -16,6 +18,7 @@ from poolwise.runtime.arrays import Floats, Ints
 _NARROW = 12
 # A direction's share of variance between groups bounds its autocorrelation when it is left out.
 _SHARE_LEFT_OUT = 0.4
+_WHOLLY = 1 - 1e-6
 _RIDGE = 1e-9
 
 
@@ -35,6 +38,9 @@ def _imitated(between: Floats, total: Floats, rest: Ints) -> Ints:
     """The columns that make up any combination of `rest` that lies mostly between groups."""
     scale = np.sqrt(total.diagonal()[rest]) + np.finfo(float).tiny ** 0.25
     between, total = (m[np.ix_(rest, rest)] / np.outer(scale, scale) for m in (between, total))
+    with contextlib.suppress(np.linalg.LinAlgError):  # far cheaper than finding every share
+        np.linalg.cholesky(_SHARE_LEFT_OUT * (total + _RIDGE * np.eye(rest.size)) - between)
+        return rest[:0]
     whitener = np.linalg.inv(np.linalg.cholesky(total + _RIDGE * np.eye(rest.size)))
     shares, directions = np.linalg.eigh(whitener @ between @ whitener.T)
     loadings = np.linalg.norm(whitener.T @ directions[:, shares > _SHARE_LEFT_OUT], axis=1)
@@ -53,10 +59,11 @@ def _columns_beside(predictor: LinearPredictor, latents: Sequence[int]) -> Ints:
     if everything.size <= _NARROW or is_wide or not latents:
         return everything
     columns = np.ascontiguousarray(predictor.fixed.columns.T)
-    total, rest = columns.T @ columns, everything
+    total, rest = Squares(predictor.fixed.columns).weighted(np.ones(len(columns))), everything
     by_latent = ([own for own in predictor.loadings if own.latent == place] for place in latents)
     for loadings in filter(None, by_latent):
         between = _between_groups(columns, loadings)
+        rest = rest[between.diagonal()[rest] <= _WHOLLY * total.diagonal()[rest]]
         while rest.size and (needed := _imitated(between, total, rest)).size:
             rest = np.setdiff1d(rest, needed)
     return np.setdiff1d(everything, rest) if rest.size > everything.size / 3 else everything

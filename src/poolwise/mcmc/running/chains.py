@@ -126,6 +126,7 @@ class Chains:
         for work in self._works:
             for factor, block in zip(work.factors, self._blocks, strict=True):
                 factor.panels[:] = block.panels[0]  # sweeps renew only the rows that they change
+                factor.memory[:] = np.nan
 
     def attach(self, count: int | None = None) -> None:
         """Compute afresh from the rows all that follows from the chains' coefficients."""
