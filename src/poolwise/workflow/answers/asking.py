@@ -18,7 +18,7 @@ from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
-from poolwise.workflow.answers.averages import Averager, Versions
+from poolwise.workflow.answers.averages import Averager
 from poolwise.workflow.answers.counts import Counts
 from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.grid import (
@@ -30,6 +30,7 @@ from poolwise.workflow.answers.grid import (
     read_settings,
 )
 from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.answers.many_settings import Vary, as_they_are, average_together
 from poolwise.workflow.answers.nesting import followers_of
 from poolwise.workflow.answers.reading import given_sizes, observation_counts, population_rows
 from poolwise.workflow.answers.reference import ROW, Population, reference_population
@@ -49,8 +50,6 @@ _WORTH_A_LOOK = 0.1  # as a share of the larger mean
 _FITTED_VALUES, _FITTED_DRAWS = 10_000_000, 1_000  # the most that the second look spends
 
 _SHOWN = ("level", "interval", "rope")
-
-Vary = Callable[[pd.DataFrame], Versions]
 
 
 class QuestionOptions(TypedDict, total=False):
@@ -76,10 +75,6 @@ def estimand_of(fit: Fit, options: QuestionOptions) -> Estimand:
         one_of("option", option, [*QuestionOptions.__annotations__, "at", "by"])
     scale = options.get("scale", "response")
     return Estimand.of(fit, options.get("response"), options.get("parameter"), scale)
-
-
-def _as_they_are(rows: pd.DataFrame) -> Versions:
-    return [(rows, np.ones(len(rows)))]
 
 
 @dataclass(frozen=True)
@@ -145,7 +140,7 @@ class Question:
         about = estimand.name(first.mean_is), shown, of_own_rows, left_out
         return cls(estimand, grid, rows, population, distinct, averager, *about)
 
-    def answer(self, vary: Vary = _as_they_are, prefix: str = "", **fields: Any) -> Answer:
+    def answer(self, vary: Vary = as_they_are, prefix: str = "", **fields: Any) -> Answer:
         """`prefix` goes before the name of the mean, and the `fields` are those of `Answer`."""
         answer = self._answer(vary, prefix, fields)
         if (fitted := self._for_fitted_groups(vary, answer)) is None:
@@ -181,6 +176,8 @@ class Question:
     def _each_cell(self, vary: Vary) -> tuple[list[Floats], list[Leeway]]:
         """All the selected groups' rows are encoded together, for each setting."""
         grid, averager = self.grid, self.averager
+        if together := average_together(averager, self.reference, grid, vary):
+            return together, []
         draws: dict[object, Floats] = {}
         leeways: dict[object, Leeway] = {}
         for setting in grid.cells(grid.given):

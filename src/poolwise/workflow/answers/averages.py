@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from poolwise.posterior.prediction.interpolated import total_probabilities
 from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
@@ -123,6 +124,9 @@ class Averager:
         if self.estimand.is_linear:
             each = (predictive.sums[part] for part in self.estimand.own_parts)
             return np.column_stack([_linear_total(x, weights, predictive.draw_count) for x in each])
+        is_chance = predictive.categories and not self.estimand.on_link
+        if is_chance and (total := total_probabilities(predictive, weights)) is not None:
+            return total
 
         def add_up(span: slice) -> Floats:
             return np.asarray(np.einsum("drc,r->dc", self._means(predictive, span), weights[span]))
@@ -187,7 +191,12 @@ def _linear_total(predictor: Sum, weights: Floats, draws: int) -> Floats:
     total = np.full(draws, weights @ predictor.offset)
     for product in predictor.products:
         levels = np.flatnonzero(np.bincount(product.codes))
-        sums = np.array([np.bincount(product.codes, weights * x)[levels] for x in product.columns])
+        if levels.size == 1:
+            sums = product.columns @ weights
+        else:
+            sums = np.array(
+                [np.bincount(product.codes, weights * x)[levels] for x in product.columns]
+            )
         summed = replace(product, columns=sums.reshape(-1, levels.size).astype(float), codes=levels)
         for first in range(0, levels.size, _SPAN_ROWS):
             span = slice(first, first + _SPAN_ROWS)

@@ -119,6 +119,19 @@ class ReferenceGrid:
                 )
         return rows
 
+    def apply_each(
+        self, rows: pd.DataFrame, cells: Sequence[Mapping[str, Any]], codes: Ints
+    ) -> pd.DataFrame:
+        """Each row with the values of the cell that its code names."""
+        rows = rows.reset_index(drop=True)
+        for name in self.given:
+            values = [cell[name] for cell in cells]
+            if name in self.numeric:
+                rows[name] = np.array([number_of(name, value) for value in values])[codes]
+            else:
+                rows[name] = pd.Categorical(values, list(dict.fromkeys(values))).take(codes)
+        return rows
+
 
 def read_settings(encoding: Encoding, at: object) -> dict[str, list[Any]]:
     """`at`, by the formula's spelling of its columns."""
