@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+import poolwise as pw
+from poolwise.formula.design.designer import Designer
+from poolwise.mcmc.running.chains import Chains
 from poolwise.runtime.threads import Workers, one_blas_thread
 
 
@@ -29,3 +32,20 @@ def test_an_error_in_one_item_stops_the_others():
 
     with pytest.raises(ZeroDivisionError), Workers(2) as workers:
         workers.map(work, [1, 0])
+
+
+def test_a_fit_holds_blas_to_one_thread_from_its_design_to_its_draws(monkeypatch):
+    seen, rows = [], {"x": [1.0, 2, 3, 4, 5, 6], "y": [1.0, 3, 2, 5, 4, 7]}
+    for owner, name in (Designer, "design"), (Chains, "run"):
+        inner = getattr(owner, name)
+        monkeypatch.setattr(
+            owner, name, lambda *x, inner=inner, **k: seen.append(blas_threads()) or inner(*x, **k)
+        )
+    pw.fit("y ~ x", rows, seed=1)  # whatever it imports is now there
+    seen.clear()
+    with threadpool_limits(2):
+        before = blas_threads()
+        pw.fit("y ~ x", rows, seed=1, threads=2)
+        assert blas_threads() == before
+    assert seen
+    assert set().union(*seen) <= {1}

@@ -16,6 +16,7 @@ from poolwise.posterior.storage import arviz, saving
 from poolwise.posterior.updating import updated_arguments
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, one_of
+from poolwise.runtime.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import xarray
@@ -84,8 +85,9 @@ class Fit(FitRecord):
         """
         outcomes, level = _wants_outcomes(kind, parameter), fraction("level", level)
         asked: Any = {"response": response, "parameter": parameter, "groups": groups, "seed": seed}
-        rows = self.predictive(new_data, outcomes=outcomes, threads=threads, **asked)
-        return tables.prediction_table(rows, kind, level)
+        with one_blas_thread():
+            rows = self.predictive(new_data, outcomes=outcomes, threads=threads, **asked)
+            return tables.prediction_table(rows, kind, level)
 
     def predict_draws(
         self,

@@ -2,10 +2,11 @@
 
 import contextlib
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,16 +28,25 @@ def thread_count(threads: int | None = None) -> int:
 
 
 class Workers(contextlib.AbstractContextManager["Workers"]):
-    """A pool of threads, as a context manager. Long kernels watch `stop[0]` and return when set."""
+    """A pool of threads, as a context manager. Long kernels watch `stop[0]` and return when set.
+
+    Meanwhile BLAS has one thread, so the pool's are all there are, and no sum depends on how many.
+    """
 
     def __init__(self, threads: int | None = None) -> None:
         self.count = thread_count(threads)
         self.stop = np.zeros(1, np.bool_)
         self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="poolwise")
 
+    def __enter__(self) -> "Workers":
+        self._held = contextlib.ExitStack()
+        self._held.enter_context(one_blas_thread())
+        return self
+
     def __exit__(self, *_: object) -> None:
-        self.stop[0] = True
-        self._pool.shutdown(cancel_futures=True)
+        with self._held:
+            self.stop[0] = True
+            self._pool.shutdown(cancel_futures=True)
 
     def map(
         self,
@@ -62,14 +72,23 @@ class _BlasLimit:
         self._lock = threading.Lock()
         self._holders = 0
         self._undo = contextlib.ExitStack()
+        self._libraries: Any = None
+        self._modules = 0
+
+    def _look_for_libraries(self) -> bool:
+        """A search takes milliseconds, so only an import, which may bring a BLAS, prompts one."""
+        from threadpoolctl import ThreadpoolController
+
+        if self._modules == len(sys.modules):
+            return False
+        self._libraries, self._modules = ThreadpoolController(), len(sys.modules)
+        return True
 
     @contextlib.contextmanager
     def __call__(self) -> Iterator[None]:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
-            if not self._holders:
-                self._undo.enter_context(threadpool_limits(1))
+            if self._look_for_libraries() or not self._holders:
+                self._undo.enter_context(self._libraries.limit(limits=1))
             self._holders += 1
         try:
             yield

@@ -16,7 +16,7 @@ from poolwise.posterior.settings import Settings, one_or_each
 from poolwise.runtime.errors import FitWarning, InputError, one_of, whole_number
 from poolwise.runtime.files import FilePath
 from poolwise.runtime.progress import Progress
-from poolwise.runtime.threads import thread_count
+from poolwise.runtime.threads import one_blas_thread, thread_count
 from poolwise.workflow.basis_size import sized_for_data
 from poolwise.workflow.exact import sample_exactly
 from poolwise.workflow.mirrors import with_mirrors
@@ -24,6 +24,7 @@ from poolwise.workflow.mirrors import with_mirrors
 MOST_CHAINS = 256
 
 
+@one_blas_thread()
 def fit(
     formula: str | Sequence[str],
     data: Any,
@@ -118,9 +119,9 @@ def fit(
     for name, own in result.regressions.items():
         for note in own.report.notes:
             said = f"For {name}: {note}" if len(result.regressions) > 1 else note
-            warnings.warn(said, FitWarning, stacklevel=2)
+            warnings.warn(said, FitWarning, stacklevel=3)
     if not (verdict := result.verdict).converged:
-        warnings.warn(" ".join(verdict.sentences), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(verdict.sentences), FitWarning, stacklevel=3)
     return result
 
 

@@ -22,6 +22,7 @@ from poolwise.posterior.page import Section
 from poolwise.posterior.printing import estimate_section, plain, rounded, verdict_section
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, fraction, listing
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.classical.regressions import (
     LEAST_SQUARES,
     ClassicalFit,
@@ -187,6 +188,7 @@ class Pooling(Printed):
         }
 
 
+@one_blas_thread()
 def pooling(
     formula: str,
     data: Any,

@@ -22,6 +22,7 @@ from poolwise.posterior.page import Section
 from poolwise.posterior.printing import chance_text
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.bayes_factors import BayesFactor, savage_dickey
 from poolwise.workflow.results import check_fit, convergence_caveat
@@ -73,6 +74,7 @@ class Hypotheses(Answer):
         ]
 
 
+@one_blas_thread()
 def hypothesis(
     fit: Fit,
     statements: str | Sequence[str],

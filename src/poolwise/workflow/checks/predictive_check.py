@@ -16,6 +16,7 @@ from poolwise.posterior.printing import plain
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.checks import discrepancies
 from poolwise.workflow.checks.advice import Advice
 from poolwise.workflow.checks.bins import (
@@ -122,6 +123,7 @@ class PredictiveCheck(Printed):
         return dict(plain({name: getattr(self, name) for name in names} | tables))
 
 
+@one_blas_thread()
 def predictive_check(
     fit: Fit,
     *,

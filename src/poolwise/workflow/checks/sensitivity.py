@@ -16,6 +16,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
 from poolwise.runtime.errors import InputError, listing
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.results import (
     Printed,
@@ -94,6 +95,7 @@ class Sensitivity(Printed):
         return dict(plain(content | {"parameters": self.table.to_dict("index")}))
 
 
+@one_blas_thread()
 def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     """Find out, without refitting, which estimates depend on the priors.
 

@@ -15,6 +15,7 @@ from poolwise.posterior.page import Section, as_html, as_text
 from poolwise.posterior.printing import rounded
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import FitWarning, InputError, listing
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.results import check_fit, check_single, convergence_caveat
 from poolwise.workflow.scoring.loo import Loo, score_groups, score_units, sum_error
 from poolwise.workflow.scoring.pairing import Candidate, Mismatch, Pairs, lined_up, pair
@@ -58,6 +59,7 @@ class Comparison(pd.DataFrame):
         return as_html(self.sections()) if self._is_intact() else self.to_html()
 
 
+@one_blas_thread()
 def compare(
     fits: Mapping[str, Fit],
     leave_out: str | None = None,
@@ -130,7 +132,7 @@ def compare(
         [*problems, *scope] if doubtful else [*_ranking(table, leave_out), *scope, *problems]
     )
     if problems:
-        warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(problems), FitWarning, stacklevel=3)
     return table
 
 

@@ -21,7 +21,7 @@ from poolwise.runtime.errors import FitWarning, InputError, fraction, listing, w
 from poolwise.runtime.executors import map_seeded
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
-from poolwise.runtime.threads import thread_count
+from poolwise.runtime.threads import one_blas_thread, thread_count
 from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.refit import encodings_of, refit
 from poolwise.workflow.results import check_single, partitions, regressions_to_score
@@ -152,6 +152,7 @@ class _FoldResult(NamedTuple):
     failure: str | None = None
 
 
+@one_blas_thread()
 def cross_validate(
     fit: Fit,
     leave_out: str | None = None,
@@ -223,7 +224,7 @@ def cross_validate(
     if not parts:
         raise InputError(f"No row could be scored. {' '.join(problems)}")
     if problems:
-        warnings.warn(" ".join(problems), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(problems), FitWarning, stacklevel=3)
     rows, order = Forecasts.joined(parts)
     sizes = np.concatenate([outcome.scored for outcome in outcomes])[order]
     content = scored_fields([own.encoding for own in scored], rows, frame.index, cutoff, level)

@@ -15,6 +15,7 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain
 from poolwise.runtime.errors import InputError, fraction, joined
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.results import Printed, convergence_caveat
 from poolwise.workflow.scoring.new_groups import averaged_over_new
 from poolwise.workflow.scoring.scored_rows import ScoredRows
@@ -167,6 +168,7 @@ def scored_fields(
     }
 
 
+@one_blas_thread()
 def evaluate(
     fit: Fit,
     test_data: Any,

@@ -13,6 +13,7 @@ from poolwise.posterior.page import Section
 from poolwise.posterior.printing import plain, rounded
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import FitWarning, InputError, joined, listing, whole_number
+from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.results import (
     Printed,
     check_fit,
@@ -84,6 +85,7 @@ class Loo(Printed):
         return dict(plain({k: v for k, v in vars(self).items() if k != "pointwise"} | counts))
 
 
+@one_blas_thread()
 def loo(
     fit: Fit,
     leave_out: str | None = None,
@@ -113,7 +115,7 @@ def loo(
     else:
         result = score_groups(fit, rows, rows.units(), refits, leave_out, data)
     if result.problems:
-        warnings.warn(" ".join(result.problems), FitWarning, stacklevel=2)
+        warnings.warn(" ".join(result.problems), FitWarning, stacklevel=3)
     return result
 
 
