@@ -4,7 +4,7 @@ arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1], stringsAsFactors = TRUE, na.strings = "")
 formula <- as.formula(arguments[2])
 family <- arguments[3]
-groups <- unlist(lapply(findbars(formula), function(term) all.vars(term[[3]])))
+groups <- unique(unlist(lapply(findbars(formula), function(term) all.vars(term[[3]]))))
 data[groups] <- lapply(data[groups], factor)
 
 quick <- list(optimizer = "nloptwrap", calc.derivs = FALSE)

@@ -38,13 +38,21 @@ class Rival:
 
 
 def find_rivals(peaks: Floats, names: Sequence[str], draws: Floats) -> list[Rival]:
-    """From peaks (peak, parameter) and draws (chain, draw, parameter)."""
+    """From peaks (peak, parameter) and draws (chain, draw, parameter).
+
+    A climb's end is biased, as any Laplace approximation is. So the one nearest to the draws, from
+    which the chains came, stands for their own mode, and a rival lies apart from it too.
+    """
     if not peaks.size:
         return []
     low, median, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=(0, 1))
+
+    def gaps(centre: Floats) -> Floats:
+        return np.asarray(np.nan_to_num(np.abs(peaks - centre) / (high - low)))
+
+    own = peaks[gaps(median).max(axis=1).argmin()]
     rivals = []
-    for peak in peaks:
-        distances = np.nan_to_num(np.abs(peak - median) / (high - low))
+    for peak, distances in zip(peaks, np.minimum(gaps(median), gaps(own)), strict=True):
         if distances[at := int(distances.argmax())] > _APART:
             sides = draws[..., at : at + 1] > (median[at] + peak[at]) / 2
             ess = float(np.nan_to_num(mean_sizes(sides.astype(float))[0]))
