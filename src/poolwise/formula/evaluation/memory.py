@@ -10,7 +10,7 @@ from poolwise.runtime.errors import InputError
 Fact = TypeVar("Fact")
 
 # The topics that say what the formula and its columns mean, whichever rows are fitted.
-_MEANINGS = ("rules", "kind", "comparison", "order", "reference", "zone", "tables")
+_MEANINGS = ("rules", "kind", "comparison", "order", "span", "reference", "zone", "tables")
 
 
 @dataclass(frozen=True)

@@ -22,14 +22,16 @@ _MARGIN = 0.05  # of a step beyond the ends, which a slope there needs
 
 def _span(table: Table, call: Node, values: Floats) -> tuple[float, int]:
     """The lowest value, and the number of steps."""
+    if settled := table.memory.facts.get("span", {}).get(call.key):
+        return settled[0], settled[1]
     low = table.statistic(f"lowest of {call.key}", values, lambda known, _: known.min())
     high = table.statistic(f"highest of {call.key}", values, lambda known, _: known.max())
     return low, int(np.nan_to_num(high - low))
 
 
 def steps_of(table: Table, call: Node) -> int:
-    """How many a mo() has, once it has been read."""
-    return _span(table, call, np.zeros(0))[1]
+    """How many a mo() has, once it has been read. Refits on fewer rows then keep that span."""
+    return int(table.memory.recall("span", call.key, lambda: [*_span(table, call, np.zeros(0))])[1])
 
 
 def ranks(table: Table, call: Node) -> Floats:

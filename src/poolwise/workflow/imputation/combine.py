@@ -124,6 +124,7 @@ def _pooled(parts: Sequence[Draws]) -> Draws:
         groups=tuple(_pooled_term(own, places) for own in terms),
         stride=stride,
         convergence=_worst(parts),
+        standard=(),  # each fit's gaps are its own
     )
 
 

@@ -54,7 +54,7 @@ class Counted:
             return cls(settings, frame, single_units(Observations.of(np.zeros(len(frame)))), {})
         (encoding,) = encodings
         rows, plan = encoding.encode(frame, response=True, groups=False).rows, encoding.plan
-        singly = "trials" in plan.additions and has_single_trials(encoding.family)
+        singly = "trials" in plan.additions and has_single_trials(encoding)
         units = single_units(rows, trials=(singly := singly and not is_bounded(rows)))
         if not (units.counts > 1).any() and not (singly and (rows.trials != 1).any()):
             return cls(settings, frame, units, {})

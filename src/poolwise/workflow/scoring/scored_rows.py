@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.data.frames import as_frame
+from poolwise.formula import Encoding
 from poolwise.model.draws import Draws
 from poolwise.model.family import Values
 from poolwise.model.names import MU
@@ -75,6 +76,11 @@ class ScoredRows:
         return cls(fit.posterior, every, each, table, positions, response)
 
     @property
+    def encoding(self) -> Encoding:
+        """That of the `lead`."""
+        return self.regressions[self.scored or next(iter(self.responses))].encoding
+
+    @property
     def lead(self) -> RegressionPredictive:
         """The response that is scored, or the first. Its spans and draws are those of all."""
         return self.responses[self.scored or next(iter(self.responses))]
@@ -100,7 +106,7 @@ class ScoredRows:
     @property
     def has_single_trials(self) -> bool:
         """Whether trials can be scored one at a time."""
-        return len(self.regressions) == 1 and has_single_trials(self.lead.family)
+        return len(self.regressions) == 1 and has_single_trials(self.encoding)
 
     def units(self, *, trials: bool = True) -> Units:
         """The single observations. Trials are taken apart if they can be, unless told not to."""

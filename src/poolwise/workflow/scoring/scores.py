@@ -96,7 +96,7 @@ def forecast(scored: ScoredRows, level: float) -> Forecasts:
         observed = np.eye(len(rows.categories))[known.y.astype(np.intp)]
         observed[known.censoring != 0] = 0  # its class is not known
         predicted = np.concatenate(rows.map(lambda span: rows.probabilities(span).mean(axis=0)))
-    elif has_single_trials(rows.family) and not is_bounded(known):
+    elif has_single_trials(scored.encoding) and not is_bounded(known):
         chance = np.concatenate(rows.map(lambda span: rows.mean(span).mean(axis=0)))
         observed = np.column_stack([known.trials - known.y, known.y])
         predicted = np.column_stack([1 - chance, chance])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.model.family import Family
+from poolwise.formula import Encoding
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
 
@@ -53,8 +53,11 @@ def counts_in(weights: Floats) -> Floats:
     return counts if are_counts else np.minimum(counts, 1)
 
 
-def has_single_trials(family: Family) -> bool:
-    """Whether trials are independent given eta. A beta-binomial's, for one, are not."""
+def has_single_trials(encoding: Encoding) -> bool:
+    """Whether they are independent. A beta-binomial's are not, nor are those that share a mi()."""
+    family, plan = encoding.family, encoding.plan
+    if plan.imputed and "trials" in plan.additions:
+        return False
     return family.counts_trials and not (family.parameters or family.wrappers)
 
 
