@@ -52,7 +52,7 @@ def refactor(s: Sampler, block: Block) -> None:
     """Factor the block's precision at the hypers last applied."""
     factor, scales = s.work.factors[block.number], s.work.scales
     if len(block.spectra):
-        call(block.spectra[0].rescale, (block.spectra[0], factor, scales[0], s.chain.gradients[0]))
+        call(block.spectra[0].rescale, (block.spectra[0], factor, scales[0], s.chain))
         return
     _sum_strata(factor.matrix, scales, block.matrices, 0, factor.matrix.size)
     intact = block.sparsity.stages[0].nodes if block.sparsity.nodes and scales.size == 1 else 0

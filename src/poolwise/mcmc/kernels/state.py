@@ -195,12 +195,20 @@ class CovarianceMove(NamedTuple):
 
 
 class Spectrum(NamedTuple):
-    """Axes along which the precision of all of beta is scale * of_data + of_prior."""
+    """Axes along which the precision of all of beta is scale * of_data + of_prior.
+
+    A few are loose: they alone feel the priors that change, and their rows of it are dense.
+    """
 
     axes: Matrix  # (axis, beta)
     order: Indices  # 0, 1, 2, ...
     of_data: Vector
-    of_prior: Vector
+    of_prior: Vector  # infinite for a loose axis
+    loose: Indices
+    data_rows: Matrix  # (loose axis, axis)
+    prior_rows: Matrix
+    changing: Indices  # of the linear priors
+    weights: Matrix  # (loose axis, such prior)
     # Addresses of the kernels in `spectra`, which only a wide model compiles:
     rescale: int = 0
     whiten: int = 0
@@ -224,7 +232,6 @@ class Block(NamedTuple):
     moves: tuple[Move, ...]
     covariance_moves: tuple[CovarianceMove, ...]  # one, or none
     keeps_factor: bool  # no other block and no mixture changes its precision
-    has_steady_priors: bool = False  # on all of beta
     spectra: tuple[Spectrum, ...] = ()  # one, which replaces the factorisation, or none
 
 

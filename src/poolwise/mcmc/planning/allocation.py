@@ -10,7 +10,7 @@ from poolwise.mcmc.kernels.fronts import DEPTH
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.rows import Chunk
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
-from poolwise.mcmc.kernels.spectra import MEMORY_ROWS
+from poolwise.mcmc.kernels.spectra import memory_rows
 from poolwise.mcmc.kernels.state import Chain, Cholesky, PriorTables, Work
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
@@ -68,7 +68,7 @@ def new_factor(plan: BlockPlan) -> Cholesky:
         barred=zeros((len(plan.constraints), plan.panel_rows + LANES)),
         strips=zeros(height * DEPTH),
         sums=zeros((LANES, height)),
-        memory=zeros((MEMORY_ROWS, plan.trunk.size)),
+        memory=zeros((memory_rows(plan.trunk.size), plan.trunk.size)),
     )
 
 

@@ -72,7 +72,6 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             matrices=_NOT_YET,
             panels=_NOT_YET,
             moves=(),
-            has_steady_priors=all(prior.is_steady for prior in priors.linear),
             covariance_moves=(),
         )
         blocks.append(block)

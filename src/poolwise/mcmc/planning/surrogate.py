@@ -17,7 +17,6 @@ from poolwise.mcmc.kernels.state import Block, Chain, Gram
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.layout import Component
-from poolwise.mcmc.planning.spectra import find_spectra
 from poolwise.runtime.arrays import Floats, Ints
 
 _NO_GROUPS = sparse.csr_array((0, 0))
@@ -97,12 +96,10 @@ class Surrogate:
             linked = square[nodes[links["source"]], nodes[links["target"]]] if links.size else []
             matrices.append(np.concatenate([square.diagonal()[nodes], linked]))
             panels.append(plan.in_panels(gram.dense[plan.trunk].take(order, axis=1)).ravel())
-        spectra = find_spectra(self._data.layout, block, plan, self.grams[0].dense)
         return block._replace(
             grams=tuple(grams),
             matrices=np.array(matrices),
             panels=np.array(panels),
-            spectra=spectra,
         )
 
     def within_levels(self, component: Component) -> Floats:

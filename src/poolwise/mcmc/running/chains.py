@@ -29,6 +29,7 @@ from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.likelihood import RowLikelihood
 from poolwise.mcmc.planning.prior_tables import prior_tables
 from poolwise.mcmc.planning.shrinkage import correlated_pairs, new_shrinkage, own_copy, with_scales
+from poolwise.mcmc.planning.spectra import with_spectrum
 from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.model.frames import Assigned
@@ -123,6 +124,10 @@ class Chains:
 
     def _complete_blocks(self) -> None:
         self._blocks = list(map(self.surrogate.complete, self._blocks, self.plans))
+        self._blocks = [
+            with_spectrum(self.layout, self.priors, block, plan, self.states[0])
+            for block, plan in zip(self._blocks, self.plans, strict=True)
+        ]
         for work in self._works:
             for factor, block in zip(work.factors, self._blocks, strict=True):
                 factor.panels[:] = block.panels[0]  # sweeps renew only the rows that they change
