@@ -9,7 +9,7 @@ import numpy as np
 from poolwise.model.model import Model
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Bools, Floats, Ints
-from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
+from poolwise.workflow.scoring.units import Units, has_independent_trials, single_units
 
 _COLLINEAR = 1e-7  # the share of a column's length that must be its own, as in R's lm
 
@@ -100,7 +100,7 @@ def orthonormalise(model: Model, codes: Ints) -> Orthonormalised:
         columns,
         model.responses[0].rows.take(order),
         model.predictors[0].offset[order],
-        has_single_trials(model.responses[0].family),
+        has_independent_trials(model.responses[0].family),
     )
     lengths = np.sqrt(batch.total(columns**2))
     # Where centring has left only rounding error of a column, that is no length of its own.

@@ -20,7 +20,7 @@ from poolwise.runtime.errors import InputError, fraction
 from poolwise.runtime.seeds import Purpose, choose_seed, stream
 from poolwise.workflow.scoring.dealing import deal
 from poolwise.workflow.scoring.future import Timeline, check_one_way
-from poolwise.workflow.scoring.units import Units, has_single_trials, single_units
+from poolwise.workflow.scoring.units import Units, has_independent_trials, single_units
 
 
 class Split(NamedTuple):
@@ -127,7 +127,9 @@ def _count_columns(
     if (call := plan.additions.get("weights")) and not call.flag("scale"):
         choices.append({"weights": call.operands[0]})
     is_bounded = plan.additions.keys() & {"cens", "trunc"}
-    singly = not (others or is_bounded) and has_single_trials(find_family(family or "binomial"))
+    singly = not (others or is_bounded) and has_independent_trials(
+        find_family(family or "binomial")
+    )
     if (call := plan.additions.get("trials")) and plan.response and singly:
         total = call.operands[0]
         is_sum = plan.paired and total.head == "+"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.formula import Encoding
+from poolwise.model.family import Family
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats, Ints
 
@@ -58,6 +59,11 @@ def has_single_trials(encoding: Encoding) -> bool:
     family, plan = encoding.family, encoding.plan
     if plan.imputed and "trials" in plan.additions:
         return False
+    return has_independent_trials(family)
+
+
+def has_independent_trials(family: Family) -> bool:
+    """As far as the family decides."""
     return family.counts_trials and not (family.parameters or family.wrappers)
 
 
