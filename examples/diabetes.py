@@ -1,6 +1,6 @@
 """Diabetes in 768 Akimel O'odham women: a logistic regression under two priors.
 
-The first part repeats a published analysis, and the second improves on it. Run
+The first part repeats a published analysis, and the second models its missing values. Run
 `python examples/diabetes.py [FOLDER]`, which prints the numbers and saves the pictures.
 """
 
@@ -15,10 +15,23 @@ import poolwise as pw
 MEASURED = ["Glucose", "BloodPressure", "SkinThickness", "Insulin", "BMI"]
 MAY_BE_MISSING = [*MEASURED, "DiabetesPedigreeFunction", "Age"]  # a zero means "not measured"
 PREDICTORS = ["Pregnancies", *MAY_BE_MISSING]
+GAPS = [
+    "Glucose | mi() ~ Age",
+    "BMI | mi() ~ mi(Glucose) + Age",
+    "BloodPressure | mi() ~ mi(BMI) + Age",
+    "SkinThickness | mi() ~ mi(BMI) + Age",
+    "Insulin | mi() ~ mi(Glucose) + mi(BMI) + Age",
+]
 PRIORS = {
     "normal": {"Intercept": "normal(0, 10)", "coef": "normal(0, 10)"},
     "cauchy": {"Intercept": "cauchy(0, 10)", "coef": "cauchy(0, 2.5)"},
 }
+
+
+def formula_with(function):
+    """The whole regression, with a function round each predictor that has gaps."""
+    terms = (f"{function}({name})" if name in MEASURED else name for name in PREDICTORS)
+    return "Outcome ~ " + " + ".join(terms)
 
 
 def published_parts(data):
@@ -67,22 +80,34 @@ def as_published(data, folder):
 
 
 def improved(data, folder):
-    """Return a fit that prepares its own rows, and its scores on the test rows.
+    """Return a fit that models its missing values and one that fills them, and their test scores.
 
-    Medians are of measured values, medians and scales come from the training rows alone, and
-    predictions average over the posterior.
+    Both learn from the training rows alone, and their predictions average over the posterior.
     """
+    data = data.assign(**{name: data[name].mask(data[name] == 0) for name in MEASURED})
     train, test = (data[data["split"] == part] for part in ("train", "test"))
-    filled = [f"impute({name}, missing=0)" if name in MEASURED else name for name in PREDICTORS]
-    formula = "Outcome ~ " + " + ".join(f"scale({term}, sd=0.5)" for term in filled)
-    fit = pw.fit(formula, train, "bernoulli", priors=PRIORS["cauchy"], seed=1)
-    scores = pw.evaluate(fit, test)
-    insulin = data["Insulin"].median(), train["Insulin"][train["Insulin"] > 0].median()
-    print("WITH NOTHING LEARNT FROM THE TEST ROWS\n")
-    print("Missing insulin was filled with {:g}, and is now filled with {:g}.\n".format(*insulin))
-    print(fit, scores, pw.sensitivity(fit), sep="\n\n")
+    families = {"Outcome": "bernoulli", "Insulin": "lognormal"}
+    fits = {
+        "modelled": pw.fit([formula_with("mi"), *GAPS], train, families, seed=1),
+        "median": pw.fit(formula_with("impute"), train, "bernoulli", seed=1),
+    }
+    scores = {name: pw.evaluate(fit, test) for name, fit in fits.items()}
+    fit = fits["modelled"]
+    print("WITH THE MISSING VALUES MODELLED", fit, scores["modelled"], sep="\n\n", end="\n\n")
+    insulin = pw.imputed(fit, "Insulin").table["median"]
+    print(
+        f"The published analysis fills missing insulin with {data['Insulin'].fillna(0).median():g}"
+        f", and the measured median is {train['Insulin'].median():g}. The model's values for the "
+        f"{len(insulin)} training rows that lack it run from {insulin.min():.0f} to "
+        f"{insulin.max():.0f}.\n"
+    )
+    print("WHAT THAT CHANGES ON THE TEST ROWS\n")
+    print(pd.DataFrame({name: own.scores for name, own in scores.items()}).round(3), end="\n\n")
+    gain = scores["modelled"].pointwise["log_score"] - scores["median"].pointwise["log_score"]
+    print(f"Modelling changes a row's log score by {gain.mean():+.4f} (se {gain.sem():.4f}).\n")
+    print(pw.sensitivity(fit))
     pw.plot.calibration(fit, test).savefig(folder / "outcomes_improved.png")
-    return fit, scores
+    return fits, scores
 
 
 if __name__ == "__main__":

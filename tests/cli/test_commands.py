@@ -217,3 +217,19 @@ def test_bad_input_gets_one_line_and_status_2(poolwise, line, words):
 )
 def test_messages_spell_options_as_the_command_line_does(message, expected):
     assert for_command_line(message) == expected
+
+
+def test_a_curves_parameters_and_imputed_values_are_the_librarys(poolwise):
+    rng, t = np.random.default_rng(1), np.linspace(0, 9, 40)
+    x = rng.normal(size=40)
+    table = pd.DataFrame({"t": t, "z": x + rng.normal(size=40), "x": np.where(t > 1, x, np.nan)})
+    table.assign(y=rng.normal((9 + x) * np.exp(-t / 4), 0.2)).to_csv("decay.csv", index=False)
+    formula = "y ~ a * exp(-k * t); a ~ mi(x); log(k) ~ 1; x | mi() ~ z"
+    assert poolwise(f'fit decay.csv "{formula}" --seed 1 --save decay.nc').status == 0
+    fit = pw.load("decay.nc")
+    asked = pw.curve_parameters(fit, {"a": "a", "half-life": "log(2) / k"})
+    assert poolwise('curve decay.nc a "half-life=log(2) / k"').out == f"{asked}\n"
+    assert poolwise("imputed decay.nc").out == f"{pw.imputed(fit)}\n"
+    Path("new.csv").write_text("t,x\n1,0.5\n")
+    found = table_of(poolwise("predict decay.nc new.csv"))["mean"]
+    np.testing.assert_allclose(found, fit.predict({"t": [1], "x": [0.5]})["mean"], rtol=1e-5)

@@ -36,13 +36,15 @@ def test_the_published_figures_are_repeated(tmp_path, capsys):
     assert len(list(tmp_path.glob("*.png"))) == 8
 
 
-def test_the_improved_analysis_learns_from_measured_training_rows_only(tmp_path):
+def test_the_improved_analysis_models_its_gaps_and_scores_every_test_row(tmp_path, capsys):
     data = pw.datasets.load("diabetes")
-    fit, result = EXAMPLE["improved"](data, tmp_path)
+    fits, scores = EXAMPLE["improved"](data, tmp_path)
+    fit, result = fits["modelled"], scores["modelled"]
     train, test = (data[data["split"] == part] for part in ("train", "test"))
-    median = train["Insulin"][train["Insulin"] > 0].median()
-    filled = train["Insulin"].replace(0, median)
-    expected = 0.5 * (test["Insulin"].replace(0, median) - filled.mean()) / filled.std()
-    np.testing.assert_allclose(fit.prepared(test).filter(like="Insulin").iloc[:, 0], expected)
-    np.testing.assert_allclose(result.pointwise["predicted"], fit.predict(test)["mean"])
+    assert fit.converged
+    assert (len(fit.data), len(result.pointwise)) == (460, 308)
+    assert len(pw.imputed(fit, "Insulin").table) == (train["Insulin"] == 0).sum()
+    filled = fits["median"].prepared(test.assign(Insulin=np.nan)).filter(like="Insulin")
+    np.testing.assert_allclose(filled, train["Insulin"][train["Insulin"] > 0].median())
     assert result.scores["accuracy"] == pytest.approx(0.77, abs=0.02)
+    assert "WHAT THAT CHANGES" in capsys.readouterr().out

@@ -27,11 +27,13 @@ def add_output_options(parser: ArgumentParser) -> None:
     options.add_table_style(parser)
 
 
-def add_question(parser: ArgumentParser, columns: str | int, about: str) -> None:
+def add_question(
+    parser: ArgumentParser, columns: str | int, about: str, kind: str = "COLUMN"
+) -> None:
     """A saved fit, so many columns, and the options of `pw.means`."""
     add_saved_fit(parser)
     add = parser.add_argument
-    add("columns", nargs=columns, metavar="COLUMN", help=about)
+    add("columns", nargs=columns, metavar=kind, help=about)
     add("--at", action="append", metavar="COLUMN=VALUE", help="week=12 or week=0,12; may repeat")
     add("--by", action="append", metavar="COLUMN", help="an answer for each of its values")
     add("--scale", metavar="NAME", help="response (default) or link")

@@ -13,9 +13,11 @@ from poolwise.cli.commands import (
     check,
     compare,
     contrast,
+    curve,
     effects,
     fit,
     hypothesis,
+    imputed,
     means,
     methods,
     plot,
@@ -30,7 +32,7 @@ from poolwise.runtime.errors import InputError, suggestion
 
 COMMANDS = (
     *(fit, summary, check, compare),
-    *(means, contrast, slope, hypothesis, effects, predict),
+    *(means, contrast, slope, hypothesis, curve, imputed, effects, predict),
     *(table, plot, methods, report, pooling),
 )
 

@@ -32,12 +32,18 @@ class Formula:
     @property
     def parameter(self) -> str:
         """What it models. Each category's formula is the response's own."""
-        return self.part if self.part in self.encoding.parameters else MU
+        return (
+            self.part
+            if self.part in (*self.encoding.parameters, *self.encoding.definitions)
+            else MU
+        )
 
     @property
     def link(self) -> Link:
         """The scale of its coefficients."""
         family = self.encoding.family
+        if self.part in self.encoding.definitions:
+            return self.plan.link
         return {own.name: own.link for own in family.parameters if not own.is_mean}.get(
             self.part, family.link
         )
@@ -49,10 +55,12 @@ def formulas_of(
     """All of them, or those of one response, or of one parameter; "mu" is a response's own."""
     each = fit.regressions.values() if response is None else [fit.regression(response)]
     found = [Formula(own.encoding, part) for own in each for part in own.encoding.plan.parts]
+    found = [own for own in found if not own.plan.is_derived]  # which has no coefficients
     if parameter is None:
         return found
     known = dict.fromkeys(own.parameter for own in found)
-    name = one_of("parameter with a formula:", BRMS_PARAMETERS.get(parameter, parameter), known)
+    name = parameter if parameter in known else BRMS_PARAMETERS.get(parameter, parameter)
+    name = one_of("parameter with a formula:", name, known)
     return [own for own in found if own.parameter == name]
 
 
@@ -78,6 +86,8 @@ def parameters_of(fit: Fit, response: str | None, parameter: str | None) -> Iter
             is_shown = is_chosen(row.name)
         elif row.role == Role.SMOOTHNESS:
             is_shown = is_chosen(prefixed(row.owner, ""))
+        elif row.role == Role.SHARE:
+            is_shown = is_chosen(row.name.removeprefix("share("))
         elif row.role in (Role.SD, Role.CORRELATION):
             is_shown = all(map(is_chosen, row.of))
         else:

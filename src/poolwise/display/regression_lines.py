@@ -32,6 +32,7 @@ _ROW_WORK, _NODES = 100, 15  # the same, to encode a row and to integrate over g
 _HALVINGS = 5
 _BEND, _COSTLY_BEND = 0.01, 0.04  # that are let pass, as shares of the line's height
 _DRAWS, _SIMULATED_ROWS = 200, 150
+_SHAPED_DRAWS = 500  # for a line through a curve, mo() or mi(), where each costs far more
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ class RegressionLine(Line):
             if kind == "mean"
             else encoding.plan
         )
-        as_factor = (node.head == "C" and self.x.name in node.columns for node in plan.expressions)
+        as_factor = (x.head in ("C", "mo") and self.x.name in x.columns for x in plan.expressions)
         trials = plan.additions.get("trials")
         return bool(self.x.levels or any(as_factor) or (trials and self.x.name in trials.columns))
 
@@ -115,9 +116,21 @@ class RegressionLine(Line):
             at[self.x.name] = self.values(places)
         groups = "fitted" if self.own_group else None
         asked: dict[str, Any] = {"parameter": self.parameter} if self.parameter else {}
+        asked |= {"draws": self._shaped_draws} if self._is_shaped else {}
         return means(
             self.population.fit, at=at, groups=groups, level=self.level, **self.options, **asked
         )
+
+    @cached_property
+    def _is_shaped(self) -> bool:
+        return self._encoding.target(self.parameter).unshaped is not None
+
+    @cached_property
+    def _shaped_draws(self) -> int:
+        """Fewer for an average over very many different rows."""
+        frame = self.population.frame
+        kinds = max((column_of(frame, name).nunique() for name in self.averaged), default=1)
+        return _SHAPED_DRAWS if kinds <= _SIMULATED_ROWS else _DRAWS
 
     def _by_place(self, places: Floats, answer: Answer) -> pd.DataFrame:
         columns = pd.Index(["mean", "lower", "upper"])
@@ -139,7 +152,9 @@ class RegressionLine(Line):
         averaged = pd.DataFrame({x: column_of(sample, x).array for x in self.averaged})
         unique = len(averaged.drop_duplicates())
         work = _ROW_WORK * unique * len(frame) / len(sample)
-        if not find_target(family).is_eta:
+        if self._is_shaped:
+            work += unique * _SHAPED_DRAWS * _NODES * (_NODES if self._encoding.grouping else 1)
+        elif not find_target(family).is_eta:
             is_closed = family.follows_link and family.link in (IDENTITY, LOG, PROBIT, SQRT)
             nodes = _NODES if self._encoding.grouping and not is_closed else 1
             categories = len(self._encoding.response.categories) if family.probabilities else 1
@@ -240,8 +255,11 @@ class RegressionLine(Line):
         """`values` is (..., row)."""
         if not self._is_adjusted:
             return values
-        rows = self._predictive(table, "mean", outcomes=False, draws=_DRAWS)
-        own, line = prediction_draws(rows, "mean").mean(axis=0), self._height(places)
+        draws = _DRAWS // 4 if self._is_shaped else _DRAWS
+        rows = self._predictive(table, "mean", outcomes=False, draws=draws)
+        (alike, kinds), own = rows.distinct(), np.full(len(table), np.nan)
+        means = alike.map(lambda span: alike.mean(span).mean(axis=0))
+        own[rows.positions], line = np.concatenate([[], *means])[kinds], self._height(places)
         with np.errstate(all="ignore"):
             is_ratio = self._encoding.family.link == LOG
             return np.asarray(values * line / own if is_ratio else values + line - own)

@@ -22,8 +22,8 @@ from poolwise.display.formulas import formulas_of
 from poolwise.display.marks import evenly, some
 from poolwise.display.variables import AxisColumn, read_variable
 from poolwise.formula import InputColumn
+from poolwise.formula.shapes import asked_of_curve
 from poolwise.model.links import IDENTITY
-from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.model.observations import OBSERVED
 from poolwise.model.targets import NONZERO
 from poolwise.posterior.events import event_text
@@ -38,9 +38,11 @@ def response_label(fit: Fit, parameter: str | None = None) -> str:
     name = short(fit.model.response, 30)
     if not fit.regressions:
         return name
+    encoding = fit.regression().encoding
+    if parameter in encoding.definitions or asked_of_curve(encoding.plan, parameter):
+        return short(str(parameter), 50)
     if parameter is not None:
         return f"{name}, where not zero" if parameter == NONZERO else f"{parameter} of {name}"
-    encoding = fit.regression().encoding
     if encoding.response.success is not None:
         return f"Probability that {short(event_text(encoding), 50)}"
     if encoding.family.probabilities:
@@ -75,10 +77,15 @@ def predictors_of(fit: Fit) -> dict[str, InputColumn]:
 
 
 def interacting(fit: Fit, name: str) -> list[str]:
-    """The columns that share a fixed term with this one."""
+    """The columns that share a fixed term with this one, or shape a curve along it."""
     terms = (term for own in formulas_of(fit) for term in own.plan.fixed.terms)
     used = ([column for node in term for column in node.columns] for term in terms)
-    return list(dict.fromkeys(x for own in used if name in own for x in own if x != name))
+    found = [x for own in used if name in own for x in own]
+    for plan in (own.encoding.plan for own in fit.regressions.values()):
+        if any(name in node.columns for node in plan.known):  # its curve's shape changes with these
+            nodes = (node for own in plan.curve_parameters.values() for node in own.fixed.variables)
+            found += [x for node in nodes for x in node.columns]
+    return [x for x in dict.fromkeys(found) if x != name]
 
 
 def factors_of(fit: Fit) -> list[str]:
@@ -95,22 +102,22 @@ def choose_factor(fit: Fit, factor: str | None) -> str:
 
 
 def main_predictor(fit: Fit, parameter: str | None = None) -> str | None:
-    """The column most worth an axis: one whose effect varies by group, or else a scale."""
+    """The column most worth an axis: a curve's, one whose effect varies by group, or a scale."""
     if not fit.regressions:
         others = fit.data.drop(columns=[fit.model.response, *fit.groups], errors="ignore")
         counts = others.select_dtypes("number").nunique()
         return str(counts.idxmax()) if len(counts) else None
     encoding = fit.regression().encoding
-    varying = {x for own in encoding.plan.groups for v in own.effects.variables for x in v.columns}
+    plan = encoding.mean_plan("fitted", encoding.parameter_name(parameter)).without_gap_models
+    slopes = (node for own in encoding.plan.groups for node in own.effects.variables)
+    varying = {name for node in (*slopes, *plan.known) for name in node.columns}
+    moving = {name for node in (*plan.variables, *plan.known) for name in node.columns}
 
-    plan = encoding.mean_plan("fitted", BRMS_PARAMETERS.get(str(parameter), parameter))
-    moving = {name for node in plan.variables for name in node.columns}
-
-    def rank(own: InputColumn) -> tuple[bool, bool, bool]:
+    def rank(own: InputColumn) -> tuple[bool, bool, bool, int]:
         data, count = fit.model.data, len(own.levels) or 3
         if data is not None:
             count = column_of(data, own.name).iloc[evenly(len(data), 1_000)].nunique()
-        return own.name not in moving, own.name not in varying, count < 3
+        return own.name not in moving, own.name not in varying, count < 3, -count * bool(plan.known)
 
     return min(encoding.predictors.values(), key=rank).name if encoding.predictors else None
 

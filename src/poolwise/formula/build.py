@@ -1,6 +1,7 @@
 """Formulas and a table in; a model out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -33,13 +34,14 @@ from poolwise.formula.evaluation.reading import Reading, read_formula, share_gro
 from poolwise.formula.evaluation.side_tables import tables_named
 from poolwise.formula.statements import ByResponse, Statement, read_statements
 from poolwise.formula.syntax.mentions import columns_in, dot_columns
-from poolwise.formula.syntax.nodes import Node
+from poolwise.formula.syntax.nodes import Node, compound
 from poolwise.formula.syntax.plan import Plan
 from poolwise.formula.syntax.planning import make_plan
 from poolwise.formula.syntax.splitting import Formulas
 from poolwise.model import names
 from poolwise.model.families import with_wrappers
 from poolwise.model.model import Model
+from poolwise.model.pooled.curves import UndefinedCurve
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing, suggestion, whole_number
 
@@ -71,6 +73,18 @@ class Built:
     def report(self) -> Report:
         """That of the only response."""
         return self._only.report
+
+    @contextmanager
+    def naming_rows(self, data: object) -> Iterator[None]:
+        """Say where in its `data` a curve is undefined, which the model cannot."""
+        try:
+            yield
+        except UndefinedCurve as error:
+            own = next(x for x in self.responses if x.encoding.response.name == error.response)
+            cells = compound("+", "", *own.encoding.plan.known)
+            table = Table(as_frame(data), Memory())
+            where = table.describe_row(cells, int(self.positions[error.row]))
+            raise InputError(error.told(where)) from None
 
     @property
     def _only(self) -> BuiltResponse:

@@ -81,7 +81,7 @@ def _refuse_columns(rest: list[Piece], pieces: list[Piece], found: dict[str, Def
 
 def definitions_of(texts: Sequence[str], every: dict[str, Definition]) -> dict[str, Definition]:
     """Those that some formulas use, directly or not."""
-    used, waiting = set(), list(texts) if every else []
+    used, waiting = set[str](), list(texts) if every else []
     while waiting:
         for name in names_used(waiting.pop()) & every.keys() - used:
             used.add(name)
@@ -133,7 +133,7 @@ def _check_node(plan: Plan, node: Node, is_term: bool) -> None:
             f"mi({name}) needs a model for its gaps. Add a formula: {name} | mi() ~ z."
         )
     for name, own in plan.imputed.items() if node.head not in ("mi", "is_missing") else ():
-        if own.response in node.walk():
+        if any(inner == own.response for inner in node.walk()):
             raise InputError(
                 f"{name} has a model for its gaps, but {node.text} would drop their rows. Write "
                 f"mi({name}) in its place."

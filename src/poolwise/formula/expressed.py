@@ -116,7 +116,7 @@ def _imputed(
     if plan.link == LOG and (low := values <= 0).any():
         where = rows.describe_first(plan.response, low)
         raise InputError(f"The lognormal family needs values above zero, unlike {where}.")
-    weights = _only_own(1.0 * (doubts >= 0), spread, size)
+    weights = _only_own((doubts >= 0).astype(np.float64), spread, size)
     known = Observations.of(
         spread.columns(values), se=spread.columns(doubts.clip(0)), weights=weights
     )

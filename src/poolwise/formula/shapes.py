@@ -6,7 +6,7 @@ its own derivative in that variable, times how far the estimated value lies from
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import combinations
 from operator import mul
 from typing import NamedTuple
@@ -15,8 +15,9 @@ import numpy as np
 
 from poolwise.formula.arithmetic import inverse_link, translate
 from poolwise.formula.design.matrix import Column, Variables, fill
+from poolwise.formula.evaluation.as_seen import seen_name
 from poolwise.formula.evaluation.reading import Reading, doubt_source
-from poolwise.formula.evaluation.uncertain import steps_of
+from poolwise.formula.evaluation.uncertain import shifts, steps_of
 from poolwise.formula.evaluation.variables import Numeric
 from poolwise.formula.syntax.nodes import NAME, UNCERTAIN, Node, column_node
 from poolwise.formula.syntax.parser import parse
@@ -36,7 +37,7 @@ from poolwise.model.expressions.graph import (
 )
 from poolwise.model.expressions.shaping import CurveCall, Shaping
 from poolwise.model.names import MU
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Bools, Floats
 
 
 class Slope(NamedTuple):
@@ -56,10 +57,16 @@ class Slope(NamedTuple):
 
 
 class Shapes:
-    """`shaping` reads the plan's parts, `slopes` and `noises`, all by name."""
+    """`shaping` reads the plan's parts, `slopes` and `noises`, all by name.
 
-    def __init__(self, plan: Plan, reading: Reading, prefixes: Mapping[str, str]) -> None:
+    The models of gaps read the rows as they were `seen`, if a question has changed them.
+    """
+
+    def __init__(
+        self, plan: Plan, reading: Reading, prefixes: Mapping[str, str], seen: Reading | None = None
+    ) -> None:
         self._plan, self._reading, self._prefixes = plan, reading, prefixes
+        self._seen = seen or reading
         self._known, self._results = set(plan.known), dict[str, Expression]()
         self._columns: dict[str, Floats] = {}
         self._calls: dict[Node, CurveCall] = {}
@@ -81,7 +88,11 @@ class Shapes:
             calls=tuple(self._calls.values()),
         )
 
-    def _column(self, name: str, values: Floats) -> Expression:
+    def _rows(self, part: str) -> Reading:
+        return self._seen if part in self._plan.imputed else self._reading
+
+    def _column(self, part: str, name: str, values: Floats | Bools) -> Expression:
+        name = name if self._rows(part) is self._reading else seen_name(name)
         self._columns[name] = np.asarray(values, np.float64)
         return leaf(COLUMN, name)
 
@@ -92,7 +103,7 @@ class Shapes:
         own = self._plan.parts.get(part) or self._plan.defined[part]
         result = leaf(PREDICTOR, part) if part in self._plan.parts else ZERO
         if own.arithmetic:
-            result += translate(own.arithmetic, self._special)
+            result += translate(own.arithmetic, partial(self._special, part))
         departures = {node: self._departure(part, node) for node in own.uncertain}
         terms = (term for terms in own.sums for term in terms.terms)
         moving = ([x for x in term if departures.get(x, ZERO) is not ZERO] for term in terms)
@@ -105,17 +116,18 @@ class Shapes:
             result += reduce(mul, map(departures.__getitem__, nodes), leaf(PREDICTOR, name))
         return self._results.setdefault(part, result)
 
-    def _special(self, node: Node) -> Expression | None:
+    def _special(self, part: str, node: Node) -> Expression | None:
         if node in self._known:
-            own = self._column(node.key, self._reading.known(node))
-            return own + self._imputation(node) if node.head == "mi" else own
+            own = self._column(part, node.key, self._rows(part).known(node))
+            return own + self._imputation(part, node) if node.head == "mi" else own
         if node.head == NAME:
             return inverse_link(self._plan.defined[node.value].link, self._result(node.value))
         if node.head == FITTED:
             return self._result(MU)
         if node.head not in CURVES:
             return None
-        curve, operands = CURVES[node.head], [translate(x, self._special) for x in node.operands]
+        curve = CURVES[node.head]
+        operands = [translate(x, partial(self._special, part)) for x in node.operands]
         places = (x.value if x.head == NAME else None for x in node.operands[len(curve.inputs) :])
         inputs, value = tuple(operands[: len(curve.inputs)]), curve.expression(*operands)
         self._calls[node] = CurveCall(node.head, inputs, tuple(places), value)
@@ -124,43 +136,43 @@ class Shapes:
     def _departure(self, part: str, node: Node) -> Expression:
         """How far an estimated value lies from its stand-in."""
         assert node.head in UNCERTAIN
-        return self._imputation(node) if node.head == "mi" else self._monotonic(part, node)
+        return (self._imputation if node.head == "mi" else self._monotonic)(part, node)
 
-    def _stand_in(self, node: Node) -> Floats:
-        variable = self._reading.variables.get(node)
-        return variable.columns[0] if isinstance(variable, Numeric) else self._reading.known(node)
+    def _stand_in(self, part: str, node: Node) -> Floats:
+        reading = self._rows(part)
+        variable = reading.variables.get(node)
+        return variable.columns[0] if isinstance(variable, Numeric) else reading.known(node)
 
     def _monotonic(self, part: str, node: Node) -> Expression:
         """The rank that the shares of the steps so far amount to, less the rank itself."""
         if (steps := steps_of(self._reading.rows.table, node)) < 2:
             return ZERO
-        term, ranks = names.prefixed(self._prefixes[part], node.text), self._stand_in(node)
+        term, ranks = names.prefixed(self._prefixes[part], node.text), self._stand_in(part, node)
         self._simplexes.append(shares := tuple(names.share(term, at + 1) for at in range(steps)))
         total = ZERO
         for at, share in enumerate(shares):  # the shares add up to 1
-            ends = -np.inf if at == 0 else 0, np.inf if at == steps - 1 else 1
-            total += leaf(SCALAR, share) * self._column(
-                share, steps * (ranks - at).clip(*ends) - ranks
-            )
+            reached = steps * (ranks - at).clip(0, 1)
+            total += leaf(SCALAR, share) * self._column(part, share, reached - ranks)
         return total
 
-    def _imputation(self, node: Node) -> Expression:
+    def _imputation(self, part: str, node: Node) -> Expression:
         """Given its model and any measurement, a true value is normal."""
         name = plain_name(node.operands[0])
         if (model := self._plan.imputed.get(name)) is None:
             return ZERO
-        if not (doubts := self._reading.rows.numbers(doubt_source(model))).any():
+        rows, noises = self._rows(part).rows, self.noises.get(names.noise(name), 0)
+        if not (doubts := rows.numbers(doubt_source(model))).any():
             return ZERO
-        self.noises[names.noise(name)] = 1.0 * (doubts != 0)
-        given, gaps = (
-            self._column(node.key, self._stand_in(node)),
-            self._column(f"gaps in {name}", doubts < 0),
-        )
+        self.noises[names.noise(name)] = np.maximum(noises, 1.0 * (doubts != 0))
+        given = self._column(part, node.key, self._stand_in(part, node))
+        if (shift := shifts(rows.table, node)[rows.selection]).any():
+            given -= self._column(part, f"shift of {name}", shift)
+        gaps = self._column(part, f"gaps in {name}", doubts < 0)
         mean, sigma = self._result(name), leaf(SCALAR, names.of_response("sigma", name))
         noise = sigma * leaf(PREDICTOR, names.noise(name))
         if not (doubts > 0).any():
             return apply("chain", gaps, inverse_link(model.link, mean + noise) - given)
-        variance = self._column(f"errors of {name}", doubts.clip(0) ** 2)
+        variance = self._column(part, f"errors of {name}", doubts.clip(0) ** 2)
         pull = gaps + (ONE - gaps) * variance / (variance + sigma * sigma)
         return pull * (mean - given) + apply("sqrt", pull) * noise
 

@@ -91,7 +91,8 @@ def fit(
         shrunk=shrunk_predictors(priors),
     )
     priors = with_quantile(built.model, priors, quantile)
-    assigned = assign_priors(built.model, priors)
+    with built.naming_rows(data):
+        assigned = assign_priors(built.model, priors)
     families = {own.name: own.family for own in built.model.responses}
     settings = Settings(
         seed=seed,

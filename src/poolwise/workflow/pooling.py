@@ -243,6 +243,11 @@ def _check_classical(
             "linear predictor, as several formulas or a categorical response have. Pool one "
             "formula at a time, or rank fits with and without group terms by pw.compare."
         )
+    if first.definitions or any(x.head == "mo" for x in parse(first.formula).walk()):
+        raise InputError(
+            "pooling's classical fits are linear, so it takes no curve, mo() or mi(). For each "
+            "group's own curve, use pw.curve_parameters with by=."
+        )
     if first.family.name == "asymmetric_laplace":
         raise InputError(
             "pooling takes standard errors from the likelihood's curvature, and that of a quantile "

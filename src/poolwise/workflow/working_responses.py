@@ -22,12 +22,12 @@ def of_means(built: Built) -> dict[int, Floats]:
 def of_other_parameters(built: Built, draws: Draws) -> dict[int, Floats]:
     """By place, for formulas such as sigma's: one step of Fisher scoring from some draws."""
     found = {}
-    for place, response in enumerate(built.model.responses):
+    for place, response in enumerate(built.model.responses[: len(built.responses)]):
         own = Regression.from_built(built, place)
         fitted = own.predictive(draws, built.frame, Request(seed=0, response=True, draws=_DRAWS))
         name, everything = own.response, slice(None)
         rows = ScoredRows(draws, {name: own}, {name: fitted}, built.frame, fitted.positions)
-        for part in fitted.further:
+        for part in (name for name in fitted.further if name in response.arguments):
             ends = []
             for sign in 1, -1:
                 moved = rows.predictors(everything)

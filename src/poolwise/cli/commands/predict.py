@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> bool:
     output = paths.csv_output(arguments, [arguments.fit, paths.table_path(arguments.data)])
     fit = load_fit(arguments.fit)
     predictors = _predictors(fit, arguments.response)
-    needed = () if arguments.parameter else predictors or fit.groups
+    needed = () if arguments.parameter else _always_read(fit, arguments.response) or fit.groups
     data = paths.read_data(arguments, needed, others=True)
     asked = options.given(arguments, "kind", "groups", "level", "seed", "threads")
     predictions = fit.predict(data, **asked, **options.given(arguments, "response", "parameter"))
@@ -60,6 +60,13 @@ def run(arguments: Namespace) -> bool:
 
 def _predictors(fit: "Fit", response: str | None) -> Mapping[str, "InputColumn"]:
     return fit.regression(response).encoding.predictors if fit.regressions else {}
+
+
+def _always_read(fit: "Fit", response: str | None) -> list[str]:
+    """A column that only fills gaps is not needed by rows that have none."""
+    if not fit.regressions or not (plan := fit.regression(response).encoding.plan).imputed:
+        return list(_predictors(fit, response))
+    return [name for node in plan.without_gap_models.expressions for name in node.columns]
 
 
 def _beside(

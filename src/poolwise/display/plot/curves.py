@@ -24,7 +24,6 @@ from poolwise.display.rows import (
 from poolwise.display.selection import Names, as_names, level_places
 from poolwise.display.simulated_lines import SimulatedLine
 from poolwise.display.variables import AxisColumn, labels_of
-from poolwise.model.names import BRMS_PARAMETERS
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, fraction, joined
@@ -52,8 +51,8 @@ def _line(
     return RegressionLine(population=population, axis=axis, options=options, **fields)
 
 
-def _spelt(parameter: str | None) -> str | None:
-    return BRMS_PARAMETERS.get(str(parameter), parameter)
+def _spelt(fit: Fit, parameter: str | None) -> str | None:
+    return fit.regression().encoding.parameter_name(parameter) if fit.regressions else parameter
 
 
 def _held(rows: PlottedRows, at: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -102,7 +101,8 @@ def fitted(
     `parameter`. `data` is also drawn in place of the fitted rows.
     `bands="mean"` keeps the mean's interval alone.
     """
-    fit, parameter = one_response(check_fit(fit), response), _spelt(parameter)
+    fit = one_response(check_fit(fit), response)
+    parameter = _spelt(fit, parameter)
     rows, level = PlottedRows.of(fit, data), fraction("level", level)
     x, by = rows.predictor(x, parameter), None if by is None else rows.predictor(by)
     held, options = _held(rows, at), {"data": data, "per": per}
@@ -167,7 +167,8 @@ def fitted_groups(
     `levels` chooses the groups; by default there are twelve. Pass the whole table as `data` to
     see an interval at each row whose response is missing.
     """
-    fit, parameter = one_response(check_fit(fit), response), _spelt(parameter)
+    fit = one_response(check_fit(fit), response)
+    parameter = _spelt(fit, parameter)
     rows, level = PlottedRows.of(fit, data), fraction("level", level)
     factor = choose_factor(fit, factor)
     x = rows.predictor(rows.changing_within(factor) if x is None else x)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from poolwise.display import plot
 from poolwise.display.formulas import formulas_of
-from poolwise.display.reporting.blocks import Block, Illustration
+from poolwise.display.reporting.blocks import Block, Evidence, Illustration, for_each_response
 from poolwise.display.rows import curved_link, factors_of, interacting, response_kind
 from poolwise.display.wording import scales_sentence
 from poolwise.model.parameters import Role
@@ -15,6 +15,8 @@ from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import interval_cells, ratio_section
 from poolwise.workflow.answers.answer import row_label
+from poolwise.workflow.answers.curve_parameters import curve_parameters
+from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.intraclass import icc
 from poolwise.workflow.answers.questions import contrast
 from poolwise.workflow.answers.variance import r_squared
@@ -44,6 +46,8 @@ _MEANINGS: dict[str, str] = {
     "shift": "shift is the least that the response can be.",
     "tail": "tail is the mean of the exponential part, which makes the long right tail.",
     Role.RESIDUAL_CORRELATION: "cor(a,b) is the correlation of two responses' residuals.",
+    Role.SHARE: "The coefficient of mo(x) is its average step, and share[k] the part of its whole "
+    "rise that comes at step k.",
     Role.THRESHOLD: "threshold[k] is the boundary between category k and the next.",
 }
 
@@ -69,11 +73,14 @@ def comparison_blocks(fit: Fit) -> Iterator[Block]:
     if not fit.regressions or fit.model.positions.size > MOST_AVERAGED_ROWS:
         return
     encoding = fit.regression().encoding
-    sizes = {name: len(own.levels) for name, own in encoding.predictors.items() if own.levels}
+    direct = {x for node in encoding.plan.without_gap_models.expressions for x in node.columns}
+    sizes = {
+        x: len(own.levels) for x, own in encoding.predictors.items() if own.levels and x in direct
+    }
     done: set[str | None] = set()
     for name in sorted(sizes, key=sizes.__getitem__)[:_MOST_COMPARISONS]:
         partners = interacting(fit, name)
-        is_plain = not (curved_link(fit) or partners)
+        is_plain = not (curved_link(fit) or partners or encoding.plan.curves)
         if is_plain or name in done or not 1 < sizes[name] <= _MOST_COMPARED:
             continue
         by = next((x for x in partners if sizes.get(x, math.inf) <= _MOST_OCCASIONS), None)
@@ -102,11 +109,20 @@ def share_blocks(fit: Fit) -> Iterator[Block]:
     if not factors_of(fit):
         tables = [explained.table[:1].set_axis(["R²"])]
         meanings = ["The share of the response's variance that the model explains."]
-    else:
+    elif not Estimand.of(fit).varies_through_curve:
         alike = icc(fit)
         tables.append(alike.table.rename("Intraclass correlation, {}".format))
         meanings.append(f"Intraclass correlations. {alike.averaged_over}")
     yield _table("Shares of the variation", pd.concat(tables), *meanings)
+
+
+def _curve_parameters(fit: Fit) -> Iterator[Block]:
+    if fit.regressions and fit.regression().encoding.plan.curve_parameters:
+        answer = curve_parameters(fit)
+        table = answer.table if answer.axes else answer.table.set_axis([answer.quantity])
+        yield _table(
+            "The curve's parameters", table, f"On their natural scale. {answer.averaged_over}"
+        )
 
 
 def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
@@ -134,10 +150,11 @@ def _coefficients(fit: Fit, summary: pd.DataFrame) -> Iterator[Section]:
     yield _table(title, summary, " ".join(sentences), positive=positive)
 
 
-def estimate_blocks(fit: Fit) -> Iterator[Block]:
+def estimate_blocks(fit: Fit) -> Evidence:
     """Ratios, coefficients, the spreads and the total covariance, where the fit has them."""
     summary, parameters = fit.summary(), fit.posterior.parameters
     fixed = summary.index.isin(parameters.named(Role.INTERCEPT, Role.COEFFICIENT, Role.OTHER))
+    yield from for_each_response(fit, "The curve's parameters", _curve_parameters)
     if fixed.any():
         yield from _coefficients(fit, summary[fixed])
     if not fixed.all():

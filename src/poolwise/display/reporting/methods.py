@@ -7,7 +7,7 @@ import numpy as np
 from poolwise import __version__
 from poolwise.display.canvas import percent
 from poolwise.display.formulas import formula_of, formulas_of
-from poolwise.display.reporting.terms import term_sentences
+from poolwise.display.reporting.terms import definition_sentences, term_sentences
 from poolwise.display.selection import CENTRES
 from poolwise.formula import Encoding
 from poolwise.model.family import Family
@@ -79,10 +79,11 @@ def _model(fit: Fit) -> Iterator[str]:
         quantile = regression.scalars(fit.posterior).get("quantile")
         if quantile is not None and not np.ptp(quantile):
             yield f"The formula gave the {quantile.flat[0]:g} quantile of {name}."
-        for own in formulas_of(fit, name):
-            if (text := encoding.parameters.get(own.part)) is not None:
-                meaning = _PARAMETERS.get(own.part, "parameter")
-                yield f"Its {meaning} had the formula {own.part} {text} ({own.link.name} link)."
+        links = {own.name: own.link.name for own in family.parameters}
+        for part, text in encoding.parameters.items():
+            meaning = _PARAMETERS.get(part, "parameter")
+            yield f"Its {meaning} had the formula {part} {text} ({links[part]} link)."
+        yield from definition_sentences(encoding)
         yield from term_sentences(encoding.plan)
     yield from _correlations(fit)
     if fit.total_covariance_draws is not None:

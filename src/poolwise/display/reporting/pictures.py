@@ -41,6 +41,18 @@ def _partner(fit: Fit, x: str) -> str | None:
     return next((name for name, count in counts if count <= _MOST_LEVELS), None)
 
 
+def _direct_predictors(fit: Fit) -> list[str]:
+    """Without those that only fill another's gaps."""
+    if not fit.regressions:
+        return []
+    encoding = fit.regression().encoding
+    every, direct = (
+        {name for node in plan.expressions for name in node.columns}
+        for plan in (encoding.plan, encoding.plan.without_gap_models)
+    )
+    return [name for name in encoding.predictors if name not in every - direct]
+
+
 def _lines(fit: Fit) -> Iterator[Block]:
     if (main := main_predictor(fit)) is None:
         return
@@ -49,7 +61,7 @@ def _lines(fit: Fit) -> Iterator[Block]:
     caption = _BANDS if has_outcomes else "The predicted probability, with its 95% interval."
     is_vast = fit.model.positions.size > MOST_AVERAGED_ROWS
     part, sample = thinned(fit, _SAMPLED_ROWS) if is_vast else (fit, "")
-    others = list(fit.regression().encoding.predictors) if fit.regressions else []
+    others = _direct_predictors(fit)
     waiting = list(dict.fromkeys([main, *(others if len(others) <= _MOST_LINES else ())]))
     while waiting:
         x = waiting.pop(0)
@@ -58,7 +70,8 @@ def _lines(fit: Fit) -> Iterator[Block]:
         title = f"{response} by {x} and {by}" if by else f"{response} by {x}"
         yield Illustration.of(title, plot.fitted(part, x, by=by), f"{caption} {sample}".strip())
     for formula in formulas_of(fit):
-        if (name := formula.parameter) != MU and formula.plan.fixed.terms:
+        name = formula.parameter
+        if name not in (MU, *formula.encoding.plan.imputed) and formula.plan.fixed.terms:
             x = str(main_predictor(fit, name))
             figure = plot.fitted(part, x, parameter=name)
             told = f"What its own formula says of {name}, with its 95% interval. {sample}"

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from poolwise.formula import Encoding
 from poolwise.formula.evaluation.smooths import curve_kind
 from poolwise.formula.syntax.nodes import SMOOTHS, Node
 from poolwise.formula.syntax.plan import Plan, members, plain_name
 from poolwise.formula.syntax.time_terms import process_of
+from poolwise.model.curves import CURVES
+from poolwise.model.curves.errors import FITTED
 from poolwise.posterior.time_meanings import within_series
 from poolwise.runtime.errors import joined
 
@@ -56,6 +59,11 @@ _WORDINGS = (
         ("impute",), "Missing values of {x} were filled with the median of its measured values."
     ),
     Wording(
+        ("mo",),
+        "The effect of {x} was monotonic: its coefficient was the average step between adjacent "
+        "levels, and each step's share of the whole was estimated.",
+    ),
+    Wording(
         ("gr",),
         "The effects of {x} were correlated by the additive relationships in a pedigree, "
         "allowing for inbreeding.",
@@ -99,6 +107,27 @@ _WORDINGS = (
         detail=lambda call: "second-order" if process_of(call) == "rw2" else "first-order",
     ),
 )
+
+
+def definition_sentences(encoding: Encoding) -> Iterator[str]:
+    """For a response's curves, their parameters, and its predictors with gaps."""
+    plan = encoding.plan
+    for call in dict.fromkeys(x for node in plan.curves for x in node.walk() if x.head in CURVES):
+        curve = CURVES[call.head]
+        places = zip((*curve.inputs, *curve.parameters), call.operands, strict=True)
+        meanings = [f"{name} = {node.text}" for name, node in places if name != node.text]
+        where = f", with {joined(meanings)}" if meanings and FITTED not in curve.inputs else ""
+        yield f"The function {call.head}() stood for {curve.written}{where}."
+    if texts := [encoding.definitions[name].text for name in plan.curve_parameters]:
+        yield f"The model was non-linear, and its parameters had the formulas {'; '.join(texts)}."
+    for name, own in plan.imputed.items():
+        text, family = encoding.definitions[name]
+        errors = " and its errors of known size" * bool(own.additions["mi"].operands)
+        yield (
+            f"Any missing values of {name}{errors} were modelled jointly with the response, by a "
+            f"{'log-normal' if family == 'lognormal' else 'Gaussian'} regression with the formula "
+            f"{text}, taking them as missing at random."
+        )
 
 
 def term_sentences(plan: Plan) -> Iterator[str]:

@@ -17,6 +17,7 @@ from poolwise.formula.design.estimability import (
 )
 from poolwise.formula.design.matrix import Variables, fill, lay_out
 from poolwise.formula.encoding.encoded import Encoded, EncodedGroup, EncodedPart
+from poolwise.formula.evaluation.as_seen import as_seen
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.identities import with_fitted_labels
 from poolwise.formula.evaluation.limits import mean_additions
@@ -30,6 +31,7 @@ from poolwise.formula.evaluation.reading import (
 )
 from poolwise.formula.evaluation.response import ResponseLabels
 from poolwise.formula.evaluation.rows import read_rows
+from poolwise.formula.evaluation.uncertain import doubts
 from poolwise.formula.evaluation.variables import Factor, make_variable, variable_sources
 from poolwise.formula.shapes import Shapes, Slope, asked_of_curve, is_shaped
 from poolwise.formula.syntax.plan import Definition, GroupPlan, Plan
@@ -41,7 +43,7 @@ from poolwise.model.links import IDENTITY
 from poolwise.model.names import BRMS_PARAMETERS, MU
 from poolwise.model.targets import NONZERO, Target, find_target
 from poolwise.runtime.arrays import Floats
-from poolwise.runtime.errors import InputError
+from poolwise.runtime.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,9 @@ class Encoding:
         """What a mean is of: the response, its family's parameter, or arithmetic of its curve's."""
         if (asked := asked_of_curve(self.plan, parameter)) is not None:
             own = self.plan.curve_parameters.get(str(parameter), self.plan)
-            return Target(lambda eta, *_: eta, {MU: IDENTITY, asked.text: own.link}, frozenset())
+            plain = Target(lambda eta, *_: eta, {MU: IDENTITY}, frozenset([MU]))
+            links = {MU: IDENTITY, asked.text: own.link}
+            return Target(plain.function, links, frozenset(), unshaped=plain)
         target = find_target(self.family, parameter)
         parts = (self.plan.parts.get(name) for name in target.links)
         if not any(own and (own.arithmetic or own.uncertain) for own in parts):
@@ -178,7 +182,9 @@ class Encoding:
         be a `mean_plan`.
         With their `response`, rows are to be scored, so by default only estimable ones are usable.
         """
-        plan = self._for_gaps(data, plan or self.plan)
+        frame = as_frame(data)
+        before = as_seen(frame) if self.plan.imputed else None
+        plan = self._for_gaps([frame] if before is None else [frame, before], plan or self.plan)
         every = plan.every_group
         named = [x for x in every if (groups if isinstance(groups, bool) else x.name in groups)]
         read, named = plan, [*named, *plan.trends]
@@ -187,8 +193,12 @@ class Encoding:
                 lambda x: x if x in named else x._replace(factor=named[0].factor)
             )
         with np.errstate(all="ignore"):
-            reading = self.read(data, read, response=response, groups=bool(named))
-            parts = {name: self._part(reading, name, own) for name, own in plan.parts.items()}
+            reading = seen = self.read(frame, read, response=response, groups=bool(named))
+            if before is not None and plan.imputed:
+                seen = self.read(before, read, response=response, groups=bool(named))
+                _check_same_rows(reading, seen)
+            rows = {name: seen if name in plan.imputed else reading for name in plan.parts}
+            parts = {name: self._part(rows[name], name, own) for name, own in plan.parts.items()}
             designs = {
                 at: terms
                 for name, own in plan.parts.items()
@@ -198,9 +208,9 @@ class Encoding:
             gaps = measure_gaps(self.estimability.relations, designs, reading)
         encoded = Encoded(reading.rows.usable, parts, reading.observed, gaps, timed=reading.timed)
         if is_shaped(plan):
-            shapes = Shapes(plan, reading, self.prefixes)
+            shapes = Shapes(plan, reading, self.prefixes, seen)
             slopes = {
-                name: (own.part, self._part(reading, own.part, plan.parts[own.part], own))
+                name: (own.part, self._part(rows[own.part], own.part, plan.parts[own.part], own))
                 for name, own in shapes.slopes.items()
             }
             encoded = replace(encoded, shaping=shapes.shaping, slopes=slopes, noises=shapes.noises)
@@ -248,13 +258,13 @@ class Encoding:
         frame = with_fitted_labels(as_frame(data), plan, self.learnt)
         return Table(frame, Memory(self.learnt, learning=False))
 
-    def _for_gaps(self, data: object, plan: Plan) -> Plan:
+    def _for_gaps(self, frames: list[pd.DataFrame], plan: Plan) -> Plan:
         """Without the model of a predictor that these rows give exactly, nor its columns."""
         if not plan.imputed:
             return plan
-        table = self._table(data, plan)
-        sources = {name: doubt_source(own) for name, own in plan.imputed.items()}
-        exact = [x for x, own in sources.items() if not np.any(own.read(table, own.node))]
+        tables = [self._table(frame, plan) for frame in frames]
+        pairs = {name: doubt_source(own).node for name, own in plan.imputed.items()}
+        exact = [x for x, pair in pairs.items() if not any(doubts(t, pair).any() for t in tables)]
         plan = replace(plan, defined={x: own for x, own in plan.defined.items() if x not in exact})
         read = plan.reads([MU, *plan.parameters])
         return replace(plan, defined={x: own for x, own in plan.defined.items() if x in read})
@@ -333,6 +343,14 @@ class Encoding:
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"The saved formula is damaged: {error}") from None
         return encoding
+
+
+def _check_same_rows(reading: Reading, seen: Reading) -> None:
+    if not np.array_equal(reading.rows.usable, seen.rows.usable):
+        raise InputError(
+            "Gaps are filled from each row as it was observed, and some rows lack "
+            f"{listing(seen.rows.missing_by_column())}. Fill or drop them."
+        )
 
 
 def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

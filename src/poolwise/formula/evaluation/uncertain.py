@@ -9,7 +9,9 @@ import numpy as np
 from poolwise.data.columns import label_of
 from poolwise.data.levels import match_levels
 from poolwise.formula.evaluation import orders, statistics
+from poolwise.formula.evaluation.as_seen import seen_name, shift_name
 from poolwise.formula.syntax.nodes import Node
+from poolwise.formula.syntax.plan import plain_name
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 
@@ -17,7 +19,6 @@ if TYPE_CHECKING:
     from poolwise.formula.evaluation.evaluate import Table
 
 MOST_STEPS = 30
-_MARGIN = 0.05  # of a step beyond the ends, which a slope there needs
 
 
 def _span(table: Table, call: Node, values: Floats) -> tuple[float, int]:
@@ -58,7 +59,7 @@ def ranks(table: Table, call: Node) -> Floats:
             f"{call.text} would have {steps:,} steps, one for each whole number, and the limit is "
             f"{MOST_STEPS}. For one at each value that occurs, write mo(ordered({node.text}))."
         )
-    outside = np.abs(values - low - steps / 2) > steps / 2 + _MARGIN
+    outside = (values < low) | (values > low + steps)
     if outside.any() and not table.memory.learning:
         ends = (scale[int(x)] if scale else label_of(x) for x in (low, low + steps))
         raise InputError(
@@ -73,17 +74,24 @@ def filled(table: Table, call: Node) -> Floats:
     values = table.numbers(call.operands[0])
     if np.isnan(mean := table.statistic(call.key, values, statistics.mean)):
         raise InputError(f"{call.text} has no measured value in any row that is used.")
-    return np.where(np.isnan(values), mean, values)
+    return np.where(np.isnan(values), mean, values) + shifts(table, call)
+
+
+def shifts(table: Table, call: Node) -> Floats:
+    """What a slope adds to the true value of a mi() in each row."""
+    name = shift_name(plain_name(call.operands[0]))
+    return table.frame[name].to_numpy(np.float64) if name in table.names else np.zeros(table.size)
 
 
 def doubts(table: Table, pair: Node) -> Floats:
     """For a predictor and any standard error: that error, or 0 if it is exact; -1 in a gap.
 
-    New rows that give no errors are exact.
+    New rows that give no errors are exact, and so is a value that a question has set.
     """
     node, *error = pair.operands
     gaps = np.isnan(table.numbers(node))
-    if not error or not (table.memory.learning or table.has(error[0])):
+    is_set = any(seen_name(name) in table.names for name in node.columns)
+    if is_set or not error or not (table.memory.learning or table.has(error[0])):
         return -1.0 * gaps
     if (negative := (sizes := table.numbers(error[0])) < 0).any():
         where = table.describe_row(error[0], int(negative.argmax()))

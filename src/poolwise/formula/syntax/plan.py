@@ -96,6 +96,22 @@ class Plan:
         return {name: own for name, own in self.defined.items() if own.response is not None}
 
     @property
+    def without_gap_models(self) -> "Plan":
+        """The formulas that would be left if every mi() predictor were known."""
+        return replace(self, defined=self.curve_parameters)
+
+    @property
+    def error_columns(self) -> list[str]:
+        """Those that give the standard errors of mi() predictors."""
+        return [name for own in self.imputed.values() for name in own.additions["mi"].columns]
+
+    @property
+    def curves(self) -> list[Node]:
+        """The arithmetic of all its formulas."""
+        every = (self.parts | dict(self.defined)).values()
+        return [own.arithmetic for own in every if own.arithmetic]
+
+    @property
     def uncertain(self) -> list[Node]:
         """The mo() and mi() among this formula's own variables."""
         nodes = (node for terms in self.sums for node in terms.variables)
@@ -111,8 +127,7 @@ class Plan:
             else:
                 yield from (piece for operand in node.operands for piece in within(operand))
 
-        every = (own.arithmetic for own in (self.parts | dict(self.defined)).values())
-        return list(dict.fromkeys(piece for node in every if node for piece in within(node)))
+        return list(dict.fromkeys(piece for node in self.curves for piece in within(node)))
 
     def reads(self, parts: Iterable[str]) -> set[str]:
         """These parts, and every part or definition that they are made of."""

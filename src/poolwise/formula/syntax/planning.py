@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from poolwise.formula.syntax.group_terms import beside, check_grouping, group_plans, merged
 from poolwise.formula.syntax.mentions import parse_sigma
 from poolwise.formula.syntax.nodes import (
     IN_TIME,
     NAME,
-    RELATED,
     SMOOTHS,
     Node,
     compound,
@@ -49,8 +49,8 @@ def make_plan(
     )
     # a:b and b:a are one factor.
     factors: dict[frozenset[Node], Term] = {}
-    _check_grouping(plan)
-    plan = plan.with_groups(partial(_beside, plan.every_group))
+    check_grouping(plan)
+    plan = plan.with_groups(partial(beside, plan.every_group))
     return plan.with_groups(
         lambda x: x._replace(factor=factors.setdefault(frozenset(x.factor), x.factor))
     )
@@ -60,7 +60,7 @@ def _defined(definition: Definition, dot: Sequence[str], curve: Collection[str])
     plan = _one_formula(definition.text, dot, curve)
     if definition.family:
         return replace(plan, link=LOG if definition.family == "lognormal" else IDENTITY)
-    parameter = plan.response and parameter_of(plan.response)
+    parameter = parameter_of(plan.response) if plan.response else None
     assert parameter is not None
     return replace(plan, response=None, link=parameter[1])
 
@@ -75,7 +75,7 @@ def _one_formula(formula: str, dot: Sequence[str], curve: Collection[str]) -> Pl
     groups: list[GroupPlan] = []
     for part in summands(right):
         if part.head in ("|", "||"):
-            groups += _group_plans(part, dot)
+            groups += group_plans(part, dot)
             if len(groups) > MOST_GROUP_TERMS:
                 raise InputError(f"A formula may have at most {MOST_GROUP_TERMS} group terms.")
         elif part.head == "car":
@@ -98,61 +98,7 @@ def _one_formula(formula: str, dot: Sequence[str], curve: Collection[str]) -> Pl
     terms = replace(terms, intercept=False) if arithmetic else terms
     _check_smooths(terms, groups)
     once = tuple(dict.fromkeys(offsets))
-    return Plan(
-        response, additions, paired, terms, once, _merged(groups), (), arithmetic=arithmetic
-    )
-
-
-def _check_grouping(plan: Plan) -> None:
-    within = [x for group in plan.every_group if not group.title for x in group.factor]
-    for node in (node for node in (*plan.expressions, *within) if node.head in IN_TIME):
-        raise InputError(f"{node.text} is a term by itself: y ~ x + {node.text}.")
-    if len(calls := [x.factor[0].text for x in plan.groups if x.factor[0].head == "ar"]) > 1:
-        raise InputError(f"A formula may have one ar(), and this has {' and '.join(calls)}.")
-    for node in (node for node in plan.expressions if node.head in ("mm", *RELATED)):
-        place = "as a term by itself" if node.head == "car" else f"after a bar: (1 | {node.text})"
-        raise InputError(f"{node.text} names groups, so it goes {place}.")
-
-
-def _beside(every: list[GroupPlan], group: GroupPlan) -> GroupPlan:
-    """A plain term shares a map's levels. A gr() beside another of its factor is told apart."""
-    others = [x for x in every if x.name == group.name and x.factor != group.factor]
-    if group.factor[0].head == "gr" and others:
-        kinds = list(group.factor[0].options) if any(x.is_related for x in others) else []
-        return group._replace(title=f"gr({','.join([group.name, *kinds])})")
-    maps = [x.factor for x in others if x.factor[0].head == "car"]
-    return group._replace(factor=maps[0]) if maps and not group.is_related else group
-
-
-def _merged(groups: list[GroupPlan]) -> tuple[GroupPlan, ...]:
-    """Within one formula, terms that share a covariance matrix are one term."""
-    merged: dict[object, GroupPlan] = {}
-    for place, group in enumerate(groups):
-        key = place if group.label is None else (group.label, frozenset(group.factor))
-        first, own = merged.setdefault(key, group).effects, group.effects
-        terms = tuple(dict.fromkeys([*first.terms, *own.terms]))
-        merged[key] = merged[key]._replace(effects=Terms(first.intercept or own.intercept, terms))
-    return tuple(merged.values())
-
-
-def _group_plans(node: Node, dot: Sequence[str]) -> list[GroupPlan]:
-    if not node.bracketed:
-        raise InputError("A group term goes in brackets of its own: y ~ x + (1 | group).")
-    effects, factors = expand(node.operands[0], dot), expand(node.operands[1])
-    if effects.is_empty:
-        raise InputError(f"{node.quoted} has no effects. For an intercept, write (1 | group).")
-    if not factors.terms:
-        raise InputError(f"{node.quoted} needs a grouping column after the bar.")
-    label = node.options.get("label")
-    for factor in (
-        x for x in factors.terms if len(x) > 1 and {y.head for y in x} & {"mm", *RELATED}
-    ):
-        raise InputError(
-            f"{':'.join(own.text for own in factor)} cannot be crossed. Give it a term of its own."
-        )
-    return [
-        GroupPlan(effects, x, node.head == "|", label, x[0].head in RELATED) for x in factors.terms
-    ]
+    return Plan(response, additions, paired, terms, once, merged(groups), (), arithmetic=arithmetic)
 
 
 def _check_smooths(fixed: Terms, groups: list[GroupPlan]) -> None:

@@ -39,13 +39,19 @@ def _r_hints(y: Floats, dose: Floats, time: Floats) -> tuple[Hint, ...]:
 
 CURVES = {
     "one_compartment": NamedCurve(
-        ("time", "dose"), dict.fromkeys(("ka", "V", "CL"), LOG), _concentration, _hints, _CONVENTION
+        ("time", "dose"),
+        dict.fromkeys(("ka", "V", "CL"), LOG),
+        _concentration,
+        _hints,
+        "dose * ka / (V * ka - CL) * (exp(-CL / V * time) - exp(-ka * time))",
+        _CONVENTION,
     ),
     "SSfol": NamedCurve(
         ("Dose", "input"),
         dict.fromkeys(("lKe", "lKa", "lCl"), IDENTITY),
         lambda dose, time, ke, ka, cl: _concentration(time, dose, exp(ka), exp(cl - ke), exp(cl)),
         _r_hints,
+        "one compartment with first-order absorption, in the logs of ke, ka and the clearance",
         _CONVENTION,
     ),
 }

@@ -31,6 +31,7 @@ class NamedCurve(NamedTuple):
     parameters: Mapping[str, Link]  # each one's usual name, and its link if it has no formula
     expression: Callable[..., Expression]
     hints: Callable[..., tuple[Hint, ...]]
+    written: str  # its formula, for a reader
     convention: str = ""  # if it has a mirror image: what its hints assume, as a clause
 
 
@@ -71,6 +72,11 @@ class Outline(NamedTuple):
     def peak(self) -> float:
         """The value that is furthest from zero."""
         return float(self.y[np.abs(self.y).argmax()])
+
+    @property
+    def direction(self) -> float:
+        """1 if it moves away from zero, and -1 if towards it."""
+        return -1.0 if abs(self.y[-1]) < abs(self.y[0]) else 1.0
 
     def reaching(self, level: float) -> float:
         """Where it first crosses a level, or else comes nearest."""

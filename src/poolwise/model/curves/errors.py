@@ -27,6 +27,13 @@ CURVES = {
         {"relative": LOG},
         lambda mean, relative: log(relative) + log(mean * mean) * 0.5,
         lambda log_sigma, mean: _hints(log_sigma, mean)[1:],
+        "a residual sd of relative * abs(mean)",
     ),
-    "combined": NamedCurve((FITTED,), {"additive": LOG, "relative": LOG}, _combined, _hints),
+    "combined": NamedCurve(
+        (FITTED,),
+        {"additive": LOG, "relative": LOG},
+        _combined,
+        _hints,
+        "a residual sd of sqrt(additive^2 + (relative * mean)^2)",
+    ),
 }

@@ -35,6 +35,7 @@ _MICHAELIS_MENTEN = NamedCurve(
     {"top": IDENTITY, "half": LOG},
     lambda x, top, half: top * x / (half + x),
     _michaelis_menten_hints,
+    "top * x / (half + x)",
 )
 CURVES = {
     "michaelis_menten": _MICHAELIS_MENTEN,
@@ -43,7 +44,10 @@ CURVES = {
         {"base": IDENTITY, "effect": IDENTITY, "half": LOG, "hill": LOG},
         _emax,
         _emax_hints,
+        "base + effect * x^hill / (half^hill + x^hill)",
         "hill is positive",
     ),
-    "SSmicmen": _MICHAELIS_MENTEN._replace(parameters=dict.fromkeys(("Vm", "K"), IDENTITY)),
+    "SSmicmen": _MICHAELIS_MENTEN._replace(
+        parameters=dict.fromkeys(("Vm", "K"), IDENTITY), written="Vm * x / (K + x)"
+    ),
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -78,15 +79,23 @@ def _find(
 
 
 class UndefinedCurve(InputError):
-    """At every start. Whoever knows the table can say which row that is."""
+    """At every start. Whoever knows the table can say where the model's `row` is."""
 
     def __init__(self, response: str, part: str, row: int, parameters: list[str]) -> None:
-        whose = response if part == MU else f"the {part} of {response}"
-        super().__init__(
-            f"The curve for {whose} is infinite or undefined at every start, most often in the "
-            f"model's row {row + 1}. Look for a log or root of a negative number, a division "
-            "by zero, or proportional error where the mean is zero."
-            + (f" Priors can say where {joined(parameters)} should start." if parameters else "")
+        self.response, self.part, self.row, self.parameters = response, part, row, parameters
+        super().__init__(self.told("some rows"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InputError, self.args
+
+    def told(self, where: str) -> str:
+        """The message."""
+        whose = self.response if self.part == MU else f"the {self.part} of {self.response}"
+        starts = f" Priors can say where {joined(self.parameters)} should start."
+        return (
+            f"The curve for {whose} is infinite or undefined at every start, in {where}. Look for "
+            "a log or root of a negative number, a division by zero, or proportional error where "
+            f"the mean is zero.{starts if self.parameters else ''}"
         )
 
 
@@ -97,20 +106,15 @@ def _some_rows(response: Response) -> Ints:
         return rows
     columns = (own[rows] for own in response.shaping.columns.values()) if response.shaping else ()
     ends = [at for own in columns for at in (own.argmin(), np.abs(own).argmin(), own.argmax())]
-    return np.asarray(
-        rows[
-            np.union1d(np.random.default_rng(0).permutation(rows.size)[:_MOST_ROWS], ends).astype(
-                int
-            )
-        ]
-    )
+    sample = np.random.default_rng(0).permutation(rows.size)[:_MOST_ROWS]
+    return np.asarray(rows[np.union1d(sample, ends).astype(int)])
 
 
 def _target(response: Response, part: str, residuals: Floats) -> Floats:
     """A rough value, in each row, of the linear predictor of a family's parameter."""
     own = next(x for x in response.parameters if x.name == part)
     if own.is_measured:
-        return np.log(np.abs(residuals) + 1e-3 * residuals.std()) - _MEAN_LOG_NORMAL
+        return np.asarray(np.log(np.abs(residuals) + 1e-3 * residuals.std()) - _MEAN_LOG_NORMAL)
     return own.link.forward(np.full(residuals.size, own.start))
 
 

@@ -28,6 +28,7 @@ from poolwise.model.links import IDENTITY, LOG, LOGIT
 from poolwise.model.pooled.descent import Problem, descend
 from poolwise.model.priors import Constant, Flat, Normal, Prior
 from poolwise.runtime.arrays import Floats
+from poolwise.runtime.errors import InputError
 
 WIDTH = 2.5  # of a default prior, in units of its parameter
 _STARTS, _CANDIDATES = 24, 3000
@@ -97,7 +98,7 @@ class Search:
 
         def read(own: Expression) -> Floats | float:
             if own.head == PREDICTOR:
-                level = moved.get(own.value, self.levels.values.get(own.value, 0.0))
+                level: Floats | float = moved.get(own.value, self.levels.values.get(own.value, 0.0))
                 return level + self.offsets[own.value] if own.value in self.offsets else level
             return (
                 held.get(own.value, 1.0) if own.head == SCALAR else self.shaping.columns[own.value]
@@ -116,7 +117,7 @@ class Search:
     @cached_property
     def hints(self) -> dict[str, tuple[float, float]]:
         """From named curves: each parameter's value and unit."""
-        found, inside = {}, set(in_order([self.result]))
+        found, inside = dict[str, tuple[float, float]](), set(in_order([self.result]))
         for call in (own for own in self.shaping.calls if own.value in inside):
             inputs = self.values(list(call.inputs), np.zeros((1, len(self.names))))[0]
             # A curve may be the argument of a log, as it is for a lognormal response.
@@ -125,6 +126,8 @@ class Search:
                 each = CURVES[call.name].hints(
                     np.exp(self.target) if is_logged else self.target, *inputs
                 )
+            except InputError:
+                raise
             except (ValueError, IndexError, ZeroDivisionError, OverflowError):
                 continue  # these rows are nothing like that curve
             for name, hint in zip(call.parameters, each, strict=True):
@@ -268,6 +271,7 @@ class Search:
         sizes = np.sqrt(slopes**2 @ self.shares / self.shares.size) + 1e-150
         is_linked = np.array([self.shaping.links.get(x, IDENTITY) != IDENTITY for x in self.names])
         units = np.where(is_linked, 1, self.target.std() / sizes)
+        units = np.minimum(units, problem.precisions**-0.5)  # a step's place has no slope
         curvature = problem.expansion(best[None], fitted)[1][0] * units * units[:, None]
         bends, axes = np.linalg.eigh(np.nan_to_num(curvature))
         errors = np.sqrt(axes**2 @ (1 / np.where(bends > 1e-13 * bends.max(), bends, 1e-30)))

@@ -21,7 +21,12 @@ _SPAN_ROWS = 64
 def total_probabilities(predictive: RegressionPredictive, weights: Floats) -> Floats | None:
     """(draw, category): weights @ an ordinal response's, or None if each row should be asked."""
     size = weights.size
-    if size < _LEAST_ROWS or not predictive.is_ordered or predictive.shaping or predictive.serial:
+    if (
+        size < _LEAST_ROWS
+        or not predictive.is_ordered
+        or predictive.expressions
+        or predictive.serial
+    ):
         return None
     kinds, places = replace(predictive, offset=np.zeros(size), products=[]).distinct()
     if size < _LEAST_ROWS * kinds.positions.size:

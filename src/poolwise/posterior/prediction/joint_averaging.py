@@ -48,7 +48,8 @@ def average(
         raise InputError(
             f"With the {target.links[MU].name} link, the mean over all groups does not exist: "
             "some group's linear predictor is always near zero, where its mean is infinite. "
-            'Choose groups="fitted" or groups="typical".'
+            'Choose groups="fitted" or groups="typical". Gaps in mi() have no mean either: for '
+            "those, use the log link."
         )
     if target.is_exponential:  # E exp(a) f(b) = E exp(a) E f(b + cov(a, b))
         for pair in [pair for pair in left if pair[0] == MU]:

@@ -1,31 +1,29 @@
 """The draws of a regression for encoded rows: its linear predictors, and what follows from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import accumulate, chain, compress
+from functools import cached_property, partial
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poolwise.formula.design.estimability import Gaps
-from poolwise.model.expressions.graph import COLUMN, PREDICTOR, Expression
-from poolwise.model.expressions.operators import evaluate
-from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.family import Family, Values, at_draws, at_rows
-from poolwise.model.links import IDENTITY
+from poolwise.model.links import IDENTITY, Link
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.model.targets import Target
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.averaging import EQUIVALENTS
+from poolwise.posterior.prediction.integrals import log_integral, log_parabola_integral
 from poolwise.posterior.prediction.joint_averaging import Covariances, average
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
 from poolwise.posterior.prediction.products import Product, Sum, add_to, sum_of
 from poolwise.posterior.prediction.serial import SerialResiduals
-from poolwise.posterior.prediction.shaped import average_through, log_integral
+from poolwise.posterior.prediction.shaped import Expressions
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
@@ -49,11 +47,7 @@ class RegressionPredictive(Predictive):
     any_group: Mapping[str, list[Product]] = field(default_factory=dict)
     residuals: Product | None = None  # standard normal, and correlated with other responses'
     serial: SerialResiduals | None = None
-    shaping: Shaping | None = None  # whatever else it reads is in `further`, or in these two:
-    shared: Values = field(default_factory=dict)  # scalars, (draw, 1)
-    noises: Mapping[str, Product] = field(
-        default_factory=dict
-    )  # standard normal, in rows with gaps
+    expressions: Expressions | None = None  # whatever predictors they read are in `further`
     stride: int = 1  # between the posterior's draws that these are chosen from
     branch: tuple[int, ...] = ()  # of the seed, so that each response has noise of its own
     shared_noise: Product | None = None
@@ -70,24 +64,7 @@ class RegressionPredictive(Predictive):
 
     def shaped(self, linear: Values, span: slice, draws: Ints | slice = slice(None)) -> Values:
         """What the family reads in place of linear predictors. A noise that they lack is zero."""
-        if (shaping := self.shaping) is None:
-            return linear
-        shape = linear[MU].shape
-
-        def read(own: Expression) -> Floats | float:
-            if own.head == COLUMN:
-                return shaping.columns[own.value][span]
-            return (
-                linear.get(own.value, 0.0)
-                if own.head == PREDICTOR
-                else self.shared[own.value][draws]
-            )
-
-        found = (
-            x if x.shape == shape else x + np.zeros(shape)
-            for x in evaluate(shaping.results.values(), read)
-        )
-        return {**linear, **dict(zip(shaping.results, found, strict=True))}
+        return self.expressions.shaped(linear, span, draws) if self.expressions else linear
 
     def resolved(
         self, linear: Values, span: slice, draws: Ints | slice = slice(None)
@@ -97,21 +74,32 @@ class RegressionPredictive(Predictive):
         shaped = self.shaped(linear, span, draws)
         return shaped[MU], self._values(shaped, scalars)
 
-    def _drawn(self, span: slice) -> dict[str, Floats]:
+    def gaps_in(self, span: slice) -> dict[str, Floats]:
+        """For each mi() predictor's noise that these rows have: 1 in the rows that have it."""
+        return self.expressions.gaps(span) if self.expressions else {}
+
+    def _by_gaps(self, span: slice) -> list[tuple[Ints, "RegressionPredictive"]]:
+        """The rows that have the same gaps, after their places in the span; [] if none has any."""
+        if not (gaps := self.gaps_in(span)):
+            return []
+        kinds = np.unique(np.array(list(gaps.values())), axis=1, return_inverse=True)[1].ravel()
+        each = (np.flatnonzero(kinds == kind) for kind in range(kinds.max() + 1))
+        return [(own, self.take(own + (span.start or 0))) for own in each]
+
+    def drawn(self, span: slice) -> dict[str, Floats]:
         """The linear predictors in any group, and the noises that fill any gaps."""
-        linear = self.linear(span)
-        linear |= {name: np.zeros_like(linear[MU]) for name in self.noises}
-        for name, values in linear.items():
-            for product in (
-                [self.noises[name]] if name in self.noises else self.any_group.get(name, ())
-            ):
-                add_to(values, product, span)
+        linear, added = self.linear(span), dict(self.any_group)
+        for name, noise in self.expressions.noises.items() if self.expressions else ():
+            linear[name], added[name] = np.zeros_like(linear[MU]), [noise]
+        for name, products in added.items():
+            for product in products:
+                add_to(linear[name], product, span)
         return linear
 
     def eta(self, span: slice) -> Floats:
         """With groups="average", each row and draw has a group of its own."""
-        if self.shaping:
-            return self.shaped(self._drawn(span), span)[MU]
+        if self.expressions:
+            return self.shaped(self.drawn(span), span)[MU]
         return self._in_any_group(span, self.centre(span))
 
     def parameters(self, rows: slice | Ints) -> Values:
@@ -120,7 +108,7 @@ class RegressionPredictive(Predictive):
             return self._values({}, at_rows(self.scalars, self.observations.stratum[rows]))
         if not isinstance(rows, slice):
             return self.take(rows).parameters(slice(None))
-        return self.resolved(self._drawn(rows), rows)[1]
+        return self.resolved(self.drawn(rows), rows)[1]
 
     def _values(self, predictors: Values, scalars: Values) -> Values:
         """A parameter that has neither was not read, since the mean does not depend on it."""
@@ -168,37 +156,51 @@ class RegressionPredictive(Predictive):
             )
         if not self.categories:
             return self._average(span, eta)
-        if not self.is_ordered or not (self.variances or self.covariances or self.shaping):
+        if not self.is_ordered or not (self.variances or self.covariances or self.expressions):
             return self.family.mean(eta, self.parameters(span), self.observations.take(span))
         return np.asarray(self._average(span, eta) @ np.arange(1.0, len(self.categories) + 1))
 
     def probabilities(self, span: slice) -> Floats:
         return self._average(span, self.centre(span))
 
+    def linear_mean(self, span: slice, part: str, link: Link = IDENTITY) -> Floats:
+        """The average of a predictor after its expression, or of a `link` of that."""
+        if self.expressions is None:
+            return self.sums[part].at(span, self.draw_count)
+        given = self.linear(span), self.spreads(span)
+        return self.expressions.average(
+            lambda means, _: link.forward(means[part]), [part], *given, span, is_straight=True
+        )
+
+    def spreads(self, span: slice) -> Covariances:
+        """Every `covariance` that these rows have."""
+        found = ((pair, self.covariance(span, *pair)) for pair in [(MU, MU), *self.covariances])
+        return {pair: own for pair, own in found if own is not None}
+
     def _average(self, span: slice, eta: Floats) -> Floats:
-        """The target, with the effects that are averaged over integrated out."""
-        target, rows = self.target, self._single_trials.take(span)
-        scalars = at_rows(self.scalars, rows.stratum)
-        read = (x for x in self.further if x in target.links or self.shaping)
+        """The target, with gaps and the effects that are averaged over integrated out."""
+        if len(patterns := self._by_gaps(span)) > 1:  # so that few rows pay for quadrature
+            each = [some._average(slice(None), eta[:, own]) for own, some in patterns]
+            order = np.argsort(np.concatenate([own for own, _ in patterns]))
+            return np.concatenate(each, axis=1)[:, order]
+        read = (x for x in self.further if x in self.target.links or self.expressions)
         centres = {MU: eta} | {name: self.further[name].at(span, self.draw_count) for name in read}
-        pairs = [] if target.is_straight(centres) else [(MU, MU), *self.covariances]
-        found = ((pair, self.covariance(span, *pair)) for pair in pairs)
-        covariances = {pair: own for pair, own in found if own is not None}
-        if self.shaping:
-            inner = {name for pair in covariances for name in pair} & self.shaping.inner
-            gaps = {
-                x: own.columns[0, span]
-                for x, own in self.noises.items()
-                if own.columns[0, span].any()
-            }
-            if inner or gaps:
-                return self._average_through(span, centres, covariances, gaps)
-            shaped, target = self.shaped(centres, span), target.unshaped or target
-            centres = {name: own for name, own in shaped.items() if name in target.links}
-            covariances = {} if target.is_straight(centres) else covariances
-            eta = centres.setdefault(MU, eta)
+        covariances = {} if self.target.is_straight(centres) else self.spreads(span)
+        target = self.target.unshaped or self.target
+        function = partial(self._over_normals, target, self._single_trials.take(span))
+        if self.expressions is None:
+            return function(centres, covariances)
+        names = [name for name in centres if name == MU or name in target.links]
+        return self.expressions.average(
+            function, names, centres, covariances, span, is_straight=target.is_straight(names)
+        )
+
+    def _over_normals(
+        self, target: Target, rows: Observations, centres: Values, covariances: Covariances
+    ) -> Floats:
+        eta, scalars = centres[MU], at_rows(self.scalars, rows.stratum)
         is_cumulative = self.categories and self.is_ordered and len(scalars) < len(self.categories)
-        if is_cumulative and covariances and not self.further and self.family.link in EQUIVALENTS:
+        if is_cumulative and covariances and len(centres) == 1 and self.family.link in EQUIVALENTS:
             # Averaging moves each threshold by its own amount.
             equivalent = EQUIVALENTS[self.family.link]
             moved = (equivalent(x - eta, covariances[MU, MU]) for x in scalars.values())
@@ -210,20 +212,6 @@ class RegressionPredictive(Predictive):
             return target.function(predictors[MU], own, rows)
 
         return average(target, function, centres, covariances)
-
-    def _average_through(
-        self, span: slice, centres: dict[str, Floats], covariances: Covariances, gaps: Values
-    ) -> Floats:
-        rows, zero = self._single_trials.take(span), np.zeros_like(centres[MU])
-        every = {**covariances, **{(name, name): zero + own for name, own in gaps.items()}}
-
-        def function(linear: Values) -> Floats:
-            return self.target.function(*self.resolved(linear, span), rows)
-
-        with np.errstate(all="ignore"):
-            return average_through(
-                function, centres | dict.fromkeys(gaps, zero), every, not covariances
-            )
 
     @cached_property
     def _single_trials(self) -> Observations:
@@ -247,39 +235,55 @@ class RegressionPredictive(Predictive):
         return drawn + 1 if self.categories else drawn
 
     def log_likelihood(self, span: slice) -> Floats:
-        if not (self.further or self.shaping):
+        if not (self.further or self.expressions):
             return self.log_likelihood_at({MU: self.eta(span)}, span)
-        return self.log_likelihood_at(self._drawn(span), span)
+        return self.log_likelihood_at(self.drawn(span), span)
 
     def log_likelihood_at(self, linear: Values, span: slice, draws: slice = slice(None)) -> Floats:
         """The same at other linear predictors, for some draws. It may overwrite them.
 
         Gaps are integrated out, so no row's own response has a say in its predictors.
         """
-        found = self._log_likelihood(linear, span, draws)
-        has = np.array([own.columns[0, span] > 0 for own in self.noises.values()]).T
-        for pattern in np.unique(has[has.any(axis=1)], axis=0) if self.noises else ():
-            own = np.flatnonzero((has == pattern).all(axis=1))
-            some = self.take(np.arange(self.positions.size)[span][own])
-            given, names = (
-                {x: values[:, own] for x, values in linear.items()},
-                list(compress(self.noises, pattern)),
-            )
-
-            def at(
-                noises: Floats, some: Any = some, given: Values = given, names: list[str] = names
-            ) -> Floats:
-                return np.asarray(
-                    some._log_likelihood(
-                        {**given, **dict(zip(names, noises, strict=True))}, slice(None), draws
-                    )
-                )
-
+        if not (self.expressions and (gaps := self.gaps_in(span))):
+            return self.log_likelihood_given(linear, span, draws)
+        linear = {name: own for name, own in linear.items() if name not in gaps}
+        is_normal = self.family.is_normal and not self.observations.censoring[span].any()
+        if is_normal and (moved := self._along_gaps(linear, span, draws)):
+            return log_parabola_integral(moved)
+        found = np.empty_like(linear[MU])
+        for own, some in self._by_gaps(span):
             with np.errstate(all="ignore"):
-                found[:, own] = log_integral(at, len(names), given[MU].shape)
+                found[:, own] = some._over_gaps(
+                    {x: one[:, own] for x, one in linear.items()}, draws
+                )
         return found
 
-    def _log_likelihood(self, linear: Values, span: slice, draws: slice) -> Floats:
+    def _along_gaps(
+        self, linear: Values, span: slice, draws: slice
+    ) -> Callable[[Any], Floats] | None:
+        """The log-likelihood as a function of one standard normal, if the gaps amount to that."""
+        assert self.expressions is not None
+        if self.serial or (sd := self.expressions.gap_spread(linear, span, draws)) is None:
+            return None
+        rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
+        return lambda z: weighted_log_likelihood(self.family, eta + sd * z, parameters, rows)
+
+    def _over_gaps(self, linear: Values, draws: slice) -> Floats:
+        """For rows that all have the same gaps."""
+        every, shape = slice(None), linear[MU].shape
+        if not (names := list(self.gaps_in(every))):
+            return self.log_likelihood_given(linear, every, draws)
+        if moved := self._along_gaps(linear, every, draws):
+            return log_integral(lambda normals: moved(normals[0]), 1, shape)
+
+        def filled(noises: Floats) -> Floats:
+            given = {**linear, **dict(zip(names, noises, strict=True))}
+            return self.log_likelihood_given(given, every, draws)
+
+        return log_integral(filled, len(names), shape)
+
+    def log_likelihood_given(self, linear: Values, span: slice, draws: slice) -> Floats:
+        """The same with the noises that fill the gaps among `linear`."""
         rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
         if self.serial is None:
             return weighted_log_likelihood(self.family, eta, parameters, rows)
@@ -292,7 +296,7 @@ class RegressionPredictive(Predictive):
 
     def check_no_gaps(self) -> None:
         """A row that lacks a predictor has no residual for its neighbours in time to follow."""
-        if any(own.columns.any() for own in self.noises.values()):
+        if self.gaps_in(slice(None)):
             raise InputError(
                 "This needs the residual of a fitted row whose mi() predictor is missing. "
                 "Add latent=TRUE inside ar(), and fit again."
@@ -309,7 +313,7 @@ class RegressionPredictive(Predictive):
         mean = np.full(centre.shape[1], np.nan)
         if not (self.family.link.has_pole and self.variances):
             mean = self._mean(span, centre).mean(axis=0) * self.observations.trials[span]
-        eta = self.eta(span) if self.shaping else self._in_any_group(span, centre)
+        eta = self.eta(span) if self.expressions else self._in_any_group(span, centre)
         if self.serial:
             parameters, noise = self.parameters(span), self.serial.marginal(span, self._normals)
             expected = self.family.mean(eta, parameters, self.observations.take(span))
@@ -339,7 +343,7 @@ class RegressionPredictive(Predictive):
         keys = [self.offset, rows.trials, rows.se, rows.stratum]
         keys += [rows.lower, rows.upper, rows.exposure]
         keys += [own.offset for own in self.further.values()]
-        keys += self.shaping.columns.values() if self.shaping else ()
+        keys += self.expressions.shaping.columns.values() if self.expressions else ()
         keys += [self.serial.places] if self.serial else []
         further = (own.products for own in self.further.values())
         for product in chain(self.products, self.variances, *further, *self.covariances.values()):
@@ -367,8 +371,7 @@ class RegressionPredictive(Predictive):
             covariances={x: [one.take(rows) for one in own] for x, own in self.covariances.items()},
             any_group={x: [one.take(rows) for one in own] for x, own in self.any_group.items()},
             residuals=None if self.residuals is None else self.residuals.take(rows),
-            shaping=self.shaping and self.shaping.take(rows),
-            noises={name: own.take(rows) for name, own in self.noises.items()},
+            expressions=self.expressions and self.expressions.take(rows),
             serial=self.serial and self.serial.take(rows),
             gaps=None if self.gaps is None else self.gaps.take(rows),
         )

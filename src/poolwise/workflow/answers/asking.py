@@ -13,7 +13,7 @@ from poolwise.formula.syntax.time_terms import title_of
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import GROUPS
-from poolwise.posterior.regression import UNTESTED
+from poolwise.posterior.predictor import UNTESTED
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import Purpose, stream
@@ -32,7 +32,12 @@ from poolwise.workflow.answers.grid import (
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.many_settings import Vary, as_they_are, average_together
 from poolwise.workflow.answers.nesting import followers_of
-from poolwise.workflow.answers.reading import given_sizes, observation_counts, population_rows
+from poolwise.workflow.answers.reading import (
+    given_sizes,
+    observation_counts,
+    population_rows,
+    with_gaps_held,
+)
 from poolwise.workflow.answers.reference import ROW, Population, reference_population
 from poolwise.workflow.results import convergence_caveat, imputation_caveat
 
@@ -67,6 +72,7 @@ class QuestionOptions(TypedDict, total=False):
     interval: str  # "central" or "hdi"
     rope: Rope
     seed: int | None  # for groups that are new
+    draws: int | None  # use no more than so many, evenly spaced
 
 
 def estimand_of(fit: Fit, options: QuestionOptions) -> Estimand:
@@ -112,8 +118,9 @@ class Question:
             raise InputError(f"{min(both)!r} is left as it is by within, so it cannot be set too.")
         grid = make_grid(encoding, rows, names, read_settings(encoding, at), within)
         averager = _averager(estimand, rows, grid, options)
-        tried = rows[:1] if of_own_rows else rows  # the fitted rows are known to be complete
         followers = {x.name: x.cells[x.name].iloc[0] for x in followers_of(encoding, grid.given)}
+        rows = with_gaps_held(rows, encoding.plan, [*grid.given, *followers, *(needed or ())[:1]])
+        tried = rows[:1] if of_own_rows else rows  # the fitted rows are known to be complete
         first = averager.predictive(grid.apply(tried, next(grid.cells()) | followers), 1)
         counts = np.ones(len(rows))
         counts[: len(tried)] = np.bincount(first.positions, minlength=len(tried))
@@ -233,7 +240,14 @@ class Question:
         elif factors:
             groups = self.averager.groups if named else "average"
             sentences.append(
-                _ON_LINK if groups == "average" and self.estimand.on_link else _GROUPS_MEAN[groups]
+                _ON_LINK
+                if groups == "average" and self.estimand.is_centred
+                else _GROUPS_MEAN[groups]
+            )
+        if gaps := [x for x in self.estimand.plan("fitted").imputed if x not in self.grid.given]:
+            sentences.append(
+                f"Where {' or '.join(gaps)} is not known exactly, it is averaged over its own "
+                "model, given the row as it was observed."
             )
         if self.of_own_rows:
             sentences += imputation_caveat(self.estimand.fit)
@@ -245,7 +259,10 @@ class Question:
         """Columns that are set, but are only in the formulas of other parameters."""
         every, own = (
             {name for node in plan.expressions for name in node.columns}
-            for plan in (self.estimand.encoding.plan, self.estimand.plan("fitted"))
+            for plan in (
+                self.estimand.encoding.plan,
+                self.estimand.plan("fitted").without_gap_models,
+            )
         )
         unused = [x for x in self.grid.axes if x in every - own and x in self.grid.given]
         return [f"In this model the {self.quantity} does not depend on {x}." for x in unused]
@@ -268,7 +285,7 @@ def _averager(
 ) -> Averager:
     """By default, a given table's rows have the effects of whichever groups it names."""
     groups, encoding = options.get("groups"), estimand.encoding
-    averager = Averager(estimand, "average", options.get("seed"))
+    averager = Averager(estimand, "average", options.get("seed"), draws=options.get("draws"))
     if groups is not None:
         each = [name for name in grid.selecting if name not in grid.within]
         if one_of("choice of groups", groups, GROUPS) != "fitted" and each:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from poolwise.model.names import MU
 from poolwise.posterior.prediction.interpolated import total_probabilities
 from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
@@ -89,7 +90,7 @@ class Averager:
             rows,
             response=estimand.regression.response,
             parameter=estimand.parameter,
-            groups="typical" if estimand.on_link and self.groups == "average" else self.groups,
+            groups="typical" if estimand.is_centred and self.groups == "average" else self.groups,
             integrated=self.integrated,
             draws=draws or self.draws,
             seed=self.seed,
@@ -135,14 +136,11 @@ class Averager:
 
     def _means(self, predictive: RegressionPredictive, span: slice) -> Floats:
         """(draw, row, category)."""
-        if (
-            self.estimand.on_link
-            and self.estimand.part in self.estimand.encoding.plan.curve_parameters
-        ):
-            return self.estimand.link.forward(predictive.mean(span))[..., None]
-        if self.estimand.on_link:
-            shaped = predictive.shaped(predictive.linear(span), span)
-            return np.stack([shaped[part] for part in self.estimand.own_parts], axis=-1)
+        estimand = self.estimand
+        if estimand.on_link and estimand.part in estimand.encoding.plan.curve_parameters:
+            return predictive.linear_mean(span, MU, estimand.link)[..., None]
+        if estimand.on_link:
+            return np.stack([predictive.linear_mean(span, x) for x in estimand.own_parts], axis=-1)
         if predictive.categories:
             return predictive.probabilities(span)
         return predictive.mean(span)[..., None]

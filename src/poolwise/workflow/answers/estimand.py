@@ -110,6 +110,20 @@ class Estimand:
         return (self.on_link or self.target.is_eta or is_own) and not self.is_shaped
 
     @property
+    def is_centred(self) -> bool:
+        """Whether it is on a link's scale on which group effects average to zero."""
+        return self.on_link and not self.is_shaped
+
+    @property
+    def varies_through_curve(self) -> bool:
+        """Whether group effects reach it through the parameters of a curve."""
+        plan = self.plan("fitted")
+        parts = (
+            plan.parts.get(name) for name in plan.reads([self.part]) & {*plan.curve_parameters}
+        )
+        return any(not group.is_trend for own in parts if own for group in own.groups)
+
+    @property
     def is_exponential(self) -> bool:
         """Whether it is exp of one linear predictor, times what no formula changes."""
         if (
@@ -130,7 +144,7 @@ class Estimand:
 
     def plan(self, groups: str) -> Plan:
         """The terms that it depends on, for a choice of groups."""
-        is_centred = self.on_link and groups == "average"
+        is_centred = self.is_centred and groups == "average"
         return self.encoding.mean_plan("typical" if is_centred else groups, self.parameter)
 
     @property
@@ -199,6 +213,12 @@ class Estimand:
                     "R-squared. pw.loo and pw.evaluate score the predictions."
                 )
             return
+        if self.varies_through_curve or asked_of_curve(self.encoding.plan, self.parameter):
+            raise InputError(
+                "Groups that differ in a curve's parameters differ more at some places along it "
+                "than at others, so there is no single intraclass correlation. The summary has "
+                "each parameter's sd between groups, and pw.r_squared what the groups explain."
+            )
         if self.part != MU and self.link != LOGIT:
             raise InputError(
                 f"{self.part} is never observed, so it has no variance within groups, and no "

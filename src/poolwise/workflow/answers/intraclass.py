@@ -1,8 +1,9 @@
 """The intraclass correlation: each grouping factor's share of the variance, on the link's scale."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ def icc(
     """
     estimand = Estimand.of(fit, response, parameter)
     estimand.check_shares(between_groups=True)
-    if fit.posterior.has_trend:
+    if fit.posterior.has_trend or estimand.is_shaped:
         estimand = Estimand.of(with_effects_kept(fit), response, parameter)
     encoding, rows = estimand.encoding, estimand.rows()
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
@@ -68,6 +69,7 @@ def icc(
         encoded = encoding.encode(frame, response=True, groups=False, withhold=False)
         for part in estimand.own_parts:
             between = _between_groups(estimand, encoded, part)
+            between |= _with_estimated_slopes(estimand, frame, part)
             total = np.asarray(sum(between.values()))
             within, meaning = _within_groups(estimand, frame, encoded, total)
             shares = {x: own for x, own in between.items() if x in encoding.group_columns}
@@ -147,6 +149,30 @@ def _between_groups(estimand: Estimand, encoded: Encoded, part: str) -> dict[str
     return found
 
 
+def _with_estimated_slopes(estimand: Estimand, frame: pd.DataFrame, part: str) -> dict[str, Floats]:
+    """The same for the factors with a slope for mo() or mi(), whose z differs between draws."""
+    plan, found = estimand.encoding.plan.parts[part], {}
+    for group in (x for x in plan.groups if set(x.effects.variables) & set(plan.uncertain)):
+        request = Request(
+            seed=estimand.fit.seed, integrated=(group.name,), response=True, withhold=False
+        )
+        rows = estimand.regression.predictive(estimand.fit.posterior, frame, request)
+
+        def variance(span: slice, rows: RegressionPredictive = rows) -> Floats:
+            assert rows.expressions is not None
+            own = rows.expressions.covariances([part], rows.drawn(span), rows.spreads(span), span)
+            return own.get((part, part), np.zeros(1))
+
+        found[group.name] = _mean_over_rows(rows, variance)
+    return found
+
+
+def _mean_over_rows(rows: RegressionPredictive, function: Callable[[slice], Floats]) -> Floats:
+    shares = row_shares(rows.observations)
+    totals = rows.map(lambda span: (function(span) * shares[span]).sum(axis=-1), "Averaging")
+    return np.asarray(sum(totals))
+
+
 def _within_groups(
     estimand: Estimand, frame: pd.DataFrame, encoded: Encoded, between: Floats
 ) -> tuple[Floats | float, str]:
@@ -164,7 +190,7 @@ def _within_groups(
             f"the residual variance{included}" if link == IDENTITY else "sigma^2, on the log scale"
         )
         return _mean_noise(estimand, frame), text
-    eta, parameters = _average_row(estimand, encoded, between)
+    eta, parameters = _average_row(estimand, frame, encoded, between)
     one = Observations.of([0.0])
     noise = family.variance(eta, parameters, one)[:, 0]
     low, mean, high = (family.mean(eta + x, parameters, one)[:, 0] for x in (-1e-6, 0, 1e-6))
@@ -175,7 +201,9 @@ def _within_groups(
     return noise / ((high - low) / 2e-6) ** 2, text
 
 
-def _average_row(estimand: Estimand, encoded: Encoded, between: Floats) -> tuple[Floats, Values]:
+def _average_row(
+    estimand: Estimand, frame: pd.DataFrame, encoded: Encoded, between: Floats
+) -> tuple[Floats, Values]:
     """Its eta and parameters, (draw, 1)."""
     regression, draws = estimand.regression, estimand.fit.posterior
     shares, centres = row_shares(encoded.rows), {}
@@ -184,6 +212,11 @@ def _average_row(estimand: Estimand, encoded: Encoded, between: Floats) -> tuple
         fixed = part.fixed[len(part.fixed) - len(named) :] @ shares
         centre = draws.columns(named) @ fixed + part.offset @ shares
         centres[name] = sum(_mean_trends(estimand, encoded, name), centre)[:, None]
+    if encoded.shaping:
+        request = Request(seed=estimand.fit.seed, groups="typical", response=True, withhold=False)
+        rows = regression.predictive(draws, frame, request)
+        for name in encoded.shaping.results:
+            centres[name] = _mean_over_rows(rows, partial(rows.linear_mean, part=name))[:, None]
     if estimand.link == LOG:
         centres[MU] += between[:, None] / 2 + shares @ np.log(encoded.rows.exposure)
     strata = np.bincount(encoded.rows.stratum, shares)
@@ -218,7 +251,9 @@ def _mean_noise(estimand: Estimand, frame: pd.DataFrame) -> Floats:
     # Only the parameters matter, so rows that differ in eta alone are alike.
     spreads = {pair: own for pair, own in every.covariances.items() if MU not in pair}
     flat = replace(every, offset=0 * every.offset, products=[], variances=[], covariances=spreads)
-    rows, places = flat.distinct()
+    results = every.expressions.shaping.results if every.expressions else {}
+    shaped = [own.name for own in family.parameters if own.name in results]
+    rows, places = (every, np.arange(every.positions.size)) if shaped else flat.distinct()
     assert isinstance(rows, RegressionPredictive)
     shares = np.bincount(places, row_shares(every.observations))
 
@@ -231,6 +266,7 @@ def _mean_noise(estimand: Estimand, frame: pd.DataFrame) -> Floats:
             sign = 1 if own.is_measured else -1 if own.sets_unit else 0
             spread = rows.covariance(span, own.name, own.name)
             values[own.name] = own.link.inverse(centre + (0 if spread is None else sign * spread))
+        values |= {name: rows.parameters(span)[name] for name in shaped}  # each in some group
         zero = np.zeros((rows.draw_count, seen.y.size))
         if family.categories:
             return np.asarray(values["disc"] ** -2 @ shares[span])

@@ -1,15 +1,17 @@
 """Means, contrasts and slopes on the response's scale, averaged over a stated population."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from poolwise.data.columns import as_list, as_numbers
+from poolwise.formula.evaluation.as_seen import shift_name
 from poolwise.formula.syntax.nodes import listed
 from poolwise.posterior.fit import Fit
-from poolwise.runtime.arrays import Bools
+from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, listing, one_of
 from poolwise.workflow.answers.answer import KINDS, Answer
 from poolwise.workflow.answers.asking import Question, QuestionOptions, estimand_of
@@ -17,7 +19,7 @@ from poolwise.workflow.answers.averages import Versions
 from poolwise.workflow.answers.comparisons import Compare
 from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
-from poolwise.workflow.answers.steps import find_step
+from poolwise.workflow.answers.steps import find_step, find_step_in_curve
 from poolwise.workflow.results import check_fit
 
 Columns = str | Sequence[str] | None
@@ -116,7 +118,7 @@ def slope(
     known = mean_columns(encoding).get(name)
     uses = [node for node in encoding.plan.expressions if name in node.columns]
     if known is None or known.kind != "numeric":
-        factors = [node.text for node in uses if node.head == "C"]
+        factors = [node.text for node in uses if node.head in ("C", "mo")]
         raise _no_slope(name, factors[0] if factors else None)
     codes = [code for node in uses for code in listed(node.options.get("missing", ()))]
 
@@ -124,17 +126,25 @@ def slope(
         values = as_numbers(rows[name])
         return np.asarray(~np.isnan(values) & ~np.isin(values, codes))
 
-    question = Question.of(estimand, as_list(by), at, options, (name, measured))
+    # The true value of a mi() predictor can be moved even where it is not known.
+    is_shifted = name in encoding.plan.imputed
+    needed = None if is_shifted else (name, measured)
+    question = Question.of(estimand, as_list(by), at, options, needed)
     seen = as_numbers(question.rows[name]) if name in question.rows else np.zeros(1)
     if (step := _step_of(question, name, codes)) is not None:
         raise _no_slope(name, step)
     spread = float(np.nanstd(seen - np.nanmin(seen))) or abs(float(known.typical)) or 1.0
-    near_pole = any(node.head in _POLES for node in uses)
+    in_curve = any(name in node.columns for node in encoding.plan.known)
+    near_pole = in_curve or any(node.head in _POLES for node in uses)
 
     def either_side(rows: pd.DataFrame) -> Versions:
+        if is_shifted:
+            ends = np.full((2, len(rows)), [[STEP * spread], [-STEP * spread]])
+            return [(rows.assign(**{shift_name(name): end}), 0.5 / end) for end in ends]
         x = as_numbers(rows[name])
         step = STEP * (np.clip(np.abs(x), 1e-6 * spread, spread) if near_pole else spread)
-        low, high = x - step, x + step
+        # A curve of a time or a dose may begin at zero, so its slope there is that to the right.
+        low, high = np.where(in_curve & (x == 0), x, x - step), x + step
         return [
             (rows.assign(**{name: high}), 1 / (high - low)),
             (rows.assign(**{name: low}), 1 / (low - high)),
@@ -156,8 +166,17 @@ def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     tables = [table for table in (regression.data, question.rows) if table is not None]
     given = [number_of(name, value) for value in grid.columns.get(name, ())]
     values = np.concatenate([given, *(as_numbers(x[name]) for x in tables if name in x)])
-    rows = regression.data
-    if rows is None:
-        rows = question.reference.given(grid, next(grid.cells()))[0]
-    plan = question.estimand.plan(question.averager.groups)
-    return find_step(regression.encoding, plan, name, rows, values[~np.isin(values, missing)])
+    asked = question.reference.given(grid, next(grid.cells()))[0]
+    rows, values = (
+        asked if regression.data is None else regression.data,
+        values[~np.isin(values, missing)],
+    )
+    plan = question.estimand.plan(question.averager.groups).without_gap_models
+    typical = replace(question.averager, groups="typical")
+
+    def curve(table: pd.DataFrame) -> Floats:
+        found = typical.predictive(table, 1)
+        return np.asarray(found.gather(found.mean)[0])
+
+    step = find_step(regression.encoding, plan, name, rows, values)
+    return step or find_step_in_curve(plan, name, asked, values, curve)

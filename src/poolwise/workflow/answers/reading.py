@@ -1,5 +1,6 @@
 """Reading a population's table: its columns, its subgroups, and what each row stands for."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,10 @@ import pandas as pd
 
 from poolwise.data.columns import as_labels, as_numbers, matching_columns
 from poolwise.formula import Encoding
+from poolwise.formula.evaluation.as_seen import keeping_seen
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.memory import Memory
+from poolwise.formula.syntax.plan import Plan
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, suggestion
 from poolwise.workflow.answers.grid import (
@@ -22,7 +25,7 @@ def population_rows(
     """With the columns under the formula's names; and the names of `within` there."""
     left = [name for call in encoding.plan.additions.values() for name in call.columns]
     every = frame.columns.tolist()
-    wanted = [*mean_columns(encoding), *encoding.grouping, *left]
+    wanted = [*mean_columns(encoding), *encoding.grouping, *left, *encoding.plan.error_columns]
     places = {name: own[0] for name in wanted if (own := matching_columns(every, name))}
     spellings = {place: name for name, place in places.items()}
     split = {spellings.get(at, str(every[at])): at for at in (_place(frame, x) for x in within)}
@@ -33,6 +36,15 @@ def population_rows(
             f"Some rows have no {name!r}, so they are in no subgroup. Fill or drop them."
         )
     return rows, list(split)
+
+
+def with_gaps_held(rows: pd.DataFrame, plan: Plan, changed: Iterable[str]) -> pd.DataFrame:
+    """With a copy of each of the `changed` columns that a gap or an error depends on."""
+    read = set[str]()
+    for own in plan.imputed.values():
+        measured = [own.response] if own.response and own.additions["mi"].operands else []
+        read |= {name for node in (*own.expressions, *measured) for name in node.columns}
+    return keeping_seen(rows, (name for name in changed if name in read)) if read else rows
 
 
 def _place(frame: pd.DataFrame, name: str) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.formula import Encoding
+from poolwise.formula.evaluation.as_seen import added_columns
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, joined, one_of
 from poolwise.workflow.answers.grid import ReferenceGrid, mean_columns
@@ -160,8 +161,7 @@ def reference_population(
     sentences += [follower.sentence for follower in followers]
     if observed:
         sentences.append(f"Left as observed: {joined(observed, 5)}.")
-    kept = list(
-        dict.fromkeys([*free, *grid.within, *(name for name in encoding.grouping if name in rows)])
-    )
+    carried = *encoding.grouping, *encoding.plan.error_columns, *added_columns(rows)
+    kept = list(dict.fromkeys([*free, *grid.within, *(name for name in carried if name in rows)]))
     shares = tuple((follower, follower.shares(rows, counts)) for follower in followers)
     return Population(rows[kept], counts, tuple(sentences), tuple(notes), shares)

@@ -25,6 +25,7 @@ from poolwise.workflow.answers.leeway import STEP
 
 _SWITCHES = {*LOGICAL, "%in%", "%/%", "sign", "floor", "ceiling", "round"}
 _MOST_ROWS, _MOST_VALUES = 200, 33
+_ROWS_IN_CURVE, _STRETCHES = 8, 200
 _HALVINGS = 60
 _JUMP = 1e-6  # of the term's range
 
@@ -36,12 +37,51 @@ def find_step(
     for term in _terms(plan):
         sources = [source for source in term if name in source.node.columns]
         for node in (node for source in sources for node in source.node.walk()):
-            if node.head == "C" and name in node.columns and not any(_switches(node, name)):
+            is_factor = node.head == "C" and not any(_switches(node, name))
+            if name in node.columns and (is_factor or node.head == "mo"):
                 return node.text
         switches = [switch for source in sources for switch in _switches(source.node, name)]
         if switches and _jumps(encoding, sources, switches, name, rows, values):
             return ":".join(source.node.text for source in sources)
     return None
+
+
+def find_step_in_curve(
+    plan: Plan,
+    name: str,
+    rows: pd.DataFrame,
+    values: Floats,
+    curve: Callable[[pd.DataFrame], Floats],
+) -> str | None:
+    """The same for arithmetic, whose parameters may say where it switches and whether it jumps.
+
+    Each short stretch is halved towards its steeper side, until only a jump has any rise left.
+    """
+    moving = {name, *(x for x in plan.defined if _follows(plan, x, name))}
+    switches = [x for node in plan.curves for own in moving for x in _switches(node, own)]
+    if not switches or not np.isfinite(values).any():
+        return None
+    near = STEP * (np.nanmax(values) - np.nanmin(values) or 1.0)
+    edges = np.linspace(np.nanmin(values), np.nanmax(values) + near, _STRETCHES + 1)
+    some = np.arange(len(rows))[:: 1 + len(rows) // _ROWS_IN_CURVE]
+    table = rows.take(some.repeat(_STRETCHES))
+    low, high = np.tile(edges[:-1], some.size), np.tile(edges[1:], some.size)
+    below, above = (curve(table.assign(**{name: x})) for x in (low, high))
+    limit = _JUMP * np.ptp(np.append(below[np.isfinite(below)], 0))
+    for _ in range(_HALVINGS):
+        if not (np.abs(above - below) > limit).any():
+            return None
+        there = curve(table.assign(**{name: (middle := (low + high) / 2)}))
+        is_left = np.abs(there - below) > np.abs(above - there)
+        low, below = np.where(is_left, (low, below), (middle, there))
+        high, above = np.where(is_left, (middle, there), (high, above))
+    return switches[0].text
+
+
+def _follows(plan: Plan, parameter: str, name: str) -> bool:
+    """Whether a curve's parameter changes with a column."""
+    own = (plan.defined[x] for x in plan.reads([parameter]) if x in plan.defined)
+    return any(name in node.columns for one in own for node in one.expressions)
 
 
 def _terms(plan: Plan) -> Iterator[list[Source]]:

@@ -56,9 +56,11 @@ def r_squared(
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
         conditional, marginal = own.mean(span) - origin, anyone.mean(span) - origin
-        noise = own.family.variance(own.eta(span), own.parameters(span), rows) / np.maximum(
-            rows.trials, 1
-        )
+        eta, parameters = own.eta(span), own.parameters(span)
+        noise = own.family.variance(eta, parameters, rows) / np.maximum(rows.trials, 1)
+        if own.gaps_in(span):
+            filled = own.family.mean(eta, parameters, rows) / np.maximum(rows.trials, 1)
+            noise = noise + (filled - origin - conditional) ** 2
         three = conditional, marginal, conditional - marginal
         residual = noise[:, part > 0] @ part[part > 0]
         return np.array([*(x @ part for x in three), *(x * x @ part for x in three), residual])
@@ -73,6 +75,8 @@ def r_squared(
         "effects as explained, and the marginal one as left."
     )
     meaning += "".join(_time_remarks(regression.encoding.plan))
+    if gaps := " or ".join(regression.encoding.plan.imputed):
+        meaning += f" What is not known of a row's {gaps} counts as left."
     if not has_average:
         del found["marginal"]
         meaning += " There is no marginal one here, as this link has no mean over all groups."

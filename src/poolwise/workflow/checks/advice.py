@@ -71,9 +71,13 @@ class Advice:
 
     def spread_by(self, bins: Bins) -> str:
         """For a spread that changes along a column."""
+        plan = self.encoding.plan
+        is_additive = self._family.name == "gaussian" and "sigma" not in plan.parameters
+        if bins.name == PREDICTED and plan.arithmetic and is_additive:
+            return 'Try the formula "sigma ~ combined()", for noise that grows with the mean.'
         if bins.name == PREDICTED:
             return f"The family ties the spread to the mean in the wrong way. {self.shape()}"
-        if self.encoding.plan.errors_are_known:
+        if plan.errors_are_known:
             return "Add sigma=TRUE to se(), for noise beyond the known errors."
         formula = self._formula(_SPREADS, _WITH_SPREAD.get(self._family.name), bins)
         return self._try(formula, self._slopes(bins))
@@ -99,7 +103,15 @@ class Advice:
     def _slopes(self, bins: Bins) -> str | None:
         if self.factor in (None, bins.name):
             return None
-        return f"({column_node(bins.name).text} | {self.factor})"
+        if parameters := self.encoding.plan.curve_parameters:
+            alike = [x for x, own in parameters.items() if not (own.groups or own.is_derived)]
+            return f"(1 | {self.factor}) in the formula of {' or '.join(alike)}" if alike else None
+        return f"({self._term(bins)} | {self.factor})"
+
+    def _term(self, bins: Bins) -> str:
+        """A column as a formula must have it."""
+        text = column_node(bins.name).text
+        return f"mi({text})" if bins.name in self.encoding.plan.imputed else text
 
     def _with_zeros(self, *kinds: str) -> list[str]:
         name = self._family.name.removeprefix("zero_inflated_").replace("beta_binomial", "binomial")
@@ -113,7 +125,7 @@ class Advice:
         name = next((own for own in parameters if own in family.predictable), None)
         if name is None or bins.name == PREDICTED:
             return None
-        term, known = column_node(bins.name).text, encoding.plan.parameters.get(name)
+        term, known = self._term(bins), encoding.plan.parameters.get(name)
         if bins.name in encoding.group_columns:
             term = f"(1 | {term})"
         elif known and any(bins.name in node.columns for node in known.variables):

@@ -1,7 +1,8 @@
 """Whether the choice of prior matters, by power-scaling."""
 
 from dataclasses import dataclass
-from itertools import compress
+from functools import partial
+from itertools import compress, product
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,13 @@ from poolwise.model.draws import Draws
 from poolwise.model.frames import log_prior
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameters, Role
+from poolwise.model.response import Response
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
+from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.printing import plain
+from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, listing
 from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.refit import model_of
@@ -124,7 +129,7 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     kept = scored.columns(shown, draws.stride if draws.groups else 1)
     joint = chained(rows)
     totals = rows.lead.map(lambda span: joint.log_likelihood(span).sum(axis=1), "Scoring")
-    likelihood = power_scale(kept.T, np.sum(totals, axis=0))
+    likelihood = power_scale(kept.T, np.sum([*totals, *_measured(model, rows)], axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
     columns = {
         "prior": prior.distance,
@@ -134,6 +139,20 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     }
     table = pd.DataFrame(columns, index=pd.Index(shown, name="parameter"))
     return Sensitivity(table, tuple(convergence_caveat(fit)), unidentified)
+
+
+def _measured(model: Model, rows: ScoredRows) -> list[Floats]:
+    """The log-likelihood of the mi() predictors' own values, in parts that add up."""
+
+    def total(own: Response, host: RegressionPredictive, span: slice) -> Floats:
+        eta = host.shaped(host.linear(span), span)[own.name]
+        sigma = {"sigma": rows.draws.columns(own.scalars, rows.stride)[rows.chosen]}
+        values = weighted_log_likelihood(own.family, eta, sigma, own.rows.take(span))
+        return np.asarray(values.sum(axis=1))
+
+    pairs = product((own for own in model.responses if own.is_imputed), rows.responses.values())
+    each = (partial(total, own, host) for own, host in pairs if own.name in host.further)
+    return [part for function in each for part in rows.lead.map(function, "Scoring")]
 
 
 def _unidentified(fit: Fit, model: Model) -> tuple[str, ...]:

@@ -24,8 +24,9 @@ def default(
     A fit widens a default that its data overwhelm, so `fit.priors` has the last word.
     """
     options |= {"family": family, "link": link, "shrunk": shrunk_predictors(priors)}
-    model = build_model(formula, data, **options).model
-    assigned = assign_priors(model, with_quantile(model, priors, quantile))
+    built = build_model(formula, data, **options)
+    with built.naming_rows(data):
+        assigned = assign_priors(built.model, with_quantile(built.model, priors, quantile))
     rows = {name: (own.stated, own.centred) for name, own in assigned.items()}
     index = pd.Index(rows, name="parameter")
     return pd.DataFrame(rows.values(), index, ["prior", "centred"])

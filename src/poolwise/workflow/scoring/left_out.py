@@ -155,7 +155,7 @@ def _suspects(scores: LeftOut) -> Ints:
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
     rows, efficiency = thinned(every, fit)
-    is_plain = len(rows.keys) == 1 and not (rows.lead.shaping or rows.lead.serial)
+    is_plain = len(rows.keys) == 1 and not (rows.lead.expressions or rows.lead.serial)
     kind = OwnEffects if is_plain else SharedEffects
     own = kind(GroupedRows(rows, related_latents(fit)), units)
 

@@ -15,6 +15,7 @@ from poolwise.model.family import Values
 from poolwise.model.names import MU
 from poolwise.model.observations import Observations
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.prediction.integrals import log_integral
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.posterior.prediction.residuals import residual_correlations
@@ -186,13 +187,29 @@ class ScoredRows:
         self, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
     ) -> Floats:
         """The same with other predictors, for some draws. It may overwrite them."""
+        gaps = [name for x in self._correlated for name in self.responses[x].gaps_in(span)]
+        if not gaps:
+            return self._given(predictors, {}, span, draws)
+
+        def filled(noises: Floats) -> Floats:  # a gap moves the other residuals' means too
+            copies = {key: own.copy("K") for key, own in predictors.items()}
+            return self._given(copies, dict(zip(gaps, noises, strict=True)), span, draws)
+
+        return log_integral(filled, len(gaps), predictors[self.keys[0]].shape)
+
+    def _given(
+        self, predictors: Mapping[Key, Floats], noises: Values, span: slice, draws: slice
+    ) -> Floats:
+        """`noises` fill the gaps of the responses that have correlated residuals."""
         each, standardised = [], []
         for name, own in self.responses.items():
             linear = {part: predictors[name, part] for part in own.sums}
-            if name in self._correlated:
-                eta, parameters = own.resolved(linear, span, draws)
-                standardised.append((own.observations.y[span] - eta) / parameters["sigma"])
-            each.append(own.log_likelihood_at(linear, span, draws))
+            if name not in self._correlated:
+                each.append(own.log_likelihood_at(linear, span, draws))
+                continue
+            eta, parameters = own.resolved(linear := {**linear, **noises}, span, draws)
+            standardised.append((own.observations.y[span] - eta) / parameters["sigma"])
+            each.append(own.log_likelihood_given(linear, span, draws))
         if standardised:
             has = np.array([self.responses[x].observations.weights[span] for x in self._correlated])
             each.append(_dependence(np.stack(standardised, -1), has.T, self._correlations[draws]))
