@@ -104,8 +104,7 @@ def improved(data, folder):
     print("WHAT THAT CHANGES ON THE TEST ROWS\n")
     print(pd.DataFrame({name: own.scores for name, own in scores.items()}).round(3), end="\n\n")
     gain = scores["modelled"].pointwise["log_score"] - scores["median"].pointwise["log_score"]
-    print(f"Modelling changes a row's log score by {gain.mean():+.4f} (se {gain.sem():.4f}).\n")
-    print(pw.sensitivity(fit))
+    print(f"Modelling changes a row's log score by {gain.mean():+.4f} (se {gain.sem():.4f}).")
     pw.plot.calibration(fit, test).savefig(folder / "outcomes_improved.png")
     return fits, scores
 

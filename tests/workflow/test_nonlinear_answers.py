@@ -177,3 +177,16 @@ def test_a_named_curve_may_fall_or_lie_far_from_zero():
     assert fit.summary().loc["end~Intercept", "mean"] == pytest.approx(81.37, abs=0.6)  # nls
     with pytest.raises(pw.InputError, match="subtract about 19000"):
         pw.fit("Weight ~ asymptotic(Days + 19000)", diet)
+
+
+def test_a_curve_is_checked_and_reported_in_its_own_terms(tmp_path):
+    t = np.linspace(0, 10, 100)
+    y = 10 * np.exp(-0.3 * t) * np.random.default_rng(1).normal(1, 0.15, 100)
+    fit = pw.fit("y ~ a * exp(-k * t); a ~ 1; log(k) ~ 1", {"t": t, "y": y}, seed=1)
+    assert "sigma ~ combined()" in " ".join(str(pw.predictive_check(fit)).split())
+    lines = pw.plot.fitted(fit, points=False, bands=False).axes[0].lines
+    x, drawn = lines[0].get_data()
+    np.testing.assert_allclose(drawn, fit.predict({"t": x})["mean"], rtol=0.01)
+    page = pw.report(fit, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "On their natural scale" in page
+    assert "This is left out" not in page

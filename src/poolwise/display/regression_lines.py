@@ -130,7 +130,7 @@ class RegressionLine(Line):
         """Fewer for an average over very many different rows."""
         frame = self.population.frame
         kinds = max((column_of(frame, name).nunique() for name in self.averaged), default=1)
-        return _SHAPED_DRAWS if kinds <= _SIMULATED_ROWS else _DRAWS
+        return _SHAPED_DRAWS if kinds <= STEPS else _DRAWS
 
     def _by_place(self, places: Floats, answer: Answer) -> pd.DataFrame:
         columns = pd.Index(["mean", "lower", "upper"])

@@ -42,7 +42,7 @@ def _partner(fit: Fit, x: str) -> str | None:
 
 
 def _direct_predictors(fit: Fit) -> list[str]:
-    """Without those that only fill another's gaps."""
+    """Without those that only fill gaps. Of a curve's own columns, the main one is enough."""
     if not fit.regressions:
         return []
     encoding = fit.regression().encoding
@@ -50,6 +50,7 @@ def _direct_predictors(fit: Fit) -> list[str]:
         {name for node in plan.expressions for name in node.columns}
         for plan in (encoding.plan, encoding.plan.without_gap_models)
     )
+    direct -= {name for node in encoding.plan.known for name in node.columns}
     return [name for name in encoding.predictors if name not in every - direct]
 
 

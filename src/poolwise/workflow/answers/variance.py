@@ -1,6 +1,6 @@
 """Bayesian R-squared: the share of a response's variance that the model explains."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.prediction.predictive import Request
+from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.estimand import Estimand
@@ -53,9 +54,11 @@ def r_squared(
     shares = row_shares(own.observations)
     origin = own.mean(slice(0, 1))  # keeps the squares from cancelling
 
+    marginal_means = _once_for_each_kind(anyone)
+
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
-        conditional, marginal = own.mean(span) - origin, anyone.mean(span) - origin
+        conditional, marginal = own.mean(span) - origin, marginal_means(span) - origin
         eta, parameters = own.eta(span), own.parameters(span)
         noise = own.family.variance(eta, parameters, rows) / np.maximum(rows.trials, 1)
         if own.gaps_in(span):
@@ -93,6 +96,15 @@ def r_squared(
         rope=rope,
         remarks=tuple(convergence_caveat(fit)),
     )
+
+
+def _once_for_each_kind(rows: RegressionPredictive) -> Callable[[slice], Floats]:
+    """`rows.mean`, which through a curve is costly, while its rows often repeat a design."""
+    alike, kinds = rows.distinct() if rows.expressions else (rows, rows.positions)
+    if 2 * alike.positions.size > kinds.size:
+        return rows.mean
+    means = np.hstack(alike.map(alike.mean, "Averaging"))
+    return lambda span: means[:, kinds[span]]
 
 
 def _time_remarks(plan: Plan) -> Iterator[str]:

@@ -73,7 +73,8 @@ class Advice:
         """For a spread that changes along a column."""
         plan = self.encoding.plan
         is_additive = self._family.name == "gaussian" and "sigma" not in plan.parameters
-        if bins.name == PREDICTED and plan.arithmetic and is_additive:
+        along = {PREDICTED, *(name for node in plan.known for name in node.columns)}
+        if bins.name in along and plan.arithmetic and is_additive:
             return 'Try the formula "sigma ~ combined()", for noise that grows with the mean.'
         if bins.name == PREDICTED:
             return f"The family ties the spread to the mean in the wrong way. {self.shape()}"

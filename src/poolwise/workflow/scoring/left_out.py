@@ -27,6 +27,7 @@ _COMMON = 0.01  # where this share fails, influential rows whose k passes by luc
 _INFLUENTIAL = 0.1  # in p_loo
 _INTEGRATED_DRAWS = 2200  # enough for the usual limit of k
 _HELD_VALUES, _FEWEST_DRAWS = 1 << 24, 400
+_COST = 128  # of a row's integral through a curve, in rows held
 _GROUP_ROWS = (16, 256)  # small groups are tried first; the limit keeps the cost linear in rows
 
 
@@ -154,7 +155,23 @@ def _suspects(scores: LeftOut) -> Ints:
 
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
-    rows, efficiency = thinned(every, fit)
+    """Through a curve, many rows are first tried with fewer draws, and those that fail with all."""
+    suspects = _suspects(scores).tolist()
+    held = _COST * len(suspects)
+    if every.lead.expressions and held * _INTEGRATED_DRAWS > _HELD_VALUES:
+        _integrate_some(scores, fit, *thinned(every, fit, held), units, suspects)
+        suspects = scores.failing.tolist()
+    _integrate_some(scores, fit, *thinned(every, fit), units, suspects)
+
+
+def _integrate_some(
+    scores: LeftOut,
+    fit: Fit,
+    rows: ScoredRows,
+    efficiency: float,
+    units: Units,
+    suspects: list[int],
+) -> None:
     is_plain = len(rows.keys) == 1 and not (rows.lead.expressions or rows.lead.serial)
     kind = OwnEffects if is_plain else SharedEffects
     own = kind(GroupedRows(rows, related_latents(fit)), units)
@@ -172,6 +189,5 @@ def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> No
             if not scores.pareto_k[unit] > scores.k_limit:
                 return
 
-    suspects = _suspects(scores).tolist()
     with Workers(rows.lead.request.threads) as workers, Progress() as bar:
         workers.map(score, suspects, lambda done: bar.update("Integrating", done, len(suspects)))
