@@ -12,6 +12,7 @@ from scipy.special import expit
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc import sampler
+from poolwise.mcmc.adaptation import warmup
 from poolwise.mcmc.adaptation.warmup import warm_up
 from poolwise.mcmc.planning.blocks import Planner
 from poolwise.mcmc.planning.layout import Layout
@@ -208,3 +209,19 @@ def test_an_sd_reaches_as_near_zero_as_its_prior_asks(family, shape):
     surplus = (shares[..., None] < cuts) - cuts * (shares[..., None] < 1)
     assert np.mean(shares < 1) > 0.4
     assert np.all(np.abs(surplus.mean(axis=(0, 1))) < LIMIT * diagnose(surplus).mcse)
+
+
+def test_tiny_binary_groups_under_a_wide_sd_match_quadrature(monkeypatch):
+    monkeypatch.setattr(warmup, "_FOLLOW_ABOVE", -1)
+    ones = np.repeat(np.arange(4), [28, 5, 4, 13])  # in each group of three
+    data = {"y": (np.arange(3) < ones[:, None]).ravel(), "g": np.arange(ones.size).repeat(3)}
+    priors = {"Intercept": "normal(0, 2)", "sd": "exponential(0.3)"}
+    fit = pw.fit("y ~ 1 + (1 | g)", data, "bernoulli", priors=priors, draws=DRAWS, seed=1)
+    intercept, sd = np.meshgrid(np.linspace(-7, 3, 150), np.linspace(1, 20, 200))
+    noise = stats.norm.ppf((np.arange(300) + 0.5) / 300)
+    chances = expit(intercept[..., None] + sd[..., None] * noise)
+    density = -(intercept**2) / 8 - 0.3 * sd
+    for count, groups in enumerate(np.bincount(ones)):
+        density += groups * np.log((chances**count * (1 - chances) ** (3 - count)).mean(axis=-1))
+    assert disagreements(fit.draws("Intercept"), on_grid(intercept, density)) == []
+    assert disagreements(fit.draws("sd(Intercept|g)"), on_grid(sd, density)) == []

@@ -27,7 +27,10 @@ def find_tilts(chains: Chains, eta: Floats, hypers: Floats) -> list[Tilt]:
         return []
     at = chains.likelihood.at(eta, hypers)
     changes = chain(_family(chains, eta, hypers, at.score), _sds(chains, eta, hypers, at.weight))
-    tilts = (Tilt(hyper, hypers[hyper], chains.data.gradient(change)) for hyper, change in changes)
+    tilts = (
+        Tilt(hyper, hypers[hyper], chains.data.gradient(change), np.zeros(0))
+        for hyper, change in changes
+    )
     return [tilt for tilt in tilts if np.isfinite(tilt.slopes).all()]
 
 

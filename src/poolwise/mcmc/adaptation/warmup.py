@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.mcmc.adaptation.covariances import covariance_moves, large_hypers
+from poolwise.mcmc.adaptation.leaves import Leaves, find_leaves
 from poolwise.mcmc.adaptation.proposal import Proposal, fit_proposal, powered
 from poolwise.mcmc.adaptation.search import find_posterior
 from poolwise.mcmc.adaptation.tilts import find_tilts
@@ -25,6 +26,7 @@ _LEAST_EFFECTIVE = 30
 _FRESH_TRIES, _HYPERS_PER_STEP = 5, 8
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
+_FOLLOW_ABOVE = 0.3
 _MOST_REPEATS = 8
 _OVERSHOOT = 0.6
 _WORTH_RESCALING = 0.5  # the share that it must add to how far some slow parameter moves
@@ -38,6 +40,7 @@ class _Tuning:
     rescales: bool = False
     overshoot: float = 0.0
     repeats: int = 1  # of the steps for the hypers
+    leaves: Leaves | None = None  # once their sd has been seen to mix slowly
 
     def schedule(self, chains: Chains, gain: float) -> Schedule:
         moves = list(map(self._moves, _sliced(chains)))
@@ -81,7 +84,7 @@ def warm_up_again(chains: Chains, trace: Floats) -> Schedule:
 
 def _tune(chains: Chains, trace: Floats, worth: float, first_window: int) -> Schedule:
     tuning = _Tuning(*_proposal(chains, trace, worth))
-    window = first_window
+    window, leaves = first_window, find_leaves(chains)
     while True:
         sweeps = window * max(4 // len(chains), 1)
         schedule = tuning.schedule(chains, gain=4 / sweeps**0.75)
@@ -96,8 +99,10 @@ def _tune(chains: Chains, trace: Floats, worth: float, first_window: int) -> Sch
         if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
             _agree_on_steps(chains)
             return tuning.schedule(chains, gain=0)
+        if leaves and autocorrelation[chains.layout.fixed + leaves.hyper] > _FOLLOW_ABOVE:
+            tuning.leaves = leaves
         if not chains.layout.surrogate_is_exact:
-            _refit_surrogate(chains, trace)
+            _refit_surrogate(chains, trace, tuning.leaves)
         window *= 1 if remedied else 2
 
 
@@ -157,7 +162,7 @@ def _rescaling_helps(chains: Chains, trace: Floats, autocorrelation: Floats) -> 
     return bool(np.any(moved > _WORTH_RESCALING * (1 - autocorrelation[slow])))
 
 
-def _refit_surrogate(chains: Chains, trace: Floats) -> None:
+def _refit_surrogate(chains: Chains, trace: Floats, leaves: Leaves | None = None) -> None:
     """Match the likelihood's mean slope and curvature over the draws of the last window."""
     layout, data, hypers = chains.layout, chains.data, trace[..., chains.layout.fixed :]
     moments = functools.reduce(np.add, (state.moments for state in chains.states))
@@ -167,7 +172,11 @@ def _refit_surrogate(chains: Chains, trace: Floats) -> None:
         share = share / np.mean(hypers[..., layout.sigma_hypers] ** -2.0, axis=(0, 1))[data.stratum]
     weight = chains.likelihood.information(eta, typical, share * weight)
     surrogate = Surrogate(data, eta, share * score, weight)
-    chains.use_surrogate(surrogate, tilts=find_tilts(chains, eta, typical))
+    tilts = [
+        *find_tilts(chains, eta, typical),
+        *(leaves.tilts(trace, eta, weight) if leaves else ()),
+    ]
+    chains.use_surrogate(surrogate, tilts=list({own.hyper: own for own in tilts}.values()))
 
 
 def _agree_on_steps(chains: Chains) -> None:

@@ -32,7 +32,8 @@ def _find_force(s: Sampler, block: Block) -> None:
     gather(block, work.local, 1.0, work.gradient)
     factor = work.factors[block.number]
     whiten(block, factor, work.local)
-    add(part(work.local, 0, block.size), 1.0, work.noise)
+    for i in range(block.size):
+        work.local[i] = work.stretch[i] * work.local[i] + work.noise[i]
     project(block, factor, work.local, len(factor.barred))
 
 

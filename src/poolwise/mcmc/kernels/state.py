@@ -121,11 +121,12 @@ class Gram(NamedTuple):
 
 
 class Tilt(NamedTuple):
-    """How the surrogate's gradient follows a hyper: by slopes * tanh(log(hyper / centre))."""
+    """How the surrogate follows a hyper: by these amounts times tanh(log(hyper / centre))."""
 
     hyper: int
     centre: float
-    slopes: Vector  # for each coefficient
+    slopes: Vector  # added to its gradient in each coefficient
+    stretches: Vector  # the share added to each one's noise; empty if none
 
 
 class Terms(NamedTuple):
@@ -280,6 +281,7 @@ class Work(NamedTuple):
     # In the block's order:
     mean: Vector  # whitened
     noise: Vector
+    stretch: Vector  # what multiplies it
     saved_noise: Vector
     momentum: Vector
     local: Vector

@@ -29,7 +29,7 @@ from poolwise.mcmc.kernels.target import (
     place,
 )
 from poolwise.mcmc.kernels.variates import draw_normal, fill_normal
-from poolwise.mcmc.kernels.vectors import add, assign, clear
+from poolwise.mcmc.kernels.vectors import add, clear
 
 
 @step
@@ -51,7 +51,8 @@ def _draw_noise(rng: np.random.Generator, s: Sampler, block: Block) -> None:
 def _enter(rng: np.random.Generator, s: Sampler, block: Block, is_factored: bool) -> float:
     """Express the chain's coefficients as the block's noise. Returns the `hyper_density`."""
     base, exponent = collapse(s, block, is_factored)
-    assign(part(s.work.noise, 0, block.size), -1.0, s.work.mean)
+    for i in range(block.size):
+        s.work.noise[i] = -s.work.mean[i] / s.work.stretch[i]
     barred = s.work.factors[block.number].barred
     for k in range(len(barred)):
         add(part(s.work.noise, 0, block.size), draw_normal(rng), barred[k])

@@ -10,6 +10,7 @@ import math
 
 from poolwise.jit.compile import elementwise, step
 from poolwise.jit.structs import onward, part
+from poolwise.jit.vectormath import sum_of_logs
 from poolwise.mcmc.kernels.cholesky import unwhiten, whiten
 from poolwise.mcmc.kernels.coefficient_priors import log_prior
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
@@ -50,6 +51,19 @@ def lean(s: Sampler, tilt: Tilt) -> float:
 
 
 @step
+def _stretch(s: Sampler, block: Block) -> float:
+    """Set `work.stretch` for the chain's hypers. Returns the log of its Jacobian."""
+    stretch, is_stretched = part(s.work.stretch, 0, block.size), False
+    for i in range(stretch.size):
+        stretch[i] = 1.0
+    for k in range(len(s.tilts)):
+        if s.tilts[k].stretches.size:
+            gather(block, stretch, lean(s, s.tilts[k]), s.tilts[k].stretches)
+            is_stretched = True
+    return sum_of_logs(stretch) if is_stretched else 0.0
+
+
+@step
 def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]:
     """Factor the block at the chain's hypers, and find its whitened mean.
 
@@ -72,7 +86,7 @@ def collapse(s: Sampler, block: Block, is_factored: bool) -> tuple[float, float]
         refactor(s, block)
     factor = work.factors[block.number]
     whiten(block, factor, work.mean)
-    return base + factor.log_roots[0], exponent
+    return base + factor.log_roots[0] + _stretch(s, block), exponent
 
 
 @step
@@ -97,7 +111,7 @@ def place(s: Sampler, block: Block, share: float) -> None:
     """Set `work.change` from this share of the noise."""
     work = s.work
     for i in range(block.size):
-        work.local[i] = work.mean[i] + share * work.noise[i]
+        work.local[i] = work.mean[i] + share * work.stretch[i] * work.noise[i]
     unwhiten(block, work.factors[block.number], work.local)
     for k in range(block.sparsity.spans.size):
         span = block.sparsity.spans[k]

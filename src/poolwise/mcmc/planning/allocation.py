@@ -86,7 +86,7 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
     """One chain's scratch space."""
     layout = data.layout
     widest = max((component.size for component in layout.components), default=0)
-    vectors = "mean", "noise", "saved_noise", "momentum", "local"
+    vectors = "mean", "noise", "stretch", "saved_noise", "momentum", "local"
     return Work(
         precisions=zeros(layout.slots),
         couplings=_copy(layout.couplings[0]),
