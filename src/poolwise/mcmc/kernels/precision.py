@@ -1,12 +1,13 @@
 """Putting a block's precision matrix together, from the surrogate's part and the prior's."""
 
 from poolwise.jit.compile import step
-from poolwise.jit.lanes import LANES
+from poolwise.jit.lanes import LANES, load, store
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
+from poolwise.jit.vectormath import lesser
 from poolwise.mcmc.kernels.cholesky import entry, factorise
-from poolwise.mcmc.kernels.state import NONE, Block, Cholesky, Sampler
-from poolwise.mcmc.kernels.vectors import add, assign
+from poolwise.mcmc.kernels.state import NONE, Block, Cholesky, LinearPrior, Sampler
+from poolwise.mcmc.kernels.vectors import add, assign, clear
 from poolwise.runtime.arrays import Floats
 
 _MOST_CANCELLATION = 1e14  # leaves two digits
@@ -21,8 +22,29 @@ def _sum_strata(into: Floats, scales: Floats, strata: Floats, first: int, last: 
 
 
 @step
+def _add_square(block: Block, factor: Cholesky, prior: LinearPrior, precision: float) -> None:
+    """Add precision w w' to the trunk. Its `roots` hold w meanwhile, and are otherwise zero."""
+    nodes, places, columns = block.sparsity.nodes, block.subset.places, prior.columns
+    weights, first, last = onward(factor.roots, nodes), places.size, 0
+    for i in range(columns.size):
+        row = places[columns[i]]
+        if row != NONE:
+            weights[row] = prior.weights[i]
+            first, last = lesser(first, row), row + 1 if row >= last else last
+    for column in range(first - (first & (LANES - 1)), last, LANES):
+        panel = onward(factor.panels, entry(block, nodes, column))
+        across = precision * load(weights, column)
+        for i in range(columns.size):
+            row = places[columns[i]]
+            if NONE < row < column + LANES:
+                store(panel, LANES * row, load(panel, LANES * row) + weights[row] * across)
+    for row in range(first, last):
+        weights[row] = 0.0
+
+
+@step
 def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None:
-    sparsity, places, precisions = block.sparsity, block.subset.places, s.work.precisions
+    sparsity, precisions = block.sparsity, s.work.precisions
     for k in range(sparsity.spans.size):
         span = sparsity.spans[k]
         diagonal, precision = part(factor.matrix, span.place, span.size), precisions[span.slot]
@@ -36,15 +58,10 @@ def _add_prior(s: Sampler, block: Block, factor: Cholesky, share: float) -> None
     for k in range(block.steady.shape[0]):
         first = entry(block, sparsity.nodes, LANES * k)
         add(part(factor.panels, first, block.steady.shape[1]), share, block.steady[k])
+    clear(onward(factor.roots, sparsity.nodes))
     for k in range(len(s.priors.linear)):
-        prior, precision = s.priors.linear[k], share * s.chain.prior_precisions[k]
-        for i in range(0 if prior.is_steady else prior.columns.size):
-            row = places[prior.columns[i]]
-            for j in range(i, 0 if row == NONE else prior.columns.size):
-                column = places[prior.columns[j]]
-                if column != NONE:
-                    at = entry(block, sparsity.nodes + row, column)
-                    factor.panels[at] += precision * prior.weights[i] * prior.weights[j]
+        if not s.priors.linear[k].is_steady:
+            _add_square(block, factor, s.priors.linear[k], share * s.chain.prior_precisions[k])
 
 
 @step
