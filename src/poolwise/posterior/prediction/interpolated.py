@@ -10,7 +10,7 @@ import numpy as np
 
 from poolwise.jit.compile import kernel
 from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, Ints
 
 _NODES = 24, 48, 96, 192
 _LEAST_ROWS = 2 * _NODES[-1]  # that are alike but for eta
@@ -18,26 +18,25 @@ _TOLERANCE = 1e-11  # of the series' last terms, as a share of the largest value
 _SPAN_ROWS = 64
 
 
-def total_probabilities(predictive: RegressionPredictive, weights: Floats) -> Floats | None:
-    """(draw, category): weights @ an ordinal response's, or None if each row should be asked."""
-    size = weights.size
-    if (
-        size < _LEAST_ROWS
-        or not predictive.is_ordered
-        or predictive.expressions
-        or predictive.serial
-    ):
-        return None
+def kinds_of_rows(predictive: RegressionPredictive) -> list[Ints]:
+    """Sets of an ordinal response's rows that are alike but for eta; none unless they are large."""
+    size = predictive.positions.size
+    if size < _LEAST_ROWS or not predictive.is_ordered or predictive.expressions:
+        return []
     kinds, places = replace(predictive, offset=np.zeros(size), products=[]).distinct()
     if size < _LEAST_ROWS * kinds.positions.size:
-        return None
+        return []
+    return [np.flatnonzero(places == kind) for kind in range(kinds.positions.size)]
+
+
+def total_probabilities(predictive: RegressionPredictive, weights: Floats) -> Floats | None:
+    """(draw, category): weights @ an ordinal response's, or None if each row should be asked."""
     totals = []
-    for kind in range(kinds.positions.size):
-        rows = np.flatnonzero(places == kind)
+    for rows in kinds_of_rows(predictive):
         if (total := _total_of_alike(predictive.take(rows), weights[rows])) is None:
             return None
         totals.append(total)
-    return np.asarray(sum(totals))
+    return np.asarray(sum(totals)) if totals else None
 
 
 def _total_of_alike(rows: RegressionPredictive, weights: Floats) -> Floats | None:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poolwise.model.names import MU
-from poolwise.posterior.prediction.interpolated import total_probabilities
+from poolwise.posterior.prediction.interpolated import kinds_of_rows, total_probabilities
 from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats, Ints
@@ -44,11 +44,17 @@ class Averager:
             not self.estimand.is_linear
             and self.groups != "fitted"
             and weights.size > 8 * _FIRST_SAMPLE
+            and not self._has_series(versions[0][0])
         ):
             found = self._by_sample(versions, weights)
             if found is not None:
                 return found
         return self._in_full(versions, weights)
+
+    def _has_series(self, rows: pd.DataFrame) -> bool:
+        """Whether `total_probabilities` serves, which costs less than a sample."""
+        is_chance = bool(self.estimand.categories) and not self.estimand.on_link
+        return is_chance and bool(kinds_of_rows(self._predictive(rows[:_ENCODED_ROWS], 1)))
 
     def by_group(self, versions: Versions, weights: Floats, codes: Ints) -> list[Floats]:
         """`average` for the rows of each code, of which none is skipped."""
