@@ -206,7 +206,7 @@ class Predictor:
         if parameter == NONZERO:
             mean = f"expected {response.name}, given that it crosses the hurdle"
         elif asked_of_curve(self.encoding.plan, parameter):
-            mean = str(parameter)
+            mean = f"value of {parameter}"
         elif parameter is not None:
             mean = f"{parameter} of {response.name}"
         elif "trials" in family.additions:

@@ -40,7 +40,7 @@ def curve_parameters(
     options = {"groups": "fitted" if is_by_group else "typical"} | options
     each = [means(fit, by=by, parameter=own, **options) for own in parameters.values()]
     if len(each) == 1:
-        return replace(each[0], quantity=next(iter(parameters)))
+        return replace(each[0], quantity=f"value of {next(iter(parameters))}")
     draws = np.stack([own.draws for own in each], axis=-1)
     return replace(
         each[0],
