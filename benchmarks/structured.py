@@ -5,7 +5,6 @@ process, after a tiny copy of it has compiled the kernels. The times are those o
 To add a case, write a function from a size to a `Problem`, and list it in `CASES`.
 """
 
-import argparse
 import multiprocessing
 import resource
 import sys
@@ -22,6 +21,7 @@ from scipy.signal import lfilter
 from scipy.spatial import Delaunay
 
 import poolwise as pw
+from benchmarks.arguments import cases_and_scale
 
 TINY = 200
 YEARS, SIRE_SHARE = 20, 0.01
@@ -165,17 +165,12 @@ def _in_fresh_process(name: str, size: int) -> str:
 
 def main() -> None:
     """Print a row for each case that is named, or for all."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
-    parser.add_argument("--scale", type=float, default=1.0, help="a share of the full sizes")
-    asked = parser.parse_args()
-    if unknown := set(asked.cases) - CASES.keys():
-        parser.error(f"no such case: {', '.join(unknown)}")
+    names, scale = cases_and_scale(__doc__, CASES)
     print("| Case | Seconds | Processor seconds | Peak GB | Converged | Least ESS |")
     print("|---|--:|--:|--:|---|--:|")
-    for name in asked.cases or CASES:
+    for name in names:
         _in_fresh_process(name, TINY)
-        print(_in_fresh_process(name, round(asked.scale * CASES[name].size)), flush=True)
+        print(_in_fresh_process(name, round(scale * CASES[name].size)), flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Run as `python -m benchmarks.wide [CASE ...] [--scale 0.25]`. Each case runs twi
 smaller run compiles its kernels. The time is that of the call that the case names.
 """
 
-import argparse
 import time
 import warnings
 from collections.abc import Callable
@@ -14,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 import poolwise as pw
+from benchmarks.arguments import cases_and_scale
 
 Call = Callable[[], object]
 FIRST_SCALE = 0.15
@@ -79,17 +79,12 @@ CASES: dict[str, Callable[[float], Call]] = {
 
 def main() -> None:
     """Print a row for each case that is named, or for all."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
-    parser.add_argument("--scale", type=float, default=1.0, help="a share of the full sizes")
-    asked = parser.parse_args()
-    if unknown := set(asked.cases) - CASES.keys():
-        parser.error(f"no such case: {', '.join(unknown)}")
+    names, scale = cases_and_scale(__doc__, CASES)
     warnings.simplefilter("ignore", pw.FitWarning)
     print("| Case | Seconds | Processor seconds |\n|---|--:|--:|")
-    for name in asked.cases or CASES:
+    for name in names:
         CASES[name](FIRST_SCALE)()
-        call = CASES[name](asked.scale)
+        call = CASES[name](scale)
         start, used = time.perf_counter(), time.process_time()
         call()
         wall, processor = time.perf_counter() - start, time.process_time() - used
