@@ -1,4 +1,3 @@
-import functools
 import itertools
 
 import numpy as np
@@ -7,9 +6,8 @@ from scipy import stats
 
 from poolwise.abc.groups.hierarchy import Group
 from poolwise.abc.groups.matching import Degrees, log_likelihood, neighbourhood
-from poolwise.abc.groups.polynomials import derivatives, monomials
+from poolwise.abc.groups.polynomials import derivatives, differences, monomials
 from poolwise.abc.groups.residuals import ResidualTerm
-from poolwise.abc.groups.row_residuals import RowResidualTerm
 from poolwise.abc.groups.selection import Pilot, select_basis
 from poolwise.abc.groups.sites import fit_site
 from poolwise.abc.groups.summaries import Summaries
@@ -26,19 +24,11 @@ def test_monomials_come_in_order_of_degree_with_their_derivatives():
         np.testing.assert_allclose(found, slope, atol=1e-6)
 
 
-@pytest.mark.parametrize("kind", [ResidualTerm, functools.partial(RowResidualTerm, design=None)])
-def test_misfit_derivatives_match_finite_differences(kind):
-    rng, step = np.random.default_rng(0), 1e-4
-    x = rng.normal(size=(2, 4000))
-    fits = np.array([x[0] + x[0] ** 3 / 9, x[0] * x[1]]) + 0.2 * rng.normal(size=x.shape)
-    summaries = np.vstack([fits, np.exp(x[1] / 2) * rng.chisquare(4, 4000)])
-    misfit, point = kind(x, summaries, summaries[:, 7], slice(None)), np.array([[0.3], [-0.8]])
-    above, below = (misfit.at_data(point + sign * step * np.eye(2)) for sign in (1, -1))
-    laplacian = (above + below - 2 * misfit.at_data(point)).sum(axis=1) / step**2
-    expected = np.column_stack([(above - below) / (2 * step), laplacian])
-    np.testing.assert_allclose(
-        misfit.derivatives(point, np.array([7]))[..., 0], expected, atol=1e-5
-    )
+def test_differences_give_a_gradient_and_a_laplacian():
+    x = np.random.default_rng(0).normal(size=(2, 9))
+    found = differences(lambda x: np.array([np.exp(x[0] / 2) * np.sin(x[1])]), x)[0]
+    sine, cosine = np.exp(x[0] / 2) * [np.sin(x[1]), np.cos(x[1])]
+    np.testing.assert_allclose(found, [sine / 2, cosine, -0.75 * sine], atol=1e-5)
 
 
 def counts(z, rng):
@@ -97,8 +87,8 @@ def test_a_bend_too_faint_for_one_group_does_not_shift_them_all():
         fits = x + rng.normal(size=x.shape)
         fits[0] += 0.05 * x[1] ** 2
         summaries = np.vstack([fits, rng.chisquare(6, 1000)])
-        misfit = ResidualTerm(x, summaries, np.zeros(5), slice(None))
-        peaks.append(line[0, misfit.at_data(line)[0].argmin()])
+        misfit = ResidualTerm(x, summaries)
+        peaks.append(line[0, misfit(line, np.zeros((5, 1)))[0].argmin()])
     assert abs(np.mean(peaks)) < 0.025
 
 

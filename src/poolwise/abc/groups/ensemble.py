@@ -36,9 +36,7 @@ def _cholesky(matrix: Floats) -> Floats:
 def _forward(lower: Floats, right: Floats) -> Floats:
     """Solve lower @ x = right, in place."""
     for i in range(len(lower)):
-        if i == 1:
-            right[1] -= lower[1, 0] * right[0]
-        elif i:
+        if i:
             right[i] -= np.einsum("k...,k...->...", lower[i, :i], right[:i])
         right[i] /= lower[i, i]
     return right

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poolwise.abc.groups.polynomials import MOST_TERMS, differentiation, monomials, term_count
+from poolwise.abc.groups.polynomials import MOST_TERMS, differences, monomials, term_count
 from poolwise.runtime.arrays import Floats
 
 _MOST_SIMULATIONS = 20_000
@@ -34,30 +34,20 @@ class Boundary:
 
     coefficients: Floats
     degree: int
-    slope: float  # how steep it typically is where it crosses zero
+    edge: Floats  # some points near it
 
     def log_odds(self, points: Floats) -> Floats:
         """At points (parameter, point)."""
         return self.coefficients @ monomials(points, self.degree)
 
+    def _gradient(self, points: Floats) -> Floats:
+        return np.asarray(differences(lambda x: self.log_odds(x)[None], points)[0, :-1])
+
     def fading(self, points: Floats) -> tuple[Floats, Floats]:
         """Weights that vanish smoothly at the boundary, and the gradient of their logarithm."""
-        terms, width = monomials(points, self.degree), _FADE * self.slope
-        depth = np.maximum(self.coefficients @ terms / width, 1e-6)
-        gradient = _gradient(self.coefficients, terms, len(points), self.degree) / width
-        return depth**2 / (1 + depth**2), 2 * gradient / (depth * (1 + depth**2))
-
-
-@dataclass(frozen=True)
-class Failures:
-    """What the failed simulations have in common. By default, nothing that matters."""
-
-    boundary: Boundary | None = None
-    abrupt: bool = False  # they set in sharply, but along no boundary that could be found
-
-
-def _gradient(coefficients: Floats, terms: Floats, dimension: int, degree: int) -> Floats:
-    return np.asarray(coefficients @ differentiation(dimension, degree) @ terms)
+        width = _FADE * np.median(np.linalg.norm(self._gradient(self.edge), axis=0))
+        depth, slope = np.maximum(self.log_odds(points) / width, 1e-6), self._gradient(points)
+        return depth**2 / (1 + depth**2), 2 * slope / (width * depth * (1 + depth**2))
 
 
 def _logistic(signed: Floats) -> tuple[Floats, float]:
@@ -81,13 +71,13 @@ def _logistic(signed: Floats) -> tuple[Floats, float]:
     return found, least
 
 
-def study_failures(succeeded: Floats, failed: Floats) -> Failures:
-    """From the standardised parameters (parameter, simulation) of either kind."""
+def study_failures(succeeded: Floats, failed: Floats) -> tuple[Boundary | None, bool]:
+    """Their boundary, or else whether they set in sharply. Arrays are (parameter, simulation)."""
     step = -(-(succeeded.shape[1] + failed.shape[1]) // _MOST_SIMULATIONS)
     succeeded, failed = succeeded[:, ::step], failed[:, ::step]
     counts, dimension = (succeeded.shape[1], failed.shape[1]), len(failed)
     if counts[1] < _LEAST_FAILURES:
-        return Failures()
+        return None, False
     points, signs = np.hstack([succeeded, failed]), np.repeat([1, -1], counts)
     fits = []
     for degree in range(boundary_degree(dimension) + 1):
@@ -98,11 +88,9 @@ def study_failures(succeeded: Floats, failed: Floats) -> Failures:
         if deviance < np.log(signs.size):
             break
     _, degree, coefficients = min(fits)
-    terms = monomials(points, degree)
-    log_odds = coefficients @ terms
+    log_odds = coefficients @ monomials(points, degree)
     if degree and np.count_nonzero(log_odds * signs < 0) <= _MOST_MISPLACED * min(counts):
-        edge = terms[:, np.argsort(np.abs(log_odds))[:50]]
-        slopes = np.linalg.norm(_gradient(coefficients, edge, dimension, degree), axis=0)
-        return Failures(Boundary(coefficients, degree, float(np.median(slopes))))
+        edge = points[:, np.argsort(np.abs(log_odds))[:50]]
+        return Boundary(coefficients, degree, edge), False
     sharp = degree > 1 or log_odds.std() > _STEEPEST
-    return Failures(abrupt=bool(sharp and counts[1] > _RARE * signs.size))
+    return None, bool(sharp and counts[1] > _RARE * signs.size)

@@ -58,7 +58,7 @@ def learn(
             later.append((parameters, summaries(responses)))
             cells += later[-1][1].size
     parameters, values = join([(held.parameters, summaries.learned_from), *later])
-    boundary = None if basis.rough else held.failures.boundary
+    boundary = None if basis.rough else held.boundary
     near = neighbourhood(parameters, values, summaries, basis.share, boundary)
     proposal, dimension = estimate.proposal, len(parameters)
     root = proposal.root[index]
@@ -72,5 +72,5 @@ def learn(
     )
     place = proposal.mean[index] + root @ centre, np.linalg.inv(root @ near.root)
     pairs = (values, summaries.observed), (held.responses, held.group.observed)
-    checks = near.effective_size, max(overshoot(*pair) for pair in pairs), held.failures.abrupt
+    checks = near.effective_size, max(overshoot(*pair) for pair in pairs), held.abrupt
     return Site(*polynomial, *place, odds, *checks)

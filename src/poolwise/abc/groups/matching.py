@@ -13,7 +13,9 @@ can favour simulations near the data. The parts leave no term behind only if p(x
 smooth: `failures` deals with a simulator that cuts it off.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from scipy.linalg import lapack
 
 from poolwise.abc.calling import LARGEST
 from poolwise.abc.groups.failures import Boundary
-from poolwise.abc.groups.polynomials import derivatives, monomials, term_count
+from poolwise.abc.groups.polynomials import derivatives, differences, monomials, term_count
 from poolwise.abc.groups.residuals import ResidualTerm
 from poolwise.abc.groups.row_residuals import RowResidualTerm
 from poolwise.abc.groups.summaries import Summaries
@@ -35,7 +37,13 @@ _PLACING_PER_SUMMARY = 100
 _RIDGE = 1e-9
 _PRIOR_SIMULATIONS = 0.1
 
-ResidualTerms = list[ResidualTerm | RowResidualTerm]
+
+class Misfit(NamedTuple):
+    """A term, and what it reads of the near simulations and of the data."""
+
+    term: ResidualTerm | RowResidualTerm
+    simulated: Floats
+    observed: Floats
 
 
 class Degrees(NamedTuple):
@@ -63,8 +71,7 @@ class Neighbourhood:
     drift: Floats  # minus the gradient of the proposal's log density, like x
     centre: Floats
     root: Floats
-    indices: Ints  # among all the simulations
-    misfits: tuple[ResidualTerms, ResidualTerms]  # for each half
+    misfits: tuple[list[Misfit], list[Misfit]]  # for each half
 
     def half(self, which: int) -> range:
         """The positions of the first half (0) or of the second (1)."""
@@ -108,12 +115,12 @@ def neighbourhood(
     x = np.linalg.inv(root) @ (parameters - centre[:, None])
     middle = near[len(near) // 2]
     parts = [slice(middle), slice(middle, None)] if apart else [slice(None)]
-    misfits = [_misfits(x, values, summaries, part) for part in parts]
+    misfits = [list(_misfits(x[:, part], values, summaries, part, near)) for part in parts]
     if boundary is not None:
         fading, gradient = boundary.fading(kept)
         weights, kept = weights * fading, kept - gradient
     x, drift = x.take(near, axis=1), root.T @ kept
-    return Neighbourhood(x, gaps, weights, drift, centre, root, near, (misfits[0], misfits[-1]))
+    return Neighbourhood(x, gaps, weights, drift, centre, root, (misfits[0], misfits[-1]))
 
 
 def _nearest(distances: Floats, share: float) -> tuple[Ints, Floats]:
@@ -124,12 +131,13 @@ def _nearest(distances: Floats, share: float) -> tuple[Ints, Floats]:
     return near, 1 - (distances[near] / edge) ** 2
 
 
-def _misfits(x: Floats, values: Floats, summaries: Summaries, half: slice) -> ResidualTerms:
-    observed, design = summaries.observed, summaries.design
-    return [
-        *(ResidualTerm(x, values[own], observed[own], half) for own in summaries.misfits.values()),
-        *(RowResidualTerm(x, values[own], observed[own], half, design) for own in summaries.rows),
-    ]
+def _misfits(
+    x: Floats, values: Floats, summaries: Summaries, part: slice, near: Ints
+) -> Iterator[Misfit]:
+    terms = [(ResidualTerm(x, values[own, part]), own) for own in summaries.misfits.values()]
+    by_row = [(RowResidualTerm(x, values[at, part], summaries.design), at) for at in summaries.rows]
+    for term, own in *terms, *by_row:
+        yield Misfit(term, values[own].take(near, axis=1), summaries.observed[own, None])
 
 
 def _linear_posterior(parameters: Floats, gaps: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -174,7 +182,7 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
     dimension, count = len(near.x), len(near.summaries)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     size, misfits, chosen = own + count * each, near.misfits[half], near.half(half)
-    ends = np.cumsum([0, *(misfit.size for misfit in misfits)])
+    ends = np.cumsum([0, *(own.term.size for own in misfits)])
     total = np.zeros((size + ends[-1] * (dimension + 1) + dimension,) * 2)
     room = np.empty(len(total) * min(_CHUNK, len(chosen)))
     for start in chosen[::_CHUNK]:
@@ -185,8 +193,8 @@ def _moments(near: Neighbourhood, degrees: Degrees, half: int) -> Floats:
         products = rows[own:size].reshape(count, each, len(root))
         np.multiply(near.summaries[:, None, part], rows[:each], out=products)
         slots = rows[size:-dimension].reshape(-1, dimension + 1, len(root))
-        for slot, misfit in zip(np.split(slots, ends[1:]), misfits, strict=False):
-            np.multiply(misfit.derivatives(x, near.indices[part]), root, out=slot)
+        for slot, (term, read, _) in zip(np.split(slots, ends[1:]), misfits, strict=False):
+            np.multiply(differences(partial(term, summaries=read[:, part]), x), root, out=slot)
         np.multiply(near.drift[:, part], root, out=rows[-dimension:])
         total += rows @ rows.T
     return np.asarray(total / total[0, 0])
@@ -208,7 +216,7 @@ def _equations(near: Neighbourhood, degrees: Degrees, half: int) -> Equations:
     summary, term = layout(dimension, len(near.summaries), degrees)
     own, each = (term_count(dimension, degree - 1) for degree in degrees)
     first = np.where(summary < 0, 0, own + summary * each)
-    joint = np.arange(sum(misfit.size for misfit in near.misfits[half]))
+    joint = np.arange(sum(misfit.term.size for misfit in near.misfits[half]))
     joint_first = own + len(near.summaries) * each + joint * (dimension + 1)
     table = derivatives(dimension, degrees.own)
     gram, target = np.zeros((term.size + joint.size,) * 2), np.zeros(term.size + joint.size)
@@ -238,8 +246,8 @@ def log_likelihood(near: Neighbourhood, degrees: Degrees, points: Floats) -> Flo
     whole = Equations(first.gram + second.gram, first.target + second.target).solve()
     own = monomials(points, degrees.own)[1:]
 
-    def values(coefficients: Floats, misfits: ResidualTerms) -> Floats:
-        joint = np.vstack([own[:0], *(misfit.at_data(points) for misfit in misfits)])
+    def values(coefficients: Floats, misfits: list[Misfit]) -> Floats:
+        joint = np.vstack([own[:0], *(misfit.term(points, misfit.observed) for misfit in misfits)])
         polynomial = coefficients[: len(own)] @ own
         return np.asarray(polynomial + coefficients[len(whole) - len(joint) :] @ joint)
 

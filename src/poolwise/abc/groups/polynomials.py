@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, combinations_with_replacement
 
@@ -11,6 +12,7 @@ from poolwise.runtime.arrays import Floats, Ints
 
 MOST_TERMS = 130  # of a polynomial of high degree that is fitted to one group's simulations
 SIMULATIONS_PER_TERM = 20
+_STEP = 1e-3  # variables have sds near 1
 
 
 def term_count(variables: int, degree: int) -> int:
@@ -42,31 +44,12 @@ class Derivatives:
     lowered: Ints
 
 
-def _positions(variables: int, degree: int) -> dict[tuple[int, ...], int]:
-    """Where each term is among the `monomials`, by the variables that it multiplies."""
-    terms = (combinations_with_replacement(range(variables), size) for size in range(degree + 1))
-    return {term: index for index, term in enumerate(chain.from_iterable(terms))}
-
-
-def as_products(coefficients: Floats, variables: int, degree: int) -> Floats:
-    """For each row, the A that makes its polynomial m' A m, where m has only half the degree.
-
-    For an odd degree, the m on the left stops one degree short.
-    """
-    position, low = _positions(variables, degree), degree // 2
-    shape = term_count(variables, low), term_count(variables, degree - low)
-    left = [position[term[: len(term) // 2]] for term in position]
-    right = [position[term[len(term) // 2 :]] for term in position]
-    matrices = np.zeros((len(coefficients), *shape))
-    matrices[:, left, right] = coefficients
-    return matrices
-
-
 @functools.cache
 def derivatives(variables: int, degree: int) -> Derivatives:
     """How to differentiate the terms of `monomials`."""
-    position = _positions(variables, degree)
-    terms = list(position)
+    sizes = (combinations_with_replacement(range(variables), size) for size in range(degree + 1))
+    terms = list(chain.from_iterable(sizes))
+    position = {term: index for index, term in enumerate(terms)}
     power = np.zeros((variables, len(terms)))
     lowered = np.zeros((variables, len(terms)), np.intp)
     for index, term in enumerate(terms):
@@ -76,7 +59,12 @@ def derivatives(variables: int, degree: int) -> Derivatives:
     return Derivatives(power, lowered)
 
 
-def differentiation(variables: int, degree: int) -> Floats:
-    """For each variable, the matrix that takes a row of coefficients to its derivative's."""
-    table = derivatives(variables, degree)
-    return np.asarray(table.power[:, :, None] * np.eye(table.power.shape[1])[table.lowered])
+def differences(function: Callable[[Floats], Floats], x: Floats) -> Floats:
+    """For a function that gives (term, point): (term, variable, point), and last the Laplacian."""
+    steps, here = _STEP * np.eye(len(x))[:, :, None], function(x)
+    result = np.zeros((len(here), len(x) + 1, x.shape[1]))
+    for variable, step in enumerate(steps):
+        rise, fall = function(x + step) - here, here - function(x - step)
+        result[:, variable] = (rise + fall) / (2 * _STEP)
+        result[:, -1] += (rise - fall) / _STEP**2
+    return result

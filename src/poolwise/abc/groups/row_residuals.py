@@ -8,17 +8,17 @@ for one row holds for all, so it carries over to data with more outliers than mo
 
 import numpy as np
 
-from poolwise.abc.groups.polynomials import differentiation, monomials
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.abc.groups.polynomials import monomials
+from poolwise.runtime.arrays import Floats
 
 _WIDTHS = np.array([1.0, 4, 16, 64, 256])  # in squares of a typical residual
 _MOST_SIMULATIONS = 50_000
 _STEPS = (500,) * 8 + (3000, _MOST_SIMULATIONS)  # how many simulations each step of the fit takes
 # The mean slopes of the scores for place and for scale, which hardly depend on the noise's tails.
 _PLACE_SLOPE, _SCALE_SLOPE = 0.085, 0.3
-_CELLS = 1 << 14
+_CELLS = 1 << 18
 _TINY = 1e-100
-_SHAPE_POWERS = np.array([2, 3, 4])
+_SHAPE_DEGREE = 4
 _OUTLYING = 25  # in squares of a typical residual
 _LARGEST = 1e15  # residual, so that a product of so many rows' squares is finite:
 _FACTORS = 8
@@ -64,20 +64,14 @@ class RowResidualTerm:
     design if there is one, and otherwise a quadratic.
     """
 
-    def __init__(
-        self, x: Floats, rows: Floats, observed: Floats, half: slice, design: Floats | None
-    ) -> None:
-        self._rows, self._observed = rows, observed[:, None]
+    def __init__(self, x: Floats, rows: Floats, design: Floats | None) -> None:
         self._degree = 2 if design is None else 1
-        x, rows = (own[:, half][:, :_MOST_SIMULATIONS] for own in (x, rows))
+        x, rows = x[:, :_MOST_SIMULATIONS], rows[:, :_MOST_SIMULATIONS]
         self._origin = x.mean(axis=1, keepdims=True)
         x = x - self._origin
         self._curve, self._sizes, self._rate = _robust_curve(x, rows, self._degree, design)
-        steps = differentiation(len(x), self._degree)
-        self._slopes = (self._curve / self._sizes) @ steps
-        self._bends = (self._slopes @ steps).sum(axis=0)
-        self.size = _WIDTHS.size * (1 + len(x) + _SHAPE_POWERS.size)
-        some = slice(max(_CELLS * 16 // len(rows), 3000))
+        self.size = _WIDTHS.size * (len(x) + _SHAPE_DEGREE)
+        some = slice(max(_CELLS // len(rows), 3000))
         x, squares = x[:, some], self._standardise(x[:, some], rows[:, some]) ** 2
         self._typical = _losses(squares).mean(axis=1, keepdims=True)
         # The blend changes most along the direction in which outliers become more common.
@@ -85,49 +79,13 @@ class RowResidualTerm:
         shape = np.linalg.lstsq(x @ x.T, x @ (outlying - outlying.mean()))[0]
         self._shape = shape / (2 * (shape @ x).std() + _TINY)
 
-    def _factors(self, x: Floats) -> tuple[Floats, Floats]:
-        """The multiplying terms (term, point), and their gradients and Laplacians."""
-        along, powers = self._shape @ x, _SHAPE_POWERS[:, None]
-        dimension, count = x.shape
-        changes = np.zeros((1 + dimension + powers.size, dimension + 1, count))
-        changes[range(1, dimension + 1), range(dimension)] = 1
-        curved = changes[dimension + 1 :]
-        curved[:, :-1] = (powers * along ** (powers - 1))[:, None] * self._shape[:, None]
-        curved[:, -1] = powers * (powers - 1) * along ** (powers - 2) * (self._shape @ self._shape)
-        return np.vstack([monomials(x, 1), along**powers]), changes
-
     def _standardise(self, x: Floats, rows: Floats) -> Floats:
         residuals = (rows - self._curve @ monomials(x, self._degree)) / self._sizes
         return np.asarray(residuals * np.exp(-self._rate @ x)).clip(-_LARGEST, _LARGEST)
 
-    def at_data(self, x: Floats) -> Floats:
-        """The terms (term, point) for the observed rows."""
+    def __call__(self, x: Floats, summaries: Floats) -> Floats:
+        """(term, point). The summaries are whole rows."""
         x = x - self._origin
-        losses = _losses(self._standardise(x, self._observed) ** 2) - self._typical
-        return np.asarray(losses[:, None] * self._factors(x)[0]).reshape(self.size, -1)
-
-    def _sums(self, x: Floats, simulations: Ints) -> Floats:
-        """(width, coordinate, simulation): each loss's gradient, its Laplacian, and itself."""
-        u, rate = self._standardise(x, self._rows.take(simulations, axis=1)), self._rate
-        terms = monomials(x, self._degree) * np.exp(-rate @ x)
-        u_gradient = -self._slopes @ terms - rate[:, None, None] * u
-        steepness = np.einsum("arn,arn->rn", u_gradient, u_gradient)
-        u_laplacian = (2 * np.tensordot(rate, self._slopes, 1) - self._bends) @ terms
-        u_laplacian += rate @ rate * u
-        squares = u * u
-        inverse = 2 / (_WIDTHS[:, None, None] + squares)
-        gradient = np.einsum("wrn,arn->wan", inverse, u * u_gradient)
-        laplacian = np.einsum("wrn,rn->wn", inverse, steepness + u * u_laplacian)
-        laplacian -= np.einsum("wrn,wrn,rn->wn", inverse, inverse, squares * steepness)
-        return np.hstack([gradient, laplacian[:, None], _losses(squares)[:, None]])
-
-    def derivatives(self, x: Floats, simulations: Ints) -> Floats:
-        """(term, coordinate, simulation): each term's gradient, and last its Laplacian."""
-        x, pieces = x - self._origin, -(-simulations.size * len(self._rows) // _CELLS)
-        parts = np.array_split(x, pieces, axis=1), np.array_split(simulations, pieces)
-        sums = np.concatenate(list(map(self._sums, *parts)), axis=2)
-        factors, changes = self._factors(x)
-        result = sums[:, None, :-1] * factors[:, None]
-        result += (sums[:, -1] - self._typical)[:, None, None] * changes
-        result[:, :, -1] += 2 * np.einsum("wan,tan->wtn", sums[:, :-2], changes[:, :-1])
-        return np.asarray(result.reshape(self.size, len(x) + 1, -1))
+        losses = _losses(self._standardise(x, summaries) ** 2) - self._typical
+        along = monomials((self._shape @ x)[None], _SHAPE_DEGREE)[2:]
+        return (losses[:, None] * np.vstack([monomials(x, 1), along])).reshape(self.size, -1)

@@ -100,7 +100,7 @@ class GroupRunner(SimulationCounter):
                 "finite values in every row, and more are needed to learn from. Check the "
                 "simulator on that group's rows, or narrow the priors to where it works."
             )
-        return Pilot(group, parameters, responses, study_failures(parameters, failed))
+        return Pilot(group, parameters, responses, *study_failures(parameters, failed))
 
     def simulate(self, plan: Round) -> Iterator[tuple[int, Pilot, Iterator[Attempts]]]:
         """For each group: its place, its first simulations, and its later batches."""

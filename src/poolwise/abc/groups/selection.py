@@ -3,11 +3,11 @@
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from poolwise.abc.groups.failures import Failures
+from poolwise.abc.groups.failures import Boundary
 from poolwise.abc.groups.hierarchy import Group
 from poolwise.abc.groups.matching import Degrees, Equations, halves, layout, neighbourhood
 from poolwise.abc.groups.polynomials import MOST_TERMS, SIMULATIONS_PER_TERM, term_count
@@ -34,7 +34,6 @@ _MOST_CHANGES = 8
 _MOST_PROMISING = 8  # blocks that stay in the running after each change
 _CLEAR_GAIN = 0.01  # for a row misfit, whose rival would get higher degrees than it is tried at
 _MOST_ROWS = 1000  # of one group, for a row misfit
-_FITS = ("slopes", "design", "scaled design", "design by mean")
 
 
 Loss = Callable[..., float]  # of a set of blocks, and optionally of lower degrees
@@ -90,7 +89,8 @@ class Pilot:
     group: Group
     parameters: Floats  # (parameter, simulation), standardised
     responses: Floats
-    failures: Failures = field(default_factory=Failures)
+    boundary: Boundary | None = None  # past which the simulator fails
+    abrupt: bool = False  # failures set in sharply, but along no boundary that could be found
 
 
 class _Scorer:
@@ -98,14 +98,14 @@ class _Scorer:
 
     def __init__(self, trial: Pilot, basis: Basis, planned: int) -> None:
         summaries = Summaries(basis.blocks, trial.group, trial.parameters, trial.responses)
-        values, boundary = summaries.learned_from, trial.failures.boundary
+        values, boundary = summaries.learned_from, trial.boundary
         near = neighbourhood(trial.parameters, values, summaries, _SHARE, boundary, apart=False)
         factors = summaries.owners[summaries.factors]
         misfits = np.flatnonzero([kind in (MISFIT, ROW_MISFIT) for _, kind in basis.blocks])
         self._halves = halves(near, basis.degrees)
         self._dimension = len(near.x)
         summary, term = layout(self._dimension, len(near.summaries), basis.degrees)
-        joint = np.repeat(misfits, [misfit.size for misfit in near.misfits[0]])
+        joint = np.repeat(misfits, [misfit.term.size for misfit in near.misfits[0]])
         self._owner = np.append(np.append(factors, -1)[summary], joint)
         self._term = np.append(term, np.zeros_like(joint))
         self._blocks = basis.blocks
@@ -189,13 +189,13 @@ def _best_blocks(
     """The summaries that multiply polynomials."""
     plain = [block for block in candidates if block[1] != MISFIT]
     # Blocks that suffice together may each do poorly, and one change at a time would miss them.
-    sums = [block for block in plain if block[1] in (*_FITS, "squares")]
+    sums = [block for block in plain if block[1] in ("slopes", "design", "squares")]
     beginnings = sorted(map(frozenset, itertools.combinations(sums, 2)), key=loss)[:_BEGINNINGS]
     chosen = min((_improve(start, plain, loss, margin) for start in beginnings), key=loss)
     # Learned directions are a little noisy, and data far from the simulations magnify that.
-    for view, kind in sorted(chosen):
-        known = chosen - {(view, kind)} | {(view, "design")}
-        if kind in _FITS and (view, "design") in plain and loss(known) < loss(chosen) + 8 * margin:
+    for view in sorted(view for view, kind in chosen if kind == "slopes"):
+        known = chosen - {(view, "slopes")} | {(view, "design")}
+        if (view, "design") in plain and loss(known) < loss(chosen) + 8 * margin:
             chosen = known
     return chosen
 

@@ -9,13 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from poolwise.abc.groups.failures import boundary_degree
-from poolwise.abc.groups.polynomials import as_products, derivatives, monomials, term_count
+from poolwise.abc.groups.polynomials import derivatives, monomials, term_count
 from poolwise.runtime.arrays import Floats
 
 # In sds of the simulations that matched the data, beyond their typical radius:
 _TRUSTED = 2.5  # further out, terms above the second degree stop growing
 _WALL = 4.0  # further out, nothing was simulated, and the likelihood is made to fall
-_CELLS = 1 << 16
+_CELLS = 1 << 17
 _FAINT = 0.02  # the weight of points outside the focus
 
 Fitted = tuple[Floats, Floats, Floats, Floats]
@@ -77,22 +77,13 @@ class Site:
     abrupt: Any  # whether failures set in sharply, along no known boundary
 
 
-class _Polynomials:
-    """One for each group, as a function from x (group, parameter, chain) to (group, chain)."""
-
-    def __init__(self, coefficients: Floats, dimension: int, degree: int) -> None:
-        self._matrices = as_products(coefficients, dimension, degree)
-        self._degree = degree - degree // 2
-
-    def __call__(self, x: Floats) -> Floats:
-        (groups, left, right), chains = self._matrices.shape, x.shape[2]
-        values, step = np.empty((groups, chains)), max(1, _CELLS // (right * chains))
-        for start in range(0, groups, step):
-            part = slice(start, start + step)
-            points = np.ascontiguousarray(x[part].swapaxes(0, 1))
-            terms = monomials(points, self._degree).swapaxes(0, 1)
-            values[part] = np.einsum("gtc,gtc->gc", terms[:, :left], self._matrices[part] @ terms)
-        return values
+def _polynomials(coefficients: Floats, x: Floats, degree: int) -> Floats:
+    """Each group's, at x (group, parameter, chain). A few groups at a time stay in the cache."""
+    pieces = min(1 + coefficients.size * x.shape[2] // _CELLS, len(x))
+    parts = zip(*(np.array_split(own, pieces) for own in (coefficients, x)), strict=True)
+    return np.vstack(
+        [np.einsum("gt,tgc->gc", own, monomials(at.swapaxes(0, 1), degree)) for own, at in parts]
+    )
 
 
 @dataclass(frozen=True)
@@ -110,15 +101,6 @@ class Sites(Site):
             arrays[name] = [np.append(own, np.zeros(most - own.size)) for own in arrays[name]]
         degree = next(d for d in itertools.count() if term_count(dimension, d) == most)
         return cls(**{name: np.array(own) for name, own in arrays.items()}, degree=degree)
-
-    @functools.cached_property
-    def _values(self) -> _Polynomials:
-        return _Polynomials(self.coefficients, self.centre.shape[1], self.degree)
-
-    @functools.cached_property
-    def _odds(self) -> _Polynomials | None:
-        size, cut = self.centre.shape[1], self.boundary.any()
-        return _Polynomials(self.boundary, size, boundary_degree(size)) if cut else None
 
     @functools.cached_property
     def quadratics(self) -> tuple[Floats, Floats]:
@@ -140,14 +122,14 @@ class Sites(Site):
         onward = (1 - shrink) * linear - (1 - shrink**2) * square / 2
         wall = np.maximum(excess - _WALL, 0) ** 2 / 2
         x *= shrink[:, None]
-        if self._odds is not None:
-            wall += np.logaddexp(0, -self._odds(x))
-        return np.asarray(self._values(x) + onward - wall)
+        if self.boundary.any():
+            wall += np.logaddexp(0, -_polynomials(self.boundary, x, boundary_degree(x.shape[1])))
+        return np.asarray(_polynomials(self.coefficients, x, self.degree) + onward - wall)
 
     def error(self, parameters: Floats) -> Floats:
         """A sample of the simulation error in `log_likelihood`."""
         x, _, shrink = self._standardise(parameters)
-        return _Polynomials(self.errors, x.shape[1], self.degree)(x * shrink[:, None])
+        return _polynomials(self.errors, x * shrink[:, None], self.degree)
 
     def untrusted(self, parameters: Floats) -> Floats:
         """For each group, the share of `parameters` that lie where little was simulated."""

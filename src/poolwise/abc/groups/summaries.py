@@ -22,8 +22,6 @@ COMPRESSED = "compressed"
 MISFIT = "misfit"
 ROW_MISFIT = "row misfit"
 _STEP = "above "
-_PAIR = "plain with "
-_DESIGNS = ["design", "scaled design", "design by mean"]
 _MOST_STEPS = 6
 _MOST_CORRELATED_ROWS = 400
 _MOST_PAIRED_ROWS = 60
@@ -35,9 +33,6 @@ def _are_whole(responses: Floats) -> bool:
 
 
 def _transform(name: str, observed: Floats, responses: Floats) -> Transform:
-    if name.startswith(_PAIR):
-        other = _transform(name.removeprefix(_PAIR), observed, responses)
-        return lambda y: np.hstack([y, other(y)])
     if name.startswith(_STEP):
         cut = float(name.removeprefix(_STEP))
         return lambda y: (y > cut).astype(np.float64)
@@ -121,10 +116,9 @@ class _View:
         else:
             # Rows move along the design, each weighted by some smooth function of its noise.
             scale = self._scale[:, None]
-            self.scaled_design = _span(group.design.T * (scale > 0))
-            self.design = _span(self.scaled_design / np.where(scale, scale, np.inf))
-            self.design_by_mean = _span(self.design * responses.mean(axis=0)[:, None])
-            span = _span(np.hstack([self.design, self.scaled_design, self.scaled_design * scale]))
+            scaled = _span(group.design.T * (scale > 0))
+            self.design = _span(scaled / np.where(scale, scale, np.inf))
+            span = _span(np.hstack([self.design, scaled, scaled * scale]))
             along = span.T @ slopes[:, :linear]
             self.slopes = span @ _directions(along, len(values), along[:, :0], linear)
         self.bends = _directions(slopes[:, linear:], len(values), self.slopes, 4)
@@ -193,11 +187,8 @@ def _covariances(view: _View, values: Floats) -> Floats:
 _KINDS: dict[str, Callable[[_View, Floats], Floats]] = {
     "slopes": lambda view, values: values @ view.slopes,
     "design": lambda view, values: values @ view.design,
-    "scaled design": lambda view, values: values @ view.scaled_design,
-    "design by mean": lambda view, values: values @ view.design_by_mean,
     "squares": lambda view, values: _row_sums(values, values),
     MISFIT: _fits_and_scatter,
-    "bends": lambda view, values: values @ view.bends,
     "spreads": lambda view, values: values**2 @ view.spreads,
     "log scatter": _log_scatter,
     "lagged": _lagged,
@@ -218,18 +209,14 @@ def candidate_blocks(
     suited = {COMPRESSED: not share, "log": low >= 0, "logit": share}
     views = ["plain", *(view for view in suited if suited[view] and not binary)]
     # A squared distance can come close to a discrete likelihood, but its errors would add up.
-    unsuited = [MISFIT] * whole + (["lagged", "covariances"] if design else _DESIGNS)
+    unsuited = [MISFIT] * whole + (["lagged", "covariances"] if design else ["design"])
     blocks = [(view, kind) for view in views for kind in _KINDS if kind not in unsuited]
     # Categories, and counts or amounts that pile up at zero or at a limit of detection.
     piled = values[0] == 0 or sum(np.count_nonzero(own == values[0]) for own in simulated) > 1
     cuts = values[:-1][:_MOST_STEPS] if whole else values[: int(piled)]
     steps = [] if binary else [f"{_STEP}{float(cut)!r}" for cut in cuts]
     blocks += [(step, "slopes") for step in steps]
-    if design:
-        return blocks + [(step, kind) for step in steps[:1] for kind in _DESIGNS]
-    # How much a row should count in one view depends on what another view of it shows.
-    pairs = [_PAIR + view for view in [*steps[:1], *views] if view not in ("plain", COMPRESSED)]
-    return blocks + [(view, kind) for view in pairs for kind in ("slopes", "bends")]
+    return blocks + [(step, "design") for step in steps[:1] if design]
 
 
 def _orthonormal_terms(parameters: Floats) -> Floats:
