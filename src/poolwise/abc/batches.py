@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from poolwise.abc import store
 from poolwise.abc.options import RunOptions
-from poolwise.abc.store import Checkpoint
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.progress import Progress
 
@@ -46,13 +46,17 @@ class SimulationCounter:
     def resumed(self, *settings: Any) -> Any:
         """The state in the checkpoint, if any. `settings` are what must not have changed."""
         options = self.options
-        self._file = Checkpoint(options.checkpoint, options.seed, options.simulations, *settings)
-        state, self.used, self.failed, self.budget = self._file.load() or (None, 0, 0, self.budget)
+        self._run = {"model": options.model, "seed": options.seed}
+        self._run["options"] = repr((options.simulations, *settings))
+        if not (options.checkpoint and options.checkpoint.exists()):
+            return None
+        state, self.used, self.failed, self.budget = store.load(options.checkpoint, self._run)
         return state
 
     def save(self, state: Any) -> None:
-        """Write the checkpoint."""
-        self._file.save((state, self.used, self.failed, self.budget))
+        """Write the checkpoint, if there is one."""
+        if path := self.options.checkpoint:
+            store.save(path, self._run, (state, self.used, self.failed, self.budget))
 
     def counted(self, asked: Iterable[int], batches: Iterator[Extended]) -> Iterator[Extended]:
         """The next of the `batches`, one for each size that was asked for."""

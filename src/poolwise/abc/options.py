@@ -35,6 +35,7 @@ class RunOptions:
     executor: Executor | None = None
     checkpoint: Path | None = None
     progress: bool | None = None
+    model: str = ""  # a digest of all else that a checkpoint must share with this run
 
     def __post_init__(self) -> None:
         check_executor(self.executor)

@@ -20,6 +20,7 @@ from poolwise.runtime.files import FilePath, replacing
 from poolwise.runtime.seeds import choose_seed
 
 _FORMAT = "poolwise checkpoint 2"
+_LEFT = "It was left as it is: delete it, or give another path."
 
 
 def _read(path: Path) -> tuple[dict[str, Any], bytes]:
@@ -31,10 +32,7 @@ def _read(path: Path) -> tuple[dict[str, Any], bytes]:
             return header, numbers
     except (OSError, KeyError, TypeError, ValueError, zipfile.BadZipFile):
         pass
-    raise InputError(
-        f"{str(path)!r} is not a checkpoint of this version, or is damaged. It was left as it is: "
-        "delete it, or give another path."
-    )
+    raise InputError(f"{str(path)!r} is not a checkpoint of this version, or is damaged. {_LEFT}")
 
 
 def checkpoint_path(path: FilePath | None) -> Path | None:
@@ -52,35 +50,9 @@ def seed_for(checkpoint: FilePath | None, seed: int | None) -> int:
     return choose_seed(seed)
 
 
-def _digest(parts: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(np.asarray(part).tobytes() + b"|")
-    return digest.hexdigest()
-
-
-def _write(path: Path, header: Mapping[str, Any], arrays: Iterable[Floats]) -> None:
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
-        archive.writestr("header.json", json.dumps({"format": _FORMAT, **header}))
-        archive.writestr("numbers", np.concatenate([[], *arrays]).tobytes())
-
-
-def _foreign(path: Path, what: str) -> InputError:
-    return InputError(
-        f"The checkpoint {str(path)!r} is from a run with other {what}. It was left as it is: "
-        "delete it, or give another path."
-    )
-
-
-def bind(path: Path | None, seed: int, model: Iterable[Any]) -> None:
-    """Start a file for a user's model, or refuse one that holds progress with another."""
-    if path is None:
-        return
-    header, digest = _read(path)[0] if path.exists() else {}, _digest(model)
-    if "run" not in header:
-        _write(path, {"seed": seed, "model": digest}, [])
-    elif header.get("model") != digest:
-        raise _foreign(path, "data, priors, simulator, summaries or distance")
+def digest(parts: Iterable[Any]) -> str:
+    """What a model is known by again."""
+    return hashlib.sha256(b"|".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
 
 
 def _is_record(kind: type) -> bool:
@@ -115,30 +87,22 @@ def _decode(stored: Any, numbers: io.BytesIO) -> Any:
     return flat.reshape(stored["shape"], order="F" if stored["fortran"] else "C")
 
 
-class Checkpoint:
-    """Holds one run's state: this package's records, of tuples, arrays, numbers and text.
+def save(path: Path, run: Mapping[str, Any], state: Any) -> None:
+    """Write this package's records, of tuples, arrays, numbers and text, all at once."""
+    arrays: list[Floats] = []
+    header = {"format": _FORMAT, **run, "state": _encode(state, arrays)}
+    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        archive.writestr("header.json", json.dumps(header))
+        archive.writestr("numbers", np.concatenate([[], *arrays]).tobytes())
 
-    `settings` are what the engine needs to stay the same. With no path it does nothing.
-    """
 
-    def __init__(self, path: Path | None, seed: int, *settings: Any) -> None:
-        self._path, self._header = path, {"seed": seed, "run": repr(settings)}
-        self._model = _read(path)[0].get("model") if path is not None and path.exists() else None
-
-    def save(self, state: Any) -> None:
-        """Replace the file, all at once."""
-        if self._path is not None:
-            arrays: list[Floats] = []
-            header = {**self._header, "model": self._model, "state": _encode(state, arrays)}
-            _write(self._path, header, arrays)
-
-    def load(self) -> Any:
-        """The state last saved, or None."""
-        if self._path is None or not self._path.exists():
-            return None
-        header, numbers = _read(self._path)
-        if "run" not in header:
-            return None
-        if any(header.get(key) != value for key, value in self._header.items()):
-            raise _foreign(self._path, "data, options, budget or seed")
-        return _decode(header["state"], io.BytesIO(numbers))
+def load(path: Path, run: Mapping[str, Any]) -> Any:
+    """The state last saved, if that was by the same `run`."""
+    header, numbers = _read(path)
+    for key in (key for key in run if header.get(key) != run[key]):
+        what = "data, priors, simulator, summaries or distance"
+        raise InputError(
+            f"The checkpoint {str(path)!r} is from a run with other "
+            f"{what if key == 'model' else 'options, budget or seed'}. {_LEFT}"
+        )
+    return _decode(header["state"], io.BytesIO(numbers))

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
-from poolwise.abc.store import bind, checkpoint_path, seed_for
+from poolwise.abc.store import checkpoint_path, digest, seed_for
 from poolwise.formula import Built, build_model
 from poolwise.formula.syntax.splitting import as_text
 from poolwise.model.assignment import assign_priors, shrunk_predictors, with_quantile
@@ -149,7 +149,7 @@ def fit_quietly(
             model = repr(
                 (settings.formula, settings.family, settings.link, settings.sigma, assigned)
             )
-            bind(options.checkpoint, seed, [model, built.frame.to_csv(index=False).encode()])
+            options.model = digest([model, built.frame.to_csv(index=False).encode()])
         posterior, verdict = fit_regression(built.model, assigned, options)
         if verdict.converged:
             verdict = with_mirrors(verdict, built.model, assigned, posterior)

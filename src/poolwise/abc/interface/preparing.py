@@ -16,7 +16,7 @@ from poolwise.abc.plain.joint_prior import by_name
 from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.problem import Problem
 from poolwise.abc.priors import TruncatedPrior
-from poolwise.abc.store import bind
+from poolwise.abc.store import digest
 from poolwise.model.draws import Draws, Verdict
 from poolwise.model.frames import Assigned
 from poolwise.posterior.fit import Fit
@@ -41,7 +41,7 @@ def _bind(
             FitWarning,
             stacklevel=depth + 3,
         )
-    bind(options.checkpoint, options.seed, [*model, *map(probing.fingerprint, outputs)])
+    options.model = digest([*model, *map(probing.fingerprint, outputs)])
 
 
 def prepare_plain(problem: Problem, options: RunOptions) -> None:
