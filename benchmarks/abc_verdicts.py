@@ -27,6 +27,7 @@ WHOLE = {
         lambda a, b: stats.t(2, a + 0 * X, b),
         (0, 1),
     ),
+    "robust line": (("normal(0, 5)", "exponential(1)"), lambda a, b: stats.t(4, a * X, b), (1, 1)),
     "counts": (("normal(0, 1)",) * 2, lambda a, b: stats.poisson(np.exp(a + b * X)), (1, 0.4)),
     "logistic": (
         ("normal(0, 2)",) * 2,

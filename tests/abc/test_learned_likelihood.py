@@ -56,6 +56,39 @@ def test_a_run_that_learns_a_likelihood_resumes_to_the_same_draws(fit, tmp_path)
     np.testing.assert_array_equal(resumed.posterior.values, fit.posterior.values)
 
 
+def test_heavy_tails_that_mislead_the_summaries_get_a_likelihood_of_their_values():
+    y = np.array([-0.9, 0.4, -0.6, 6.5, -1.1, -0.8, 0.1, 3.4, -0.7, -1.3, -9.0, -0.5])
+    exact = on_grid(
+        lambda mu, scale: stats.cauchy(mu, scale).logpdf(y[:, None]).sum(0) - mu**2 / 50 - scale,
+        mu=np.linspace(-3, 2, 200),
+        scale=np.linspace(0.05, 4, 200),
+    )
+    fit = pw.abc.smc(
+        lambda p, rng: (p["mu"] + p["scale"] * rng.standard_cauchy((y.size, p["mu"].size))).T,
+        y,
+        parameters={"mu": "normal(0, 5)", "scale": "exponential(1)"},
+        simulations=40_000,
+        seed=1,
+    )
+    assert fit.verdict.facts["drawn_from"] == "likelihood of the independent values"
+    assert not faults(fit, exact)
+
+
+def test_values_that_share_their_noise_are_not_taken_as_independent():
+    y = np.random.default_rng(0).normal(2, 1, 12)
+    fit = pw.abc.smc(
+        lambda p, rng: rng.normal(rng.normal(p["mu"])[:, None], 1, (p["mu"].size, y.size)),
+        y,
+        parameters={"mu": "normal(0, 3)"},
+        simulations=20_000,
+        seed=1,
+    )
+    noise = 1 + 1 / y.size
+    variance = 1 / (1 / 9 + 1 / noise)
+    exact = np.random.default_rng(0).normal(variance * y.mean() / noise, variance**0.5, 50_000)
+    assert not faults(fit, {"mu": exact})
+
+
 def test_two_thin_arcs_keep_their_width_and_their_shares():
     def ring(p, rng):
         return rng.normal(np.column_stack([np.hypot(p["a"], p["b"]), p["a"]]), [0.02, 0.3])
@@ -90,6 +123,9 @@ def test_the_experts_have_a_density_and_its_gradient(count):
     slope, grid = experts.gradient(x, y) @ step, np.mgrid[-15:15:0.1, -15:15:0.1].reshape(2, -1)
     logs = experts.log_density(np.ones_like(grid), grid)
     assert np.exp(logs).sum() * 0.1**2 == pytest.approx(2 * np.pi, rel=1e-3)
+    twice = np.vstack([y, y[::-1]])
+    for own in experts.log_density, experts.gradient:
+        assert own(x, twice) == pytest.approx(own(x, y) + own(x, y[::-1]), abs=1e-6)
     ends = []
     for experts.weights in weights - step, weights + step:
         ends.append(experts.log_density(x, y).sum())

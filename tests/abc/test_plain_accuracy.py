@@ -169,7 +169,7 @@ def test_a_simulator_that_nearly_always_fails_is_reported():
     def failing(p, rng):
         return np.where(rng.random((p["mu"].size, 1)) < 0.99, np.nan, sample(p, rng))
 
-    with pytest.warns(pw.FitWarning, match="learned from only .* of the 1,000 asked for"):
+    with pytest.warns(pw.FitWarning, match="effective size is .* of the 1,000 asked for"):
         pw.abc.smc(failing, SAMPLE, parameters=VAGUE, simulations=30_000, seed=1)
 
 

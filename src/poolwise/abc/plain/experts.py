@@ -7,7 +7,8 @@ Two hidden layers, and a straight path beside them, map x to everything that is 
 
 `lower` and each `turn` are lower triangular, with ones on the diagonal.
 The first line is common to all experts, so the shape of the noise is learned once for every x.
-Arrays are (coordinate, point), in single precision.
+Arrays are (coordinate, point), in single precision. A y with several times the coordinates that
+the experts were made for is that many independent replicates.
 """
 
 import math
@@ -20,7 +21,7 @@ Singles = Any  # arrays of float32, which NumPy's annotations would lose track o
 _WIDTH = 48
 _CHUNK = 2048
 _MOST_LOG_SCALE = 8.0
-_BATCH = 256
+_BATCH, _MOST_REPLICATES = 256, 2048  # in one step
 _RATE = 6e-3
 _SLOWING = 0.3  # of the rate, whenever the held-out fit has stalled
 _SLOWINGS = 3
@@ -47,13 +48,12 @@ class Experts:
 
     def __init__(self, x: Singles, y: Singles, count: int, rng: np.random.Generator) -> None:
         inputs, size = len(x), len(y)
-        self._count, self._size = count, size
+        self._count, self.size = count, size
         self._rows, self._columns = np.tril_indices(size, -1)
-        self._by_row, self._by_column = np.eye(size, dtype=np.float32)[
-            [self._rows, self._columns]
-        ].mT
+        unit = np.eye(size, dtype=np.float32)
+        self._by_row, self._by_column = unit[:, self._rows], unit[:, self._columns]
         self._strictly_lower = np.tile(np.tri(size, k=-1, dtype=np.float32), (count, 1))
-        self._diagonals = np.tile(np.eye(size, dtype=np.float32), (count, 1))
+        self._diagonals = np.tile(unit, (count, 1))
         ends = np.cumsum([size, size, self._rows.size, count * size, count * size, count])
         self._heads = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
         self._shapes = [
@@ -91,45 +91,37 @@ class Experts:
         mean, scale, lower, sharpness, centre, logits = (heads[head] for head in self._heads)
         scale, sharpness = (np.minimum(own, _MOST_LOG_SCALE) for own in (scale, sharpness))
         stretch, sharpen = np.exp(scale), np.exp(sharpness)
-        scaled = stretch * (y - mean)
-        earlier = scaled[self._columns]
+        scaled = stretch * (y.reshape(-1, *mean.shape) - mean)
+        earlier = scaled[:, self._columns]
         z = scaled + self._by_row @ (lower * earlier)
         standard = sharpen * (turns @ z - centre)
         squares = standard * standard
         log_shares = np.maximum(logits - log_sum(logits), -30)
-        each = log_shares + (sharpness - 0.5 * squares).reshape(self._count, self._size, -1).sum(1)
+        terms = (sharpness - 0.5 * squares).reshape(len(z), self._count, self.size, -1)
+        each = log_shares + terms.sum(axis=2)
         total = log_sum(each)
         if not backward:
-            return total + scale.sum(axis=0)
+            return total.sum(axis=(0, 1)) + len(z) * scale.sum(axis=0)
 
         chances = np.exp(np.maximum(each - total, -30))
-        repeated = np.repeat(chances, self._size, axis=0)
+        repeated = np.repeat(chances, self.size, axis=1)
         d_centre = repeated * standard * sharpen
         d_z = -turns.T @ d_centre
-        d_later = d_z[self._rows]
+        d_later = d_z[:, self._rows]
         d_scaled = d_z + self._by_column @ (d_later * lower)
-        d_heads = np.concatenate(
-            [
-                -d_scaled * stretch,
-                d_scaled * scaled + 1,
-                d_later * earlier,
-                repeated * (1 - squares),
-                d_centre,
-                chances - np.exp(log_shares),
-            ]
-        )
+        d_common = -d_scaled * stretch, d_scaled * scaled + 1, d_later * earlier
+        d_experts = repeated * (1 - squares), d_centre, chances - np.exp(log_shares)
+        d_heads = np.concatenate([*d_common, *d_experts], axis=1).sum(axis=0)
         d_two = last[:, :_WIDTH].T @ d_heads * (two_gate + two * (1 - two_gate))
         d_one = second[:, :_WIDTH].T @ d_two * (one_gate + one * (1 - one_gate))
         gradients = d_one @ into_first.T, d_two @ into_second.T, d_heads @ into_last.T
-        d_turns = -d_centre @ z.T * self._strictly_lower
+        d_turns = -(d_centre @ z.mT).sum(axis=0) * self._strictly_lower
         return np.concatenate([own.ravel() for own in (*gradients, d_turns)])
 
     def log_density(self, x: Singles, y: Singles) -> Singles:
         """Up to a constant."""
-        layers, parts = (
-            self._layers(),
-            (slice(at, at + _CHUNK) for at in range(0, x.shape[1], _CHUNK)),
-        )
+        layers = self._layers()
+        parts = (slice(at, at + _CHUNK) for at in range(0, x.shape[1], _CHUNK))
         found = [self._pass(layers, x[:, part], y[:, part], False) for part in parts]
         return np.nan_to_num(np.concatenate(found), nan=-1e30, neginf=-1e30)
 
@@ -139,9 +131,9 @@ class Experts:
 
 
 def log_sum(logs: Singles) -> Singles:
-    """Along the first axis. SciPy's takes several times as long."""
-    top = logs.max(axis=0)
-    return top + np.log(np.exp(np.maximum(logs - top, -60)).sum(axis=0))
+    """Along the last axis but one, which stays. SciPy's takes several times as long."""
+    top = logs.max(axis=-2, keepdims=True)
+    return top + np.log(np.exp(np.maximum(logs - top, -60)).sum(axis=-2, keepdims=True))
 
 
 def held_out_fit(experts: Experts, x: Singles, y: Singles) -> float:
@@ -156,16 +148,14 @@ def train(
     """Leave the experts with the running average of weights that fitted the `held` points best."""
     weights, others = experts.weights, np.delete(np.arange(x.shape[1]), held)
     points, between = np.vstack([x, y]).T.copy(), int(np.clip(others.size / _BATCH, 50, 250))
-    average, best, fit = (
-        weights.copy(),
-        weights.copy(),
-        held_out_fit(experts, x[:, held], y[:, held]),
-    )
+    count = min(_BATCH, _MOST_REPLICATES * experts.size // len(y))
+    average, best = weights.copy(), weights.copy()
+    fit = held_out_fit(experts, x[:, held], y[:, held])
     momentum, variance = np.zeros_like(weights), np.zeros_like(weights)
     usual, slowings, stalled = np.inf, 0, -_PATIENCE
     for start in range(0, steps, between):
         rate = _RATE * _SLOWING**slowings * min(1, 2 * (1 - start / steps))
-        for step, chosen in enumerate(rng.choice(others, (between, _BATCH)), start + 1):
+        for step, chosen in enumerate(rng.choice(others, (between, count)), start + 1):
             batch = points[chosen].T.copy()
             gradient = experts.gradient(batch[: len(x)], batch[len(x) :])
             if not 0 < (length := float(np.linalg.norm(gradient))) < np.inf:

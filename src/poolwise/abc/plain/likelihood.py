@@ -1,4 +1,4 @@
-"""The likelihood of a whole data set, or of its summaries, learned from simulations near it."""
+"""The likelihood of a data set, its summaries or its values, learned from simulations near it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,15 +9,18 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 
 from poolwise.abc.batches import Simulations
+from poolwise.abc.plain import tempering
 from poolwise.abc.plain.experts import Experts, Singles, train
 from poolwise.abc.plain.joint_prior import JointPrior
 from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.problem import Problem
+from poolwise.abc.plain.proposal import Proposal
 from poolwise.abc.plain.summaries import spread_of
 from poolwise.abc.verdict import influences
 from poolwise.runtime.arrays import Floats, Ints
 
-_MOST_OUTPUTS = 32
+_VALUES = "independent values"
+_MOST_OUTPUTS, _MOST_VALUES = 32, 128
 _LEAST_KEPT, _MOST_KEPT = 400, 400_000  # simulations to learn from
 _EXPERTS = (1, 8)  # the sizes of mixture that are tried
 _MEMBERS = 4
@@ -27,6 +30,8 @@ _STRAIGHT = 4.0  # robust sds, beyond which a value counts only by its logarithm
 _BLUR = 1e-3  # in robust sds: noise that keeps an expert from collapsing on tied values
 _NEAREST = 1500  # held-out simulations that judge each member
 _GLANCE = 1000  # steps
+_MOST_GAP = 0.15  # between two posteriors' means or sds, in sds
+_TIE = 0.015  # in `information`: about two standard errors of a difference
 _PAIRED = 1000  # simulations, the nearest
 _MOST_LEFT_OVER = 0.1
 _RIVALS = 24
@@ -44,10 +49,16 @@ class TrainingSet:
     learned_summaries: Floats
 
     @property
+    def most(self) -> int:
+        """How many simulations to keep."""
+        return _MOST_KEPT * _MOST_OUTPUTS // max(self.data.shape[1], _MOST_OUTPUTS)
+
+    @property
     def sources(self) -> dict[str, Floats]:
         """What a likelihood can be learned of."""
         both = {"data": self.data, "learned summaries": self.learned_summaries}
-        return {name: own for name, own in both.items() if np.ptp(own, axis=0).any()}
+        short = {name: own for name, own in both.items() if own.shape[1] <= _MOST_OUTPUTS}
+        return {name: own for name, own in short.items() if np.ptp(own, axis=0).any()}
 
 
 def recorded(
@@ -59,15 +70,17 @@ def recorded(
         # Outside the summaries' region they may fold back, so those are pushed away.
         gaps = np.where(np.isinf(distances)[:, None], gaps + np.sign(gaps), gaps)
         sources = outputs - problem.target, gaps if metric.stages else gaps[:, :0]
-        short = (own if own.shape[1] <= _MOST_OUTPUTS else own[:, :0].copy() for own in sources)
+        short = (own if own.shape[1] <= _MOST_VALUES else own[:, :0].copy() for own in sources)
         record.append(TrainingSet(values.T, distances, *short))
+        if sum(own.distances.size for own in record[1:]) > record[0].most:
+            del record[0]
         yield values, outputs
 
 
 def joined(record: Sequence[TrainingSet]) -> TrainingSet | None:
     """The latest simulations of all, if there is anything to learn from."""
     arrays = zip(*(vars(own).values() for own in record), strict=True)
-    latest = [np.concatenate(own)[-_MOST_KEPT:] for own in arrays]
+    latest = [np.concatenate(own)[-record[0].most :] for own in arrays]
     enough = record and len(latest[0]) >= _LEAST_KEPT and TrainingSet(*latest).sources
     return TrainingSet(*latest) if enough else None
 
@@ -89,13 +102,15 @@ class _Scaling:
 class Likelihood:
     """Experts for what a line in the parameters leaves of the data, or of their summaries.
 
+    Taken as independent values, the data have one density for all that is left of each.
     Each member of the ensemble holds out a fold of its own.
     """
 
     def __init__(
         self, space: JointPrior, training: TrainingSet, source: str, rng: np.random.Generator
     ) -> None:
-        self._space, self.source, self._rng, gaps = space, source, rng, training.sources[source]
+        self._space, self.source, self._rng = space, source, rng
+        gaps = training.data if source == _VALUES else training.sources[source]
         self._values, self._distances = training.values.T, training.distances
         self._inputs = _Scaling(self._features(self._values))
         # Whole numbers are spread over the gaps between them, so that they have a density.
@@ -124,11 +139,12 @@ class Likelihood:
     def learn(self, steps: int, members: int = 1, sizes: Sequence[int] = _EXPERTS) -> Self:
         """Train members with the number of experts that fits the first fold best."""
         x, y = self._standard(self._values, self._outputs)
-        tried = [Experts(x, y, count, self._rng) for count in sizes]
+        one = y[:1] if self.source == _VALUES else y
+        tried = [Experts(x, one, count, self._rng) for count in sizes]
         best = int(np.argmax([train(own, x, y, self._fold(0), steps, self._rng) for own in tried]))
         self._members = [tried[best]]
         for index in range(1, members):
-            self._members.append(Experts(x, y, sizes[best], self._rng))
+            self._members.append(Experts(x, one, sizes[best], self._rng))
             train(self._members[-1], x, y, self._fold(index), steps, self._rng)
         return self
 
@@ -167,10 +183,8 @@ class Likelihood:
         """
         one = np.argsort(self._distances, kind="stable")[: min(_PAIRED, len(summaries) // 4)]
         twin = one[np.ravel(KDTree(summaries[one]).query(summaries[one], [2])[1])]
-        values, outputs = (
-            self._values[:, np.r_[one, twin, twin, one]],
-            self._outputs[:, np.r_[one, twin]],
-        )
+        values = self._values[:, np.r_[one, twin, twin, one]]
+        outputs = self._outputs[:, np.r_[one, twin]]
         logs = self._members[0].log_density(*self._standard(values, np.tile(outputs, 2)))
         return float(np.clip([1, 1, -1, -1] @ logs.reshape(4, -1), -5, 5).mean() / 2)
 
@@ -205,6 +219,31 @@ def is_lossy(space: JointPrior, training: TrainingSet, rng: np.random.Generator)
         return False
     glance = Likelihood(space, training, "data", rng).learn(_GLANCE, sizes=[2])
     return glance.left_over(training.learned_summaries) > _MOST_LEFT_OVER
+
+
+def likelihood_of_values(
+    space: JointPrior,
+    training: TrainingSet,
+    draws: Floats,
+    proposal: Proposal,
+    rng: np.random.Generator,
+) -> Likelihood | None:
+    """If it contradicts the `draws` that learned summaries gave, and nothing predicts better.
+
+    Summaries that serve most data sets can still mislead on this one, as they do with outliers.
+    Values that simulations tie with, such as counts, have no density, and keep their summaries.
+    """
+    if not (training.data.size and training.data.all() and training.learned_summaries.size):
+        return None
+    glance = Likelihood(space, training, _VALUES, rng).learn(_GLANCE, sizes=[4])
+    points, logs = tempering.weighted(space, glance.log_posterior, proposal, _MOST_HELD, rng)
+    both = draws, space.rounded(space.values(points))
+    if np.abs(influences(*map(space.free, both)) @ softmax(logs)).max() < _MOST_GAP:
+        return None
+    rivals = (Likelihood(space, training, source, rng) for source in training.sources)
+    if any(x.learn(_GLANCE, sizes=[2]).information() > glance.information() + _TIE for x in rivals):
+        return None
+    return glance.learn(4 * _GLANCE, _MEMBERS, _EXPERTS[-1:])
 
 
 def best_likelihood(

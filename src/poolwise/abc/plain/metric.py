@@ -51,16 +51,6 @@ class Metric:
                 metric, (values, outputs) = metric._narrowed(problem, (values, outputs))
         return metric
 
-    @property
-    def problems(self) -> list[str]:
-        """For the verdict."""
-        if not self.stages or (count := int(self.stages[-1].count)) >= _LEAST_TO_LEARN:
-            return []
-        return [
-            f"The budget was too small: summaries were learned from only {count} simulations. "
-            "Simulate more, or give summaries."
-        ]
-
     def relearned(self, problem: Problem, pilot: Simulations) -> "Metric":
         """For a later round's simulations."""
         return self._narrowed(problem, pilot)[0] if self.stages else self.learned(problem, pilot)
@@ -73,7 +63,7 @@ class Metric:
         if near.sum() < _LEAST_TO_LEARN or not reach:
             return self, pilot
         nearer = values[:, near], outputs[near]
-        last = replace(self.stages[-1], reach=np.array(reach + ROUNDING))
+        last = replace(self.stages[-1], reach=float(reach + ROUNDING))
         stages = *self.stages[:-1], last, SummaryRegression.learned(problem, *nearer)
         return replace(self, stages=stages), nearer
 

@@ -134,7 +134,7 @@ class Mixture:
     def log_density(self, free: Floats) -> Floats:
         """At (parameter, simulation), up to a constant that all mixtures share."""
         parts = np.array_split(free, 1 + free.size * len(self.shares) // _CELLS, axis=1)
-        return np.concatenate([log_sum(self._logs(part)) for part in parts])
+        return np.concatenate([log_sum(self._logs(part))[0] for part in parts])
 
     def tightened(self, free: Floats) -> "Mixture":
         """One EM step of the local kernels on equally weighted points (parameter, point)."""

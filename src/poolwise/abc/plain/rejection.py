@@ -53,7 +53,7 @@ def _within(problem: Problem, batches: Iterable[Simulations], threshold: Floats)
 
 def reject(runner: DataRunner, threshold: Floats | None, keep: int, adjust: bool) -> Conclusion:
     """Accept what is within the threshold, or if there is none, the nearest `keep`."""
-    problem, problems = runner.problem, []
+    problem = runner.problem
     if threshold is None and keep > _most_kept(problem):
         raise InputError(f"At most {_most_kept(problem):,} simulations can be kept, not {keep:,}.")
     pilot, batches = runner.piloted(runner.batches(None, runner.budget, 0))
@@ -64,5 +64,5 @@ def reject(runner: DataRunner, threshold: Floats | None, keep: int, adjust: bool
         finite = runner.budget * (1 - runner.failed / runner.used)
         metric = Metric.learned(problem, pilot, int(np.log2(finite / keep)) - 2)
         rng = stream(runner.options.seed, Branch.PROPOSALS)
-        particles, problems = metric.nearest(problem, batches, keep, rng), metric.problems
-    return Reporter(runner, particles, 1).particles(None, adjust, problems)
+        particles = metric.nearest(problem, batches, keep, rng)
+    return Reporter(runner, particles, 1).particles(None, adjust, [])

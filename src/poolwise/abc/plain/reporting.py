@@ -28,9 +28,7 @@ _MOST_SHIFT = 0.25  # of a mean, in sds
 _MOST_WIDENING = 0.15  # of a spread, as a share of it
 _MOST_MOVED = 1.0  # of a mean by adjustment, in sds: farther is extrapolation
 _CHANCE = 3.5  # standard errors, for the worst of many comparisons
-_STANDARD = (
-    0.07  # members disagree by more than their mean errs, so this is looser than the groups'
-)
+_STANDARD = 0.07  # looser than the groups': members disagree by more than their mean errs
 _NUDGE = 0.3  # of the way to a neighbour
 _NEAREST = (1 / 4, 1 / 16, 1 / 64)
 

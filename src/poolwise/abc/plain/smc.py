@@ -15,7 +15,14 @@ from scipy.special import softmax
 
 from poolwise.abc.options import Branch
 from poolwise.abc.plain import tempering
-from poolwise.abc.plain.likelihood import TrainingSet, best_likelihood, is_lossy, joined, recorded
+from poolwise.abc.plain.likelihood import (
+    TrainingSet,
+    best_likelihood,
+    is_lossy,
+    joined,
+    likelihood_of_values,
+    recorded,
+)
 from poolwise.abc.plain.metric import Metric
 from poolwise.abc.plain.particles import Particles
 from poolwise.abc.plain.problem import DataRunner
@@ -118,12 +125,8 @@ class SmcSampler:
         return bool(state.lossy or (accepted.distances[-1] > 0 and (too_few or blurred)))
 
     def _pooled_round(self, last: SmcState) -> SmcState:
-        problem, space, runner, source = (
-            self._problem,
-            self._space,
-            self._runner,
-            last.proposals[-1],
-        )
+        problem, space, runner = self._problem, self._space, self._runner
+        source = last.proposals[-1]
         rng = stream(self._options.seed, Branch.PROPOSALS, last.number)
         left, rounds = runner.budget - runner.used, max(_POOLED_ROUNDS - len(last.counts), 1)
         counts, failed = (*last.counts, left // rounds), runner.failed
@@ -161,7 +164,7 @@ class SmcSampler:
 
     def _conclusion(self, state: SmcState) -> Conclusion:
         accepted, weights = self._accept(state.pool, state.proposals, state.counts, self._wanted)
-        problems = state.metric.problems
+        problems = []
         if (size := effective_size(weights)) < self._wanted / 2:
             problems.append(
                 f"The budget was too small: the effective size is {size:,.0f} of the "
@@ -172,19 +175,24 @@ class SmcSampler:
                 f"The budget was too small to reach the threshold {self._threshold:.3g}. Simulate "
                 "more, or ask for fewer particles."
             )
-        report, rng = (
-            Reporter(self._runner, accepted, state.number),
-            stream(self._options.seed, Branch.TRAINING),
-        )
+        report = Reporter(self._runner, accepted, state.number)
+        rng = stream(self._options.seed, Branch.TRAINING)
         particles = report.particles(weights, self._adjust, problems)
-        if not state.training or not (self._needs_likelihood(state, accepted, weights) or problems):
+        if not (training := state.training):
             return particles
         self._runner.progress.update("Learning the likelihood", slow=True)
-        likelihood = best_likelihood(self._space, state.training, rng, final=True)
+        drawn, proposal = particles.draws.values[0].T, state.proposals[-1]
+        likelihood = likelihood_of_values(self._space, training, drawn, proposal, *rng.spawn(1))
+        if not likelihood and (self._needs_likelihood(state, accepted, weights) or problems):
+            likelihood = best_likelihood(self._space, training, rng, final=True)
+        if not likelihood:
+            return particles
         draws = self._options.draws or 4 * self._wanted
-        learned = report.likelihood(likelihood, state.proposals[-1], draws)
+        learned = report.likelihood(likelihood, proposal, draws)
         # Particles cannot stand in for data that say more than their summaries.
-        rival = likelihood.source != "data" or not (state.metric.stages or self._options.draws)
+        rival = likelihood.source == "learned summaries" or not (
+            state.metric.stages or self._options.draws
+        )
         better = rival and particles.verdict.converged and not learned.verdict.converged
         return particles if better else learned
 

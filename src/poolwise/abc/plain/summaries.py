@@ -9,7 +9,8 @@ from poolwise.runtime.arrays import Floats
 
 _MOST_FEATURES = 600
 _LAGS = range(1, 5)
-_OVERALL = 17  # features of a data set as a whole, which come first
+_KNOTS = np.array([-6, -3, -2, -1.4, -0.9, -0.5, -0.15, 0.15, 0.5, 0.9, 1.4, 2, 3, 6])
+_OVERALL = 17 + _KNOTS.size  # features of a data set as a whole, which come first
 _PENALTIES = 10.0 ** np.arange(-7, 5)
 ROUNDING = 1e-9  # equal data can get summaries this far apart
 _LEAST_EXPLAINED = 0.02
@@ -84,6 +85,7 @@ def _features(outputs: Floats, scales: Floats, directions: Floats) -> Floats:
         edges = np.linspace(0, count, _MOST_FEATURES // 2, endpoint=False).astype(np.intp)
         blocks = [np.add.reduceat(block, edges, axis=1) for block in blocks]
     overall = [values.mean(axis=1), standard.mean(axis=1), np.sqrt(scatter), np.log(scatter + 1e-6)]
+    overall += [np.maximum(values, knot).mean(axis=1) for knot in _KNOTS]
     return np.column_stack([*overall, *lagged, *_unscaled(outputs), ordered, *blocks])
 
 
@@ -130,8 +132,7 @@ class SummaryRegression:
     ends: Floats  # (2, feature): where features are cut off, so that no regression extrapolates
     weights: Floats  # (feature, summary), scaled to equal spread
     origin: Floats  # the data's own summaries
-    reach: Floats
-    count: Floats  # the simulations that it was learned from
+    reach: float = np.inf
 
     @classmethod
     def learned(cls, problem: Problem, values: Floats, outputs: Floats) -> "SummaryRegression":
@@ -147,8 +148,7 @@ class SummaryRegression:
         weights = _learn(free, features)
         weights = weights / spread_of(features @ weights)
         own = _features(problem.target[None], scales, directions).clip(*ends)
-        reach, count = np.array(np.inf), np.array(len(outputs))
-        return cls(scales, directions, ends, weights, own @ weights, reach, count)
+        return cls(scales, directions, ends, weights, own @ weights)
 
     def gaps(self, outputs: Floats) -> Floats:
         """(simulation, summary): from the data's."""

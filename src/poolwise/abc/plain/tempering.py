@@ -22,7 +22,7 @@ _MOST_SWEEPS = 60
 _REFRESHED = 0.98
 
 
-def _weighted(
+def weighted(
     space: JointPrior, target: LogDensity, proposal: Proposal, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Points from the proposal, and their log importance weights."""
@@ -37,7 +37,7 @@ def adapted(
     """A proposal close to the target, by importance sampling with tempered weights."""
     start = proposal
     for _ in range(_MOST_STEPS):
-        free, logs = _weighted(space, target, proposal, _POINTS, rng)
+        free, logs = weighted(space, target, proposal, _POINTS, rng)
         power = 1.0
         while effective_size(weights := softmax(power * logs)) < _LEAST_SIZE and power > 1e-9:
             power *= 0.7
@@ -57,14 +57,14 @@ def sample(
     hold a heavy point.
     """
     for _ in range(_TIGHTENINGS):
-        points, logs = _weighted(space, target, proposal, _STARTS, rng)
+        points, logs = weighted(space, target, proposal, _STARTS, rng)
         some = proposal.centring.standard(space, points[:, resample(softmax(logs), _SHAPING, rng)])
         proposal = replace(proposal, mixture=proposal.mixture.tightened(some))
-    points, logs = _weighted(space, target, proposal, max(4 * count, _STARTS), rng)
+    points, logs = weighted(space, target, proposal, max(4 * count, _STARTS), rng)
     chosen = resample(softmax(logs), count, rng)
     free, logs, refreshed = points[:, chosen], logs[chosen], np.zeros(count, bool)
     for _ in range(_MOST_SWEEPS):
-        new, new_logs = _weighted(space, target, proposal, count, rng)
+        new, new_logs = weighted(space, target, proposal, count, rng)
         taken = new_logs - logs > -rng.standard_exponential(count)
         free, logs = np.where(taken, new, free), np.where(taken, new_logs, logs)
         refreshed |= taken
