@@ -134,9 +134,10 @@ def _nearest(distances: Floats, share: float) -> tuple[Ints, Floats]:
 def _misfits(
     x: Floats, values: Floats, summaries: Summaries, part: slice, near: Ints
 ) -> Iterator[Misfit]:
-    terms = [(ResidualTerm(x, values[own, part]), own) for own in summaries.misfits.values()]
-    by_row = [(RowResidualTerm(x, values[at, part], summaries.design), at) for at in summaries.rows]
-    for term, own in *terms, *by_row:
+    by_row = partial(RowResidualTerm, design=summaries.design)
+    for own in *summaries.misfits.values(), *summaries.rows:
+        is_by_row = own[0] >= summaries.owners.size
+        term = by_row(x, values[own, part]) if is_by_row else ResidualTerm(x, values[own, part])
         yield Misfit(term, values[own].take(near, axis=1), summaries.observed[own, None])
 
 

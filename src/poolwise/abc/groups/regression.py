@@ -122,7 +122,7 @@ def _spread(model: Model, priors: Priors) -> GroupCovariance:
             blocks.append(Correlated(range(len(sds), len(sds) + len(term.effects)), prior.eta))
         sds += [_truncated(row, priors) for row in term.parameters if row.role == Role.SD]
     frames = (covariance_frame(model, place, priors) for place in range(len(model.latents)))
-    return GroupCovariance(tuple(sds), tuple(blocks), np.linalg.inv(block_diag(*frames)))
+    return GroupCovariance(tuple(sds), tuple(blocks), block_diag(*map(np.linalg.inv, frames)))
 
 
 def _absorb(fixed: Floats, varying: Floats, rows: list[Ints]) -> tuple[Floats, Ints]:

@@ -88,4 +88,5 @@ class RowResidualTerm:
         x = x - self._origin
         losses = _losses(self._standardise(x, summaries) ** 2) - self._typical
         along = monomials((self._shape @ x)[None], _SHAPE_DEGREE)[2:]
-        return (losses[:, None] * np.vstack([monomials(x, 1), along])).reshape(self.size, -1)
+        factors = np.vstack([monomials(x, 1), along])
+        return np.asarray(losses[:, None] * factors).reshape(self.size, -1)
