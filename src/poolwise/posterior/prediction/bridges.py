@@ -26,6 +26,10 @@ class Bridge(Protocol):
         """Jointly, also over separate calls."""
 
 
+# By process, and how many of its levels are known: a bridge, and each new level's place in it.
+SharedBridges = dict[tuple[int, int], tuple[Bridge, dict[str, int]]]
+
+
 class Autoregression:
     """A stationary AR(1), which depends only on its nearest value on each side."""
 

@@ -79,10 +79,10 @@ class GroupProducts:
         term = loaded.term
         chains, draws = np.divmod(self.chosen.astype(np.uint64), term.values.shape[1])
         path = Purpose.NEW_GROUPS, _key(term)
-        bridge = (
-            self.bridge(term, labels.levels, fitted) if term.process and labels.levels else None
-        )
-        if labels.levels and not bridge:
+        bridge = None
+        if labels.levels and term.process:
+            bridge, places = self._shared_bridge(term, labels.levels, fitted)
+        elif labels.levels:
             # Beside fitted levels, a new one is one level and not a typical row's mix of them.
             roots = lower_roots(self._covariances(loaded) / (term.variance if fitted else 1))
             normals = stratified_normals(stream(self.request.seed, *path), len(roots))
@@ -94,7 +94,7 @@ class GroupProducts:
                 own = levels[:known].astype(np.uint64)
                 transpose_levels(term.values, chains, draws, own, loaded.first, out)
             if bridge and known < levels.size:
-                out[known:, 0] = bridge.draw(levels[known:] - fitted)
+                out[known:, 0] = bridge.draw(places[levels[known:] - fitted])
                 return
             for level, row in zip(levels[known:].tolist(), out[known:], strict=True):
                 rng = stream(self.request.seed, *path, label_key(labels.levels[level - fitted]))
@@ -103,6 +103,17 @@ class GroupProducts:
 
         size, threads = self.chosen.size, self.request.threads
         return Product.by_level(loaded.columns, labels.codes, fill, size, threads)
+
+    def _shared_bridge(
+        self, term: GroupDraws, new: Sequence[str], fitted: int
+    ) -> tuple[Bridge, Ints]:
+        """That of an earlier request, if they share one, and the new levels' places in it."""
+        shared, key = self.request.bridges, (_key(term), fitted)
+        shared = {} if shared is None else shared
+        if key not in shared:
+            shared[key] = self.bridge(term, new, fitted), {x: at for at, x in enumerate(new)}
+        bridge, places = shared[key]
+        return bridge, np.array([places[level] for level in new])
 
     def bridge(self, term: GroupDraws, new: Sequence[str], fitted: int) -> Bridge:
         """A process at some new levels, given its first `fitted`."""

@@ -8,6 +8,7 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from poolwise.posterior.prediction.bridges import SharedBridges
 from poolwise.runtime.arrays import Bools, Floats, Ints
 from poolwise.runtime.errors import InputError, one_of, whole_number
 from poolwise.runtime.progress import Progress
@@ -35,6 +36,8 @@ class Request:
     parameter: str | None = None  # of the family: `mean` is then of it, on its natural scale
     draws: int | None = None  # use no more than so many, evenly spaced
     threads: int | None = None
+    # Requests that share this meet one path through new times. The first must have all the times.
+    bridges: SharedBridges | None = None
 
     def __post_init__(self) -> None:
         one_of("choice of groups", self.groups, GROUPS)

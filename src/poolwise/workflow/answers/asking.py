@@ -31,6 +31,7 @@ from poolwise.workflow.answers.grid import (
 )
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.many_settings import Vary, as_they_are, average_together
+from poolwise.workflow.answers.moments import every_moment
 from poolwise.workflow.answers.nesting import followers_of
 from poolwise.workflow.answers.reading import (
     given_sizes,
@@ -182,7 +183,9 @@ class Question:
 
     def _each_cell(self, vary: Vary) -> tuple[list[Floats], list[Leeway]]:
         """All the selected groups' rows are encoded together, for each setting."""
-        grid, averager = self.grid, self.averager
+        grid = self.grid
+        moments = every_moment(self.averager, self.reference, grid, vary)
+        averager = replace(self.averager, moments=moments)
         if together := average_together(averager, self.reference, grid, vary):
             return together, []
         draws: dict[object, Floats] = {}
@@ -286,16 +289,16 @@ def _averager(
     """By default, a given table's rows have the effects of whichever groups it names."""
     groups, encoding = options.get("groups"), estimand.encoding
     averager = Averager(estimand, "average", options.get("seed"), draws=options.get("draws"))
+    each = [name for name in grid.columns if name not in (*mean_columns(encoding), *grid.within)]
     if groups is not None:
-        each = [name for name in grid.selecting if name not in grid.within]
         if one_of("choice of groups", groups, GROUPS) != "fitted" and each:
             raise InputError(f"An answer for each {each[0]} needs groups='fitted'.")
         return replace(averager, groups=groups)
-    factors = encoding.group_columns
-    absent = tuple(name for name, own in factors.items() if not set(own) <= set(rows.columns))
+    factors, present = encoding.group_columns, {*rows.columns, *each}
+    absent = tuple(name for name, own in factors.items() if not set(own) <= present)
     named = options.get("data") is not None and len(absent) < len(factors)
     named |= estimand.link.has_pole and not estimand.on_link  # the population has no average
-    if named or set(grid.selecting) & set(encoding.grouping):
-        timeless = (title_of(x) for x in encoding.plan.in_time if not set(x.columns) <= set(rows))
+    if named or {*each, *grid.selecting} & set(encoding.grouping):
+        timeless = (title_of(x) for x in encoding.plan.in_time if not set(x.columns) <= present)
         return replace(averager, groups="fitted", integrated=(*absent, *timeless))
     return averager

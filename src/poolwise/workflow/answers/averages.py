@@ -1,12 +1,13 @@
 """Draws of a weighted sum of the expected response over rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from poolwise.model.names import MU
+from poolwise.posterior.prediction.bridges import SharedBridges
 from poolwise.posterior.prediction.interpolated import kinds_of_rows, total_probabilities
 from poolwise.posterior.prediction.products import Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
@@ -36,6 +37,8 @@ class Averager:
     seed: int | None
     integrated: tuple[str, ...] = ()  # with "fitted", the factors that are averaged over even so
     draws: int | None = None
+    moments: pd.DataFrame | None = None  # rows with every time that it will be asked about
+    _bridges: dict[int | None, SharedBridges] = field(default_factory=dict, init=False)  # by draws
 
     def average(self, versions: Versions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
@@ -91,14 +94,18 @@ class Averager:
 
     def predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
         """For the rows that have no missing value, estimable or not."""
-        estimand = self.estimand
+        estimand, draws = self.estimand, draws or self.draws
+        if self.moments is not None and draws not in self._bridges:
+            self._bridges[draws] = {}
+            self.predictive(self.moments, draws)
         found = estimand.fit.predictive(
             rows,
             response=estimand.regression.response,
             parameter=estimand.parameter,
             groups="typical" if estimand.is_centred and self.groups == "average" else self.groups,
             integrated=self.integrated,
-            draws=draws or self.draws,
+            draws=draws,
+            bridges=self._bridges.get(draws),
             seed=self.seed,
             outcomes=False,
             withhold=False,

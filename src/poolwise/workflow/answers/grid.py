@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -160,6 +160,8 @@ def make_grid(
     """The `varied` columns take the values that are `given` for them, or else all of their own."""
     varied, known = [*within, *varied], mean_columns(encoding)
     numeric = frozenset(name for name, own in known.items() if own.kind == "numeric")
+    times, listed = _latent_times(encoding).difference(known), _listed_levels(encoding)
+    numeric |= times.intersection(given).difference(within)
     columns = {}
     for name in dict.fromkeys([*varied, *given]):
         if given.get(name) == []:
@@ -170,6 +172,8 @@ def make_grid(
         levels = list(
             known[name].levels if name in known else as_labels(_column(rows, name)).levels
         )
+        if name in given and name in listed and name not in (*known, *within):
+            levels = listed[name]
         if name in within and name in known:
             codes = match_levels(as_labels(_column(rows, name)), levels).codes
             levels = [level for at, level in enumerate(levels) if (codes == at).any()]
@@ -179,7 +183,30 @@ def make_grid(
     axes = {name: own for name, own in columns.items() if name in varied or len(own) > 1}
     at = {name: own[0] for name, own in columns.items() if name not in axes}
     selecting = tuple(name for name in columns if name not in known or name in within)
-    return ReferenceGrid(axes, at, numeric, selecting, tuple(within))
+    grid = ReferenceGrid(axes, at, numeric, selecting, tuple(within))
+    # A structure also has effects where no row is. There are no rows to pick, so all are put there.
+    settable = {*times, *listed}.intersection(given, selecting).difference(within)
+    if settable and not _has_rows_throughout(grid, rows):
+        return replace(grid, selecting=tuple(name for name in selecting if name not in settable))
+    return grid
+
+
+def _latent_times(encoding: Encoding) -> set[str]:
+    calls = (x.factor[0] for x in encoding.plan.every_group if x.process and not x.is_trend)
+    return {name for call in calls for name in call.operands[0].columns}
+
+
+def _listed_levels(encoding: Encoding) -> dict[str, list[str]]:
+    """By column, all that its side table has."""
+    related = (own.name for own in encoding.plan.every_group if own.is_related)
+    return {encoding.group_columns[x][0]: list(encoding.group_levels[x]) for x in related}
+
+
+def _has_rows_throughout(grid: ReferenceGrid, rows: pd.DataFrame) -> bool:
+    if not set(grid.selecting) <= set(rows):
+        return False
+    places = grid.places(rows, grid.selecting)
+    return np.unique(places[~np.isnan(places)]).size == len(list(grid.cells(grid.selecting)))
 
 
 def _column(rows: pd.DataFrame, name: str) -> pd.Series:

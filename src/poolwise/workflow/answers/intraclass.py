@@ -28,7 +28,7 @@ from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError, joined
 from poolwise.workflow.answers.answer import Answer
 from poolwise.workflow.answers.estimand import Estimand
-from poolwise.workflow.answers.grid import make_grid, read_settings
+from poolwise.workflow.answers.grid import make_grid, mean_columns, read_settings
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.variance import row_shares
 from poolwise.workflow.results import convergence_caveat, imputation_caveat, with_effects_kept
@@ -61,8 +61,8 @@ def icc(
         estimand = Estimand.of(with_effects_kept(fit), response, parameter)
     encoding, rows = estimand.encoding, estimand.rows()
     grid = make_grid(encoding, rows, [], read_settings(encoding, at))
-    if grid.selecting:
-        raise InputError(f"at sets predictors, and {grid.selecting[0]!r} defines groups.")
+    if grouping := [name for name in grid.columns if name not in mean_columns(encoding)]:
+        raise InputError(f"at sets predictors, and {grouping[0]!r} defines groups.")
     draws, leeways = [], []
     for cell in grid.cells():
         frame = grid.apply(rows, cell)

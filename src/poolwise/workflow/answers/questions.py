@@ -10,6 +10,8 @@ import pandas as pd
 from poolwise.data.columns import as_list, as_numbers
 from poolwise.formula.evaluation.as_seen import shift_name
 from poolwise.formula.syntax.nodes import listed
+from poolwise.formula.syntax.plan import GroupPlan
+from poolwise.model.structures.time import AUTOREGRESSION
 from poolwise.posterior.fit import Fit
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, listing, one_of
@@ -19,6 +21,7 @@ from poolwise.workflow.answers.averages import Versions
 from poolwise.workflow.answers.comparisons import Compare
 from poolwise.workflow.answers.grid import column_named, mean_columns, number_of, read_settings
 from poolwise.workflow.answers.leeway import STEP
+from poolwise.workflow.answers.moments import drawn_processes
 from poolwise.workflow.answers.steps import find_step, find_step_in_curve
 from poolwise.workflow.results import check_fit
 
@@ -119,6 +122,7 @@ def slope(
     uses = [node for node in encoding.plan.expressions if name in node.columns]
     if known is None or known.kind != "numeric":
         factors = [node.text for node in uses if node.head in ("C", "mo")]
+        factors += _jagged(encoding.plan.every_group, name)
         raise _no_slope(name, factors[0] if factors else None)
     codes = [code for node in uses for code in listed(node.options.get("missing", ()))]
 
@@ -160,6 +164,12 @@ def _no_slope(name: str, step: str | None) -> InputError:
     )
 
 
+def _jagged(terms: Sequence[GroupPlan], name: str) -> list[str]:
+    """The processes along a column whose paths have no derivative anywhere."""
+    calls = (own.factor[0] for own in terms if own.process in (AUTOREGRESSION, "rw1"))
+    return [call.text for call in calls if name in call.operands[0].columns]
+
+
 def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     """Among the values of the fitted rows, of the population and of the question."""
     regression, grid = question.estimand.regression, question.grid
@@ -171,6 +181,8 @@ def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
         asked if regression.data is None else regression.data,
         values[~np.isin(values, missing)],
     )
+    if jagged := _jagged(drawn_processes(question.averager), name):
+        return jagged[0]
     plan = question.estimand.plan(question.averager.groups).without_gap_models
     typical = replace(question.averager, groups="typical")
 
