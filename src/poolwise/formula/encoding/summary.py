@@ -17,9 +17,10 @@ from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.factors import categorical_of
 from poolwise.formula.evaluation.reading import Reading
 from poolwise.formula.evaluation.rows import Source
+from poolwise.formula.evaluation.side_tables import table_of
 from poolwise.formula.evaluation.variables import Factor
 from poolwise.formula.syntax.nodes import NAME, Node, column_node
-from poolwise.formula.syntax.plan import Plan, plain_name
+from poolwise.formula.syntax.plan import GroupPlan, Plan, plain_name
 from poolwise.formula.syntax.terms import Terms
 
 _MARKS = frozenset({"NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "."})
@@ -77,16 +78,25 @@ def _is_number(label: str) -> bool:
     return read_number(label) is not None and label.casefold() not in MISSING_MARKS
 
 
+def _are_twins(reading: Reading, first: GroupPlan, second: GroupPlan) -> bool:
+    one, other = reading.groups[first.factor], reading.groups[second.factor]
+    if first.is_related or second.is_related:  # relatives tell any other pairing apart
+        tables = [table_of(x.factor[0]) if x.is_related else None for x in (first, second)]
+        return tables[0] == tables[1] and np.array_equal(one.codes, other.codes)
+    if len(one.levels) != len(other.levels):
+        return False
+    partner = np.empty(len(one.levels), np.intp)
+    partner[one.codes] = other.codes
+    return np.array_equal(partner[one.codes], other.codes)
+
+
 def _twin_notes(reading: Reading, plan: Plan) -> Iterable[str]:
     """Grouping factors that divide the rows in the same way."""
     groups = (own for own in plan.groups if own.effects.intercept and not own.process)
-    intercepts = {own.name: reading.groups[own.factor] for own in groups}
+    intercepts = {own.name: own for own in groups if own.factor not in reading.memberships}
     for (name, first), (other, second) in combinations(intercepts.items(), 2):
-        if len(first.levels) == len(second.levels):
-            partner = np.empty(len(first.levels), np.intp)
-            partner[first.codes] = second.codes
-            if np.array_equal(partner[first.codes], second.codes):
-                yield f"{name} and {other} are the same groups, so their sds cannot be told apart."
+        if _are_twins(reading, first, second):
+            yield f"{name} and {other} are the same groups, so their sds cannot be told apart."
 
 
 def _reading_notes(reading: Reading) -> Iterable[str]:
