@@ -198,7 +198,7 @@ def _read(
     identification.check_sigma(plan, statement.family)
     reading = read_formula(table, plan, statement.family, response=response, groups=True)
     identification.check_times(plan, reading)
-    is_plain = not statement.names_family and not plan.additions.keys() - {"weights", "mi"}
+    is_plain = not statement.names_family and not plan.additions.keys() - {"weights"}
     if response and is_plain and plan.response:
         left.refuse_two_values(plan.response, reading.observed.y)
     if response and "weights" in plan.additions and not is_refit:
@@ -294,7 +294,7 @@ def _declare_categories(table: Table, plan: Plan, count: int | Sequence[str] | N
 
 
 def _auxiliary(plan: Plan) -> list[Node]:
-    known = [call for name, call in plan.additions.items() if name not in ("weights", "cens", "mi")]
+    known = [call for name, call in plan.additions.items() if name not in ("weights", "cens")]
     return [*plan.every_offset, *known, *plan.strata]
 
 

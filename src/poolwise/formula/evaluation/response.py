@@ -42,7 +42,10 @@ def check_additions(plan: Plan, family: Family) -> None:
         if name == "mi":
             if call.operands:
                 raise InputError(f"{call.text} is for a predictor. A response's errors go in se().")
-            continue
+            raise InputError(
+                f"{call.text} is for a predictor that another formula uses as mi(x). Remove it "
+                "here: rows that lack a response tell nothing, and fit.predict estimates them."
+            )
         needed = "trunc" if name == "cens" and len(call.operands) > 1 else name
         if not family.takes(needed):
             takers = dict.fromkeys(other.name for other in FAMILIES if other.takes(needed))
