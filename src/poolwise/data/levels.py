@@ -68,6 +68,14 @@ def in_common(
     return known, codes
 
 
+def filled_from(labels: Labels, others: Labels) -> Labels:
+    """With the others' label in each row that has none."""
+    if (labels.codes >= 0).all():
+        return labels
+    codes, levels = match_levels(others, labels.levels)
+    return Labels(np.where(labels.codes < 0, codes, labels.codes), levels)
+
+
 def level_place(value: object, levels: Sequence[str], refusal: str) -> int:
     """Where a value is among the levels, however it is written. `refusal` opens the error."""
     label = label_of(value)

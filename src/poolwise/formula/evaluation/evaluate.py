@@ -13,13 +13,14 @@ import pandas as pd
 from poolwise.data import columns, times
 from poolwise.data.columns import Labels, label_of
 from poolwise.data.kinds import Kind, kind_of, without_missing_marks
-from poolwise.data.levels import lookalike_key, match_levels
+from poolwise.data.levels import filled_from, lookalike_key, match_levels
 from poolwise.formula.evaluation.memory import Memory
 from poolwise.formula.evaluation.moments import moment_labels
 from poolwise.formula.evaluation.operations import LOGICAL, OPERATIONS, SPECIAL, rowwise
 from poolwise.formula.evaluation.statistics import Statistic
 from poolwise.formula.syntax import nodes as syntax
 from poolwise.formula.syntax.nodes import CONSTANT, IN_TIME, NAME, RELATED, Node
+from poolwise.formula.syntax.plan import members
 from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError
 
@@ -84,8 +85,10 @@ class Table:
         """An expression as labels."""
         if node.head == NAME:
             return self._column_labels(node)
-        if node.head in ("C", "I", "mm", *RELATED):
+        if node.head in ("C", "I", *RELATED):
             return self.labels(node.operands[0])
+        if node.head == "mm":  # each row's first member that is not missing
+            return reduce(filled_from, map(self.labels, members(node)))
         if node.head in IN_TIME:
             return moment_labels(self, node)
         if node.head == CONSTANT:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolwise.data.columns import natural_key
-from poolwise.data.levels import in_common
+from poolwise.data.columns import Labels, natural_key
+from poolwise.data.levels import filled_from, in_common
 from poolwise.formula.evaluation import factors
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.evaluation.rows import Rows, Source
@@ -27,11 +27,25 @@ class Memberships(NamedTuple):
         return np.asarray((self.shares**2).sum(axis=0))
 
 
+class _WeightedMember(NamedTuple):
+    """Reads a member. Where it is missing and has no weight, another of the row's stands in."""
+
+    call: Node
+    weight: Node
+
+    def __call__(self, table: Table, node: Node) -> Labels:
+        codes, levels = table.labels(self.call)
+        stand_ins = Labels(np.where(table.numbers(self.weight) == 0, codes, -1), levels)
+        return filled_from(table.labels(node), stand_ins)
+
+
 def membership_sources(call: Node) -> list[Source]:
     """The members of an mm(), and then any weights."""
     own = members(call)
-    weights = [Source(node, Table.numbers) for node in call.operands[len(own) :]]
-    return [*(Source(node, Table.labels) for node in own), *weights]
+    if not (weights := call.operands[len(own) :]):
+        return [Source(node, Table.labels) for node in own]
+    labels = (Source(x, _WeightedMember(call, w)) for x, w in zip(own, weights, strict=True))
+    return [*labels, *(Source(node, Table.numbers) for node in weights)]
 
 
 def read_memberships(rows: Rows, call: Node) -> tuple[Memberships, tuple[str, ...]]:
