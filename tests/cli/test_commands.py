@@ -107,6 +107,13 @@ def test_holdout_scores_rows_that_were_not_fitted_and_the_printed_seed_repeats_i
     assert poolwise(f"{line} --seed {found['seed']}").out == f"{fit}\n\n{scores}\n"
 
 
+def test_holdout_can_be_the_latest_times(poolwise):
+    line = f'fit weight_gain "{FORMULA}" --holdout 0.3 --holdout-future week --seed 1 --json'
+    train, test = pw.split(pw.datasets.load("weight_gain"), 0.3, future="week")
+    scores = pw.evaluate(pw.fit(FORMULA, train, seed=1), test)
+    assert poolwise(line).json["holdout"] == scores.to_json()
+
+
 def test_abc_is_a_method_of_the_same_command(poolwise):
     line = 'fit five_levels "y ~ x1 + (1 | level)" --method abc --simulations 2e4 --seed 1 --json'
     found = poolwise(f"{line} --save abc.nc").json

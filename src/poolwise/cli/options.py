@@ -175,7 +175,7 @@ def add_reader_options(parser: ArgumentParser) -> None:
         "--missing",
         action="append",
         metavar="[COLUMN=]CODE",
-        help="a code for a missing value, in one column or in all; may repeat",
+        help="a code for a missing value, in one column or --table, or in all; may repeat",
     )
     add("--encoding", metavar="NAME", help="for text that is not UTF-8, such as cp1252")
     add("--separator", metavar="MARK", help="the character between cells, or tab")

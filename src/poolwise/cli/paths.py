@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 _PICTURES = (".png", ".pdf", ".svg", ".tif", ".tiff", ".jpg", ".jpeg")
 _PRINT_DPI = 300
-_TREES = (".nwk", ".newick", ".tre", ".tree", ".treefile")
 
 
 def _expanded(name: str) -> str:
@@ -38,11 +37,13 @@ def table_path(name: str) -> str:
     return str(pw.datasets.path(name)) if bundled else name
 
 
-def read_data(arguments: Namespace, columns: Iterable[str], *, others: bool) -> "pd.DataFrame":
+def read_data(
+    arguments: Namespace, columns: Iterable[str], *, others: bool, **changed: Any
+) -> "pd.DataFrame":
     """The command's table, whose header should hold these columns."""
-    name = table_path(arguments.data)
+    name, how = table_path(arguments.data), reader_options(arguments) | changed
     try:
-        return pw.read_table(name, columns=columns, others=others, **reader_options(arguments))
+        return pw.read_table(name, columns=columns, others=others, **how)
     except InputError as error:
         if name.isidentifier() and not os.path.lexists(name):
             bundled = ", ".join(pw.datasets.names())
@@ -50,10 +51,8 @@ def read_data(arguments: Namespace, columns: Iterable[str], *, others: bool) -> 
         raise
 
 
-def read_side_table(name: str) -> "pd.DataFrame | str":
-    """A tree's text, or a table."""
-    if Path(name).suffix.lower() not in _TREES:
-        return pw.read_table(name)
+def read_tree(name: str) -> str:
+    """A phylogeny's text."""
     try:
         return Path(_expanded(name)).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:

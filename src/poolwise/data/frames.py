@@ -13,7 +13,7 @@ from poolwise.runtime.errors import InputError
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 
-def as_frame(data: object) -> pd.DataFrame:
+def as_frame(data: object, what: str = "The data") -> pd.DataFrame:
     """A pandas or Polars frame, an Arrow table or a dict of columns. Nothing given is changed."""
     if isinstance(data, pd.DataFrame):
         return _with_plain_types(data)
@@ -28,7 +28,7 @@ def as_frame(data: object) -> pd.DataFrame:
         table = table.collect()
     if not isinstance(table, narwhals.DataFrame):
         raise InputError(
-            "The data must be a pandas or Polars frame, an Arrow table or a dict of columns, "
+            f"{what} must be a pandas or Polars frame, an Arrow table or a dict of columns, "
             f"not a {type(data).__name__}. pw.read_table reads a file."
         )
     if not table.implementation.is_polars():

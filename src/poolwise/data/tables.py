@@ -131,7 +131,7 @@ def _read(path: Path, options: ReadOptions, others: bool) -> pd.DataFrame:
         frame = table if kept == names else table.filter(kept)
     for name in frame.columns:
         if options.missing[name]:
-            frame[name] = _without_codes(frame[name], options.missing[name])
+            frame[name] = without_codes(frame[name], options.missing[name])
         if name in options.labels and not isinstance(frame[name].dtype, pd.CategoricalDtype):
             found = as_labels(frame[name])
             frame[name] = pd.Categorical.from_codes(found.codes, pd.Index(found.levels))
@@ -151,7 +151,7 @@ def _by_column(options: ReadOptions, names: list[str]) -> ReadOptions:
     return replace(options, labels=labels, missing=missing)
 
 
-def _without_codes(column: "pd.Series[Any]", codes: tuple[object, ...]) -> "pd.Series[Any]":
+def without_codes(column: "pd.Series[Any]", codes: tuple[object, ...]) -> "pd.Series[Any]":
     """Blank the codes. Among numbers, 0 is also 0.0; among labels, 7 is not 007."""
     words = {label_of(code) for code in codes}
     numbers = {read_number(word) for word in words} - {None}

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from poolwise import Fit
 
 USAGE = 'DATA "FORMULA"'
-_NEEDS = {"no_data": "save", "holdout_by": "holdout", "cutoff": "holdout"}
+_NEEDS = {"no_data": "save"} | dict.fromkeys(("holdout_by", "holdout_future", "cutoff"), "holdout")
 
 
 def describe(parser: ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def describe(parser: ArgumentParser) -> None:
         "--table",
         action="append",
         metavar="NAME=FILE",
-        help="a pedigree, tree (.nwk, .tre), matrix or neighbours that the formula names",
+        help="a pedigree, Newick tree, matrix or neighbours that the formula names",
     )
     add = parser.add_argument_group("scoring on rows that are not fitted").add_argument
     add(
@@ -49,6 +49,7 @@ def describe(parser: ArgumentParser) -> None:
         help="the share to leave out at random (default: 0.25)",
     )
     add("--holdout-by", metavar="COLUMN", help="leave out whole groups of this column")
+    add("--holdout-future", metavar="COLUMN", help="leave out the latest times of this column")
     add("--cutoff", type=options.proportion, metavar="P", help="for classes (default: 0.5)")
     options.add_reader_options(parser)
 
@@ -62,19 +63,20 @@ def run(arguments: Namespace) -> bool:
     paths.check_outputs([paths.table_path(arguments.data), *beside.values()], outputs)
     show, model = paths.printer(outputs, json=arguments.json), options.model_options(arguments)
 
+    from poolwise.cli.side_tables import read_with_side_tables
     from poolwise.formula.syntax.mentions import columns_named, has_dot, may_be_parameters
 
     doubtful = may_be_parameters(arguments.formula)
     columns = [x for x in columns_named(arguments.formula, arguments.sigma) if x not in doubtful]
-    columns += [] if arguments.holdout_by is None else [arguments.holdout_by]
+    columns += options.given(arguments, "holdout_by", "holdout_future").values()
     # Only the table can say whether a further formula's left side is a column.
     others = has_dot(arguments.formula) or arguments.formula.count("~") > 1 or bool(doubtful)
-    data, test = paths.read_data(arguments, columns, others=others), None
+    data, tables = read_with_side_tables(arguments, beside, columns, others=others)
+    test = None
     if arguments.holdout is not None:
         how = {"by": arguments.holdout_by, "formula": arguments.formula, "seed": arguments.seed}
-        data, test = pw.split(data, arguments.holdout, **how)
+        data, test = pw.split(data, arguments.holdout, future=arguments.holdout_future, **how)
         model["seed"] = data.attrs["seed"]  # so that the one that is printed repeats both
-    tables = {name: paths.read_side_table(path) for name, path in beside.items()}
     fit = pw.fit(arguments.formula, data, tables=tables, **model)
     try:
         show(_result(fit, test, arguments))

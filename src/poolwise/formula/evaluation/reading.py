@@ -106,7 +106,7 @@ def read_formula(
         source for source in grouping if source.node.head in RELATED and table.memory.learning
     ]
     structures: dict[Term, Structure] = {
-        (x.node,): structure_of(table, x.node, rows.labels(x)) for x in related
+        (x.node,): structure_of(table, x.node, table.labels(x.node)) for x in related
     }
     parts = {
         x.node: _group_part(rows, x, structures.get((x.node,)))

@@ -4,7 +4,7 @@ The formula remembers its reading of each as plain values, so that a refit to fe
 same levels and islands. A fit also keeps the table as it was given, for `update` to read afresh.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -13,7 +13,7 @@ import pandas as pd
 
 from poolwise.data.columns import Labels, as_labels, as_numbers, natural_key
 from poolwise.data.frames import as_frame
-from poolwise.data.levels import in_common
+from poolwise.data.levels import in_common, lookalike_key, match_levels, value_key
 from poolwise.formula.evaluation.evaluate import Table
 from poolwise.formula.syntax.nodes import Node
 from poolwise.formula.syntax.plan import Plan
@@ -22,6 +22,7 @@ from poolwise.model.structures.matrix import matrix
 from poolwise.model.structures.pedigree import pedigree
 from poolwise.model.structures.structure import Structure
 from poolwise.model.structures.tree import tree
+from poolwise.runtime.arrays import Ints
 from poolwise.runtime.errors import InputError, listing, one_of, suggestion
 
 Plain = dict[str, Any]
@@ -36,15 +37,47 @@ def _columns(frame: pd.DataFrame, count: int, layout: str) -> list[Labels]:
     return [as_labels(frame.iloc[:, place], sort=False) for place in range(count)]
 
 
+def _spelling_key(label: str) -> str:
+    return lookalike_key(value_key(label)).lstrip("0")
+
+
+def _refuse_respellings(doubtful: Sequence[str], sure: Iterable[str], refusal: str) -> None:
+    """A label that is another but for leading zeros or case would lose its links."""
+    seen = {_spelling_key(label): label for label in sure} if doubtful else {}
+    for label in doubtful:
+        if (other := seen.setdefault(_spelling_key(label), label)) != label:
+            raise InputError(
+                f"{label!r} and {other!r} differ only in leading zeros, case or spaces. Spell "
+                f"them one way; pw.read_table keeps leading zeros. {refusal}"
+            )
+
+
+def _check_founders(ids: tuple[str, ...], listed: int, parents: Ints, notes: list[str]) -> None:
+    """The parents with no row, which follow the listed ids, may be codes or slips."""
+    young = np.array([np.bincount(own[own >= 0], minlength=len(ids)) for own in parents.T])
+    places = listed + np.argsort(-young.sum(axis=0)[listed:], kind="stable")
+    founders = [ids[at] for at in places]
+    remedy = "If they are two individuals, give each its own row in the pedigree."
+    _refuse_respellings(founders, ids[:listed], remedy)
+    for label, is_both in zip(founders, young.all(axis=0)[places], strict=True):
+        if is_both or not _spelling_key(label):
+            raise InputError(
+                f"The pedigree has {label!r} as {'both sire and dam' if is_both else 'a parent'}, "
+                "with no row of its own. If it is an individual, give it one. Leave unknown ones "
+                f"empty, or read the file with missing={label!r} (--missing TABLE={label})."
+            )
+    if founders:
+        notes.append(
+            f"Parents with no row in the pedigree are taken as unrelated founders, "
+            f"{len(founders):,} in all: {listing(founders, most=5)}."
+        )
+
+
 def _read_pedigree(given: pd.DataFrame, used: Labels, notes: list[str]) -> Plain:
     own, *others = _columns(given, 3, "A pedigree has three columns, an id and two parents")
     if (own.codes < 0).any():
         raise InputError(f"Row {np.argmax(own.codes < 0) + 1} of the pedigree has no id.")
     ids, codes = in_common(others, own.levels)
-    if "0" in ids[len(own.levels) :]:
-        raise InputError(
-            "The pedigree has '0' as a parent. Leave unknown ones empty, or give 0 its own row."
-        )
     is_known = np.array([at < len(own.levels) or x not in _BLANKS for at, x in enumerate(ids)])
     ids, places = tuple(compress(ids, is_known)), np.where(is_known, is_known.cumsum() - 1, -1)
     parents = np.full((len(ids), 2), -1)
@@ -52,6 +85,7 @@ def _read_pedigree(given: pd.DataFrame, used: Labels, notes: list[str]) -> Plain
     if (differs := (parents[own.codes] != listed).any(axis=1)).any():
         twice = ids[own.codes[differs.argmax()]]
         raise InputError(f"The pedigree lists {twice!r} twice, with different parents.")
+    _check_founders(ids, len(own.levels), parents, notes)
     return {"ids": list(ids), "parents": parents.tolist()}
 
 
@@ -90,7 +124,10 @@ def _read_neighbours(given: pd.DataFrame, used: Labels, notes: list[str]) -> Pla
     ends = _columns(given, 2, "A table of neighbours has two columns")
     listed = tuple(sorted(in_common(ends, ())[0], key=natural_key))
     ids, (first, second, _) = in_common([*ends, used], listed)
-    if len(ids) == len(listed) + len(used.levels):
+    sure = set(listed).intersection(match_levels(used, listed).take(slice(None)).levels)
+    remedy = "If they are two areas of the map, rename one."
+    _refuse_respellings([x for x in ids if x not in sure], sure, remedy)
+    if not sure:
         raise InputError(f"The neighbours name none of the areas, such as {used.levels[0]!r}.")
     if blanks := _BLANKS.intersection(listed).difference(used.levels):
         raise InputError(
@@ -145,15 +182,18 @@ def tables_named(plans: Sequence[Plan], given: object) -> dict[str, pd.DataFrame
                 f"{call.text} needs a table: pass tables={{{name!r}: ...}}, or --table "
                 f"{name}=FILE. {suggestion(name, given) if given else ''}"
             )
+        what = f"The table {name!r} of {call.text}"
         if isinstance(own := given[name], str) != (kind == "tree"):
             form = "Newick text" if kind == "tree" else "a frame; pw.read_table reads a file"
-            raise InputError(f"The table {name!r} of {call.text} must be {form}.")
-        found[name] = own if isinstance(own, str) else as_frame(own).copy()
+            raise InputError(f"{what} must be {form}.")
+        found[name] = own if isinstance(own, str) else as_frame(own, what).copy()
+        if not len(found[name]):
+            raise InputError(f"{what} is empty.")
     return found
 
 
 def structure_of(table: Table, call: Node, used: Labels) -> Structure:
-    """That of a gr() or car(), whose rows have these labels."""
+    """That of a gr() or car(), whose column has these labels, in rows that are fitted or not."""
     kind, name = table_of(call)
     read, make = _KINDS[kind]
     memory = table.memory

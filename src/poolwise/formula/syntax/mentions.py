@@ -46,6 +46,12 @@ def may_be_parameters(formula: Formulas) -> set[str]:
     return {x[0] for x in lefts if x} | {x[0] for own in pieces for x in curve_places(own.readable)}
 
 
+def trees_named(formula: Formulas) -> set[str]:
+    """The side tables that are phylogenies."""
+    nodes = (node for text in _texts(formula) for node in tree_of(text).walk())
+    return {str(node.options["tree"]) for node in nodes if "tree" in node.options}
+
+
 def has_dot(formula: Formulas) -> bool:
     """Whether a formula uses "." for the rest of the columns."""
     trees = (parse(text) for text in _texts(formula) if "." in text)

@@ -42,6 +42,13 @@ def tree(text: str) -> Structure:
 def _root(text: str) -> Any:
     import newick
 
+    if text.lstrip().upper().startswith("#NEXUS"):
+        raise InputError("The tree is NEXUS text. Save it as Newick, as ape's write.tree does.")
+    if "(" not in text:
+        raise InputError(
+            f"A tree is Newick text, such as '(a:1,b:1);', and this is {text[:60]!r}. If that "
+            "names a file, pass its text: Path(name).read_text()."
+        )
     try:
         trees = [own for own in newick.loads(text.strip(), strip_comments=True) if own.descendants]
     except (ValueError, RecursionError) as error:
