@@ -1,5 +1,6 @@
 """Rows that belong to several levels of one factor, each with a share."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Memberships(NamedTuple):
         return np.asarray((self.shares**2).sum(axis=0))
 
 
-class _WeightedMember(NamedTuple):
+@dataclass(frozen=True)
+class _WeightedMember:
     """Reads a member. Where it is missing and has no weight, another of the row's stands in."""
 
     call: Node

@@ -59,7 +59,7 @@ def _check_founders(ids: tuple[str, ...], listed: int, parents: Ints, notes: lis
     founders = [ids[at] for at in places]
     remedy = "If they are two individuals, give each its own row in the pedigree."
     _refuse_respellings(founders, ids[:listed], remedy)
-    for label, is_both in zip(founders, young.all(axis=0)[places], strict=True):
+    for label, is_both in zip(founders, young.min(axis=0)[places] > 0, strict=True):
         if is_both or not _spelling_key(label):
             raise InputError(
                 f"The pedigree has {label!r} as {'both sire and dam' if is_both else 'a parent'}, "
