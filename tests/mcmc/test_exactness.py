@@ -14,6 +14,7 @@ from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc import sampler
 from poolwise.mcmc.adaptation import warmup
 from poolwise.mcmc.adaptation.warmup import warm_up
+from poolwise.mcmc.planning import layout
 from poolwise.mcmc.planning.blocks import Planner
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.running import collection
@@ -225,3 +226,18 @@ def test_tiny_binary_groups_under_a_wide_sd_match_quadrature(monkeypatch):
         density += groups * np.log((chances**count * (1 - chances) ** (3 - count)).mean(axis=-1))
     assert disagreements(fit.draws("Intercept"), on_grid(intercept, density)) == []
     assert disagreements(fit.draws("sd(Intercept|g)"), on_grid(sd, density)) == []
+
+
+@pytest.mark.parametrize("tail", ["", "; set_rescor(FALSE)"])
+def test_several_normal_responses_with_gaps_need_not_read_the_rows(monkeypatch, tail):
+    rng = np.random.default_rng(2)
+    g, x = np.arange(60) // 4, rng.normal(size=60)
+    y = rng.multivariate_normal(np.zeros(3), [[1, -0.6, 0.3], [-0.6, 1, 0], [0.3, 0, 1]], 60)
+    y = (y + x[:, None] + rng.normal(size=(15, 1))[g]) * [1, 1e4, 1e-3]
+    y[rng.random(y.shape) < 0.15] = np.nan
+    data = pd.DataFrame(y, columns=list("abc")).assign(g=g, x=x)
+    formula = "a ~ x + (1 | p | g); b ~ x + (1 | p | g); c ~ 1 + (1 | g)" + tail
+    assert layout_of(formula, data).surrogate_is_exact
+    fit = pw.fit(formula, data, seed=1)
+    monkeypatch.setattr(layout, "find_joint", lambda model: None)
+    assert_same_posterior(fit, pw.fit(formula, data, seed=2))

@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg
+from scipy import interpolate, linalg
 
 import poolwise as pw
 from poolwise.formula import build_model
@@ -35,11 +35,20 @@ def log_density(y, covariance):
     )
 
 
+def refined(values, weights):
+    """A marginal on a finer grid. Steps of half an sd would put its tail quantiles too far out."""
+    points, places = np.unique(values, return_inverse=True)
+    curve = interpolate.CubicSpline(points, np.bincount(places, weights))
+    half = (points[1] - points[0]) / 2
+    fine = np.linspace(points[0] - half, points[-1] + half, 20 * points.size + 1)[1::2]
+    return summarised(fine, curve(fine).clip(0))
+
+
 def on_grid(log_posterior, **axes):
     points = np.array(np.meshgrid(*axes.values())).reshape(len(axes), -1)
     logs = np.array([log_posterior(*point) for point in points.T])
     weights = np.exp(logs - logs.max())
-    return [summarised(own, weights) for own in points]
+    return [refined(own, weights) for own in points]
 
 
 def check(fit, names, expected):

@@ -77,7 +77,7 @@ def one_at_a_time(
     # The surrogate knows of no family parameter but a sigma that scales it. A sigma that a total
     # covariance includes would swell to fill a poor guess at that total, and then pin it there.
     held = set() if options.reads_rows else set(layout.family_hypers)
-    held -= {*layout.sigma_hypers, *layout.ar_hypers}
+    held -= set(layout.scaling_hypers)
     held |= set(layout.sigma_hypers if layout.totals else ())
     held |= set(layout.first_scales if options.at_mode else ())  # so that climbs shrink alike
     held |= set(apart)
@@ -143,7 +143,7 @@ def step_back(chains: Chains, before: Floats) -> None:
 def _first_surrogate(chains: Chains, start: Start) -> Surrogate:
     data, layout = chains.data, chains.layout
     weights = (data.weights * start.trust)[None, None]
-    if layout.sigma_hypers and layout.is_location_model:
+    if layout.scaling_hypers and layout.is_location_model:
         return Surrogate(data, start.eta, 0.0, weights)
     if layout.surrogate_is_exact:
         return Surrogate(data, start.eta, 0.0, weights / data.responses[0].rows.se ** 2)

@@ -173,6 +173,9 @@ def apply_hypers(s: Sampler, subset: Subset) -> float:
         work.values[k] = 0.0
         for j in range(first, hypers.size):
             work.values[k] += priors.value_map[k, j - first] * parameter(s, j)
+    if len(priors.joint):
+        call(priors.joint[0].kernel, (priors.joint[0], work.values, work.small, work.scales))
+        total += work.small[0, 0]
     if priors.first_sigma != NONE:
         for k in range(work.scales.size - 2 * len(priors.steps)):
             sigma = hypers[priors.first_sigma + k]

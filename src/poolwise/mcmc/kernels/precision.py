@@ -1,5 +1,7 @@
 """Putting a block's precision matrix together, from the surrogate's part and the prior's."""
 
+import math
+
 from poolwise.jit.compile import step
 from poolwise.jit.lanes import LANES, load, store
 from poolwise.jit.pointers import call
@@ -86,7 +88,7 @@ def is_lost_in_rounding(s: Sampler, block: Block) -> bool:
     nodes, roots, lost = block.sparsity.nodes, s.work.factors[block.number].roots, 0
     leaves = block.sparsity.stages[0].nodes if nodes else 0
     for k in range(s.work.scales.size):
-        most = _MOST_CANCELLATION / s.work.scales[k]
+        most = _MOST_CANCELLATION / math.fabs(s.work.scales[k])
         wholes, own = part(block.matrices[k], leaves, nodes - leaves), onward(roots, leaves)
         for i in range(wholes.size):
             lost += wholes[i] * own[i] * own[i] > most

@@ -2,12 +2,12 @@
 
 import math
 
-from poolwise.jit.compile import step
+from poolwise.jit.compile import callback, step
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import exp, log
 from poolwise.mcmc.kernels.rows import Chunk, Likelihood, ResponseRows
-from poolwise.mcmc.kernels.state import NONE
-from poolwise.mcmc.kernels.vectors import assign, dot
+from poolwise.mcmc.kernels.state import NONE, JointStrata
+from poolwise.mcmc.kernels.vectors import assign, clear, dot
 from poolwise.model.family import DENSITY, SCORE, WEIGHT
 from poolwise.runtime.arrays import Bools, Floats
 
@@ -86,6 +86,34 @@ def add_correlations(
             if joint.sigmas[j] != NONE:
                 chunk.out[SCORE + 2 * joint.sigmas[j], i] += pull * z
         chunk.out[DENSITY, i] += 0.5 * total
+
+
+@callback
+def scale_strata(joint: JointStrata, values: Floats, tables: Floats, scales: Floats) -> None:
+    """Set each to its entry of a precision matrix.
+
+    `tables[0, 0]` ends as the log determinants that the diagonals leave out.
+    """
+    size, table, left_out, last = joint.sigmas.size, tables[2], 0.0, NONE
+    if joint.is_correlated:
+        partials = onward(values, values.size - size * (size - 1) // 2)
+        _set_correlations(partials, tables[0], tables[1], size)
+    else:
+        clear(tables[1])
+        for j in range(size):
+            tables[1, j * size + j] = 1.0
+    for stratum in range(scales.size):
+        own = onward(joint.entries, 3 * stratum)
+        pattern, j, k = own[0], own[1], own[2]
+        if pattern != last:
+            assign(table, 1.0, tables[1])
+            log_det = _sweep(table, part(joint.present, pattern * size, size))
+            left_out, last = left_out + joint.weights[pattern] * log_det, pattern
+        entry = -table[j * size + k]
+        scales[stratum] = entry / (values[joint.sigmas[j]] * values[joint.sigmas[k]])
+        if j == k:
+            left_out -= joint.weights[pattern] * math.log(entry)
+    tables[0, 0] = 0.5 * left_out
 
 
 @step

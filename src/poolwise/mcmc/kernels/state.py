@@ -82,6 +82,17 @@ class LinearPrior(NamedTuple):
     is_steady: bool  # a normal of known sd, whose precision never changes
 
 
+class JointStrata(NamedTuple):
+    """How the hypers scale the strata of several normal responses. See `joint`."""
+
+    kernel: int  # an address
+    sigmas: Indices  # of `Work.values`
+    is_correlated: bool
+    present: Flags  # (pattern, response)
+    entries: Counts  # (stratum, 3): its pattern and its two responses
+    weights: Vector  # of each pattern's rows
+
+
 class PriorTables(NamedTuple):
     """All priors."""
 
@@ -98,6 +109,7 @@ class PriorTables(NamedTuple):
     first_sigma: int  # the hyper that scales the surrogate's first stratum, or NONE
     ar: int  # the hyper by which autocorrelation scales the later strata, or NONE
     steps: Matrix  # then (step, 3): its length, its `signs`, and the weight of its rows
+    joint: tuple[JointStrata, ...]  # one, or none
 
 
 class EffectColumn(NamedTuple):
@@ -273,7 +285,7 @@ class Work(NamedTuple):
     couplings: Vector  # precisions between levels
     scales: Vector  # 1 / sigma^2 of each stratum
     values: Vector  # the families' scalars
-    small: Matrix  # two q x q matrices
+    small: Matrix  # three matrices, as large as a covariance or the residuals'
     ellipse: Matrix
     swept: Matrix  # these two are for a `CovarianceMove`
     trajectory: Matrix

@@ -101,8 +101,11 @@ def normal_likelihood(s: Sampler) -> float:
     """The log-likelihood at the chain's coefficients, if the surrogate is the truth."""
     total = 0.0
     for k in range(len(s.grams)):
-        scale = s.work.scales[k]
-        total += s.grams[k].weight * math.log(scale) - scale * math.fabs(s.chain.squares[k])
+        scale, weight, squares = s.work.scales[k], s.grams[k].weight, s.chain.squares[k]
+        # A stratum with no rows of its own may hold products, of either sign.
+        total += (
+            weight * math.log(scale) - scale * math.fabs(squares) if weight else -scale * squares
+        )
     return 0.5 * total
 
 

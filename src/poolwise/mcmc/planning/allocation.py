@@ -92,7 +92,7 @@ def new_work(data: Data, plans: Sequence[BlockPlan]) -> Work:
         couplings=_copy(layout.couplings[0]),
         scales=_copy(np.ones(layout.strata)),
         values=zeros(len(layout.value_map)),
-        small=zeros((2, widest**2)),
+        small=zeros((3, max(widest, len(layout.model.responses)) ** 2)),
         ellipse=zeros((ELLIPSE_ROWS, layout.hypers)),
         swept=zeros(((widest + 2) ** 2, TILE)),
         trajectory=zeros((TRAJECTORY_ROWS, widest**2 + layout.hypers)),

@@ -132,10 +132,14 @@ class Data:
         """The values, with zero for rows of other strata. Those of steps hold no whole rows."""
         if self.layout.strata == 1:
             return values
+        if self.layout.joint:
+            return values * self.layout.joint.rows(stratum)
         return values * (stratum == 0 if self.layout.ar_hypers else self.stratum == stratum)
 
     def weight_in(self, weight: Floats, stratum: int) -> Floats:
         """A stratum's part of the surrogate's, (predictor, predictor, row)."""
+        if self.layout.joint:
+            return np.asarray(weight * self.layout.joint.pattern(stratum))
         if self.layout.ar_hypers:
             return np.asarray(weight * self.layout.lags[0].pattern(stratum))
-        return self.in_stratum(weight, stratum)
+        return np.asarray(self.in_stratum(weight, stratum))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from poolwise.mcmc.planning.joint import find_joint
 from poolwise.mcmc.planning.lags import MOST_LENGTHS, find_lags
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.defaults import scales
@@ -100,6 +101,7 @@ class Layout:
         self.horseshoes, model = list(horseshoes(model, priors)), unmixed(model, priors)
         standard = (name for own in model.latents if own.is_standard for name in own.sd_names)
         self.model, self.scales, self.lags = model, scales(model, priors), find_lags(model)
+        self.joint = find_joint(model)
         self.priors = {**priors, **dict.fromkeys(standard, Assigned(Constant(1)))}
         self.fixed = len(model.basis)
         self.components: list[Component] = []
@@ -266,7 +268,7 @@ class Layout:
     @cached_property
     def is_location_model(self) -> bool:
         """Whether that eta is a linear predictor, so that the likelihood is about quadratic."""
-        return self._has_one_spread and self.model.responses[0].shaping is None
+        return bool(self.joint) or (self._has_one_spread and not self.model.responses[0].shaping)
 
     @cached_property
     def sigma_hypers(self) -> list[int]:
@@ -281,17 +283,24 @@ class Layout:
         is_scaled = self.lags and self.surrogate_is_exact
         return [self.hyper_of[self.model.responses[0].ar_name]] if is_scaled else []
 
+    @property
+    def scaling_hypers(self) -> list[int]:
+        """All that scale the surrogate's strata."""
+        return list(self.family_hypers) if self.joint else [*self.sigma_hypers, *self.ar_hypers]
+
     @cached_property
     def surrogate_is_exact(self) -> bool:
         """Whether the likelihood is the surrogate itself, so that sampling never reads the rows."""
         response = self.model.responses[0]
         is_normal = self.is_location_model and response.family.is_normal
-        scaled_or_known = bool(self.sigma_hypers) or not response.sigmas
+        scaled_or_known = bool(self.sigma_hypers or self.joint) or not response.sigmas
         return is_normal and scaled_or_known and not response.rows.censoring.any()
 
     @property
     def strata(self) -> int:
         """The number of parts of the surrogate that are scaled apart."""
+        if self.joint:
+            return len(self.joint.entries)
         return 1 + 2 * self.lags[0].lengths.size if self.ar_hypers else len(self.sigma_hypers) or 1
 
     @cached_property

@@ -8,7 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from poolwise.jit.pointers import address_of_callback
-from poolwise.mcmc.kernels.state import NONE, Covariance, LinearPrior, PriorTables
+from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.residuals import scale_strata
+from poolwise.mcmc.kernels.state import NONE, Covariance, JointStrata, LinearPrior, PriorTables
+from poolwise.mcmc.planning.joint import Joint
 from poolwise.mcmc.planning.layout import Component, Layout
 from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.frames import Priors, covariance_frame, linear_priors
@@ -109,6 +112,20 @@ def _covariance(layout: Layout, component: Component, priors: Priors) -> Covaria
     )
 
 
+def _joint_strata(layout: Layout, joint: Joint) -> JointStrata:
+    sigmas = [layout.values.index(own.sigmas[0]) for own in layout.model.responses]
+    strata = JointStrata(
+        kernel=0,
+        sigmas=np.array(sigmas, np.uint32),
+        is_correlated=bool(layout.model.correlated),
+        present=joint.present.ravel(),
+        entries=np.array(joint.entries, np.int64).ravel(),
+        weights=joint.weights.sum(axis=1),
+    )
+    examples = packed(strata), np.zeros(1), np.zeros((1, 1)), np.zeros(1)
+    return strata._replace(kernel=address_of_callback(scale_strata, *examples))
+
+
 def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
     """For the kernels."""
     linear = list(_linear(layout, priors))
@@ -148,6 +165,7 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
         first_sigma=layout.sigma_hypers[0] if layout.sigma_hypers else NONE,
         ar=layout.ar_hypers[0] if layout.ar_hypers else NONE,
         steps=layout.lags[0].table(weights) if layout.ar_hypers else np.zeros((0, 3)),
+        joint=(_joint_strata(layout, layout.joint),) if layout.joint else (),
     )
 
 

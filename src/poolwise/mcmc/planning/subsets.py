@@ -57,7 +57,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
         if data.rows_read and not plan.is_narrowed:
             subset = subset._replace(terms=tuple(map(_by_pattern, subset.terms)))
         felt = {hyper for component in plan.components for hyper in layout.hypers_of(component)}
-        felt.update(layout.smooth_hypers, layout.sigma_hypers, layout.ar_hypers)
+        felt.update(layout.smooth_hypers, layout.scaling_hypers)
         block = Block(
             number=number,
             subset=subset if plan.is_narrowed else packed(subset),

@@ -220,7 +220,7 @@ class Chains:
             state.moments[:] = 0
         self.run(schedule, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
         for state, squares in zip(self.states, before, strict=True):
-            if self.layout.sigma_hypers and np.any(state.squares < 1e-4 * squares):
+            if self.layout.scaling_hypers and np.any(abs(state.squares) < 1e-4 * abs(squares)):
                 self.surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
 
