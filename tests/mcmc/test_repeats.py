@@ -8,7 +8,7 @@ from scipy import stats
 import poolwise as pw
 from poolwise.mcmc.planning import repeats, subsets
 from poolwise.mcmc.planning.data import Data
-from poolwise.mcmc.planning.repeats import unique_rows
+from poolwise.runtime.repeats import unique_rows
 from support.hard_cases import CASES
 from support.layouts import layout_of
 from support.posteriors import disagreements, summarised

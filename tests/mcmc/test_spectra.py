@@ -12,7 +12,7 @@ from poolwise.mcmc.kernels.state import FRONT, Chain
 from poolwise.mcmc.planning import spectra
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan
-from poolwise.mcmc.planning.squares import Squares
+from poolwise.runtime.squares import Squares
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
 WIDTH = spectra.LEAST_WIDTH + 3

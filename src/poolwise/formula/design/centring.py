@@ -7,9 +7,9 @@ import numpy as np
 
 from poolwise.formula.design.contrasts import Ties
 from poolwise.formula.design.matrix import Column, data_columns
-from poolwise.mcmc.planning.squares import repeated_rows
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
+from poolwise.runtime.squares import repeated_rows
 
 _CHUNK_CELLS = 1 << 17
 _ROUNDING = 3e-14  # what centring leaves of a column that its margins explain, relative to them

@@ -7,7 +7,7 @@ import numpy as np
 
 from poolwise.mcmc.adaptation.starts import allowed
 from poolwise.mcmc.kernels.state import CovarianceMove
-from poolwise.mcmc.planning.layout import Component, covariance_root, sds_and_angles
+from poolwise.mcmc.planning.components import Component, covariance_root, sds_and_angles
 from poolwise.mcmc.running.chains import Chains
 from poolwise.runtime.arrays import Floats
 

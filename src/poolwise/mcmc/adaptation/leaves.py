@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolwise.mcmc.kernels.state import EffectColumn, Tilt
-from poolwise.mcmc.planning.layout import Component
+from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.running.chains import Chains
 from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats

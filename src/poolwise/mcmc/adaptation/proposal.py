@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poolwise.mcmc.kernels.state import Move
-from poolwise.mcmc.planning.layout import Layout, covariance_root, sds_and_angles
+from poolwise.mcmc.planning.components import covariance_root, sds_and_angles
+from poolwise.mcmc.planning.layout import Layout
 from poolwise.runtime.arrays import Floats
 
 _POWERS = np.array([0.0, 0.25, 0.5, 1.0])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from poolwise.mcmc.kernels.state import PriorTables
-from poolwise.mcmc.planning.layout import Layout, covariance_root, sds_and_angles
+from poolwise.mcmc.planning.components import covariance_root, sds_and_angles
+from poolwise.mcmc.planning.layout import Layout
 from poolwise.model.model import Model
 from poolwise.model.parameters import Role
 from poolwise.model.pooled.curves import has_curve

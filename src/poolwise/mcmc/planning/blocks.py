@@ -13,8 +13,9 @@ import numpy as np
 
 from poolwise.jit.lanes import LANES
 from poolwise.mcmc.kernels.state import LINK, SPAN, Sparsity
+from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.planning.elimination import Elimination, eliminate
-from poolwise.mcmc.planning.layout import Component, Layout
+from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.trunk import choose_trunk
 from poolwise.runtime.arrays import Floats, Ints, distinct
 from poolwise.runtime.errors import InputError

@@ -8,12 +8,12 @@ from scipy import sparse
 
 from poolwise.mcmc.kernels.state import EffectColumn
 from poolwise.mcmc.planning.layout import Layout
-from poolwise.mcmc.planning.repeats import unique_rows
-from poolwise.mcmc.planning.squares import Squares
 from poolwise.mcmc.planning.tape import write_tape
 from poolwise.model.predictor import LinearPredictor
 from poolwise.model.response import Response
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.repeats import unique_rows
+from poolwise.runtime.squares import Squares
 
 
 def _rows_to_read(layout: Layout) -> tuple[Ints | slice, Floats]:

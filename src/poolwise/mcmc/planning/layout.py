@@ -1,19 +1,19 @@
 """Where each of a model's parameters sits in the sampler's vectors, and how it is reported."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from poolwise.mcmc.planning.components import Component, covariance_root
 from poolwise.mcmc.planning.joint import find_joint
 from poolwise.mcmc.planning.lags import MOST_LENGTHS, find_lags
 from poolwise.model.covariance import sds_and_correlations
 from poolwise.model.defaults import scales
 from poolwise.model.frames import Assigned, Priors, linear_priors
 from poolwise.model.horseshoe import horseshoes, unmixed, with_horseshoes
-from poolwise.model.latent import Latent
 from poolwise.model.model import Model
 from poolwise.model.parameters import Parameter, Role
 from poolwise.model.priors import Constant
@@ -24,68 +24,6 @@ from poolwise.runtime.arrays import Bools, Floats, Ints
 _FEW_GROUPS = 100
 _LARGE = 5  # effects in one covariance
 _LEAST_SEATS = 128
-
-
-@dataclass(frozen=True)
-class Component:
-    """Effects that share one covariance matrix: a `|` term, or one effect of a `||` term."""
-
-    latent: Latent
-    place: int  # the latent's
-    effects: slice  # of the latent's
-    first: int  # coefficient
-    first_hyper: int
-    first_slot: int
-
-    @property
-    def size(self) -> int:
-        """The number of effects."""
-        return int(self.effects.stop - self.effects.start)
-
-    @property
-    def levels(self) -> int:
-        """The number of groups, hidden ones included."""
-        return self.latent.nodes
-
-    @property
-    def coefficients(self) -> range:
-        """Its part of the coefficients."""
-        return range(self.first, self.first + self.size * self.levels)
-
-    @property
-    def hypers(self) -> range:
-        """Its sds, then its angles."""
-        return range(self.first_hyper, self.first_hyper + self.size * (self.size + 1) // 2)
-
-    @property
-    def parameters(self) -> list[Parameter]:
-        """One for each of its hypers."""
-        return self.latent.parameters if self.size > 1 else self.latent.parameters[self.effects]
-
-    @property
-    def basis(self) -> Floats:
-        """Reported effects = basis @ sampled effects."""
-        return np.ascontiguousarray(self.latent.basis[self.effects, self.effects])
-
-
-def covariance_root(hypers: Floats, size: int) -> Floats:
-    """Lower Cholesky factors (..., size, size) from sds and angles (..., hyper)."""
-    root = np.zeros((*hypers.shape[:-1], size, size))
-    for row in range(size):
-        first = size + row * (row - 1) // 2
-        angles = hypers[..., first : first + row]
-        lengths = np.concatenate([hypers[..., row, None], np.sin(angles)], -1).cumprod(-1)
-        root[..., row, : row + 1] = lengths
-        root[..., row, :row] *= np.cos(angles)
-    return root
-
-
-def sds_and_angles(root: Floats) -> Floats:
-    """The inverse of `covariance_root`."""
-    remaining = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
-    rows, columns = np.tril_indices(root.shape[-1], -1)
-    angles = np.arctan2(remaining[..., rows, columns + 1], root[..., rows, columns])
-    return np.concatenate([remaining[..., 0], angles], axis=-1)
 
 
 class Layout:

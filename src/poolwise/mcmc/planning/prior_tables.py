@@ -11,8 +11,9 @@ from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.residuals import scale_strata
 from poolwise.mcmc.kernels.state import NONE, Covariance, JointStrata, LinearPrior, PriorTables
+from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.planning.joint import Joint
-from poolwise.mcmc.planning.layout import Component, Layout
+from poolwise.mcmc.planning.layout import Layout
 from poolwise.model.density import DENSITY_RECORD, Density
 from poolwise.model.frames import Priors, covariance_frame, linear_priors
 from poolwise.model.parameters import Role

@@ -7,11 +7,11 @@ import numpy as np
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.state import NONE, Block, EffectColumn, PriorTables, Subset, Terms
 from poolwise.mcmc.planning.blocks import BlockPlan
+from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.planning.data import Data
-from poolwise.mcmc.planning.layout import Component
 from poolwise.mcmc.planning.prior_tables import steady_precision
-from poolwise.mcmc.planning.repeats import unique_rows
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.repeats import unique_rows
 
 _NOT_YET = np.zeros((0, 0))
 

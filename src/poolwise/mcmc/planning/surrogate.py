@@ -15,8 +15,8 @@ from scipy import sparse
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.state import Block, Chain, Gram
 from poolwise.mcmc.planning.blocks import BlockPlan
+from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.planning.data import Data
-from poolwise.mcmc.planning.layout import Component
 from poolwise.runtime.arrays import Floats, Ints
 
 _NO_GROUPS = sparse.csr_array((0, 0))

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from poolwise.mcmc.planning.squares import Squares
 from poolwise.model.model import Model
 from poolwise.model.predictor import LinearPredictor, Loading
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.squares import Squares
 
 _NARROW = 12
 # A direction's share of variance between groups bounds its autocorrelation when it is left out.

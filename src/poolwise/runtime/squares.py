@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from poolwise.mcmc.planning.repeats import unique_rows
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.repeats import unique_rows
 
 _WIDE = 128  # columns, from which looking for repeated rows costs little beside a product
 
