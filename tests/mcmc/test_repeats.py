@@ -6,8 +6,9 @@ import pytest
 from scipy import stats
 
 import poolwise as pw
-from poolwise.mcmc.planning import repeats, subsets
+from poolwise.mcmc.planning import subsets
 from poolwise.mcmc.planning.data import Data
+from poolwise.runtime import repeats
 from poolwise.runtime.repeats import unique_rows
 from support.hard_cases import CASES
 from support.layouts import layout_of
