@@ -36,10 +36,8 @@ def with_expressions(
         places[name], host = -1 - len(model.slopes), parts[slope.part]
         own = _slope(model.predictors[host], designed, slope, spread)
         model = replace(model, slopes=(*model.slopes, (host, own)))
-    shaping, responses = (
-        replace(shapes.shaping, places=places).take(spread.sources),
-        list(model.responses),
-    )
+    shaping = replace(shapes.shaping, places=places).take(spread.sources)
+    responses = list(model.responses)
     shares = {
         name: FamilyParameter("share", Dirichlet(1), 1 / (len(own) - at), high=1.0, role=Role.SHARE)
         for own in shaping.simplexes
@@ -105,10 +103,8 @@ def _imputed(
 ) -> Response:
     """Its measured values. A gap has no weight."""
     assert plan.response is not None
-    rows, family = (
-        designed.reading.rows,
-        find_family("lognormal" if plan.link == LOG else "gaussian"),
-    )
+    rows = designed.reading.rows
+    family = find_family("lognormal" if plan.link == LOG else "gaussian")
     doubts = rows.numbers(doubt_source(plan))
     values = rows.table.numbers(compound("mi", f"mi({name})", plan.response))[rows.selection]
     if np.ptp(values[doubts >= 0]) == 0:

@@ -41,6 +41,11 @@ class Draws:
     standard: tuple[GroupDraws, ...] = ()  # those of the latents that are, and so are no groups
 
     @property
+    def paired_stride(self) -> int:
+        """That of the draws which predictions use: all, unless they need group effects."""
+        return self.stride if self.groups else 1
+
+    @property
     def names(self) -> tuple[str, ...]:
         """Of the population-level parameters."""
         return self.parameters.names

@@ -141,10 +141,8 @@ class Predictor:
                     products.append(maker.effects(loaded, labels.take(slice(None))))
                 elif rows.codes is not None:
                     for codes, values in rows.members:
-                        own, labels = (
-                            loaded._replace(columns=values),
-                            Labels(codes, rows.new_levels),
-                        )
+                        own = loaded._replace(columns=values)
+                        labels = Labels(codes, rows.new_levels)
                         products.append(maker.effects(own, labels, len(loaded.term.levels)))
                 elif groups == "new" and not loaded.term.process:
                     columns = self.encoding.group_columns[rows.factor]

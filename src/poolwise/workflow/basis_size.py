@@ -45,10 +45,8 @@ _LEAST = 2.0, 0.12
 _AIMS = (6.0, 0.01), (6.0, 0.05), (4.0, 0.03), (3.0, 0.05), (2.5, 0.08)
 _PRIOR_UNCERTAINTY = 0.05  # in place of that variance, for a process of variance 1 and no data
 _SCANNED_WAVES, _SCANNED_CELLS, _SCANNED_LENGTHS = 200.0, 2e7, 14
-_SCANNED_COLUMNS, _FEW_WAVES = (
-    600,
-    2.5,
-)  # on a surface; and across an axis that is not being scanned
+_SCANNED_COLUMNS = 600  # on a surface
+_FEW_WAVES = 2.5  # across an axis that is not being scanned
 _RESOLVED = 3.0  # a length-scale times the highest frequency
 _CHEAP_COLUMNS, _CHEAP_EXCESS = 160, 1.25
 _MOST_COLUMNS, _MOST_TRIALS, _MOST_ROWS, _MOST_DRAWS = 700, 5, 5_000, 200

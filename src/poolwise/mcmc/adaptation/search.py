@@ -211,10 +211,8 @@ def _climb_with_sigma(chains: Chains) -> None:
     first, options = chains.states[0], SweepOptions(reads_rows=True, at_mode=True)
     for _ in range(_MOST_NEWTON_STEPS):
         eta, before = chains.data.eta(first.coefficients), first.hypers[chains.layout.sigma_hypers]
-        surrogate, tilts = (
-            tangent_surrogate(chains, Start(eta)),
-            find_tilts(chains, eta, first.hypers),
-        )
+        surrogate = tangent_surrogate(chains, Start(eta))
+        tilts = find_tilts(chains, eta, first.hypers)
         chains.use_surrogate(surrogate, count=1, tilts=tilts)
         chains.explore(one_at_a_time(chains, first.hypers, options), 3, count=1)
         if (
@@ -243,10 +241,8 @@ def _shorten(chains: Chains, before: Floats) -> None:
     """Halve a step until the likelihood loses less to its tangent than the step was to gain."""
     first, data, likelihood = chains.states[0], chains.data, chains.likelihood
     eta, step = data.eta(before), first.coefficients - before
-    change, (density, score, weight) = (
-        data.eta(first.coefficients) - eta,
-        likelihood.at(eta, first.hypers),
-    )
+    change = data.eta(first.coefficients) - eta
+    density, score, weight = likelihood.at(eta, first.hypers)
     weight = likelihood.information(eta, first.hypers, weight)
     slope, bend = np.vdot(score, change), np.einsum("jr,jkr,kr->", change, weight, change)
     for share in 0.5 ** np.arange(_MOST_HALVINGS):

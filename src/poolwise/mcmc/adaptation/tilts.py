@@ -57,10 +57,8 @@ def _sds(chains: Chains, eta: Floats, hypers: Floats, weight: Floats) -> Iterato
         only = (np.arange(len(eta)) == k)[:, None]
         third = (chains.likelihood.at(eta - _NUDGE * only, hypers).weight[k] - weight[k]) / _NUDGE
         for effect in chains.data.matrices[k].effects:
-            hyper, squares = (
-                sd_hypers[effect.first],
-                effect.values**2 if effect.values.size else 1.0,
-            )
+            hyper = sd_hypers[effect.first]
+            squares = effect.values**2 if effect.values.size else 1.0
             information, sd = np.bincount(effect.codes, weight[k] * squares), hypers[hyper]
             rise = (sd / (1 + information * sd**2)) ** 2  # half of dv / dlog sd, for each level
             yield hyper, only * (third * squares * rise[effect.codes])

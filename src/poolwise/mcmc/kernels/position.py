@@ -20,10 +20,8 @@ def _subtract_product(s: Sampler, subset: Subset, gram: Gram, gradient: Floats) 
     grouped, moved = onward(gradient, p), onward(change, p)
     for i in range(gram.targets.size):
         size = gram.starts[i + 1] - gram.starts[i]
-        columns, values = (
-            onward(gram.columns, gram.starts[i]),
-            part(gram.values, gram.starts[i], size),
-        )
+        columns = onward(gram.columns, gram.starts[i])
+        values = part(gram.values, gram.starts[i], size)
         if size > 16 and columns[size - 1] - columns[0] < size:  # fully crossed
             grouped[gram.targets[i]] -= dot(values, onward(moved, columns[0]))
             continue

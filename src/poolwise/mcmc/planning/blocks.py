@@ -120,10 +120,8 @@ class Planner:
     def _shared_cells(self, first: int, second: int) -> Ints:
         """The pairs of levels that some row has, or that one latent's prior relates."""
         if (first, second) not in self._cells:
-            latent, pairs = (
-                self._terms[second],
-                list(product(self._codes[first], self._codes[second])),
-            )
+            latent = self._terms[second]
+            pairs = list(product(self._codes[first], self._codes[second]))
             if first == second and latent.structure is not None:
                 pairs.append(latent.structure.precision.nonzero())
             keys = [one.astype(np.int64) * latent.nodes + other for one, other in pairs]

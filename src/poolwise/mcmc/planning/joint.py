@@ -70,10 +70,8 @@ def find_joint(model: Model) -> Joint | None:
         return None
     if not all(map(_is_plain, model.responses)):
         return None
-    present, weights = (
-        np.eye(size, dtype=np.bool_),
-        np.array([x.rows.weights for x in model.responses]),
-    )
+    present = np.eye(size, dtype=np.bool_)
+    weights = np.array([x.rows.weights for x in model.responses])
     if model.correlated:
         if not np.isin(weights, (0, 1)).all():
             return None

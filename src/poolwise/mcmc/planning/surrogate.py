@@ -57,10 +57,8 @@ class Surrogate:
         self.grams: list[Gram] = []
         for stratum in range(data.layout.strata):
             dense, square = self._products(data.weight_in(weight, stratum))
-            count, everyone = (
-                data.in_stratum(data.weights, stratum).sum(),
-                np.arange(square.shape[0]),
-            )
+            count = data.in_stratum(data.weights, stratum).sum()
+            everyone = np.arange(square.shape[0])
             self._squares.append(square)
             self.grams.append(_gram(dense, square, everyone, square.indices, count))
 

@@ -45,12 +45,10 @@ def score_normal(
         residual = out[SCORE, i]
         out[SCORE, i] = out[WEIGHT, i] * residual
         out[DENSITY, i] -= LOG_ROOT_TWO_PI + 0.5 * residual * out[SCORE, i]
-    sides, densities, scores, weights = (
-        rows.censoring[first:],
-        out[DENSITY],
-        out[SCORE],
-        out[WEIGHT],
-    )
+    sides = rows.censoring[first:]
+    densities = out[DENSITY]
+    scores = out[SCORE]
+    weights = out[WEIGHT]
     for i in range(rows_to_search(sides, size)):  # every row, so that the loop has no branch
         side, density, score, weight = sides[i], densities[i], scores[i], weights[i]
         scale = 1 / math.sqrt(weight)

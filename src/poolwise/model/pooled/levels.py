@@ -133,10 +133,8 @@ class Search:
             for name, hint in zip(call.parameters, each, strict=True):
                 if name in self.names:
                     link = self.shaping.links[name]
-                    value, unit = (
-                        float(link.forward(np.array(hint.value))),
-                        hint.spread if link == IDENTITY else 1.0,
-                    )
+                    value = float(link.forward(np.array(hint.value)))
+                    unit = hint.spread if link == IDENTITY else 1.0
                     found |= (
                         {name: (value, unit)}
                         if math.isfinite(value) and 0 < unit < math.inf

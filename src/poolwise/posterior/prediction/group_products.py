@@ -41,10 +41,8 @@ class Loaded(NamedTuple):
 def _check_digits(loaded: Loaded, matrices: Floats) -> None:
     """Far from a slope's origin, z' Sigma z is the difference of vast terms, and is lost."""
     term, columns, own = loaded.term, loaded.columns, loaded.effects
-    some, rows = (
-        matrices[:: 1 + len(matrices) // 20, own, own],
-        columns[:, :: 1 + columns.shape[1] // 20],
-    )
+    some = matrices[:: 1 + len(matrices) // 20, own, own]
+    rows = columns[:, :: 1 + columns.shape[1] // 20]
     left = ((some @ rows) * rows).sum()
     whole = ((np.abs(some) @ np.abs(rows)) * np.abs(rows)).sum()
     if left < _LEAST_SHARE * whole:

@@ -28,7 +28,7 @@ def conditional_log_likelihoods(
 
     `scored` has all the correlated responses, in their order, for every draw of one table.
     """
-    matrices = residual_correlations(draws, list(scored), draws.stride if draws.groups else 1)
+    matrices = residual_correlations(draws, list(scored), draws.paired_stride)
     standard = np.stack([_standardised(own) for own in scored.values()], axis=-1)
     found = np.full_like(standard, np.nan)
     patterns, kinds = np.unique(~np.isnan(standard[0]), return_inverse=True, axis=0)

@@ -44,7 +44,7 @@ def to_arviz(
     for group, each in per_draw.items():
         for name, values in each.items():
             by_chain = values.reshape(len(draws.values), -1, values.shape[1])
-            axes = sample_coordinates(draws, draws.stride if draws.groups else 1) | rows
+            axes = sample_coordinates(draws, draws.paired_stride) | rows
             groups.setdefault(group, axes)[free[name]] = Variable((*SAMPLE, "row"), by_chain)
     if model.data is not None:
         groups["observed_data"] = rows | {

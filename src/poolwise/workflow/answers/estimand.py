@@ -44,10 +44,8 @@ class Estimand:
     ) -> Self:
         """From a user's options."""
         regression = check_fit(fit).regression(response)
-        family, parameter = (
-            regression.encoding.family,
-            regression.encoding.parameter_name(parameter),
-        )
+        family = regression.encoding.family
+        parameter = regression.encoding.parameter_name(parameter)
         regression.encoding.target(parameter)
         on_link = one_of("scale", scale, ("response", "link")) == "link"
         if on_link and parameter in (None, NONZERO):

@@ -177,10 +177,8 @@ def _step_of(question: Question, name: str, missing: list[float]) -> str | None:
     given = [number_of(name, value) for value in grid.columns.get(name, ())]
     values = np.concatenate([given, *(as_numbers(x[name]) for x in tables if name in x)])
     asked = question.reference.given(grid, next(grid.cells()))[0]
-    rows, values = (
-        asked if regression.data is None else regression.data,
-        values[~np.isin(values, missing)],
-    )
+    rows = asked if regression.data is None else regression.data
+    values = values[~np.isin(values, missing)]
     if jagged := _jagged(drawn_processes(question.averager), name):
         return jagged[0]
     plan = question.estimand.plan(question.averager.groups).without_gap_models

@@ -31,9 +31,8 @@ class Discrepancy:
     finding: str | None = None  # in words, where its own value means little
     matters: bool = True
     sides: tuple[int, ...] = (-1, 1)  # on which sides of the replicates the data are a misfit
-    along: tuple[str, str] | None = (
-        None  # "mean", "spread", "zeros" or "trends", and of which column
-    )
+    # "mean", "spread", "zeros" or "trends", and of which column
+    along: tuple[str, str] | None = None
 
 
 def _steadied(values: Floats) -> Floats:

@@ -126,7 +126,7 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     if not (shown := list(compress(shown, varies))):
         raise InputError("Every parameter is held constant, so no estimate depends on a prior.")
     prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
-    kept = scored.columns(shown, draws.stride if draws.groups else 1)
+    kept = scored.columns(shown, draws.paired_stride)
     joint = chained(rows)
     totals = rows.lead.map(lambda span: joint.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum([*totals, *_measured(model, rows)], axis=0))

@@ -103,10 +103,8 @@ def _fixed(model: Model, source: _Source) -> dict[str, Floats]:
     for place, name in enumerate(model.coefficient_names):
         if name in weights:
             is_drawn = name in found and name not in source.known
-            frame[place], values[place] = (
-                weights[name],
-                found[name] if is_drawn else source.draw(name),
-            )
+            frame[place] = weights[name]
+            values[place] = found[name] if is_drawn else source.draw(name)
     for predictor, span in zip(model.predictors, model.spans, strict=True):
         for smooth in predictor.smooths:
             found |= {name: source.draw(name, 0) for name in (smooth.sd_name, *smooth.widths)}

@@ -206,11 +206,9 @@ def cross_validate(
     else:
         timeline = Timeline.of(fitted_column(fit, future, data))
         cuts = timeline.cuts(folds, _USUAL_FOLDS)
-        count, dealt, limits = (
-            cuts.size - 1,
-            timeline.deal(cuts, counted.units),
-            timeline.ends(cuts),
-        )
+        count = cuts.size - 1
+        dealt = timeline.deal(cuts, counted.units)
+        limits = timeline.ends(cuts)
     task = partial(_run, _Folds(counted, encodings, response, scored, level, threads))
     run = map_seeded(task, dealt, seed=seed, path=(Purpose.FOLD_FITS,), executor=executor)
     outcomes = []

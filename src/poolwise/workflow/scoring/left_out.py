@@ -105,10 +105,8 @@ def thinned(every: ScoredRows, fit: Fit, at_once: int = 1) -> tuple[ScoredRows, 
     """
     draws = min(_INTEGRATED_DRAWS, max(_HELD_VALUES // at_once, _FEWEST_DRAWS))
     asked: Any = {"draws": draws, "threads": every.lead.request.threads}
-    rows, efficiency = (
-        ScoredRows.of(fit, response=every.scored, **asked),
-        _efficiency(fit.posterior),
-    )
+    rows = ScoredRows.of(fit, response=every.scored, **asked)
+    efficiency = _efficiency(fit.posterior)
     thinning = every.lead.draw_count / rows.lead.draw_count
     return rows, max(efficiency, min(efficiency * thinning, 1))
 
@@ -117,7 +115,7 @@ def _efficiency(draws: Draws) -> float:
     """As in ArviZ: the effective share of the draws, averaged over all parameters."""
     if len(draws.values) == 1:
         return 1.0
-    parts = [(draws.values[:, :: draws.stride if draws.groups else 1], draws.values.shape[2])]
+    parts = [(draws.values[:, :: draws.paired_stride], draws.values.shape[2])]
     for term in draws.groups:
         flat = term.values.reshape(*term.values.shape[:2], -1)
         parts.append((flat[..., :: -(-flat.shape[2] // _MOST_EFFECTS)], flat.shape[2]))
