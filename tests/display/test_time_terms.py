@@ -44,3 +44,27 @@ def test_the_command_line_forecasts(tmp_path, monkeypatch):
     assert run(["predict", "fit.nc", "new.csv", "--kind", "outcome", "--output", "out.csv"]) == 0
     wanted = pw.load("fit.nc").predict(new, kind="outcome")
     np.testing.assert_allclose(pw.read_table("out.csv")["upper"].astype(float), wanted.upper)
+
+
+def test_a_latent_process_of_one_series_is_drawn_and_refusals_lead_to_a_plot():
+    rows = series_rows(1, 20)
+    fit = pw.fit("y ~ ar(t, latent=TRUE)", rows, seed=1)
+    times, heights = pw.plot.smooth(fit).axes[0].lines[-1].get_data()
+    means = fit.predict({"t": times})["mean"]
+    np.testing.assert_allclose(heights, means - means.mean(), atol=1e-8)
+    with pytest.raises(pw.InputError, match=r"pw\.plot\.smooth"):
+        pw.plot.fitted(fit, "t")
+    residual = pw.fit("y ~ ar(t)", rows, seed=1)
+    for plot in pw.plot.fitted, pw.plot.smooth:
+        with pytest.raises(pw.InputError, match=r"same in every row, and pw\.plot\.forest"):
+            plot(residual)
+
+
+def test_the_key_of_a_surface_has_round_numbers_at_their_true_places():
+    rows = ROWS.assign(y=100 * ROWS.x + ROWS.y)
+    figure = pw.plot.smooth(pw.fit("y ~ t2(x, t, k=3)", rows, seed=1))
+    figure.draw_without_rendering()
+    labels = figure.axes[-1].get_yticklabels()
+    places = [own.get_position()[1] for own in labels]
+    assert [int(own.get_text().replace("\N{MINUS SIGN}", "-")) for own in labels] == places
+    assert 0 in places

@@ -20,6 +20,7 @@ from poolwise.data.levels import match_levels
 from poolwise.display.canvas import short
 from poolwise.display.formulas import formulas_of
 from poolwise.display.marks import evenly, some
+from poolwise.display.trends import trends_of
 from poolwise.display.variables import AxisColumn, read_variable
 from poolwise.formula import InputColumn
 from poolwise.formula.shapes import asked_of_curve
@@ -92,6 +93,17 @@ def factors_of(fit: Fit) -> list[str]:
     """The grouping factors, without any that only another response has."""
     used = {name for own in fit.regressions.values() for name in own.encoding.group_columns}
     return [name for name in fit.groups if name in used or not fit.regressions]
+
+
+def other_picture(fit: Fit) -> str:
+    """A sentence that names a plot which this model has."""
+    if any(own.encoding.predictors for own in fit.regressions.values()):
+        return "pw.plot.fitted draws any predictor's curve."
+    if trends_of(fit):
+        return "pw.plot.smooth draws its process in time."
+    if factors_of(fit):
+        return "Try pw.plot.group_effects."
+    return "Its mean is the same in every row, and pw.plot.forest draws its parameters."
 
 
 def choose_factor(fit: Fit, factor: str | None) -> str:
@@ -204,9 +216,9 @@ class PlottedRows:
         if not (self.fit.family or self.fit.groups):
             raise InputError("This simulator takes no table, so there are no lines to draw.")
         name = main_predictor(self.fit, parameter) if name is None else name
-        if name is None:
+        if name is None or (self.fit.regressions and not predictors_of(self.fit)):
             raise InputError(
-                "This model has no predictor to draw a line along. Try pw.plot.group_effects."
+                f"This model has no predictor to draw a line along. {other_picture(self.fit)}"
             )
         if not self.fit.regressions:
             return str(find_column(self.frame, name))

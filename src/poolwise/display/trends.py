@@ -1,13 +1,15 @@
-"""A fit's random walks, as curves to draw."""
+"""A fit's random walks, and its latent ar() terms of one series, as curves to draw."""
 
 from typing import NamedTuple
 
 from poolwise.display import marks
 from poolwise.display.formulas import formulas_of
 from poolwise.formula.syntax.nodes import NAME, Node
+from poolwise.formula.syntax.plan import GroupPlan
+from poolwise.formula.syntax.time_terms import series_parts
 from poolwise.model.draws import Draws, GroupDraws
 from poolwise.model.names import prefixed
-from poolwise.model.structures.time import moments_of
+from poolwise.model.structures.time import AUTOREGRESSION, moments_of
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.time_meanings import is_dated
 from poolwise.runtime.arrays import Floats
@@ -16,7 +18,7 @@ _MOST_TIMES = 1_000
 
 
 class Trend(NamedTuple):
-    """One rw() of one formula."""
+    """One process of one formula."""
 
     draws: Draws
     walk: GroupDraws
@@ -35,6 +37,8 @@ class Trend(NamedTuple):
         if self.walk.process == "rw2" and slope in self.draws.names:
             centred = times - moments.times.mean()
             heights = heights + self.draws.columns([slope], self.draws.stride) * centred
+        if self.walk.process == AUTOREGRESSION:  # a walk averages zero already
+            heights = heights - heights.mean(axis=1, keepdims=True)
         return times, heights
 
 
@@ -44,8 +48,13 @@ def trends_of(
     """By name."""
     walks, found = {term.effects[0]: term for term in fit.posterior.groups}, {}
     for own in formulas_of(fit, response, parameter):
-        for group in (group for group in own.plan.groups if group.is_trend):
+        for group in (group for group in own.plan.groups if _is_one_path(group)):
             name, (call,) = prefixed(own.prefix, group.name), group.factor
             time = call.operands[0], is_dated(own.encoding, call)
-            found[name] = Trend(fit.posterior, walks[name], *time, own.prefix)
+            effect = name if group.is_trend else prefixed(own.prefix, AUTOREGRESSION)
+            found[name] = Trend(fit.posterior, walks[effect], *time, own.prefix)
     return found
+
+
+def _is_one_path(group: GroupPlan) -> bool:
+    return bool(group.process) and not series_parts(group.factor[0])

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from poolwise.display import canvas, marks
 from poolwise.display.canvas import BLUE, FAINT, GREY, INK, Sheet, percent, short, styled
 from poolwise.display.formulas import formulas_of
-from poolwise.display.rows import link_scale
+from poolwise.display.rows import link_scale, other_picture
 from poolwise.display.selection import Names, as_names
 from poolwise.display.trends import Trend, trends_of
 from poolwise.formula.evaluation.bases.kind import axes_of
@@ -106,7 +107,7 @@ def _draw_surface(axes: Axes, grid: Floats, table: pd.DataFrame, seen: Floats | 
     mean, *ends = table.filter(["mean", "lower", "upper"]).to_numpy().T.reshape(-1, *grid[0].shape)
     levels = np.abs(mean).max() * np.linspace(-1, 1, 14)
     shades = axes.contourf(*grid, mean, levels, cmap="RdBu_r")
-    axes.figure.colorbar(shades, ax=axes, format="%.2g")
+    axes.figure.colorbar(shades, ax=axes, ticks=MaxNLocator(6, steps=[1, 2, 5, 10]))
     if ends and (clear := np.maximum(ends[0], -ends[1])).min() < 0 < clear.max():
         axes.contour(*grid, clear, [0], colors=INK, linewidths=0.7, linestyles="dashed")
     if seen is not None:
@@ -156,11 +157,14 @@ def smooth(
     bands: bool = True,
     ax: Axes | None = None,
 ) -> Sheet:
-    """What each s(), t2(), gp() or rw() term adds to its linear predictor, around its average."""
+    """What each s(), t2(), gp() or rw() term adds to its linear predictor, around its average.
+
+    A latent ar() is drawn too, if it has one series.
+    """
     curves = smooth_terms(check_fit(fit), response, parameter)
     trends = trends_of(fit, response, parameter)
     if not (known := [*curves, *trends]):
-        raise InputError("This model has no s(x) term. pw.plot.fitted draws any predictor's curve.")
+        raise InputError(f"This model has no s(x) term. {other_picture(fit)}")
     names = [one_of("term", name, known) for name in as_names(terms, _MOST_PANELS, "terms")]
     names = names or known[:_MOST_PANELS]
     figure, grid = canvas.panels(len(names), across=2, height=3 if len(names) == 1 else 2.3, ax=ax)
