@@ -25,6 +25,9 @@ _MOST_EFFECTS = 400  # of one term; the efficiency of more is estimated from so 
 _SLIGHT = 0.005  # if no draw has more of the weight than this, the shape of the tail is immaterial
 _COMMON = 0.01  # where this share fails, influential rows whose k passes by luck are flattered too
 _INFLUENTIAL = 0.1  # in p_loo
+# As sigma nears zero under an effect for each row, the density given all rows has no limit. One
+# draw then has this share of a typical row's mean density, and so many times an even share.
+_DOMINANT, _LEAST_LEAD = 0.02, 20
 _INTEGRATED_DRAWS = 2200  # enough for the usual limit of k
 _HELD_VALUES, _FEWEST_DRAWS = 1 << 24, 400
 _COST = 128  # of a row's integral through a curve, in rows held
@@ -52,6 +55,7 @@ class LeftOut:
     efficiency: float
     refits: int = 0
     obstacle: str = ""  # to refitting those that are unreliable
+    is_within_sound: bool = True  # and not the work of a single draw
 
     @classmethod
     def of(cls, found: psis.LeaveOneOut, draws: int, efficiency: float) -> Self:
@@ -135,12 +139,17 @@ def _by_importance(rows: ScoredRows, worth: Floats, efficiency: float) -> LeftOu
     def score(span: slice) -> Floats:
         values = rows.log_likelihood(span).T
         if (worth[span] == 1).all() and scored is rows:
-            return np.array(psis.leave_one_out(values, efficiency))
+            return np.array([*psis.leave_one_out(values, efficiency), values.max(axis=1)])
         own = values if scored is rows else scored.log_likelihood(span).T
-        return np.array(psis.leave_one_out(values * worth[span, None], efficiency, own))
+        found = psis.leave_one_out(values * worth[span, None], efficiency, own)
+        return np.array([*found, own.max(axis=1)])
 
-    found = psis.LeaveOneOut(*np.concatenate(rows.lead.map(score, "Leaving out rows"), axis=1))
-    return LeftOut.of(found, rows.lead.draw_count, efficiency)
+    *found, highest = np.concatenate(rows.lead.map(score, "Leaving out rows"), axis=1)
+    scores = LeftOut.of(psis.LeaveOneOut(*found), draws := rows.lead.draw_count, efficiency)
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(highest - scores.within) / draws  # of the draw that fits each row best
+    scores.is_within_sound = not np.median(shares) > max(_DOMINANT, _LEAST_LEAD / draws)
+    return scores
 
 
 def _suspects(scores: LeftOut) -> Ints:

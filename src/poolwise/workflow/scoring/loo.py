@@ -28,6 +28,10 @@ from poolwise.workflow.scoring.units import Units
 from poolwise.workflow.scoring.whole_groups import fitted_groups, leave_groups_out
 
 _METHODS = [method.name.lower() for method in Method]
+_NO_P_LOO = (
+    "There is no p_loo, since it would rest on a few draws that fit every row almost exactly. "
+    "That does not affect elpd."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -36,7 +40,7 @@ class Loo(Printed):
 
     elpd: float  # the sum of the observations' log predictive densities: higher is better
     se: float
-    p_loo: float  # the effective number of parameters
+    p_loo: float  # the effective number of parameters, or NaN if the draws cannot tell
     pointwise: pd.DataFrame  # elpd, p_loo, pareto_k and method, by fitted row or by group
     observations: int  # that the rows stand for
     k_limit: float  # a row whose Pareto k is above it is not scored reliably
@@ -56,14 +60,14 @@ class Loo(Printed):
         rows = [
             ["elpd", rounded(self.elpd, self.se), rounded(self.se, self.se)],
             ["p_loo", f"{self.p_loo:.1f}", ""],
-        ]
+        ][: 1 if math.isnan(self.p_loo) else 2]
         each = f"the {self.observations:,} observations"
         if self.leave_out is not None:
             each = f"the {len(self.pointwise):,} levels of {self.leave_out}, with all its rows,"
         meaning = (
             f"elpd adds up the log probability, or density, that the model gives each of {each} "
             "when that one is left out. Higher is better, and only differences between models mean "
-            "something. p_loo is the effective number of parameters."
+            "something." + " p_loo is the effective number of parameters." * (len(rows) > 1)
         )
         sound = f"Every Pareto k is at most {self.k_limit:.2f}, so the approximation is reliable."
         sentences = [meaning, *self.scope, *self._remedies(), *(self.problems or [sound])]
@@ -142,11 +146,13 @@ def score_units(
     np.fmax.at(k, units.rows, scores.pareto_k)
     np.maximum.at(methods, units.rows, scores.methods)
     elpd, p_loo = (units.by_row(x, size) for x in (scores.elpd, scores.within - scores.elpd))
+    scope = _scope(fit, rows, units)
+    if not scores.is_within_sound:
+        p_loo, scope = np.full(size, np.nan), [*scope, _NO_P_LOO]
     table = _table(rows.lead.index[rows.positions], elpd, p_loo, k, methods)
     if rows.scored is not None:
         table = table[np.isin(fit.model.positions, fit.regression(rows.scored).positions)]
     se = sum_error(scores.elpd, units.counts, units.worth)
-    scope = _scope(fit, rows, units)
     return _result(fit, rows, units, scores, table, se, scope, None), scores
 
 
