@@ -13,6 +13,7 @@ from poolwise.data.columns import as_labels, as_list, as_numbers, label_of, matc
 from poolwise.data.levels import level_place, match_levels
 from poolwise.formula import Encoding, InputColumn
 from poolwise.formula.evaluation.identities import values_on_clock
+from poolwise.formula.syntax.nodes import NAME
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError, suggestion
 
@@ -198,8 +199,8 @@ def _latent_times(encoding: Encoding) -> set[str]:
 
 def _listed_levels(encoding: Encoding) -> dict[str, list[str]]:
     """By column, all that its side table has."""
-    related = (own.name for own in encoding.plan.every_group if own.is_related)
-    return {encoding.group_columns[x][0]: list(encoding.group_levels[x]) for x in related}
+    ids = ((x.factor[0].operands[0], x.name) for x in encoding.plan.every_group if x.is_related)
+    return {x.columns[0]: list(encoding.group_levels[name]) for x, name in ids if x.head == NAME}
 
 
 def _has_rows_throughout(grid: ReferenceGrid, rows: pd.DataFrame) -> bool:

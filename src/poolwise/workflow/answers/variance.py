@@ -52,13 +52,13 @@ def r_squared(
     request = replace(request, groups="average" if has_average else "fitted")
     anyone = regression.predictive(paired, data, request)
     shares = row_shares(own.observations)
-    origin = own.mean(slice(0, 1))  # keeps the squares from cancelling
-
     marginal_means = _once_for_each_kind(anyone)
+    # Each is measured from its own first row, which keeps the squares from cancelling.
+    origin, marginal_origin = own.mean(slice(0, 1)), marginal_means(slice(0, 1))
 
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
-        conditional, marginal = own.mean(span) - origin, marginal_means(span) - origin
+        conditional, marginal = own.mean(span) - origin, marginal_means(span) - marginal_origin
         eta, parameters = own.eta(span), own.parameters(span)
         noise = own.family.variance(eta, parameters, rows) / np.maximum(rows.trials, 1)
         if own.gaps_in(span):
