@@ -6,6 +6,7 @@ import pytest
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
 from poolwise.mcmc import sampler
+from poolwise.mcmc.adaptation import warmup
 from poolwise.mcmc.adaptation.warmup import warm_up
 from poolwise.mcmc.running.verdict import Assessment, check_groups, check_population
 from support.hard_cases import CASES
@@ -52,6 +53,7 @@ def test_good_looking_draws_fail_if_the_arithmetic_did():
 
 def test_a_default_fit_stops_at_the_cap_and_says_what_to_try(monkeypatch):
     monkeypatch.setattr(sampler, "MOST_DRAWS", 2400)
+    monkeypatch.setattr(warmup, "find_leaves", lambda chains: None)  # so that the sd mixes slowly
     with pytest.warns(pw.FitWarning, match=r"sd\(Intercept\|g\).*tighter priors"):
         fit = pw.fit(**CASES["binary_with_sd_10"](), seed=1)
     assert not fit.converged
