@@ -62,10 +62,9 @@ def test_a_default_fit_stops_at_the_cap_and_says_what_to_try(monkeypatch):
 
 @pytest.mark.parametrize(("chains", "draws"), [(1, 1), (3, 9), (2, 150)])
 def test_a_short_run_is_as_long_as_asked_and_not_converged(chains, draws):
-    with pytest.warns(pw.FitWarning, match="`draws`"):
-        fit = pw.fit(
-            "y ~ x1 + (1 | level)", pw.datasets.load("five_levels"), chains=chains, draws=draws
-        )
+    data = pw.datasets.load("five_levels")
+    with pytest.warns(pw.FitWarning, match="`draws`"):  # this seed's climb ends far out in a tail
+        fit = pw.fit("y ~ x1 + (1 | level)", data, chains=chains, draws=draws, seed=7)
     assert fit.draws("sigma").shape == (chains, draws)
     assert not fit.converged
 

@@ -179,6 +179,7 @@ def _assess(
         draws=collection.draws,
         failures=collection.failures,
         rivals=rivals,
+        effects="group effects" if draws.groups else "imputed values",
     )
 
 

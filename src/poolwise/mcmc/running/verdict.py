@@ -82,6 +82,7 @@ class Assessment:
     draws: int  # in each chain
     failures: int  # updates that rounding error or overflow defeated
     rivals: Sequence[Rival] = ()
+    effects: str = "group effects"  # what `groups` are called
 
     @property
     def uncrossed(self) -> list[Rival]:
@@ -122,13 +123,14 @@ class Assessment:
             f"{least:,} effective draws."
         )
         if self.groups.names:
-            statement += " The group effects pass too."
+            statement += f" The {self.effects} pass too."
         return Verdict(True, statement, (), facts)
 
     def _problems(self, length_was_given: bool) -> list[str]:
         if self.draws < LEAST_DRAWS:
             return ["That is too few draws to judge. Leave `draws` out to run until convergence."]
-        if self.uncrossed:
+        # In a run too short for anything to pass, a far point of a long tail looks like a rival.
+        if self.uncrossed and self.chains * self.draws >= LEAST_ESS:
             rival = self.uncrossed[0]
             return [
                 f"The posterior has rival modes, with {rival.name} near {rival.usual:.3g} in one "
@@ -143,7 +145,7 @@ class Assessment:
                 f"{self.population.describe_failures()}."
             )
         if self.groups.failing.any():
-            problems.append(f"Some group effects mix badly: {self.groups.describe_failures()}.")
+            problems.append(f"Some {self.effects} mix badly: {self.groups.describe_failures()}.")
         if self.is_unstable:
             problems.append(
                 "Rounding error or overflow defeated the sampler. That happens when the model fits "
