@@ -3,7 +3,7 @@ import pytest
 from scipy import linalg, special, stats
 
 from poolwise.diagnostics.quadrature import log_integrals
-from poolwise.workflow.scoring.marginal import GroupedRows
+from poolwise.workflow.scoring.grouped_rows import GroupedRows
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.units import single_units

@@ -6,7 +6,7 @@ import pytest
 from scipy import linalg, special, stats
 
 import poolwise as pw
-from poolwise.workflow.scoring.marginal import GroupedRows, SharedEffects
+from poolwise.workflow.scoring.grouped_rows import GroupedRows, SharedEffects
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from support.made_fits import made_fit, visits
 

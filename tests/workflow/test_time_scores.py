@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import poolwise as pw
-from poolwise.workflow.scoring.marginal import GroupedRows, SharedEffects
+from poolwise.workflow.scoring.grouped_rows import GroupedRows, SharedEffects
 from poolwise.workflow.scoring.refitting import NoRefit, OneObservation, Refitter
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.series import chained

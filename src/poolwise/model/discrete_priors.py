@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.model.density import Density
-from poolwise.model.priors import Prior, _scipy
+from poolwise.model.priors import Prior, scipy_stats
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.errors import InputError
 
@@ -39,7 +39,7 @@ class DiscreteUniform(Discrete):
     name = "discrete_uniform"
 
     def distribution(self) -> Any:
-        return _scipy().randint(self.low, self.high + 1)
+        return scipy_stats().randint(self.low, self.high + 1)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Poisson(Discrete):
     name = "poisson"
 
     def distribution(self) -> Any:
-        return _scipy().poisson(self.rate)
+        return scipy_stats().poisson(self.rate)
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Bernoulli(Discrete):
     name = "bernoulli"
 
     def distribution(self) -> Any:
-        return _scipy().bernoulli(self.probability)
+        return scipy_stats().bernoulli(self.probability)
 
 
 @dataclass(frozen=True)
@@ -73,4 +73,4 @@ class Binomial(Discrete):
     name = "binomial"
 
     def distribution(self) -> Any:
-        return _scipy().binom(self.trials, self.probability)
+        return scipy_stats().binom(self.trials, self.probability)

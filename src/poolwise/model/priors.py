@@ -105,7 +105,8 @@ class Prior:
         return np.asarray(quantile(rng.uniform(least, most, size)))
 
 
-def _scipy() -> Any:
+def scipy_stats() -> Any:
+    """`scipy.stats`, imported on first use."""
     from scipy import stats  # slow to import, and an exact fit never needs it
 
     return stats
@@ -124,7 +125,7 @@ class Normal(Prior):
         return Density(location=self.mean, scale=self.sd, square=0.5)
 
     def distribution(self) -> Any:
-        return _scipy().norm(self.mean, self.sd)
+        return scipy_stats().norm(self.mean, self.sd)
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class StudentT(Prior):
         return Density(location=self.location, scale=scale, heavy=(self.df + 1) / 2)
 
     def distribution(self) -> Any:
-        return _scipy().t(self.df, self.location, self.scale)
+        return scipy_stats().t(self.df, self.location, self.scale)
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ class Cauchy(Prior):
         return Density(location=self.location, scale=self.scale, heavy=1.0)
 
     def distribution(self) -> Any:
-        return _scipy().cauchy(self.location, self.scale)
+        return scipy_stats().cauchy(self.location, self.scale)
 
 
 @dataclass(frozen=True)
@@ -174,7 +175,7 @@ class Laplace(Prior):
         return Density(location=self.location, scale=self.scale, absolute=1.0)
 
     def distribution(self) -> Any:
-        return _scipy().laplace(self.location, self.scale)
+        return scipy_stats().laplace(self.location, self.scale)
 
 
 @dataclass(frozen=True)
@@ -221,7 +222,7 @@ class Constant(Prior):
         return Density()
 
     def distribution(self) -> Any:
-        return _scipy().rv_discrete(values=([0], [1]))(loc=self.value)
+        return scipy_stats().rv_discrete(values=([0], [1]))(loc=self.value)
 
     def draw(
         self,
@@ -245,7 +246,7 @@ class HalfNormal(Prior):
         return Density(low=self.location, location=self.location, scale=self.scale, square=0.5)
 
     def distribution(self) -> Any:
-        return _scipy().halfnorm(self.location, self.scale)
+        return scipy_stats().halfnorm(self.location, self.scale)
 
 
 @dataclass(frozen=True)
@@ -259,7 +260,7 @@ class Exponential(Prior):
         return Density(low=0.0, scale=1 / self.rate, absolute=1.0)
 
     def distribution(self) -> Any:
-        return _scipy().expon(scale=1 / self.rate)
+        return scipy_stats().expon(scale=1 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -274,7 +275,7 @@ class Gamma(Prior):
         return Density(low=0.0, power=self.shape - 1, scale=1 / self.rate, absolute=1.0)
 
     def distribution(self) -> Any:
-        return _scipy().gamma(self.shape, scale=1 / self.rate)
+        return scipy_stats().gamma(self.shape, scale=1 / self.rate)
 
 
 @dataclass(frozen=True)
@@ -289,7 +290,7 @@ class InvGamma(Prior):
         return Density(low=0.0, power=-self.shape - 1, inverse=self.scale)
 
     def distribution(self) -> Any:
-        return _scipy().invgamma(self.shape, scale=self.scale)
+        return scipy_stats().invgamma(self.shape, scale=self.scale)
 
 
 @dataclass(frozen=True)
@@ -304,7 +305,7 @@ class LogNormal(Prior):
         return Density(low=0.0, power=-1.0, location=self.mean, scale=self.sd, log_square=0.5)
 
     def distribution(self) -> Any:
-        return _scipy().lognorm(self.sd, scale=math.exp(self.mean))
+        return scipy_stats().lognorm(self.sd, scale=math.exp(self.mean))
 
 
 @dataclass(frozen=True)
@@ -324,7 +325,7 @@ class Uniform(Prior):
         return Density(low=self.low, high=self.high)
 
     def distribution(self) -> Any:
-        return _scipy().uniform(self.low, self.high - self.low)
+        return scipy_stats().uniform(self.low, self.high - self.low)
 
 
 @dataclass(frozen=True)
@@ -339,7 +340,7 @@ class Beta(Prior):
         return Density(low=0.0, high=1.0, power=self.a - 1, complement=self.b - 1)
 
     def distribution(self) -> Any:
-        return _scipy().beta(self.a, self.b)
+        return scipy_stats().beta(self.a, self.b)
 
 
 @dataclass(frozen=True)
@@ -354,7 +355,7 @@ class Dirichlet(Prior):
 
     def distribution(self) -> Any:
         """That of a share before all are divided by their sum."""
-        return _scipy().gamma(self.alpha)
+        return scipy_stats().gamma(self.alpha)
 
 
 @dataclass(frozen=True)

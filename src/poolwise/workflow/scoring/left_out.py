@@ -15,7 +15,12 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
-from poolwise.workflow.scoring.marginal import GroupedRows, Level, SharedEffects, related_latents
+from poolwise.workflow.scoring.grouped_rows import (
+    GroupedRows,
+    Level,
+    SharedEffects,
+    related_latents,
+)
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.refitting import NoRefit, OneObservation, Refitter, Removal
 from poolwise.workflow.scoring.scored_rows import ScoredRows

@@ -18,7 +18,7 @@ from poolwise.model.family import WEIGHT, at_draws, at_rows, medians
 from poolwise.model.observations import Observations
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.workflow.scoring.marginal import GroupedRows, Level
+from poolwise.workflow.scoring.grouped_rows import GroupedRows, Level
 from poolwise.workflow.scoring.units import Units
 
 _REACH = 10.0  # of the first grid, in sds

@@ -15,8 +15,9 @@ from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.results import partitions
+from poolwise.workflow.scoring.grouped_rows import GroupedRows, related_latents
 from poolwise.workflow.scoring.left_out import LeftOut, Method, thinned
-from poolwise.workflow.scoring.marginal import GroupedRows, Integral, related_latents
+from poolwise.workflow.scoring.marginal import Integral
 from poolwise.workflow.scoring.refitting import Gain, Refitter, with_less_weight
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.series import check_whole_series
