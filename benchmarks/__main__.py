@@ -5,6 +5,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+from benchmarks.brms_cases import BRMS_CASES
 from benchmarks.cases import ALL_CASES, CASES, FAMILY_CASES, SCALE_CASES
 from benchmarks.chart import draw_chart
 from benchmarks.programs import PEERS, PROGRAMS
@@ -21,6 +22,7 @@ PARTS = {
     "lme4": (CASES, ["lme4", "poolwise_two_cores"], 300),
     "threads": (CASES, ["poolwise", "poolwise_two_cores"], 120),
     "families": (FAMILY_CASES, ["poolwise", "bambi", "bambi_low_rank"], 120),
+    "brms": (BRMS_CASES, ["poolwise", "brms"], 600),
     "startup": (["weight_gain"], ["poolwise", "bambi"], 300),
     "scale": (SCALE_CASES, ["poolwise_two_cores"], 1800),
 }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.cases import Case
+from benchmarks.case import Case
 
 WORKERS = Path(__file__).with_name("workers")
 
@@ -21,13 +21,14 @@ class Program:
     can_fit: Callable[[Case], bool] = lambda case: True
     setup: dict[str, Any] = field(default_factory=dict)  # passed on to the worker
     cores: int = 1
+    helpers: tuple[str, ...] = ("mixed_model.R",)  # what an R worker needs to have been read
     note: str = ""  # how its model or its run differs
 
     def command(self) -> list[str]:
         """What to run, in a folder that holds the job."""
         worker = str(WORKERS / self.worker)
         if worker.endswith(".R"):
-            return [rscript(), str(WORKERS / "protocol.R"), worker]
+            return [rscript(), *(str(WORKERS / x) for x in ("protocol.R", *self.helpers)), worker]
         return [sys.executable if self.title == "poolwise" else bambi_python(), worker]
 
 
@@ -73,6 +74,7 @@ PEERS = {
 }
 
 PROGRAMS = PEERS | {
+    "brms": Program("brms", "fit_brms.R", lambda case: bool(case.brms), helpers=()),
     "lme4": Program("lme4", "fit_lme4.R", _has_groups),
     "poolwise": Program("poolwise", "fit_poolwise.py"),
     "poolwise_two_cores": Program("poolwise", "fit_poolwise.py", cores=2),

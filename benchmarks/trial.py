@@ -52,8 +52,8 @@ def machine() -> str:
 def run_trial(name: str, program_name: str, seed: int, limits: Limits, budget: float) -> Run:
     """Fit a case in a new process. A peer samples for `budget` seconds, if that gives it enough."""
     case, program = ALL_CASES[name], PROGRAMS[program_name]
-    table = standardise(case.table(), case.formula)
-    job = {key: getattr(case, key) for key in ("formula", "family", "options", "bambi")}
+    table = case.table() if case.brms else standardise(case.table(), case.formula)
+    job = {key: getattr(case, key) for key in ("formula", "family", "options", "bambi", "brms")}
     job |= {"seed": seed, "clock": limits.clock, "limit": limits.seconds, "budget": budget}
     job |= {"least_draws": LEAST_DRAWS, **program.setup}
     with tempfile.TemporaryDirectory() as temporary:
@@ -63,6 +63,7 @@ def run_trial(name: str, program_name: str, seed: int, limits: Limits, budget: f
             table.to_pickle(folder / "table.pickle")
         else:
             table.to_csv(folder / "table.csv", index=False)
+        _write_tables(case.tables(), folder / "tables")
         ending = supervise(program.command(), folder, limits)
         outcome = {"status": ending.status, "seconds": limits.seconds}
         if ending.status == "done":
@@ -71,6 +72,15 @@ def run_trial(name: str, program_name: str, seed: int, limits: Limits, budget: f
             outcome["error"] = ending.output[-1000:]
     context = {"rows": len(table), "clock": limits.clock, "machine": machine()}
     return Run(name, program_name, seed, gigabytes=ending.gigabytes, **context, **outcome)
+
+
+def _write_tables(tables: dict[str, pd.DataFrame | str], folder: Path) -> None:
+    folder.mkdir()
+    for name, table in tables.items():
+        if isinstance(table, str):
+            (folder / f"{name}.nwk").write_text(table)
+        else:
+            table.to_csv(folder / f"{name}.csv", index=False)
 
 
 def _read_outcome(folder: Path) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """One default fit by poolwise, after an untimed one that compiles or loads its kernels."""
 
+from pathlib import Path
+
 import pandas as pd
 from protocol import JOB, finish, now, start_clock
 
@@ -8,7 +10,11 @@ import poolwise as pw
 REHEARSAL_ROWS = 20_000
 
 data = pd.read_pickle("table.pickle")
-arguments = {"family": JOB["family"], "progress": False, **JOB["options"]}
+tables = {
+    path.stem: path.read_text() if path.suffix == ".nwk" else pd.read_csv(path)
+    for path in Path("tables").iterdir()
+}
+arguments = {"family": JOB["family"], "tables": tables, "progress": False, **JOB["options"]}
 rehearsal = data.sample(min(len(data), REHEARSAL_ROWS), random_state=0)
 pw.fit(JOB["formula"], rehearsal, seed=0, **arguments).summary()
 

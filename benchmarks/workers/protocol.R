@@ -1,24 +1,10 @@
 # What an R worker is told and what it hands back, as files in the folder that it runs in.
-# Rscript protocol.R WORKER.R runs one.
+# Rscript protocol.R [HELPERS.R] WORKER.R runs one.
 
 job <- jsonlite::read_json("job.json")
 invisible(Sys.setlocale("LC_COLLATE", "C"))  # factors get the baselines that they have in Python
 data <- read.csv("table.csv", stringsAsFactors = TRUE)
 set.seed(job$seed)
-
-formula <- as.formula(job$formula)
-fixed <- reformulas::nobars(formula)
-y <- data[[all.vars(formula)[1]]]
-gaussian_family <- job$family == "gaussian"
-family <- switch(job$family, gaussian = gaussian(), bernoulli = binomial(), poisson = poisson())
-spread <- if (gaussian_family) sd(y) else 1  # the scale of the priors
-
-# `(x || g)` comes as two terms.
-group_terms <- lapply(reformulas::findbars(formula), function(bar) {
-  effects <- deparse(bar[[2]])
-  list(group = deparse(bar[[3]]), effects = effects, z = model.matrix(reformulate(effects), data))
-})
-for (term in group_terms) data[[term$group]] <- factor(data[[term$group]])
 
 now <- function() {
   if (job$clock == "cpu") sum(proc.time()[1:2]) else as.numeric(Sys.time())
@@ -70,18 +56,4 @@ timed_chain <- function(run, packages) {
   list(fit = fit, seconds = seconds, drawing = max(seconds - setup, seconds / 2) * share)
 }
 
-# The sds and correlations of a term, from `covariance(i, j)`, which gives that entry's draws.
-spreads <- function(term, covariance) {
-  effects <- gsub("[()]", "", colnames(term$z))
-  columns <- list()
-  for (j in seq_along(effects)) {
-    columns[[sprintf("sd(%s|%s)", effects[j], term$group)]] <- sqrt(covariance(j, j))
-    for (i in seq_len(j - 1)) {
-      name <- sprintf("cor(%s,%s|%s)", effects[i], effects[j], term$group)
-      columns[[name]] <- covariance(i, j) / sqrt(covariance(i, i) * covariance(j, j))
-    }
-  }
-  do.call(cbind, lapply(columns, as.vector))
-}
-
-source(commandArgs(trailingOnly = TRUE))
+for (script in commandArgs(trailingOnly = TRUE)) source(script)
