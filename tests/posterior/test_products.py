@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from poolwise.model.families import find_family
-from poolwise.model.observations import Observations
+from poolwise.model.observations import RIGHT, Observations
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.products import Product, add_to, sum_of
 from support.likelihoods import pointwise
@@ -37,3 +38,15 @@ def test_normal_rows_score_as_their_family_s_kernel_scores_them(name, known):
     expected = pointwise(family, eta, sigmas, rows) * rows.weights
     eta[:, 2] = np.inf  # with no weight, it counts for nothing
     assert_allclose(weighted_log_likelihood(family, eta, sigmas, rows), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("draws", [1, 256, 600])
+def test_rows_with_parameters_of_their_own_score_as_in_scipy(draws):
+    rng, y, weights = np.random.default_rng(1), np.array([1, 2, 3, 4]), [1, 2.5, 0, 1]
+    rows = Observations.of(y, weights=weights, censoring=[0, 0, 0, RIGHT])
+    eta, sigma, nu = rng.standard_normal((draws, 4)), *rng.uniform(1, 3, (2, draws, 4))
+    each = stats.t(nu[:, :1], eta, sigma)
+    expected = np.where(rows.censoring, each.logsf(y), each.logpdf(y)) * weights
+    own = {"sigma": sigma, "nu": nu[:, :1]}
+    found = weighted_log_likelihood(find_family("student_t", None), eta, own, rows)
+    assert_allclose(found, expected, rtol=1e-8)

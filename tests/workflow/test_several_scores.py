@@ -109,6 +109,36 @@ def test_effects_on_a_mean_and_a_spread_are_integrated_as_on_a_fine_grid():
         assert abs(ratios.mean() - 1) < 4 * ratios.std() / np.sqrt(2000) < 0.05
 
 
+def test_each_row_of_a_group_is_scored_given_the_others_as_on_a_fine_grid():
+    values = {"Intercept": 0, "sigma~Intercept": -0.3, "sd(Intercept|g)": 1.5}
+    values |= {"sd(sigma~Intercept|g)": 0.6}
+    data = visits(groups=14, each=5)
+    fit = made_fit("y ~ (1 | g); sigma ~ (1 | g)", data, values=values, shape=(2, 1000))
+    grid = np.stack(np.meshgrid(*[np.linspace(-6, 6, 301)] * 2), axis=-1).reshape(-1, 2)
+    exact, rng = [], np.random.default_rng(1)
+    for group, y in enumerate(data["y"].to_numpy().reshape(14, 5)):
+        each = stats.norm.logpdf(y, grid[:, :1], np.exp(grid[:, 1:] - 0.3))
+        logs = each.sum(axis=1) + stats.norm.logpdf(grid, 0, [1.5, 0.6]).sum(axis=1)
+        exact += list(special.logsumexp(logs) - special.logsumexp(logs[:, None] - each, axis=0))
+        chosen = rng.choice(len(grid), (2, 1000), p=special.softmax(logs))
+        for effect, term in enumerate(fit.posterior.groups):
+            term.values[:, :, 0, group] = grid[chosen, effect]
+    rows = ScoredRows.of(fit)
+    own = SharedEffects(GroupedRows(rows, {}), rows.units())
+    found = [own.log_likelihoods(row, own.terms(row, 16))[0] for row in range(70)]
+    ratios = np.exp(exact - np.transpose(found))
+    errors = ratios.std(axis=0) / np.sqrt(2000)
+    assert (np.abs(ratios.mean(axis=0) - 1) < 4 * errors).all()
+    assert np.median(errors) < 0.01
+
+
+def test_many_groups_that_are_scored_with_fewer_draws_match_the_closed_form():
+    data = visits(groups=150, each=2)
+    fit = made_fit(TRAITS, data, values=TRUTH, shape=(2, 600))
+    found = pw.loo(fit, "g", refits=0).pointwise["elpd"]
+    np.testing.assert_allclose(found, [joint(rows) for _, rows in data.groupby("g")], atol=1e-6)
+
+
 def test_a_group_of_trials_is_scored_as_its_single_rows():
     data = visits()
     single = data.loc[data.index.repeat(data["n"])]

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from poolwise.posterior.prediction.eigen import eigh
 from poolwise.runtime.arrays import Floats
 
 NODES_IN_GROUPS = {1: 32, 2: 14, 3: 7, 4: 5}  # along each axis
@@ -80,6 +81,6 @@ def _expansion(function: Callable[[Floats], Floats], at: Floats) -> tuple[Floats
         )
         bend[..., i, j] = bend[..., j, i] = (here - both) / _NUDGE**2
     bend = np.nan_to_num(bend, posinf=0, neginf=0)
-    sizes, axes = (bend[..., 0], np.ones_like(bend)) if size == 1 else np.linalg.eigh(bend)
+    sizes, axes = eigh(bend)
     roots = np.moveaxis(axes / np.sqrt(1 + sizes.clip(0))[..., None, :], (-2, -1), (0, 1))
     return np.nan_to_num((up - down) / (2 * _NUDGE), posinf=0, neginf=0) - at, roots

@@ -27,13 +27,14 @@ def weighted_log_likelihood(
         work = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
         address = kernel_address(family.kernel_for(rows))
         _replace(address, rows, np.array(own, order="C"), constant, values, work)
-    else:  # each draw of a row is then a row of its own
-        flat = {name: np.broadcast_to(own, eta.shape).T for name, own in parameters.items()}
-        repeated = rows.take(np.arange(len(values)).repeat(len(eta)))
-        density = family.evaluate(values.ravel(), flat, repeated)[DENSITY].reshape(values.shape)
-        weights = rows.weights[:, None]
-        np.multiply(weights, density + constant[:, None], out=values, where=weights > 0)
-        values[rows.weights == 0] = 0
+    else:
+        own = np.empty((len(family.parameters), *values.shape))
+        for table, one in zip(own, family.parameters, strict=True):
+            table[:] = parameters[one.name].T
+        copies = rows.take(np.arange(len(values)).repeat(piece := min(_PIECE, len(eta))))
+        work = np.empty((len(own), piece)), np.empty((3, piece))
+        address = kernel_address(family.kernel_for(rows), by_row=True)
+        _replace_by_row(address, copies, own, constant, values, work)
     return values.T
 
 
@@ -86,3 +87,29 @@ def _replace(
                 for d in range(_TILE):
                     if d < width:
                         run[d] = tile[d, i]
+
+
+@kernel
+def _replace_by_row(
+    family: int,
+    copies: Observations,
+    parameters: Floats,  # (parameter, row, draw)
+    constant: Floats,
+    values: Floats,
+    work: tuple[Floats, Floats],
+) -> None:
+    """`_replace` where the parameters vary by row. A run of draws meets as many `copies` of it."""
+    tile, out = work
+    piece = out.shape[1]
+    for i in range(values.shape[0]):
+        weight, own = copies.weights[i * piece], constant[i]
+        for start in range(0, values.shape[1], piece):
+            eta = values[i][start : start + piece]
+            for k in range(len(tile)):
+                run, copy = parameters[k, i][start:], tile[k]
+                for d in range(eta.size):
+                    copy[d] = run[d]
+            if weight > 0:
+                call(family, (copies, i * piece, eta, tile, out))
+            for d in range(eta.size):
+                eta[d] = weight * (out[DENSITY, d] + own) if weight > 0 else 0.0

@@ -239,7 +239,9 @@ class RegressionPredictive(Predictive):
             return self.log_likelihood_at({MU: self.eta(span)}, span)
         return self.log_likelihood_at(self.drawn(span), span)
 
-    def log_likelihood_at(self, linear: Values, span: slice, draws: slice = slice(None)) -> Floats:
+    def log_likelihood_at(
+        self, linear: Values, span: slice, draws: Ints | slice = slice(None)
+    ) -> Floats:
         """The same at other linear predictors, for some draws. It may overwrite them.
 
         Gaps are integrated out, so no row's own response has a say in its predictors.
@@ -259,7 +261,7 @@ class RegressionPredictive(Predictive):
         return found
 
     def _along_gaps(
-        self, linear: Values, span: slice, draws: slice
+        self, linear: Values, span: slice, draws: Ints | slice
     ) -> Callable[[Any], Floats] | None:
         """The log-likelihood as a function of one standard normal, if the gaps amount to that."""
         assert self.expressions is not None
@@ -268,7 +270,7 @@ class RegressionPredictive(Predictive):
         rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
         return lambda z: weighted_log_likelihood(self.family, eta + sd * z, parameters, rows)
 
-    def _over_gaps(self, linear: Values, draws: slice) -> Floats:
+    def _over_gaps(self, linear: Values, draws: Ints | slice) -> Floats:
         """For rows that all have the same gaps."""
         every, shape = slice(None), linear[MU].shape
         if not (names := list(self.gaps_in(every))):
@@ -282,7 +284,7 @@ class RegressionPredictive(Predictive):
 
         return log_integral(filled, len(names), shape)
 
-    def log_likelihood_given(self, linear: Values, span: slice, draws: slice) -> Floats:
+    def log_likelihood_given(self, linear: Values, span: slice, draws: Ints | slice) -> Floats:
         """The same with the noises that fill the gaps among `linear`."""
         rows, (eta, parameters) = self.observations.take(span), self.resolved(linear, span, draws)
         if self.serial is None:

@@ -66,7 +66,7 @@ class SerialResiduals:
         """Jointly, also over separate spans."""
         return self.ahead.draw(self.places[span]).T
 
-    def log_density(self, residuals: Floats, span: slice, draws: slice) -> Floats:
+    def log_density(self, residuals: Floats, span: slice, draws: Ints | slice) -> Floats:
         """Of each row's, given the fitted ones at other times."""
         mean, variance = (own.T[draws] for own in self.between.given(self.places[span]))
         return np.asarray(

@@ -93,7 +93,7 @@ class Expressions:
                     found[a, b] = slopes[a][x] * slopes[b][y] * between + found.get((a, b), 0.0)
         return {(a, b): own.clip(0) if a == b else own for (a, b), own in found.items()}
 
-    def gap_spread(self, linear: Values, span: slice, draws: slice) -> Floats | None:
+    def gap_spread(self, linear: Values, span: slice, draws: Ints | slice) -> Floats | None:
         """The sd that gaps give to eta, if they leave it normal and reach nothing else."""
         gaps = self.gaps(span)
         others = (own for name, own in self.shaping.results.items() if name != MU)

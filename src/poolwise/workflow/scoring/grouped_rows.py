@@ -1,5 +1,6 @@
 """Which effects to integrate out when rows are left out, and which other rows those move."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from poolwise.workflow.scoring.series import LatentSeries, neighbours
 from poolwise.workflow.scoring.units import Units
 
 _COMPANIONS, _WITH_COMPANIONS = 32, 8  # of a whole group; and how many times its rows they may have
+_KEPT_INTEGRALS = 2048
 _LEAST_SHARE = 1e-10  # of an effect's variance that may be its own, before rounding spoils it
 
 
@@ -197,6 +199,12 @@ class SharedEffects:
 
     def __init__(self, groups: GroupedRows, units: Units) -> None:
         self._groups, self._units = groups, units
+        self._as_fitted = functools.lru_cache(_KEPT_INTEGRALS)(self._fitted_integral)
+
+    def _fitted_integral(self, *terms: Level) -> Floats:
+        """That of all their rows, which is the same whichever is left out."""
+        integral = self._groups.integral(self._groups.moved(terms), terms)
+        return integral.log(integral.rows, is_fitted=True)
 
     def terms(self, unit: int, most_rows: int) -> list[Level]:
         """The unit's groups that have no more than so many rows."""
@@ -216,7 +224,10 @@ class SharedEffects:
             return rows.observing(rest._replace(weights=np.where(is_last, weight, rest.weights)))
 
         without = integral.log(observing(0), is_fitted=False)
-        taken = integral.log(observing(units.weights[unit]), is_fitted=True) - without
+        if rest.trials[own] == rest.trials[-1] == rows.observations.trials[own]:
+            taken = self._as_fitted(*terms) - without
+        else:  # trials that are taken apart have another constant
+            taken = integral.log(observing(units.weights[unit]), is_fitted=True) - without
         others = [name for name in rows.responses if rows.scored not in (None, name)]
         if units.worth[unit] == 1 and not others:
             return taken, taken

@@ -1,6 +1,6 @@
 """Each observation's score given all the others, by the cheapest method that can be trusted."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
@@ -35,7 +35,7 @@ _INFLUENTIAL = 0.1  # in p_loo
 _DOMINANT, _LEAST_LEAD = 0.02, 20
 _INTEGRATED_DRAWS = 2200  # enough for the usual limit of k
 _HELD_VALUES, _FEWEST_DRAWS = 1 << 24, 400
-_COST = 128  # of a row's integral through a curve, in rows held
+_COST = 128  # of an integral, in rows held
 _GROUP_ROWS = (16, 256)  # small groups are tried first; the limit keeps the cost linear in rows
 
 
@@ -112,12 +112,28 @@ def thinned(every: ScoredRows, fit: Fit, at_once: int = 1) -> tuple[ScoredRows, 
 
     There are fewer if very many rows are to be held `at_once`.
     """
-    draws = min(_INTEGRATED_DRAWS, max(_HELD_VALUES // at_once, _FEWEST_DRAWS))
-    asked: Any = {"draws": draws, "threads": every.lead.request.threads}
-    rows = ScoredRows.of(fit, response=every.scored, **asked)
+    asked: Any = {"draws": draws_for(at_once), "threads": every.lead.request.threads}
     efficiency = _efficiency(fit.posterior)
+    if every.lead.draw_count <= asked["draws"]:
+        return every, efficiency
+    rows = ScoredRows.of(fit, response=every.scored, **asked)
     thinning = every.lead.draw_count / rows.lead.draw_count
     return rows, max(efficiency, min(efficiency * thinning, 1))
+
+
+def passes(
+    every: ScoredRows, fit: Fit, integrals: int, at_once: int = 1
+) -> Iterator[tuple[ScoredRows, float]]:
+    """`thinned`. Many integrals are first tried with fewer draws, and those that fail with all."""
+    first, last = draws_for(max(_COST * integrals, at_once)), draws_for(at_once)
+    if first < min(last, every.lead.draw_count):
+        yield thinned(every, fit, _COST * integrals)
+    yield thinned(every, fit, at_once)
+
+
+def draws_for(at_once: int) -> int:
+    """The most that are used, with so many rows held at once."""
+    return min(_INTEGRATED_DRAWS, max(_HELD_VALUES // at_once, _FEWEST_DRAWS))
 
 
 def _efficiency(draws: Draws) -> float:
@@ -167,13 +183,12 @@ def _suspects(scores: LeftOut) -> Ints:
 
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
-    """Through a curve, many rows are first tried with fewer draws, and those that fail with all."""
     suspects = _suspects(scores).tolist()
-    held = _COST * len(suspects)
-    if every.lead.expressions and held * _INTEGRATED_DRAWS > _HELD_VALUES:
-        _integrate_some(scores, fit, *thinned(every, fit, held), units, suspects)
-        suspects = scores.failing.tolist()
-    _integrate_some(scores, fit, *thinned(every, fit), units, suspects)
+    for rows, efficiency in passes(every, fit, len(suspects)):
+        _integrate_some(scores, fit, rows, efficiency, units, suspects)
+        limit = psis.reliable_k(rows.lead.draw_count)
+        if not (suspects := [unit for unit in suspects if scores.pareto_k[unit] > limit]):
+            return
 
 
 def _integrate_some(

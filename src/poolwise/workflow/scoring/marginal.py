@@ -8,14 +8,15 @@ So a poor proposal shows in the Pareto k, and not as a bias.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
 from poolwise.model.names import MU
+from poolwise.posterior.prediction.eigen import eigh
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.scoring.scored_rows import Key, ScoredRows
@@ -24,6 +25,7 @@ from poolwise.workflow.scoring.series import EARLIER, chained
 _PAIRS = 8  # of opposite points in the importance sample
 _NEWTON_STEPS = 3
 _VALUES_AT_ONCE = 1 << 20
+_VALUES_IN_CALL = 1 << 15  # of the likelihood: enough to outweigh Python, and within the cache
 
 
 class Spread(NamedTuple):
@@ -69,7 +71,7 @@ class Integral:
         whole = replace(self, predictors=predictors, loadings=loadings)
         if not self.loadings:
             return np.asarray(rows.log_likelihood(slice(None)).sum(axis=1))
-        step = max(1, _VALUES_AT_ONCE // (size * size + rows.positions.size))
+        step = max(1, _VALUES_AT_ONCE // (size * size + _PAIRS * rows.positions.size))
         weight = int(rows.observations.weights.sum() * 4096)
         path = Purpose.SCORED_EFFECTS, int(rows.positions[-1]), weight, is_fitted
         rng, found = stream(rows.lead.request.seed, *path), []
@@ -111,15 +113,16 @@ class _Piece:
         peak, axes, bends = self._climb(start)
         df = 8 + 4 * size  # the proposal is a t, since the target's tails may be the prior's
         level = math.lgamma(df / 2) - math.lgamma((df + size) / 2) + size / 2 * math.log(df / 2)
-        weights = []
-        for pair in range(_PAIRS):
-            t = rng.standard_normal(peak.shape) / np.sqrt(rng.chisquare(df, (len(peak), 1)) / df)
-            if is_fitted and not pair:
-                t = _times(axes.mT, self._standardised(self.drawn) - peak) * np.sqrt(bends)
-            move = _times(axes, t / np.sqrt(bends))
-            thinness = (df + size) / 2 * np.log1p(np.vecdot(t, t) / df)
-            weights += [self._height(peak + sign * move) + thinness for sign in (1, -1)]
-        mean = np.logaddexp.reduce(weights, axis=0) - math.log(len(weights))
+        t = rng.standard_normal((*peak.shape, _PAIRS))
+        t /= np.sqrt(rng.chisquare(df, (len(peak), 1, _PAIRS)) / df)
+        if is_fitted:
+            t[..., 0] = _times(axes.mT, self._standardised(self.drawn) - peak) * np.sqrt(bends)
+        moves = axes @ (t / np.sqrt(bends)[..., None])
+        thinness = (df + size) / 2 * np.log1p(np.einsum("dep,dep->pd", t, t) / df)
+        weights = self._heights(peak[..., None] + np.concatenate([moves, -moves], axis=2))
+        weights += np.tile(thinness, (2, 1))
+        top = np.nan_to_num(weights.max(axis=0), posinf=0, neginf=0)
+        mean = top + np.log(np.exp(weights - top).mean(axis=0))
         return np.asarray(mean + level - np.log(bends).sum(axis=1) / 2)
 
     def _standardised(self, u: Floats) -> Floats:
@@ -134,7 +137,7 @@ class _Piece:
         height = self._height(v)
         for _ in range(_NEWTON_STEPS):
             gradient, precision = self._expansion(v, _times(self.roots, v))
-            bends, axes = np.linalg.eigh(precision)
+            bends, axes = eigh(precision)
             bends = np.maximum(np.abs(bends), 1)
             step = _times(axes, _times(axes.mT, gradient) / bends)
             is_short = np.mean(np.vecdot(step, gradient) < 0.25) > 0.9
@@ -149,36 +152,55 @@ class _Piece:
                 break
         return v, axes, bends
 
-    def _rows_at(self, u: Floats) -> Callable[..., Floats]:
-        """Each row's log-likelihood, (draw, row), after (predictor, sign) nudges."""
-        centres = {key: own[self.draws] for key, own in self.whole.predictors.items()}
-        for key, loadings in self.whole.loadings.items():
-            centres[key] = centres[key] + (loadings @ (u - self.drawn).T).T
+    def _rows_at(self, u: Floats, nudges: Sequence[Iterable[tuple[Key, int]]]) -> Floats:
+        """Each row's log-likelihood, (point, draw, row), at effects (draw, effect, point or 1).
 
-        def nudged(*nudges: tuple[Key, int]) -> Floats:
-            moved = {key: own.copy("F") for key, own in centres.items()}
-            for key, sign in nudges:
-                moved[key] += sign * self.nudges[key]
-            return self.rows.log_likelihood_at(moved, slice(None), self.draws)
+        Each point has its own (predictor, sign) nudges. Several pass for further draws.
+        """
+        count, size = len(u), self.rows.positions.size
+        moves = np.ascontiguousarray((u - self.drawn[..., None]).transpose(1, 2, 0))
+        moves = np.broadcast_to(moves, (len(moves), len(nudges), count))
+        draws = np.arange(len(self.whole.effects))[self.draws]
+        found, step = np.empty((size, len(nudges), count)), _VALUES_IN_CALL // (count * size) + 1
+        for first in range(0, len(nudges), step):
+            some, moved = nudges[first : first + step], {}
+            own_moves = moves[:, first : first + step].reshape(len(moves), -1)
+            for key, own in self.whole.predictors.items():
+                loadings = self.whole.loadings.get(key)
+                shape = size, len(some), count
+                added = np.zeros(shape) if loadings is None else np.dot(loadings, own_moves)
+                moved[key] = added.reshape(shape)
+                moved[key] += own[self.draws].T[:, None]
+            for point, pairs in enumerate(some):
+                for key, sign in pairs:
+                    moved[key][:, point] += sign * self.nudges[key][:, None]
+            flat = {key: own.reshape(size, -1).T for key, own in moved.items()}
+            values = self.rows.log_likelihood_at(flat, slice(None), np.tile(draws, len(some)))
+            found[:, first : first + step] = values.T.reshape(size, -1, count)
+        return found.transpose(1, 2, 0)
 
-        return nudged
+    def _heights(self, v: Floats) -> Floats:
+        """(point, draw), at v (draw, effect, point)."""
+        total = self._rows_at(self.roots @ v, [()] * v.shape[2]).sum(axis=2)
+        return np.asarray(np.fmax(total - np.einsum("dep,dep->pd", v, v) / 2, -np.inf))
 
     def _height(self, v: Floats) -> Floats:
-        total = self._rows_at(_times(self.roots, v))().sum(axis=1) - np.vecdot(v, v) / 2
-        return np.asarray(np.fmax(total, -np.inf))
+        return np.asarray(self._heights(v[..., None])[0])
 
     def _expansion(self, v: Floats, u: Floats) -> tuple[Floats, Floats]:
         """The height's gradient at v and its curvature, by the likelihood's parabola around u."""
-        at, loadings, nudges = self._rows_at(u), self.whole.loadings, self.nudges
-        centre, score, bend = at(), np.zeros(v.shape), np.zeros(self.roots.shape)
-        ends = {key: (at((key, 1)), at((key, -1))) for key in loadings}
-        sags = {key: 2 * centre - up - down for key, (up, down) in ends.items()}
-        for key, (up, down) in ends.items():
-            score += _finite((up - down) / (2 * nudges[key])) @ loadings[key]
-        for a, b in combinations_with_replacement(loadings, 2):
-            sag = sags[a]
-            if a != b:
-                sag = 2 * centre - at((a, 1), (b, 1)) - at((a, -1), (b, -1)) - sag - sags[b]
+        loadings, nudges = self.whole.loadings, self.nudges
+        moving = [*combinations(loadings, 1), *combinations(loadings, 2)]
+        points = [[(key, sign) for key in keys] for keys in moving for sign in (1, -1)]
+        centre, *ends = self._rows_at(u[..., None], [[], *points])
+        score, bend, sags = np.zeros(v.shape), np.zeros(self.roots.shape), dict[Key, Floats]()
+        for keys, up, down in zip(moving, ends[::2], ends[1::2], strict=True):
+            a, b, sag = keys[0], keys[-1], 2 * centre - up - down
+            if a == b:
+                sags[a] = sag
+                score += _finite((up - down) / (2 * nudges[a])) @ loadings[a]
+            else:
+                sag = sag - sags[a] - sags[b]
             i, j = np.nonzero(np.abs(loadings[a]).T @ np.abs(loadings[b]))
             products = loadings[a][:, i] * loadings[b][:, j]
             bend[:, i, j] += _finite(sag / (nudges[a] * nudges[b])) @ products

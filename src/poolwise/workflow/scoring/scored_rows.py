@@ -184,7 +184,7 @@ class ScoredRows:
         return self.log_likelihood_at(self.predictors(span), span)
 
     def log_likelihood_at(
-        self, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
+        self, predictors: Mapping[Key, Floats], span: slice, draws: Ints | slice = slice(None)
     ) -> Floats:
         """The same with other predictors, for some draws. It may overwrite them."""
         gaps = [name for x in self._correlated for name in self.responses[x].gaps_in(span)]
@@ -198,7 +198,7 @@ class ScoredRows:
         return log_integral(filled, len(gaps), predictors[self.keys[0]].shape)
 
     def _given(
-        self, predictors: Mapping[Key, Floats], noises: Values, span: slice, draws: slice
+        self, predictors: Mapping[Key, Floats], noises: Values, span: slice, draws: Ints | slice
     ) -> Floats:
         """`noises` fill the gaps of the responses that have correlated residuals."""
         each, standardised = [], []
@@ -216,7 +216,11 @@ class ScoredRows:
         return sum(each[1:], each[0])
 
     def parameters(
-        self, name: str, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
+        self,
+        name: str,
+        predictors: Mapping[Key, Floats],
+        span: slice,
+        draws: Ints | slice = slice(None),
     ) -> Values:
         """Those of a response's family, (draw, row or 1)."""
         own = self.responses[name]

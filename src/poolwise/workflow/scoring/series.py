@@ -60,13 +60,13 @@ class Chained(ScoredRows):
         return super().predictors(span) | further
 
     def log_likelihood_at(
-        self, predictors: Mapping[Key, Floats], span: slice, draws: slice = slice(None)
+        self, predictors: Mapping[Key, Floats], span: slice, draws: Ints | slice = slice(None)
     ) -> Floats:
         added = [self._dependence(name, predictors, span, draws) for name in self.links]
         return sum(added, super().log_likelihood_at(predictors, span, draws))
 
     def _dependence(
-        self, name: str, predictors: Mapping[Key, Floats], span: slice, draws: slice
+        self, name: str, predictors: Mapping[Key, Floats], span: slice, draws: Ints | slice
     ) -> Floats:
         """Given the predecessor's residual q, a row's is normal(c q, sqrt(1 - c^2))."""
         assert self.earlier is not None
@@ -81,7 +81,7 @@ class Chained(ScoredRows):
 
 
 def _residuals(
-    rows: ScoredRows, name: str, predictors: Mapping[Key, Floats], span: slice, draws: slice
+    rows: ScoredRows, name: str, predictors: Mapping[Key, Floats], span: slice, draws: Ints | slice
 ) -> Floats:
     own = rows.responses[name]
     own.check_no_gaps()

@@ -16,7 +16,7 @@ from poolwise.runtime.threads import Workers
 from poolwise.workflow.checks.bins import fitted_column
 from poolwise.workflow.results import partitions
 from poolwise.workflow.scoring.grouped_rows import GroupedRows, related_latents
-from poolwise.workflow.scoring.left_out import LeftOut, Method, thinned
+from poolwise.workflow.scoring.left_out import LeftOut, Method, draws_for, passes, thinned
 from poolwise.workflow.scoring.marginal import Integral
 from poolwise.workflow.scoring.refitting import Gain, Refitter, with_less_weight
 from poolwise.workflow.scoring.scored_rows import ScoredRows
@@ -80,11 +80,29 @@ def leave_groups_out(
 ) -> tuple[LeftOut, Ints]:
     """The scores of the groups that hold any observation, and which those are."""
     check_whole_series(every, groups)
-    rows, efficiency = thinned(every, fit, int(np.bincount(groups.codes).max()))
-    grouped, threads = GroupedRows(rows, related_latents(fit)), rows.lead.request.threads
-    present = np.unique(groups.codes[units.rows])
-    members = np.split(np.argsort(groups.codes, kind="stable"), np.bincount(groups.codes).cumsum())
-    each = [_Group(members[code], rows.scored, threads) for code in present]
+    present, threads = np.unique(groups.codes[units.rows]), every.lead.request.threads
+    sizes, related = np.bincount(groups.codes), related_latents(fit)
+    members = np.split(np.argsort(groups.codes, kind="stable"), sizes.cumsum())
+    each = [_Group(members[code], every.scored, threads) for code in present]
+    results, left = np.empty((len(each), 5)), np.arange(len(each))
+    for rows, efficiency in passes(every, fit, len(each), int(sizes.max())):
+        results[left] = _scores(GroupedRows(rows, related), [each[x] for x in left], efficiency)
+        pareto_k = psis.LeaveOneOut(*results.T[:-1]).pareto_k
+        if not (left := np.flatnonzero(pareto_k > psis.reliable_k(rows.lead.draw_count))).size:
+            break
+    *found, methods = results.T
+    draws = min(draws_for(int(sizes.max())), every.lead.draw_count)
+    scores = LeftOut.of(psis.LeaveOneOut(*found), draws, efficiency)
+    scores.methods[:] = methods
+    scores.refit(Refitter(fit, budget, threads), each.__getitem__)
+    orders = np.bincount(groups.codes, _orders(every, units))[present]
+    scores.elpd -= orders
+    scores.within -= orders
+    return scores, present
+
+
+def _scores(grouped: GroupedRows, each: list[_Group], efficiency: float) -> list[list[float]]:
+    """For each group, the fields of `psis.LeaveOneOut` and then its method."""
 
     def score(group: _Group) -> list[float]:
         integral = group.integral(grouped)
@@ -93,16 +111,8 @@ def leave_groups_out(
         found = psis.leave_one_out(taken[None], efficiency, scored)
         return [*np.ravel(found), Method.INTEGRATED if integral.loadings else Method.IMPORTANCE]
 
-    with Workers(threads) as workers, Progress() as bar:
-        results = workers.map(score, each, lambda done: bar.update("Integrating", done, len(each)))
-    *found, methods = np.array(results).T
-    scores = LeftOut.of(psis.LeaveOneOut(*found), rows.lead.draw_count, efficiency)
-    scores.methods[:] = methods
-    scores.refit(Refitter(fit, budget, threads), each.__getitem__)
-    orders = np.bincount(groups.codes, _orders(every, units))[present]
-    scores.elpd -= orders
-    scores.within -= orders
-    return scores, present
+    with Workers(grouped.rows.lead.request.threads) as workers, Progress() as bar:
+        return workers.map(score, each, lambda done: bar.update("Integrating", done, len(each)))
 
 
 def _orders(rows: ScoredRows, units: Units) -> Floats:
