@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import poolwise as pw
 from poolwise.workflow.answers import asking, averages
+from support.made_fits import made_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
 
@@ -45,6 +47,82 @@ def test_many_settings_at_once_match_one_at_a_time(rows, formula, family, groups
     monkeypatch.setattr(asking, "average_together", lambda *_: None)
     for one, other in zip(together, ask(), strict=True):
         np.testing.assert_allclose(one.draws, other.draws, rtol=1e-7, atol=1e-8)
+
+
+@pytest.fixture(scope="module")
+def many_rows():
+    """One level has a single row, and so no slope."""
+    rng = np.random.default_rng(2)
+    table = pd.DataFrame({"f": [f"f{level}" for level in rng.integers(11, size=1200)]})
+    table.loc[0, "f"] = "lone"
+    table["x"], table["z"] = rng.uniform(0.5, 3, (2, 1200))
+    table["g"], table["h"] = rng.integers(15, size=1200), rng.choice(["a", "b", "c"], 1200)
+    table["y"], table["count"] = rng.normal(size=1200), rng.poisson(2, 1200)
+    return table.assign(kind=rng.choice(["p", "q", "r"], 1200))
+
+
+@pytest.mark.parametrize("groups", ["average", "fitted"])
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ f * x + (1 | g)", "gaussian"),
+        ("y ~ f * h + f:log(x):z + poly(x, 2) * z + s(x) + (x | g)", "gaussian"),
+        ("y ~ f * I(x * z) + pmax(x - 2.9, 0):h + (1 | g)", "gaussian"),
+        ("count ~ f * x + offset(log(z)) + (z | g)", "poisson"),
+        ("count ~ f + sqrt(x) * z + (1 | g); hu ~ f * z + x", "hurdle_poisson"),
+        ("(y > 0) ~ f * h + x * z + (1 | g)", "bernoulli"),
+        ("kind ~ f * x + (1 | g)", "categorical"),
+    ],
+)
+def test_a_few_rows_tell_how_settings_move_all(many_rows, formula, family, groups, monkeypatch):
+    fit = made_fit(formula, many_rows, family=family, shape=(2, 5))
+    at = {"x": np.linspace(0.5, 3, 10).tolist()}
+
+    def ask():
+        return [
+            pw.means(fit, "f", groups=groups),
+            pw.contrast(fit, "f", at={"x": 1.5}, groups=groups),
+            pw.means(fit, at=at, groups=groups),
+            pw.slope(fit, "x", by="f", groups=groups),
+            pw.slope(fit, "x", at=at, groups=groups),
+        ]
+
+    together = ask()
+    monkeypatch.setattr(asking, "average_together", lambda *_: None)
+    for one, other in zip(together, ask(), strict=True):
+        np.testing.assert_allclose(one.draws, other.draws, rtol=1e-7, atol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "by"),
+    [("kind ~ x + z + (1 | g)", "categorical", None), ("count ~ f * x + z", "poisson", "f")],
+)
+def test_a_reweighted_sample_matches_all_the_rows(many_rows, formula, family, by, monkeypatch):
+    fit = pw.fit(formula, many_rows[1:], family, seed=1)
+    found, by_sample = [], averages.Averager._by_sample
+    monkeypatch.setattr(
+        averages.Averager, "_by_sample", lambda *x: found.append(by_sample(*x)) or found[-1]
+    )
+    sampled = pw.slope(fit, "x", by=by, draws=400).draws
+    monkeypatch.setattr(averages.Averager, "_by_sample", lambda *_: None)
+    whole = pw.slope(fit, "x", by=by, draws=400).draws
+    assert any(own is not None for own in found)
+    assert np.sqrt(((sampled - whole) ** 2).mean(axis=0) / whole.var(axis=0)).max() < 1e-3
+
+
+def test_truncated_means_by_series_match_scipy(many_rows):
+    data = many_rows.assign(low=np.where(many_rows["h"] == "a", -5.0, -4.0))
+    fit = made_fit("y | trunc(lb=low) ~ x + z + (1 | g)", data, shape=(2, 5))
+    rows = fit.predictive()
+    eta, sigma = rows.gather(rows.eta), fit.draws("sigma").reshape(-1, 1)
+    exact = stats.truncnorm((data["low"].to_numpy() - eta) / sigma, np.inf, eta, sigma)
+    assert len(rows._truncated_means.series) == 2
+    mean, variance = exact.stats()
+    np.testing.assert_allclose(fit.predict_draws(), mean, atol=1e-9)
+    explained = mean.var(axis=1) / (mean.var(axis=1) + variance.mean(axis=1))
+    np.testing.assert_allclose(pw.r_squared(fit).draws[:, 0], explained, rtol=1e-8)
+    averaged = fit.predict_draws(groups="average")
+    np.testing.assert_allclose(averaged[:, :9], fit.predict_draws(data[:9], groups="average"))
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -129,8 +130,11 @@ class Predictor:
         averaged: dict[str, list[Loaded]] = {name: [] for name in encoded.predictors}
         for name, (host, part) in encoded.predictors.items():
             named = self.regression.parts[host].coefficients if len(part.fixed) else ()
+            fixed = part.fixed[len(part.fixed) - len(named) :]
+            if not (used := fixed.any(axis=1)).all():  # at one level of a factor, few are
+                fixed, named = fixed[used], tuple(compress(named, used))
             coefficients = maker.draws.columns(named, maker.stride)[maker.chosen]
-            products = [Product.shared(part.fixed[len(part.fixed) - len(named) :], coefficients)]
+            products = [Product.shared(fixed, coefficients)]
             for loaded, rows in self._terms(maker.draws, encoded, name):
                 if (
                     rows.codes is not None

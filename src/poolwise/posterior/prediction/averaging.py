@@ -60,38 +60,43 @@ def _integrate(eta: Floats, variance: Floats, logistic: bool, work: Floats, out:
 
 @kernel
 def sum_softmax(
-    centres: Floats, roots: Floats, nodes: Floats, weights: Floats, work: Floats, out: Floats
+    centres: Floats, roots: Floats, odds: Floats, rule: Floats, work: Floats, out: Floats
 ) -> None:
-    """out[:, i] += weights[n] softmax(0, centres[:, i] + roots[:, :, i] nodes[n]), for every n.
+    """out[i, r] = the mean of softmax(0, centres[i] + log odds[i, r] + roots[i] z) over nodes z.
 
-    The roots are lower triangular. `work` is (category + 1, tile).
+    The roots are lower triangular. `rule` has a row for each normal and then the nodes' weights,
+    and `work` is as large. All the r of one i share its exponentials.
     """
-    size, tile = centres.shape[0], work.shape[1]
-    scale = work[size + 1]
-    for first in range(0, centres.shape[1], tile):
-        width = min(tile, centres.shape[1] - first)
-        for n in range(weights.size):
-            for i in range(width):
-                scale[i] = 0.0
+    size, count = centres.shape[1], rule.shape[1]
+    weights, scale = rule[size], work[size]
+    for i in range(len(centres)):
+        for k in range(size):
+            powers, centre = work[k], centres[i, k]
+            for n in range(count):
+                powers[n] = centre
+            for j in range(k + 1):
+                root, z = roots[i, k, j], rule[j]
+                for n in range(count):
+                    powers[n] += root * z[n]
+            for n in range(count):
+                powers[n] = exp(powers[n] if powers[n] < _LARGEST_POWER else _LARGEST_POWER)
+        for r in range(odds.shape[1]):
+            powers, factor, total = work[0], odds[i, r, 0], 0.0
+            for n in range(count):
+                scale[n] = 1 + factor * powers[n]
+            for k in range(1, size):
+                powers, factor = work[k], odds[i, r, k]
+                for n in range(count):
+                    scale[n] += factor * powers[n]
+            for n in range(count):
+                scale[n] = weights[n] / scale[n]
+                total += scale[n]
+            out[i, r, 0] = total
             for k in range(size):
-                eta, centre = work[k + 1], centres[k][first:]
-                for i in range(width):
-                    eta[i] = centre[i]
-                for j in range(k + 1):
-                    root, z = roots[k, j][first:], nodes[n, j]
-                    for i in range(width):
-                        eta[i] += root[i] * z
-                for i in range(width):
-                    eta[i] = exp(eta[i] if eta[i] < _LARGEST_POWER else _LARGEST_POWER)
-                    scale[i] += eta[i]
-            baseline, weight = out[0][first:], weights[n]
-            for i in range(width):
-                scale[i] = weight / (1 + scale[i])
-                baseline[i] += scale[i]
-            for k in range(1, size + 1):
-                total, odds = out[k][first:], work[k]
-                for i in range(width):
-                    total[i] += odds[i] * scale[i]
+                powers, total = work[k], 0.0
+                for n in range(count):
+                    total += powers[n] * scale[n]
+                out[i, r, k + 1] = odds[i, r, k] * total
 
 
 def _by_quadrature(link: Link) -> Callable[[Floats, Floats], Floats]:

@@ -27,7 +27,7 @@ _RATIO = 1.25  # draws whose spreads are within this factor share their nodes
 _WIDEST = 400.0  # beyond this spread, the nodes come no closer
 _MEASURED_SPREAD = 4.0  # stands for any that has units, so that the nodes do not depend on those
 _EDGE_SHARE = 1e-3  # of an average, that its outermost nodes may make up
-_TILE = 128
+_SAFE_POWER = 300.0  # the product of two such powers of e is finite
 
 
 class Rule(NamedTuple):
@@ -114,17 +114,31 @@ def _sum(
 
 
 def _softmax_sum(centres: Floats, roots: Floats, rule: Rule) -> Floats:
-    """Compiled, since many categories need thousands of nodes."""
-    size, *shape = centres.shape
-    total = np.zeros((size + 1, math.prod(shape)))
-    flat = [np.ascontiguousarray(x.reshape(*x.shape[:-2], -1)) for x in (centres, roots)]
-    sum_softmax(flat[0], flat[1], rule.nodes, rule.weights, np.empty((size + 2, _TILE)), total)
-    return np.moveaxis(total.reshape(-1, *shape), 0, -1)
+    """Compiled, since many categories need thousands of nodes. Rows may have one root for all."""
+    centres, roots = np.moveaxis(centres, 0, -1), np.moveaxis(roots, (0, 1), (-2, -1))
+    draws, rows, size = centres.shape
+    reach = np.abs(roots).sum(axis=-1).max() * np.abs(rule.nodes).max()
+    if roots.shape[1] == 1 and np.maximum(np.abs(centres).max(), reach) < _SAFE_POWER:
+        centres, odds = np.zeros((draws, size)), np.exp(centres, order="C")
+    else:
+        roots = np.broadcast_to(roots, (draws, rows, size, size))
+        centres, odds = centres.reshape(-1, size).copy(), np.ones((draws * rows, 1, size))
+    table = np.vstack([rule.nodes.T, rule.weights]).copy()
+    total, roots = np.empty((*odds.shape[:2], size + 1)), roots.reshape(-1, size, size).copy()
+    sum_softmax(centres, roots, odds, table, np.empty_like(table), total)
+    return total.reshape(draws, rows, -1)
+
+
+def narrowed(values: Floats) -> Floats:
+    """(draw, row), as (draw, 1) if all rows are alike, so that they are computed once."""
+    is_shared = np.ndim(values) == 2 and (values[0] == values[0, :1]).all()
+    return values[:, :1] if is_shared and (values == values[:, :1]).all() else values
 
 
 def roots_of(names: list[str], covariances: Covariances) -> Floats:
-    """Cholesky factors, (predictor, normal, draw, row)."""
-    shape, size = covariances[names[0], names[0]].shape, len(names)
+    """Cholesky factors, (predictor, normal, draw, row or 1)."""
+    covariances = {pair: narrowed(own) for pair, own in covariances.items()}
+    shape, size = np.broadcast_shapes(*(own.shape for own in covariances.values())), len(names)
     matrices = np.zeros((*shape, size, size))
     for (i, a), (j, b) in product(enumerate(names), repeat=2):
         if (a, b) in covariances:

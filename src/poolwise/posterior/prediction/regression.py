@@ -18,6 +18,7 @@ from poolwise.model.targets import Target
 from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.averaging import EQUIVALENTS
 from poolwise.posterior.prediction.integrals import log_integral, log_parabola_integral
+from poolwise.posterior.prediction.interpolated import Interpolated
 from poolwise.posterior.prediction.joint_averaging import Covariances, average
 from poolwise.posterior.prediction.likelihoods import weighted_log_likelihood
 from poolwise.posterior.prediction.predictive import Predictive
@@ -149,7 +150,15 @@ class RegressionPredictive(Predictive):
     def mean(self, span: slice) -> Floats:
         return self._mean(span, self.centre(span))
 
+    @cached_property
+    def _truncated_means(self) -> Interpolated | None:
+        """Each takes several tails of the family, and so far longer than a series."""
+        is_truncated = "trunc" in self.family.wrappers
+        return Interpolated.of(self, RegressionPredictive.mean) if is_truncated else None
+
     def _mean(self, span: slice, eta: Floats) -> Floats:
+        if self._truncated_means:
+            return self._truncated_means.at(span, eta)
         if self.serial:
             return self._average(span, eta) + self.parameters(span)["sigma"] * self.serial.mean(
                 span

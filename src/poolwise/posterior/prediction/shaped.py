@@ -26,7 +26,7 @@ from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.family import Values
 from poolwise.model.names import MU
 from poolwise.posterior.prediction.integrals import NODES_IN_GAPS, NODES_IN_GROUPS, normal_rule
-from poolwise.posterior.prediction.joint_averaging import Covariances
+from poolwise.posterior.prediction.joint_averaging import Covariances, narrowed
 from poolwise.posterior.prediction.products import Product
 from poolwise.runtime.arrays import Floats, Ints
 
@@ -59,9 +59,9 @@ class Expressions:
     ) -> list[Floats]:
         def read(own: Expression) -> Floats | float:
             if own.head == PREDICTOR:
-                return _narrowed(linear[own.value]) if own.value in linear else 0.0
+                return narrowed(linear[own.value]) if own.value in linear else 0.0
             if own.head == COLUMN:
-                return _narrowed(self.shaping.columns[own.value][None, span])
+                return narrowed(self.shaping.columns[own.value][None, span])
             return self.shared[own.value][draws]
 
         return evaluate(results, read)
@@ -117,12 +117,12 @@ class Expressions:
         If it `is_straight`, it is linear in them, and needs no covariances.
         """
         results, gaps = [self._result(name) for name in names], self.gaps(span)
-        every = {pair: _narrowed(own) for pair, own in covariances.items()}
+        every = {pair: narrowed(own) for pair, own in covariances.items()}
         every |= {(name, name): own[None] for name, own in gaps.items()}
         read = dict.fromkeys([*names, *leaves(results, PREDICTOR)])
         bent = _bent(tuple(results), tuple(x for x in read if (x, x) in every))
         loadings, left = _given(bent, {x: own for x, own in every.items() if read.keys() >= {*x}})
-        narrow = {name: _narrowed(own) for name, own in centres.items() if name in read}
+        narrow = {name: narrowed(own) for name, own in centres.items() if name in read}
 
         def at(node: Floats) -> Floats:
             moved = dict(narrow)
@@ -147,12 +147,6 @@ def _like(model: Floats, values: Floats) -> Floats:
         if np.shape(values) == model.shape
         else np.add(values, np.zeros_like(model), order="F")
     )
-
-
-def _narrowed(values: Floats) -> Floats:
-    """What all rows share is computed once for each draw."""
-    is_shared = np.ndim(values) == 2 and (values[0] == values[0, :1]).all()
-    return values[:, :1] if is_shared and (values == values[:, :1]).all() else values
 
 
 def _between(covariances: Covariances, a: str, b: str) -> Floats | None:

@@ -18,7 +18,7 @@ from poolwise.runtime.arrays import Bools, Floats
 from poolwise.runtime.errors import InputError, one_of
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.answers.answer import Answer, differ
-from poolwise.workflow.answers.averages import Averager
+from poolwise.workflow.answers.averages import Averager, Vary
 from poolwise.workflow.answers.counts import Counts
 from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.grid import (
@@ -30,7 +30,7 @@ from poolwise.workflow.answers.grid import (
     read_settings,
 )
 from poolwise.workflow.answers.leeway import Leeway
-from poolwise.workflow.answers.many_settings import Vary, as_they_are, average_together
+from poolwise.workflow.answers.many_settings import as_they_are, average_together
 from poolwise.workflow.answers.moments import every_moment
 from poolwise.workflow.answers.nesting import followers_of
 from poolwise.workflow.answers.reading import (
@@ -187,7 +187,7 @@ class Question:
         moments = every_moment(self.averager, self.reference, grid, vary)
         averager = replace(self.averager, moments=moments)
         if together := average_together(averager, self.reference, grid, vary):
-            return together, []
+            return together
         draws: dict[object, Floats] = {}
         leeways: dict[object, Leeway] = {}
         for setting in grid.cells(grid.given):

@@ -1,7 +1,8 @@
 """Draws of a weighted sum of the expected response over rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,14 +19,29 @@ from poolwise.workflow.answers.estimand import Estimand
 from poolwise.workflow.answers.leeway import Leeway
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
-_FIRST_SAMPLE = 1_000
-_TOLERANCE = 1e-3  # of a shortcut, in posterior sds
+_FIRST_SAMPLE = 250
+_TOLERANCE, _LOOSER, _MANY_ROWS = 1e-4, 1e-3, 8_000  # of a shortcut, in posterior sds
 _SPAN_ROWS = 128
-_ENCODED_ROWS = 200_000  # at once
+ENCODED_ROWS = 200_000  # at once
+
+
+class ReadyRows(NamedTuple):
+    """Rows that need no encoding."""
+
+    predictive: Callable[[int | None], RegressionPredictive]  # of a whole table, with so many draws
+    places: Ints | None = None  # in that table; None for all
+
+    def take(self, places: Ints) -> "ReadyRows":
+        """Some of the whole table."""
+        return self._replace(places=places)
+
 
 # Versions of the same rows, each with a multiplier for every row. A mean needs one version, and a
 # slope two.
 Versions = Sequence[tuple[pd.DataFrame, Floats]]
+Vary = Callable[[pd.DataFrame], Versions]
+Rows = pd.DataFrame | ReadyRows
+AnyVersions = Sequence[tuple[Rows, Floats]]
 
 
 @dataclass(frozen=True)
@@ -40,26 +56,29 @@ class Averager:
     moments: pd.DataFrame | None = None  # rows with every time that it will be asked about
     _bridges: dict[int | None, SharedBridges] = field(default_factory=dict, init=False)  # by draws
 
-    def average(self, versions: Versions, weights: Floats) -> Floats:
+    def average(self, versions: AnyVersions, weights: Floats) -> Floats:
         """The weighted mean over rows of the sum over versions of multiplier times mean."""
         weights = weights / weights.sum()
         if (
             not self.estimand.is_linear
             and self.groups != "fitted"
-            and weights.size > 8 * _FIRST_SAMPLE
-            and not self._has_series(versions[0][0])
+            and weights.size > 4 * _FIRST_SAMPLE
+            and not self._has_series(versions, weights)
         ):
             found = self._by_sample(versions, weights)
             if found is not None:
                 return found
         return self._in_full(versions, weights)
 
-    def _has_series(self, rows: pd.DataFrame) -> bool:
-        """Whether `total_probabilities` serves, which costs less than a sample."""
-        is_chance = bool(self.estimand.categories) and not self.estimand.on_link
-        return is_chance and bool(kinds_of_rows(self._predictive(rows[:_ENCODED_ROWS], 1)))
+    def _has_series(self, versions: AnyVersions, weights: Floats) -> bool:
+        """Whether a series in eta serves, which costs less than a sample."""
+        estimand = self.estimand
+        may_have = estimand.categories or "trunc" in estimand.encoding.family.wrappers
+        if estimand.on_link or not may_have:
+            return False
+        return bool(kinds_of_rows(next(self._pieces(versions, weights, 1))[0]))
 
-    def by_group(self, versions: Versions, weights: Floats, codes: Ints) -> list[Floats]:
+    def by_group(self, versions: AnyVersions, weights: Floats, codes: Ints) -> list[Floats]:
         """`average` for the rows of each code, of which none is skipped."""
         shares = weights / np.bincount(codes, weights)[codes]
         parts = [(self._predictive(rows), shares * own) for rows, own in versions]
@@ -68,7 +87,7 @@ class Averager:
             for at in _rows_of(codes)
         ]
 
-    def leeways(self, versions: Versions, weights: Floats, codes: Ints) -> list[Leeway]:
+    def leeways(self, versions: AnyVersions, weights: Floats, codes: Ints) -> list[Leeway]:
         """That of each code's average; none if every row can be estimated."""
         if not any(self.estimand.encoding.estimability.relations):
             return []
@@ -113,21 +132,27 @@ class Averager:
         assert isinstance(found, RegressionPredictive)
         return found
 
-    def _predictive(self, rows: pd.DataFrame, draws: int | None = None) -> RegressionPredictive:
+    def _predictive(self, rows: Rows, draws: int | None = None) -> RegressionPredictive:
+        if isinstance(rows, ReadyRows):
+            whole, places = rows.predictive(draws), rows.places
+            if places is None:
+                return whole
+            return replace(whole.take(places), positions=np.arange(places.size))
         predictive = self.predictive(rows, draws)
         if predictive.positions.size < len(rows):  # as `a | b` is, once a is set to false
             raise InputError("Here a condition hangs on a missing value. Set its column in at.")
         return predictive
 
     def _pieces(
-        self, versions: Versions, weights: Floats, draws: int | None
+        self, versions: AnyVersions, weights: Floats, draws: int | None
     ) -> Iterator[tuple[RegressionPredictive, Floats]]:
         for rows, own in versions:
-            for first in range(0, len(rows), _ENCODED_ROWS):
-                piece = slice(first, first + _ENCODED_ROWS)
-                yield self._predictive(rows.iloc[piece], draws), weights[piece] * own[piece]
+            for first in range(0, own.size, ENCODED_ROWS):
+                piece = np.arange(first, min(first + ENCODED_ROWS, own.size))
+                some = rows if piece.size == own.size else rows.take(piece)
+                yield self._predictive(some, draws), weights[piece] * own[piece]
 
-    def _in_full(self, versions: Versions, weights: Floats, draws: int | None = None) -> Floats:
+    def _in_full(self, versions: AnyVersions, weights: Floats, draws: int | None = None) -> Floats:
         return np.asarray(
             sum(self._total(*piece) for piece in self._pieces(versions, weights, draws))
         )
@@ -158,7 +183,7 @@ class Averager:
             return predictive.probabilities(span)
         return predictive.mean(span)[..., None]
 
-    def _each_row(self, versions: Versions, sample: Ints, draws: int) -> Floats:
+    def _each_row(self, versions: AnyVersions, sample: Ints, draws: int) -> Floats:
         """(draw, category, row) for a sample of the rows."""
         parts = []
         for rows, own in versions:
@@ -169,17 +194,20 @@ class Averager:
             parts.append(values.swapaxes(1, 2) * own[sample])
         return np.asarray(sum(parts))
 
-    def _by_sample(self, versions: Versions, weights: Floats) -> Floats | None:
+    def _by_sample(self, versions: AnyVersions, weights: Floats) -> Floats | None:
         """A few rows can stand for all, since a row's mean is a smooth function of the parameters.
 
         Their weights are adjusted to give the exact result for some draws, and checked on others.
         """
+        if self.draws is not None and self.draws <= _PILOT_DRAWS:
+            return None
         exact = self._in_full(versions, weights, _PILOT_DRAWS)
         if len(exact) < _PILOT_DRAWS or not np.isfinite(exact).all():
             return None
         checking = np.arange(len(exact)) % 5 == 0
         order, size = stream(0, Purpose.AVERAGED_ROWS).permutation(weights.size), _FIRST_SAMPLE
         low, high = np.quantile(exact, [0.16, 0.84], axis=0)
+        tolerance = _LOOSER if weights.size > _MANY_ROWS else _TOLERANCE
         while size < weights.size / 4:
             sample = np.sort(order[:size])
             values, own = self._each_row(versions, sample, len(exact)), weights[sample]
@@ -187,7 +215,7 @@ class Averager:
             misses = (exact - values @ own)[~checking].ravel()
             own += np.linalg.lstsq(values[~checking].reshape(-1, size), misses, rcond=1e-11)[0]
             errors = np.sqrt(((exact - values @ own)[checking] ** 2).mean(axis=0))
-            if (errors <= _TOLERANCE * (high - low) / 2).all():
+            if (errors <= tolerance * (high - low) / 2).all():
                 return self._in_full([(rows.take(sample), x[sample]) for rows, x in versions], own)
             size *= 4
         return None

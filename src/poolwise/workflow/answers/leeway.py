@@ -53,6 +53,11 @@ class Leeway:
         limits = np.hstack([part.limits for part in parts]).repeat(repeats, axis=1)
         return cls(parts[0].causes, values, limits, parts[0].cancels)
 
+    def plus(self, added: "Leeway", taken: "Leeway") -> "Leeway":
+        """That of a sum and a difference, under the identity link."""
+        values = self.values + added.values - taken.values
+        return Leeway(self.causes, values, self.limits + added.limits + taken.limits, self.cancels)
+
     def contrast(self, plan: Comparisons, kind: str) -> "Leeway":
         """Where nothing cancels, both sides must be estimable."""
         if kind == self.cancels:

@@ -1,24 +1,29 @@
 """One population's average at many settings, without encoding all its rows afresh for each."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poolwise.formula.design.matrix import data_columns
-from poolwise.formula.syntax.plan import Plan
+from poolwise.formula.shapes import is_shaped
 from poolwise.runtime.arrays import Floats
-from poolwise.workflow.answers.averages import Averager, Versions
+from poolwise.workflow.answers.averages import ENCODED_ROWS, Averager, Vary, Versions
 from poolwise.workflow.answers.grid import ReferenceGrid
+from poolwise.workflow.answers.leeway import Leeway
+from poolwise.workflow.answers.moved_rows import moved_rows
 from poolwise.workflow.answers.reference import Population
+from poolwise.workflow.answers.stand_ins import (
+    interacting_columns,
+    moves_fixed_terms_alone,
+    stand_ins,
+)
 
-Vary = Callable[[pd.DataFrame], Versions]
 Settings = Sequence[Mapping[str, Any]]
+Averages = tuple[list[Floats], list[Leeway]]  # no leeways, if every row can be estimated
 
 _FEW = 8  # settings
-_BATCH_ROWS = 4_000
+_BATCH_ROWS = 2_000  # twice the most that are never sampled
 
 
 def as_they_are(rows: pd.DataFrame) -> Versions:
@@ -28,56 +33,66 @@ def as_they_are(rows: pd.DataFrame) -> Versions:
 
 def average_together(
     averager: Averager, population: Population, grid: ReferenceGrid, vary: Vary
-) -> list[Floats] | None:
+) -> Averages | None:
     """For each of the grid's cells, or None if they are to be taken one at a time."""
     settings, estimand = list(grid.cells()), averager.estimand
     is_plain = not (grid.selecting or population.followers or estimand.encoding.plan.in_time)
-    is_estimable = not any(estimand.encoding.estimability.relations)
-    if len(settings) <= _FEW or not is_plain or not is_estimable or averager.groups == "new":
+    if len(settings) <= _FEW or not is_plain or averager.groups == "new":
         return None
-    moves_rows_alike = (estimand.is_linear or estimand.is_exponential) and not any(
-        not own.isdisjoint(grid.axes) and not own.issubset(grid.given)
-        for own in _acting_together(estimand.plan(averager.groups))
-    )
-    if vary is as_they_are and moves_rows_alike and len(population.rows) > 1:
-        found = _from_one_row(averager, population, grid, settings)
-        if np.isfinite(found).all():
-            return list(found)
-    if 2 * len(population.rows) > _BATCH_ROWS:
+    plan, few = estimand.plan(averager.groups), population
+    if estimand.is_linear:
+        few = stand_ins(estimand.encoding, plan, population, grid, vary)
+    elif estimand.is_exponential and vary is as_they_are and not interacting_columns(plan, grid):
+        few = population if any(estimand.encoding.estimability.relations) else few.one_for_each([])
+    if 2 * len(few.rows) <= len(population.rows):
+        found = _from_few_rows(averager, population, few, grid, vary)
+        if np.isfinite(found[0]).all():
+            return found
+    if 2 * len(population.rows) <= _BATCH_ROWS:
+        return _in_batches(averager, population, grid, settings, vary)
+    can_move = moves_fixed_terms_alone(plan, grid) and not is_shaped(plan)
+    if can_move and len(population.rows) <= ENCODED_ROWS:
+        return _by_moving(averager, population, grid, vary)
+    return None
+
+
+def _by_moving(
+    averager: Averager, population: Population, grid: ReferenceGrid, vary: Vary
+) -> Averages | None:
+    if (each := moved_rows(averager, population, grid, vary)) is None:
         return None
-    return list(_in_batches(averager, population, grid, settings, vary))
+    draws, leeways, codes = list[Floats](), list[Leeway](), np.zeros(len(population.rows), np.intp)
+    for versions in each:
+        draws.append(averager.average(versions, population.weights))
+        leeways += averager.leeways(versions, population.weights, codes)
+    return draws, leeways
 
 
-def _acting_together(plan: Plan) -> Iterator[frozenset[str]]:
-    """The sets of columns that each addend of a linear predictor reads."""
-    for part in plan.parts.values():
-        yield from map(data_columns, part.fixed.terms)
-    for group in plan.every_group:
-        yield data_columns((*group.factor, *group.effects.variables))
-    yield from (data_columns((node,)) for node in plan.every_offset)
-    yield data_columns((*plan.strata, *plan.additions.values()))
-
-
-def _from_one_row(
-    averager: Averager, population: Population, grid: ReferenceGrid, settings: Settings
-) -> Floats:
-    """A change of setting adds the same to every row's mean, or multiplies each by the same."""
-    rows, weights = population.given(grid, settings[0])
-    first = averager.average(as_they_are(rows), weights)
-    one = replace(population, rows=population.rows[:1], weights=np.ones(1))
-    own = np.array(list(_in_batches(averager, one, grid, settings, as_they_are)))
+def _from_few_rows(
+    averager: Averager, population: Population, few: Population, grid: ReferenceGrid, vary: Vary
+) -> Averages:
+    """A change of setting adds the same to their mean as to all rows', or multiplies both alike."""
+    settings = list(grid.cells())
+    (first,), whole = _in_batches(averager, population, grid, settings[:1], vary)
+    own, leeways = _in_batches(averager, few, grid, settings, vary)
     with np.errstate(all="ignore"):
-        return np.asarray(
-            first + (own - own[0]) if averager.estimand.is_linear else first * (own / own[0])
-        )
+        if not averager.estimand.is_linear:
+            return [first * (x / own[0]) for x in own], []
+        return [first + (x - own[0]) for x in own], [whole[0].plus(x, leeways[0]) for x in leeways]
 
 
 def _in_batches(
     averager: Averager, population: Population, grid: ReferenceGrid, settings: Settings, vary: Vary
-) -> Iterator[Floats]:
-    size = len(population.rows)
-    for first in range(0, len(settings), step := _BATCH_ROWS // size):
+) -> Averages:
+    size, draws, leeways = len(population.rows), list[Floats](), list[Leeway]()
+    for first in range(0, len(settings), step := max(_BATCH_ROWS // size, 1)):
         batch = settings[first : first + step]
         codes, members = np.divmod(np.arange(len(batch) * size), size)
-        rows = grid.apply_each(population.rows.take(members), batch, codes)
-        yield from averager.by_group(vary(rows), population.weights[members], codes)
+        versions = vary(grid.apply_each(population.rows.take(members), batch, codes))
+        weights = population.weights[members]
+        if len(batch) == 1:
+            draws.append(averager.average(versions, weights))
+        else:
+            draws += averager.by_group(versions, weights, codes)
+        leeways += averager.leeways(versions, weights, codes)
+    return draws, leeways

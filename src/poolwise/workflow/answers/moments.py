@@ -3,9 +3,8 @@
 import pandas as pd
 
 from poolwise.formula.syntax.plan import GroupPlan
-from poolwise.workflow.answers.averages import Averager
+from poolwise.workflow.answers.averages import Averager, Vary
 from poolwise.workflow.answers.grid import ReferenceGrid
-from poolwise.workflow.answers.many_settings import Vary
 from poolwise.workflow.answers.reference import Population
 
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from poolwise.formula.syntax.plan import Plan
 from poolwise.formula.syntax.time_terms import title_of
-from poolwise.model.family import Family
+from poolwise.model.family import Family, Values
 from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
+from poolwise.posterior.prediction.interpolated import Interpolated
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
@@ -55,12 +56,13 @@ def r_squared(
     marginal_means = _once_for_each_kind(anyone)
     # Each is measured from its own first row, which keeps the squares from cancelling.
     origin, marginal_origin = own.mean(slice(0, 1)), marginal_means(slice(0, 1))
+    noises = Interpolated.of(own, _noise_in) if "trunc" in own.family.wrappers else None
 
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]
         conditional, marginal = own.mean(span) - origin, marginal_means(span) - marginal_origin
         eta, parameters = own.eta(span), own.parameters(span)
-        noise = own.family.variance(eta, parameters, rows) / np.maximum(rows.trials, 1)
+        noise = noises.at(span, eta) if noises else _noise(own.family, eta, parameters, rows)
         if own.gaps_in(span):
             filled = own.family.mean(eta, parameters, rows) / np.maximum(rows.trials, 1)
             noise = noise + (filled - origin - conditional) ** 2
@@ -96,6 +98,14 @@ def r_squared(
         rope=rope,
         remarks=tuple(convergence_caveat(fit)),
     )
+
+
+def _noise(family: Family, eta: Floats, parameters: Values, rows: Observations) -> Floats:
+    return np.asarray(family.variance(eta, parameters, rows) / np.maximum(rows.trials, 1))
+
+
+def _noise_in(own: RegressionPredictive, span: slice) -> Floats:
+    return _noise(own.family, own.eta(span), own.parameters(span), own.observations.take(span))
 
 
 def _once_for_each_kind(rows: RegressionPredictive) -> Callable[[slice], Floats]:
