@@ -12,7 +12,6 @@ import functools
 import hashlib
 import struct
 from array import array
-from collections.abc import Sequence
 from typing import (
     Annotated,
     Any,
@@ -42,7 +41,7 @@ from numba.extending import (
 )
 from numba.np.numpy_support import as_dtype
 
-from poolwise.runtime.arrays import Bools, Floats, Ints
+from poolwise.runtime.arrays import Bools, Floats, Ints, data_address
 
 Fields = TypeVar("Fields")
 
@@ -63,6 +62,7 @@ class _Reference(types.Type):  # type: ignore[misc]
 
 
 register_model(_Reference)(models.OpaqueModel)
+_reference = functools.cache(_Reference)  # Numba asks for an argument's type at every call
 
 
 class _Field(NamedTuple):
@@ -108,34 +108,40 @@ class Packed(Generic[Fields]):
     def __init__(self, fields: Fields) -> None:
         self.fields = fields
         self._held: list[Any] = []
-        kind: type = type(fields)
-        words: list[int] = []
-        for name, field in _layout(kind).items():
-            words += self._words(getattr(fields, name), field)
-        self.address = self._store(words)
+        self.address = self._store(self._words(fields))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.fields, name)
+        value = vars(self)[name] = getattr(self.fields, name)  # where it is found at once next time
+        return value
 
     @property
     def _numba_type_(self) -> Any:
-        return _Reference(type(self.fields))
+        kind: type = type(self.fields)
+        return _reference(kind)
 
     def _store(self, words: list[int]) -> int:
-        self._held.append(array("q", words))
-        return int(self._held[-1].buffer_info()[0])
+        table = array("q", words)
+        self._held.append(table)
+        return table.buffer_info()[0]
 
-    def _words(self, value: Any, field: _Field) -> Sequence[int]:
-        if field.form is not None:
-            if (value.dtype, value.ndim) != field.form or not value.flags.c_contiguous:
-                raise TypeError(f"{type(self.fields).__name__} needs a contiguous {field.compiled}")
-            return value.ctypes.data, *value.shape
-        if field.item is None:
-            is_float = field.compiled is types.float64
-            return struct.unpack("q", struct.pack("d", value)) if is_float else [int(value)]
-        if type(field.compiled) is _Reference:
-            return [self._point_to(value, field.item)]
-        return self._store([self._point_to(item, field.item) for item in value]), len(value)
+    def _words(self, fields: Any) -> list[int]:
+        kind: type = type(fields)
+        words: list[int] = []
+        for value, (_, compiled, form, item) in zip(fields, _layout(kind).values(), strict=True):
+            if form is not None:
+                if (value.dtype, value.ndim) != form or not value.flags.c_contiguous:
+                    raise TypeError(f"{kind.__name__} needs a contiguous {compiled}")
+                words.append(data_address(value))
+                words += value.shape
+            elif compiled is types.float64:
+                words += struct.unpack("q", struct.pack("d", value))
+            elif item is None:
+                words.append(int(value))
+            elif type(compiled) is _Reference:
+                words.append(self._point_to(value, item))
+            else:
+                words += self._store([self._point_to(own, item) for own in value]), len(value)
+        return words
 
     def _point_to(self, value: Any, kind: type) -> int:
         packed = value if type(value) is Packed else Packed(value)

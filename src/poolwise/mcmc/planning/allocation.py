@@ -16,7 +16,7 @@ from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.prior_tables import first_precisions
 from poolwise.mcmc.planning.tape import registers_of
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, data_address
 
 _FIRST_STEP = 0.4
 _LINE = 16  # floats that processors fetch together
@@ -24,10 +24,11 @@ _LINE = 16  # floats that processors fetch together
 
 def zeros(shape: int | tuple[int, int]) -> Floats:
     """On cache lines of its own, so that threads do not take them from each other."""
-    size = shape if isinstance(shape, int) else shape[0] * shape[1]
-    room = np.zeros(size + 2 * _LINE)
-    start = -(room.ctypes.data // room.itemsize) % _LINE
-    return room[start : start + size].reshape(shape)
+    if not isinstance(shape, int):
+        return zeros(int(shape[0] * shape[1])).reshape(shape)
+    room = np.zeros(shape + 2 * _LINE)
+    start = -(data_address(room) // room.itemsize) % _LINE
+    return room[start : start + shape]
 
 
 def _copy(values: Floats) -> Floats:
