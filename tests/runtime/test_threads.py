@@ -1,5 +1,10 @@
+import sys
+from importlib.machinery import ExtensionFileLoader
+from types import ModuleType
+
 import numpy as np
 import pytest
+import threadpoolctl
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import poolwise as pw
@@ -22,6 +27,20 @@ def test_overlapping_holders_keep_one_blas_thread_and_then_restore_the_rest():
         assert blas_threads() <= {1}
         second.__exit__(None, None, None)
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_only_a_compiled_import_prompts_a_search_for_blas(monkeypatch, is_compiled):
+    searches, search = [], threadpoolctl.ThreadpoolController
+    module = ModuleType("newcomer")
+    module.__loader__ = ExtensionFileLoader("newcomer", "newcomer.so") if is_compiled else None
+    with one_blas_thread():
+        monkeypatch.setattr(
+            threadpoolctl, "ThreadpoolController", lambda: searches.append(1) or search()
+        )
+        monkeypatch.setitem(sys.modules, "newcomer", module)
+        with one_blas_thread():
+            assert len(searches) == is_compiled
 
 
 def test_an_error_in_one_item_stops_the_others():

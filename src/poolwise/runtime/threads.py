@@ -6,6 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from importlib.machinery import ExtensionFileLoader
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,6 +66,11 @@ class Workers(contextlib.AbstractContextManager["Workers"]):
             waiting(len(finished))
 
 
+def _is_compiled(module: object) -> bool:
+    """Whether it may have brought a BLAS."""
+    return isinstance(getattr(module, "__loader__", None), ExtensionFileLoader)
+
+
 class _BlasLimit:
     """The limit is the whole process's, so the first to enter sets it and the last lifts it."""
 
@@ -73,15 +79,19 @@ class _BlasLimit:
         self._holders = 0
         self._undo = contextlib.ExitStack()
         self._libraries: Any = None
-        self._modules = 0
+        self._modules: dict[str, Any] = {}
 
     def _look_for_libraries(self) -> bool:
-        """A search takes milliseconds, so only an import, which may bring a BLAS, prompts one."""
+        """A search takes milliseconds, so only a new compiled module prompts one."""
         from threadpoolctl import ThreadpoolController
 
-        if self._modules == len(sys.modules):
+        if len(self._modules) == len(sys.modules):
             return False
-        self._libraries, self._modules = ThreadpoolController(), len(sys.modules)
+        known, self._modules = self._modules, sys.modules.copy()
+        new = (own for name, own in self._modules.items() if name not in known)
+        if known and not any(map(_is_compiled, new)):
+            return False
+        self._libraries = ThreadpoolController()
         return True
 
     @contextlib.contextmanager
