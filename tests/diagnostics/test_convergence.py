@@ -31,6 +31,14 @@ def test_equals_arviz_with_ties():
     assert_equals_arviz(np.repeat(values, 3, axis=1))
 
 
+def test_equals_arviz_when_draws_differ_only_in_their_last_bits():
+    values = autoregressive(4, 400, [0, 0.5])
+    values[0, 0] = -1e15
+    np.testing.assert_allclose(
+        diagnose(values).ess_bulk, array_stats.ess(values, chain_axis=0, draw_axis=1), rtol=1e-8
+    )
+
+
 def test_equals_arviz_when_chains_differ_in_place_or_spread():
     values = autoregressive(4, 400, [0, 0, 0])
     values[0, :, 0] += 2

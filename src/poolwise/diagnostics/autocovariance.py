@@ -1,7 +1,7 @@
 """Autocovariances of many series at once."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from poolwise.runtime.arrays import Floats
 
@@ -22,6 +22,6 @@ def autocovariance(centred: Floats, lags: int) -> Floats:
     # With zeros between them, a series' chains lie end to end and share one product per lag.
     padded = np.zeros((series, chains, draws + lags))
     padded[..., :draws] = centred
-    joined = padded.reshape(series, chains * (draws + lags))
-    shifted = sliding_window_view(joined, joined.shape[1] - lags + 1, axis=1)
+    shape = (series, lags, chains * (draws + lags) - lags + 1)
+    shifted = as_strided(padded, shape, (padded.strides[0], padded.itemsize, padded.itemsize))
     return np.asarray(np.vecdot(shifted[:, :1], shifted) / (chains * draws))

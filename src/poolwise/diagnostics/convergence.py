@@ -75,8 +75,10 @@ def _diagnose_sound(chains: Floats) -> list[Floats]:
     order, ascending = _sort(halves.reshape(len(chains), -1))
     size = ascending.shape[1]
     median = (ascending[:, size // 2 - 1] + ascending[:, size // 2]) / 2
-    # Distances from the median fall and then rise, and a merge sort finds those two runs.
-    folded_order, distances = _sort(np.abs(ascending - median[:, None]), merging=True)
+    # Distances from the median fall and then rise, and a merge sort finds those two runs. Their
+    # bits are in the same order, and are compared faster.
+    distances = np.abs(ascending - median[:, None])
+    folded_order, distances = _take(distances, distances.view(np.int64).argsort(kind="stable"))
 
     series = np.empty((5, *halves.shape))
     bulk, lower, upper, plain, folded = series
@@ -93,13 +95,29 @@ def _diagnose_sound(chains: Floats) -> list[Floats]:
     sizes = _effective_sizes(
         series[:4].reshape(-1, *halves.shape[1:]), within[:4].ravel(), pooled[:4].ravel()
     ).reshape(4, -1)
-    mcse = whole.std(axis=1, ddof=1) / np.sqrt(sizes[3])
+    centred = whole - whole.mean(axis=1, keepdims=True)
+    mcse = np.sqrt(np.vecdot(centred, centred) / (whole.shape[1] - 1) / sizes[3])
     return [np.fmax(r_hat[0], r_hat[4]), sizes[0], np.fmin(sizes[1], sizes[2]), mcse]
 
 
-def _sort(rows: Floats, merging: bool = False) -> tuple[Ints, Floats]:
-    """The positions in the flattened array that sort each row, and the sorted rows."""
-    order = np.argsort(rows, kind="stable" if merging else None)
+def _sort(rows: Floats) -> tuple[Ints, Floats]:
+    """The positions in the flattened array that sort each row, and the sorted rows.
+
+    `sort` is thrice as fast as `argsort`, so positions ride along in the values' last bits.
+    """
+    last_bits = (1 << rows.shape[1].bit_length()) - 1
+    keys = (rows - rows.min(axis=1, keepdims=True)).view(np.int64)
+    keys &= ~last_bits
+    keys |= np.arange(rows.shape[1])
+    keys.sort()
+    order, ascending = _take(rows, keys & last_bits)
+    if (ascending[:, 1:] < ascending[:, :-1]).any():  # values that only those bits tell apart
+        return _take(rows, rows.argsort())
+    return order, ascending
+
+
+def _take(rows: Floats, order: Ints) -> tuple[Ints, Floats]:
+    """From positions in each row: those in the flattened array, and the rows in that order."""
     order += np.arange(0, rows.size, rows.shape[1])[:, None]
     return order.ravel(), rows.take(order)
 
@@ -116,7 +134,7 @@ def _normal_scores(ascending: Floats) -> Floats:
     """The score of each entry of sorted rows, flattened. Ties share their average rank."""
     count, size = ascending.shape
     table = _score_table(size)
-    scores = np.tile(table[::2], count)
+    scores = table[None, ::2].repeat(count, axis=0).ravel()
     equals_next = np.zeros(ascending.shape, np.bool_)
     np.equal(ascending[:, :-1], ascending[:, 1:], out=equals_next[:, :-1])
     tied = np.flatnonzero(equals_next)
@@ -132,11 +150,12 @@ def _normal_scores(ascending: Floats) -> Floats:
 
 def _centre(series: Floats) -> tuple[Floats, Floats]:
     """Centre each chain of (..., chain, draw) in place. Return the within and pooled variances."""
-    draws = series.shape[-1]
-    means = series.mean(axis=-1)
+    chains, draws = series.shape[-2:]
+    means = series.sum(axis=-1) / draws
     series -= means[..., None]
-    spread = np.vecdot(series, series).mean(axis=-1) / draws
-    return spread * draws / (draws - 1), spread + means.var(axis=-1, ddof=1)
+    spread = np.vecdot(series, series).sum(axis=-1) / (chains * draws)
+    means -= means.sum(axis=-1, keepdims=True) / chains
+    return spread * draws / (draws - 1), spread + np.vecdot(means, means) / (chains - 1)
 
 
 def _effective_sizes(centred: Floats, within: Floats, pooled: Floats) -> Floats:
