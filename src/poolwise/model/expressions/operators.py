@@ -1,6 +1,5 @@
 """What each operator computes, and its derivatives, which are expressions in their turn."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -77,21 +76,30 @@ OPERATORS = {
 }
 
 
-def evaluate(results: Iterable[Expression], read: Callable[[Expression], Any]) -> list[Floats]:
-    """From each leaf's values, which need only broadcast together."""
-    results, found = list(results), dict[Expression, Any]()
-    steps = in_order(results)
-    uses = Counter([*results, *(operand for own in steps for operand in own.operands)])
-    with np.errstate(all="ignore"):
-        for own in steps:
-            if not own.operands:
-                found[own] = np.float64(own.value) if own.head == CONSTANT else read(own)
-                continue
-            found[own] = OPERATORS[own.head].compute(*map(found.__getitem__, own.operands))
-            uses.subtract(own.operands)
-            for operand in {operand for operand in own.operands if not uses[operand]}:
-                del found[operand]  # so that its memory is used again while it is in the cache
-    return [found[own] for own in results]
+class Evaluation:
+    """The steps that compute some results, worked out once for any number of calls."""
+
+    def __init__(self, results: Iterable[Expression]) -> None:
+        self._results = list(results)
+        steps = in_order(self._results)
+        last_readers = {operand: own for own in steps for operand in own.operands}
+        # For each step: the values that no later one needs.
+        self._spent: dict[Expression, list[Expression]] = {own: [] for own in steps}
+        for operand in last_readers.keys() - self._results:
+            self._spent[last_readers[operand]].append(operand)
+
+    def __call__(self, read: Callable[[Expression], Any]) -> list[Floats]:
+        """From each leaf's values, which need only broadcast together."""
+        found = dict[Expression, Any]()
+        with np.errstate(all="ignore"):
+            for own, spent in self._spent.items():
+                if own.operands:
+                    found[own] = OPERATORS[own.head].compute(*map(found.__getitem__, own.operands))
+                else:
+                    found[own] = np.float64(own.value) if own.head == CONSTANT else read(own)
+                for operand in spent:
+                    del found[operand]  # so that its memory is used again while it is in the cache
+        return [found[own] for own in self._results]
 
 
 def gradient(weights: Mapping[Expression, Expression]) -> dict[Any, Expression]:

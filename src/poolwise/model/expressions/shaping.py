@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from poolwise.model.expressions.graph import COLUMN, ONE, PREDICTOR, Expression, leaves
-from poolwise.model.expressions.operators import evaluate, gradient
+from poolwise.model.expressions.operators import Evaluation, gradient
 from poolwise.model.links import Link
-from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.arrays import Floats, Ints, finite_or_zero
 
 
 class CurveCall(NamedTuple):
@@ -45,9 +43,13 @@ class Shaping:
             return eta[self.places[own.value]]
         return self.columns[own.value] if own.head == COLUMN else scalars[own.value]
 
+    @cached_property
+    def _evaluate_results(self) -> Evaluation:
+        return Evaluation(self.results.values())
+
     def shape(self, eta: Floats, scalars: Mapping[str, Any]) -> dict[int, Floats]:
         """The results, by the place of the predictor that each replaces."""
-        found = evaluate(self.results.values(), lambda own: self.read(eta, scalars, own))
+        found = self._evaluate_results(lambda own: self.read(eta, scalars, own))
         return {self.places[name]: own for name, own in zip(self.results, found, strict=True)}
 
     @property
@@ -62,11 +64,15 @@ class Shaping:
         each = ((name, gradient({own: ONE})) for name, own in self.results.items())
         return {(name, other): x for name, slopes in each for other, x in slopes.items()}
 
+    @cached_property
+    def _evaluate_slopes(self) -> Evaluation:
+        return Evaluation(self._slopes.values())
+
     def slopes(self, eta: Floats, scalars: Mapping[str, Any]) -> dict[tuple[int, int], Floats]:
         """The derivative of a result in a predictor, by their places; 0 where there is none."""
-        found = evaluate(self._slopes.values(), lambda own: self.read(eta, scalars, own))
+        found = self._evaluate_slopes(lambda own: self.read(eta, scalars, own))
         return {
-            (self.places[name], self.places[other]): np.nan_to_num(own, posinf=0, neginf=0)
+            (self.places[name], self.places[other]): finite_or_zero(own)
             for (name, other), own in zip(self._slopes, found, strict=True)
         }
 

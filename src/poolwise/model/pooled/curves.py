@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from poolwise.model.expressions.graph import PREDICTOR, leaf, leaves
+from poolwise.model.expressions.operators import Evaluation
 from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.frames import Priors
 from poolwise.model.model import Model
@@ -73,7 +74,10 @@ def _find(
         if levels.undefined is not None:
             raise UndefinedCurve(response.name, part, int(rows[levels.undefined.argmax()]), free)
         if part == MU:
-            residuals = target - replace(search, names=[]).values([result], np.zeros((1, 0)))[0, 0]
+            residuals = (
+                target
+                - replace(search, names=[]).values(Evaluation([result]), np.zeros((1, 0)))[0, 0]
+            )
     _check(levels, known, given)
     return levels
 

@@ -22,12 +22,12 @@ from poolwise.model.expressions.graph import (
     in_order,
     leaves,
 )
-from poolwise.model.expressions.operators import evaluate, gradient
+from poolwise.model.expressions.operators import Evaluation, gradient
 from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.links import IDENTITY, LOG, LOGIT
 from poolwise.model.pooled.descent import Problem, descend
 from poolwise.model.priors import Constant, Flat, Normal, Prior
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 from poolwise.runtime.errors import InputError
 
 WIDTH = 2.5  # of a default prior, in units of its parameter
@@ -91,7 +91,7 @@ class Search:
     given: Mapping[str, Belief]  # by the user's priors
     levels: Levels
 
-    def values(self, results: list[Expression], points: Floats) -> Floats:
+    def values(self, evaluate: Evaluation, points: Floats) -> Floats:
         """(start, result, row). Shares are equal, and any other scalar is 1."""
         held = {x: 1 / len(own) for own in self.shaping.simplexes for x in own}
         moved = dict(zip(self.names, points.T[..., None], strict=True))
@@ -104,8 +104,9 @@ class Search:
                 held.get(own.value, 1.0) if own.head == SCALAR else self.shaping.columns[own.value]
             )
 
+        results = evaluate(read)
         found = np.empty((len(points), len(results), self.target.size))
-        for place, own in enumerate(evaluate(results, read)):
+        for place, own in enumerate(results):
             found[:, place] = own
         return found
 
@@ -119,7 +120,7 @@ class Search:
         """From named curves: each parameter's value and unit."""
         found, inside = dict[str, tuple[float, float]](), set(in_order([self.result]))
         for call in (own for own in self.shaping.calls if own.value in inside):
-            inputs = self.values(list(call.inputs), np.zeros((1, len(self.names))))[0]
+            inputs = self.values(Evaluation(call.inputs), np.zeros((1, len(self.names))))[0]
             # A curve may be the argument of a log, as it is for a lognormal response.
             is_logged = any(x.head == "log" and x.operands == (call.value,) for x in inside)
             try:
@@ -149,10 +150,10 @@ class Search:
         centres, sds, *limits = np.array(
             [(hinted | dict(self.given)).get(x, Belief()) for x in self.names]
         ).T
-        slopes = [self.slopes[name] for name in self.names]
+        curve, slopes = Evaluation([self.result]), Evaluation(self.slopes[x] for x in self.names)
         return Problem(
-            lambda points: self.values([self.result], points)[:, 0],
-            lambda points: np.nan_to_num(self.values(slopes, points), posinf=0, neginf=0),
+            lambda points: self.values(curve, points)[:, 0],
+            lambda points: finite_or_zero(self.values(slopes, points)),
             self.target,
             self.shares,
             centres,
@@ -171,14 +172,12 @@ class Search:
             levels.unsound += self._unsound(points[0])
         else:
             points = starts
-        if not np.isfinite(fitted := self.values([self.result], points)[:, 0])[0].all():
+        if not np.isfinite(fitted := problem.curve(points))[0].all():
             levels.undefined = (~np.isfinite(fitted)).mean(axis=0)
             return
         levels.values |= dict(zip(self.names, points[0].tolist(), strict=True))
         levels.units |= {name: unit for name, (_, unit) in self.hints.items()}
-        slopes = np.nan_to_num(
-            self.values(list(self.slopes.values()), points[:1])[0], posinf=0, neginf=0
-        )
+        slopes = finite_or_zero(self.values(Evaluation(self.slopes.values()), points[:1])[0])
         sizes = np.sqrt(slopes**2 @ self.shares / self.shares.size).tolist()
         levels.sensitivities = dict(zip(self.slopes, sizes, strict=True)) | levels.sensitivities
 
@@ -207,7 +206,9 @@ class Search:
             target=self.target[few],
             offsets={x: own[few] for x, own in self.offsets.items()},
         )
-        misses = ((some.values([self.result], tries)[:, 0] - some.target) ** 2).sum(axis=1)
+        misses = ((some.values(Evaluation([self.result]), tries)[:, 0] - some.target) ** 2).sum(
+            axis=1
+        )
         best = np.argsort(np.where(np.isnan(misses), np.inf, misses))
         return np.vstack(
             [

@@ -21,7 +21,7 @@ from poolwise.model.expressions.graph import (
     leaf,
     leaves,
 )
-from poolwise.model.expressions.operators import evaluate, gradient
+from poolwise.model.expressions.operators import Evaluation, gradient
 from poolwise.model.expressions.shaping import Shaping
 from poolwise.model.family import Values
 from poolwise.model.names import MU
@@ -64,7 +64,7 @@ class Expressions:
                 return narrowed(self.shaping.columns[own.value][None, span])
             return self.shared[own.value][draws]
 
-        return evaluate(results, read)
+        return Evaluation(results)(read)
 
     def shaped(self, linear: Values, span: slice, draws: Ints | slice = _EVERY) -> Values:
         """What the family reads in place of linear predictors. A noise that they lack is zero."""
