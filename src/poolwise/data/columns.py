@@ -164,6 +164,8 @@ def as_labels(column: pd.Series, *, sort: bool = True) -> Labels:
     kind = column.dtype.kind
     if kind == "c":
         raise InputError(f"Column {column.name!r} holds complex numbers. Use their parts or sizes.")
+    if isinstance(values, np.ndarray) and kind == "i" and (found := _dense_labels(values)):
+        return found
     try:
         codes, distinct = pd.factorize(values, sort=kind in "biufmM")
     except (TypeError, NotImplementedError):
@@ -175,6 +177,16 @@ def as_labels(column: pd.Series, *, sort: bool = True) -> Labels:
     names = [label_of(value) for value in (distinct.tolist() if kind in "OU" else distinct)]
     order = natural_order(names) if sort and kind not in "mM" else None
     return Labels(codes, ()).renamed(names, order)
+
+
+def _dense_labels(values: Ints) -> Labels | None:
+    """Whole numbers in a narrow range, as most ids are, need neither hashing nor sorting."""
+    if not values.size or int(values.max()) - (least := int(values.min())) > 4 * values.size:
+        return None
+    offsets = values.astype(np.intp) - least
+    occurs = np.bincount(offsets) > 0
+    levels = (np.flatnonzero(occurs) + least).tolist()
+    return Labels((occurs.cumsum() - 1)[offsets], tuple(map(str, levels)))
 
 
 def _float_labels(column: pd.Series, codes: Ints, distinct: Floats) -> Labels:

@@ -14,12 +14,20 @@ from poolwise.runtime.errors import InputError
 NO_ZONE, SEVERAL_ZONES = "", "several zones"
 OFFSET = r":\d\d(?:\.\d+)? ?(?P<offset>Z|[-+]\d\d(?::?\d\d)?)$"
 
+_SAMPLE = 20  # cells, of which one must be a time
 _UTC = ("UTC", "+00:00", "Etc/UTC", "GMT")
 _SAY_ZONE = "Give the zone, as in '2024-03-31 09:00+02:00'."
 
 
 def _is_time(label: str) -> bool:
     return label[:1].isdigit() and read_date(label) is not None
+
+
+def _first_labels(column: pd.Series) -> set[str]:
+    cells = column.array
+    if (first := cells[:_SAMPLE]).isna().any():
+        first = cells.dropna()[:_SAMPLE]
+    return set(map(label_of, first.tolist()))
 
 
 def _name(zone: datetime.tzinfo | None) -> str:
@@ -34,9 +42,7 @@ def zone_of(frame: pd.DataFrame, place: int) -> str | None:
         zone = _name(column.dt.tz)
         is_converted = zone == "UTC" and spellings_of(frame).get(str(column.name))
         return SEVERAL_ZONES if is_converted else zone
-    if column.dtype.kind in "biufm" or not any(
-        map(_is_time, map(label_of, column.dropna().head(20)))
-    ):
+    if column.dtype.kind in "biufm" or not any(map(_is_time, _first_labels(column))):
         return None
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.categories.dtype.kind == "M":
         return _name(pd.DatetimeIndex(column.cat.categories).tz)

@@ -225,6 +225,7 @@ def _describe(
     )
     further = describe_columns(reading, _auxiliary(plan), plan.fixed)
     kept = tuple(laid.kept for laid in designed.every_design)
+    layouts = [laid.layout for laid in designed.every_design]
     encoding = Encoding(
         formula=statement.formula,
         sigma=sigma,
@@ -235,12 +236,13 @@ def _describe(
         dot=dot,
         kept=kept,
         learnt=reading.rows.table.memory.facts,
-        estimability=find_estimability(reading, plan, kept),
+        estimability=find_estimability(reading, plan, layouts, kept),
         parameters=statement.parameters,
         prefixes=designed.prefixes,
         definitions=statement.definitions,
     )
-    columns = (column for laid in designed.every_design for column in laid.layout)
+    vars(encoding)["plan"] = plan  # which it would otherwise make again from the text
+    columns = (column for layout in layouts for column in layout)
     report = make_report(reading, plan, columns, dot)
     own = reading.rows.positions
     places = np.arange(own.size) if own.size == rows.size else np.searchsorted(rows, own)

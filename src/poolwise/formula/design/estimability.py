@@ -125,14 +125,15 @@ def measure_gaps(
     )
 
 
-def find_estimability(reading: Reading, plan: Plan, kept: Sequence[Sequence[int]]) -> Estimability:
-    """From the fitted rows, and the places of the columns that each design kept."""
+def find_estimability(
+    reading: Reading, plan: Plan, layouts: Sequence[list[Column]], kept: Sequence[Sequence[int]]
+) -> Estimability:
+    """From the fitted rows, each design's possible columns, and the places of those it kept."""
     variables, counts = reading.variables, reading.observed.weights * reading.observed.trials
     counted, size = counts > 0, max(counts.sum(), counts.size)
     nests: tuple[Nest, ...] = ()
     relations, wide = [], False
-    for design, (terms, own) in enumerate(zip(plan.designs, kept, strict=True)):
-        layout = lay_out(terms, variables)
+    for design, (layout, own) in enumerate(zip(layouts, kept, strict=True)):
         basis = [place for place in own if not layout[place].penalised]
         dropped = sorted(set(range(len(layout))).difference(own))
         if len(basis) <= size:

@@ -219,9 +219,9 @@ class Encoding:
     def estimability_in(self, rows: pd.DataFrame) -> Estimability:
         """What a fit to these rows could estimate, with this encoding's columns."""
         with np.errstate(all="ignore"):
-            return find_estimability(
-                self.read(rows, self.plan, response=True), self.plan, self.kept
-            )
+            reading = self.read(rows, self.plan, response=True)
+            layouts = [lay_out(terms, reading.variables) for terms in self.plan.designs]
+            return find_estimability(reading, self.plan, layouts, self.kept)
 
     def read(self, data: object, plan: Plan, *, response: bool, groups: bool = False) -> Reading:
         """The variables of a plan, in new rows."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from poolwise.formula.syntax.nodes import (
@@ -70,7 +71,7 @@ class Plan:
     link: Link = IDENTITY  # in a definition: from what it defines to its right side
     defined: Mapping[str, "Plan"] = field(default_factory=dict)  # by `Definition`s
 
-    @property
+    @cached_property
     def parts(self) -> dict[str, "Plan"]:
         """The formula of each linear predictor. The response's own goes by MU."""
         linear = {x: own for x, own in self.defined.items() if not own.is_derived}
@@ -85,7 +86,7 @@ class Plan:
             and not (self.groups or self.offsets)
         )
 
-    @property
+    @cached_property
     def curve_parameters(self) -> dict[str, "Plan"]:
         """Of those that are defined."""
         return {name: own for name, own in self.defined.items() if own.response is None}
@@ -117,7 +118,7 @@ class Plan:
         nodes = (node for terms in self.sums for node in terms.variables)
         return list(dict.fromkeys(node for node in nodes if node.head in UNCERTAIN))
 
-    @property
+    @cached_property
     def known(self) -> list[Node]:
         """The largest pieces of all its arithmetic that the data alone decide."""
 
@@ -148,12 +149,12 @@ class Plan:
             elif node.head == NAME and node.value in defined and not defined[node.value].response:
                 yield node.value
 
-    @property
+    @cached_property
     def sums(self) -> list[Terms]:
         """This formula's fixed terms, and then each of its group terms' effects."""
         return [self.fixed, *(group.effects for group in self.groups)]
 
-    @property
+    @cached_property
     def designs(self) -> list[Terms]:
         """The sums of every part, end to end."""
         return [terms for part in self.parts.values() for terms in part.sums]
@@ -163,27 +164,27 @@ class Plan:
         before = list(self.parts.values())[: list(self.parts).index(part)]
         return sum(len(own.sums) for own in before)
 
-    @property
+    @cached_property
     def every_group(self) -> list[GroupPlan]:
         """The group terms of all the parts."""
         return [group for part in self.parts.values() for group in part.groups]
 
-    @property
+    @cached_property
     def every_offset(self) -> list[Node]:
         """The offsets of all the parts."""
         return list(dict.fromkeys(call for part in self.parts.values() for call in part.offsets))
 
-    @property
+    @cached_property
     def variables(self) -> list[Node]:
         """Those of the fixed terms, and those whose effects vary between groups."""
         return list(dict.fromkeys(node for terms in self.designs for node in terms.variables))
 
-    @property
+    @cached_property
     def factors(self) -> list[Node]:
         """The variables that define groups."""
         return list(dict.fromkeys(node for group in self.every_group for node in group.factor))
 
-    @property
+    @cached_property
     def expressions(self) -> list[Node]:
         """Every variable, offset and factor of sigma, with all that is inside them."""
         nodes = (*self.variables, *self.known, *self.every_offset, *self.strata)
@@ -196,6 +197,8 @@ class Plan:
 
     def with_copies(self, parameters: Sequence[str]) -> "Plan":
         """With the response's own terms for some parameters too, as its categories have them."""
+        if not parameters:
+            return self
         copy = Plan(None, {}, False, self.fixed, self.offsets, self.groups, ())
         return replace(self, parameters=dict.fromkeys(parameters, copy) | dict(self.parameters))
 

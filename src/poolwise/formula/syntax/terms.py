@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from poolwise.formula.syntax.nodes import CONSTANT, DOT, LIST, NEGATE, Node, column_node
@@ -26,7 +26,7 @@ class Terms:
         """Whether it has no column."""
         return not (self.intercept or self.terms)
 
-    @property
+    @cached_property
     def variables(self) -> list[Node]:
         """Each variable once."""
         return list(dict.fromkeys(variable for term in self.terms for variable in term))
