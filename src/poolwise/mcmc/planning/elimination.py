@@ -18,6 +18,7 @@ from poolwise.runtime.arrays import Ints, distinct
 
 _STREAMS = 8
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
+_NO_FRONTS = Tail().program(0, 0)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Elimination:
     work: int  # the steps of one factorisation
 
 
+def _ends(edges: Ints, nodes: int) -> tuple[Ints, Ints]:
+    """`np.divmod`, which unlike a division is not vectorised."""
+    first = edges // nodes
+    return first, edges - first * nodes
+
+
 def _interleaved(count: int) -> Ints:
     """An order that takes turns between far-apart runs, so that no sum waits for the one before."""
     length = -(-count // _STREAMS)
@@ -45,7 +52,9 @@ def _interleaved(count: int) -> Ints:
 def _pairs_within_runs(sources: Ints) -> tuple[Ints, Ints]:
     """All (i, j) with i > j and the same source, for sorted sources."""
     index = np.arange(sources.size)
-    starts = np.searchsorted(sources, sources)
+    starts = index.copy()
+    starts[1:][sources[1:] == sources[:-1]] = 0
+    np.maximum.accumulate(starts, out=starts)
     counts = index - starts
     left = np.repeat(index, counts)
     return left, np.arange(left.size) - np.repeat(np.cumsum(counts) - counts - starts, counts)
@@ -60,43 +69,45 @@ def eliminate(
     The stages end once every node has more neighbours than `most_degree`.
     """
     nodes = turns.size
-    waiting = np.ones(nodes, bool)
+    waiting = np.arange(nodes)
     # Remaining ties are broken by a scramble, so that a path is not eaten end first.
-    tie_break = turns + np.arange(nodes) * _GOLDEN_RATIO % 1
+    tie_break = turns + np.modf(waiting * _GOLDEN_RATIO)[0]
     tie_break /= turns.max(initial=0) + 1
     by_stage: list[list[Ints]] = [[np.zeros(0, np.int64)] for _ in range(5)]
     order, sources, targets, lefts, rights = by_stage
     ends = [(0, 0, 0)]
     edges, tail = distinct(edges), Tail()
-    while ends[-1][0] < nodes:
+    while waiting.size:
         done_nodes, done_links, done_updates = ends[-1]
-        low, high = np.divmod(edges, nodes)
+        low, high = _ends(edges, nodes)
         degree = np.bincount(low, minlength=nodes) + np.bincount(high, minlength=nodes)
-        if degree[waiting].min() > most_degree:
+        if (least := degree[waiting].min()) > most_degree:
             spare = most_steps - done_links - done_updates
-            if (found := Tail.of(np.flatnonzero(waiting), low, high, spare)) is None:
+            if (found := Tail.of(waiting, low, high, spare)) is None:
                 return None
             tail = found
             break
+        chosen = np.zeros(nodes, bool)
+        chosen[waiting] = degree[waiting] <= 2 * least + 2
         rank = degree + tie_break
-        chosen = waiting & (degree <= 2 * degree[waiting].min() + 2)
         chosen[np.where(rank[low] > rank[high], low, high)] = False
-        steps = int((degree * (degree + 1) // 2)[chosen].sum())
+        taken = np.flatnonzero(chosen)
+        steps = int(degree[taken] @ (degree[taken] + 1)) // 2
         if done_links + done_updates + max(steps, edges.size) > most_steps:
             return None
 
-        touched = chosen[low] | chosen[high]
-        keys = np.where(chosen[low], edges, high * nodes + low)[touched]
-        source, target = np.divmod(np.sort(keys), nodes)
+        from_low, from_high = chosen[low], chosen[high]
+        keys = np.concatenate([edges[from_low], high[from_high] * nodes + low[from_high]])
+        source, target = _ends(np.sort(keys), nodes)
         left, right = _pairs_within_runs(source)
         fill = target[right] * nodes + target[left]
-        edges = distinct(np.concatenate([edges[~touched], fill]))
-        waiting &= ~chosen
+        edges = distinct(np.concatenate([edges[~(from_low | from_high)], fill]))
+        waiting = waiting[~chosen[waiting]]
 
         link_order, update_order = _interleaved(source.size), _interleaved(left.size)
         link_index = np.empty_like(link_order)
         link_index[link_order] = done_links + np.arange(source.size)
-        order.append(np.flatnonzero(chosen))
+        order.append(taken)
         sources.append(source[link_order])
         targets.append(target[link_order])
         lefts.append(link_index[left[update_order]])
@@ -115,7 +126,7 @@ def eliminate(
     links["target"] = place[np.concatenate([*targets, tail_targets])]
     program = _address_updates(nodes, links, np.concatenate(lefts), np.concatenate(rights))
     stages = np.array(ends[1:] or ends, STAGE)
-    fronts = tail.program(staged_nodes, nodes + staged_links)
+    fronts = tail.program(staged_nodes, nodes + staged_links) if tail.rows else _NO_FRONTS
     work = staged_links + staged_updates + tail.steps
     return Elimination(sequence, stages, links, program, fronts, work)
 
