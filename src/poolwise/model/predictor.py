@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from poolwise.model import names
 from poolwise.model.parameters import Parameter, Role
 from poolwise.runtime.arrays import Floats, Ints
+from poolwise.runtime.squares import Squares
 
 LEAST_SHARE = 1e-10  # of a process's variance in one wave, which keeps its precision finite
 
@@ -40,6 +42,11 @@ class Design:
     def shared_priors(self) -> tuple[range, ...]:
         """Each set of columns whose default priors are not independent."""
         return (self.stretched,) if self.stretched else self.joint
+
+    @cached_property
+    def squares(self) -> Squares:
+        """The products of its columns."""
+        return Squares(self.columns)
 
 
 @dataclass(frozen=True)

@@ -76,18 +76,18 @@ def _from_groups(model: Model, response: Response) -> Iterator[Guess]:
     intercepts = [own for own in predictor.loadings if (own.values == 1).all()]
     if not intercepts or len(predictor.fixed.names) < 2:
         return
-    both = np.vstack(
-        [predictor.fixed.columns, response.family.start(response.rows) - predictor.offset]
-    )
-    level = np.average(both[-1], weights=weights) if predictor.fixed.levelling else 0
-    both[-1] -= level  # or its square would swamp the others' digits
-    roots, count = np.sqrt(weights), weights.sum()
-    both *= roots
-    total = both @ both.T
+    columns, y = predictor.fixed.columns, response.family.start(response.rows) - predictor.offset
+    count = weights.sum()
+    level = y @ weights / count if predictor.fixed.levelling else 0
+    y -= level  # or its square would swamp the others' digits
+    total = np.empty((len(columns) + 1,) * 2)
+    total[:-1, :-1] = predictor.fixed.squares.weighted(weights)
+    total[-1] = total[:, -1] = np.append(columns @ (weights * y), weights @ y**2)
+    weighted = [*columns, y] if (weights == 1).all() else [*columns * weights, y * weights]
     sigmas = response.sigmas if response.family.is_location else ()
     for own in intercepts:
         sizes = np.bincount(own.codes, weights)
-        sums = np.array([np.bincount(own.codes, roots * column) for column in both])
+        sums = np.array([np.bincount(own.codes, column) for column in weighted])
         between = sums / np.maximum(sizes, 1e-300) @ sums.T
         within = total - between
         fits = _minimise(within + _FAINT * between), _minimise(between + _FAINT * within)

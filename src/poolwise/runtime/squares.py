@@ -1,11 +1,14 @@
 """X' W X for a design, without the work that symmetry and repeated rows make needless."""
 
+from functools import cached_property
+
 import numpy as np
 
 from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.repeats import unique_rows
 
 _WIDE = 128  # columns, from which looking for repeated rows costs little beside a product
+_SYMMETRIC = 16  # columns, from which half a product saves more than the weights' roots cost
 
 
 def repeated_rows(columns: Floats) -> tuple[Ints, Ints] | None:
@@ -22,10 +25,20 @@ class Squares:
         self._patterns = alike[1] if alike else None
 
     def weighted(self, weights: Floats) -> Floats:
-        """(column, column)."""
+        """(column, column). Do not write to it."""
+        return self.unweighted if (weights == 1).all() else self._products(weights)
+
+    @cached_property
+    def unweighted(self) -> Floats:
+        """The same with weights of one, which several steps of a fit need."""
+        if self._patterns is not None:
+            return self._products(np.ones(self._patterns.size))
+        return np.asarray(self._columns @ self._columns.T)
+
+    def _products(self, weights: Floats) -> Floats:
         if self._patterns is not None:
             weights = np.bincount(self._patterns, weights).astype(np.float64)
-        if len(self._columns) < _WIDE or not weights.min(initial=0) >= 0:
+        if len(self._columns) < _SYMMETRIC or not weights.min(initial=0) >= 0:
             return np.asarray((self._columns * weights) @ self._columns.T)
         scaled = self._columns * np.sqrt(weights)
         return np.asarray(scaled @ scaled.T)  # which BLAS does in half the time

@@ -1,6 +1,7 @@
 """A model's rows, arranged for the sampler."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,8 @@ class Matrices:
 
     def __init__(self, layout: Layout, predictor: LinearPredictor, order: Ints | slice) -> None:
         self.fixed = np.ascontiguousarray(predictor.fixed.columns[:, order])
-        self.squares = Squares(self.fixed)
+        is_whole = isinstance(order, slice)
+        self.squares = predictor.fixed.squares if is_whole else Squares(self.fixed)
         size, count = self.fixed.shape[1], len(predictor.loadings)
         index_type = np.int32 if size * count < 2**31 else np.int64
         indices, values = np.empty((size, count), index_type), np.empty((size, count))
@@ -109,6 +111,14 @@ class Data:
     def rows_read(self) -> int:
         """By a sweep."""
         return 0 if self.layout.surrogate_is_exact else self.weights.size
+
+    @cached_property
+    def stacked(self) -> tuple[Any, Any]:
+        """Z, with one predictor's rows after another's, and its transpose."""
+        if len(self.matrices) == 1:
+            return self.matrices[0].grouped, self.matrices[0].by_effect
+        grouped = sparse.vstack([own.grouped for own in self.matrices], "csr")
+        return grouped, grouped.T.tocsr()
 
     def eta(self, coefficients: Floats) -> Floats:
         """The linear predictors."""

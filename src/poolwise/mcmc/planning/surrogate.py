@@ -6,6 +6,7 @@ with one entry of eta for each linear predictor. Where sigma scales the surrogat
 sum is also divided by its sigma^2.
 """
 
+import copy
 from itertools import product
 from typing import Any
 
@@ -40,11 +41,25 @@ def _gram(dense: Floats, square: Any, targets: Ints, columns: Ints, weight: floa
 def _of_columns(gram: Gram, square: Any, columns: Ints) -> Gram:
     if columns.size == square.shape[0]:
         return gram
-    kept = square[columns].tocsc()  # it is symmetric
+    kept = square[:, columns].tocsr()
     lengths = np.diff(kept.indptr)
     targets = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
-    kept = kept[:, targets]
+    kept = kept[targets]
     return _gram(gram.dense, kept, targets, columns.astype(np.uint32)[kept.indices], gram.weight)
+
+
+def _weighted_rows(grouped: Any, weight: Floats) -> Any:
+    """W Z, where Z has one predictor's rows after another's."""
+    count, _, size = weight.shape
+    if count == 1:
+        scaled = copy.copy(grouped)  # which skips the checks of a new matrix
+        scaled.data = grouped.data * weight.ravel().repeat(np.diff(grouped.indptr))
+        return scaled
+    partners = np.tile(np.arange(count * size).reshape(count, size).T.ravel(), count)
+    starts = np.arange(0, weight.size + 1, count)
+    whole = sparse.csr_array((weight.transpose(0, 2, 1).flatten(), partners, starts))
+    whole.eliminate_zeros()
+    return whole @ grouped
 
 
 class Surrogate:
@@ -65,12 +80,12 @@ class Surrogate:
     def _products(self, weight: Floats) -> tuple[Floats, Any]:
         """The sum over predictors j and k of D_j' W_jk D_k: the rows of beta, and the rest."""
         layout, matrices = self._data.layout, self._data.matrices
-        dense, squares = np.zeros((layout.fixed, layout.coefficients)), []
+        dense = np.zeros((layout.fixed, layout.coefficients))
         spans = [slice(span.start, span.stop) for span in self._data.spans]
         for j, k in product(range(len(matrices)), repeat=2):
             if j != k and not weight[j, k].any():
                 continue
-            fixed, grouped = matrices[j].fixed, matrices[j].grouped
+            fixed = matrices[j].fixed
             if j == k:
                 dense[spans[j], spans[j]] += matrices[j].squares.weighted(weight[j, j])
             else:
@@ -78,11 +93,11 @@ class Surrogate:
             if matrices[k].effects:
                 weighted = np.multiply(fixed.T, weight[j, k, :, None], order="C")
                 dense[spans[j], layout.fixed :] += (matrices[k].by_effect @ weighted).T
-                values = grouped.data * np.repeat(weight[j, k], np.diff(grouped.indptr))
-                rows = sparse.csr_array((values, grouped.indices, grouped.indptr), grouped.shape)
-                squares.append(matrices[k].by_effect @ rows)
-        square = sum(squares[1:], squares[0]).T.tocsr() if squares else _NO_GROUPS  # rows sorted
-        return dense, square
+        if not layout.components:
+            return dense, _NO_GROUPS
+        grouped, by_effect = self._data.stacked
+        # It is symmetric, so its columns serve as rows. Converting sorts them.
+        return dense, (by_effect @ _weighted_rows(grouped, weight)).tocsc()
 
     def complete(self, block: Block, plan: BlockPlan) -> Block:
         """The block with its part of each stratum's Gram matrix."""

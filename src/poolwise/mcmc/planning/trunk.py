@@ -13,7 +13,6 @@ from scipy import sparse
 from poolwise.model.model import Model
 from poolwise.model.predictor import LinearPredictor, Loading
 from poolwise.runtime.arrays import Floats, Ints
-from poolwise.runtime.squares import Squares
 
 _NARROW = 12
 # A direction's share of variance between groups bounds its autocorrelation when it is left out.
@@ -59,7 +58,7 @@ def _columns_beside(predictor: LinearPredictor, latents: Sequence[int]) -> Ints:
     if everything.size <= _NARROW or is_wide or not latents:
         return everything
     columns = np.ascontiguousarray(predictor.fixed.columns.T)
-    total, rest = Squares(predictor.fixed.columns).weighted(np.ones(len(columns))), everything
+    total, rest = predictor.fixed.squares.unweighted, everything
     by_latent = ([own for own in predictor.loadings if own.latent == place] for place in latents)
     for loadings in filter(None, by_latent):
         between = _between_groups(columns, loadings)
