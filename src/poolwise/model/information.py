@@ -25,41 +25,50 @@ def expected_information(response: Response, eta: Floats, scalars: Values) -> Fl
     repeats = int(np.clip(_SIMULATED // size, _LEAST_REPEATS, _MOST_REPEATS))
     parts = []
     for rows in np.array_split(np.arange(size), -(-size * repeats // _SIMULATED)):
-        tiled = np.tile(rows, repeats)
-        curvature = _curvature(response, eta[:, tiled], at_rows(scalars, tiled), tiled, rng)
+        curvature = _curvature(response, eta[:, rows], scalars, rows, repeats, rng)
         curvature = curvature.reshape(*curvature.shape[:2], repeats, -1)
         sound = np.isfinite(curvature).all(axis=(0, 1))
-        parts.append(np.where(sound, curvature, 0).sum(axis=2) / np.maximum(sound.sum(axis=0), 1))
+        curvature[..., ~sound] = 0
+        parts.append(curvature.sum(axis=2) / np.maximum(sound.sum(axis=0), 1))
     return _positive(np.concatenate(parts, axis=2))
 
 
 def _curvature(
-    response: Response, eta: Floats, scalars: Values, rows: Ints, rng: np.random.Generator
+    response: Response,
+    eta: Floats,
+    scalars: Values,
+    rows: Ints,
+    repeats: int,
+    rng: np.random.Generator,
 ) -> Floats:
-    family, known = response.family, response.rows.take(rows)
+    """(predictor, predictor, row) for simulated copies of these rows, end to end."""
+    family, copies = response.family, np.tile(rows, repeats)
+    known, mean = response.rows.take(copies), np.tile(eta[response.predictor], repeats)
     predicted = [own for own in family.parameters if own.name not in scalars]
 
-    def parameters(steps: dict[int, float]) -> Values:
-        found = dict(scalars)
-        for j, own in enumerate(predicted, 1):
-            found[own.name] = own.link.inverse(eta[response.predictors[j]] + steps.get(j, 0.0))
-        return {own.name: found[own.name] for own in family.parameters}
+    def moved(j: int, step: float) -> Values:
+        own = predicted[j - 1]
+        return {own.name: np.tile(own.link.inverse(eta[response.predictors[j]] + step), repeats)}
 
-    def at(steps: dict[int, float]) -> Floats:
-        return family.evaluate(eta[response.predictor], parameters(steps), known)
+    usual, count = at_rows(scalars, copies), 1 + len(predicted)
+    for j in range(1, count):
+        usual |= moved(j, 0.0)
 
-    drawn = family.draw(rng, eta[response.predictor], parameters({}), known)
+    def at(changes: Values) -> Floats:
+        return family.evaluate(mean, {**usual, **changes}, known)
+
+    drawn = family.draw(rng, mean, {own.name: usual[own.name] for own in family.parameters}, known)
     known = known._replace(y=np.where(known.censoring == OBSERVED, drawn, known.y))
-    count = 1 + len(predicted)
-    curvature, here, above = np.empty((count, count, rows.size)), at({}), {}
+    curvature, here, above = np.empty((count, count, copies.size)), at({}), {}
+    raised = {j: moved(j, _STEP) for j in range(1, count)}
     curvature[0, 0] = here[WEIGHT]
     for j in range(1, count):
-        up, down = at({j: _STEP}), at({j: -_STEP})
+        up, down = at(raised[j]), at(moved(j, -_STEP))
         above[j] = up[DENSITY]
         curvature[j, j] = (2 * here[DENSITY] - up[DENSITY] - down[DENSITY]) / _STEP**2
         curvature[0, j] = curvature[j, 0] = (down[SCORE] - up[SCORE]) / (2 * _STEP)
     for j, k in combinations(range(1, count), 2):
-        both = at({j: _STEP, k: _STEP})[DENSITY]
+        both = at({**raised[j], **raised[k]})[DENSITY]
         curvature[j, k] = curvature[k, j] = (above[j] + above[k] - both - here[DENSITY]) / _STEP**2
     return curvature
 

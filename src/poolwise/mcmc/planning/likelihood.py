@@ -25,7 +25,7 @@ from poolwise.model.information import expected_information
 from poolwise.model.links import Link
 from poolwise.model.response import Response, scalar_values
 from poolwise.model.series import correlations, signs
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 
 
 class Tangent(NamedTuple):
@@ -122,16 +122,16 @@ class RowLikelihood:
 
         Through expressions it is Gauss-Newton's J' W J.
         """
-        scalars, shaped = self._layout.scalars_at(hypers), eta.copy()
         if not self._data.shapings:
             return self._of_families(eta, hypers, weight)
+        scalars, shaped = self._layout.scalars_at(hypers), eta.copy()
         slopes = np.zeros((len(eta), *eta.shape)) + np.eye(len(eta))[..., None]
         for shaping in self._data.shapings:
             for place, values in shaping.shape(eta, scalars).items():
                 shaped[place] = values
             for places, values in shaping.slopes(eta, scalars).items():
                 slopes[places] = values
-        whole = np.nan_to_num(self._of_families(shaped, hypers, weight), posinf=0, neginf=0)
+        whole = finite_or_zero(self._of_families(shaped, hypers, weight))
         return np.asarray(
             np.einsum("ijr,ikr->jkr", slopes, np.einsum("ilr,lkr->ikr", whole, slopes))
         )
