@@ -22,10 +22,17 @@ def covariance_parameters(factor: str, effects: Sequence[str], correlated: bool)
 
 def sds_and_correlations(covariance: Floats, correlated: bool = True) -> Floats:
     """(parameter, ...) in that order, from matrices (..., effect, effect)."""
-    sds = np.sqrt(covariance.diagonal(0, -1, -2))
-    i, j = np.triu_indices(sds.shape[-1] if correlated else 0, 1)
-    correlations = (covariance[..., i, j] / (sds[..., i] * sds[..., j])).clip(-1, 1)
-    return np.moveaxis(np.concatenate([sds, correlations], axis=-1), -1, 0)
+    entries = np.moveaxis(covariance, (-2, -1), (0, 1))
+    effects = range(len(entries))
+    sds = np.sqrt(entries[effects, effects])
+    i, j = np.array(list(combinations(effects if correlated else (), 2)), int).reshape(-1, 2).T
+    return np.concatenate([sds, (entries[i, j] / (sds[i] * sds[j])).clip(-1, 1)])
+
+
+def in_frame(frame: Floats, covariances: Floats) -> Floats:
+    """`frame @ covariances @ frame.T` for (draw, effect, effect), in a few long products."""
+    half = frame @ np.ascontiguousarray(covariances.T)
+    return np.asarray((frame @ half.swapaxes(0, 1)).T)
 
 
 def named_spreads(

@@ -55,22 +55,27 @@ class Draws:
         """Whether every prediction needs effects, and so has only the draws that kept them."""
         return any(term.process in WALKS for term in self.groups)
 
-    def columns(self, names: Iterable[str], stride: int = 1) -> Floats:
-        """(draw, name), with the chains end to end."""
+    def rows(self, names: Iterable[str], stride: int = 1) -> Floats:
+        """(name, draw), with the chains end to end."""
         places = [self.parameters.places[name] for name in names]
-        taken = self.values[:, ::stride][..., places]
-        return np.ascontiguousarray(taken.reshape(taken.shape[0] * taken.shape[1], len(places)))
+        taken = self.values[:, ::stride].transpose(2, 0, 1)[places]
+        return np.ascontiguousarray(taken.reshape(len(places), taken.shape[1] * taken.shape[2]))
+
+    def columns(self, names: Iterable[str], stride: int = 1) -> Floats:
+        """The same, as (draw, name)."""
+        return np.ascontiguousarray(self.rows(names, stride).T)
 
     def covariance(self, factor: str, effects: Sequence[str], stride: int = 1) -> Floats:
         """Of a typical row's effects: (draw, effect, effect). With no correlation, it is zero."""
         find = self.parameters.find
-        sds = self.columns([x.name for one in effects if (x := find(Role.SD, factor, one))], stride)
-        matrices = np.tile(np.eye(len(effects)), (len(sds), 1, 1))
+        sds = self.rows([x.name for one in effects if (x := find(Role.SD, factor, one))], stride)
+        entries = np.eye(len(effects))[..., None].repeat(sds.shape[1], axis=2)
         for a, b in combinations(range(len(effects)), 2):
             if found := find(Role.CORRELATION, factor, effects[a], effects[b]):
-                matrices[:, a, b] = matrices[:, b, a] = self.columns([found.name], stride)[:, 0]
+                entries[a, b] = entries[b, a] = self.rows([found.name], stride)[0]
         own = (x.variance for x in self.groups if x.factor == factor and effects[0] in x.effects)
-        return next(own, 1.0) * matrices * sds[:, :, None] * sds[:, None, :]
+        entries = next(own, 1.0) * entries * sds[:, None] * sds
+        return np.ascontiguousarray(entries.transpose(2, 0, 1))
 
     def residual_correlations(self, stride: int = 1) -> Floats:
         """(draw, response, response), for the responses that have any, in the model's order."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poolwise.model.covariance import in_frame
 from poolwise.model.draws import Draws
 from poolwise.model.latent import Latent
 from poolwise.model.model import Model
@@ -94,11 +95,11 @@ def covariance_frame(model: Model, place: int, priors: Priors) -> Floats:
 
 def prior_quantities(model: Model, priors: Priors, draws: Draws) -> dict[str, Floats]:
     """The draws of each whose prior is its own: no constant, correlation or shrunk coefficient."""
-    values = dict(zip(priors, draws.columns(priors).T, strict=True))
+    values = dict(zip(priors, draws.rows(priors), strict=True))
     if centred := {x: own for x, own in linear_priors(model, priors).items() if priors[x].centred}:
         reported = {x: at for at, x in enumerate(model.coefficient_names) if x in draws.names}
         weights = np.linalg.solve(model.basis.T, np.array(list(centred.values())).T)
-        combined = weights[list(reported.values())].T @ draws.columns(reported).T
+        combined = weights[list(reported.values())].T @ draws.rows(reported)
         for name, own in zip(centred, combined, strict=True):
             values[name] = own if name in reported else own + values[name]
     for place, latent in _correlated(model):
@@ -138,6 +139,4 @@ def _correlated(model: Model) -> list[tuple[int, Latent]]:
 def _covariance(model: Model, place: int, priors: Priors, draws: Draws) -> Floats:
     latent = model.latents[place]
     frame = covariance_frame(model, place, priors) @ np.linalg.inv(latent.basis)
-    return np.asarray(
-        frame @ draws.covariance(latent.factor, latent.effects) @ frame.T / latent.variance
-    )
+    return in_frame(frame, draws.covariance(latent.factor, latent.effects)) / latent.variance

@@ -34,7 +34,7 @@ def central_chances(level: float) -> Floats:
 
 def describe(values: Floats, level: float, interval: str = "central") -> dict[str, Floats]:
     """The mean, median, sd and interval of each parameter of (..., parameter)."""
-    rows = values.reshape(-1, values.shape[-1]).T
+    rows = np.ascontiguousarray(values.reshape(-1, values.shape[-1]).T)
     mean, median, lower, upper = summarise_rows(rows, central_chances(level)).T
     with np.errstate(invalid="ignore", over="ignore"):
         sd = rows.std(axis=1, ddof=1) if rows.shape[1] > 1 else np.full(len(mean), np.nan)

@@ -65,6 +65,8 @@ def least_squares_beta(model: Model) -> Floats:
 
 
 def _with_constants(layout: Layout, hypers: Floats) -> Floats:
+    if not layout.constants:
+        return hypers
     for hyper in np.flatnonzero(layout.is_held).tolist():
         hypers[hyper] = layout.hyper_at(
             hyper, layout.constants[layout.hyper_parameters[hyper].name]
@@ -114,7 +116,7 @@ def allowed(layout: Layout, priors: PriorTables, hypers: Floats) -> Floats:
         values = np.where(values <= low[at], low[at] + margin, values)
         return np.where(values >= high[at], high[at] - np.where(margin < np.inf, margin, 0), values)
 
-    hypers = np.where(layout.is_angle, np.clip(hypers, 0.2, np.pi - 0.2), hypers)
+    hypers = np.where(layout.is_angle, hypers.clip(0.2, np.pi - 0.2), hypers)
     if not (low.any() or np.isfinite(high).any() or layout.totals):
         return _with_constants(layout, hypers)
     lone = range(priors.first_lone_hyper, layout.hypers)

@@ -53,14 +53,22 @@ class Component:
 
 def covariance_root(hypers: Floats, size: int) -> Floats:
     """Lower Cholesky factors (..., size, size) from sds and angles (..., hyper)."""
-    root = np.zeros((*hypers.shape[:-1], size, size))
-    for row in range(size):
-        first = size + row * (row - 1) // 2
-        angles = hypers[..., first : first + row]
-        lengths = np.concatenate([hypers[..., row, None], np.sin(angles)], -1).cumprod(-1)
-        root[..., row, : row + 1] = lengths
-        root[..., row, :row] *= np.cos(angles)
+    # Each entry's draws lie together, so that NumPy's inner loops are long.
+    root = np.zeros((*hypers.shape[:-1], size, size), order="F")
+    lengths = np.array(hypers[..., :size], order="F")  # of what is left of each row
+    for column in range(size - 1):
+        later = slice(column + 1, size)
+        angles = hypers[..., [size + row * (row - 1) // 2 + column for row in range(size)[later]]]
+        root[..., later, column] = lengths[..., later] * np.cos(angles)
+        lengths[..., later] *= np.sin(angles)
+    root[..., range(size), range(size)] = lengths
     return root
+
+
+def covariance_at(hypers: Floats, size: int) -> Floats:
+    """The matrices of which those are the factors."""
+    root = covariance_root(hypers, size)
+    return np.asarray(np.einsum("...ik,...jk->...ij", root, root, order="F"))
 
 
 def sds_and_angles(root: Floats) -> Floats:

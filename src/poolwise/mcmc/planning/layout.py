@@ -1,5 +1,6 @@
 """Where each of a model's parameters sits in the sampler's vectors, and how it is reported."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -7,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from poolwise.mcmc.planning.components import Component, covariance_root
+from poolwise.mcmc.planning.components import Component, covariance_at
 from poolwise.mcmc.planning.joint import find_joint
 from poolwise.mcmc.planning.lags import MOST_LENGTHS, find_lags
-from poolwise.model.covariance import sds_and_correlations
+from poolwise.model.covariance import in_frame, sds_and_correlations
 from poolwise.model.defaults import scales
 from poolwise.model.frames import Assigned, Priors, linear_priors
 from poolwise.model.horseshoe import horseshoes, unmixed, with_horseshoes
@@ -221,7 +222,7 @@ class Layout:
         is_scaled = self.lags and self.surrogate_is_exact
         return [self.hyper_of[self.model.responses[0].ar_name]] if is_scaled else []
 
-    @property
+    @cached_property
     def scaling_hypers(self) -> list[int]:
         """All that scale the surrogate's strata."""
         return list(self.family_hypers) if self.joint else [*self.sigma_hypers, *self.ar_hypers]
@@ -234,7 +235,7 @@ class Layout:
         scaled_or_known = bool(self.sigma_hypers or self.joint) or not response.sigmas
         return is_normal and scaled_or_known and not response.rows.censoring.any()
 
-    @property
+    @cached_property
     def strata(self) -> int:
         """The number of parts of the surrogate that are scaled apart."""
         if self.joint:
@@ -268,12 +269,11 @@ class Layout:
 
     def covariance(self, component: Component, hypers: Floats) -> Floats:
         """A component's covariance (..., effect, effect), from all hypers (..., hyper)."""
-        root = covariance_root(hypers[..., component.hypers], component.size)
-        covariance = root @ root.swapaxes(-1, -2)
+        covariance = covariance_at(hypers[..., component.hypers], component.size)
         if component.first in self.totals:
             sigma = hypers[..., self.sigma_hypers[0], None, None]
             covariance -= sigma**2 * self.totals[component.first]
-        return np.asarray(covariance)
+        return covariance
 
     @cached_property
     def value_map(self) -> Floats:
@@ -298,18 +298,18 @@ class Layout:
 
     def values_at(self, hypers: Floats) -> Floats:
         """`values` (..., value), from all hypers (..., hyper)."""
-        return self._parameters_at(hypers, self.family_hypers) @ self.value_map.T
+        return self._parameters_at(hypers)[..., self.family_hypers.start :] @ self.value_map.T
 
-    def _parameters_at(self, hypers: Floats, some: range) -> Floats:
-        own, units = hypers[..., some], self.units[some]
-        return np.where(units > 0, units * (own - 1 / own) / 2, own)
+    def _parameters_at(self, hypers: Floats) -> Floats:
+        if not self.units.any():
+            return hypers
+        return np.where(self.units > 0, self.units * (hypers - 1 / hypers) / 2, hypers)
 
     def residual_correlations(self, hypers: Floats) -> Floats:
         """(..., response, response) for the correlated responses, from all hypers."""
         size, own = len(self.model.correlated), hypers[..., self.hypers - len(self.residual) :]
         angles = np.concatenate([np.ones((*own.shape[:-1], size)), np.arccos(2 * own - 1)], axis=-1)
-        root = covariance_root(angles, size)
-        return np.asarray(root @ root.swapaxes(-1, -2))
+        return covariance_at(angles, size)
 
     def shares(self, values: Mapping[str | None, Floats]) -> dict[str | None, Floats]:
         """Those of monotonic effects, from `values` by name."""
@@ -328,34 +328,38 @@ class Layout:
 
     def report(self, trace: Floats) -> Floats:
         """The table's parameters (..., parameter), from a trace (..., beta and then hypers)."""
-        model, hypers = self.model, trace[..., self.fixed :]
-        beta = np.moveaxis(trace[..., : self.fixed], -1, 0).copy()
+        states = trace.reshape(math.prod(trace.shape[:-1]), trace.shape[-1])
+        found, names = self._reported(np.array(states, order="F")), self.model.parameters.names
+        values = np.ascontiguousarray(np.array([found[name] for name in names]).T)
+        return values.reshape(*trace.shape[:-1], len(names))
+
+    def _reported(self, states: Floats) -> dict[str | None, Floats]:
+        """By name, from (state, beta and then hypers). It overwrites beta."""
+        model, beta, hypers = self.model, states[:, : self.fixed].T, states[:, self.fixed :]
         mixed = (model.basis != np.eye(self.fixed)).any(axis=1)
-        beta[mixed] = np.tensordot(model.basis[mixed], beta, 1)
+        beta[mixed] = model.basis[mixed] @ beta
         found: dict[str | None, Floats] = dict(zip(model.coefficient_names, beta, strict=True))
-        for component in self.components:
-            spreads = hypers[None, ..., component.first_hyper]
-            if component.size > 1:
-                basis = component.basis
-                spreads = sds_and_correlations(basis @ self.covariance(component, hypers) @ basis.T)
-            found.update(zip((row.name for row in component.parameters), spreads, strict=True))
-        lone = np.moveaxis(self._parameters_at(hypers, range(self.anchor_hypers.start)), -1, 0)
-        found.update({name: lone[at] for name, at in self.hyper_of.items() if at < len(lone)})
-        found.update(zip(self.values, np.moveaxis(self.values_at(hypers), -1, 0), strict=True))
+        for own in self.components:
+            spreads = hypers[None, :, own.first_hyper]
+            if own.size > 1:
+                spreads = sds_and_correlations(in_frame(own.basis, self.covariance(own, hypers)))
+            found.update(zip((row.name for row in own.parameters), spreads, strict=True))
+        lone = self._parameters_at(hypers).T
+        found.update(
+            {x: lone[at] for x, at in self.hyper_of.items() if at < self.anchor_hypers.start}
+        )
+        found.update(zip(self.values, self.values_at(hypers).T, strict=True))
         found.update(self.shares(found))
         for response in model.responses:
             for name in self._thresholds(response):
                 found[name] = found[name] - beta[model.spans[response.predictor].start]
         if self.residual:
-            pairs = sds_and_correlations(self.residual_correlations(hypers))[
-                len(model.correlated) :
-            ]
-            found.update(zip(self.residual, pairs, strict=True))
-        anchors = np.moveaxis(self._parameters_at(hypers, self.anchor_hypers), -1, 0)
-        held = dict(zip(self.anchors, anchors, strict=True))
-        held |= {name: np.full(trace.shape[:-1], x) for name, x in self.constants.items()}
+            pairs = sds_and_correlations(self.residual_correlations(hypers))
+            found.update(zip(self.residual, pairs[len(model.correlated) :], strict=True))
+        held = {name: lone[at] for name, at in zip(self.anchors, self.anchor_hypers, strict=True)}
+        held |= {name: np.full(len(states), x) for name, x in self.constants.items()}
         found.update({name: x for name, x in held.items() if not self.priors[name].centred})
-        return np.stack([found[name] for name in model.parameters.names], axis=-1)
+        return found
 
 
 def _may_vanish(model: Model, place: int) -> bool:

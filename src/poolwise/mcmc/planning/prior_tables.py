@@ -143,7 +143,8 @@ def prior_tables(layout: Layout, priors: Priors) -> PriorTables:
             low=max(density.low, row.low), high=min(density.high, row.high)
         )
     size = len(layout.model.correlated)
-    for name, column in zip(layout.residual, np.tril_indices(size, -1)[1].tolist(), strict=True):
+    columns = (column for row in range(size) for column in range(row))
+    for name, column in zip(layout.residual, columns, strict=True):
         if isinstance(prior := priors[name].prior, LKJ):
             densities[layout.hyper_of[name]] = prior.partial(size, column).density()
     for shares in layout.model.simplexes:

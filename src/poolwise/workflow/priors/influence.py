@@ -36,7 +36,7 @@ def decided_by_priors(
         felt = np.isfinite(shares) & (np.hypot(shifts, shares) > _SLIGHT)
         if not felt.any():
             return []
-        correlations = _unit_rows(draws.columns(priors).T) @ _unit_rows(values[felt]).T
+        correlations = _unit_rows(draws.rows(priors)) @ _unit_rows(values[felt]).T
         correlations = np.where(np.abs(correlations) > _NOISE, correlations, 0)
         influence = np.hypot(correlations @ shifts[felt], correlations**2 @ shares[felt])
     decided = (name for name, own in zip(priors, influence, strict=True) if own > _DECISIVE)
@@ -45,4 +45,4 @@ def decided_by_priors(
 
 def _unit_rows(values: Floats) -> Floats:
     centred = values - values.mean(axis=1, keepdims=True)
-    return np.asarray(centred / np.linalg.norm(centred, axis=1, keepdims=True))
+    return np.asarray(centred / np.sqrt(np.vecdot(centred, centred))[:, None])
