@@ -77,6 +77,7 @@ def _positive(matrices: Floats) -> Floats:
     """Shrink the correlations of matrices (i, j, row) until noise no longer spoils them."""
     sizes, unit = np.sqrt(np.abs(np.einsum("iir->ir", matrices)) + 1e-300), np.eye(len(matrices))
     off = (matrices / sizes / sizes[:, None]).clip(-1, 1) * (1 - unit[..., None])
-    least = np.linalg.eigvalsh(off.T)[:, 0]
-    off *= np.minimum(1, (1 - _LEAST_EIGENVALUE) / np.maximum(-least, 1e-300))
+    doubtful = np.abs(off).sum(axis=0).max(axis=0) > 1 - _LEAST_EIGENVALUE  # by Gershgorin's bound
+    least = np.linalg.eigvalsh(off.T[doubtful])[:, 0]
+    off[..., doubtful] *= np.minimum(1, (1 - _LEAST_EIGENVALUE) / np.maximum(-least, 1e-300))
     return np.asarray((off + unit[..., None]) * sizes * sizes[:, None])

@@ -74,6 +74,6 @@ def covariance_at(hypers: Floats, size: int) -> Floats:
 def sds_and_angles(root: Floats) -> Floats:
     """The inverse of `covariance_root`."""
     remaining = np.sqrt(np.cumsum(root[..., ::-1] ** 2, axis=-1)[..., ::-1])
-    rows, columns = np.tril_indices(root.shape[-1], -1)
+    rows, columns = np.tri(root.shape[-1], k=-1, dtype=bool).nonzero()
     angles = np.arctan2(remaining[..., rows, columns + 1], root[..., rows, columns])
     return np.concatenate([remaining[..., 0], angles], axis=-1)
