@@ -225,17 +225,23 @@ def read_truth(text: str) -> float | None:
     return math.nan if folded in MISSING_MARKS else {"true": 1.0, "false": 0.0}.get(folded)
 
 
+def _objects_in(column: pd.Series) -> str:
+    """What pandas calls them, or "text" if the first is, which saves looking at the rest."""
+    cells = column.to_numpy()
+    return "text" if cells.size and isinstance(cells[0], str) else pd.api.types.infer_dtype(cells)
+
+
 def holds_numbers(column: pd.Series) -> bool:
     """Whether the values are stored as numbers, and not as text, dates or categories."""
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in _NUMERIC_OBJECTS
+        return _objects_in(column) in _NUMERIC_OBJECTS
     return column.dtype.kind in "biuf" or column.dtype.name.startswith("decimal")
 
 
 def holds_durations(column: pd.Series) -> bool:
     """Whether the values are stored as durations, or as times of day, which count from midnight."""
     if column.dtype == object:
-        return pd.api.types.infer_dtype(column) in ("time", "timedelta")
+        return _objects_in(column) in ("time", "timedelta")
     return column.dtype.kind == "m"
 
 
