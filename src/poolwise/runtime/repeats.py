@@ -20,11 +20,13 @@ def unique_rows(columns: Sequence[Floats | Ints]) -> tuple[Ints, Ints] | None:
         keys ^= column.astype(np.float64).view(np.uint64)
         keys ^= keys >> np.uint64(32)
         keys *= _MIXER
-    if distinct(keys).size > _MOST_SHARE * keys.size:
+    if (kinds := distinct(keys)).size > _MOST_SHARE * keys.size:
         return None
-    _, firsts, patterns = np.unique(keys, return_index=True, return_inverse=True)
-    twins = firsts[patterns]
+    order = keys.argsort()  # `np.unique` would take a stable sort, which is far slower
+    starts = np.searchsorted(keys[order], kinds)
+    twins = np.empty_like(order)  # for each row, the first with its key
+    twins[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=keys.size))
     if not all(np.array_equal(column, column[twins]) for column in columns):
         return None  # two patterns share a key
-    firsts.sort()
-    return firsts, np.searchsorted(firsts, twins)
+    is_first = twins == np.arange(keys.size)
+    return np.flatnonzero(is_first), (is_first.cumsum() - 1)[twins]

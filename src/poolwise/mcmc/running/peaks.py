@@ -45,7 +45,8 @@ def find_rivals(peaks: Floats, names: Sequence[str], draws: Floats) -> list[Riva
     """
     if not peaks.size:
         return []
-    low, median, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=(0, 1))
+    ascending = np.sort(np.concatenate(draws).T.copy())  # which makes selecting much faster
+    low, median, high = np.quantile(ascending, [0.16, 0.5, 0.84], axis=1)
 
     def gaps(centre: Floats) -> Floats:
         return np.asarray(np.nan_to_num(np.abs(peaks - centre) / (high - low)))
