@@ -58,7 +58,7 @@ def many_rows():
     table["x"], table["z"] = rng.uniform(0.5, 3, (2, 1200))
     table["g"], table["h"] = rng.integers(15, size=1200), rng.choice(["a", "b", "c"], 1200)
     table["y"], table["count"] = rng.normal(size=1200), rng.poisson(2, 1200)
-    return table.assign(kind=rng.choice(["p", "q", "r"], 1200))
+    return table.assign(moment=range(1200), kind=rng.choice(["p", "q", "r"], 1200))
 
 
 @pytest.mark.parametrize("groups", ["average", "fitted"])
@@ -72,6 +72,8 @@ def many_rows():
         ("count ~ f + sqrt(x) * z + (1 | g); hu ~ f * z + x", "hurdle_poisson"),
         ("(y > 0) ~ f * h + x * z + (1 | g)", "bernoulli"),
         ("kind ~ f * x + (1 | g)", "categorical"),
+        ("y ~ f * x + rw(g) + ar(moment, h)", "gaussian"),
+        ("count ~ f * x + rw(g) + ar(moment, h, latent=TRUE)", "poisson"),
     ],
 )
 def test_a_few_rows_tell_how_settings_move_all(many_rows, formula, family, groups, monkeypatch):
@@ -91,6 +93,14 @@ def test_a_few_rows_tell_how_settings_move_all(many_rows, formula, family, group
     monkeypatch.setattr(asking, "average_together", lambda *_: None)
     for one, other in zip(together, ask(), strict=True):
         np.testing.assert_allclose(one.draws, other.draws, rtol=1e-7, atol=1e-8)
+
+
+def test_many_new_times_at_once_lie_on_the_path_of_each_alone(many_rows, monkeypatch):
+    fit = made_fit("y ~ f * x + rw(g)", many_rows, shape=(2, 5))
+    at = {"g": np.linspace(0, 20, 12).tolist()}
+    together = pw.means(fit, at=at).draws
+    monkeypatch.setattr(asking, "average_together", lambda *_: None)
+    np.testing.assert_allclose(together, pw.means(fit, at=at).draws, rtol=1e-7, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A fitted line of a formula: what `means` answers along a predictor."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -190,7 +191,8 @@ class RegressionLine(Line):
         if len(sample) == 1 and not self._is_adjusted:
             limits = self._limits(table)
         else:
-            draws = prediction_draws(self._predictive(table, "mean", draws=_DRAWS), "outcome")
+            count = _DRAWS * _SIMULATED_ROWS // len(sample)
+            draws = prediction_draws(self._predictive(table, "mean", draws=count), "outcome")
             draws = self._moved(table, places.repeat(len(sample)), draws / self._trials(table))
             by_place = pd.DataFrame(draws.T.reshape(places.size, -1).T)
             limits = by_place.quantile([(1 - self.level) / 2, (1 + self.level) / 2]).to_numpy()
@@ -205,7 +207,12 @@ class RegressionLine(Line):
         free = {x: column_of(rows.frame, x).array for x in names if x not in self.held}
         table = pd.DataFrame(free, range(len(rows.frame)))
         chances = rows.copies * table.notna().all(axis=1).to_numpy() + 1e-300
-        table = table.iloc[stream(0).choice(len(table), _SIMULATED_ROWS, p=chances / chances.sum())]
+        chosen = stream(0).choice(len(table), _SIMULATED_ROWS, p=chances / chances.sum())
+        if len(table) < _SIMULATED_ROWS and not np.ptp(chances):  # draws cost less than rows
+            kept = rows.fit.posterior.values[:, :: rows.fit.posterior.stride, 0].size
+            copies = math.ceil(_SIMULATED_ROWS * _DRAWS / max(kept, _DRAWS) / len(table))
+            chosen = np.tile(np.arange(len(table)), copies)
+        table = table.iloc[chosen]
         if not free or len(table.drop_duplicates()) == 1:
             table = table[:1]
         return pd.DataFrame({**table.reset_index(drop=True), **self.held}, range(len(table)))

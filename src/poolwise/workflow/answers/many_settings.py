@@ -36,7 +36,7 @@ def average_together(
 ) -> Averages | None:
     """For each of the grid's cells, or None if they are to be taken one at a time."""
     settings, estimand = list(grid.cells()), averager.estimand
-    is_plain = not (grid.selecting or population.followers or estimand.encoding.plan.in_time)
+    is_plain = not (grid.selecting or population.followers)
     if len(settings) <= _FEW or not is_plain or averager.groups == "new":
         return None
     plan, few = estimand.plan(averager.groups), population

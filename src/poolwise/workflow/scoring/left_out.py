@@ -183,25 +183,21 @@ def _suspects(scores: LeftOut) -> Ints:
 
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
-    suspects = _suspects(scores).tolist()
+    suspects, related = _suspects(scores).tolist(), related_latents(fit)
     for rows, efficiency in passes(every, fit, len(suspects)):
-        _integrate_some(scores, fit, rows, efficiency, units, suspects)
+        _integrate_some(scores, GroupedRows(rows, related), efficiency, units, suspects)
         limit = psis.reliable_k(rows.lead.draw_count)
         if not (suspects := [unit for unit in suspects if scores.pareto_k[unit] > limit]):
             return
 
 
 def _integrate_some(
-    scores: LeftOut,
-    fit: Fit,
-    rows: ScoredRows,
-    efficiency: float,
-    units: Units,
-    suspects: list[int],
+    scores: LeftOut, groups: GroupedRows, efficiency: float, units: Units, suspects: list[int]
 ) -> None:
+    rows = groups.rows
     is_plain = len(rows.keys) == 1 and not (rows.lead.expressions or rows.lead.serial)
     kind = OwnEffects if is_plain else SharedEffects
-    own = kind(GroupedRows(rows, related_latents(fit)), units)
+    own = kind(groups, units)
 
     def score(unit: int) -> None:
         tried: list[Level] = []

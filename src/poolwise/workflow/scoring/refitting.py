@@ -26,6 +26,7 @@ from poolwise.workflow.scoring.units import Units
 Gain = Callable[[float, float], Floats]
 
 _WORK = 200_000_000  # rows times draws, over all refits
+_PAIRS_IN_ROW = 10  # so many pairs of parameters cost a draw as much as one row
 _LEAST_REFITS, _MOST_REFITS = 5, 200
 _LEAST_OVERLAP = 100  # draws; the bridge's standard error is about one over the root of it
 
@@ -92,7 +93,8 @@ def with_less_weight(
 
 def usual_budget(fit: Fit) -> int:
     """The number of refits that a fit of this size may have unasked."""
-    work = fit.model.positions.size * fit.posterior.values[..., 0].size
+    chains, draws, parameters = fit.posterior.values.shape
+    work = chains * draws * (fit.model.positions.size + parameters**2 // _PAIRS_IN_ROW)
     return min(max(_WORK // work, _LEAST_REFITS), _MOST_REFITS)
 
 

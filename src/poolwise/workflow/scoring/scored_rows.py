@@ -26,6 +26,8 @@ from poolwise.workflow.scoring.units import Units, has_single_trials, single_uni
 
 Key = tuple[str, str]  # of a linear predictor: its response, and MU or the family's parameter
 
+_KEPT_VALUES = 1 << 24
+
 
 class Term(NamedTuple):
     """Where a run of one latent's effects enters a linear predictor."""
@@ -49,6 +51,8 @@ class ScoredRows:
     table: pd.DataFrame = field(repr=False)
     positions: Ints  # of the rows, in the table
     scored: str | None = None  # the one response whose density is wanted, of several
+    # By the correlated responses that a row has; shared with every part and copy of these rows.
+    inverses: dict[tuple[str, ...], tuple[Floats, Floats]] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(
@@ -212,7 +216,7 @@ class ScoredRows:
             each.append(own.log_likelihood_given(linear, span, draws))
         if standardised:
             has = np.array([self.responses[x].observations.weights[span] for x in self._correlated])
-            each.append(_dependence(np.stack(standardised, -1), has.T, self._correlations[draws]))
+            each.append(self._correlation(standardised, has, draws))
         return sum(each[1:], each[0])
 
     def parameters(
@@ -231,9 +235,36 @@ class ScoredRows:
         names = [name for name in self.responses if self.regressions[name].correlated]
         return names if len(names) > 1 else []
 
-    @cached_property
-    def _correlations(self) -> Floats:
-        return residual_correlations(self.draws, self._correlated, self.stride)[self.chosen]
+    def _correlation(self, z: list[Floats], weights: Floats, draws: Ints | slice) -> Floats:
+        """What it adds to the log density of standardised residuals. Weights are (response, row).
+
+        With P the inverse of those among a row's responses, (log det P - z'(P - I)z) / 2.
+        """
+        found, has = np.zeros_like(z[0]), weights > 0
+        patterns, kinds = has[:, :1], np.zeros(has.shape[1], np.intp)
+        if (has != patterns).any():
+            patterns, kinds = np.unique(has, return_inverse=True, axis=1)
+        for kind, present in enumerate(map(np.flatnonzero, patterns.T)):
+            if present.size > 1:
+                rows = np.flatnonzero(kinds.ravel() == kind)
+                excess, total = (x[..., draws] for x in self._inverse(present))
+                some = np.array([z[at].T[rows] for at in present])
+                pulls = np.einsum("abd,brd->ard", np.ascontiguousarray(excess), some)
+                total = total + np.einsum("ard,ard->rd", pulls, some)
+                found.T[rows] = -0.5 * total * weights[present[0], rows, None]
+        return found
+
+    def _inverse(self, present: Ints) -> tuple[Floats, Floats]:
+        """P - I, with the draws last, and -log det P."""
+        names = tuple(self._correlated[at] for at in present)
+        if (found := self.inverses.get(names)) is None:
+            own = residual_correlations(self.draws, self._correlated, self.stride)[self.chosen]
+            own = own[:, present[:, None], present]
+            excess = np.linalg.inv(own) - np.eye(present.size)
+            found = excess.transpose(1, 2, 0).copy(), np.linalg.slogdet(own).logabsdet
+            if sum(x.size for x, _ in list(self.inverses.values())) < _KEPT_VALUES:
+                self.inverses[names] = found
+        return found
 
 
 def _sources(own: Ints, positions: Ints) -> tuple[Ints, Bools]:
@@ -249,20 +280,3 @@ def _in_rows(own: RegressionPredictive, positions: Ints) -> RegressionPredictive
     rows = taken.observations._replace(weights=taken.observations.weights * has)
     new = None if taken.new_group is None else taken.new_group & has
     return replace(taken, observations=rows, positions=positions, new_group=new)
-
-
-def _dependence(z: Floats, weights: Floats, correlations: Floats) -> Floats:
-    """What correlations add to the log density of standardised residuals, (draw, row, response).
-
-    With P the inverse of those among the responses that a row has, (log det P - z'(P - I)z) / 2.
-    """
-    found = np.zeros(z.shape[:2])
-    patterns, kinds = np.unique(weights > 0, return_inverse=True, axis=0)
-    for kind, present in enumerate(map(np.flatnonzero, patterns)):
-        if present.size > 1:
-            rows, own = np.flatnonzero(kinds == kind), correlations[:, present[:, None], present]
-            some, excess = z[:, rows[:, None], present], np.linalg.inv(own) - np.eye(present.size)
-            squares = np.einsum("drk,drk->dr", some @ excess, some)
-            total = np.linalg.slogdet(own).logabsdet[:, None] + squares
-            found[:, rows] = -0.5 * total * weights[rows, present[0]]
-    return found

@@ -97,7 +97,9 @@ def chained(rows: ScoredRows) -> Chained:
     }
     earlier = {name: each[name].take(link.previous) for name, link in links.items()}
     fields = rows.draws, rows.regressions, each, rows.table, rows.positions, rows.scored
-    return Chained(*fields, links, replace(rows, responses=earlier) if links else None)
+    return Chained(
+        *fields, rows.inverses, links, replace(rows, responses=earlier) if links else None
+    )
 
 
 def neighbours(rows: ScoredRows) -> Ints:
