@@ -126,13 +126,23 @@ def test_truncated_means_by_series_match_scipy(many_rows):
     rows = fit.predictive()
     eta, sigma = rows.gather(rows.eta), fit.draws("sigma").reshape(-1, 1)
     exact = stats.truncnorm((data["low"].to_numpy() - eta) / sigma, np.inf, eta, sigma)
-    assert len(rows._truncated_means.series) == 2
+    assert len(rows._interpolated_means.series) == 2
     mean, variance = exact.stats()
     np.testing.assert_allclose(fit.predict_draws(), mean, atol=1e-9)
     explained = mean.var(axis=1) / (mean.var(axis=1) + variance.mean(axis=1))
     np.testing.assert_allclose(pw.r_squared(fit).draws[:, 0], explained, rtol=1e-8)
     averaged = fit.predict_draws(groups="average")
     np.testing.assert_allclose(averaged[:, :9], fit.predict_draws(data[:9], groups="average"))
+
+
+def test_the_mean_of_many_categories_by_series_matches_their_probabilities(many_rows):
+    data = many_rows.assign(grade=pd.qcut(many_rows["y"], 12, labels=False) + 1)
+    fit = made_fit("grade ~ x + (1 | g)", data, family="ordinal", shape=(2, 5))
+    for groups in "fitted", "average":
+        rows = fit.predictive(groups=groups)
+        assert rows._interpolated_means
+        expected = rows.gather(rows.probabilities, 12) @ np.arange(1, 13)
+        np.testing.assert_allclose(rows.gather(rows.mean), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("link", ["logit", "probit"])

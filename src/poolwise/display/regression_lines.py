@@ -30,6 +30,7 @@ from poolwise.workflow.answers.questions import means
 STEPS, _FEWEST_STEPS = 60, 9
 _USUAL_WORK = 2e8  # inverse links in one line
 _ROW_WORK, _NODES = 100, 15  # the same, to encode a row and to integrate over groups
+_NODES_IN_AXIS, _MOST_NODES = 3, 400  # the same, for each category's groups and for all
 _HALVINGS = 5
 _BEND, _COSTLY_BEND = 0.01, 0.04  # that are let pass, as shares of the line's height
 _DRAWS, _SIMULATED_ROWS = 200, 150
@@ -159,6 +160,8 @@ class RegressionLine(Line):
             is_closed = family.follows_link and family.link in (IDENTITY, LOG, PROBIT, SQRT)
             nodes = _NODES if self._encoding.grouping and not is_closed else 1
             categories = len(self._encoding.response.categories) if family.probabilities else 1
+            if family.response == "categorical" and self._encoding.grouping:
+                nodes = min(_NODES_IN_AXIS ** (categories - 1), _MOST_NODES)
             work += unique * fit.posterior.values[..., 0].size * nodes * categories
         return int(np.clip(_USUAL_WORK / work, _FEWEST_STEPS, STEPS))
 

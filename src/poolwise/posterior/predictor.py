@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -171,11 +171,16 @@ class Predictor:
         return Expressions(shaping, dict(zip(names, shared, strict=True)), noises)
 
     def _residuals(self, maker: GroupProducts, positions: Ints) -> Product:
-        roots = lower_roots(
-            residual_correlations(maker.draws, self.regression.correlated, maker.stride)
-        )
-        own = roots[:, [self.regression.correlated.index(self.regression.response)]]
-        return maker.by_row(own, np.ones((1, positions.size)), positions, Purpose.RESIDUALS)
+        """Made only once an outcome is drawn. Its root reads no later response."""
+        names, ones = self.regression.correlated, np.ones((1, positions.size))
+        names = names[: names.index(self.regression.response) + 1]
+
+        @cache
+        def made() -> Any:
+            roots = lower_roots(residual_correlations(maker.draws, names, maker.stride))
+            return maker.by_row(roots[:, -1:], ones, positions, Purpose.RESIDUALS).table
+
+        return Product(ones, positions, lambda rows, out: made()(rows, out))
 
     def _serial(self, maker: GroupProducts, encoded: Encoded) -> SerialResiduals | None:
         if encoded.timed is None:

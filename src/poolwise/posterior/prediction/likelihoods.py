@@ -22,7 +22,7 @@ def weighted_log_likelihood(
         sigmas = np.array(parameters["sigma"].T, np.float64, order="C")
         normal = rows._replace(y=family.start(rows))
         _replace_normal(normal, 1 / sigmas, -np.log(sigmas), constant - LOG_ROOT_TWO_PI, values)
-    elif all(own.shape[1] == 1 for own in parameters.values()):
+    elif family.response != "categorical" and all(x.shape[1] == 1 for x in parameters.values()):
         own = np.hstack([eta[:, :0], *(parameters[one.name] for one in family.parameters)])
         work = np.empty((_TILE, _PIECE + _TILE)), np.empty((3, _PIECE + _TILE))
         address = kernel_address(family.kernel_for(rows))

@@ -97,18 +97,26 @@ class Predictive(ABC):
         """One row of each kind that predicts alike, and each usable row's place among them."""
         return self, np.arange(self.positions.size)
 
-    def spans(self) -> list[slice]:
-        """The usable rows in pieces, which do not depend on the number of threads."""
+    def spans(self, width: int | None = None) -> list[slice]:
+        """The usable rows in pieces, which do not depend on the number of threads.
+
+        `width` is the values to hold for each row and draw; by default, one for each category.
+        """
         # glibc keeps twice the largest block that it has seen freed. Without this one, it hands a
         # span's arrays back to the system, and page faults make predictions up to 4 times slower.
         np.empty(_KEPT_VALUES)
         size = self.positions.size
-        step = max(1, _SPAN_VALUES // (self.draw_count * max(1, len(self.categories))))
+        step = max(1, _SPAN_VALUES // (self.draw_count * (width or len(self.categories) or 1)))
         return [slice(first, min(first + step, size)) for first in range(0, size, step)]
 
-    def map(self, function: Callable[[slice], Result], stage: str = "Predicting") -> list[Result]:
+    def map(
+        self,
+        function: Callable[[slice], Result],
+        stage: str = "Predicting",
+        width: int | None = None,
+    ) -> list[Result]:
         """`function(span)` for every span, in order. It should reduce the draws it asks for."""
-        spans = self.spans()
+        spans = self.spans(width)
         tasks = [spans[at : at + _SPANS_PER_TASK] for at in range(0, len(spans), _SPANS_PER_TASK)]
         if len(tasks) <= 1:
             return [function(span) for span in spans]

@@ -29,6 +29,8 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.seeds import Purpose, stream
 
+_FEW_CATEGORIES = 8
+
 
 @dataclass(kw_only=True, eq=False)
 class RegressionPredictive(Predictive):
@@ -150,15 +152,20 @@ class RegressionPredictive(Predictive):
     def mean(self, span: slice) -> Floats:
         return self._mean(span, self.centre(span))
 
+    def interpolated(
+        self, moment: Callable[["RegressionPredictive", slice], Floats]
+    ) -> Interpolated | None:
+        """If truncation or many categories make the response's moments cost more than a series."""
+        is_costly = "trunc" in self.family.wrappers or len(self.categories) > _FEW_CATEGORIES
+        return Interpolated.of(self, moment) if is_costly else None
+
     @cached_property
-    def _truncated_means(self) -> Interpolated | None:
-        """Each takes several tails of the family, and so far longer than a series."""
-        is_truncated = "trunc" in self.family.wrappers
-        return Interpolated.of(self, RegressionPredictive.mean) if is_truncated else None
+    def _interpolated_means(self) -> Interpolated | None:
+        return self.interpolated(RegressionPredictive.mean)
 
     def _mean(self, span: slice, eta: Floats) -> Floats:
-        if self._truncated_means:
-            return self._truncated_means.at(span, eta)
+        if self._interpolated_means:
+            return self._interpolated_means.at(span, eta)
         if self.serial:
             return self._average(span, eta) + self.parameters(span)["sigma"] * self.serial.mean(
                 span

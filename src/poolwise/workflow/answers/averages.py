@@ -82,6 +82,8 @@ class Averager:
         """`average` for the rows of each code, of which none is skipped."""
         shares = weights / np.bincount(codes, weights)[codes]
         parts = [(self._predictive(rows), shares * own) for rows, own in versions]
+        if not self.estimand.is_linear and codes.size < _SPAN_ROWS * (codes.max() + 1):
+            return list(np.asarray(sum(self._small_totals(*part, codes) for part in parts)))
         return [
             np.asarray(sum(self._total(x.take(at), own) for x, own in parts))
             for at in _rows_of(codes)
@@ -171,6 +173,23 @@ class Averager:
             return np.asarray(np.einsum("drc,r->dc", self._means(predictive, span), weights[span]))
 
         return np.asarray(sum(predictive.map(add_up, "Averaging")))
+
+    def _small_totals(self, whole: RegressionPredictive, weights: Floats, codes: Ints) -> Floats:
+        """`_total` for each code. Their rows are asked together, and so share work."""
+        rows = whole.take(order := np.argsort(codes, kind="stable"))
+        codes, shares = codes[order], weights[rows.positions]
+
+        def add_up(span: slice) -> tuple[Ints, Floats]:
+            values = self._means(rows, span).swapaxes(0, 1)
+            own, starts = np.unique(codes[span], return_index=True)
+            pieces = zip(*(np.split(x, starts[1:]) for x in (values, shares[span])), strict=True)
+            return own, np.array([np.einsum("rdc,r->dc", *piece) for piece in pieces])
+
+        found = rows.map(add_up, "Averaging")
+        totals = np.zeros((codes[-1] + 1, *found[0][1].shape[1:]))
+        for own, sums in found:
+            totals[own] += sums
+        return totals
 
     def _means(self, predictive: RegressionPredictive, span: slice) -> Floats:
         """(draw, row, category)."""

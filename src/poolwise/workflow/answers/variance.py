@@ -11,7 +11,6 @@ from poolwise.model.family import Family, Values
 from poolwise.model.observations import Observations
 from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
-from poolwise.posterior.prediction.interpolated import Interpolated
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.prediction.regression import RegressionPredictive
 from poolwise.runtime.arrays import Floats
@@ -56,7 +55,7 @@ def r_squared(
     marginal_means = _once_for_each_kind(anyone)
     # Each is measured from its own first row, which keeps the squares from cancelling.
     origin, marginal_origin = own.mean(slice(0, 1)), marginal_means(slice(0, 1))
-    noises = Interpolated.of(own, _noise_in) if "trunc" in own.family.wrappers else None
+    noises = own.interpolated(_noise_in)
 
     def moments(span: slice) -> Floats:
         rows, part = own.observations.take(span), shares[span]

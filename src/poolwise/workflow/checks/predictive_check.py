@@ -29,7 +29,7 @@ from poolwise.workflow.checks.bins import (
 )
 from poolwise.workflow.checks.categories import by_category
 from poolwise.workflow.checks.discrepancies import Discrepancy
-from poolwise.workflow.checks.replicates import Replicator
+from poolwise.workflow.checks.replicates import Replicator, Sums, tallies
 from poolwise.workflow.checks.sequence import in_sequence
 from poolwise.workflow.checks.units import CheckedRows, units_of
 from poolwise.workflow.priors.draws import prior_draws
@@ -191,7 +191,7 @@ def _check(
         if kind == "categorical":
             tests, residuals = _of_categories(source, advice, grouping)
         else:
-            tests, residuals = _tests(source, kind, advice, grouping)
+            tests, residuals = _tests(source, tallies([source])[0], kind, advice, grouping)
         if advice is None:
             tests = [replace(test, advice=_FOR_SIMULATORS) for test in tests]
         table, problems = _judge(tests, prior, alarms)
@@ -219,8 +219,10 @@ def _of_categories(
     """Each category against the others. It fills `source.kept`, as a tally would."""
     tests, tables = [], []
     source.kept[:] = 0
-    for number, (name, own) in enumerate(by_category(source).items(), 1):
-        (share, *others), table = _tests(own, "binary", advice, grouping)
+    each = by_category(source)
+    sums = tallies(list(each.values()))
+    for number, (name, own) in enumerate(each.items(), 1):
+        (share, *others), table = _tests(own, sums[number - 1], "binary", advice, grouping)
         tests.append(replace(share, name=f"share of {name}"))
         tests += [
             replace(x, name=f"{name}: {x.name}", finding=f"For {name}: {x.finding}") for x in others
@@ -289,10 +291,9 @@ def _kind(rows: Predictive, observed: Floats) -> str:
 
 
 def _tests(
-    source: Replicator, kind: str, advice: Advice | None, grouping: Grouping | None
+    source: Replicator, tally: Sums, kind: str, advice: Advice | None, grouping: Grouping | None
 ) -> tuple[list[Discrepancy], pd.DataFrame]:
     """The statistics, and the table of residuals."""
-    tally = source.tally()
     columns = list(discrepancies.binned(tally, source))
     tests = [
         *discrepancies.of_response(tally, source, kind, advice),

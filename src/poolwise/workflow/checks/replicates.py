@@ -1,7 +1,7 @@
 """Sums over the observed and the replicated data, for each draw, made a few rows at a time."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,23 +79,8 @@ class Replicator:
             return False
         return value in rows.observations.lower or value in rows.observations.upper
 
-    def tally(self) -> Sums:
-        """Visit every row."""
-        spans = self.rows.spans()
-        lanes = [spans[first::_LANES] for first in range(min(_LANES, len(spans)))]
-
-        def run(lane: list[slice]) -> Sums:
-            with np.errstate(all="ignore"):  # vague priors overflow
-                each = (self._tally(span) for span in lane if span is lane[0] or not stop[0])
-                return functools.reduce(Sums.merged, each)
-
-        with Workers(self.rows.request.threads) as workers, Progress() as bar:
-            stop = workers.stop
-            found = workers.map(run, lanes, lambda done: bar.update("Checking", done, len(lanes)))
-        with np.errstate(all="ignore"):
-            return functools.reduce(Sums.merged, found)
-
-    def _tally(self, span: slice) -> Sums:
+    def tally(self, span: slice) -> Sums:
+        """That of some rows."""
         places, count = self.places[span], self.rows.draw_count
         weights = self.weights[places]
         sides = self._completed(span), self.rows.outcome(span)
@@ -194,3 +179,29 @@ class Replicator:
             with_intervals(rows.family), rng, eta[:, open_], own, limits
         )
         return values
+
+
+def lane_count(sources: int) -> int:
+    """Fewer for many sources, since each lane holds the sums of them all."""
+    return min(max(2 * _LANES // sources, 2), _LANES)
+
+
+def tallies(sources: Sequence[Replicator]) -> list[Sums]:
+    """Visit every row once, for several views of the same rows."""
+    rows, count = sources[0].rows, lane_count(len(sources))
+    spans = rows.spans(1 + len(sources) // _LANES)
+    lanes = [spans[first::count] for first in range(min(count, len(spans)))]
+
+    def merged(one: Iterable[Sums], other: Iterable[Sums]) -> list[Sums]:
+        return list(map(Sums.merged, one, other))
+
+    def run(lane: list[slice]) -> list[Sums]:
+        with np.errstate(all="ignore"):  # vague priors overflow
+            left = (span for span in lane if span is lane[0] or not stop[0])
+            return functools.reduce(merged, ([x.tally(span) for x in sources] for span in left))
+
+    with Workers(rows.request.threads) as workers, Progress() as bar:
+        stop = workers.stop
+        found = workers.map(run, lanes, lambda done: bar.update("Checking", done, len(lanes)))
+    with np.errstate(all="ignore"):
+        return functools.reduce(merged, found)

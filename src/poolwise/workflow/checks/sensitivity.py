@@ -128,7 +128,7 @@ def sensitivity(fit: Fit, *, threads: int | None = None) -> Sensitivity:
     prior = power_scale(scored.columns(shown).T, log_prior(model, fit.priors, draws))
     kept = scored.columns(shown, draws.paired_stride)
     joint = chained(rows)
-    totals = rows.lead.map(lambda span: joint.log_likelihood(span).sum(axis=1), "Scoring")
+    totals = rows.map(lambda span: joint.log_likelihood(span).sum(axis=1), "Scoring")
     likelihood = power_scale(kept.T, np.sum([*totals, *_measured(model, rows)], axis=0))
     concern = np.where(likelihood.distance >= THRESHOLD, _CONFLICT, _WEAK)
     columns = {

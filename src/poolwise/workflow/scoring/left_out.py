@@ -165,7 +165,7 @@ def _by_importance(rows: ScoredRows, worth: Floats, efficiency: float) -> LeftOu
         found = psis.leave_one_out(values * worth[span, None], efficiency, own)
         return np.array([*found, own.max(axis=1)])
 
-    *found, highest = np.concatenate(rows.lead.map(score, "Leaving out rows"), axis=1)
+    *found, highest = np.concatenate(rows.map(score, "Leaving out rows"), axis=1)
     scores = LeftOut.of(psis.LeaveOneOut(*found), draws := rows.lead.draw_count, efficiency)
     with np.errstate(invalid="ignore"):
         shares = np.exp(highest - scores.within) / draws  # of the draw that fits each row best

@@ -137,7 +137,7 @@ def log_scores(rows: ScoredRows) -> Floats:
         with np.errstate(divide="ignore"):
             return np.asarray(peak + np.log(np.exp(values - peak).mean(axis=0)))
 
-    return np.concatenate(lead.map(score, "Scoring"))
+    return np.concatenate(rows.map(score, "Scoring"))
 
 
 def _aim(rows: ScoredRows, key: Key, etas: dict[Key, Floats], span: slice) -> tuple[Floats, Floats]:

@@ -1,6 +1,6 @@
 """A table's rows with all their responses, and the likelihood of those together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -27,6 +27,7 @@ from poolwise.workflow.scoring.units import Units, has_single_trials, single_uni
 Key = tuple[str, str]  # of a linear predictor: its response, and MU or the family's parameter
 
 _KEPT_VALUES = 1 << 24
+_HELD_PREDICTORS = 8  # past so many, spans are shorter
 
 
 class Term(NamedTuple):
@@ -174,6 +175,10 @@ class ScoredRows:
     def chosen(self) -> Ints:
         """Which of those are used."""
         return self.lead.request.chosen(self.draws.values[:, :: self.stride, 0].size)
+
+    def map(self, function: Callable[[slice], Floats], stage: str) -> list[Floats]:
+        """As `Predictive.map`, for likelihoods, which hold no value for each category."""
+        return self.lead.map(function, stage, 1 + len(self.keys) // _HELD_PREDICTORS)
 
     def predictors(self, span: slice) -> dict[Key, Floats]:
         """Each is (draw, row), less any effects that are averaged over."""
