@@ -241,3 +241,29 @@ def test_several_normal_responses_with_gaps_need_not_read_the_rows(monkeypatch, 
     fit = pw.fit(formula, data, seed=1)
     monkeypatch.setattr(layout, "find_joint", lambda model: None)
     assert_same_posterior(fit, pw.fit(formula, data, seed=2))
+
+
+def test_a_widened_trunk_matches_quadrature(monkeypatch):
+    def widen(self, draws):
+        self._blocks[0].widths[:] = [1.6, 0.7]
+
+    monkeypatch.setattr(Chains, "widen", widen)
+    y, priors = np.array([0.3, -1.2, 2.5, 0.8, 1.1]), ["Intercept", "sigma~Intercept"]
+    priors = dict.fromkeys(priors, "normal(0, 2)")
+    fit = pw.fit("y ~ 1; sigma ~ 1", {"y": y}, priors=priors, draws=DRAWS, seed=1)
+    mean, log_sd = np.meshgrid(np.linspace(-6, 7, 600), np.linspace(-2, 4, 500))
+    density = stats.norm.logpdf(y[:, None, None], mean, np.exp(log_sd)).sum(axis=0)
+    density -= (mean**2 + log_sd**2) / 8
+    assert disagreements(fit.draws("Intercept"), on_grid(mean, density)) == []
+    assert disagreements(fit.draws("sigma~Intercept"), on_grid(log_sd, density)) == []
+
+
+def test_many_thresholds_match_the_dirichlet_of_their_shares():
+    counts = np.random.default_rng(1).integers(5, 40, 22)
+    data = {"y": np.arange(counts.size).repeat(counts)}
+    fit = pw.fit("y ~ 1", data, "ordinal", priors={"threshold": "normal(0, 5)"}, seed=1)
+    below = np.random.default_rng(2).dirichlet(counts + 1, 200_000).cumsum(axis=1)[:, :-1]
+    cuts = stats.logistic.ppf(below)
+    density = (stats.norm.logpdf(cuts, 0, 5) - stats.logistic.logpdf(cuts)).sum(axis=1)
+    for k in (0, 7, 8, 15, 20):
+        assert disagreements(fit.draws(f"threshold[{k + 1}]"), on_grid(cuts[:, k], density)) == []

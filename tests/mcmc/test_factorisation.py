@@ -66,7 +66,9 @@ def test_solves_and_determinants_match_dense_ones(nodes, trunk, density, most_de
     )
     plan = BlockPlan((), found.order, np.arange(trunk), sparsity, ())
     subset = Subset(plan.trunk.astype(np.uint32), plan.trunk, (), ())
-    block = Block(0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 4, (), (), False)
+    block = Block(
+        0, subset, sparsity, size, plan.panel_rows, (), *[nothing] * 4, (), (), vector, False
+    )
     factor = new_factor(plan)
     factor.matrix[:] = np.r_[matrix.diagonal()[:nodes], matrix[links["source"], links["target"]]]
     factor.panels[:] = plan.in_panels(matrix[nodes:]).ravel()

@@ -53,7 +53,8 @@ def test_either_of_two_twins_carries_the_effect_in_its_right_share(cells):
     data, rng = twins(40, 0.05)
     data["y"] = 1.2 * data.a + 0.5 * rng.normal(size=40)
     a, b, weights = grid_of(cells, data, lambda eta: -2 * (data.y.to_numpy() - eta) ** 2)
-    fit = pw.fit("y ~ 0 + a + b", data, priors=SHOE | {"sigma": "constant(0.5)"}, seed=1)
+    priors = SHOE | {"sigma": "constant(0.5)"}
+    fit = pw.fit("y ~ 0 + a + b", data, priors=priors, draws=2000, seed=1)
     assert fit.converged
     assert_agrees(fit, a, b, weights)
     for name, values in {"a": a, "b": b}.items():

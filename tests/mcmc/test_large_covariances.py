@@ -30,12 +30,13 @@ def crossed_slopes():
     ("formula", "data", "priors"),
     [
         ("y ~ week + (0 + C(week) | id)", trial(40), None),
+        ("y ~ week + (0 + C(week) | id)", trial(40).query("week < 2"), None),
         ("y ~ a + (a + b + c + d | g) + (1 | h)", crossed_slopes(), {"cor": "lkj(2)"}),
     ],
 )
 def test_hamiltonian_steps_and_slices_find_one_posterior(formula, data, priors, monkeypatch):
     hamiltonian = pw.fit(formula, data, priors=priors, seed=1)
-    monkeypatch.setattr(layout, "_LARGE", 100)
+    monkeypatch.setattr(layout.Layout, "large_covariances", [])
     sliced = pw.fit(formula, data, priors=priors, seed=1)
     assert not np.array_equal(hamiltonian.draws("sigma")[:, :10], sliced.draws("sigma")[:, :10])
     ours, theirs = hamiltonian.summary(), sliced.summary()

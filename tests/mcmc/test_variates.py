@@ -18,10 +18,19 @@ def fill_gammas(rng, shape, values):
         values[i] = draw_gamma(rng, shape)
 
 
-def test_normals_are_box_and_mullers_to_rounding():
+def splitmix(state):
+    state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    state = (state ^ state >> 27) * 0x94D049BB133111EB % 2**64
+    return state ^ state >> 31
+
+
+def test_normals_are_box_and_mullers_from_splitmix_to_rounding():
+    assert splitmix(0x9E3779B97F4A7C15) == 0xE220A8397B1DCDAF  # its first output from a seed of 0
     rows = np.empty((1, 20_000))
     fill_rows(np.random.default_rng(0), rows)
-    u, v = np.random.default_rng(0).random((2, 10_000))
+    seed = splitmix(int(np.float64(np.random.default_rng(0).random()).view(np.uint64)))
+    bits = [splitmix((seed + i * 0x9E3779B97F4A7C15) % 2**64) >> 11 for i in range(20_000)]
+    u, v = np.reshape(bits, (2, -1)) / 2**53
     expected = np.sqrt(-2 * np.log1p(-u)) * np.exp(2j * np.pi * (v - 0.5))
     np.testing.assert_allclose(rows[0], np.r_[expected.real, expected.imag], atol=1e-13)
 

@@ -86,4 +86,6 @@ def test_a_badly_tuned_run_warms_up_again(monkeypatch):
     monkeypatch.setattr(sampler, "warm_up", mistuned)
     fit = pw.fit("gain ~ week + (week | woman)", pw.datasets.load("weight_gain"), seed=1)
     assert fit.converged
-    assert fit.verdict.facts["warm_up"] > 1000 > fit.verdict.facts["draws"]
+    discarded, long_window = 400, 256
+    assert fit.verdict.facts["warm_up"] > discarded + long_window
+    assert fit.verdict.facts["draws"] < 1000

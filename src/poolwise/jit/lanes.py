@@ -113,3 +113,24 @@ def total(_context: Any, _values: Any) -> Any:
         return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
     return types.float64(_lanes), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def totals(_context: Any, _a: Any, _b: Any, _c: Any, _d: Any) -> Any:
+    """The `total` of each, in fewer steps."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        def fold(one: Any, other: Any, *picks: list[int]) -> Any:
+            masks = map(ir.VectorType(_INDEX, LANES), picks)
+            return builder.fadd(*(builder.shuffle_vector(one, other, mask) for mask in masks))
+
+        pairs = (fold(*two, [0, 4, 2, 6], [1, 5, 3, 7]) for two in (args[:2], args[2:]))
+        return fold(*pairs, [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return _lanes(*[_lanes] * LANES), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lane(_context: Any, _values: Any, _which: Any) -> Any:
+    """One of them."""
+    return types.float64(_lanes, types.intp), lambda _, b, __, args: b.extract_element(*args)

@@ -107,7 +107,8 @@ class Run:
             collection, rivals = self._collection, _rivals(self._layout, self._peaks, self.draws)
             assessment = _assess(self.draws, derived(self.draws), rivals, collection)
             if may_start_over and _was_mistuned(assessment, collection):
-                self._collect(warm_up_again(self._chains, collection.trace))
+                for_groups = assessment.groups.shortfall > assessment.population.shortfall
+                self._collect(warm_up_again(self._chains, collection.trace, for_groups=for_groups))
                 may_start_over = False
                 continue
             cap = min(_cap(self._chains) // len(self._chains), self._room)

@@ -13,7 +13,7 @@ from poolwise.mcmc.kernels.state import EffectColumn, Tilt
 from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.running.chains import Chains
 from poolwise.model.parameters import Role
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 
 _GRID = np.linspace(-6, 6, 25)  # in the surrogate's sds
 _NUDGE = 1e-3
@@ -71,7 +71,7 @@ class Leaves:
             at = self.chains.likelihood.at(self._shifted(rest, effects), hypers)
             log[:] = np.fmax(log + self._sums(at.density), -1e300)
             total = np.logaddexp(total, log)
-            score += np.exp(log - total)[self.column.codes] * (np.nan_to_num(at.score) - score)
+            score += np.exp(log - total)[self.column.codes] * (finite_or_zero(at.score) - score)
         shares = np.exp(logs - total)
         mean = (shares * grid).sum(axis=0)
         return _Moments(mean, np.sqrt((shares * (grid - mean) ** 2).sum(axis=0)), score)

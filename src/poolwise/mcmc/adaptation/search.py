@@ -203,7 +203,8 @@ def _quasi_likelihood(chains: Chains) -> None:
         if moved < (_NEAR_A_CURVE if has_curve else _NEAR_ENOUGH):
             return
         before = eta
-        gauss_newton_step(chains, fits_sds=step < 3 + 3 * has_curve)
+        # In a product, the joint mode shrinks one factor's effects, and its sd would follow them.
+        gauss_newton_step(chains, fits_sds=step < 3 and not has_curve)
 
 
 def _climb_with_sigma(chains: Chains) -> None:

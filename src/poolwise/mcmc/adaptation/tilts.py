@@ -27,8 +27,9 @@ def find_tilts(chains: Chains, eta: Floats, hypers: Floats) -> list[Tilt]:
         return []
     at = chains.likelihood.at(eta, hypers)
     changes = chain(_family(chains, eta, hypers, at.score), _sds(chains, eta, hypers, at.weight))
+    is_share = chains.layout.has_role(Role.SHARE)
     tilts = (
-        Tilt(hyper, hypers[hyper], chains.data.gradient(change), np.zeros(0))
+        Tilt(hyper, hypers[hyper], chains.data.gradient(change), np.zeros(0), is_share[hyper])
         for hyper, change in changes
     )
     return [tilt for tilt in tilts if np.isfinite(tilt.slopes).all()]

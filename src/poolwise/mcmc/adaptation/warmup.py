@@ -5,20 +5,25 @@ effective draws to trust. Then everything is frozen, and what follows is a plain
 """
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from poolwise.mcmc.adaptation.covariances import covariance_moves, large_hypers
+from poolwise.mcmc.adaptation.curvature import MOST_TRIES, sharpened
 from poolwise.mcmc.adaptation.leaves import Leaves, find_leaves
 from poolwise.mcmc.adaptation.proposal import Proposal, fit_proposal, powered
 from poolwise.mcmc.adaptation.search import find_posterior
 from poolwise.mcmc.adaptation.tilts import find_tilts
-from poolwise.mcmc.kernels.state import Move, SweepOptions
+from poolwise.mcmc.kernels.state import Jumps, Move, SweepOptions
 from poolwise.mcmc.planning.blocks import SMALL_FILL
+from poolwise.mcmc.planning.jumps import plan_jumps
 from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
+from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
@@ -28,22 +33,27 @@ _FRESH_TRIES, _HYPERS_PER_STEP = 5, 8
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
 _FOLLOW_ABOVE = 0.3
 _MOST_REPEATS = 8
+_SETTLED_DRAWS = 256  # in a shorter window, chains may still be drifting under a poor proposal
 _OVERSHOOT = 0.6
 _WORTH_RESCALING = 0.5  # the share that it must add to how far some slow parameter moves
 _LARGEST_FILL = 50 * SMALL_FILL
+
+Hypers = tuple[int, ...]
 
 
 @dataclass
 class _Tuning:
     proposal: Proposal
     draws: Floats  # (draw, hyper): those that it was fitted to
+    sharp: dict[Hypers, Move] = field(default_factory=dict)  # steps that need no draws
     rescales: bool = False
     overshoot: float = 0.0
     repeats: int = 1  # of the steps for the hypers
     leaves: Leaves | None = None  # once their sd has been seen to mix slowly
+    jumps: Sequence[Jumps] = ()
 
     def schedule(self, chains: Chains, gain: float) -> Schedule:
-        moves = list(map(self._moves, _sliced(chains)))
+        moves = [[x for own in sets for x in self._moves(own)] for sets in _sliced(chains)]
         reads_rows = not chains.layout.surrogate_is_exact
         return Schedule(
             moves,
@@ -55,18 +65,40 @@ class _Tuning:
                 overshoot=self.overshoot,
             ),
             covariance_moves(chains, self.draws),
+            self.jumps,
         )
 
-    def _moves(self, hypers: tuple[int, ...]) -> list[Move]:
+    def _moves(self, hypers: Hypers) -> list[Move]:
+        if hypers in self.sharp:
+            return [self.sharp[hypers]] * self.repeats
         steps = self.repeats * (1 + len(hypers) // _HYPERS_PER_STEP)
-        return [self.proposal.move(hypers, _FRESH_TRIES)] * steps if hypers else []
+        return [self.proposal.move(hypers, _FRESH_TRIES)] * steps
+
+    def learn(self, chains: Chains, trace: Floats, tries: Floats, effective: float) -> None:
+        self.proposal, self.draws = _proposal(chains, trace, effective)
+        moves = {own: self.proposal.move(own, _FRESH_TRIES) for own in chain(*_sliced(chains))}
+        self.sharp = {own: x for own, move in moves.items() if (x := sharpened(move, tries))}
+
+    def draws_needed(self, chains: Chains) -> int:
+        """Effective ones, to fit the steps."""
+        loose = [len(own) for own in chain(*_sliced(chains)) if own not in self.sharp]
+        return 35 + 5 * max(loose, default=0)
 
 
-def _sliced(chains: Chains) -> list[tuple[int, ...]]:
-    """Each block's hypers that take slice steps."""
-    if (large := large_hypers(chains)) and not chains.layout.totals:
-        large |= {*chains.layout.sigma_hypers}
-    return [tuple(x for x in plan.hypers if x not in large) for plan in chains.plans]
+def _sliced(chains: Chains) -> list[list[Hypers]]:
+    """Each block's sets of hypers that take slice steps together."""
+    layout, sets = chains.layout, []
+    if (large := large_hypers(chains)) and not layout.totals:
+        large |= {*layout.sigma_hypers}
+    is_gap = layout.has_role(Role.THRESHOLD)
+    for plan in chains.plans:
+        # The gaps between many thresholds are nearly independent, and a few at a time fit better.
+        apart = [x for x in plan.hypers if is_gap[x]][_HYPERS_PER_STEP:]
+        together = tuple(x for x in plan.hypers if x not in large and x not in apart)
+        firsts = range(0, len(apart), _HYPERS_PER_STEP)
+        own = [together, *(tuple(apart[at : at + _HYPERS_PER_STEP]) for at in firsts)]
+        sets.append(list(filter(None, own)))
+    return sets
 
 
 def warm_up(chains: Chains, peak: Peak | None) -> Schedule:
@@ -74,29 +106,40 @@ def warm_up(chains: Chains, peak: Peak | None) -> Schedule:
     trace = find_posterior(chains, peak)
     if not chains.layout.surrogate_is_exact:
         _refit_surrogate(chains, trace)
-    return _tune(chains, trace[:, trace.shape[1] // 2 :], 1, _FIRST_WINDOW)
+    tuning = _Tuning(*_proposal(chains, trace[:, trace.shape[1] // 2 :], 1))
+    return _tune(chains, tuning, _FIRST_WINDOW, patience=1)
 
 
-def warm_up_again(chains: Chains, trace: Floats) -> Schedule:
-    """Tune at length, once sampling has met a part of the posterior that short windows missed."""
-    return _tune(chains, trace, _LEAST_EFFECTIVE, _LONG_WINDOW)
+def warm_up_again(chains: Chains, trace: Floats, *, for_groups: bool) -> Schedule:
+    """Tune at length, once sampling has met a part of the posterior that short windows missed.
+
+    It is `for_groups` if their effects mix worse than the population's parameters.
+    """
+    jumps = plan_jumps(chains.data, chains.priors, chains.likelihood) if for_groups else []
+    tuning = _Tuning(*_proposal(chains, trace, _LEAST_EFFECTIVE), jumps=jumps)
+    if jumps:  # the windows were not to blame
+        return _tune(chains, tuning, 2 * _FIRST_WINDOW, patience=1)
+    return _tune(chains, tuning, _LONG_WINDOW, patience=3)
 
 
-def _tune(chains: Chains, trace: Floats, worth: float, first_window: int) -> Schedule:
-    tuning = _Tuning(*_proposal(chains, trace, worth))
+def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> Schedule:
     window, leaves = first_window, find_leaves(chains)
     while True:
         sweeps = window * max(4 // len(chains), 1)
         schedule = tuning.schedule(chains, gain=4 / sweeps**0.75)
-        trace = chains.explore(schedule, sweeps)
+        room = min(3 * sweeps, MOST_TRIES) * sum(map(len, _sliced(chains)))
+        tries = np.zeros((len(chains), room, 1 + 2 * chains.layout.hypers))
+        trace = chains.explore(schedule, sweeps, tries=tries)
         autocorrelation = _autocorrelation(chains, trace, tuning.proposal)
         effective = trace[..., 0].size * (1 - autocorrelation) / (1 + autocorrelation)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
-        tuning.proposal, tuning.draws = _proposal(chains, trace, of_hypers)
+        tuning.learn(chains, trace, np.concatenate(tries), of_hypers)
+        if window > _FIRST_WINDOW and not chains.layout.surrogate_is_exact:
+            chains.widen(trace[..., 0].size)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, autocorrelation)
-        widest = max(map(len, _sliced(chains)))
-        enough = of_hypers >= 35 + 5 * widest and effective.min() >= _LEAST_EFFECTIVE
-        if window >= _LAST_WINDOW or (enough and window > first_window and not remedied):
+        enough = of_hypers >= patience * tuning.draws_needed(chains)
+        enough &= effective.min() >= patience * _LEAST_EFFECTIVE
+        if window >= _LAST_WINDOW or (enough and window > _FIRST_WINDOW and not remedied):
             _agree_on_steps(chains)
             return tuning.schedule(chains, gain=0)
         if leaves and autocorrelation[chains.layout.fixed + leaves.hyper] > _FOLLOW_ABOVE:
@@ -124,6 +167,7 @@ def _autocorrelation(chains: Chains, trace: Floats, proposal: Proposal) -> Float
 def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -> bool:
     """Buy better mixing where it is poor. Returns whether the change needs tuning in its turn."""
     changed, autocorrelation = False, by_column.max()
+    has_settled = trace[..., 0].size >= _SETTLED_DRAWS
     if chains.layout.surrogate_is_exact:
         if len(chains.plans) > 1 and autocorrelation > _OVERSHOOT_ABOVE:
             tuning.overshoot = _OVERSHOOT
@@ -133,13 +177,15 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
             and not (chains.layout.horseshoes or large_hypers(chains))
             and autocorrelation > _REPEAT_ABOVE
             and tuning.repeats < _MOST_REPEATS
+            and has_settled
         ):
             tuning.repeats, changed = 2 * tuning.repeats, True
     elif not tuning.rescales and _rescaling_helps(chains, trace, by_column):
         tuning.rescales = changed = True
     # A costlier factorisation pays if it costs less than the draws that it saves.
     fill = min(SMALL_FILL * (1 + autocorrelation) / (1 - autocorrelation), _LARGEST_FILL)
-    if len(chains.plans) > 1 and autocorrelation > _MERGE_ABOVE and chains.replan(fill):
+    is_slow = has_settled and autocorrelation > _MERGE_ABOVE
+    if len(chains.plans) > 1 and is_slow and chains.replan(fill):
         tuning.overshoot, changed = 0.0, True
     return changed
 

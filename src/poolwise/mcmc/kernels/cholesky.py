@@ -10,7 +10,7 @@ Under constraints C' x = 0, the solves also project the noise off the columns of
 import math
 
 from poolwise.jit.compile import elementwise, step
-from poolwise.jit.lanes import LANES, load, store, total, zeros
+from poolwise.jit.lanes import LANES, lane, load, store, total, totals, zeros
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
@@ -25,8 +25,8 @@ _ROWS_IN_CACHE = 256
 @elementwise
 def entry(block: Block, row: int, column: int) -> int:
     """Where `factor.panels` has this row of this column of the trunk."""
-    lane = column & (LANES - 1)
-    return (column - lane) * block.panel_rows + row * LANES + lane
+    within = column & (LANES - 1)
+    return (column - within) * block.panel_rows + row * LANES + within
 
 
 @step
@@ -147,11 +147,15 @@ def _solve(block: Block, factor: Cholesky, vector: Floats) -> None:
         vector[links[i].target] -= factor.multipliers[i] * vector[links[i].source]
     for own in range(nodes, block.size, LANES):
         panel = onward(factor.panels, entry(block, 0, own - nodes))
-        one = other = zeros()
-        for i in range(own):  # into two sums by turns, so that neither waits
-            one, other = other, one + (inverses[i] * vector[i]) * load(panel, LANES * i)
-        store(vector, own, load(vector, own) - (one + other))
-        for i in range(own, lesser(own + LANES, block.size)):
+        a = b = c = d = zeros()  # four sums, so that none waits
+        whole = own - (own & (LANES - 1))
+        for i in range(0, whole, LANES):
+            scaled, rows = load(inverses, i) * load(vector, i), onward(panel, LANES * i)
+            a, b = a + lane(scaled, 0) * load(rows, 0), b + lane(scaled, 1) * load(rows, LANES)
+            c = c + lane(scaled, 2) * load(rows, 2 * LANES)
+            d = d + lane(scaled, 3) * load(rows, 3 * LANES)
+        store(vector, own, load(vector, own) - ((a + b) + (c + d)))
+        for i in range(whole, lesser(own + LANES, block.size)):
             taken = (inverses[i] * vector[i]) * load(panel, LANES * i)
             store(vector, own, load(vector, own) - taken)
     for i in range(block.size):
@@ -171,10 +175,14 @@ def unwhiten(block: Block, factor: Cholesky, vector: Floats) -> None:
     store(vector, block.size, zeros())
     for own in range(block.panel_rows - LANES, nodes - 1, -LANES):
         panel = onward(factor.panels, entry(block, 0, own - nodes))
-        for i in range(lesser(own + LANES, block.size) - 1, own - 1, -1):
+        whole = own - (own & (LANES - 1))
+        for i in range(lesser(own + LANES, block.size) - 1, whole - 1, -1):
             vector[i] -= inverses[i] * total(load(vector, own) * load(panel, LANES * i))
         solved = load(vector, own)
-        for i in range(own):
-            vector[i] -= inverses[i] * total(solved * load(panel, LANES * i))
+        for i in range(0, whole, LANES):
+            rows = onward(panel, LANES * i)
+            a, b = solved * load(rows, 0), solved * load(rows, LANES)
+            c, d = solved * load(rows, 2 * LANES), solved * load(rows, 3 * LANES)
+            store(vector, i, load(vector, i) - load(inverses, i) * totals(a, b, c, d))
     for i in range(links.size - 1, -1, -1):
         vector[links[i].source] -= factor.multipliers[i] * vector[links[i].target]

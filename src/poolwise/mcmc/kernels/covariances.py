@@ -14,7 +14,7 @@ import numpy as np
 from poolwise.jit.compile import callback, step
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
-from poolwise.mcmc.kernels.hamiltonian import adapt_step, plan_steps
+from poolwise.mcmc.kernels.hamiltonian import adapt_step, plan_step, plan_steps, rotate
 from poolwise.mcmc.kernels.hyperpriors import (
     add_residual,
     covariance_prior,
@@ -240,20 +240,16 @@ def move_covariance(rng: np.random.Generator, s: Sampler, block: Block) -> None:
         white[i] = (position - dot(part(white, 0, i), move.factor[i])) / move.factor[i, i]
     fill_normal(rng, momentum)
     steps, angle = plan_steps(rng, s, block.number)
-    cosine, sine, half_kick = math.cos(angle), math.sin(angle), math.tan(angle / 2)
     density = _density(s, move, squares)
     start = density - 0.5 * dot(momentum, momentum)
-    for _ in range(steps):
-        add(momentum, half_kick, trajectory[_FORCE])
-        for i in range(size):
-            white[i], momentum[i] = (
-                cosine * white[i] + sine * momentum[i],
-                cosine * momentum[i] - sine * white[i],
-            )
+    for taken in range(steps):
+        before, turn, after = plan_step(taken, steps, angle)
+        add(momentum, before, trajectory[_FORCE])
+        rotate(white, momentum, turn)
         density = _density(s, move, squares) if _go(s, move) else -math.inf
         if not density > -math.inf:
             break
-        add(momentum, half_kick, trajectory[_FORCE])
+        add(momentum, after, trajectory[_FORCE])
     gained = density - 0.5 * dot(momentum, momentum) - start
     adapt_step(s, block.number, gained, _WANTED_ACCEPTANCE)
     if math.log(rng.random()) < gained < math.inf:

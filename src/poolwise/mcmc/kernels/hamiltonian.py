@@ -17,11 +17,14 @@ from poolwise.mcmc.kernels.state import GRADIENTS, Block, Sampler
 from poolwise.mcmc.kernels.target import barred_density, exact_density, gather
 from poolwise.mcmc.kernels.variates import fill_normal
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
+from poolwise.runtime.arrays import Floats
 
 QUARTER_TURN = 0.5 * math.pi
 _MOST_STEPS = 64
 _CHANCES = 3
 _WANTED_ACCEPTANCE = 0.9
+# The first and last steps' length, and their outer kick, beside a step of the others.
+_END_STEP, _END_KICK = math.sqrt(1 / 2), math.sqrt(1 / 18)
 
 
 @step
@@ -38,9 +41,10 @@ def _find_force(s: Sampler, block: Block) -> None:
 
 
 @step
-def _turn(s: Sampler, block: Block, cosine: float, sine: float) -> None:
-    noise, momentum = s.work.noise, s.work.momentum
-    for i in range(block.size):
+def rotate(noise: Floats, momentum: Floats, angle: float) -> None:
+    """The exact flow of a standard normal."""
+    cosine, sine = math.cos(angle), math.sin(angle)
+    for i in range(noise.size):
         turned = cosine * noise[i] + sine * momentum[i]
         momentum[i] = cosine * momentum[i] - sine * noise[i]
         noise[i] = turned
@@ -48,11 +52,27 @@ def _turn(s: Sampler, block: Block, cosine: float, sine: float) -> None:
 
 @step
 def plan_steps(rng: np.random.Generator, s: Sampler, index: int) -> tuple[int, float]:
-    """How many make about a quarter turn at a block's step size, and the angle of each."""
+    """How many make about a quarter turn at a block's step size, and their mean angle."""
     wanted = QUARTER_TURN * math.exp(-s.chain.log_steps[index])
     steps = int(wanted + rng.random()) if wanted < _MOST_STEPS else _MOST_STEPS
     turn = (0.85 + 0.3 * rng.random()) * QUARTER_TURN
     return steps, turn / (steps if wanted < _MOST_STEPS else wanted)
+
+
+@step
+def plan_step(taken: int, steps: int, angle: float) -> tuple[float, float, float]:
+    """The kick before one of those steps, its own angle, and the kick after it.
+
+    To first order, the kicks are a quadrature of the force along the rotation. Equal steps are the
+    trapezoid rule, whose error lies at its ends. Shorter steps there make it exact for cubics.
+    """
+    if steps == 1:
+        return math.tan(angle / 2), angle, math.tan(angle / 2)  # exact for a constant force
+    unit = angle * steps / (steps - 2 + 2 * _END_STEP)
+    if 0 < taken < steps - 1:
+        return unit / 2, unit, unit / 2
+    before = _END_STEP - _END_KICK if taken else _END_KICK
+    return unit * before, unit * _END_STEP, unit * (_END_STEP - before)
 
 
 @step
@@ -74,18 +94,16 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
     work, index = s.work, block.number
     noise, momentum = part(work.noise, 0, block.size), part(work.momentum, 0, block.size)
     steps, angle = plan_steps(rng, s, index)
-    cosine, sine = math.cos(angle), math.sin(angle)
-    half_kick = sine / (1 + cosine)  # tan(angle / 2) is exact where the kicks are constant
-
     assign(part(work.saved_noise, 0, block.size), 1.0, noise)
     fill_normal(rng, momentum)
     start = log_prior(s, block.subset) + work.log_likelihood[0] + barred_density(s, block)
     add_likelihood_gradient(s, block.subset)
     kinetic, level, risen = 0.5 * dot(momentum, momentum), math.log(rng.random()), 0.0
     for taken in range(_CHANCES * steps + 1):
+        before, turn, after = plan_step((taken - 1) % steps, steps, angle)
         if taken:
-            add(momentum, half_kick, work.local)
-            _turn(s, block, cosine, sine)
+            add(momentum, before, work.local)
+            rotate(noise, momentum, turn)
             s.chain.tallies[GRADIENTS] += 1
             risen = exact_density(s, block, True) - start
         if not math.fabs(risen) < math.inf or s.stop[0]:
@@ -94,7 +112,7 @@ def move_noise(rng: np.random.Generator, s: Sampler, block: Block) -> float:
             break
         _find_force(s, block)
         if taken:
-            add(momentum, half_kick, work.local)
+            add(momentum, after, work.local)
         if taken and taken % steps == 0:
             gained = risen + kinetic - 0.5 * dot(momentum, momentum)
             if taken == steps:

@@ -101,6 +101,16 @@ def _add_whole_gradient(s: Sampler, terms: Terms, k: int) -> None:
 
 
 @step
+def evaluate_chunk(s: Sampler, subset: Subset, first: int, size: int, with_scores: bool) -> None:
+    """Fill the chunk's `out` at coefficients + change. The chunks must come in order."""
+    for k in range(len(subset.terms)):
+        eta = part(s.work.chunk.eta[k], 0, size)
+        assign(eta, 1.0, onward(s.chain.eta[k], first))
+        _add_change(s, subset, k, first, eta)
+    _evaluate(s, first, size, with_scores)
+
+
+@step
 def add_likelihood_gradient(s: Sampler, subset: Subset) -> None:
     """work.gradient += that of the log-likelihood last evaluated, within the subset."""
     if s.likelihood.composite:  # whose scores cost too much to find unasked
@@ -116,11 +126,7 @@ def log_likelihood(s: Sampler, subset: Subset, with_gradient: bool) -> float:
     total = 0.0
     for first in range(0, count, CHUNK):
         size = lesser(CHUNK, count - first)
-        for k in range(len(subset.terms)):
-            eta = part(chunk.eta[k], 0, size)
-            assign(eta, 1.0, onward(s.chain.eta[k], first))
-            _add_change(s, subset, k, first, eta)
-        _evaluate(s, first, size, with_gradient)
+        evaluate_chunk(s, subset, first, size, with_gradient)
         # Ones stay in the cache.
         weights = onward(s.likelihood.weights, first if s.likelihood.is_weighted else 0)
         total += dot(part(chunk.out[DENSITY], 0, size), weights)

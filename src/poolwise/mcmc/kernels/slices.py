@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poolwise.jit.compile import step
-from poolwise.jit.structs import part
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.coefficient_priors import log_prior, mixture_correction
 from poolwise.mcmc.kernels.hyperpriors import apply_hypers
 from poolwise.mcmc.kernels.likelihood import log_likelihood
@@ -77,6 +77,14 @@ def _go_to_angle(s: Sampler, move: Move, angle: float) -> float:
 
 
 @step
+def _record_try(s: Sampler, rise: float) -> None:
+    hypers, row = s.chain.hypers, s.record.tries[s.chain.tallies[EVALUATIONS] % len(s.record.tries)]
+    row[0] = rise
+    assign(part(row, 1, hypers.size), 1.0, s.work.ellipse[_SAVED])
+    assign(onward(row, 1 + hypers.size), 1.0, hypers)
+
+
+@step
 def move_hypers(
     rng: np.random.Generator,
     reads: Reads,
@@ -108,6 +116,8 @@ def move_hypers(
         if correction > -math.inf and not s.stop[0]:
             s.chain.tallies[EVALUATIONS] += 1
             proposed = hyper_density(reads, s, block)
+            if len(s.record.tries):
+                _record_try(s, proposed - density)
             if level < proposed + correction < math.inf:
                 if not is_lost_in_rounding(s, block):
                     return proposed

@@ -133,12 +133,13 @@ class Gram(NamedTuple):
 
 
 class Tilt(NamedTuple):
-    """How the surrogate follows a hyper: by these amounts times tanh(log(hyper / centre))."""
+    """How the surrogate follows a hyper: by these amounts times its `lean`."""
 
     hyper: int
     centre: float
     slopes: Vector  # added to its gradient in each coefficient
     stretches: Vector  # the share added to each one's noise; empty if none
+    is_share: bool = False
 
 
 class Terms(NamedTuple):
@@ -207,6 +208,14 @@ class CovarianceMove(NamedTuple):
     kernel: int  # an address
 
 
+class Jumps(NamedTuple):
+    """Metropolis steps for each level of a covariance by itself."""
+
+    covariance: Covariance
+    codes: Indices  # each row's level
+    kernel: int  # an address
+
+
 class Spectrum(NamedTuple):
     """Axes along which the precision of all of beta is scale * of_data + of_prior.
 
@@ -244,6 +253,7 @@ class Block(NamedTuple):
     constraints: Matrix  # (constraint, node): each product is zero
     moves: tuple[Move, ...]
     covariance_moves: tuple[CovarianceMove, ...]  # one, or none
+    widths: Vector  # what multiplies the trunk's noise, where the surrogate is too narrow
     keeps_factor: bool  # no other block and no mixture changes its precision
     spectra: tuple[Spectrum, ...] = ()  # one, which replaces the factorisation, or none
 
@@ -276,6 +286,7 @@ class Cholesky(NamedTuple):
     strips: Vector  # scratch space for a front
     sums: Matrix
     memory: Matrix  # what was last turned onto a spectrum's axes
+    noises: Matrix  # over warm-up, the sums of the trunk's noise and of its squares
 
 
 class Work(NamedTuple):
@@ -364,6 +375,9 @@ class Record(NamedTuple):
     stride: int
     effects: Matrix  # (kept draw, group effect), as reported; empty in warm-up
     moments: Matrix  # running, for each group effect
+    # The latest tries of the hypers' steps, or nothing. A row has the rise in their log density,
+    # the hypers before, and those that were tried.
+    tries: Matrix
 
 
 class SweepOptions(NamedTuple):
@@ -390,5 +404,6 @@ class Sampler(NamedTuple):
     chain: Chain
     work: Work
     shrinkage: tuple[Shrinkage, ...]  # one, or none
+    jumps: tuple[Jumps, ...]
     record: Record
     stop: Flags

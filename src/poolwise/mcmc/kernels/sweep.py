@@ -6,7 +6,7 @@ import numpy as np
 
 from poolwise.jit.compile import kernel, step
 from poolwise.jit.pointers import call
-from poolwise.jit.structs import part
+from poolwise.jit.structs import onward, part
 from poolwise.mcmc.kernels.coefficient_priors import (
     draw_mixture_precisions,
     log_prior,
@@ -63,6 +63,14 @@ def _enter(rng: np.random.Generator, s: Sampler, block: Block, is_factored: bool
 
 
 @step
+def _add_to_noises(s: Sampler, block: Block) -> None:
+    sums, noise = s.work.factors[block.number].noises, onward(s.work.noise, block.sparsity.nodes)
+    for i in range(block.size - block.sparsity.nodes):
+        sums[0, i] += noise[i]
+        sums[1, i] += noise[i] * noise[i]
+
+
+@step
 def _update_block(
     rng: np.random.Generator, reads: Reads, s: Sampler, block: Block, density: float
 ) -> float:
@@ -76,7 +84,10 @@ def _update_block(
         s.chain.tallies[FAILURES] += is_lost_in_rounding(s, block)
     if reads is not None and s.options.reads_rows:
         if not s.options.at_mode:
-            return density + move_noise(rng, s, block)
+            density += move_noise(rng, s, block)
+            if s.options.gain:
+                _add_to_noises(s, block)
+            return density
         clear(part(s.work.noise, 0, block.size))
         return exact_density(s, block, False)
     _draw_noise(rng, s, block)
@@ -102,7 +113,7 @@ def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
         log_likelihood(s, s.whole, False)
     # A block that nothing else disturbs keeps its noise and its density from sweep to sweep.
     alone = len(s.blocks) == 1 and s.blocks[0].keeps_factor and not options.rescales
-    carries = alone and options.may_carry
+    carries = alone and options.may_carry and not len(s.jumps)
     density = math.nan
     for sweep in range(s.record.trace.shape[0]):
         if s.stop[0]:
@@ -120,6 +131,9 @@ def run_sweeps(rng: np.random.Generator, reads: Reads, s: Sampler) -> None:
             if not (carries and sweep + 1 < len(s.record.trace)):
                 commit(reads, s, block.subset, block.grams)
                 density = math.nan
+        if reads is not None:
+            for k in range(len(s.jumps)):
+                call(s.jumps[k].kernel, (rng, s, s.jumps[k]))
         if reads is not None and options.rescales:
             rescale(rng, reads, s)
         if s.priors.has_mixtures and not options.at_mode:

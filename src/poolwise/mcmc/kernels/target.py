@@ -45,9 +45,9 @@ def gather(block: Block, into: Floats, factor: float, vector: Floats) -> None:
 
 @elementwise
 def lean(s: Sampler, tilt: Tilt) -> float:
-    """What multiplies a tilt's slopes at the chain's hypers."""
+    """tanh(log(hyper / centre)), which is bounded. So is a share, which acts linearly."""
     ratio = s.chain.hypers[tilt.hyper] / tilt.centre
-    return float(1 - 2 / (1 + ratio * ratio))
+    return float(ratio - 1 if tilt.is_share else 1 - 2 / (1 + ratio * ratio))
 
 
 @step
@@ -56,6 +56,7 @@ def _stretch(s: Sampler, block: Block) -> float:
     stretch, is_stretched = part(s.work.stretch, 0, block.size), False
     for i in range(stretch.size):
         stretch[i] = 1.0
+    assign(onward(stretch, block.sparsity.nodes), 1.0, block.widths)
     for k in range(len(s.tilts)):
         if s.tilts[k].stretches.size:
             gather(block, stretch, lean(s, s.tilts[k]), s.tilts[k].stretches)

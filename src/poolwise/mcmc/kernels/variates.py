@@ -9,8 +9,19 @@ import numpy as np
 
 from poolwise.jit.compile import elementwise, step
 from poolwise.jit.structs import onward
-from poolwise.jit.vectormath import log
+from poolwise.jit.vectormath import log, to_bits
 from poolwise.runtime.arrays import Floats
+
+# SplitMix64 (Steele, Lea and Flood 2014). Unlike calls to the generator, its steps vectorise.
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+
+
+@elementwise
+def _scramble(bits: np.uint64) -> np.uint64:
+    bits = (bits ^ (bits >> 30)) * _MIXERS[0]
+    bits = (bits ^ (bits >> 27)) * _MIXERS[1]
+    return bits ^ (bits >> 31)
 
 
 @elementwise
@@ -34,8 +45,9 @@ def draw_normal(rng: np.random.Generator) -> float:
 def fill_normal(rng: np.random.Generator, vector: Floats) -> None:
     """Independent standard normals."""
     half = vector.size >> 1
+    seed = _scramble(np.uint64(to_bits(rng.random())))
     for i in range(2 * half):
-        vector[i] = rng.random()
+        vector[i] = float(np.int64(_scramble(seed + np.uint64(i) * _STRIDE) >> 11)) * 2.0**-53
     second = onward(vector, half)
     for i in range(half):
         vector[i], second[i] = _normal_pair(vector[i], second[i])

@@ -66,6 +66,7 @@ def new_factor(plan: BlockPlan) -> Cholesky:
         inverses=zeros(plan.panel_rows),
         roots=zeros(plan.panel_rows),
         log_roots=zeros(1),
+        noises=zeros((2, plan.trunk.size)),
         barred=zeros((len(plan.constraints), plan.panel_rows + LANES)),
         strips=zeros(height * DEPTH),
         sums=zeros((LANES, height)),

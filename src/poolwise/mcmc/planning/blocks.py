@@ -81,6 +81,7 @@ class Planner:
             x.is_plain and len(own) == 1 for x, own in zip(self._terms, self._codes, strict=True)
         ]
         self._alone: dict[int, Elimination] = {}
+        self._too_full: set[tuple[frozenset[int], float]] = set()
         self._cells: dict[tuple[int, int], Ints] = {}
 
     def plan(self, fill: float = SMALL_FILL) -> list[BlockPlan]:
@@ -99,9 +100,12 @@ class Planner:
 
     def _grow(self, seed: int, candidates: list[int], fill: float) -> tuple[list[int], Elimination]:
         members, found = [seed], None
-        for term in candidates:
-            if term != seed and (larger := self._eliminate(sorted([*members, term]), fill)):
-                members, found = sorted([*members, term]), larger
+        for term in (term for term in candidates if term != seed):
+            key = frozenset([*members, term]), fill
+            if key not in self._too_full and (larger := self._eliminate(sorted(key[0]), fill)):
+                members, found = sorted(key[0]), larger
+            else:
+                self._too_full.add(key)
         return members, found or self._eliminate_alone(members)
 
     def _eliminate_alone(self, members: list[int]) -> Elimination:

@@ -260,12 +260,15 @@ class Layout:
 
     @cached_property
     def large_covariances(self) -> list[Component]:
-        """Those with too many hypers for slice steps, that can take Hamiltonian ones instead."""
+        """Those that suit slice steps badly, and can take Hamiltonian ones.
+
+        They have many hypers, or a total that leaves sigma a sharp edge where they are singular.
+        """
         is_plain = self.surrogate_is_exact and self.strata == 1 == len(self.sigma_hypers)
         if not is_plain or self.horseshoes or self.anchors or self.is_held[self.sigma_hypers[0]]:
             return []
-        each = (x for x in self.components if x.size >= _LARGE and x.latent.is_plain)
-        return [x for x in each if not self.is_held[x.hypers].any()]
+        each = (x for x in self.components if x.size >= (2 if x.first in self.totals else _LARGE))
+        return [x for x in each if x.latent.is_plain and not self.is_held[x.hypers].any()]
 
     def covariance(self, component: Component, hypers: Floats) -> Floats:
         """A component's covariance (..., effect, effect), from all hypers (..., hyper)."""

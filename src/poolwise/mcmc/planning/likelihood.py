@@ -49,6 +49,8 @@ class RowLikelihood:
         self._is_weighted = bool(np.any(data.weights != 1))
         lone, *others = *data.responses, *data.lagged
         self._is_composite = bool(others or lone.shaping) or _varies(lone)
+        # Whether compiled code knows only the sum of the rows' densities.
+        self.is_pooled = bool(lone.family.pooled) and not (self._is_weighted or self._is_composite)
         responses = tuple(self._responses()) if data.rows_read else ()
         joint, serial = tuple(self._joint()), tuple(self._serial()) if data.rows_read else ()
         plain = Likelihood(responses, joint, serial, data.tape, data.weights, self._is_weighted, 0)
@@ -78,7 +80,7 @@ class RowLikelihood:
                 else:
                     sources.append(Source(argument.predictor, _link_address(own.link), NONE, False))
             starts.append(first)
-            pooled = None if self._is_weighted or self._is_composite else family.pooled
+            pooled = family.pooled if self.is_pooled else None
             yield ResponseRows(
                 *response.rows,
                 predictor=response.predictor,

@@ -67,6 +67,7 @@ def new_blocks(data: Data, priors: PriorTables, plans: Sequence[BlockPlan]) -> l
             steady=plan.in_panels(steady[np.ix_(plan.trunk, plan.trunk)]),
             keeps_factor=felt <= {*plan.hypers, *np.flatnonzero(layout.is_held)}
             and not (priors.has_mixtures or layout.horseshoes or layout.large_covariances),
+            widths=np.ones(plan.trunk.size),
             constraints=plan.constraints,
             grams=(),
             matrices=_NOT_YET,

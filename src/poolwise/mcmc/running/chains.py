@@ -4,6 +4,7 @@ import functools
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import repeat
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from poolwise.jit.compile import specialise
 from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.covariances import move_covariance
+from poolwise.mcmc.kernels.jumps import jump
 from poolwise.mcmc.kernels.shrinkage import shrink
 from poolwise.mcmc.kernels.state import (
     SWEEPS,
     CovarianceMove,
+    Jumps,
     Move,
     Record,
     Sampler,
@@ -38,9 +41,10 @@ from poolwise.runtime.progress import Progress
 from poolwise.runtime.seeds import stream
 from poolwise.runtime.threads import Workers
 
-_NOTHING = np.zeros((0, 0))
+NOTHING = np.zeros((0, 0))
 # Seconds of work that are worth handing to threads, and that are too long to ignore Ctrl-C for.
 _WORTH_THREADS, _WORTH_WATCHING = 0.002, 0.03
+_WIDE_NOISE, _WIDEST_NOISE = 1.25, 3.0  # sds
 _ROW_SECONDS = 2e-8  # a first guess at what a step costs
 
 
@@ -51,6 +55,7 @@ class Schedule:
     moves: Sequence[Sequence[Move]]  # for each block
     options: SweepOptions
     covariance_moves: Mapping[int, CovarianceMove] = field(default_factory=dict)  # by block
+    jumps: Sequence[Jumps] = ()
 
 
 class Chains:
@@ -89,7 +94,7 @@ class Chains:
             (new_shrinkage(self.data, self.priors, pairs),) if layout.horseshoes else ()
             for _ in self.states
         ]
-        self._shrink = self._move_covariance = 0  # the addresses of kernels that few models need
+        self._addresses: dict[Callable[..., None], int] = {}  # of kernels that few models need
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
@@ -139,11 +144,11 @@ class Chains:
             self.surrogate.attach(state)
 
     def _samplers(self, schedule: Schedule, records: Sequence[Record]) -> list[Sampler]:
-        parts = zip(self._blocks, schedule.moves, strict=True)
+        address, parts = self._addresses.get, zip(self._blocks, schedule.moves, strict=True)
         blocks = [block._replace(moves=tuple(moves)) for block, moves in parts]
         for at, move in schedule.covariance_moves.items():
             blocks[at] = blocks[at]._replace(
-                covariance_moves=(move._replace(kernel=self._move_covariance),)
+                covariance_moves=(move._replace(kernel=address(move_covariance, 0)),)
             )
         narrowed = np.flatnonzero([plan.is_narrowed for plan in self.plans])
         shared = {x.number: packed(x) for x in blocks if not self.plans[x.number].is_narrowed}
@@ -155,6 +160,7 @@ class Chains:
             tilts=self._tilts,
             whole=self._whole,
             options=packed(schedule.options),
+            jumps=tuple(own._replace(kernel=address(jump, 0)) for own in schedule.jumps),
             stop=self._workers.stop,
         )
         each = zip(self.states, self._works, self._shrinkages, records, strict=False)
@@ -165,7 +171,7 @@ class Chains:
                     chain=chain,
                     work=work,
                     shrinkage=tuple(
-                        x._replace(kernel=self._shrink, narrowed=narrowed) for x in own
+                        x._replace(kernel=address(shrink, 0), narrowed=narrowed) for x in own
                     ),
                     record=record,
                 )
@@ -173,25 +179,29 @@ class Chains:
             for chain, work, own, record in each
         ]
 
-    def _compile(self, sampler: Sampler) -> Callable[..., None]:
-        """On this thread, which alone can hear Ctrl-C."""
+    def _announce(self) -> None:
+        self._progress.update("Compiling the sampler, this once", slow=True)
 
-        def announce() -> None:
-            self._progress.update("Compiling the sampler, this once", slow=True)
-
+    def _compile(self, schedule: Schedule, record: Record) -> Callable[..., None]:
+        """Whatever the schedule still lacks. On this thread, which alone can hear Ctrl-C."""
+        extras: dict[Callable[..., None], Sequence[object]] = {}
         if self.layout.horseshoes:
-            specialise(shrink, (self.generators[0], sampler), announce)
-            self._shrink = address_of_callback(shrink, self.generators[0], sampler)
-        if self.layout.large_covariances:
-            examples = self.generators[0], sampler, packed(self._blocks[0])
-            specialise(move_covariance, examples, announce)
-            self._move_covariance = address_of_callback(move_covariance, *examples)
-        return specialise(run_sweeps, (self.generators[0], self._reads, sampler), announce)
+            extras[shrink] = ()
+        if schedule.covariance_moves:
+            extras[move_covariance] = [packed(self._blocks[0])]
+        if schedule.jumps:
+            extras[jump] = [packed(schedule.jumps[0])]
+        if self._sweep is None or extras.keys() - self._addresses.keys():
+            rng, sampler = self.generators[0], self._samplers(schedule, [record])[0]
+            for own, arguments in extras.items():
+                specialise(own, (rng, sampler, *arguments), self._announce)
+                self._addresses[own] = address_of_callback(own, rng, sampler, *arguments)
+            self._sweep = specialise(run_sweeps, (rng, self._reads, sampler), self._announce)
+        return self._sweep
 
     def run(self, schedule: Schedule, records: Sequence[Record], stage: str) -> None:
         """Sweep the first chains, one for each record, until their records are full."""
-        sweep = self._sweep = self._sweep or self._compile(self._samplers(schedule, records[:1])[0])
-        samplers = self._samplers(schedule, records)
+        sweep, samplers = self._compile(schedule, records[0]), self._samplers(schedule, records)
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
         steps = len(records) * len(records[0].trace) * (1 + sum(map(len, schedule.moves)))
@@ -212,17 +222,35 @@ class Chains:
             )
         self._step_seconds = sum(spent) / steps
 
-    def explore(self, schedule: Schedule, sweeps: int, count: int | None = None) -> Floats:
-        """Run without keeping group effects. Returns (chain, sweep, beta and then hypers)."""
+    def explore(
+        self, schedule: Schedule, sweeps: int, count: int | None = None, tries: Floats | None = None
+    ) -> Floats:
+        """Run without keeping group effects. Returns (chain, sweep, beta and then hypers).
+
+        `tries` is room for each chain's `Record.tries`.
+        """
         trace = np.zeros((count or len(self), sweeps, self.layout.fixed + self.layout.hypers))
         before = [state.squares.copy() for state in self.states]
         for state in self.states:
             state.moments[:] = 0
-        self.run(schedule, [Record(own, 0, 1, _NOTHING, _NOTHING) for own in trace], "Warming up")
+        for factor in (factor for work in self._works for factor in work.factors):
+            factor.noises[:] = 0
+        rooms = zip(trace, repeat(NOTHING) if tries is None else tries, strict=False)
+        records = [Record(own, 0, 1, NOTHING, NOTHING, room) for own, room in rooms]
+        self.run(schedule, records, "Warming up")
         for state, squares in zip(self.states, before, strict=True):
             if self.layout.scaling_hypers and np.any(abs(state.squares) < 1e-4 * abs(squares)):
                 self.surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
+
+    def widen(self, draws: int) -> None:
+        """Stretch any noise of a trunk that has spread too far in the last window's draws."""
+        for block in (
+            own for own in self._blocks if not len(own.constraints)
+        ):  # they mix the noise
+            mean, square = np.sum([x.factors[block.number].noises for x in self._works], 0) / draws
+            spread = np.sqrt(square - mean * mean) * block.widths
+            block.widths[:] = np.where(spread > _WIDE_NOISE, np.minimum(spread, _WIDEST_NOISE), 1)
 
     def log_mass(self) -> float:
         """Laplace's estimate for the first chain's mode, after a run `at_mode`.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from poolwise.mcmc.kernels.state import FAILURES, JUMPS, MEAN, SQUARES, SWEEPS, Record
-from poolwise.mcmc.running.chains import Chains, Schedule
+from poolwise.mcmc.running.chains import NOTHING, Chains, Schedule
 from poolwise.model.draws import GroupDraws
 from poolwise.runtime.arrays import Floats
 
@@ -47,7 +47,9 @@ class Collection:
         del kept
         fresh = np.zeros((chains, draws - earlier, self.trace.shape[2]))
         parts = zip(fresh, self.effects, self._moments, strict=True)
-        records = [Record(trace, earlier, self.stride, *rest) for trace, *rest in parts]
+        records = [
+            Record(x, earlier, self.stride, own, moments, NOTHING) for x, own, moments in parts
+        ]
         self._chains.attach()
         self._chains.run(self._schedule, records, "Sampling")
         self.trace = np.concatenate([self.trace, fresh], axis=1)

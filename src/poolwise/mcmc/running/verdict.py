@@ -36,6 +36,11 @@ class Check:
         """A diagnostic that could not be computed fails."""
         return ~((self.r_hat <= self.most_r_hat) & (self.ess >= self.least_ess))
 
+    @property
+    def shortfall(self) -> float:
+        """How many times too small the least effective size is."""
+        return float(self.least_ess / np.fmax(self.ess, 1).min(initial=np.inf))
+
     def __add__(self, other: Self) -> Self:
         r_hat, ess = np.append(self.r_hat, other.r_hat), np.append(self.ess, other.ess)
         return replace(self, names=[*self.names, *other.names], r_hat=r_hat, ess=ess)
@@ -103,8 +108,7 @@ class Assessment:
     @property
     def shortfall(self) -> float:
         """How many times longer the run must be for its effective sizes, which R-hat follows."""
-        checks = (self.population, self.groups)
-        needs = [one.least_ess / np.fmax(one.ess, 1).min(initial=np.inf) for one in checks]
+        needs = [self.population.shortfall, self.groups.shortfall]
         return float(max(needs + [_RIVAL_ESS / max(rival.ess, 1) for rival in self.rivals]))
 
     def verdict(self, warm_up: int, length_was_given: bool) -> Verdict:

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolwise.jit.compile import callback, made_of, step
+from poolwise.jit.compile import callback, elementwise, made_of, step
 from poolwise.jit.pointers import in_row
+from poolwise.jit.stack import scratch
 from poolwise.jit.vectormath import exp, expm1, log
 from poolwise.model import names
 from poolwise.model.families.censoring import rows_to_search
@@ -26,13 +27,20 @@ from poolwise.model.family import (
     Values,
 )
 from poolwise.model.links import LOGIT, PROBIT, Link
-from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
+from poolwise.model.observations import LEFT, RIGHT, Observations
 from poolwise.model.parameters import Role
 from poolwise.model.special import LOG_ROOT_TWO_PI, mills_ratio
 from poolwise.runtime.arrays import Floats
 
 _FAR = 1e304  # the outer thresholds: infinity would turn products with zero into NaN
 _DISC = FamilyParameter("disc", sets_unit=True)
+
+
+@elementwise
+def _clamped(index: float, most: int) -> float:
+    """Kept out of the loops that look indices up, where it would become an unpredictable branch."""
+    index = index if index > 0 else 0.0
+    return index if index < most else float(most)
 
 
 @step
@@ -46,11 +54,11 @@ def _set_bounds(
     y, sides, ordered = rows.y[first:], rows.censoring[first:], last > 0
     for k in range(1, last if size else 0):
         ordered &= in_row(own, k - 1, 0) < in_row(own, k, 0)
+    for i in range(size):
+        out[SCORE, i], out[WEIGHT, i] = _clamped(y[i] - 1, last - 1), _clamped(y[i], last - 1)
     for i in range(size if ordered else 0):
-        # Indices are clamped, not branched on: a row's category is unpredictable.
-        k = min(max(int(y[i] if y[i] > 0 else 0.0), 0), last)
-        out[SCORE, i] = in_row(own, max(k - 1, 0), i)
-        out[WEIGHT, i] = in_row(own, min(k, last - 1), i)
+        out[SCORE, i] = in_row(own, np.uint32(out[SCORE, i]), i)
+        out[WEIGHT, i] = in_row(own, np.uint32(out[WEIGHT, i]), i)
     for i in range(size):
         valid = ordered & (y[i] >= 0) & (y[i] <= last)
         lower, upper = out[SCORE, i], out[WEIGHT, i]
@@ -109,18 +117,18 @@ def _normal_between(size: int, out: Floats) -> None:
 
 @callback
 def _logit(rows: Observations, first: int, eta: Floats, thresholds: Floats, out: Floats) -> None:
-    y, sides = rows.y[first:], rows.censoring[first:]
     _set_bounds(rows, first, eta.size, thresholds, thresholds.size, out)
-    for i in range(eta.size):
-        out[DENSITY, i], out[SCORE, i], out[WEIGHT, i] = (
-            0.0,
-            out[SCORE, i] - eta[i],
-            out[WEIGHT, i] - eta[i],
-        )
+    # A category has one gap for all its rows. Place 0 is for those that are open at one end.
+    log_gaps, y = scratch(eta, 1)[0], rows.y[first:]
+    log_gaps[0] = 0.0
     for k in range(1, thresholds.size):
-        log_gap = math.log(-math.expm1(thresholds[k - 1] - thresholds[k]))
-        for i in range(eta.size):
-            out[DENSITY, i] += log_gap if (y[i] == k) & (sides[i] == OBSERVED) else 0.0
+        log_gaps[k] = log(-expm1(thresholds[k - 1] - thresholds[k]))
+    for i in range(eta.size):
+        lower, upper, category = out[SCORE, i], out[WEIGHT, i], y[i]
+        out[DENSITY, i] = category if upper - lower < _FAR / 2 else 0.0
+        out[SCORE, i], out[WEIGHT, i] = lower - eta[i], upper - eta[i]
+    for i in range(eta.size):
+        out[DENSITY, i] = log_gaps[np.uint32(out[DENSITY, i])]
     _logistic_between(eta.size, out)
 
 
