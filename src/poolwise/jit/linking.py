@@ -14,6 +14,9 @@ from numba.core.compiler import Compiler
 
 _PRIVATE_PREFIX = "_ZN8poolwise"  # how Numba's symbols for this package begin
 
+# For closures, array expressions and the like, which kernels do not have.
+_IDLE_PASSES = {"inline_closure_likes", "nopython_rewrites", "rewrite_semantic_constants"}
+
 
 class _Fragment(JITCodeLibrary):  # type: ignore[misc]
     def add_ir_module(self, module: Any) -> None:
@@ -51,6 +54,13 @@ class _Whole(JITCodeLibrary):  # type: ignore[misc]
 
 class _Pipeline(Compiler):  # type: ignore[misc]
     library: type
+
+    def define_pipelines(self) -> list[Any]:
+        pipelines: list[Any] = super().define_pipelines()
+        for own in pipelines:
+            own.passes = [each for each in own.passes if each[0].name() not in _IDLE_PASSES]
+            own.finalize()
+        return pipelines
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), function.__qualname__)
