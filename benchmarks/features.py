@@ -1,4 +1,4 @@
-"""Seconds for each feature around a fit, through Python and the command line, as a Markdown table.
+"""Seconds for each feature around a fit, through Python and the command line, as Markdown tables.
 
 Run as `python -m benchmarks.features`. Kernels are compiled beforehand. A Python call's time leaves
 out imports, and a command's is its whole process. Each is the best of those that fit in a second.
@@ -17,8 +17,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
+
 import poolwise as pw
 from benchmarks.cases import CASES
+from benchmarks.structured import Problem, animal_model
 
 # A case, a predictor to ask about, and a grouping factor within which it varies.
 INPUTS = {
@@ -27,6 +31,7 @@ INPUTS = {
     "insteval": ("service", "d"),
 }
 MOST_REPEATS, REPEAT_SECONDS = 5, 1.0
+ROWS, FIRST_ROWS = 1200, 240  # of each further kind of model; the first run compiles its kernels
 
 
 class Feature(NamedTuple):
@@ -80,13 +85,67 @@ def _features(name: str) -> dict[str, Feature]:
     }
 
 
+def _kinds(size: int) -> dict[str, Problem]:
+    """Further kinds of model. Each has a response y, and a predictor x or age."""
+    rng, g = np.random.default_rng(1), np.arange(size) // 6
+    x, z, noise = rng.normal(size=(3, size))
+    u, v = 0.5 * rng.normal(size=(2, size))[:, g]
+    rows, eta = pd.DataFrame({"g": g, "x": x, "z": z}), 0.5 * x + u
+    utilities = np.column_stack([0 * x, eta, v - z]) + rng.gumbel(size=(size, 3))
+    counts = rng.poisson(np.exp(1 + eta)) * (rng.logistic(size=size) + v > -1)
+    gappy = rows.assign(y=eta + z + noise, z=np.where(rng.random(size) < 0.2, np.nan, z))
+    doses = np.tile([0.5, 1, 2, 4, 8, 16], size // 6)
+    curved = rows.assign(
+        x=doses, y=10 * np.exp(u / 2) * doses / (3 * np.exp(v) + doses) + noise / 2
+    )
+    return {
+        "sigma ~ x": Problem(
+            "y ~ x + z + (1 | g); sigma ~ x + (1 | g)",
+            rows.assign(y=eta + noise * np.exp(0.3 * x + v / 2)),
+            {},
+        ),
+        "categorical": Problem(
+            "y ~ x + z + (1 | g)",
+            rows.assign(y=utilities.argmax(axis=1)),
+            {"family": "categorical"},
+        ),
+        "hurdle": Problem(
+            "y ~ x + z + (1 | g); hu ~ x + (1 | g)",
+            rows.assign(y=counts),
+            {"family": "hurdle_poisson"},
+        ),
+        "pedigree": animal_model(size, rng),
+        "curve": Problem(
+            "y ~ top * x / (half + x); log(top) ~ 1 + (1 | g); log(half) ~ 1 + (1 | g)", curved, {}
+        ),
+        "mi()": Problem("y ~ x + mi(z) + (1 | g); z | mi() ~ x", gappy, {}),
+    }
+
+
+def _around(problem: Problem) -> dict[str, Callable[[], object]]:
+    call = partial(pw.fit, problem.formula, problem.data, seed=1, **problem.options)
+    fit, x = call(), "x" if "x" in problem.data else "age"
+    return {
+        "Fit": call,
+        "Predict every row": fit.predict,
+        "Predict over all groups": partial(fit.predict, groups="average"),
+        "Slope": partial(pw.slope, fit, x),
+        "LOO, no refits": partial(pw.loo, fit, refits=0),
+        "LOO by group, no refits": partial(pw.loo, fit, next(iter(fit.groups)), refits=0),
+        "Predictive check": partial(pw.predictive_check, fit),
+        "Prior sensitivity": partial(pw.sensitivity, fit),
+        "Fitted line, as PNG": lambda: pw.plot.fitted(fit, x).savefig(io.BytesIO()),
+        "Save and load": lambda: (fit.save("kind.nc"), pw.load("kind.nc")),
+    }
+
+
 def _command(words: tuple[str, ...]) -> None:
     subprocess.run([sys.executable, "-m", "poolwise", *words], check=True, capture_output=True)
 
 
-def _timed(call: Callable[[], object]) -> str:
+def _timed(call: Callable[[], object], repeats: int = MOST_REPEATS) -> str:
     times: list[float] = []
-    while len(times) < MOST_REPEATS and sum(times) < REPEAT_SECONDS:
+    while len(times) < repeats and sum(times) < REPEAT_SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -102,22 +161,42 @@ def _columns(name: str) -> tuple[dict[str, str], dict[str, str]]:
     )
 
 
+def _print_table(columns: dict[str, dict[str, str]]) -> None:
+    print("| Seconds |", " | ".join(columns), "|")
+    print("|---|" + "--:|" * len(columns))
+    for label in next(iter(columns.values())):
+        print(f"| {label} |", " | ".join(own.get(label, "") for own in columns.values()), "|")
+
+
+def _print_cases() -> None:
+    for name in list(INPUTS)[:2]:  # between them they need every kernel
+        for feature in _features(name).values():
+            feature.call()
+    in_python, as_commands = zip(*map(_columns, INPUTS), strict=True)
+    sizes = (f"{name}, {len(CASES[name].table()):,} rows" for name in INPUTS)
+    headings = [*(f"Python: {size}" for size in sizes), *(f"Command: {name}" for name in INPUTS)]
+    _print_table(dict(zip(headings, (*in_python, *as_commands), strict=True)))
+
+
+def _print_kinds() -> None:
+    for problem in _kinds(FIRST_ROWS).values():
+        for call in _around(problem).values():
+            call()
+    columns = {
+        name: {label: _timed(call, repeats=2) for label, call in _around(problem).items()}
+        for name, problem in _kinds(ROWS).items()
+    }
+    print(f"\nIn Python, on {ROWS:,} simulated rows:\n")
+    _print_table(columns)
+
+
 def main() -> None:
-    """Print a row for each feature, and a Python and a command column for each case."""
+    """Print a row for each feature: for each case, and then for further kinds of model."""
     warnings.simplefilter("ignore", pw.FitWarning)
     compileall.compile_dir(Path(pw.__file__).parent, quiet=2)  # as pip does on installing
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        for name in list(INPUTS)[:2]:  # between them they need every kernel
-            for feature in _features(name).values():
-                feature.call()
-        in_python, as_commands = zip(*map(_columns, INPUTS), strict=True)
-    sizes = (f"{name}, {len(CASES[name].table()):,} rows" for name in INPUTS)
-    headings = [*(f"Python: {size}" for size in sizes), *(f"Command: {name}" for name in INPUTS)]
-    print("| Seconds |", " | ".join(headings), "|")
-    print("|---|" + "--:|" * len(headings))
-    for label in in_python[0]:
-        cells = (column.get(label, "") for column in (*in_python, *as_commands))
-        print(f"| {label} |", " | ".join(cells), "|")
+        _print_cases()
+        _print_kinds()
 
 
 if __name__ == "__main__":

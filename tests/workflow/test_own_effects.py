@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import linalg, special, stats
 
 from poolwise.diagnostics.quadrature import log_integrals
-from poolwise.workflow.scoring.grouped_rows import GroupedRows
+from poolwise.workflow.scoring import normal_groups
+from poolwise.workflow.scoring.grouped_rows import GroupedRows, related_latents
 from poolwise.workflow.scoring.own_effects import OwnEffects
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 from poolwise.workflow.scoring.units import single_units
@@ -64,6 +66,34 @@ def test_other_rows_are_integrated_as_on_a_fine_grid(left, family, density, sd):
         others = stats.norm.logpdf(u, 0, sd) + density(y[row + 1], 0.5 + u)
         exact = special.logsumexp(others + density(y[row], 0.5 + u)) - special.logsumexp(others)
         np.testing.assert_allclose(integrated(fit, row)[1], exact, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + (1 | g)", {}),
+        ("y | weights(w) ~ x + (x + share | g) + (1 | half)", {}),
+        ("y | weights(share, scale=TRUE) ~ (x || g)", {"sigma": "~ C(half)"}),
+        ("share ~ (0 + x | g)", {"family": "lognormal"}),
+        ("y | se(share, sigma=TRUE) ~ (1 | gr(g, pedigree=kin))", {}),
+    ],
+)
+def test_normal_rows_in_batches_match_each_alone(formula, options):
+    rng = np.random.default_rng(1)
+    data = visits(groups=30, each=4).assign(g=rng.integers(30, size=120), x=rng.normal(size=120))
+    data = data.assign(w=rng.integers(1, 4, size=120), half=np.arange(120) % 2)
+    kin = pd.DataFrame({"id": range(30), "sire": [None] * 10 + [1, 2] * 10})
+    kin["dam"] = [None] * 10 + [3, 4, 5, 6, 7] * 4
+    tables = {"tables": {"kin": kin}} if "kin" in formula else {}
+    fit = made_fit(formula, data, shape=(2, 5), **options, **tables)
+    rows = ScoredRows.of(fit)
+    units, grouped = rows.units(), GroupedRows(rows, related_latents(fit))
+    alone, wanted = OwnEffects(grouped, units), np.arange(1, 120, 2)
+    (batch,) = normal_groups.batches(grouped, units, wanted, (16, 256))
+    expected = [alone.log_likelihoods(unit, alone.terms(unit, 16)) for unit in batch.units]
+    assert sorted(batch.units) == list(wanted)
+    found = normal_groups.log_likelihoods(grouped, units, batch)
+    np.testing.assert_allclose(np.stack(found, axis=1), expected, rtol=1e-9, atol=1e-9)
 
 
 def test_one_trial_is_integrated_given_the_rows_other_trials():

@@ -12,6 +12,7 @@ from poolwise.model.structures.conditionals import Conditionals, Move
 from poolwise.model.structures.time import AUTOREGRESSION
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.population import lower_roots
+from poolwise.posterior.prediction.products import transpose_levels
 from poolwise.runtime.arrays import Floats, Ints, distinct
 from poolwise.workflow.refit import model_of
 from poolwise.workflow.scoring.marginal import Integral, Spread
@@ -150,6 +151,17 @@ class GroupedRows:
             return values[self._kept], own.spread
         deviation, precisions = own.conditionals.given_rest(level.code, level.companions)
         return deviation, own.spread.over(precisions)
+
+    def deviations(self, latent: int, codes: Ints) -> tuple[Floats, Floats]:
+        """Of levels that move alone: (level, effect, draw), and what their prior sds are times."""
+        if given := self.latents[latent].conditionals:
+            deviations, precisions = zip(*(given.given_rest(x, 0) for x in codes), strict=True)
+            return np.array(deviations).mT, np.array(precisions) ** -0.5
+        values = self.rows.draws.groups[latent].values
+        found = np.empty((codes.size, values.shape[2], self.rows.chosen.size))
+        chains, draws, levels = (own.astype(np.uint64) for own in (*self._kept, codes))
+        transpose_levels(values, chains, draws, levels, 0, found)
+        return found, np.ones((1, 1))
 
     def size(self, levels: Iterable[Level]) -> int:
         """How many effects they have."""

@@ -15,6 +15,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.errors import InputError
 from poolwise.runtime.progress import Progress
 from poolwise.runtime.threads import Workers
+from poolwise.workflow.scoring import normal_groups
 from poolwise.workflow.scoring.grouped_rows import (
     GroupedRows,
     Level,
@@ -199,6 +200,15 @@ def _integrate_some(
     kind = OwnEffects if is_plain else SharedEffects
     own = kind(groups, units)
 
+    def score_batch(batch: normal_groups.Batch) -> Ints:
+        taken, scored = normal_groups.log_likelihoods(groups, units, batch)
+        found = psis.leave_one_out(taken, efficiency, None if scored is taken else scored)
+        k = _telling_k(found, scores.k_limit)
+        done = batch.units[passed := ~(k > scores.k_limit)]
+        scores.elpd[done], scores.pareto_k[done] = found.elpd[passed], k[passed]
+        scores.methods[done] = Method.INTEGRATED
+        return done
+
     def score(unit: int) -> None:
         tried: list[Level] = []
         for most in _GROUP_ROWS:
@@ -213,4 +223,10 @@ def _integrate_some(
                 return
 
     with Workers(rows.lead.request.threads) as workers, Progress() as bar:
+        if is_plain:
+            batches = normal_groups.batches(groups, units, np.array(suspects), _GROUP_ROWS)
+            each = workers.map(
+                score_batch, batches, lambda x: bar.update("Integrating", x, len(batches))
+            )
+            suspects = np.setdiff1d(suspects, np.concatenate([[], *each])).tolist()
         workers.map(score, suspects, lambda done: bar.update("Integrating", done, len(suspects)))

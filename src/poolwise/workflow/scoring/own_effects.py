@@ -38,6 +38,16 @@ class _Direction(NamedTuple):
     bend: Floats
 
 
+def normal_log_mean(
+    residuals: Floats, variances: Floats, precisions: Floats, constant: Any, power: Floats | float
+) -> Floats:
+    """That of a normal likelihood to a power, where its own mean has these variances."""
+    widening = 1 + power * precisions * variances
+    level = constant + np.log(precisions / (2 * np.pi)) / 2
+    squares = precisions * residuals**2 / widening
+    return np.asarray(power * (level - squares / 2) - np.log(widening) / 2)
+
+
 class OwnEffects:
     """Integrates for any unit of the fitted rows."""
 
@@ -103,10 +113,8 @@ class OwnEffects:
         residuals = family.start(rows) - line.eta
         mean = line.gradient + (line.curvatures * line.slopes * residuals) @ rows.weights
         precision, sd = line.curvatures[:, -1], line.slopes[:, -1]
-        widening = 1 + power * precision * sd**2
-        squares = precision * (residuals[:, -1] - mean * sd) ** 2 / widening
-        level = family.constant(rows)[-1] + np.log(precision / (2 * np.pi)) / 2
-        return np.asarray(power * (level - squares / 2) - np.log(widening) / 2)
+        constant, left = family.constant(rows)[-1], residuals[:, -1] - mean * sd
+        return normal_log_mean(left, sd**2, precision, constant, power)
 
     def _integral(self, line: _Direction, power: float) -> Floats:
         """The log of the integral over t, with the observation's likelihood to a power."""
