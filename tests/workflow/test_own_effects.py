@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from scipy import linalg, special, stats
 
+import poolwise as pw
 from poolwise.diagnostics.quadrature import log_integrals
 from poolwise.workflow.scoring import normal_groups
 from poolwise.workflow.scoring.grouped_rows import GroupedRows, related_latents
@@ -68,6 +69,7 @@ def test_other_rows_are_integrated_as_on_a_fine_grid(left, family, density, sd):
         np.testing.assert_allclose(integrated(fit, row)[1], exact, atol=2e-3)
 
 
+@pytest.mark.filterwarnings("ignore::poolwise.FitWarning")
 @pytest.mark.parametrize(
     ("formula", "options"),
     [
@@ -85,7 +87,7 @@ def test_normal_rows_in_batches_match_each_alone(formula, options):
     kin = pd.DataFrame({"id": range(30), "sire": [None] * 10 + [1, 2] * 10})
     kin["dam"] = [None] * 10 + [3, 4, 5, 6, 7] * 4
     tables = {"tables": {"kin": kin}} if "kin" in formula else {}
-    fit = made_fit(formula, data, shape=(2, 5), **options, **tables)
+    fit = pw.fit(formula, data, draws=10, chains=2, seed=1, **options, **tables)
     rows = ScoredRows.of(fit)
     units, grouped = rows.units(), GroupedRows(rows, related_latents(fit))
     alone, wanted = OwnEffects(grouped, units), np.arange(1, 120, 2)
