@@ -40,11 +40,26 @@ _BERNOULLI = {
     "AER::ResumeNames": '(call == "yes") ~ ethnicity + quality + experience + (1 | name)',
     "COUNT::medpar": "died ~ hmo + white + age80 + factor(type) + (1 | provnum)",
 }
+_BATTING = "cbind(h, ab - h) ~ I(year / 50 - 39) + (1 | id) + (1 | team)"
 MODELS = [
     *(PublicModel(*own) for own in _GAUSSIAN.items()),
     *(PublicModel(*own, "bernoulli") for own in _BERNOULLI.items()),
+    PublicModel("plyr::baseball", _BATTING, "binomial"),
+    PublicModel("plyr::baseball", _BATTING, "beta_binomial"),
     PublicModel(
-        "MASS::OME", "cbind(Correct, Trials - Correct) ~ Loud + Noise + OME + (1 | ID)", "binomial"
+        "ggplot2::txhousing", "median ~ I(year - 2008) + (1 | city) + (1 | month)", "lognormal"
+    ),
+    PublicModel("Ecdat::PatentsRD", "patent ~ I(rdexp - 5) + (1 | fi)", "hurdle_poisson"),
+    PublicModel(
+        "sandwich::InstInnovation",
+        "cites ~ log(sales) + sp500 + (1 | company)",
+        "hurdle_negative_binomial",
+    ),
+    PublicModel("Ecdat::MedExp", "med ~ health + physlim + linc + (1 | educdec)", "hurdle_gamma"),
+    PublicModel(
+        "wooldridge::mathpnl",
+        "I(math4 / 10) ~ I(lunch / 10) + factor(year) + (1 | distid)",
+        "skew_normal",
     ),
     PublicModel("COUNT::azpro", "los ~ procedure + sex + admit + (1 | hospital)", "poisson"),
     PublicModel("AER::NMES1988", "visits ~ health + chronic + school + (1 | region)", "poisson"),
@@ -83,4 +98,45 @@ MODELS = [
         "mlmRev::Socatt", "numpos ~ factor(year) + religion + (1 | district / respond)", "ordinal"
     ),
     PublicModel("carData::GSSvocab", "vocab ~ gender + educ + ageGroup + (1 | year)", "ordinal"),
+]
+
+# Never used in tuning. One that is must move to the list above, and give its place to another.
+FRESH = [
+    PublicModel("nlme::Spruce", "logSize ~ log(days) + (1 | plot / Tree)"),
+    PublicModel(
+        "gapminder::gapminder",
+        "lifeExp ~ log(gdpPercap) + I(year / 10 - 198) + (I(year / 10 - 198) | country)",
+    ),
+    PublicModel("Ecdat::Star", "tmathssk ~ classk + sex + freelunk + (classk | schidkn)"),
+    PublicModel("boot::amis", "speed ~ factor(period) * factor(warning) + (1 | pair / warning)"),
+    PublicModel(
+        "dslabs::polls_us_election_2016",
+        "rawpoll_clinton ~ population + (1 | state) + (1 | pollster)",
+    ),
+    PublicModel("wooldridge::benefits", "lavgsal ~ bs + lstaff + lenroll + (1 | distid)"),
+    PublicModel("causaldata::thornton_hiv", "got ~ tinc + distvct + (1 | villnum)", "bernoulli"),
+    PublicModel(
+        "stevedata::TV16",
+        "votetrump ~ female + collegeed + racef + (collegeed | state)",
+        "bernoulli",
+    ),
+    PublicModel(
+        "DAAG::nassCDS", '(dead == "dead") ~ airbag + seatbelt + dvcat + (1 | yearVeh)', "bernoulli"
+    ),
+    PublicModel(
+        "vcd::Bundesliga",
+        "HomeGoals ~ I(Year / 10 - 199) + (1 | HomeTeam) + (1 | AwayTeam)",
+        "poisson",
+    ),
+    PublicModel(
+        "dslabs::us_contagious_diseases",
+        "count ~ disease + offset(log(population)) + (1 | state) + (1 | year)",
+        "negative_binomial",
+    ),
+    PublicModel("ratdat::complete_old", "weight ~ sex + (1 | species_id) + (1 | plot_id)", "gamma"),
+    PublicModel(
+        "pscl::presidentialElections", "I(demVote / 100) ~ south + (1 | state) + (1 | year)", "beta"
+    ),
+    PublicModel("AER::Guns", "log(murder) ~ law + log(income) + (1 | state)", "student_t"),
+    PublicModel("DAAG::science", "like ~ sex + PrivPub + (1 | school / class)", "ordinal"),
 ]
