@@ -6,6 +6,7 @@ import numpy as np
 
 from poolwise.mcmc.adaptation.covariances import follow_effects, large_hypers
 from poolwise.mcmc.adaptation.proposal import wide_proposal
+from poolwise.mcmc.adaptation.refitting import refit_surrogate
 from poolwise.mcmc.adaptation.starts import allowed, scatter, typical_hypers
 from poolwise.mcmc.adaptation.tilts import find_tilts
 from poolwise.mcmc.kernels.state import SweepOptions
@@ -16,7 +17,8 @@ from poolwise.model.starts import Start
 from poolwise.runtime.arrays import Bools, Floats
 
 _SWEEPS, _EM_STEPS = 6, 10
-_MOST_NEWTON_STEPS = 12
+_MOST_NEWTON_STEPS, _MOST_STAGES = 12, 8
+_DRIFT = 0.15  # in a hyper's logarithm
 _MOST_HALVINGS = 10
 _MOST_RETRIES = 30
 _LONGEST_PULL = 4.0  # how far from its eta one row may ask to be
@@ -26,7 +28,7 @@ _NEAR_ENOUGH, _NEAR_A_CURVE = 0.1, 0.01  # root mean square change in eta
 def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
     """Start the chains apart and bring them in, at a known peak or else from the usual guess.
 
-    Returns the trace of the last stage.
+    Returns the trace of the last few sweeps.
     """
     layout, first = chains.layout, chains.states[0]
     is_censored = bool(layout.sigma_hypers and layout.model.responses[0].rows.censoring.any())
@@ -53,18 +55,29 @@ def find_posterior(chains: Chains, peak: Peak | None) -> Floats:
         for _ in range(_EM_STEPS):
             chains.explore(one_at_a_time(chains, hypers, SweepOptions(False), large), 1)
             follow_effects(chains)
-        return chains.explore(one_at_a_time(chains, hypers, SweepOptions(False), large), 2)
+        return chains.explore(one_at_a_time(chains, hypers, SweepOptions(False), large), 2)[:, 1:]
     # Censored rows have no squares from which the surrogate alone could tell sigma.
     trace = chains.explore(
         one_at_a_time(chains, hypers, SweepOptions(is_censored, gain=1.0 * is_censored)), _SWEEPS
     )
     if not layout.is_location_model:
         _rein_in(chains, mode)
-    if not layout.surrogate_is_exact:
-        chains.attach()
-        trace = chains.explore(
-            one_at_a_time(chains, first.hypers, SweepOptions(reads_rows=True, gain=1)), _SWEEPS
-        )
+    return trace[:, _SWEEPS // 2 :] if layout.surrogate_is_exact else _search_with_rows(chains)
+
+
+def _search_with_rows(chains: Chains) -> Floats:
+    """While all chains drift one way, a surrogate from where they were would hold them back."""
+    chains.attach()
+    options = SweepOptions(reads_rows=True, gain=1)
+    for stage in range(_MOST_STAGES):
+        before = np.array([state.hypers for state in chains.states])
+        trace = chains.explore(one_at_a_time(chains, before[0], options), _SWEEPS // 2)
+        moved = np.log(trace[:, -1, chains.layout.fixed :] / before)
+        is_drifting = np.any((moved > _DRIFT).all(axis=0) | (moved < -_DRIFT).all(axis=0))
+        if is_drifting or stage:
+            refit_surrogate(chains, trace)
+        if stage and not is_drifting:
+            break
     return trace
 
 

@@ -4,7 +4,6 @@ All chains pool what they learn, so each needs few sweeps. Windows double until 
 effective draws to trust. Then everything is frozen, and what follows is a plain Markov chain.
 """
 
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -15,12 +14,11 @@ from poolwise.mcmc.adaptation.covariances import covariance_moves, large_hypers
 from poolwise.mcmc.adaptation.curvature import MOST_TRIES, sharpened
 from poolwise.mcmc.adaptation.leaves import Leaves, find_leaves
 from poolwise.mcmc.adaptation.proposal import Proposal, fit_proposal, powered
+from poolwise.mcmc.adaptation.refitting import refit_surrogate
 from poolwise.mcmc.adaptation.search import find_posterior
-from poolwise.mcmc.adaptation.tilts import find_tilts
 from poolwise.mcmc.kernels.state import Jumps, Move, SweepOptions
 from poolwise.mcmc.planning.blocks import SMALL_FILL
 from poolwise.mcmc.planning.jumps import plan_jumps
-from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.parameters import Role
@@ -103,10 +101,7 @@ def _sliced(chains: Chains) -> list[list[Hypers]]:
 
 def warm_up(chains: Chains, peak: Peak | None) -> Schedule:
     """Bring the chains from nothing, or from a peak, to the schedule to sample with."""
-    trace = find_posterior(chains, peak)
-    if not chains.layout.surrogate_is_exact:
-        _refit_surrogate(chains, trace)
-    tuning = _Tuning(*_proposal(chains, trace[:, trace.shape[1] // 2 :], 1))
+    tuning = _Tuning(*_proposal(chains, find_posterior(chains, peak), 1))
     return _tune(chains, tuning, _FIRST_WINDOW, patience=1)
 
 
@@ -145,7 +140,7 @@ def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> 
         if leaves and autocorrelation[chains.layout.fixed + leaves.hyper] > _FOLLOW_ABOVE:
             tuning.leaves = leaves
         if not chains.layout.surrogate_is_exact:
-            _refit_surrogate(chains, trace, tuning.leaves)
+            refit_surrogate(chains, trace, tuning.leaves)
         window *= 1 if remedied else 2
 
 
@@ -206,23 +201,6 @@ def _rescaling_helps(chains: Chains, trace: Floats, autocorrelation: Floats) -> 
     values = trace[..., slow]
     moved = (values**2).mean(axis=(0, 1)) / (1 + np.median(curvatures)) / values.var(axis=(0, 1))
     return bool(np.any(moved > _WORTH_RESCALING * (1 - autocorrelation[slow])))
-
-
-def _refit_surrogate(chains: Chains, trace: Floats, leaves: Leaves | None = None) -> None:
-    """Match the likelihood's mean slope and curvature over the draws of the last window."""
-    layout, data, hypers = chains.layout, chains.data, trace[..., chains.layout.fixed :]
-    moments = functools.reduce(np.add, (state.moments for state in chains.states))
-    eta, score, weight = (moments[part::3] / trace[..., 0].size for part in range(3))
-    share, typical = data.weights, np.exp(np.log(hypers).mean(axis=(0, 1)))
-    if layout.sigma_hypers:
-        share = share / np.mean(hypers[..., layout.sigma_hypers] ** -2.0, axis=(0, 1))[data.stratum]
-    weight = chains.likelihood.information(eta, typical, share * weight)
-    surrogate = Surrogate(data, eta, share * score, weight)
-    tilts = [
-        *find_tilts(chains, eta, typical),
-        *(leaves.tilts(trace, eta, weight) if leaves else ()),
-    ]
-    chains.use_surrogate(surrogate, tilts=list({own.hyper: own for own in tilts}.values()))
 
 
 def _agree_on_steps(chains: Chains) -> None:
