@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -131,8 +130,8 @@ class Predictor:
         for name, (host, part) in encoded.predictors.items():
             named = self.regression.parts[host].coefficients if len(part.fixed) else ()
             fixed = part.fixed[len(part.fixed) - len(named) :]
-            if not (used := fixed.any(axis=1)).all():  # at one level of a factor, few are
-                fixed, named = fixed[used], tuple(compress(named, used))
+            if (used := np.flatnonzero(fixed.any(axis=1))).size < len(named):
+                fixed, named = fixed[used], [named[at] for at in used.tolist()]  # few, at one level
             coefficients = maker.draws.columns(named, maker.stride)[maker.chosen]
             products = [Product.shared(fixed, coefficients)]
             for loaded, rows in self._terms(maker.draws, encoded, name):

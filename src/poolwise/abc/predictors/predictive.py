@@ -65,7 +65,7 @@ class SimulatedPredictive(Predictive):
     simulate: SimulateBlock
     inputs: Callable[[int, Ints], Floats]  # (parameter, draw): all that a group's mean depends on
 
-    def spans(self) -> list[slice]:
+    def spans(self, width: int | None = None) -> list[slice]:
         """A group's rows may depend on each other, so they are simulated together."""
         return [
             slice(*ends)

@@ -49,7 +49,8 @@ class Population:
         """The first row with each combination of whichever of these columns it has, for all."""
         codes = _codes(self.rows, [name for name in columns if name in self.rows])
         firsts = np.unique(codes, return_index=True)[1]
-        return replace(self, rows=self.rows.take(firsts), weights=np.bincount(codes, self.weights))
+        weights = np.bincount(codes, self.weights).astype(np.float64)
+        return replace(self, rows=self.rows.take(firsts), weights=weights)
 
     def given(self, grid: ReferenceGrid, cell: Mapping[str, Any]) -> tuple[pd.DataFrame, Floats]:
         """The rows with a cell's values, and their weights."""
