@@ -76,7 +76,7 @@ def sum_softmax(
                 powers[n] = centre
             for j in range(k + 1):
                 root, z = roots[i, k, j], rule[j]
-                for n in range(count):
+                for n in range(count if root else 0):
                     powers[n] += root * z[n]
             for n in range(count):
                 powers[n] = exp(powers[n] if powers[n] < _LARGEST_POWER else _LARGEST_POWER)

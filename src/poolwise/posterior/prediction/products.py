@@ -65,7 +65,10 @@ class Product:
         codes, table = self.codes[span], self.table
         if callable(table):
             fill = table
-            levels, codes = np.unique(codes, return_inverse=True)
+            is_used = self.columns[:, span].any(axis=0)  # the others never read their level
+            levels, codes = np.unique(
+                np.where(is_used, codes, codes[is_used.argmax()]), False, True
+            )
             table = np.empty((levels.size, len(self.columns), draws))
             fill(levels, table)
         return codes, table
@@ -102,8 +105,9 @@ def sum_of(products: list[Product], span: slice, start: Floats, draws: int) -> F
 
 def add_to(total: Floats, product: Product, span: slice) -> None:
     """Add the span's products to `total`, which is (draw, row) as `sum_of` gives it."""
-    codes, table = product.part(span, len(total))
-    _add_products(product.columns, span.start or 0, codes, table, total.T)
+    if total.size:
+        codes, table = product.part(span, len(total))
+        _add_products(product.columns, span.start or 0, codes, table, total.T)
 
 
 @kernel

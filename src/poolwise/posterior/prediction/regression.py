@@ -193,9 +193,16 @@ class RegressionPredictive(Predictive):
         found = ((pair, self.covariance(span, *pair)) for pair in [(MU, MU), *self.covariances])
         return {pair: own for pair, own in found if own is not None}
 
+    @cached_property
+    def _gaps_average_out(self) -> bool:
+        target, varying = self.target.unshaped or self.target, {MU, *chain(*self.covariances)}
+        is_straight = target.is_straight(self.sums)
+        return bool(is_straight and self.expressions and self.expressions.are_linear(varying))
+
     def _average(self, span: slice, eta: Floats) -> Floats:
         """The target, with gaps and the effects that are averaged over integrated out."""
-        if len(patterns := self._by_gaps(span)) > 1:  # so that few rows pay for quadrature
+        patterns = [] if self._gaps_average_out else self._by_gaps(span)
+        if len(patterns) > 1:  # so that few rows pay for quadrature
             each = [some._average(slice(None), eta[:, own]) for own, some in patterns]
             order = np.argsort(np.concatenate([own for own, _ in patterns]))
             return np.concatenate(each, axis=1)[:, order]

@@ -31,6 +31,7 @@ from poolwise.posterior.prediction.products import Product
 from poolwise.runtime.arrays import Floats, Ints
 
 _EVERY = slice(None)
+_evaluation = functools.lru_cache(maxsize=256)(Evaluation)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Expressions:
                 return narrowed(self.shaping.columns[own.value][None, span])
             return self.shared[own.value][draws]
 
-        return Evaluation(results)(read)
+        return _evaluation(tuple(results))(read)
 
     def shaped(self, linear: Values, span: slice, draws: Ints | slice = _EVERY) -> Values:
         """What the family reads in place of linear predictors. A noise that they lack is zero."""
@@ -92,6 +93,10 @@ class Expressions:
                 if (between := _between(covariances, x, y)) is not None:
                     found[a, b] = slopes[a][x] * slopes[b][y] * between + found.get((a, b), 0.0)
         return {(a, b): own.clip(0) if a == b else own for (a, b), own in found.items()}
+
+    def are_linear(self, varying: Iterable[str]) -> bool:
+        """Whether all the results are, in these predictors and the noises together."""
+        return not _bent(tuple(self.shaping.results.values()), (*varying, *self.noises))
 
     def gap_spread(self, linear: Values, span: slice, draws: Ints | slice) -> Floats | None:
         """The sd that gaps give to eta, if they leave it normal and reach nothing else."""
