@@ -50,3 +50,18 @@ def test_an_uncentred_sd_near_zero_is_visited_in_its_share():
     fit = pw.fit("y ~ a + (a + b + c + d | g)", crossed_slopes(), priors=priors, draws=4000, seed=1)
     nearest, further = np.histogram(fit.draws("sd(Intercept|g)"), [0, 0.025, 0.05])[0]
     assert nearest == pytest.approx(further, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "said"),
+    [
+        ("y0 ~ 1 + (0 + C(k %% 51) | g)", "gaussian", "51 effects that vary by g .* is 50"),
+        ("(y0 > 0) ~ 1 + (0 + C(k %% 17) | g)", "bernoulli", "17 effects that vary by g .* is 16"),
+        ("C(k %% 18) ~ 1 + (1 | g)", "categorical", "17 effects that vary by g .* is 16"),
+        (f"mvbind({', '.join(f'y{k}' for k in range(17))}) ~ 1", "gaussian", "17 responses"),
+    ],
+)
+def test_a_correlation_matrix_past_its_limit_is_refused(formula, family, said):
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(1000, 17))).add_prefix("y")
+    with pytest.raises(pw.InputError, match=said):
+        pw.fit(formula, data.assign(k=range(1000), g=data.index // 200), family)

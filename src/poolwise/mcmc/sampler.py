@@ -12,6 +12,7 @@ from poolwise.mcmc.adaptation.warmup import warm_up, warm_up_again
 from poolwise.mcmc.kernels.state import EVALUATIONS, GRADIENTS, SWEEPS
 from poolwise.mcmc.planning.layout import Layout
 from poolwise.mcmc.planning.origins import at_priors_origins
+from poolwise.mcmc.planning.sizes import check_sizes
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.collection import Collection
 from poolwise.mcmc.running.peaks import Peak, Rival, find_rivals
@@ -78,6 +79,7 @@ class Run:
         progress: Progress,
     ) -> None:
         self._layout = layout = Layout(at_priors_origins(model, priors), priors)
+        check_sizes(layout)
         self._room = TRACE_BYTES // (8 * chains * max(layout.fixed + layout.hypers, 1))
         if draws is not None and draws > self._room:
             raise InputError(

@@ -31,6 +31,7 @@ Kernel = Callable[[Observations, int, Floats, Floats, Floats], None]
 DENSITY = 0  # the log-likelihood, less `Family.constant`
 SCORE = 1  # its derivative in eta
 WEIGHT = 2  # a positive stand-in for minus its second derivative
+FURTHER_SCORES = 3  # from here on, as far as `out` has rows: see `Family.information`
 LEAST_WEIGHT = 1e-300  # stands in where a curvature is negative, or lost to rounding
 # For a kernel whose tails take long to compile: one without them.
 UNCENSORED: dict[Kernel, Kernel] = {}
@@ -106,6 +107,10 @@ class Family:
     ratio: str | None = None
     # A quicker kernel for unweighted rows, whose densities are right only in their sum.
     pooled: Kernel | None = None
+    # If every parameter is a linear predictor, finite differences in each cost too much. Then
+    # information(eta, parameters) is Fisher's, (predictor, predictor, row), and the kernel also
+    # gives the parameters' scores.
+    information: Callable[[Floats, Values], Floats] | None = None
     # For a response with categories: the parameters that so many of them add, ahead of the others,
     # and probabilities(eta, parameters), which is (..., row, category).
     per_category: Callable[[int], tuple[FamilyParameter, ...]] | None = None

@@ -21,6 +21,10 @@ _LEAST_EIGENVALUE = 0.03  # of a row's correlations
 
 def expected_information(response: Response, eta: Floats, scalars: Values) -> Floats:
     """(predictor, predictor, row) for `response.predictors`, positive semi-definite in each row."""
+    if (family := response.family).information is not None:
+        mean, *further = eta[response.predictors]
+        names = (own.name for own in family.parameters)
+        return family.information(mean, dict(zip(names, further, strict=True)))
     size, rng = eta.shape[1], np.random.default_rng(0)
     repeats = int(np.clip(_SIMULATED // size, _LEAST_REPEATS, _MOST_REPEATS))
     parts = []

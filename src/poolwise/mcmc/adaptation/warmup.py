@@ -26,7 +26,7 @@ from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
-_FRESH_TRIES, _HYPERS_PER_STEP = 5, 8
+_FRESH_TRIES, _HYPERS_PER_STEP, _MOST_TOGETHER = 5, 8, 12
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
 _FOLLOW_ABOVE = 0.3
@@ -88,10 +88,12 @@ def _sliced(chains: Chains) -> list[list[Hypers]]:
     layout, sets = chains.layout, []
     if (large := large_hypers(chains)) and not layout.totals:
         large |= {*layout.sigma_hypers}
-    is_gap = layout.has_role(Role.THRESHOLD)
+    # Gaps between thresholds, sigmas and lone sds are nearly independent of each other.
+    is_free = layout.has_role(Role.THRESHOLD, Role.SIGMA)
+    is_free[[own.first_hyper for own in layout.components if own.size == 1]] = True
     for plan in chains.plans:
-        # The gaps between many thresholds are nearly independent, and a few at a time fit better.
-        apart = [x for x in plan.hypers if is_gap[x]][_HYPERS_PER_STEP:]
+        free = [x for x in plan.hypers if is_free[x] and x not in large]
+        apart = free[_HYPERS_PER_STEP:] if len(free) > _MOST_TOGETHER else []
         together = tuple(x for x in plan.hypers if x not in large and x not in apart)
         firsts = range(0, len(apart), _HYPERS_PER_STEP)
         own = [together, *(tuple(apart[at : at + _HYPERS_PER_STEP]) for at in firsts)]

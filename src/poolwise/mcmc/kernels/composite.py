@@ -1,8 +1,8 @@
 """The likelihood of rows that have several responses or predictors, or correlated residuals.
 
-It has the form of one family's kernel, with a score for every linear predictor. A family knows its
-derivative in eta alone. Those in its other predictors are finite differences, which is all that
-Hamiltonian moves need: their Metropolis test reads only the density.
+It has the form of one family's kernel, with a score for every linear predictor. Most families know
+the derivative in eta alone. Those in their other predictors are finite differences, which is all
+that Hamiltonian moves need: their Metropolis test reads only the density.
 """
 
 from poolwise.jit.compile import callback, kernel, step
@@ -13,7 +13,7 @@ from poolwise.mcmc.kernels.residuals import add_autocorrelation, add_correlation
 from poolwise.mcmc.kernels.rows import Chunk, Likelihood, ResponseRows
 from poolwise.mcmc.kernels.state import NONE
 from poolwise.mcmc.kernels.vectors import assign, clear
-from poolwise.model.family import DENSITY, SCORE, WEIGHT
+from poolwise.model.family import DENSITY, FURTHER_SCORES, SCORE, WEIGHT
 from poolwise.model.observations import Observations
 from poolwise.runtime.arrays import Floats
 
@@ -80,7 +80,8 @@ def composite(
         weights = part(r.weights, first, size)
         if r.by_row:
             _set_parameters(r, chunk, values, first, size)
-        _family(r, chunk, values, first, size, chunk.own)
+        height = FURTHER_SCORES + (r.further_scores if with_scores else 0)
+        _family(r, chunk, values, first, size, chunk.own[:height])
         if r.residuals != NONE:
             keep_residuals(chunk, r.residuals, weights)
         if r.is_lagged:
@@ -92,14 +93,17 @@ def composite(
         _add_weighted(chunk.out[SCORE + 2 * r.predictor], weights, chunk.own[SCORE])
         _add_weighted(chunk.out[WEIGHT + 2 * r.predictor], weights, chunk.own[WEIGHT])
         for j in range(len(r.sources)):
-            if r.sources[j].predictor != NONE:
+            into = chunk.out[SCORE + 2 * r.sources[j].predictor]
+            if r.further_scores:
+                _add_weighted(into, weights, chunk.own[FURTHER_SCORES + j])
+            elif r.sources[j].predictor != NONE:
                 _predict(r, chunk, j, size, _NUDGE)
                 _family(r, chunk, values, first, size, chunk.nudged)
                 _predict(r, chunk, j, size, 0.0)
                 rise, level = chunk.nudged[DENSITY], chunk.own[DENSITY]
                 for i in range(size):
                     rise[i] = (rise[i] - level[i]) * (1 / _NUDGE)
-                _add_weighted(chunk.out[SCORE + 2 * r.sources[j].predictor], weights, rise)
+                _add_weighted(into, weights, rise)
     if len(likelihood.joint):
         add_correlations(likelihood, chunk, values, first, size)
     for k in range(len(likelihood.serial)):

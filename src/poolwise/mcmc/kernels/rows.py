@@ -42,6 +42,7 @@ class ResponseRows(NamedTuple):
     predictor: int
     kernel: int  # an address
     by_row: bool  # it takes parameters that vary between rows
+    further_scores: int  # how many of their scores the kernel gives: all, or none
     first_value: int  # otherwise, where its parameters begin in `Work.values`
     sources: tuple[Source, ...]
     residuals: int  # where its are kept in `Chunk.residuals`, or NONE

@@ -79,7 +79,15 @@ def new_chunk(data: Data) -> Chunk:
     predictors, parameters = len(data.offset), max(len(own.arguments) for own in data.responses)
     joint = data.present.shape[1]
     kept = 2 * (joint + 2 * len(data.lagged))
-    heights = predictors, 1 + 2 * predictors, parameters, 3, 3, kept, registers_of(data.tape)
+    heights = (
+        predictors,
+        1 + 2 * predictors,
+        parameters,
+        3 + parameters,
+        3,
+        kept,
+        registers_of(data.tape),
+    )
     precisions = zeros((2 + len(data.present), joint**2 + 1))
     return Chunk._make([*(zeros((height, CHUNK)) for height in heights), precisions])
 

@@ -86,6 +86,7 @@ class RowLikelihood:
                 predictor=response.predictor,
                 kernel=kernel_address(pooled or family.kernel_for(response.rows), by_row=varies),
                 by_row=varies,
+                further_scores=len(sources) if family.information else 0,
                 first_value=start,
                 sources=tuple(sources),
                 residuals=kept.index(place) if place in kept else NONE,

@@ -13,6 +13,7 @@ from poolwise.jit.vectormath import exp, log
 from poolwise.model.families.shared import category_rules
 from poolwise.model.family import (
     DENSITY,
+    FURTHER_SCORES,
     LEAST_WEIGHT,
     SCORE,
     WEIGHT,
@@ -44,6 +45,11 @@ def _kernel(rows: Observations, first: int, eta: Floats, further: Floats, out: F
     for k in range(len(further)):
         for i in range(eta.size):
             out[WEIGHT, i] += exp(in_row(further, k, i) - out[SCORE, i])
+    for k in range(len(out) - FURTHER_SCORES):
+        for i in range(eta.size):
+            total = exp(eta[i] - out[SCORE, i]) + out[WEIGHT, i]
+            chance = exp(in_row(further, k, i) - out[SCORE, i]) / total
+            out[FURTHER_SCORES + k, i] = (1.0 if y[i] == k + 2 else 0.0) - chance
     for i in range(eta.size):
         own, others = exp(eta[i] - out[SCORE, i]), out[WEIGHT, i]
         share = 1 / (own + others)
@@ -65,6 +71,11 @@ def _probabilities(eta: Floats, further: Values) -> Floats:
     np.exp(chances, out=chances)
     chances /= chances.sum(axis=0)
     return np.moveaxis(chances, 0, -1)
+
+
+def _information(eta: Floats, further: Values) -> Floats:
+    chances = _probabilities(eta, further).T[1:]
+    return np.asarray(chances * (np.eye(len(chances))[..., None] - chances[:, None]))
 
 
 def _draw(rng: np.random.Generator, eta: Floats, further: Values, _: Observations) -> Floats:
@@ -91,6 +102,7 @@ FAMILIES = (
         rules=category_rules,
         response="categorical",
         ratio="odds ratio",
+        information=_information,
         per_category=_further,
         probabilities=_probabilities,
         follows_link=False,
