@@ -14,6 +14,7 @@ from poolwise.runtime.arrays import Floats, Ints
 from poolwise.runtime.repeats import unique_rows
 
 _NOT_YET = np.zeros((0, 0))
+_LOOKUP = 4  # columns that cost as much as an effect's lookup, or a pattern's
 
 
 def new_subset(
@@ -34,6 +35,8 @@ def new_subset(
 
 
 def _by_pattern(terms: Terms) -> Terms:
+    if terms.trunk.size + _LOOKUP * len(terms.effects) <= 1.5 * _LOOKUP:
+        return terms
     columns: list[Floats | Ints] = [terms.fixed[column] for column in terms.trunk]
     columns += [effect.codes for effect in terms.effects]
     columns += [effect.values for effect in terms.effects if effect.values.size]

@@ -26,11 +26,11 @@ def _kernel(rows: Observations, first: int, eta: Floats, parameters: Floats, out
     score_normal(rows, first, eta.size, parameters, out)
     for i in range(eta.size):
         beyond = y[i] - in_row(parameters, 1, i)
-        density = out[DENSITY, i] - (log(beyond) if sides[i] == OBSERVED else 0.0)
-        too_soon = 0.0 if sides[i] == RIGHT else -math.inf
-        out[DENSITY, i] = too_soon if beyond <= 0 else density
-        out[SCORE, i] = 0.0 if beyond <= 0 else out[SCORE, i]
-        out[WEIGHT, i] = LEAST_WEIGHT if beyond <= 0 else out[WEIGHT, i]
+        out[DENSITY, i] -= log(beyond if sides[i] == OBSERVED else 1.0)
+    for i in range(eta.size):
+        if y[i] <= in_row(parameters, 1, i):
+            out[DENSITY, i] = 0.0 if sides[i] == RIGHT else -math.inf
+            out[SCORE, i], out[WEIGHT, i] = 0.0, LEAST_WEIGHT
 
 
 def _guess(y: Floats) -> float:
