@@ -55,7 +55,7 @@ def test_an_uncentred_sd_near_zero_is_visited_in_its_share():
 @pytest.mark.parametrize(
     ("formula", "family", "said"),
     [
-        ("y0 ~ 1 + (0 + C(k %% 51) | g)", "gaussian", "51 effects that vary by g .* is 50"),
+        ("y0 ~ 1 + (0 + C(k %% 31) | g)", "gaussian", "31 effects that vary by g .* is 30"),
         ("(y0 > 0) ~ 1 + (0 + C(k %% 17) | g)", "bernoulli", "17 effects that vary by g .* is 16"),
         ("C(k %% 18) ~ 1 + (1 | g)", "categorical", "17 effects that vary by g .* is 16"),
         (f"mvbind({', '.join(f'y{k}' for k in range(17))}) ~ 1", "gaussian", "17 responses"),

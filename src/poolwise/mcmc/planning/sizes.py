@@ -4,7 +4,7 @@ from poolwise.mcmc.planning.layout import Layout
 from poolwise.runtime.errors import InputError
 
 # Their rows. With slice steps, time grows as about the sixth power of those.
-_MOST_SLICED, _MOST_HAMILTONIAN = 16, 50
+_MOST_SLICED, _MOST_HAMILTONIAN = 16, 30
 
 
 def check_sizes(layout: Layout) -> None:
