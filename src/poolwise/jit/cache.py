@@ -111,3 +111,9 @@ def is_on_disk(dispatcher: Any, signature: Any) -> bool:
     with contextlib.suppress(Exception):
         return _path(_name(dispatcher), signature, dispatcher.targetctx.codegen()).is_file()
     return False
+
+
+def can_be_saved() -> bool:
+    """Whether the folder takes new files."""
+    _attempt(_make_folder)
+    return os.access(cache_folder(), os.W_OK)

@@ -151,6 +151,11 @@ class Packed(Generic[Fields]):
         return packed.address
 
 
+def packed_type(kind: type) -> Any:
+    """The type that compiled code gives such a named tuple, once it is packed."""
+    return _Reference(kind)
+
+
 def packed(fields: Fields) -> Fields:
     """A `Packed`, typed as the tuple whose fields it still gives."""
     return cast(Fields, Packed(fields))

@@ -2,14 +2,12 @@
 
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 
 import numpy as np
 
-from poolwise.jit.compile import specialise
-from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
 from poolwise.mcmc.kernels.covariances import move_covariance
 from poolwise.mcmc.kernels.jumps import jump
@@ -24,7 +22,6 @@ from poolwise.mcmc.kernels.state import (
     SweepOptions,
     Tilt,
 )
-from poolwise.mcmc.kernels.sweep import run_sweeps
 from poolwise.mcmc.planning.allocation import new_chain, new_work
 from poolwise.mcmc.planning.blocks import SMALL_FILL, BlockPlan, Planner
 from poolwise.mcmc.planning.data import Data
@@ -35,6 +32,7 @@ from poolwise.mcmc.planning.shrinkage import correlated_pairs, new_shrinkage, ow
 from poolwise.mcmc.planning.spectra import with_spectrum
 from poolwise.mcmc.planning.subsets import new_blocks, new_subset
 from poolwise.mcmc.planning.surrogate import Surrogate
+from poolwise.mcmc.running.compiled import Compiled, Kernel
 from poolwise.model.frames import Assigned
 from poolwise.runtime.arrays import Floats
 from poolwise.runtime.progress import Progress
@@ -82,9 +80,8 @@ class Chains:
         self.generators = [stream(seed, chain) for chain in range(count)]
         self.states = [packed(new_chain(self.data, self.priors)) for _ in range(count)]
         self._workers, self._progress = workers, progress
+        self._compiled = Compiled(layout, self.generators[0], workers.count, progress)
         self.likelihood = RowLikelihood(self.data)
-        self._reads = None if layout.surrogate_is_exact else True
-        self._sweep: Callable[..., None] | None = None
         self._step_seconds = _ROW_SECONDS * layout.model.size * (1 + layout.fixed)
         self._whole = packed(
             new_subset(self.data, self.priors, layout.components, np.arange(layout.fixed))
@@ -94,7 +91,6 @@ class Chains:
             (new_shrinkage(self.data, self.priors, pairs),) if layout.horseshoes else ()
             for _ in self.states
         ]
-        self._addresses: dict[Callable[..., None], int] = {}  # of kernels that few models need
         self._planner, self._fill = Planner(layout), float(SMALL_FILL)
         self._use_plans(self._planner.plan())
 
@@ -144,11 +140,11 @@ class Chains:
             self.surrogate.attach(state)
 
     def _samplers(self, schedule: Schedule, records: Sequence[Record]) -> list[Sampler]:
-        address, parts = self._addresses.get, zip(self._blocks, schedule.moves, strict=True)
+        address, parts = self._compiled.address, zip(self._blocks, schedule.moves, strict=True)
         blocks = [block._replace(moves=tuple(moves)) for block, moves in parts]
         for at, move in schedule.covariance_moves.items():
             blocks[at] = blocks[at]._replace(
-                covariance_moves=(move._replace(kernel=address(move_covariance, 0)),)
+                covariance_moves=(move._replace(kernel=address(move_covariance)),)
             )
         narrowed = np.flatnonzero([plan.is_narrowed for plan in self.plans])
         shared = {x.number: packed(x) for x in blocks if not self.plans[x.number].is_narrowed}
@@ -160,7 +156,7 @@ class Chains:
             tilts=self._tilts,
             whole=self._whole,
             options=packed(schedule.options),
-            jumps=tuple(own._replace(kernel=address(jump, 0)) for own in schedule.jumps),
+            jumps=tuple(own._replace(kernel=address(jump)) for own in schedule.jumps),
             stop=self._workers.stop,
         )
         each = zip(self.states, self._works, self._shrinkages, records, strict=False)
@@ -171,7 +167,7 @@ class Chains:
                     chain=chain,
                     work=work,
                     shrinkage=tuple(
-                        x._replace(kernel=address(shrink, 0), narrowed=narrowed) for x in own
+                        x._replace(kernel=address(shrink), narrowed=narrowed) for x in own
                     ),
                     record=record,
                 )
@@ -179,36 +175,30 @@ class Chains:
             for chain, work, own, record in each
         ]
 
-    def _announce(self) -> None:
-        self._progress.update("Compiling the sampler, this once", slow=True)
-
-    def _compile(self, schedule: Schedule, record: Record) -> Callable[..., None]:
-        """Whatever the schedule still lacks. On this thread, which alone can hear Ctrl-C."""
-        extras: dict[Callable[..., None], Sequence[object]] = {}
+    def _callbacks(self, schedule: Schedule) -> dict[Kernel, Sequence[object]]:
+        """The kernels that few models need, with examples of their further arguments."""
+        callbacks: dict[Kernel, Sequence[object]] = {}
         if self.layout.horseshoes:
-            extras[shrink] = ()
-        if schedule.covariance_moves:
-            extras[move_covariance] = [packed(self._blocks[0])]
+            callbacks[shrink] = ()
+        if self.layout.large_covariances:
+            callbacks[move_covariance] = [packed(self._blocks[0])]
         if schedule.jumps:
-            extras[jump] = [packed(schedule.jumps[0])]
-        if self._sweep is None or extras.keys() - self._addresses.keys():
-            rng, sampler = self.generators[0], self._samplers(schedule, [record])[0]
-            for own, arguments in extras.items():
-                specialise(own, (rng, sampler, *arguments), self._announce)
-                self._addresses[own] = address_of_callback(own, rng, sampler, *arguments)
-            self._sweep = specialise(run_sweeps, (rng, self._reads, sampler), self._announce)
-        return self._sweep
+            callbacks[jump] = [packed(schedule.jumps[0])]
+        return callbacks
 
     def run(self, schedule: Schedule, records: Sequence[Record], stage: str) -> None:
         """Sweep the first chains, one for each record, until their records are full."""
-        sweep, samplers = self._compile(schedule, records[0]), self._samplers(schedule, records)
+        self._compiled.prepare(
+            self._callbacks(schedule), lambda: self._samplers(schedule, records)[0]
+        )
+        samplers = self._samplers(schedule, records)
         before = self.tally(SWEEPS) - len(records) * records[0].earlier
         total = len(records) * (records[0].earlier + len(records[0].trace))
         steps = len(records) * len(records[0].trace) * (1 + sum(map(len, schedule.moves)))
 
         def run_chain(chain: int) -> float:
             start = time.perf_counter()
-            sweep(self.generators[chain], self._reads, samplers[chain])
+            self._compiled.sweep(self.generators[chain], samplers[chain])
             return time.perf_counter() - start
 
         brief = _WORTH_THREADS if self._workers.count > 1 else _WORTH_WATCHING
