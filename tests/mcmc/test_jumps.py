@@ -7,6 +7,7 @@ from scipy import stats
 
 import poolwise as pw
 from poolwise.diagnostics.convergence import diagnose
+from poolwise.mcmc.running import verdict
 from support.posteriors import LIMIT
 
 SIGMA, NU = 0.05, 2
@@ -22,7 +23,8 @@ def split_groups():
 
 
 @pytest.mark.parametrize("term", ["(1 | g)", "(1 + x || g)"])
-def test_each_mode_of_a_group_gets_its_share(term):
+def test_each_mode_of_a_group_gets_its_share(term, monkeypatch):
+    monkeypatch.setattr(verdict, "_GROUP_ESS", 600)
     data = split_groups()
     fit = pw.fit(f"y ~ 0 + {term}", data, "student_t", priors=PRIORS, seed=1)
     assert fit.converged
@@ -36,4 +38,4 @@ def test_each_mode_of_a_group_gets_its_share(term):
         draws = fit.draws(f"Intercept|g[{level}]")
         is_upper = (draws > rows.y.mean()).astype(float)
         error = np.sqrt(share * (1 - share) / diagnose(is_upper[..., None]).ess_bulk[0])
-        assert abs(is_upper.mean() - share) < LIMIT * error < 0.25
+        assert abs(is_upper.mean() - share) < LIMIT * error < 0.15
