@@ -112,7 +112,7 @@ def warm_up_again(chains: Chains, trace: Floats, *, for_groups: bool) -> Schedul
 
     It is `for_groups` if their effects mix worse than the population's parameters.
     """
-    jumps = plan_jumps(chains.data, chains.priors, chains.likelihood) if for_groups else []
+    jumps = plan_jumps(chains.data, chains.likelihood) if for_groups else []
     tuning = _Tuning(*_proposal(chains, trace, _LEAST_EFFECTIVE), jumps=jumps)
     if jumps:  # the windows were not to blame
         return _tune(chains, tuning, 2 * _FIRST_WINDOW, patience=1)

@@ -17,7 +17,7 @@ from poolwise.mcmc.kernels.likelihood import CHUNK, evaluate_chunk, log_likeliho
 from poolwise.mcmc.kernels.position import commit
 from poolwise.mcmc.kernels.state import EVALUATIONS, Jumps, Sampler
 from poolwise.mcmc.kernels.variates import fill_normal
-from poolwise.mcmc.kernels.vectors import add, clear
+from poolwise.mcmc.kernels.vectors import add, assign, clear
 from poolwise.model.family import DENSITY
 from poolwise.runtime.arrays import Floats
 
@@ -28,10 +28,11 @@ _SHORTEST = 1 / 8  # of the effects' sd
 @step
 def _level_densities(s: Sampler, jumps: Jumps, densities: Floats) -> None:
     """Each level's prior and its rows' likelihood, at coefficients + change."""
-    own, weights = jumps.covariance, s.likelihood.weights
+    weights = s.likelihood.weights
     log_prior(s, s.whole)
     clear(densities)
-    for first in range(own.first, own.first + own.size * own.levels, own.levels):
+    for k in range(jumps.effects.size):
+        first = jumps.effects[k]
         slopes, values = onward(s.work.gradient, first), onward(s.chain.coefficients, first)
         changes = onward(s.work.change, first)
         for level in range(densities.size):
@@ -44,26 +45,33 @@ def _level_densities(s: Sampler, jumps: Jumps, densities: Floats) -> None:
             densities[codes[i]] += counts[i] * by_row[i]
 
 
+@step
+def _propose(rng: np.random.Generator, s: Sampler, jumps: Jumps) -> None:
+    """Add to `work.change` a step in some of the effects, and keep it in `work.momentum`."""
+    for k in range(jumps.effects.size):
+        steps = part(s.work.momentum, jumps.effects[k], jumps.levels)
+        length = math.exp(math.log(_SHORTEST) * rng.random())
+        length *= rng.random() * math.sqrt(jumps.effects.size) < 1
+        fill_normal(rng, steps)
+        assign(steps, length / math.sqrt(s.work.precisions[jumps.slots[k]]), steps)
+        add(part(s.work.change, jumps.effects[k], jumps.levels), 1.0, steps)
+
+
 @callback
 def jump(rng: np.random.Generator, s: Sampler, jumps: Jumps) -> None:
-    """Random-walk Metropolis steps, each in one of the effects and of a random length."""
-    own, work = jumps.covariance, s.work
-    here, there = part(work.noise, 0, own.levels), part(work.local, 0, own.levels)
-    steps = part(work.momentum, 0, own.levels)
+    """Random-walk Metropolis steps, of random lengths."""
+    work = s.work
+    here, there = part(work.noise, 0, jumps.levels), part(work.local, 0, jumps.levels)
     _level_densities(s, jumps, here)
     for _ in range(_TRIES):
-        effect = int(own.size * rng.random())
-        change = part(work.change, own.first + effect * own.levels, own.levels)
-        precision = work.precisions[own.first_slot + effect * (own.size + 1)]
-        length = math.exp(math.log(_SHORTEST) * rng.random()) / math.sqrt(precision)
-        fill_normal(rng, steps)
-        add(change, length, steps)
+        _propose(rng, s, jumps)
         _level_densities(s, jumps, there)
-        for level in range(own.levels):
+        for level in range(jumps.levels):
             if here[level] + log(rng.random()) < there[level] < math.inf:
                 here[level] = there[level]
-            else:
-                change[level] -= length * steps[level]
+                continue
+            for k in range(jumps.effects.size):
+                work.change[jumps.effects[k] + level] -= work.momentum[jumps.effects[k] + level]
     s.chain.tallies[EVALUATIONS] += _TRIES
     log_likelihood(s, s.whole, False)
     commit(True, s, s.whole, s.grams)

@@ -209,9 +209,11 @@ class CovarianceMove(NamedTuple):
 
 
 class Jumps(NamedTuple):
-    """Metropolis steps for each level of a covariance by itself."""
+    """Metropolis steps for each level of a grouping term by itself."""
 
-    covariance: Covariance
+    effects: Indices  # the first coefficient of each
+    slots: Indices  # and its prior precision, in `Work.precisions`
+    levels: int
     codes: Indices  # each row's level
     kernel: int  # an address
 

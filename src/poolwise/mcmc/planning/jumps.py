@@ -2,18 +2,21 @@
 
 import numpy as np
 
-from poolwise.mcmc.kernels.state import Jumps, PriorTables
+from poolwise.mcmc.kernels.state import Jumps
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.likelihood import RowLikelihood
 
 
-def plan_jumps(data: Data, priors: PriorTables, likelihood: RowLikelihood) -> list[Jumps]:
-    """For each covariance whose levels are independent given all else."""
-    layout = data.layout
+def plan_jumps(data: Data, likelihood: RowLikelihood) -> list[Jumps]:
+    """For each grouping term whose levels are independent given all else."""
+    layout, found = data.layout, []
     if layout.surrogate_is_exact or likelihood.is_pooled:  # an effect then has one mode anyway
         return []
-    return [
-        Jumps(covariance, codes[0][data.order].astype(np.uint32), 0)
-        for own, covariance in zip(layout.components, priors.covariances, strict=True)
-        if own.latent.is_plain and len(codes := layout.codes(own.place)) == 1
-    ]
+    for place, latent in enumerate(layout.model.latents):
+        if latent.is_plain and len(codes := layout.codes(place)) == 1:
+            each = [(x, k) for x in layout.components if x.place == place for k in range(x.size)]
+            firsts = np.array([x.first + k * x.levels for x, k in each], np.uint32)
+            slots = np.array([x.first_slot + k * (x.size + 1) for x, k in each], np.uint32)
+            by_row = codes[0][data.order].astype(np.uint32)
+            found.append(Jumps(firsts, slots, latent.nodes, by_row, 0))
+    return found
