@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from benchmarks import startup
+from benchmarks.brms_cases import BRMS_CASES
 from benchmarks.cases import CASES, FAMILY_CASES, SCALE_CASES
 from benchmarks.programs import PEERS
 from benchmarks.results import ROUGH, Results, Run, finished, median_rate, median_seconds
@@ -90,8 +91,20 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]], *no
     return "\n\n".join([f"## {title}", "\n".join(lines), *notes]) if len(lines) > 2 else ""
 
 
+def _overall(ratios: Sequence[float]) -> str:
+    return (
+        f"Over {len(ratios)} cases, the ratio's geometric mean is "
+        f"**{figure(statistics.geometric_mean(ratios))}** and its least value is "
+        f"**{figure(min(ratios))}**."
+    )
+
+
+def _both(ratios: Sequence[float]) -> str:
+    return f"{figure(statistics.geometric_mean(ratios))} and {figure(min(ratios))}"
+
+
 def _peers(results: Results) -> str:
-    rows, ratios, least = [], [], []
+    rows, ratios, least, strict = [], [], [], []
     for case in CASES:
         standing = Standing.on(case, results)
         runs = [run for runs in [standing.ours, *standing.peers.values()] for run in runs]
@@ -106,14 +119,14 @@ def _peers(results: Results) -> str:
         if not math.isnan(bounded := standing.ratio(bounds=True)):
             least.append(bounded)
             ratios.append(bounded if math.isnan(standing.ratio()) else standing.ratio())
+            of_nutpie = median_rate(alone, building=False)
+            strict.append(min(ratios[-1], median_rate(standing.ours) / (of_nutpie or 1e-300)))
     header = ["Case", "Rows", "poolwise", TITLES[0], "nutpie alone", *TITLES[1:], "Ratio to best"]
     notes = [_LEGEND]
     if ratios:
         notes.append(
-            f"Over {len(ratios)} cases, the ratio's geometric mean is "
-            f"**{figure(statistics.geometric_mean(ratios))}** and its least value is "
-            f"**{figure(min(ratios))}**. Crediting every unfinished peer with its bound, they are "
-            f"{figure(statistics.geometric_mean(least))} and {figure(min(least))}."
+            f"{_overall(ratios)} With nutpie timed on sampling alone, they are {_both(strict)}. "
+            f"Crediting every unfinished peer with its bound, they are {_both(least)}."
         )
     differences = {peer.title: peer.note for peer in PEERS.values() if peer.note}
     notes.append("\n".join(f"- {title}: {note}." for title, note in differences.items()))
@@ -142,6 +155,19 @@ def _families(results: Results) -> str:
             rows.append([name, *rates, _ratio(standing), case.note])
     header = ["Case", "poolwise", "Bambi", "Ratio", "In Bambi"]
     return _table("Families and terms: effective samples per second, on one core", header, rows)
+
+
+def _brms(results: Results) -> str:
+    rows, ratios = [], []
+    for case in BRMS_CASES:
+        ours, theirs = results.of(case, "poolwise"), results.of(case, "brms")
+        if finished(ours) and finished(theirs):
+            ratios.append(median_rate(ours) / median_rate(theirs))
+            rates = [_rate(ours) + _flag(ours), _rate(theirs), figure(ratios[-1])]
+            rows.append([case, f"{ours[0].rows:,}", *rates])
+    header = ["Case", "Rows", "poolwise", "brms", "Ratio"]
+    title = "Beside brms: effective samples per second, on one core"
+    return _table(title, header, rows, _overall(ratios)) if ratios else ""
 
 
 def _startup(results: Results) -> str:
@@ -189,5 +215,5 @@ def _setting(results: Results) -> str:
 
 def markdown(results: Results) -> str:
     """Every table for which there are results."""
-    parts = (_peers, _times, _families, _startup, _scale, _agreement, _setting)
+    parts = (_peers, _times, _families, _brms, _startup, _scale, _agreement, _setting)
     return "\n\n".join(filter(None, (part(results) for part in parts)))

@@ -85,6 +85,15 @@ def test_the_ratio_is_of_medians_against_the_best_set_up(results):
     assert "geometric mean is **100** and its least value is **50**" in markdown(results)
 
 
+def test_nutpie_alone_and_brms_have_ratios_of_their_own(results):
+    results.add(done("radon", "poolwise", 800))
+    results.add(Run("radon", "bambi", 1, "done", seconds=100, ess=2000, building_seconds=75))
+    results.add(done("hurdle", "poolwise", 900))
+    results.add(done("hurdle", "brms", 3))
+    assert "**40**. With nutpie timed on sampling alone, they are 10 and 10." in markdown(results)
+    assert "| hurdle | 0 | 900 | 3 | 300 |" in markdown(results)
+
+
 def test_an_unfinished_peer_bounds_the_ratio(results):
     results.add(done("star", "poolwise", 800))
     results.add(done("star", "jags", 4))
