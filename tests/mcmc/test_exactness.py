@@ -244,10 +244,11 @@ def test_several_normal_responses_with_gaps_need_not_read_the_rows(monkeypatch, 
 
 
 def test_a_widened_trunk_matches_quadrature(monkeypatch):
-    def widen(self, draws):
-        self._blocks[0].widths[:] = [1.6, 0.7]
+    def widen(chains, draws):
+        ((block, _),) = chains.trunk_noises()
+        block.widths[:] = [1.6, 0.7]
 
-    monkeypatch.setattr(Chains, "widen", widen)
+    monkeypatch.setattr(warmup, "widen_trunks", widen)
     y, priors = np.array([0.3, -1.2, 2.5, 0.8, 1.1]), ["Intercept", "sigma~Intercept"]
     priors = dict.fromkeys(priors, "normal(0, 2)")
     fit = pw.fit("y ~ 1; sigma ~ 1", {"y": y}, priors=priors, draws=DRAWS, seed=1)

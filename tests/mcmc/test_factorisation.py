@@ -7,7 +7,8 @@ import pytest
 from poolwise.jit.lanes import LANES
 from poolwise.jit.structs import Packed
 from poolwise.mcmc.kernels.cholesky import factorise, unwhiten, whiten
-from poolwise.mcmc.kernels.state import SPAN, Block, Sparsity, Subset
+from poolwise.mcmc.kernels.factors import SPAN, Sparsity
+from poolwise.mcmc.kernels.state import Block, Subset
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.elimination import eliminate

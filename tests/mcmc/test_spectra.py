@@ -8,7 +8,8 @@ import poolwise as pw
 from poolwise.jit.compile import kernel
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import packed
-from poolwise.mcmc.kernels.state import FRONT, Chain
+from poolwise.mcmc.kernels.factors import FRONT
+from poolwise.mcmc.kernels.state import Chain
 from poolwise.mcmc.planning import spectra
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan

@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 from poolwise import InputError
+from poolwise.formula.evaluation.response import MOST_CATEGORIES
+from poolwise.jit.stack import PIECE
 from poolwise.model.families import FAMILIES, find_family
 from poolwise.model.family import DENSITY, SCORE, WEIGHT, at_rows
 from poolwise.model.observations import LEFT, OBSERVED, RIGHT, Observations
@@ -356,3 +358,7 @@ def test_a_hurdle_has_two_parts_and_only_rows_that_cross_it_bear_on_eta(family):
     alone = family.start(rows.take(np.flatnonzero(crossed)))
     np.testing.assert_allclose(family.start(rows)[crossed], alone)
     np.testing.assert_allclose(family.start(rows)[~crossed], alone.mean())
+
+
+def test_the_ordinal_kernel_has_room_for_every_category_allowed():
+    assert MOST_CATEGORIES <= PIECE

@@ -241,7 +241,6 @@ def _describe(
         prefixes=designed.prefixes,
         definitions=statement.definitions,
     )
-    vars(encoding)["plan"] = plan  # which it would otherwise make again from the text
     columns = (column for layout in layouts for column in layout)
     report = make_report(reading, plan, columns, dot)
     own = reading.rows.positions

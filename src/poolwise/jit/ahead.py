@@ -4,6 +4,7 @@ Numba compiles under one lock, so that takes a second process. It hands its work
 cache on disk, and if it fails for any reason the kernel is simply compiled here.
 """
 
+import contextlib
 import pickle
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from typing import Any
 
 from poolwise.jit.cache import can_be_saved, is_on_disk
 
+_MOST_SECONDS = 120
 _PROGRAM = """
 import pickle, pkgutil, sys
 sys.path[:] = pickle.load(sys.stdin.buffer)
@@ -32,7 +34,9 @@ class Ahead:
         # A program that embeds Python gives its own name here.
         if Path(sys.executable or "").name.lower().startswith("python") and can_be_saved():
             name = f"{kernel.__module__}:{kernel.__qualname__}"
-            self._process = _start(name, pickle.dumps(sys.path) + pickle.dumps(signature))
+            self._process = _start(
+                name, pickle.dumps([*map(str, sys.path)]) + pickle.dumps(signature)
+            )
             weakref.finalize(self, _end, self._process)
 
     @property
@@ -43,7 +47,9 @@ class Ahead:
     def wait(self) -> None:
         """Until the kernel is on disk, or the attempt has failed."""
         if self._process is not None:
-            self._process.wait()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(_MOST_SECONDS)
+            _end(self._process)
 
 
 def _start(name: str, request: bytes) -> "subprocess.Popen[bytes] | None":

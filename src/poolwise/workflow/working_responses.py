@@ -6,7 +6,7 @@ from poolwise.formula import Built
 from poolwise.model.draws import Draws
 from poolwise.posterior.prediction.predictive import Request
 from poolwise.posterior.regression import Regression
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 from poolwise.workflow.scoring.scored_rows import ScoredRows
 
 _DRAWS, _NUDGE = 10, 0.01
@@ -34,7 +34,7 @@ def of_other_parameters(built: Built, draws: Draws) -> dict[int, Floats]:
                 moved[name, part] += sign * _NUDGE
                 ends.append(rows.log_likelihood_at(moved, everything).mean(axis=0))
             weights = fitted.observations.weights
-            scores = np.nan_to_num((ends[0] - ends[1]) / (2 * _NUDGE * weights), posinf=0, neginf=0)
+            scores = finite_or_zero((ends[0] - ends[1]) / (2 * _NUDGE * weights))
             sd = np.sqrt(np.average(scores**2, weights=weights)) or 1.0
             steps = (scores / sd).clip(-_FURTHEST, _FURTHEST) / sd
             working = np.zeros(built.model.size)

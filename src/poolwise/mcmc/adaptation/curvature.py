@@ -14,7 +14,6 @@ from poolwise.mcmc.adaptation.proposal import powered
 from poolwise.mcmc.kernels.state import Move
 from poolwise.runtime.arrays import Floats, Ints
 
-MOST_TRIES = 200  # that each chain keeps for a step
 _TRIES_PER_TERM = 2.5
 _LOWEST = 4.0  # with one more for each hyper: how far below its origin a try still matters
 _MOST_ERROR = 0.5

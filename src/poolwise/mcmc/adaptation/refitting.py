@@ -10,6 +10,8 @@ from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains
 from poolwise.runtime.arrays import Floats
 
+_WIDE_NOISE, _WIDEST_NOISE = 1.25, 3.0  # sds
+
 
 def refit_surrogate(chains: Chains, trace: Floats, leaves: Leaves | None = None) -> None:
     """Match the likelihood's mean slope and curvature over the draws of the last run."""
@@ -26,3 +28,12 @@ def refit_surrogate(chains: Chains, trace: Floats, leaves: Leaves | None = None)
         *(leaves.tilts(trace, eta, weight) if leaves else ()),
     ]
     chains.use_surrogate(surrogate, tilts=list({own.hyper: own for own in tilts}.values()))
+
+
+def widen_trunks(chains: Chains, draws: int) -> None:
+    """Stretch any noise of a trunk that has spread too far in the last run's draws."""
+    for block, sums in chains.trunk_noises():
+        if not len(block.constraints):  # which mix the noise
+            mean, square = sums / draws
+            spread = np.sqrt(square - mean * mean) * block.widths
+            block.widths[:] = np.where(spread > _WIDE_NOISE, np.minimum(spread, _WIDEST_NOISE), 1)

@@ -14,7 +14,7 @@ from poolwise.mcmc.planning.surrogate import Surrogate
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
 from poolwise.model.starts import Start
-from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.arrays import Bools, Floats, finite_or_zero
 
 _SWEEPS, _EM_STEPS = 6, 10
 _MOST_NEWTON_STEPS, _MOST_STAGES = 12, 8
@@ -178,7 +178,7 @@ def tangent_surrogate(chains: Chains, start: Start, damping: float = 1.0) -> Sur
     if layout.sigma_hypers and not layout.is_location_model:
         # As squares about the working response, the linearised model also says what sigma is.
         centre = start.eta.copy()
-        centre[0] += np.nan_to_num(score[0] / weight[0, 0], posinf=0, neginf=0)
+        centre[0] += finite_or_zero(score[0] / weight[0, 0])
         return Surrogate(chains.data, centre, 0.0, damping * trust * weight)
     return Surrogate(chains.data, start.eta, trust * score, damping * trust * weight)
 

@@ -5,28 +5,25 @@ effective draws to trust. Then everything is frozen, and what follows is a plain
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import chain
+from dataclasses import dataclass
 
 import numpy as np
 
 from poolwise.mcmc.adaptation.covariances import covariance_moves, large_hypers
-from poolwise.mcmc.adaptation.curvature import MOST_TRIES, sharpened
 from poolwise.mcmc.adaptation.leaves import Leaves, find_leaves
-from poolwise.mcmc.adaptation.proposal import Proposal, fit_proposal, powered
-from poolwise.mcmc.adaptation.refitting import refit_surrogate
+from poolwise.mcmc.adaptation.proposal import Proposal, powered
+from poolwise.mcmc.adaptation.refitting import refit_surrogate, widen_trunks
 from poolwise.mcmc.adaptation.search import find_posterior
-from poolwise.mcmc.kernels.state import Jumps, Move, SweepOptions
+from poolwise.mcmc.adaptation.steps import SliceSteps, room_for_tries
+from poolwise.mcmc.kernels.state import Jumps, SweepOptions
 from poolwise.mcmc.planning.blocks import SMALL_FILL
 from poolwise.mcmc.planning.jumps import plan_jumps
 from poolwise.mcmc.running.chains import Chains, Schedule
 from poolwise.mcmc.running.peaks import Peak
-from poolwise.model.parameters import Role
 from poolwise.runtime.arrays import Floats
 
 _FIRST_WINDOW, _LONG_WINDOW, _LAST_WINDOW = 16, 256, 1024  # sweeps of each of four chains
 _LEAST_EFFECTIVE = 30
-_FRESH_TRIES, _HYPERS_PER_STEP, _MOST_TOGETHER = 5, 8, 12
 # Autocorrelations that call for a remedy.
 _RESCALE_ABOVE, _OVERSHOOT_ABOVE, _REPEAT_ABOVE, _MERGE_ABOVE = 0.4, 0.4, 0.6, 0.7
 _FOLLOW_ABOVE = 0.3
@@ -36,14 +33,10 @@ _OVERSHOOT = 0.6
 _WORTH_RESCALING = 0.5  # the share that it must add to how far some slow parameter moves
 _LARGEST_FILL = 50 * SMALL_FILL
 
-Hypers = tuple[int, ...]
-
 
 @dataclass
 class _Tuning:
-    proposal: Proposal
-    draws: Floats  # (draw, hyper): those that it was fitted to
-    sharp: dict[Hypers, Move] = field(default_factory=dict)  # steps that need no draws
+    steps: SliceSteps
     rescales: bool = False
     overshoot: float = 0.0
     repeats: int = 1  # of the steps for the hypers
@@ -51,10 +44,9 @@ class _Tuning:
     jumps: Sequence[Jumps] = ()
 
     def schedule(self, chains: Chains, gain: float) -> Schedule:
-        moves = [[x for own in sets for x in self._moves(own)] for sets in _sliced(chains)]
         reads_rows = not chains.layout.surrogate_is_exact
         return Schedule(
-            moves,
+            self.steps.moves(self.repeats),
             SweepOptions(
                 reads_rows,
                 gain=gain,
@@ -62,48 +54,14 @@ class _Tuning:
                 rescales=self.rescales,
                 overshoot=self.overshoot,
             ),
-            covariance_moves(chains, self.draws),
+            covariance_moves(chains, self.steps.draws),
             self.jumps,
         )
-
-    def _moves(self, hypers: Hypers) -> list[Move]:
-        if hypers in self.sharp:
-            return [self.sharp[hypers]] * self.repeats
-        steps = self.repeats * (1 + len(hypers) // _HYPERS_PER_STEP)
-        return [self.proposal.move(hypers, _FRESH_TRIES)] * steps
-
-    def learn(self, chains: Chains, trace: Floats, tries: Floats, effective: float) -> None:
-        self.proposal, self.draws = _proposal(chains, trace, effective)
-        moves = {own: self.proposal.move(own, _FRESH_TRIES) for own in chain(*_sliced(chains))}
-        self.sharp = {own: x for own, move in moves.items() if (x := sharpened(move, tries))}
-
-    def draws_needed(self, chains: Chains) -> int:
-        """Effective ones, to fit the steps."""
-        loose = [len(own) for own in chain(*_sliced(chains)) if own not in self.sharp]
-        return 35 + 5 * max(loose, default=0)
-
-
-def _sliced(chains: Chains) -> list[list[Hypers]]:
-    """Each block's sets of hypers that take slice steps together."""
-    layout, sets = chains.layout, []
-    if (large := large_hypers(chains)) and not layout.totals:
-        large |= {*layout.sigma_hypers}
-    # Gaps between thresholds, sigmas and lone sds are nearly independent of each other.
-    is_free = layout.has_role(Role.THRESHOLD, Role.SIGMA)
-    is_free[[own.first_hyper for own in layout.components if own.size == 1]] = True
-    for plan in chains.plans:
-        free = [x for x in plan.hypers if is_free[x] and x not in large]
-        apart = free[_HYPERS_PER_STEP:] if len(free) > _MOST_TOGETHER else []
-        together = tuple(x for x in plan.hypers if x not in large and x not in apart)
-        firsts = range(0, len(apart), _HYPERS_PER_STEP)
-        own = [together, *(tuple(apart[at : at + _HYPERS_PER_STEP]) for at in firsts)]
-        sets.append(list(filter(None, own)))
-    return sets
 
 
 def warm_up(chains: Chains, peak: Peak | None) -> Schedule:
     """Bring the chains from nothing, or from a peak, to the schedule to sample with."""
-    tuning = _Tuning(*_proposal(chains, find_posterior(chains, peak), 1))
+    tuning = _Tuning(SliceSteps(chains, find_posterior(chains, peak), 1))
     return _tune(chains, tuning, _FIRST_WINDOW, patience=1)
 
 
@@ -113,7 +71,7 @@ def warm_up_again(chains: Chains, trace: Floats, *, for_groups: bool) -> Schedul
     It is `for_groups` if their effects mix worse than the population's parameters.
     """
     jumps = plan_jumps(chains.data, chains.likelihood) if for_groups else []
-    tuning = _Tuning(*_proposal(chains, trace, _LEAST_EFFECTIVE), jumps=jumps)
+    tuning = _Tuning(SliceSteps(chains, trace, _LEAST_EFFECTIVE), jumps=jumps)
     if jumps:  # the windows were not to blame
         return _tune(chains, tuning, 2 * _FIRST_WINDOW, patience=1)
     return _tune(chains, tuning, _LONG_WINDOW, patience=3)
@@ -124,17 +82,16 @@ def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> 
     while True:
         sweeps = window * max(4 // len(chains), 1)
         schedule = tuning.schedule(chains, gain=4 / sweeps**0.75)
-        room = min(3 * sweeps, MOST_TRIES) * sum(map(len, _sliced(chains)))
-        tries = np.zeros((len(chains), room, 1 + 2 * chains.layout.hypers))
+        tries = room_for_tries(chains, sweeps)
         trace = chains.explore(schedule, sweeps, tries=tries)
-        autocorrelation = _autocorrelation(chains, trace, tuning.proposal)
+        autocorrelation = _autocorrelation(chains, trace, tuning.steps.proposal)
         effective = trace[..., 0].size * (1 - autocorrelation) / (1 + autocorrelation)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
-        tuning.learn(chains, trace, np.concatenate(tries), of_hypers)
+        tuning.steps = SliceSteps(chains, trace, of_hypers, tries)
         if window > _FIRST_WINDOW and not chains.layout.surrogate_is_exact:
-            chains.widen(trace[..., 0].size)
+            widen_trunks(chains, trace[..., 0].size)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, autocorrelation)
-        enough = of_hypers >= patience * tuning.draws_needed(chains)
+        enough = of_hypers >= patience * tuning.steps.draws_needed
         enough &= effective.min() >= patience * _LEAST_EFFECTIVE
         if window >= _LAST_WINDOW or (enough and window > _FIRST_WINDOW and not remedied):
             _agree_on_steps(chains)
@@ -146,17 +103,12 @@ def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> 
         window *= 1 if remedied else 2
 
 
-def _proposal(chains: Chains, trace: Floats, effective: float) -> tuple[Proposal, Floats]:
-    draws = trace[..., chains.layout.fixed :].reshape(trace[..., 0].size, -1)
-    return fit_proposal(chains.layout, draws, effective), draws
-
-
 def _autocorrelation(chains: Chains, trace: Floats, proposal: Proposal) -> Floats:
     """Each column's lag-one autocorrelation. Drift, or chains apart, also push it toward one."""
     beta, hypers = np.split(trace, [chains.layout.fixed], axis=-1)
     values = np.concatenate([beta, powered(hypers, proposal.powers)], axis=-1)
-    jumps = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
-    autocorrelation: Floats = np.nan_to_num(1 - jumps / (2 * values.var(axis=(0, 1))), nan=1.0)
+    squares = (np.diff(values, axis=1) ** 2).mean(axis=(0, 1))
+    autocorrelation: Floats = np.nan_to_num(1 - squares / (2 * values.var(axis=(0, 1))), nan=1.0)
     autocorrelation[chains.layout.fixed :][chains.layout.is_held] = 0
     return autocorrelation.clip(0, 0.999)
 

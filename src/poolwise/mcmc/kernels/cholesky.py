@@ -14,8 +14,9 @@ from poolwise.jit.lanes import LANES, lane, load, store, total, totals, zeros
 from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser, sum_of_logs
+from poolwise.mcmc.kernels.factors import Cholesky, Sparsity
 from poolwise.mcmc.kernels.fronts import eliminate_fronts
-from poolwise.mcmc.kernels.state import Block, Cholesky, Sparsity
+from poolwise.mcmc.kernels.state import Block
 from poolwise.mcmc.kernels.vectors import add, assign, clear, dot
 from poolwise.runtime.arrays import Floats
 

@@ -11,7 +11,7 @@ from poolwise.jit.compile import elementwise, step
 from poolwise.jit.lanes import LANES, load, store, zeros
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser
-from poolwise.mcmc.kernels.state import Cholesky, Fronts, Rows, Sparsity
+from poolwise.mcmc.kernels.factors import Cholesky, Fronts, Rows, Sparsity
 from poolwise.mcmc.kernels.vectors import add
 from poolwise.runtime.arrays import Floats
 

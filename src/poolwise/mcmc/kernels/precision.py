@@ -8,7 +8,8 @@ from poolwise.jit.pointers import call
 from poolwise.jit.structs import onward, part
 from poolwise.jit.vectormath import lesser
 from poolwise.mcmc.kernels.cholesky import entry, factorise
-from poolwise.mcmc.kernels.state import NONE, Block, Cholesky, LinearPrior, Sampler
+from poolwise.mcmc.kernels.factors import Cholesky
+from poolwise.mcmc.kernels.state import NONE, Block, LinearPrior, Sampler
 from poolwise.mcmc.kernels.vectors import add, assign, clear
 from poolwise.runtime.arrays import Floats
 

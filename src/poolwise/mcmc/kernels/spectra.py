@@ -10,7 +10,8 @@ import math
 from poolwise.jit.compile import callback, step
 from poolwise.jit.structs import part
 from poolwise.jit.vectormath import sum_of_logs
-from poolwise.mcmc.kernels.state import Chain, Cholesky, Spectrum
+from poolwise.mcmc.kernels.factors import Cholesky, Spectrum
+from poolwise.mcmc.kernels.state import Chain
 from poolwise.mcmc.kernels.vectors import add, add_dots, add_rows, assign, clear, dot
 from poolwise.runtime.arrays import Floats
 

@@ -6,16 +6,18 @@ import numpy as np
 
 from poolwise.jit.lanes import LANES
 from poolwise.mcmc.kernels.covariances import TILE, TRAJECTORY_ROWS
+from poolwise.mcmc.kernels.factors import Cholesky
 from poolwise.mcmc.kernels.fronts import DEPTH
 from poolwise.mcmc.kernels.likelihood import CHUNK
 from poolwise.mcmc.kernels.rows import Chunk
 from poolwise.mcmc.kernels.slices import ELLIPSE_ROWS
 from poolwise.mcmc.kernels.spectra import memory_rows
-from poolwise.mcmc.kernels.state import Chain, Cholesky, PriorTables, Work
+from poolwise.mcmc.kernels.state import Chain, PriorTables, Work
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.data import Data
 from poolwise.mcmc.planning.prior_tables import first_precisions
 from poolwise.mcmc.planning.tape import registers_of
+from poolwise.model.family import FURTHER_SCORES
 from poolwise.runtime.arrays import Floats, data_address
 
 _FIRST_STEP = 0.4
@@ -83,7 +85,7 @@ def new_chunk(data: Data) -> Chunk:
         predictors,
         1 + 2 * predictors,
         parameters,
-        3 + parameters,
+        FURTHER_SCORES + parameters,
         3,
         kept,
         registers_of(data.tape),

@@ -12,7 +12,7 @@ from itertools import combinations, product
 import numpy as np
 
 from poolwise.jit.lanes import LANES
-from poolwise.mcmc.kernels.state import LINK, SPAN, Sparsity
+from poolwise.mcmc.kernels.factors import LINK, SPAN, Sparsity
 from poolwise.mcmc.planning.components import Component
 from poolwise.mcmc.planning.elimination import Elimination, eliminate
 from poolwise.mcmc.planning.layout import Layout

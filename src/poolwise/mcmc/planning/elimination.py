@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from poolwise.mcmc.kernels.state import LINK, STAGE, UPDATE, Fronts
+from poolwise.mcmc.kernels.factors import LINK, STAGE, UPDATE, Fronts
 from poolwise.mcmc.planning.fronts import Tail
 from poolwise.runtime.arrays import Ints, distinct
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from poolwise.mcmc.kernels.factors import FRONT, FRONT_ROW, Fronts
 from poolwise.mcmc.kernels.fronts import DEPTH
-from poolwise.mcmc.kernels.state import FRONT, FRONT_ROW, Fronts
 from poolwise.runtime.arrays import Ints, distinct
 
 # Against one update of a stage: a product in a tile, a link with its solves, and a row's overhead.

@@ -8,9 +8,10 @@ from poolwise.mcmc.planning.likelihood import RowLikelihood
 
 
 def plan_jumps(data: Data, likelihood: RowLikelihood) -> list[Jumps]:
-    """For each grouping term whose levels are independent given all else."""
+    """For each grouping term whose levels are independent given all else, and may have modes."""
     layout, found = data.layout, []
-    if layout.surrogate_is_exact or likelihood.is_pooled:  # an effect then has one mode anyway
+    may_have_modes = data.has_curve or any(own.family.rival_starts for own in data.responses)
+    if likelihood.is_pooled or not may_have_modes:
         return []
     for place, latent in enumerate(layout.model.latents):
         if latent.is_plain and len(codes := layout.codes(place)) == 1:

@@ -80,6 +80,7 @@ class RowLikelihood:
                 else:
                     sources.append(Source(argument.predictor, _link_address(own.link), NONE, False))
             starts.append(first)
+            assert not family.information or all(own.is_mean for own in family.parameters)
             pooled = family.pooled if self.is_pooled else None
             yield ResponseRows(
                 *response.rows,

@@ -15,7 +15,10 @@ def check_sizes(layout: Layout) -> None:
         if own.size > most:
             raise InputError(
                 f"{own.size} effects that vary by {own.latent.factor} would be correlated, and the "
-                f"limit for this model is {most}. Write the term with ||, or split it into several."
+                f"limit for this model is {most}. Write the term with ||, or split it up. "
+                f"Only a plain Gaussian or lognormal model takes {_MOST_HAMILTONIAN}: one with no "
+                "censoring, se(), ar() or formula for sigma, and no horseshoe, bounded or constant "
+                "prior."
             )
     if len(layout.model.correlated) > _MOST_SLICED:
         raise InputError(

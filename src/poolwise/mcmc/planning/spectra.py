@@ -4,13 +4,14 @@ import numpy as np
 
 from poolwise.jit.pointers import address_of_callback
 from poolwise.jit.structs import packed
+from poolwise.mcmc.kernels.factors import Spectrum
 from poolwise.mcmc.kernels.spectra import (
     AXES_PER_LOOSE,
     rescale_axes,
     unwhiten_on_axes,
     whiten_on_axes,
 )
-from poolwise.mcmc.kernels.state import Block, Chain, PriorTables, Spectrum
+from poolwise.mcmc.kernels.state import Block, Chain, PriorTables
 from poolwise.mcmc.planning.allocation import new_factor
 from poolwise.mcmc.planning.blocks import BlockPlan
 from poolwise.mcmc.planning.layout import Layout

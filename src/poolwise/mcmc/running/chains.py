@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import repeat
 
@@ -14,6 +14,7 @@ from poolwise.mcmc.kernels.jumps import jump
 from poolwise.mcmc.kernels.shrinkage import shrink
 from poolwise.mcmc.kernels.state import (
     SWEEPS,
+    Block,
     CovarianceMove,
     Jumps,
     Move,
@@ -42,7 +43,6 @@ from poolwise.runtime.threads import Workers
 NOTHING = np.zeros((0, 0))
 # Seconds of work that are worth handing to threads, and that are too long to ignore Ctrl-C for.
 _WORTH_THREADS, _WORTH_WATCHING = 0.002, 0.03
-_WIDE_NOISE, _WIDEST_NOISE = 1.25, 3.0  # sds
 _ROW_SECONDS = 2e-8  # a first guess at what a step costs
 
 
@@ -233,14 +233,10 @@ class Chains:
                 self.surrogate.attach(state)  # updates have cancelled away its leading digits
         return trace
 
-    def widen(self, draws: int) -> None:
-        """Stretch any noise of a trunk that has spread too far in the last window's draws."""
-        for block in (
-            own for own in self._blocks if not len(own.constraints)
-        ):  # they mix the noise
-            mean, square = np.sum([x.factors[block.number].noises for x in self._works], 0) / draws
-            spread = np.sqrt(square - mean * mean) * block.widths
-            block.widths[:] = np.where(spread > _WIDE_NOISE, np.minimum(spread, _WIDEST_NOISE), 1)
+    def trunk_noises(self) -> Iterator[tuple[Block, Floats]]:
+        """Each block, and all chains' `Cholesky.noises` over the last `explore`."""
+        for block in self._blocks:
+            yield block, np.sum([work.factors[block.number].noises for work in self._works], axis=0)
 
     def log_mass(self) -> float:
         """Laplace's estimate for the first chain's mode, after a run `at_mode`.

@@ -119,7 +119,7 @@ def _normal_between(size: int, out: Floats) -> None:
 def _logit(rows: Observations, first: int, eta: Floats, thresholds: Floats, out: Floats) -> None:
     _set_bounds(rows, first, eta.size, thresholds, thresholds.size, out)
     # A category has one gap for all its rows. Place 0 is for those that are open at one end.
-    log_gaps, y = scratch(eta, 1)[0], rows.y[first:]
+    log_gaps, y = scratch(eta, 1)[0], rows.y[first:]  # room for 256, and the limit is 100
     log_gaps[0] = 0.0
     for k in range(1, thresholds.size):
         log_gaps[k] = log(-expm1(thresholds[k - 1] - thresholds[k]))

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from poolwise.posterior.prediction.eigen import eigh
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 
 NODES_IN_GROUPS = {1: 32, 2: 14, 3: 7, 4: 5}  # along each axis
 NODES_IN_GAPS = {1: 12, 2: 6, 3: 4, 4: 3}
@@ -80,7 +80,7 @@ def _expansion(function: Callable[[Floats], Floats], at: Floats) -> tuple[Floats
             else function(at + nudges[i] + nudges[j]) - up[i] - up[j] + 2 * here
         )
         bend[..., i, j] = bend[..., j, i] = (here - both) / _NUDGE**2
-    bend = np.nan_to_num(bend, posinf=0, neginf=0)
+    bend = finite_or_zero(bend)
     sizes, axes = eigh(bend)
     roots = np.moveaxis(axes / np.sqrt(1 + sizes.clip(0))[..., None, :], (-2, -1), (0, 1))
-    return np.nan_to_num((up - down) / (2 * _NUDGE), posinf=0, neginf=0) - at, roots
+    return finite_or_zero((up - down) / (2 * _NUDGE)) - at, roots

@@ -20,6 +20,7 @@ from poolwise.workflow.answers.leeway import Leeway
 
 _PILOT_DRAWS = 160  # every fifth of them checks what the others calibrate
 _FIRST_SAMPLE = 250
+NEVER_SAMPLED = 4 * _FIRST_SAMPLE  # rows
 _TOLERANCE, _LOOSER, _MANY_ROWS = 1e-4, 1e-3, 8_000  # of a shortcut, in posterior sds
 _SPAN_ROWS = 128
 ENCODED_ROWS = 200_000  # at once
@@ -62,7 +63,7 @@ class Averager:
         if (
             not self.estimand.is_linear
             and self.groups != "fitted"
-            and weights.size > 4 * _FIRST_SAMPLE
+            and weights.size > NEVER_SAMPLED
             and not self._has_series(versions, weights)
         ):
             found = self._by_sample(versions, weights)

@@ -20,7 +20,7 @@ from poolwise.posterior.estimates import Rope
 from poolwise.posterior.fit import Fit
 from poolwise.posterior.page import Section
 from poolwise.posterior.printing import chance_text
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 from poolwise.runtime.errors import InputError, whole_number
 from poolwise.runtime.threads import one_blas_thread
 from poolwise.workflow.answers.answer import Answer
@@ -175,7 +175,7 @@ def _linear_form(node: Node, values: Mapping[str, Floats]) -> tuple[dict[str, fl
     """The weights of the parameters, and the value of their sum at which the node is zero."""
     names = node.columns
     corners = dict(zip(names, np.eye(len(names) + 1)[1:], strict=True))
-    origin, *ends = np.nan_to_num(_evaluate(node, corners), posinf=0, neginf=0)
+    origin, *ends = finite_or_zero(_evaluate(node, corners))
     weights = {name: float(end - origin) for name, end in zip(names, ends, strict=True)}
     own = _evaluate(node, values)
     line = origin + sum(weight * values[name] for name, weight in weights.items())

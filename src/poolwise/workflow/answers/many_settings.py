@@ -8,7 +8,7 @@ import pandas as pd
 
 from poolwise.formula.shapes import is_shaped
 from poolwise.runtime.arrays import Floats
-from poolwise.workflow.answers.averages import ENCODED_ROWS, Averager, Vary, Versions
+from poolwise.workflow.answers.averages import ENCODED_ROWS, NEVER_SAMPLED, Averager, Vary, Versions
 from poolwise.workflow.answers.grid import ReferenceGrid
 from poolwise.workflow.answers.leeway import Leeway
 from poolwise.workflow.answers.moved_rows import moved_rows
@@ -23,7 +23,7 @@ Settings = Sequence[Mapping[str, Any]]
 Averages = tuple[list[Floats], list[Leeway]]  # no leeways, if every row can be estimated
 
 _FEW = 8  # settings
-_BATCH_ROWS = 2_000  # twice the most that are never sampled
+_BATCH_ROWS = 2 * NEVER_SAMPLED
 
 
 def as_they_are(rows: pd.DataFrame) -> Versions:

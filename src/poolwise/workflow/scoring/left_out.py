@@ -31,6 +31,7 @@ _MOST_EFFECTS = 400  # of one term; the efficiency of more is estimated from so 
 _SLIGHT = 0.005  # if no draw has more of the weight than this, the shape of the tail is immaterial
 _COMMON = 0.01  # where this share fails, influential rows whose k passes by luck are flattered too
 _INFLUENTIAL = 0.1  # in p_loo
+_DOUBTFUL = 0.5  # a k above which the weights have no variance
 # As sigma nears zero under an effect for each row, the density given all rows has no limit. One
 # draw then has this share of a typical row's mean density, and so many times an even share.
 _DOMINANT, _LEAST_LEAD = 0.02, 20
@@ -92,7 +93,7 @@ class LeftOut:
 def leave_out(fit: Fit, rows: ScoredRows, units: Units, budget: int) -> LeftOut:
     """Importance sampling; where that fails, without the own groups' effects; and then refits."""
     scores = _by_importance(rows.of_units(units), units.worth, _efficiency(fit.posterior))
-    if scores.failing.size and fit.posterior.groups:
+    if fit.posterior.groups and _suspects(scores).size:
         _integrate(scores, fit, rows, units)
     refitter = Refitter(fit, budget, rows.lead.request.threads)
     scores.refit(refitter, lambda unit: OneObservation(units, unit, rows.scored))
@@ -175,12 +176,12 @@ def _by_importance(rows: ScoredRows, worth: Floats, efficiency: float) -> LeftOu
 
 
 def _suspects(scores: LeftOut) -> Ints:
-    if scores.failing.size < _COMMON * scores.elpd.size:
-        return scores.failing
+    """Those whose k fails, and influential ones whose k may have passed by luck."""
+    is_common = scores.failing.size >= _COMMON * scores.elpd.size
     with np.errstate(invalid="ignore"):
-        return np.union1d(
-            scores.failing, np.flatnonzero(scores.within - scores.elpd > _INFLUENTIAL)
-        )
+        is_influential = scores.within - scores.elpd > _INFLUENTIAL
+    is_doubtful = is_influential & (is_common | (scores.pareto_k > _DOUBTFUL))
+    return np.union1d(scores.failing, np.flatnonzero(is_doubtful))
 
 
 def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
@@ -199,12 +200,13 @@ def _integrate_some(
     is_plain = len(rows.keys) == 1 and not (rows.lead.expressions or rows.lead.serial)
     kind = OwnEffects if is_plain else SharedEffects
     own = kind(groups, units)
+    limit = min(scores.k_limit, psis.reliable_k(rows.lead.draw_count))  # fewer draws bear less
 
     def score_batch(batch: normal_groups.Batch) -> Ints:
         taken, scored = normal_groups.log_likelihoods(groups, units, batch)
         found = psis.leave_one_out(taken, efficiency, None if scored is taken else scored)
-        k = _telling_k(found, scores.k_limit)
-        done = batch.units[passed := ~(k > scores.k_limit)]
+        k = _telling_k(found, limit)
+        done = batch.units[passed := ~(k > limit)]
         scores.elpd[done], scores.pareto_k[done] = found.elpd[passed], k[passed]
         scores.methods[done] = Method.INTEGRATED
         return done
@@ -215,8 +217,10 @@ def _integrate_some(
             if (terms := own.terms(unit, most)) and terms != tried:
                 taken, scored = own.log_likelihoods(unit, tried := terms)
                 found = psis.leave_one_out(taken[None], efficiency, scored[None])
-                (k,) = _telling_k(found, scores.k_limit)
-                if not k > scores.k_limit or k < scores.pareto_k[unit]:
+                (k,) = _telling_k(found, limit)
+                # Integrating tames the weights, so if they are still wild, a plain pass was luck.
+                is_unmasked = _DOUBTFUL < scores.pareto_k[unit] <= scores.k_limit < k
+                if not k > limit or is_unmasked or scores.k_limit < k < scores.pareto_k[unit]:
                     scores.elpd[unit], scores.pareto_k[unit] = found.elpd[0], k
                     scores.methods[unit] = Method.INTEGRATED
             if not scores.pareto_k[unit] > scores.k_limit:

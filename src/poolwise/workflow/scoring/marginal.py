@@ -17,7 +17,7 @@ import numpy as np
 
 from poolwise.model.names import MU
 from poolwise.posterior.prediction.eigen import eigh
-from poolwise.runtime.arrays import Floats
+from poolwise.runtime.arrays import Floats, finite_or_zero
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.scoring.scored_rows import Key, ScoredRows
 from poolwise.workflow.scoring.series import EARLIER, chained
@@ -121,7 +121,7 @@ class _Piece:
         thinness = (df + size) / 2 * np.log1p(np.einsum("dep,dep->pd", t, t) / df)
         weights = self._heights(peak[..., None] + np.concatenate([moves, -moves], axis=2))
         weights += np.tile(thinness, (2, 1))
-        top = np.nan_to_num(weights.max(axis=0), posinf=0, neginf=0)
+        top = finite_or_zero(weights.max(axis=0))
         mean = top + np.log(np.exp(weights - top).mean(axis=0))
         return np.asarray(mean + level - np.log(bends).sum(axis=1) / 2)
 

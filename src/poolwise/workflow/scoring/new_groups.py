@@ -15,7 +15,7 @@ from poolwise.posterior.population import stratified_normals
 from poolwise.posterior.prediction.group_products import GroupProducts, Loaded
 from poolwise.posterior.prediction.products import Product, Sum, sum_of
 from poolwise.posterior.prediction.regression import RegressionPredictive
-from poolwise.runtime.arrays import Bools, Floats
+from poolwise.runtime.arrays import Bools, Floats, finite_or_zero
 from poolwise.runtime.seeds import Purpose, stream
 from poolwise.workflow.scoring.scored_rows import Key, ScoredRows, Term
 
@@ -133,7 +133,7 @@ def log_scores(rows: ScoredRows) -> Floats:
             for a, b in combinations_with_replacement(later, 2):
                 left[a, b] -= slopes[a] * left[key, b]
         values = np.fmax(sum(ratios, rows.log_likelihood_at(etas, span)), -np.inf)
-        peak = np.nan_to_num(values.max(axis=0), posinf=0, neginf=0)
+        peak = finite_or_zero(values.max(axis=0))
         with np.errstate(divide="ignore"):
             return np.asarray(peak + np.log(np.exp(values - peak).mean(axis=0)))
 
