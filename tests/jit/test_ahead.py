@@ -1,7 +1,9 @@
+import contextlib
 import os
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 KERNELS = """
@@ -54,3 +56,21 @@ def test_another_process_compiles_a_kernel_once(tmp_path):
 )
 def test_it_is_compiled_here_if_that_cannot_work(tmp_path, change, cache, started):
     assert run(tmp_path, change, cache) == ["here", started, "3.0"]
+
+
+def test_the_other_process_ends_when_this_one_is_gone(tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import sys, time\nif sys.flags.safe_path: time.sleep(90)\n" + KERNELS
+    )
+    program = """
+import os, numba, psutil
+from slow import doubled
+from poolwise.jit.ahead import Ahead
+ahead = Ahead(doubled, [numba.float64])
+print(psutil.Process().children()[0].pid, flush=True)
+os._exit(0)
+"""
+    environment = {**os.environ, "POOLWISE_CACHE": str(tmp_path / "cache")}
+    child = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, env=environment)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        psutil.Process(int(child)).wait(60)

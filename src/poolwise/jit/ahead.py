@@ -16,10 +16,14 @@ from typing import Any
 from poolwise.jit.cache import can_be_saved, is_on_disk
 
 _MOST_SECONDS = 120
+# Its input stays open while this process lives, however that ends.
 _PROGRAM = """
-import pickle, pkgutil, sys
+import os, pickle, pkgutil, sys, threading
 sys.path[:] = pickle.load(sys.stdin.buffer)
-pkgutil.resolve_name(sys.argv[1]).compile(pickle.load(sys.stdin.buffer))
+signature = pickle.load(sys.stdin.buffer)
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(1)), daemon=True).start()
+pkgutil.resolve_name(sys.argv[1]).compile(signature)
+os._exit(0)
 """
 
 
@@ -57,8 +61,8 @@ def _start(name: str, request: bytes) -> "subprocess.Popen[bytes] | None":
     try:
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet)
         assert process.stdin is not None
-        with process.stdin as pipe:
-            pipe.write(request)
+        process.stdin.write(request)
+        process.stdin.flush()
     except OSError:
         return None
     return process
@@ -66,5 +70,5 @@ def _start(name: str, request: bytes) -> "subprocess.Popen[bytes] | None":
 
 def _end(process: "subprocess.Popen[bytes] | None") -> None:
     if process is not None:
-        process.kill()
-        process.wait()
+        with process:
+            process.kill()

@@ -14,7 +14,7 @@ from poolwise.mcmc.adaptation.leaves import Leaves, find_leaves
 from poolwise.mcmc.adaptation.proposal import Proposal, powered
 from poolwise.mcmc.adaptation.refitting import refit_surrogate, widen_trunks
 from poolwise.mcmc.adaptation.search import find_posterior
-from poolwise.mcmc.adaptation.steps import SliceSteps, room_for_tries
+from poolwise.mcmc.adaptation.steps import SliceSteps
 from poolwise.mcmc.kernels.state import Jumps, SweepOptions
 from poolwise.mcmc.planning.blocks import SMALL_FILL
 from poolwise.mcmc.planning.jumps import plan_jumps
@@ -39,7 +39,8 @@ class _Tuning:
     steps: SliceSteps
     rescales: bool = False
     overshoot: float = 0.0
-    repeats: int = 1  # of the steps for the hypers
+    may_split: bool = True  # the steps for many hypers
+    repeats: int = 1  # of those steps
     leaves: Leaves | None = None  # once their sd has been seen to mix slowly
     jumps: Sequence[Jumps] = ()
 
@@ -82,15 +83,15 @@ def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> 
     while True:
         sweeps = window * max(4 // len(chains), 1)
         schedule = tuning.schedule(chains, gain=4 / sweeps**0.75)
-        tries = room_for_tries(chains, sweeps)
+        tries = tuning.steps.room_for_tries(sweeps)
         trace = chains.explore(schedule, sweeps, tries=tries)
         autocorrelation = _autocorrelation(chains, trace, tuning.steps.proposal)
         effective = trace[..., 0].size * (1 - autocorrelation) / (1 + autocorrelation)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
-        tuning.steps = SliceSteps(chains, trace, of_hypers, tries)
         if window > _FIRST_WINDOW and not chains.layout.surrogate_is_exact:
             widen_trunks(chains, trace[..., 0].size)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, autocorrelation)
+        tuning.steps = SliceSteps(chains, trace, of_hypers, tries, may_split=tuning.may_split)
         enough = of_hypers >= patience * tuning.steps.draws_needed
         enough &= effective.min() >= patience * _LEAST_EFFECTIVE
         if window >= _LAST_WINDOW or (enough and window > _FIRST_WINDOW and not remedied):
@@ -117,6 +118,9 @@ def _remedy(chains: Chains, tuning: _Tuning, trace: Floats, by_column: Floats) -
     """Buy better mixing where it is poor. Returns whether the change needs tuning in its turn."""
     changed, autocorrelation = False, by_column.max()
     has_settled = trace[..., 0].size >= _SETTLED_DRAWS
+    if tuning.steps.is_split and by_column[chains.layout.fixed :].max() > _REPEAT_ABOVE:
+        tuning.may_split = False  # they lean on each other after all
+        return True
     if chains.layout.surrogate_is_exact:
         if len(chains.plans) > 1 and autocorrelation > _OVERSHOOT_ABOVE:
             tuning.overshoot = _OVERSHOOT

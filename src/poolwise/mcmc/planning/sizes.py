@@ -14,8 +14,9 @@ def check_sizes(layout: Layout) -> None:
         most = _MOST_HAMILTONIAN if own.first in large else _MOST_SLICED
         if own.size > most:
             raise InputError(
-                f"{own.size} effects that vary by {own.latent.factor} would be correlated, and the "
-                f"limit for this model is {most}. Write the term with ||, or split it up. "
+                f"{own.size} effects that vary by {own.latent.factor} would be correlated, "
+                f"counting every formula and category, and the limit for this model is {most}. "
+                "Write the term with || to make them independent. "
                 f"Only a plain Gaussian or lognormal model takes {_MOST_HAMILTONIAN}: one with no "
                 "censoring, se(), ar() or formula for sigma, and no horseshoe, bounded or constant "
                 "prior."
