@@ -95,9 +95,11 @@ class Run:
 
     def _collect(self, schedule: Schedule) -> None:
         self._collection = Collection(self._chains, schedule)
-        self._extend(self._first_length)
+        self.extend(self._first_length)
 
-    def _extend(self, length: int) -> None:
+    @np.errstate(all="ignore")
+    def extend(self, length: int) -> None:
+        """Go on until each chain has so many draws."""
         self._collection.extend(length)
         self.draws = _as_draws(self._layout, self._collection)
 
@@ -117,7 +119,7 @@ class Run:
             wanted = self._given or _next_length(assessment, cap)
             if wanted <= collection.draws:
                 return self.draws, assessment.verdict(collection.warm_up, self._given is not None)
-            self._extend(wanted)
+            self.extend(wanted)
 
 
 def _was_mistuned(run: Assessment, collection: Collection) -> bool:

@@ -1,6 +1,6 @@
 """An exact posterior, under default priors that have given way to the data where they must."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from poolwise.mcmc.sampler import Derived, Run
@@ -14,6 +14,8 @@ from poolwise.runtime.threads import Workers
 from poolwise.workflow.mirrors import with_mirrors
 from poolwise.workflow.priors.influence import decided_by_priors
 from poolwise.workflow.priors.widening import may_be_too_narrow, widened, widened_for_guesses
+
+_TRIAL_LENGTHS = 100, 400, 1600
 
 
 def sample_exactly(
@@ -32,9 +34,13 @@ def sample_exactly(
             model, under, guesses, settings.chains, settings.draws, settings.seed, workers, progress
         )
 
-    def trial(under: Mapping[str, Assigned]) -> Draws:
+    def trial(under: Mapping[str, Assigned]) -> Iterator[Draws]:
         """Always the same run, so that no setting of the user's changes a prior."""
-        return Run(model, under, guesses, 4, 100, 0, workers, progress).draws
+        run = Run(model, under, guesses, 4, _TRIAL_LENGTHS[0], 0, workers, progress)
+        yield run.draws
+        for length in _TRIAL_LENGTHS[1:]:
+            run.extend(length)
+            yield run.draws
 
     with Workers(threads) as workers:
         priors = widened_for_guesses(model, priors, guesses)

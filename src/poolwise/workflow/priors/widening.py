@@ -12,7 +12,7 @@ as often as it takes:
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,6 +35,8 @@ from poolwise.runtime.arrays import Floats
 Quantities = Mapping[str, Floats]
 # Defaults that widen together, and how many times too narrow they seem.
 Measure = Callable[[Model, Priors, Quantities], Iterator[tuple[list[str], float]]]
+Trial = Callable[[Priors], Iterable[Draws]]  # one run's draws, at ever greater lengths
+Widening = tuple[dict[str, Assigned], bool]  # wider priors, and whether they were left behind
 
 _NEAR = 0.75  # of the limit: Monte Carlo error could hide that a prior has passed it
 _MOST_ROUNDS = 14
@@ -48,17 +50,35 @@ def may_be_too_narrow(model: Model, priors: Priors, quantities: Quantities) -> b
     return any(excess > _NEAR for _, excess in found)
 
 
-def widened(model: Model, priors: Priors, trial: Callable[[Priors], Draws]) -> dict[str, Assigned]:
+def widened(model: Model, priors: Priors, trial: Trial) -> dict[str, Assigned]:
     """The priors, doubled until a `trial` run under them finds none too narrow."""
     found, cautious = dict(priors), None
     for _ in range(_MOST_ROUNDS):
-        quantities = prior_quantities(model, found, trial(found))
-        if not (wider := _doubled(_left_behind, model, found, quantities)):
+        wider, were_left_behind = _agreed(model, found, trial(found))
+        if not were_left_behind:
             cautious = cautious or found
-            if not (wider := _doubled(_decisive, model, found, quantities, least=2)):
+            if not wider:
                 return restate_joint(model, found)
         found = found | wider
     return restate_joint(model, cautious or found)  # the data set no bound after all
+
+
+def _agreed(model: Model, priors: Priors, run: Iterable[Draws]) -> Widening:
+    """The run goes on while its chains would decide differently, so that chance seldom decides."""
+    for draws in run:
+        quantities, chains = prior_quantities(model, priors, draws), len(draws.values)
+        found = _widening(model, priors, quantities)
+        by_chain = {name: values.reshape(chains, -1) for name, values in quantities.items()}
+        each = ({name: own[at] for name, own in by_chain.items()} for at in range(chains))
+        if all(_widening(model, priors, own) == found for own in each):
+            break
+    return found
+
+
+def _widening(model: Model, priors: Priors, quantities: Quantities) -> Widening:
+    if wider := _doubled(_left_behind, model, priors, quantities):
+        return wider, True
+    return _doubled(_decisive, model, priors, quantities, least=2), False
 
 
 def widened_for_guesses(
