@@ -28,11 +28,11 @@ def _in_r(model: PublicModel, data: pd.DataFrame) -> tuple[str, float]:
 
 
 def _here(model: PublicModel, data: pd.DataFrame) -> tuple[float, float, bool]:
-    """Seconds, processor seconds, and whether it converged. A short fit compiles first.
+    """Seconds, processor seconds, and whether it converged. An untimed fit compiles first.
 
     A quick fit is timed twice, as in R.
     """
-    pw.fit(model.formula, data, model.family, seed=0, chains=1, draws=10)
+    pw.fit(model.formula, data, model.family, seed=0)
     timings = []
     while len(timings) < 2 and not (timings and timings[0][0] > 1):
         start, used = time.perf_counter(), time.process_time()

@@ -79,3 +79,12 @@ def test_many_sds_that_trade_with_sigma_move_together():
     data = people.melt("rownames", people.columns[1:13], "item", "y")
     fit = pw.fit("y ~ item + (1 | rownames) + (0 + item || rownames)", data, draws=10, seed=1)
     assert fit.verdict.facts["warm_up"] < 400
+
+
+def test_warm_up_gives_up_on_a_response_that_is_fitted_exactly():
+    rng, data = np.random.default_rng(1), crossing(g=300, row=5)
+    data["x"] = rng.normal(size=len(data))
+    data["y"] = 2 * data.x + effects(rng, data.g, 1)
+    with pytest.warns(pw.FitWarning, match="Rounding error"):
+        fit = pw.fit("y ~ x + (x | g)", data, seed=1)
+    assert fit.verdict.facts["warm_up"] < 1000

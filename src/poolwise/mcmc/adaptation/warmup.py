@@ -15,7 +15,7 @@ from poolwise.mcmc.adaptation.proposal import Proposal, powered
 from poolwise.mcmc.adaptation.refitting import refit_surrogate, widen_trunks
 from poolwise.mcmc.adaptation.search import find_posterior
 from poolwise.mcmc.adaptation.steps import SliceSteps
-from poolwise.mcmc.kernels.state import Jumps, SweepOptions
+from poolwise.mcmc.kernels.state import FAILURES, Jumps, SweepOptions
 from poolwise.mcmc.planning.blocks import SMALL_FILL
 from poolwise.mcmc.planning.jumps import plan_jumps
 from poolwise.mcmc.running.chains import Chains, Schedule
@@ -84,12 +84,16 @@ def _tune(chains: Chains, tuning: _Tuning, first_window: int, patience: int) -> 
         sweeps = window * max(4 // len(chains), 1)
         schedule = tuning.schedule(chains, gain=4 / sweeps**0.75)
         tries = tuning.steps.room_for_tries(sweeps)
+        failures = chains.tally(FAILURES)
         trace = chains.explore(schedule, sweeps, tries=tries)
+        draws, failures = trace[..., 0].size, chains.tally(FAILURES) - failures
+        if draws >= _SETTLED_DRAWS and failures > draws / 2:  # no tuning mends rounding error
+            return tuning.schedule(chains, gain=0)
         autocorrelation = _autocorrelation(chains, trace, tuning.steps.proposal)
-        effective = trace[..., 0].size * (1 - autocorrelation) / (1 + autocorrelation)
+        effective = draws * (1 - autocorrelation) / (1 + autocorrelation)
         of_hypers = effective[chains.layout.fixed :].min(initial=np.inf)
         if window > _FIRST_WINDOW and not chains.layout.surrogate_is_exact:
-            widen_trunks(chains, trace[..., 0].size)
+            widen_trunks(chains, draws)
         remedied = window > _FIRST_WINDOW and _remedy(chains, tuning, trace, autocorrelation)
         tuning.steps = SliceSteps(chains, trace, of_hypers, tries, may_split=tuning.may_split)
         enough = of_hypers >= patience * tuning.steps.draws_needed
