@@ -62,7 +62,6 @@ class _Reference(types.Type):  # type: ignore[misc]
 
 
 register_model(_Reference)(models.OpaqueModel)
-_reference = functools.cache(_Reference)  # Numba asks for an argument's type at every call
 
 
 class _Field(NamedTuple):
@@ -117,7 +116,7 @@ class Packed(Generic[Fields]):
     @property
     def _numba_type_(self) -> Any:
         kind: type = type(self.fields)
-        return _reference(kind)
+        return packed_type(kind)
 
     def _store(self, words: list[int]) -> int:
         table = array("q", words)
@@ -151,6 +150,7 @@ class Packed(Generic[Fields]):
         return packed.address
 
 
+@functools.cache  # Numba asks for an argument's type at every call
 def packed_type(kind: type) -> Any:
     """The type that compiled code gives such a named tuple, once it is packed."""
     return _Reference(kind)

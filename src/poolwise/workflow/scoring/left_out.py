@@ -93,8 +93,8 @@ class LeftOut:
 def leave_out(fit: Fit, rows: ScoredRows, units: Units, budget: int) -> LeftOut:
     """Importance sampling; where that fails, without the own groups' effects; and then refits."""
     scores = _by_importance(rows.of_units(units), units.worth, _efficiency(fit.posterior))
-    if fit.posterior.groups and _suspects(scores).size:
-        _integrate(scores, fit, rows, units)
+    if fit.posterior.groups and (suspects := _suspects(scores).tolist()):
+        _integrate(scores, fit, rows, units, suspects)
     refitter = Refitter(fit, budget, rows.lead.request.threads)
     scores.refit(refitter, lambda unit: OneObservation(units, unit, rows.scored))
     return scores
@@ -184,8 +184,10 @@ def _suspects(scores: LeftOut) -> Ints:
     return np.union1d(scores.failing, np.flatnonzero(is_doubtful))
 
 
-def _integrate(scores: LeftOut, fit: Fit, every: ScoredRows, units: Units) -> None:
-    suspects, related = _suspects(scores).tolist(), related_latents(fit)
+def _integrate(
+    scores: LeftOut, fit: Fit, every: ScoredRows, units: Units, suspects: list[int]
+) -> None:
+    related = related_latents(fit)
     for rows, efficiency in passes(every, fit, len(suspects)):
         _integrate_some(scores, GroupedRows(rows, related), efficiency, units, suspects)
         limit = psis.reliable_k(rows.lead.draw_count)
